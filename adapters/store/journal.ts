@@ -1,0 +1,170 @@
+import { randomUUID } from 'node:crypto';
+import pLimit from 'p-limit';
+import { QuaysideError } from '../../domain/failures.js';
+import type { Store } from './store.js';
+
+export interface JournalRules<State, Entry, Saved = State> {
+  /** The state that a snapshot held, or the empty one. */
+  restore(saved: Saved | undefined): State;
+  /** What a snapshot holds, as JSON. */
+  save(state: State): Saved;
+  /** Changes `state` in place. */
+  apply(state: State, entry: Entry): void;
+}
+
+interface Snapshot<Saved> {
+  next: number;
+  saved: Saved;
+}
+
+/**
+ * A removed entry's number could be taken again by a writer that never saw it. So entries outlive their snapshot by
+ * far longer than a writer trusts what it last read.
+ */
+const KEEP_ENTRIES_MS = 20 * 60_000;
+const TRUST_READING_MS = 4 * 60_000;
+
+const SNAPSHOT_AFTER_ENTRIES = { least: 16, most: 512 };
+
+/**
+ * State that several processes change safely: numbered, create-only entries, and a snapshot that spares reading them
+ * all. Whoever creates entry n has seen every entry before it.
+ */
+export class Journal<State, Entry, Saved = State> {
+  /** As of the last `refresh` or `append`, which may replace the object. Only `apply` may change it. */
+  state: State;
+  private next = 0;
+  private readAtMs = 0;
+  private snapshotBytes = 0;
+  private sinceSnapshot = { entries: 0, bytes: 0 };
+  private readonly inTurn = pLimit(1);
+
+  /** Reads nothing until `refresh` or `append` is called. */
+  constructor(
+    private readonly store: Store,
+    private readonly prefix: string,
+    private readonly rules: JournalRules<State, Entry, Saved>,
+  ) {
+    this.state = rules.restore(undefined);
+  }
+
+  /** Takes in what others have appended. */
+  refresh(): Promise<State> {
+    return this.inTurn(() => this.catchUp());
+  }
+
+  /**
+   * Appends the entry that `decide` makes of the state, asking again whenever another writer came first. To decline,
+   * it returns `undefined`; that decision may rest on an old state, so `refresh` first where it matters.
+   */
+  append<Decided extends Entry | undefined>(decide: (state: State) => Decided): Promise<Decided> {
+    return this.inTurn(async () => {
+      if (this.isStale()) await this.catchUp();
+      for (;;) {
+        const entry = decide(this.state);
+        if (entry === undefined) return entry;
+        const startedMs = Date.now();
+        const body = JSON.stringify({ writer: randomUUID(), entry });
+        if (await this.store.create(this.entryKey(this.next), body)) {
+          if (this.isStale()) await this.requireNumberWasFree();
+          this.take(entry, body.length);
+          this.readAtMs = startedMs;
+          // The entry stands whatever becomes of the snapshot, and the next append tries that again.
+          if (this.isSnapshotDue()) await this.writeSnapshot().catch(() => {});
+          return entry;
+        }
+        await this.catchUp();
+      }
+    });
+  }
+
+  /** Spares the next reader a long replay. Call it after a burst of appends. */
+  checkpoint(): Promise<void> {
+    return this.inTurn(async () => {
+      if (this.sinceSnapshot.entries >= SNAPSHOT_AFTER_ENTRIES.least) await this.writeSnapshot();
+    });
+  }
+
+  private isStale(): boolean {
+    return Date.now() - this.readAtMs > TRUST_READING_MS;
+  }
+
+  private async catchUp(): Promise<State> {
+    for (;;) {
+      if (this.isStale()) await this.readSnapshot();
+      const startedMs = Date.now();
+      const body = await this.store.get(this.entryKey(this.next));
+      if (body) this.take((JSON.parse(body.toString()) as { entry: Entry }).entry, body.length);
+      else if (!this.isStale()) {
+        this.readAtMs = startedMs;
+        return this.state;
+      }
+    }
+  }
+
+  private async readSnapshot(): Promise<void> {
+    const startedMs = Date.now();
+    const body = await this.store.get(this.snapshotKey());
+    const snapshot = body && (JSON.parse(body.toString()) as Snapshot<Saved>);
+    if (body && snapshot && snapshot.next > this.next) {
+      this.state = this.rules.restore(snapshot.saved);
+      this.next = snapshot.next;
+      this.snapshotBytes = body.length;
+      this.sinceSnapshot = { entries: 0, bytes: 0 };
+    }
+    this.readAtMs = startedMs;
+  }
+
+  private async requireNumberWasFree(): Promise<void> {
+    const snapshot = await this.store.getJson<Snapshot<Saved>>(this.snapshotKey());
+    if (snapshot && snapshot.next > this.next) {
+      throw new QuaysideError(
+        'StoreUnavailable',
+        `A write to ${this.prefix} took so long that others may have overtaken it.`,
+      );
+    }
+  }
+
+  private take(entry: Entry, bytes: number): void {
+    this.rules.apply(this.state, entry);
+    this.next++;
+    this.sinceSnapshot.entries++;
+    this.sinceSnapshot.bytes += bytes;
+  }
+
+  /** Waiting for the entries to outweigh the last snapshot keeps the total written linear. */
+  private isSnapshotDue(): boolean {
+    const { entries, bytes } = this.sinceSnapshot;
+    return (
+      entries >= SNAPSHOT_AFTER_ENTRIES.most || (entries >= SNAPSHOT_AFTER_ENTRIES.least && bytes >= this.snapshotBytes)
+    );
+  }
+
+  private async writeSnapshot(): Promise<void> {
+    if (this.isStale()) await this.catchUp();
+    const body = JSON.stringify({ next: this.next, saved: this.rules.save(this.state) } satisfies Snapshot<Saved>);
+    // Without patience: a snapshot that landed long after it was taken could point at removed entries.
+    await this.store.with({ attempts: 1 }).put(this.snapshotKey(), body);
+    this.snapshotBytes = body.length;
+    this.sinceSnapshot = { entries: 0, bytes: 0 };
+    await this.removeOldEntries();
+  }
+
+  private async removeOldEntries(): Promise<void> {
+    const storeNowMs = (await this.store.stat(this.snapshotKey()))?.modifiedMs ?? 0;
+    const old: string[] = [];
+    for await (const { key, modifiedMs } of this.store.list(`${this.prefix}entries/`)) {
+      if (key >= this.entryKey(this.next) || storeNowMs - modifiedMs < KEEP_ENTRIES_MS) break;
+      old.push(key);
+    }
+    await this.store.remove(old);
+  }
+
+  private entryKey(number: number): string {
+    return `${this.prefix}entries/${String(number).padStart(12, '0')}.json`;
+  }
+
+  private snapshotKey(): string {
+    return `${this.prefix}snapshot.json`;
+  }
+}

@@ -1,0 +1,39 @@
+import http from 'node:http';
+import https from 'node:https';
+import { Client, S3Error } from 'minio';
+import type { StoreSettings } from '../settings.js';
+
+const SILENCE_LIMIT_MS = 60_000;
+const PASSING_S3_ERRORS =
+  /^(SlowDown|InternalError|ServiceUnavailable|RequestTimeout|IncompleteBody|OperationAborted|ConditionalRequestConflict|XMinioServerNotInitialized|XMinioStorageFull)/;
+
+/** minio-js with what it lacks: a deadline on silent sockets, and bodies that stream without being hashed first. */
+export function createMinioClient(settings: StoreSettings): Client {
+  const url = new URL(settings.endpoint);
+  const protocol = url.protocol === 'https:' ? https : http;
+  const request = (options: http.RequestOptions, onResponse?: (response: http.IncomingMessage) => void) => {
+    const outgoing = protocol.request({ ...options, timeout: SILENCE_LIMIT_MS }, onResponse);
+    return outgoing.on('timeout', () => outgoing.destroy(new Error(`no answer for ${SILENCE_LIMIT_MS / 1000} s`)));
+  };
+  const client = new Client({
+    endPoint: url.hostname.replace(/^\[|\]$/g, ''),
+    port: url.port ? Number(url.port) : undefined,
+    useSSL: protocol === https,
+    accessKey: settings.accessKey,
+    secretKey: settings.secretKey,
+    region: settings.region,
+    transport: { request: request as typeof http.request },
+    transportAgent: new protocol.Agent({ keepAlive: true, timeout: 15_000 }),
+    retryOptions: { disableRetry: true },
+  });
+  client.enableSHA256 = false;
+  return client;
+}
+
+export const s3CodeOf = (error: unknown): string | undefined => (error instanceof S3Error ? error.code : undefined);
+
+/** Whether the store understood the request and said no, as opposed to being away or overloaded. */
+export function isRefusal(error: unknown): boolean {
+  const code = s3CodeOf(error);
+  return Boolean(code) && !PASSING_S3_ERRORS.test(code ?? '');
+}

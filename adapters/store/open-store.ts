@@ -1,0 +1,40 @@
+import { randomUUID } from 'node:crypto';
+import { isFailure, QuaysideError } from '../../domain/failures.js';
+import { FORMAT_KEY, FORMAT_VERSION, INTERNAL } from '../../domain/layout.js';
+import type { StoreSettings } from '../settings.js';
+import { createMinioClient } from './minio-client.js';
+import { Store } from './store.js';
+
+/** Opens the bucket, setting it up if it is new, and refuses one that a newer release has written. */
+export async function openStore(settings: StoreSettings): Promise<Store> {
+  const store = new Store(createMinioClient(settings), settings);
+  const format = await store.getJson<{ version: number }>(FORMAT_KEY).catch(async (error: unknown) => {
+    if (!isFailure(error, 'StoreRefused')) throw error;
+    await store.createBucketIfMissing();
+    return store.getJson<{ version: number }>(FORMAT_KEY);
+  });
+  if (!format) {
+    await requireCreateOnlyWrites(store);
+    await store.create(FORMAT_KEY, JSON.stringify({ version: FORMAT_VERSION }));
+  } else if (format.version > FORMAT_VERSION) {
+    throw new QuaysideError(
+      'BadConfiguration',
+      `The bucket ${settings.bucket} is in format ${format.version}, and this release knows format ${FORMAT_VERSION}. Upgrade Quayside.`,
+    );
+  }
+  return store;
+}
+
+/** Every commit rests on create-only writes, and some S3 stores ignore the header that asks for them. */
+export async function requireCreateOnlyWrites(store: Store): Promise<void> {
+  const key = `${INTERNAL}probes/${randomUUID()}`;
+  await store.create(key, 'first');
+  const overwritten = await store.create(key, 'second');
+  await store.remove([key]);
+  if (overwritten) {
+    throw new QuaysideError(
+      'BadConfiguration',
+      `The store at ${store.settings.endpoint} ignores "If-None-Match: *", so history could be overwritten. Use one with create-only writes.`,
+    );
+  }
+}

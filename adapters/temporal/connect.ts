@@ -1,0 +1,19 @@
+import { Client, Connection } from '@temporalio/client';
+import { loadClientConnectConfig, type ClientConnectConfig } from '@temporalio/envconfig';
+import type { Environment } from '../settings.js';
+
+/** Temporal's standard variables: address, namespace, TLS and API key. */
+export function temporalConfig(env: Environment): ClientConnectConfig {
+  return loadClientConnectConfig({
+    disableFile: !env.TEMPORAL_CONFIG_FILE && !env.TEMPORAL_PROFILE,
+    overrideEnvVars: env as Record<string, string>,
+  });
+}
+
+/** Connects on first use, so that the API starts and takes messages while Temporal is down. */
+export function createTemporalClient(env: Environment): Client {
+  const { connectionOptions, namespace } = temporalConfig(env);
+  const { address, tls, apiKey, metadata } = connectionOptions;
+  const channelArgs = { 'grpc.max_reconnect_backoff_ms': 3_000 };
+  return new Client({ connection: Connection.lazy({ address, tls, apiKey, metadata, channelArgs }), namespace });
+}

@@ -1,0 +1,67 @@
+import { ScheduleAlreadyRunning, ScheduleNotFoundError, type Client, type ScheduleSpec } from '@temporalio/client';
+import { failureOf, QuaysideError } from '../../domain/failures.js';
+import { MAIN_QUEUE } from '../../domain/task-queues.js';
+import { searchAttributesFor, type Subject } from './search-attributes.js';
+
+export type Timing = { cron: string; timezone?: string } | { everyMs: number };
+
+export interface ScheduledWorkflow {
+  scheduleId: string;
+  timing: Timing;
+  workflowType: string;
+  args: unknown[];
+  summary: string;
+  subject?: Subject;
+}
+
+const INVALID_ARGUMENT = 3;
+
+/** Creates the schedule, or changes it and leaves it paused if it was. */
+export async function setSchedule(temporal: Client, wanted: ScheduledWorkflow): Promise<void> {
+  const { scheduleId, timing, workflowType, args, summary, subject = {} } = wanted;
+  const definition = {
+    spec: specOf(timing),
+    action: {
+      type: 'startWorkflow' as const,
+      workflowType,
+      workflowId: `scheduled/${scheduleId}`,
+      taskQueue: MAIN_QUEUE,
+      args,
+      staticSummary: summary,
+      typedSearchAttributes: await searchAttributesFor(temporal, subject),
+    },
+    // After an outage the first missed time runs, and the others are skipped because they overlap it.
+    policies: { overlap: 'SKIP' as const, catchupWindow: '7 days' as const },
+  };
+  try {
+    await temporal.schedule.create({ scheduleId, ...definition }).catch((error: unknown) => {
+      if (!(error instanceof ScheduleAlreadyRunning)) throw error;
+      return temporal.schedule.getHandle(scheduleId).update(({ state }) => ({ ...definition, state }));
+    });
+  } catch (error) {
+    const isInvalid =
+      error instanceof TypeError || (error as { cause?: { code?: number } }).cause?.code === INVALID_ARGUMENT;
+    if (!isInvalid) throw error;
+    throw new QuaysideError(
+      'BadConfiguration',
+      `Temporal refused the schedule ${scheduleId}: ${failureOf(error).message}`,
+    );
+  }
+}
+
+export async function removeSchedule(temporal: Client, scheduleId: string): Promise<void> {
+  await unlessNoSchedule(temporal.schedule.getHandle(scheduleId).delete());
+}
+
+export function unlessNoSchedule<T>(request: Promise<T>): Promise<T | undefined> {
+  return request.catch((error: unknown) => {
+    if (error instanceof ScheduleNotFoundError) return undefined;
+    throw error;
+  });
+}
+
+function specOf(timing: Timing): ScheduleSpec {
+  return 'cron' in timing
+    ? { cronExpressions: [timing.cron], timezone: timing.timezone }
+    : { intervals: [{ every: timing.everyMs }] };
+}

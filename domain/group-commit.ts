@@ -1,0 +1,35 @@
+interface Waiter<Item> {
+  item: Item;
+  resolve: () => void;
+  reject: (error: unknown) => void;
+}
+
+/**
+ * Gathers the items that arrive while one `commit` is in flight into the next, so a lone caller waits for one write
+ * and a crowd shares one. An item's promise settles with a commit that began after it arrived.
+ */
+export function groupCommit<Item = void>(commit: (items: Item[]) => Promise<unknown>): (item: Item) => Promise<void> {
+  let waiting: Waiter<Item>[] = [];
+  let running = false;
+
+  async function run(): Promise<void> {
+    running = true;
+    while (waiting.length > 0) {
+      const group = waiting;
+      waiting = [];
+      try {
+        await commit(group.map(({ item }) => item));
+        for (const { resolve } of group) resolve();
+      } catch (error) {
+        for (const { reject } of group) reject(error);
+      }
+    }
+    running = false;
+  }
+
+  return (item) =>
+    new Promise((resolve, reject) => {
+      waiting.push({ item, resolve, reject });
+      if (!running) void run();
+    });
+}

@@ -1,0 +1,14 @@
+import { readFile } from 'node:fs/promises';
+import { getBOMEncoding, TextDecoder } from '@exodus/bytes/encoding-lite.js';
+import { failureOf, QuaysideError } from '../domain/failures.js';
+
+/** Reads a settings file or a key: UTF-8, unless a byte-order mark says otherwise. */
+export async function readTextFile(path: string): Promise<string> {
+  try {
+    const bytes = await readFile(path);
+    return new TextDecoder(getBOMEncoding(bytes) ?? 'utf-8', { fatal: true }).decode(bytes);
+  } catch (error) {
+    const cause = error instanceof TypeError ? 'it is not valid UTF-8. Save it as UTF-8' : failureOf(error).message;
+    throw new QuaysideError('BadConfiguration', `Cannot read ${path}: ${cause}.`);
+  }
+}

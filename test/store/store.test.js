@@ -1,0 +1,100 @@
+import assert from 'node:assert/strict';
+import { randomBytes } from 'node:crypto';
+import { readFile, writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { Journal } from '#dist/adapters/store/journal.js';
+import { openStore } from '#dist/adapters/store/open-store.js';
+import { Vault } from '#dist/adapters/vault.js';
+import { FORMAT_KEY } from '#dist/domain/layout.js';
+import { Stack } from '#dist/test/support/stack.js';
+
+describe('the store', () => {
+  let stack, store;
+  before(async () => {
+    stack = await Stack.start({ servers: ['minio'] });
+    ({ store } = stack.services);
+  });
+  after(() => stack.stop());
+
+  it('keeps awkward keys and metadata through a put, a copy and a listing', async () => {
+    const key = "odd/a+b ?#%é&='(1)*.txt";
+    await store.put(key, 'text', { name: 'Città + %.txt' });
+    assert.equal(await store.copy(key, `${key}.copy`), true);
+    assert.deepEqual(await stack.keys('odd/'), [key, `${key}.copy`]);
+    assert.deepEqual((await store.stat(`${key}.copy`)).metadata, { name: 'Città + %.txt' });
+    await store.remove([key, `${key}.copy`, 'odd/never-there']);
+    assert.equal(await store.get(key), undefined);
+    assert.equal(await store.stat(key), undefined);
+    assert.deepEqual(await store.folders('odd/'), []);
+  });
+
+  it('lets one of many creators win, and knows its own retry', async () => {
+    const won = await Promise.all(Array.from({ length: 20 }, (_, writer) => store.create('race', `writer ${writer}`)));
+    assert.equal(won.filter(Boolean).length, 1);
+    assert.equal(await store.create('race', `writer ${won.indexOf(true)}`), true);
+  });
+
+  it('streams files both ways, empty ones too', async () => {
+    for (const bytes of [randomBytes(3_000_001), Buffer.alloc(0)]) {
+      await writeFile(join(stack.folder, 'up'), bytes);
+      await store.putFile('file', join(stack.folder, 'up'));
+      assert.equal(await store.getFile('file', join(stack.folder, 'down')), true);
+      assert.ok(bytes.equals(await readFile(join(stack.folder, 'down'))));
+    }
+  });
+
+  it('stores nothing of a stream that breaks', async () => {
+    async function* broken() {
+      yield Buffer.alloc(500_000);
+      throw new Error('the source broke');
+    }
+    await assert.rejects(store.with({ attempts: 1 }).putStream('broken', 1_000_000, broken), /the source broke/);
+    assert.equal(await store.stat('broken'), undefined);
+  });
+
+  it('gives every writer of a journal all that the others wrote before it', async () => {
+    const rules = {
+      restore: (saved) => saved ?? { numbers: [] },
+      save: (state) => state,
+      apply: (state, entry) => state.numbers.push(entry),
+    };
+    const write = async () => {
+      const journal = new Journal(store, 'journal/', rules);
+      for (let count = 0; count < 20; count++) await journal.append(({ numbers }) => numbers.length);
+    };
+    await Promise.all([write(), write(), write()]);
+    assert.ok(await store.stat('journal/snapshot.json'));
+    const { numbers } = await new Journal(store, 'journal/', rules).refresh();
+    assert.deepEqual(
+      numbers,
+      Array.from({ length: 60 }, (_, index) => index),
+    );
+  });
+
+  it('opens a sealed document only under its own name and key, and moves it to a new key', async () => {
+    const [oldKey, newKey] = [randomBytes(32), randomBytes(32)];
+    await new Vault(store, [oldKey]).put('one', { password: 'open sesame' });
+    assert.ok(!(await store.get('_quayside/sealed/one')).includes('sesame'));
+    await assert.rejects(new Vault(store, [newKey]).get('one'), /another QUAYSIDE_SECRET_KEY/);
+    assert.equal(await new Vault(store, [newKey, oldKey]).reseal(), 1);
+    assert.deepEqual(await new Vault(store, [newKey]).get('one'), { password: 'open sesame' });
+    await store.copy('_quayside/sealed/one', '_quayside/sealed/two');
+    await assert.rejects(new Vault(store, [newKey]).get('two'), /authenticate/);
+  });
+
+  it('waits out an outage when told to be patient', async () => {
+    await stack.killServer('minio');
+    await assert.rejects(store.get('race'), { type: 'StoreUnavailable' });
+    let retries = 0;
+    const writing = store.with({ attempts: Infinity, onRetry: () => retries++ }).put('later', 'kept');
+    await stack.startServer('minio');
+    await writing;
+    assert.ok(retries > 0);
+    assert.equal(String(await store.get('later')), 'kept');
+  });
+
+  it('refuses a bucket of a newer format by name', async () => {
+    await store.putJson(FORMAT_KEY, { version: 99 });
+    await assert.rejects(openStore(store.settings), /format 99/);
+  });
+});
