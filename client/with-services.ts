@@ -1,0 +1,45 @@
+import type { Client } from '@temporalio/client';
+import { createLog, type Log } from '../adapters/log.js';
+import type { Services, StoreServices } from '../adapters/services.js';
+import { readSettings, type Settings } from '../adapters/settings.js';
+import { useLocalServers } from '../worker/local/local-servers.js';
+import type { ServerName } from '../worker/local/server-kinds.js';
+import { openStoreServices, openTemporal } from '../worker/open-services.js';
+import { interruption } from './interruption.js';
+
+// Each of these joins the servers of a running `quayside up`, or starts what it needs for the length of the command.
+
+export function withStore<T>(work: (services: StoreServices) => Promise<T>): Promise<T> {
+  return withServers(['minio'], async (settings) => work(await openStoreServices(settings, commandLog(settings))));
+}
+
+export function withServices<T>(work: (services: Services) => Promise<T>, makeLog = commandLog): Promise<T> {
+  return withTemporal(async (temporal, settings) =>
+    work({ ...(await openStoreServices(settings, makeLog(settings))), temporal }),
+  );
+}
+
+/** For a command that may not need the store, and should not pay for loading its client. */
+export function withTemporal<T>(work: (temporal: Client, settings: Settings) => Promise<T>): Promise<T> {
+  return withServers(['temporal', 'minio'], async (settings) => {
+    const temporal = await openTemporal(settings);
+    try {
+      return await work(temporal, settings);
+    } finally {
+      await temporal.connection.close();
+    }
+  });
+}
+
+export const commandLog = (settings: Settings): Log => createLog(settings.env, 'text');
+
+async function withServers<T>(needed: ServerName[], work: (settings: Settings) => Promise<T>): Promise<T> {
+  const interrupted = interruption();
+  const servers = await useLocalServers(readSettings(), needed);
+  try {
+    interrupted.throwIfAborted();
+    return await work(servers.settings);
+  } finally {
+    await servers.release();
+  }
+}

@@ -1,0 +1,40 @@
+import { ApplicationFailure } from '@temporalio/common';
+import type { ActivityInterceptorsFactory } from '@temporalio/worker';
+import { heartbeat } from '../activities/activity-context.js';
+import type { Log } from '../adapters/log.js';
+import { failureOf, isTransient } from '../domain/failures.js';
+import { redact } from '../domain/redaction.js';
+
+export const HEARTBEAT_EVERY_MS = 500;
+const LONGEST_MESSAGE = 4_000;
+
+/**
+ * Heartbeats for every activity, and turns what it throws into a typed failure without secrets. The heartbeat only says
+ * that the worker lives: a stall is caught where it happens, by the deadline on each socket.
+ */
+export const activityInterceptor =
+  (log: Log): ActivityInterceptorsFactory =>
+  (context) => ({
+    inbound: {
+      async execute(input, next) {
+        const beating = setInterval(() => heartbeat(context), HEARTBEAT_EVERY_MS);
+        try {
+          return await next(input);
+        } catch (error) {
+          context.cancellationSignal.throwIfAborted();
+          const failure = failureOf(error);
+          const message = redact(failure.message).slice(0, LONGEST_MESSAGE);
+          const { activityType, workflowExecution } = context.info;
+          const workflowId = workflowExecution?.workflowId;
+          const stack = failure.type === 'Unexpected' && error instanceof Error ? error.stack : undefined;
+          log.warn(
+            { workflowId, activityType, type: failure.type, stack },
+            `${workflowId}: ${failure.type}: ${message}`,
+          );
+          throw ApplicationFailure.create({ type: failure.type, message, nonRetryable: !isTransient(failure) });
+        } finally {
+          clearInterval(beating);
+        }
+      },
+    },
+  });

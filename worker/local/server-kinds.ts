@@ -1,0 +1,75 @@
+import { execFile } from 'node:child_process';
+import { join } from 'node:path';
+import { promisify } from 'node:util';
+import { isListening, LOOPBACK } from '../../adapters/ports.js';
+import type { Environment, Settings } from '../../adapters/settings.js';
+
+export type ServerName = 'temporal' | 'minio';
+
+/** The service's port, then its web interface's. */
+export type Ports = [number, number];
+
+interface ServerKind {
+  usualPorts: Ports;
+  command(settings: Settings, ports: Ports): { args: string[]; env?: Environment };
+  isReady(program: string, ports: Ports): Promise<boolean>;
+}
+
+export const SERVER_KINDS: Record<ServerName, ServerKind> = {
+  temporal: {
+    usualPorts: [7233, 8233],
+    command: ({ home, env }, [port, uiPort]) => ({
+      args: [
+        ['server', 'start-dev', '--ip', LOOPBACK, '--port', String(port), '--ui-port', String(uiPort)],
+        ['--db-filename', join(home, 'temporal.db'), '--sqlite-pragma', 'journal_mode=WAL', '--log-level', 'error'],
+        ['--namespace', env.TEMPORAL_NAMESPACE ?? 'default'],
+      ].flat(),
+    }),
+    isReady: async (program, [port]) => (await isListening(port)) && keepHistoriesAWeek(program, port),
+  },
+  minio: {
+    usualPorts: [9000, 9001],
+    command: ({ home, store }, [port, consolePort]) => ({
+      args: [
+        [
+          'server',
+          join(home, 'minio'),
+          '--address',
+          `${LOOPBACK}:${port}`,
+          '--console-address',
+          `${LOOPBACK}:${consolePort}`,
+        ],
+        ['--certs-dir', join(home, 'minio-certs'), '--quiet'],
+      ].flat(),
+      env: { MINIO_ROOT_USER: store.accessKey, MINIO_ROOT_PASSWORD: store.secretKey, MINIO_UPDATE: 'off' },
+    }),
+    isReady: (_, [port]) =>
+      fetch(`http://${LOOPBACK}:${port}/minio/health/cluster`, {
+        method: 'HEAD',
+        signal: AbortSignal.timeout(5_000),
+      }).then(
+        (response) => response.ok,
+        () => false,
+      ),
+  },
+};
+
+/** The development server's own retention is a day. The call also fails until the server really serves. */
+function keepHistoriesAWeek(program: string, port: number): Promise<boolean> {
+  const namespace = process.env.TEMPORAL_NAMESPACE || 'default';
+  const args = [
+    'operator',
+    'namespace',
+    'update',
+    '--namespace',
+    namespace,
+    '--retention',
+    '168h',
+    '--address',
+    `${LOOPBACK}:${port}`,
+  ];
+  return promisify(execFile)(program, [...args, '--disable-config-file'], { env: {}, timeout: 10_000 }).then(
+    () => true,
+    () => false,
+  );
+}

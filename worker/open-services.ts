@@ -1,0 +1,26 @@
+import type { Client } from '@temporalio/client';
+import type { Log } from '../adapters/log.js';
+import type { Services, StoreServices } from '../adapters/services.js';
+import type { Settings } from '../adapters/settings.js';
+
+// The clients are imported on use: loading one takes longer than most commands' work.
+
+/** `settings` must name the store's endpoint, as those of `useLocalServers` do. */
+export async function openStoreServices(settings: Settings, log: Log): Promise<StoreServices> {
+  const [{ openStore }, { Vault }] = await Promise.all([
+    import('../adapters/store/open-store.js'),
+    import('../adapters/vault.js'),
+  ]);
+  const store = await openStore({ endpoint: '', ...settings.store });
+  return { settings, log, store, vault: new Vault(store, settings.secretKeys) };
+}
+
+export async function openTemporal(settings: Settings): Promise<Client> {
+  const { createTemporalClient } = await import('../adapters/temporal/connect.js');
+  return createTemporalClient(settings.env);
+}
+
+/** Close `temporal.connection` when done. */
+export async function openServices(settings: Settings, log: Log): Promise<Services> {
+  return { ...(await openStoreServices(settings, log)), temporal: await openTemporal(settings) };
+}

@@ -1,0 +1,96 @@
+import { fileURLToPath } from 'node:url';
+import {
+  makeTelemetryFilterString,
+  NativeConnection,
+  Runtime,
+  Worker,
+  type Logger,
+  type WorkerOptions,
+} from '@temporalio/worker';
+import type { Log } from '../adapters/log.js';
+import type { Settings } from '../adapters/settings.js';
+import { temporalConfig } from '../adapters/temporal/connect.js';
+import { failureOf, QuaysideError } from '../domain/failures.js';
+import { activityInterceptor, HEARTBEAT_EVERY_MS } from './activity-interceptor.js';
+
+export interface RunningWorkers {
+  /** Rejects if a worker fails, and resolves once all have stopped. */
+  finished: Promise<void>;
+  /** Takes no new work, lets activities finish for a while, then cancels them so that another worker takes over. */
+  stop(): Promise<void>;
+}
+
+type QueueOptions = Pick<WorkerOptions, 'taskQueue' | 'activities' | 'maxConcurrentActivityTaskExecutions'> & {
+  runsWorkflows: boolean;
+};
+
+export const WORKFLOW_BUNDLE = { codePath: fileURLToPath(new URL('../workflow-bundle.js', import.meta.url)) };
+const SHUTDOWN_GRACE_MS = 20_000;
+
+/** Starts one Temporal worker for each task queue. Call it once in a process. */
+export async function startTemporalWorkers(
+  settings: Settings,
+  log: Log,
+  queues: QueueOptions[],
+): Promise<RunningWorkers> {
+  // Temporal's own signal handlers would stop the worker before a cancellation reached it.
+  Runtime.install({
+    shutdownSignals: [],
+    logger: sdkLogger(log),
+    telemetryOptions: {
+      logging: { filter: makeTelemetryFilterString({ core: 'ERROR', other: 'ERROR' }), forward: {} },
+    },
+  });
+  const { connectionOptions, namespace } = temporalConfig(settings.env);
+  const connection = await NativeConnection.connect(connectionOptions).catch((error: unknown) => {
+    throw new QuaysideError(
+      'NotRunning',
+      `Cannot reach Temporal at ${connectionOptions.address}: ${failureOf(error).message}`,
+    );
+  });
+  const workers = await Promise.all(
+    queues.map(({ runsWorkflows, ...queue }) =>
+      Worker.create({
+        ...queue,
+        connection,
+        namespace,
+        ...(runsWorkflows && {
+          workflowBundle: WORKFLOW_BUNDLE,
+          maxCachedWorkflows: 1_000,
+          stickyQueueScheduleToStartTimeout: 3_000,
+        }),
+        interceptors: { activity: [activityInterceptor(log)] },
+        maxHeartbeatThrottleInterval: HEARTBEAT_EVERY_MS,
+        shutdownGraceTime: SHUTDOWN_GRACE_MS,
+      }),
+    ),
+  );
+  const finished = Promise.all(workers.map((worker) => worker.run())).then(() => connection.close());
+  return {
+    finished,
+    stop() {
+      for (const worker of workers) if (worker.getState() === 'RUNNING') worker.shutdown();
+      return finished;
+    },
+  };
+}
+
+/** Workflows' own lines pass at their level. The SDK's pass only as errors: its warnings repeat ours, unredacted. */
+function sdkLogger(log: Log): Logger {
+  const write: Logger['log'] = (level, message, meta = {}) => {
+    const { workflowId, sdkComponent, error } = meta as { workflowId?: string; sdkComponent?: string; error?: unknown };
+    const cause = error ? `: ${failureOf(error).message}` : '';
+    if (sdkComponent === 'workflow') log[level === 'WARN' ? 'warn' : 'info']({ workflowId }, message);
+    else if (level === 'ERROR' || message.startsWith('Workflow task'))
+      log.error({ workflowId }, `Temporal: ${message}${cause}`);
+    else if (level === 'WARN') log.debug({ workflowId }, `Temporal: ${message}${cause}`);
+  };
+  return {
+    log: write,
+    trace: (message, meta) => write('TRACE', message, meta),
+    debug: (message, meta) => write('DEBUG', message, meta),
+    info: (message, meta) => write('INFO', message, meta),
+    warn: (message, meta) => write('WARN', message, meta),
+    error: (message, meta) => write('ERROR', message, meta),
+  };
+}
