@@ -1,0 +1,95 @@
+import type { Duplex } from 'node:stream';
+import ssh2, { type Algorithms, type AnyAuthMethod, type Client, type ClientErrorExtensions } from 'ssh2';
+import { QuaysideError } from '../../../domain/failures.js';
+import type { HostKey } from '../session-types.js';
+import type { Hop } from './hop.js';
+import { hostKeyOf } from './known-hosts.js';
+import { LoginDialogue } from './login-dialogue.js';
+
+const KEEPALIVE_MS = 30_000;
+/** The reasons for a disconnect (RFC 4253, 11.1) that speak of the account, not of the server's state. */
+const LOGIN_REFUSED = { protocolError: 2, noMoreMethods: 14, illegalUser: 15 };
+
+export interface Handshake {
+  hop: Hop;
+  socket: Duplex;
+  algorithms: Algorithms;
+  /** Throws to turn the server away. Called at every key exchange. */
+  checkKey: (key: HostKey) => void;
+  /** Awaited once the server has proved its key, before any credential is sent. */
+  beforeLogin: () => Promise<void>;
+  /** Hears of every failure, during the login or after it. The caller closes the socket. */
+  onFailure: (error: unknown) => void;
+  trace: ((line: string) => void) | undefined;
+}
+
+/** Starts SSH on a socket. The client emits `ready` once it is logged in. */
+export function startHandshake({
+  hop,
+  socket,
+  algorithms,
+  checkKey,
+  beforeLogin,
+  onFailure,
+  trace,
+}: Handshake): Client {
+  const client = new ssh2.Client();
+  const dialogue = new LoginDialogue(hop, onFailure);
+  const hungUp = (said = ''): void => {
+    if (!dialogue.awaitsVerdict) return onFailure(lost(hop, 'the server closed the connection'));
+    dialogue.refuse(`it hung up on the password${said && ` (${said})`}`, 'Check the username and password.');
+  };
+  client.on('ready', () => (dialogue.awaitsVerdict = false));
+  client.on('change password', () => dialogue.expired());
+  client.on('end', () => hungUp()).on('close', () => hungUp());
+  // Never removed: a reset can come after the end.
+  client.on('error', (error: Error & ClientErrorExtensions & { code?: unknown }) => {
+    if (dialogue.awaitsVerdict && Object.values<unknown>(LOGIN_REFUSED).includes(error.code)) hungUp(error.message);
+    else onFailure(/no matching/i.test(error.message) ? noCommonAlgorithm(hop, error) : lost(hop, describe(error)));
+  });
+  const proceed = (allowed: string[] | null, partly: boolean | null, next: (method: AnyAuthMethod) => void): void => {
+    const method = dialogue.next(allowed, partly);
+    if (method && !socket.destroyed) next(method);
+  };
+  return client.connect({
+    sock: socket,
+    username: hop.username,
+    algorithms,
+    readyTimeout: 0,
+    keepaliveInterval: KEEPALIVE_MS,
+    // Keepalives hold firewalls open. On a slow link their replies queue behind data, so they judge nothing.
+    keepaliveCountMax: Infinity,
+    debug: trace && ((line) => /CHANNEL_(DATA|WINDOW_ADJUST)/.test(line) || trace(line)),
+    // Must not be async: ssh2 takes a promise for a yes.
+    hostVerifier: (blob: Buffer): boolean => {
+      try {
+        checkKey(hostKeyOf(blob));
+        return true;
+      } catch (error) {
+        onFailure(error);
+        return false;
+      }
+    },
+    authHandler: (allowed, partly, next) => {
+      if (allowed) proceed(allowed, partly, next);
+      else
+        beforeLogin()
+          .then(() => proceed(null, null, next))
+          .catch(onFailure);
+    },
+  });
+}
+
+/** A refusal by each of a name's addresses comes as one error without a message. */
+const describe = (error: Error): string =>
+  error instanceof AggregateError ? (error.errors as Error[]).map(describe).join(', ') : error.message;
+
+const lost = ({ address }: Hop, why: string): QuaysideError =>
+  new QuaysideError('NetworkError', `The connection to ${address} failed: ${why}.`);
+
+const noCommonAlgorithm = ({ address }: Hop, error: Error): QuaysideError =>
+  new QuaysideError(
+    'Unsupported',
+    `${address} has no algorithm in common with us (${error.message}). If it is an old server, set ` +
+      'legacy_algorithms: true.',
+  );

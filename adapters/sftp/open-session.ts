@@ -1,0 +1,93 @@
+import { setMaxListeners } from 'node:events';
+import { QuaysideError } from '../../domain/failures.js';
+import type { Connection } from '../../domain/schemas/connection.js';
+import { Dialer } from './login/dialer.js';
+import { RemotePaths } from './remote-paths.js';
+import type { SessionOptions, SftpSession } from './session-types.js';
+import { ChannelPool } from './transfer/channel-pool.js';
+import { FileQueue } from './transfer/file-queue.js';
+import { readFile } from './transfer/read-file.js';
+import { MIB } from './transfer/tuning.js';
+import { writeFile } from './transfer/write-file.js';
+import { explainRefusal } from './wire/explain-refusal.js';
+import { isRefusal, OPEN, STATUS } from './wire/protocol.js';
+
+/** A login takes about ten round trips, so it must bring more than one connection would move meanwhile. */
+const BYTES_PER_CONNECTION = 128 * MIB;
+const ROUNDS_OF_FILES_PER_CONNECTION = 16;
+
+/** Logs in, after waiting its turn if this process already has `max_connections` to the server. */
+export async function openSession(connection: Connection, options: SessionOptions): Promise<SftpSession> {
+  const { signal } = options;
+  const dialer = await Dialer.of(connection, options);
+  signal?.throwIfAborted();
+  const life = new AbortController();
+  setMaxListeners(0, life.signal);
+  const pool = new ChannelPool(connection, dialer, options, life);
+  const abort = (): void => life.abort(signal?.reason);
+  const close = (): Promise<void> => {
+    signal?.removeEventListener('abort', abort);
+    life.abort(new QuaysideError('NetworkError', `The session with ${connection.host} is closed.`));
+    return pool.closed();
+  };
+  signal?.addEventListener('abort', abort);
+  try {
+    await pool.start();
+  } catch (error) {
+    await close();
+    throw error;
+  }
+  return { hostKey: dialer.hostKey, ...operationsOn(pool), close };
+}
+
+function operationsOn(pool: ChannelPool): Omit<SftpSession, 'hostKey' | 'close'> {
+  const { tuning } = pool;
+  const paths = new RemotePaths(pool.main, tuning);
+  const queue = new FileQueue(pool);
+  let expectedBytes = 0;
+  return {
+    list: (directory) => paths.list(directory),
+    stat: (path) => paths.stat(path),
+    makeDirectories: (path) => paths.makeDirectories(path),
+    remove: (path) => queue.closed(path).then(() => paths.remove(path)),
+    rename: (from, to, options) => queue.closed(from).then(() => paths.rename(from, to, options?.overwrite ?? false)),
+
+    expect({ files, bytes }) {
+      expectedBytes = bytes;
+      const rounds = files / tuning.filesPerChannel;
+      const worthwhile = Math.max(1 + bytes / BYTES_PER_CONNECTION, rounds / ROUNDS_OF_FILES_PER_CONNECTION);
+      pool.grow({
+        connections: Math.min(Math.floor(worthwhile), tuning.striped ? Infinity : files),
+        channels: Math.floor(rounds),
+      });
+    },
+
+    download: (path, listed, sink, fromOffset = 0) =>
+      queue
+        .run(path, OPEN.read, listed.size, (file, window) =>
+          readFile({ file, listed, tuning, window }, sink, fromOffset).catch(midway(`read ${path}`)),
+        )
+        .catch((error: unknown) => Promise.reject(explainUnopened(error, path))),
+
+    upload(path, content) {
+      // The server, not we, sets how much a channel may carry in this direction.
+      pool.grow({ channels: Math.ceil(expectedBytes / (4 * MIB)) });
+      const size = Buffer.isBuffer(content) ? content.length : undefined;
+      return queue
+        .run(path, OPEN.write | OPEN.create | OPEN.truncate, size, (file, window) =>
+          writeFile(pool, file, content, window).catch(midway(`write ${path}`)),
+        )
+        .catch((error: unknown) => Promise.reject(explainRefusal(error, `create ${path}`)));
+    },
+  };
+}
+
+const midway = (action: string) => (error: unknown) => Promise.reject(explainRefusal(error, action, { midway: true }));
+
+function explainUnopened(error: unknown, path: string): unknown {
+  if (isRefusal(error) && path.includes('\uFFFD'))
+    return new QuaysideError('FileRefused', `The name of ${path} is not UTF-8. Ask the partner to rename it.`);
+  if (isRefusal(error, STATUS.noSuchFile))
+    return new QuaysideError('FileNotSteady', `${path} left the server before it could be read.`);
+  return explainRefusal(error, `open ${path}`);
+}

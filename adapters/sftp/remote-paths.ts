@@ -1,0 +1,124 @@
+import { posix } from 'node:path';
+import pLimit, { type LimitFunction } from 'p-limit';
+import type { RemoteAttributes, RemoteEntry } from './session-types.js';
+import { listDirectory } from './transfer/list-directory.js';
+import type { Tuning } from './transfer/tuning.js';
+import { explainRefusal } from './wire/explain-refusal.js';
+import { ignoreRefusal, isRefusal, STATUS, type Attributes } from './wire/protocol.js';
+import { POSIX_RENAME, type ListedName, type SftpChannel } from './wire/sftp-channel.js';
+
+/** The operations on names. Each keeps to what servers agree on, and looks for itself where their answers differ. */
+export class RemotePaths {
+  private readonly limit: LimitFunction;
+
+  constructor(
+    private readonly channel: SftpChannel,
+    private readonly tuning: Tuning,
+  ) {
+    this.limit = pLimit(tuning.filesPerChannel);
+  }
+
+  async list(directory: string): Promise<RemoteEntry[] | undefined> {
+    const names = await this.inTurn(`list ${directory}`, async () => {
+      try {
+        return await listDirectory(this.channel, directory || '.', this.tuning.listingsInFlight);
+      } catch (error) {
+        if (isRefusal(error, STATUS.noSuchFile)) return undefined;
+        if (!isRefusal(error) || error.status === STATUS.permissionDenied) throw error;
+        if ((await this.look(directory))?.kind !== 'directory') return undefined;
+        throw explainRefusal(error, `list ${directory}`, { midway: true });
+      }
+    });
+    if (!names) return undefined;
+    const unclear = names.filter(({ kind }) => kind === 'link' || kind === undefined);
+    await Promise.all(unclear.map((entry) => this.limit(() => this.follow(directory, entry))));
+    return names as RemoteEntry[];
+  }
+
+  stat(path: string): Promise<RemoteAttributes | undefined> {
+    return this.inTurn(`look at ${path}`, () => this.look(path));
+  }
+
+  rename(from: string, to: string, overwrite: boolean): Promise<void> {
+    return this.inTurn(`rename ${from} to ${to}`, async () => {
+      if (overwrite && this.channel.extensions.has(POSIX_RENAME)) return this.channel.renameOver(from, to);
+      try {
+        await this.channel.rename(from, to);
+      } catch (error) {
+        if (!overwrite || !isRefusal(error) || !(await this.look(from)) || (await this.look(to))?.kind !== 'file')
+          throw error;
+        await this.replace(from, to);
+      }
+    });
+  }
+
+  remove(path: string): Promise<void> {
+    return this.inTurn(`remove ${path}`, async () => {
+      try {
+        await this.channel.remove(path);
+      } catch (error) {
+        if (!isRefusal(error) || (error.status !== STATUS.noSuchFile && (await this.look(path)))) throw error;
+      }
+    });
+  }
+
+  makeDirectories(path: string): Promise<void> {
+    return this.inTurn(`create the folder ${path}`, () => this.ensureDirectory(path.replace(/(?<=.)\/+$/, '')));
+  }
+
+  /** The old file steps aside first, so a server that cannot rename at all fails before anything is lost. */
+  private async replace(from: string, to: string): Promise<void> {
+    const aside = `${from}.replaced`;
+    await this.channel.remove(aside).catch(ignoreRefusal);
+    await this.channel.rename(to, aside);
+    try {
+      await this.channel.rename(from, to);
+    } catch (error) {
+      await this.channel.rename(aside, to).catch(ignoreRefusal);
+      throw error;
+    }
+    await this.channel.remove(aside).catch(ignoreRefusal);
+  }
+
+  private async ensureDirectory(path: string): Promise<void> {
+    const parent = posix.dirname(path);
+    const exists = async (): Promise<boolean> => {
+      const found = await this.channel.stat(path).catch(ignoreRefusal);
+      return found !== undefined && (found.kind ?? 'directory') === 'directory';
+    };
+    if (path === '' || parent === path || (await exists())) return;
+    // A parent that we may neither see nor create can still be there.
+    await this.ensureDirectory(parent).catch(ignoreRefusal);
+    try {
+      await this.channel.makeDirectory(path);
+    } catch (error) {
+      if (!(await exists())) throw error;
+    }
+  }
+
+  private async follow(directory: string, entry: ListedName): Promise<void> {
+    const target = await this.channel.stat(`${directory || '.'}/${entry.name}`).catch(ignoreRefusal);
+    if (target) Object.assign(entry, settled(target));
+    else entry.kind = entry.kind === 'link' ? 'other' : 'file';
+  }
+
+  private async look(path: string): Promise<RemoteAttributes | undefined> {
+    try {
+      return settled(await this.channel.stat(path || '.'));
+    } catch (error) {
+      if (isRefusal(error, STATUS.noSuchFile)) return undefined;
+      if (isRefusal(error, STATUS.failure) && /no such|not found|not exist/i.test(error.message)) return undefined;
+      throw error;
+    }
+  }
+
+  private inTurn<T>(action: string, work: () => Promise<T>): Promise<T> {
+    return this.limit(work).catch((error: unknown) => Promise.reject(explainRefusal(error, action)));
+  }
+}
+
+const settled = ({ kind = 'file', size, modifiedMs }: Attributes): RemoteAttributes => ({
+  kind: kind === 'link' ? 'other' : kind,
+  size,
+  modifiedMs,
+});

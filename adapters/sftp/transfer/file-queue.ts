@@ -1,0 +1,131 @@
+import { isRefusal, STATUS } from '../wire/protocol.js';
+import type { ChannelPool } from './channel-pool.js';
+import { RemoteFile } from './remote-file.js';
+import { KIB } from './tuning.js';
+
+const MAX_OPEN_FILES = 512;
+const MAX_LARGE_FILES = 8;
+const UNKNOWN_SIZE_BYTES = 128 * KIB;
+
+interface Turn {
+  weight: number;
+  /** After a failed open: the limit at the time, and how many files were open beside it. */
+  failed?: { limit: number; beside: number };
+  start: (alone: boolean) => void;
+}
+
+/** `window` tells how many bytes the file may have in flight just now. */
+type Transfer<T> = (file: RemoteFile, window: () => number) => Promise<T>;
+
+/** Lets files take turns, shares the window among them, and finds out how many the server lets us hold open. */
+export class FileQueue {
+  private readonly retries: Turn[] = [];
+  private readonly closing = new Map<string, Promise<unknown>>();
+  private waiting: Turn[] = [];
+  private nextWaiting = 0;
+  private limit = MAX_OPEN_FILES;
+  private running = 0;
+  private weight = 0;
+  /** Open, or closed without a reply yet. */
+  private held = 0;
+  private probing = false;
+
+  constructor(private readonly pool: ChannelPool) {
+    pool.onGrowth = () => this.admit();
+  }
+
+  /** Opens the file in its turn, and closes it after `transfer` without waiting for the reply. */
+  async run<T>(path: string, flags: number, size: number | undefined, transfer: Transfer<T>): Promise<T> {
+    const { windowBytes } = this.pool.tuning;
+    const weight = Math.ceil(Math.min(size || UNKNOWN_SIZE_BYTES, windowBytes / MAX_LARGE_FILES));
+    const file = await this.open(path, flags, weight);
+    try {
+      return await transfer(file, () => weight && (windowBytes * weight) / this.weight);
+    } finally {
+      const closed = file
+        .close()
+        .catch(() => {})
+        .then(() => {
+          this.held--;
+          if (this.closing.get(path) === closed) this.closing.delete(path);
+          if (!this.pool.tuning.inOrder) this.leave(weight);
+          else this.admit();
+        });
+      this.closing.set(path, closed);
+      if (this.pool.tuning.inOrder) this.leave(weight);
+    }
+  }
+
+  /** Windows cannot rename or remove a file until our handle on it is closed. */
+  async closed(path: string): Promise<void> {
+    await this.closing.get(path);
+  }
+
+  /**
+   * "Too many open files" has no status of its own. So a file that fails to open beside others is tried alone: if it
+   * then opens, the others were the reason, and their number becomes the limit.
+   */
+  private async open(path: string, flags: number, weight: number): Promise<RemoteFile> {
+    for (let failed: Turn['failed']; ;) {
+      const alone = await new Promise<boolean>((start) => {
+        (failed ? this.retries : this.waiting).push({ weight, failed, start });
+        this.admit();
+      });
+      const { limit } = this;
+      const crowded = this.running > 1 || this.held > 0;
+      try {
+        const file = await RemoteFile.open(this.pool, path, flags);
+        this.held++;
+        if (alone) this.limit = Math.max(1, Math.min(limit - 1, failed!.beside));
+        return file;
+      } catch (error) {
+        const beside = this.held;
+        const suspect = !alone && (crowded || this.running > 1) && mayBeTooMany(error);
+        // Its retry must be in the queue before its place is given away.
+        queueMicrotask(() => this.leave(weight));
+        if (!suspect) throw error;
+        failed = { limit, beside };
+      } finally {
+        if (alone) {
+          this.probing = false;
+          this.admit();
+        }
+      }
+    }
+  }
+
+  private leave(weight: number): void {
+    this.running--;
+    this.weight -= weight;
+    this.admit();
+  }
+
+  private admit(): void {
+    const { filesPerChannel, windowBytes } = this.pool.tuning;
+    const room = Math.min(this.limit, filesPerChannel * Math.max(1, this.pool.channels.length));
+    while (!this.probing) {
+      const turn = this.retries[0] ?? this.waiting[this.nextWaiting];
+      if (!turn) break;
+      const alone = turn.failed?.limit === this.limit;
+      const fits = this.running < room && (this.running === 0 || this.weight + turn.weight <= windowBytes);
+      if (alone ? this.running + this.held > 0 : !fits) break;
+      if (!this.retries.shift()) this.dropFirstWaiting();
+      this.running++;
+      this.weight += turn.weight;
+      this.probing = alone;
+      turn.start(alone);
+    }
+  }
+
+  /** `shift` copies a long array each time. */
+  private dropFirstWaiting(): void {
+    if (++this.nextWaiting * 2 < this.waiting.length) return;
+    this.waiting = this.waiting.slice(this.nextWaiting);
+    this.nextWaiting = 0;
+  }
+}
+
+const mayBeTooMany = (error: unknown): boolean =>
+  isRefusal(error) &&
+  error.status !== STATUS.noSuchFile &&
+  (error.status !== STATUS.permissionDenied || /too many|limit/i.test(error.message));

@@ -1,0 +1,145 @@
+import { QuaysideError } from '../../../domain/failures.js';
+import type { DownloadSink, RemoteAttributes } from '../session-types.js';
+import { lengthOf } from '../wire/encoding.js';
+import { ignoreRefusal, isRefusal, type Attributes } from '../wire/protocol.js';
+import type { RemoteFile } from './remote-file.js';
+import { MIB, type Tuning } from './tuning.js';
+
+/** A sink that took the whole window at once would leave the link idle while it works. */
+const SINK_BATCH_BYTES = 2 * MIB;
+const STRIPE_FROM_BYTES = 8 * MIB;
+const BEYOND_ANY_FILE = 2 ** 42;
+
+interface Block {
+  chunks: Buffer[];
+  /** Whether the file ends in it. */
+  last: boolean;
+  filled: boolean;
+  done: Promise<void>;
+}
+
+export interface Reading {
+  file: RemoteFile;
+  listed: RemoteAttributes;
+  tuning: Tuning;
+  window: () => number;
+}
+
+/** Reads ahead in ascending order, feeds the sink in order, and resolves to the file's length. */
+export async function readFile(reading: Reading, sink: DownloadSink, fromOffset: number): Promise<number> {
+  const ahead = new ReadAhead(reading, fromOffset);
+  for (;;) {
+    const { chunks, last } = await ahead.next();
+    const checked = last ? ahead.attributesAfter() : undefined;
+    checked?.catch(() => {});
+    if (chunks.length > 0) await sink(chunks);
+    if (!checked) continue;
+    checkSteady(reading, ahead.position, await checked);
+    return ahead.position;
+  }
+}
+
+class ReadAhead {
+  private readonly blocks: Block[] = [];
+  /** Only a hint of how far to read ahead. The end is where the server says it is. */
+  private readonly size: number;
+  private asked: number;
+  /** Asked for right behind the reads, and void as soon as another read follows. */
+  private earlyAttributes: Promise<Attributes[]> | undefined;
+  private offsetsChecked: Promise<void> | undefined;
+
+  constructor(
+    private readonly reading: Reading,
+    public position: number,
+  ) {
+    this.asked = position;
+    this.size = Math.max(position, reading.listed.size ?? 0);
+  }
+
+  async next(): Promise<{ chunks: Buffer[]; last: boolean }> {
+    while (this.blocks.length === 0 || this.mayAsk()) this.ask();
+    await this.blocks[0]!.done;
+    const chunks: Buffer[] = [];
+    const until = this.position + SINK_BATCH_BYTES;
+    while (this.blocks[0]?.filled && this.position < until) {
+      const block = this.blocks.shift()!;
+      chunks.push(...block.chunks);
+      this.position += lengthOf(block.chunks);
+      if (block.last) return { chunks, last: true };
+    }
+    return { chunks, last: false };
+  }
+
+  async attributesAfter(): Promise<Attributes[]> {
+    const { file, tuning } = this.reading;
+    await Promise.allSettled(this.blocks.map(({ done }) => done));
+    if (this.blocks.some(({ chunks }) => chunks.length > 0)) throw notSteady(file, 'went on after its end');
+    return tuning.statAfterRead ? (this.earlyAttributes ?? file.attributes()) : [];
+  }
+
+  private mayAsk(): boolean {
+    const [inFlight, window] = [this.asked - this.position, this.reading.window()];
+    // Past the listed size, read ahead only as far as the file has already outgrown it.
+    if (this.asked > this.size) return inFlight < Math.min(window, 4 * (this.position - this.size));
+    return this.asked === this.size ? inFlight <= window : inFlight < window;
+  }
+
+  private ask(): void {
+    const { file, tuning } = this.reading;
+    const offset = this.asked;
+    const length = offset < this.size ? Math.min(tuning.blockBytes, this.size - offset) : tuning.blockBytes;
+    if (this.size - offset >= STRIPE_FROM_BYTES) file.spread();
+    const block = { chunks: [] as Buffer[], last: false, filled: false } as Block;
+    block.done = this.fill(block, offset, offset + length);
+    block.done.catch(() => {});
+    this.blocks.push(block);
+    this.asked += length;
+    if (offset === this.size && tuning.inOrder && file.width === 1) {
+      this.earlyAttributes = file.attributes();
+      this.earlyAttributes.catch(() => {});
+    }
+  }
+
+  private async fill(block: Block, start: number, end: number): Promise<void> {
+    for (let offset = start; offset < end && !block.last;) {
+      if (offset > start && this.asked > end) await (this.offsetsChecked ??= this.checkOffsetsMatter());
+      const chunks = await this.read(offset, end - offset);
+      block.chunks.push(...chunks);
+      block.last = chunks.length === 0;
+      offset += lengthOf(chunks);
+    }
+    block.filled = true;
+  }
+
+  private async read(offset: number, length: number): Promise<Buffer[]> {
+    this.earlyAttributes = undefined;
+    try {
+      return await this.reading.file.read(offset, length);
+    } catch (error) {
+      // Some servers answer a read at the very end with a failure.
+      if (isRefusal(error) && offset > 0 && offset === this.reading.listed.size) return [];
+      throw error;
+    }
+  }
+
+  /** Going back for the rest of a short read gets the wrong bytes from a server that only streams. */
+  private async checkOffsetsMatter(): Promise<void> {
+    const { file, tuning } = this.reading;
+    if (tuning.inOrder || !(await file.read(BEYOND_ANY_FILE, 1).catch(ignoreRefusal))?.length) return;
+    throw new QuaysideError('Unsupported', `The server ignores read offsets in ${file.path}. Set transfer: cautious.`);
+  }
+}
+
+function checkSteady({ file, listed }: Reading, length: number, after: Attributes[]): void {
+  const moved = (before?: number, now?: number): boolean => before !== undefined && now !== undefined && before !== now;
+  // A listing may say 0 of a file with content. Then it is enough that the size fits what was read.
+  const resized = (size?: number): boolean => moved(listed.size || (size && length), size);
+  if (after.some(({ size, modifiedMs }) => resized(size) || moved(listed.modifiedMs, modifiedMs)))
+    throw notSteady(file, 'changed while it was read');
+  const vouchedFor = after.length > 0 && length > (listed.size ?? 0);
+  if (listed.size && length !== listed.size && !vouchedFor)
+    throw notSteady(file, `ended after ${length} bytes, but was listed with ${listed.size}`);
+}
+
+const notSteady = ({ path }: RemoteFile, what: string): QuaysideError =>
+  new QuaysideError('FileNotSteady', `${path} ${what}. The partner may still be writing it.`);

@@ -1,0 +1,95 @@
+import { ignoreRefusal, OPEN, type Attributes } from '../wire/protocol.js';
+import type { SftpChannel } from '../wire/sftp-channel.js';
+import type { ChannelPool } from './channel-pool.js';
+
+interface Stripe {
+  channel: SftpChannel;
+  handle: Buffer;
+  inFlight: number;
+}
+
+/** An open file: one handle, or one on each channel where striping is allowed. */
+export class RemoteFile {
+  private readonly stripes: Stripe[] = [];
+  private readonly tried = new Set<SftpChannel>();
+  private readonly spreading: Promise<unknown>[] = [];
+  private closing: Promise<void> | undefined;
+
+  private constructor(
+    private readonly pool: ChannelPool,
+    readonly path: string,
+    private readonly flags: number,
+  ) {}
+
+  static async open(pool: ChannelPool, path: string, flags: number): Promise<RemoteFile> {
+    const file = new RemoteFile(pool, path, flags);
+    const emptiest = pool.channels.reduce((a, b) => (b.handles < a.handles ? b : a), pool.main);
+    await file.openOn(emptiest, flags);
+    return file;
+  }
+
+  get width(): number {
+    return this.stripes.length;
+  }
+
+  /** Opens the file, in the background, on the channels that do not have it yet. */
+  spread(): void {
+    if (!this.pool.tuning.striped) return;
+    for (const channel of this.pool.channels)
+      if (!this.tried.has(channel))
+        this.spreading.push(this.openOn(channel, this.flags & (OPEN.read | OPEN.write)).catch(() => {}));
+  }
+
+  read(offset: number, length: number): Promise<Buffer[]> {
+    return this.onLeastBusy(({ channel, handle }) => channel.read(handle, offset, length));
+  }
+
+  write(offset: number, data: Buffer): Promise<unknown> {
+    return this.onLeastBusy(({ channel, handle }) => channel.write(handle, offset, data));
+  }
+
+  /** What each handle says, since the name may have gone to another file between two opens. Refusals are left out. */
+  async attributes(): Promise<Attributes[]> {
+    const answers = await Promise.all(
+      this.stripes.map(({ channel, handle }) => channel.stat(handle).catch(ignoreRefusal)),
+    );
+    return answers.filter((answer) => answer !== undefined);
+  }
+
+  /** May be called again, for the same outcome. */
+  close(): Promise<void> {
+    return (this.closing ??= this.closeStripes());
+  }
+
+  private async closeStripes(): Promise<void> {
+    if (this.spreading.length > 0) await Promise.all(this.spreading);
+    const closing = this.stripes.map(({ channel, handle }) => channel.close(handle).finally(() => this.leave(channel)));
+    await Promise.all(closing);
+  }
+
+  private async openOn(channel: SftpChannel, flags: number): Promise<void> {
+    this.tried.add(channel);
+    channel.handles++;
+    try {
+      this.stripes.push({ channel, handle: await channel.open(this.path, flags), inFlight: 0 });
+    } catch (error) {
+      this.leave(channel);
+      throw error;
+    }
+  }
+
+  private leave(channel: SftpChannel): void {
+    channel.handles--;
+    this.pool.closeRetired();
+  }
+
+  private async onLeastBusy<T>(request: (stripe: Stripe) => Promise<T>): Promise<T> {
+    const stripe = this.stripes.reduce((a, b) => (b.inFlight < a.inFlight ? b : a));
+    stripe.inFlight++;
+    try {
+      return await request(stripe);
+    } finally {
+      stripe.inFlight--;
+    }
+  }
+}

@@ -1,0 +1,63 @@
+import type { Connection } from '../../../domain/schemas/connection.js';
+
+export const KIB = 1024;
+export const MIB = 1024 * KIB;
+
+/** How hard one server is driven. */
+export interface Tuning {
+  /** The bytes in one read or write. */
+  blockBytes: number;
+  /** The bytes in flight over all files. A file may always have one request in flight. */
+  windowBytes: number;
+  /** Open files, and also requests about names, on one channel. */
+  filesPerChannel: number;
+  listingsInFlight: number;
+  channelsPerConnection: number;
+  connections: number;
+  /** Whether one file may be open on several channels. */
+  striped: boolean;
+  /** Whether a request may rely on those sent before it being done. */
+  inOrder: boolean;
+  statAfterRead: boolean;
+}
+
+const CAUTIOUS: Tuning = {
+  // The most that every server must accept.
+  blockBytes: 32 * KIB,
+  windowBytes: 0,
+  filesPerChannel: 1,
+  listingsInFlight: 1,
+  channelsPerConnection: 1,
+  connections: 1,
+  striped: false,
+  inOrder: false,
+  statAfterRead: false,
+};
+
+const AFTER_STALL: Tuning = { ...CAUTIOUS, windowBytes: 256 * KIB, filesPerChannel: 4, statAfterRead: true };
+
+/** A server that answered two reads of one listing at the same time could skip names without a sign. */
+const LISTS_IN_ORDER = /^(mod_sftp|rclone|SFTPGo)/;
+
+export function tuningFor(
+  { transfer, max_connections }: Connection,
+  server: { software: string; extensions: Set<string> },
+  afterStall: boolean,
+): Tuning {
+  if (transfer === 'cautious') return CAUTIOUS;
+  if (afterStall) return AFTER_STALL;
+  // sshd can front another vendor's SFTP server, and other servers borrow its name.
+  const openSsh = server.software.startsWith('OpenSSH') && server.extensions.has('fsync@openssh.com');
+  return {
+    // The releases that can state their limits all take 255 KiB.
+    blockBytes: (openSsh && server.extensions.has('limits@openssh.com') ? 255 : 32) * KIB,
+    windowBytes: (openSsh || transfer === 'striped' ? 24 : 8) * MIB,
+    filesPerChannel: openSsh ? 512 : 64,
+    listingsInFlight: openSsh || LISTS_IN_ORDER.test(server.software) ? 128 : 1,
+    channelsPerConnection: 4,
+    connections: max_connections,
+    striped: openSsh || transfer === 'striped',
+    inOrder: openSsh,
+    statAfterRead: true,
+  };
+}

@@ -1,0 +1,136 @@
+import type { Client, ClientChannel } from 'ssh2';
+import { QuaysideError } from '../../../domain/failures.js';
+import { Decoder, joined, lengthOf, type Field } from './encoding.js';
+import { decodeAttributes, NO_ATTRIBUTES, REPLY, REQUEST, type Attributes } from './protocol.js';
+import { RequestStream, stalled, type FailureListener, type StreamSettings } from './request-stream.js';
+import { widenWindow } from './ssh2-internals.js';
+
+export const POSIX_RENAME = 'posix-rename@openssh.com';
+
+export interface ListedName extends Attributes {
+  name: string;
+}
+
+const KIND_BY_LETTER: Record<string, Attributes['kind']> = { '-': 'file', d: 'directory', l: 'link' };
+
+/** SFTP's requests, one method each. They reject with a `Refusal` when the server says no. */
+export class SftpChannel {
+  /** Handles that are open or being opened. */
+  handles = 0;
+
+  private constructor(
+    private readonly stream: RequestStream,
+    readonly extensions: Set<string>,
+  ) {}
+
+  /** `closed` aborts when the connection ends, and fails the channel with its reason. */
+  static async open(client: Client, closed: AbortSignal, settings: StreamSettings): Promise<SftpChannel> {
+    const channel = await startSubsystem(client, closed, settings);
+    const stream = new RequestStream(channel, settings);
+    if (closed.aborted) stream.fail(closed.reason);
+    else closed.addEventListener('abort', () => stream.fail(closed.reason));
+    return new SftpChannel(stream, await stream.greet());
+  }
+
+  onFailure(listener: FailureListener): void {
+    this.stream.onFailure(listener);
+  }
+
+  async open(path: string, flags: number): Promise<Buffer> {
+    return Buffer.from((await this.ask(REQUEST.open, [path, flags, NO_ATTRIBUTES], REPLY.handle)).bytes());
+  }
+
+  async openDirectory(path: string): Promise<Buffer> {
+    return Buffer.from((await this.ask(REQUEST.opendir, [path], REPLY.handle)).bytes());
+  }
+
+  /** Resolves to at most `length` bytes, and to none at the end of the file. */
+  async read(handle: Buffer, offset: number, length: number): Promise<Buffer[]> {
+    const body = await this.stream.request(REQUEST.read, [handle, BigInt(offset), length], REPLY.data);
+    if (!body) return [];
+    const chunks = (body[0]?.length ?? 0) < 4 ? [Buffer.concat(body)] : body;
+    const announced = new Decoder(chunks[0]!).uint32();
+    chunks[0] = chunks[0]!.subarray(4);
+    if (announced > length || announced !== lengthOf(chunks))
+      throw new QuaysideError('NetworkError', 'The server answered a read with the wrong number of bytes.');
+    return chunks.filter((chunk) => chunk.length > 0);
+  }
+
+  /** Resolves to `undefined` after the last name. */
+  async readDirectory(handle: Buffer): Promise<ListedName[] | undefined> {
+    const body = await this.stream.request(REQUEST.readdir, [handle], REPLY.name);
+    if (!body) return undefined;
+    const reply = new Decoder(joined(body));
+    const names: ListedName[] = [];
+    for (let count = reply.uint32(); count > 0; count--) {
+      const name = reply.text();
+      const longForm = reply.bytes();
+      const { kind, size, modifiedMs } = decodeAttributes(reply);
+      names.push({ name, kind: kind ?? kindInLongForm(longForm.toString()), size, modifiedMs });
+    }
+    return names.length > 0 ? names : undefined;
+  }
+
+  async stat(target: string | Buffer): Promise<Attributes> {
+    const type = typeof target === 'string' ? REQUEST.stat : REQUEST.fstat;
+    return decodeAttributes(await this.ask(type, [target], REPLY.attributes));
+  }
+
+  /** `data` is copied before this returns. */
+  write(handle: Buffer, offset: number, data: Buffer): Promise<void> {
+    return this.tell(REQUEST.write, [handle, BigInt(offset), data]);
+  }
+
+  close(handle: Buffer): Promise<void> {
+    return this.tell(REQUEST.close, [handle]);
+  }
+
+  remove(path: string): Promise<void> {
+    return this.tell(REQUEST.remove, [path]);
+  }
+
+  makeDirectory(path: string): Promise<void> {
+    return this.tell(REQUEST.mkdir, [path, NO_ATTRIBUTES]);
+  }
+
+  rename(from: string, to: string): Promise<void> {
+    return this.tell(REQUEST.rename, [from, to]);
+  }
+
+  renameOver(from: string, to: string): Promise<void> {
+    return this.tell(REQUEST.extended, [POSIX_RENAME, from, to]);
+  }
+
+  private async tell(type: number, fields: Field[]): Promise<void> {
+    await this.stream.request(type, fields, REPLY.status);
+  }
+
+  private async ask(type: number, fields: Field[], expected: number): Promise<Decoder> {
+    return new Decoder(joined((await this.stream.request(type, fields, expected)) ?? []));
+  }
+}
+
+const kindInLongForm = (line: string): Attributes['kind'] =>
+  /^.[-rwxsStT]{9}[\s.+@]/.test(line) ? KIND_BY_LETTER[line[0]!] : undefined;
+
+function startSubsystem(client: Client, closed: AbortSignal, settings: StreamSettings): Promise<ClientChannel> {
+  let deadline: NodeJS.Timeout;
+  return new Promise<ClientChannel>((resolve, reject) => {
+    const refused = (error: unknown): void =>
+      reject(
+        closed.aborted
+          ? closed.reason
+          : new QuaysideError('NetworkError', `${settings.address} did not start SFTP: ${(error as Error).message}.`),
+      );
+    deadline = setTimeout(() => reject(stalled(settings)), settings.stallMs);
+    try {
+      client.subsys('sftp', (error, channel) => {
+        if (error) return refused(error);
+        widenWindow(client, channel);
+        resolve(channel);
+      });
+    } catch (error) {
+      refused(error);
+    }
+  }).finally(() => clearTimeout(deadline));
+}

@@ -1,0 +1,27 @@
+import { freePort, LOOPBACK } from '../../adapters/ports.js';
+import { findServer } from '../../worker/local/programs.js';
+import { generateHostKey } from './host-key.js';
+import { scratchFolder } from './scratch.js';
+import { startServerProcess, type ServerProcess, type SftpServer } from './sftp-server.js';
+
+export interface RcloneOptions {
+  username?: string;
+  password?: string;
+  folder?: string;
+  port?: number;
+}
+
+/** `rclone serve sftp`, with a password. Its log has a line with "SSH login" for each connection that got in. */
+export async function startRclone(options: RcloneOptions = {}): Promise<SftpServer & ServerProcess> {
+  const { username = 'partner', password = crypto.randomUUID(), folder = scratchFolder('partner') } = options;
+  const port = options.port ?? (await freePort());
+  const rclone = await findServer('rclone');
+  const flags = ['--addr', `${LOOPBACK}:${port}`, '--key', generateHostKey().file, '--config', '', '-v'];
+  // Without this it would not see, for five minutes, what is written to the folder behind its back.
+  flags.push('--dir-cache-time', '0s');
+  const server = await startServerProcess([rclone, 'serve', 'sftp', folder, ...flags], /server listening/, {
+    RCLONE_USER: username,
+    RCLONE_PASS: password,
+  });
+  return { ...server, connection: { host: LOOPBACK, port, username, password }, port, folder, directory: '/' };
+}
