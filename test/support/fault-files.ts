@@ -116,6 +116,7 @@ export function serveFiles(sftp: SFTPWrapper, folder: string, script: FaultScrip
     answer(id, { ...held(name), type: 'write', offset, length: data.length }, (request) => {
       counts.writes++;
       refuseIf(script.strikes('diskFull'), STATUS.failure, 'Failure');
+      if (script.strikes('windowsNames', request.path.includes(':'))) return undefined;
       if (script.strikesAt('stall', request) !== undefined) return () => {};
       const passing = script.strikesAt('cut', request);
       fs.writeSync(held(name).fd!, data, 0, passing ?? data.length, offset);
@@ -171,6 +172,7 @@ export function serveFiles(sftp: SFTPWrapper, folder: string, script: FaultScrip
     answer(id, { type: 'rename', ...locate(path), to }, ({ file }) => {
       refuseIf(script.strikes('noRename'), STATUS.unsupported, 'Operation unsupported');
       refuseForbidden(to);
+      refuseIf(script.strikes('windowsNames', to.includes(':')), STATUS.failure, 'Failure');
       if (script.strikesNext('cutBeforeRename')) return hangUp;
       const target = locate(to).file;
       refuseIf(fs.existsSync(target) && !script.strikes('renameOverwrites'), STATUS.failure, 'Failure');

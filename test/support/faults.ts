@@ -65,6 +65,8 @@ export interface Faults {
   /** Denies opening, or renaming to, a path that contains one of these. */
   forbidden?: string[];
   diskFull?: boolean;
+  /** As on Windows: what is written under a name with a colon is lost, and such a name cannot be renamed to. */
+  windowsNames?: boolean;
 
   noRename?: boolean;
   /** Otherwise renaming onto a file fails. */
