@@ -1,0 +1,39 @@
+import pLimit from 'p-limit';
+import { QuaysideError } from '../domain/failures.js';
+import { sourceOfFeed } from '../domain/layout.js';
+import type { Source } from '../domain/schemas/source.js';
+import { declaredFeeds, type DeclaredFeed } from '../domain/source-feeds.js';
+import type { Vault } from './vault.js';
+
+const PREFIX = 'sources/';
+
+export const putSource = (vault: Vault, source: Source): Promise<void> => vault.put(PREFIX + source.name, source);
+export const removeSource = (vault: Vault, name: string): Promise<void> => vault.remove([PREFIX + name]);
+export const findSource = (vault: Vault, name: string): Promise<Source | undefined> =>
+  vault.get<Source>(PREFIX + encodeSegment(name));
+
+export async function getSource(vault: Vault, name: string): Promise<Source> {
+  const source = await findSource(vault, name);
+  if (source) return source;
+  throw new QuaysideError(
+    'NotFound',
+    `There is no source "${name}". Add it to quayside.yaml and run \`quayside apply\`.`,
+  );
+}
+
+export async function listSources(vault: Vault): Promise<Source[]> {
+  const sources = await pLimit(16).map(await vault.names(PREFIX), (name) => vault.get<Source>(name));
+  return sources.filter((source) => source !== undefined);
+}
+
+export async function findDeclaredFeed(
+  vault: Vault,
+  feed: string,
+): Promise<(DeclaredFeed & { source: Source }) | undefined> {
+  const source = await findSource(vault, sourceOfFeed(feed));
+  const declared = source && declaredFeeds(source).find(({ name }) => name === feed);
+  return declared && { ...declared, source };
+}
+
+/** Leaves a valid name as it is, and keeps any other from reaching outside the prefix. */
+const encodeSegment = (name: string): string => name.replace(/^\.|[/\\]|^$/g, '%').slice(0, 101);

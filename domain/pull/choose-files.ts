@@ -1,0 +1,108 @@
+import { posix } from 'node:path';
+import { globMatcher } from '../globs.js';
+import type { SftpSettings, Source } from '../schemas/source.js';
+import { declaredFeeds, feedChooser } from '../source-feeds.js';
+
+export interface ListedFile {
+  /** Relative to the source's directory. */
+  path: string;
+  size: number | undefined;
+  modifiedMs: number | undefined;
+}
+
+type FileFacts = Partial<Omit<ListedFile, 'path'>>;
+
+export interface WantedFile extends ListedFile {
+  feed: string;
+}
+
+/** Every file that a listing showed, by path: hidden ones too, as a done-file may be one. */
+export type Listing = Map<string, ListedFile>;
+
+const RECENT_MS = 10_000;
+const DEFAULT_STEADY_MS = 2_000;
+
+export const isHidden = (path: string): boolean => posix.basename(path).startsWith('.');
+
+/** Whether two looks at a file show the same one. What the server does not report cannot differ. */
+export const isSameFile = (a: FileFacts, b: FileFacts | undefined): boolean =>
+  b !== undefined && a.size === b.size && a.modifiedMs === b.modifiedMs;
+
+/** Stronger than `isSameFile`, for decisions that could lose data: the server must have reported both. */
+export const isProvablySameFile = (a: FileFacts, b: FileFacts | undefined): boolean =>
+  a.size !== undefined && Boolean(a.modifiedMs) && isSameFile(a, b);
+
+/** Nothing is removed from the server on the strength of a size and a time, so with `after` every file is fetched. */
+export const isKnownUnchanged = (
+  { after }: SftpSettings,
+  file: ListedFile,
+  lastRecorded: FileFacts | undefined,
+): boolean => after === 'keep' && isProvablySameFile(file, lastRecorded);
+
+/** The files that a run takes, each feed's in the order of its versions, and those that `ready` leaves for later. */
+export function chooseFiles(
+  source: Source,
+  sftp: SftpSettings,
+  listing: Listing,
+  nowMs: number,
+): { ready: WantedFile[]; notReady: WantedFile[] } {
+  const feedOf = wantedFeedChooser(source, sftp);
+  const isDoneFile = sftp.ready.done_file ? doneFileMatcher(sftp.ready.done_file) : () => false;
+  const byName = new Set(
+    declaredFeeds(source).flatMap(({ name, settings }) => (settings.order === 'name' ? [name] : [])),
+  );
+  const timeOf = (file: WantedFile) => (byName.has(file.feed) ? 0 : (file.modifiedMs ?? 0));
+  const wanted = [...listing.values()]
+    .flatMap((file) => {
+      const feed = isDoneFile(file.path) ? undefined : feedOf(file.path);
+      return feed === undefined ? [] : [{ ...file, feed }];
+    })
+    .sort((a, b) => timeOf(a) - timeOf(b) || (a.path < b.path ? -1 : 1));
+  const isReady = (file: ListedFile) => isOldEnough(sftp, file, nowMs) && isMarkedDone(sftp, file, listing);
+  return { ready: wanted.filter(isReady), notReady: wanted.filter((file) => !isReady(file)) };
+}
+
+/** Gives a path's feed, or `undefined` if the source's settings leave the file out. */
+export function wantedFeedChooser(
+  source: Source,
+  { include, exclude = [] }: SftpSettings,
+): (path: string) => string | undefined {
+  const isIncluded = include ? globMatcher(include) : () => true;
+  const isExcluded = globMatcher(exclude);
+  const feedOf = feedChooser(source);
+  return (path) => (isHidden(path) || isExcluded(path) || !isIncluded(path) ? undefined : feedOf(path));
+}
+
+/** How long a file must be seen not to change before it is read; 0 if it need not be watched. */
+export function steadyPeriodMs({ ready }: SftpSettings, file: ListedFile, nowMs: number): number {
+  if (ready.steady_for !== undefined) return ready.steady_for;
+  const isRecent = !file.modifiedMs || nowMs - file.modifiedMs < RECENT_MS;
+  return isRecent && !ready.done_file ? DEFAULT_STEADY_MS : 0;
+}
+
+export function doneFileOf(pattern: string, path: string): string {
+  const { dir, base, name } = posix.parse(path);
+  return posix.join(
+    dir,
+    pattern.replace(/\{(name|stem)\}/g, (_, part) => (part === 'name' ? base : name)),
+  );
+}
+
+function doneFileMatcher(pattern: string): (path: string) => boolean {
+  const [before = '', after] = pattern.split(/\{(?:name|stem)\}/);
+  return (path) => {
+    const name = posix.basename(path);
+    return after === undefined ? name === before : name.startsWith(before) && name.endsWith(after);
+  };
+}
+
+function isOldEnough({ ready }: SftpSettings, file: ListedFile, nowMs: number): boolean {
+  return ready.min_age === undefined || !file.modifiedMs || nowMs - file.modifiedMs >= ready.min_age;
+}
+
+/** A done-file older than its file is yesterday's, lying beside today's unfinished upload. */
+function isMarkedDone({ ready }: SftpSettings, file: ListedFile, listing: Listing): boolean {
+  if (!ready.done_file) return true;
+  const done = listing.get(doneFileOf(ready.done_file, file.path));
+  return done !== undefined && (done.modifiedMs ?? Infinity) >= (file.modifiedMs ?? 0);
+}

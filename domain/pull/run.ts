@@ -1,0 +1,64 @@
+import type { Failure } from '../failures.js';
+
+export const pullWorkflowId = (source: string): string => `pull/${source}`;
+
+export interface PullRequest {
+  source: string;
+  /** A scheduled run holds back after a refused login; a manual one always tries. */
+  scheduled: boolean;
+}
+
+export interface PullAttempt extends PullRequest {
+  runId: string;
+  /** When the run began, by Temporal's clock. */
+  startedMs: number;
+  attempt: number;
+  attempts: number;
+  previousFailure?: Failure;
+}
+
+/** An attempt's heartbeat. */
+export interface PullProgress {
+  attempt: number;
+  attempts: number;
+  previousFailure?: Failure;
+  files: number;
+  totalFiles: number;
+  bytes: number;
+  totalBytes: number;
+  /** The last time that the attempt had to wait for the store. */
+  storeFailure?: { message: string; atMs: number };
+}
+
+export interface PullSummary {
+  source: string;
+  startedMs: number;
+  attempts: number;
+  /** The remote directory; absent for a URL. */
+  directory?: string;
+  localFolder: string;
+  /** Files fetched in this run, and their bytes. */
+  files: number;
+  bytes: number;
+  /** Of those, how many were new to history. */
+  versions: number;
+  /** Not fetched, because they are known to be unchanged. */
+  skipped: number;
+  /** Left for a later run by `ready`. */
+  notReady: number;
+  /** The source's declared feeds. */
+  feeds: string[];
+}
+
+/** What is kept in the bucket of a source's last run, since Temporal forgets. */
+export interface LastRun {
+  runId: string;
+  startedMs: number;
+  finishedMs: number;
+  attempts: number;
+  summary?: PullSummary;
+  failure?: Failure;
+  lastSuccessMs?: number;
+  /** When a run last brought a new version. */
+  lastVersionMs?: number;
+}
