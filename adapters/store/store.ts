@@ -38,6 +38,11 @@ const READ_CHUNK_BYTES = 1 << 20;
 const PART_BYTES = 2 * 2 ** 30;
 const METADATA_PREFIX = 'x-amz-meta-';
 
+export const fileBytes =
+  (path: string): ByteSource =>
+  (start, end) =>
+    createReadStream(path, { start, end: end - 1, highWaterMark: READ_CHUNK_BYTES });
+
 /** The bucket. Every method fails with `StoreUnavailable` (try again) or `StoreRefused` (it will not work). */
 export class Store {
   constructor(
@@ -111,12 +116,7 @@ export class Store {
 
   async putFile(key: string, path: string, metadata?: Metadata): Promise<void> {
     const { size } = await statFile(path);
-    await this.putStream(
-      key,
-      size,
-      (start, end) => createReadStream(path, { start, end: end - 1, highWaterMark: READ_CHUNK_BYTES }),
-      metadata,
-    );
+    await this.putStream(key, size, fileBytes(path), metadata);
   }
 
   /** Takes any size in flat memory. The object appears only after the last byte; if `source` throws, it never does. */
@@ -225,7 +225,7 @@ export class Store {
     } while (token);
   }
 
-  private async *readRange(key: string, start: number, end: number): AsyncGenerator<Buffer> {
+  async *readRange(key: string, start: number, end: number): AsyncGenerator<Buffer> {
     const body = await this.openStream(key, { start, end });
     if (!body) throw new QuaysideError('StoreRefused', `${key} was removed while it was being read.`);
     yield* body;

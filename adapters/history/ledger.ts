@@ -1,0 +1,140 @@
+import { groupCommit } from '../../domain/group-commit.js';
+import { INTERNAL, timestampOf, type Timestamp } from '../../domain/layout.js';
+import type { PendingVersion } from '../../domain/versions.js';
+import { Journal, type JournalRules } from '../store/journal.js';
+import type { Store } from '../store/store.js';
+
+/** A timestamp given to one writer. It stays open until that writer has finished, or is long gone. */
+export interface Reservation extends Omit<PendingVersion, 'sha256'> {
+  reservedMs: number;
+  /** The remote file's own time. */
+  modifiedMs?: number;
+  /** A replay says nothing of what the partner last sent under the name. */
+  isReplay: boolean;
+  recorded?: true;
+}
+
+/** What was last recorded under one file name. */
+export interface FileRecord {
+  at: Timestamp;
+  extension: string;
+  sha256: string;
+  size: number;
+  modifiedMs?: number;
+  /** When a listing first lacked it. */
+  goneSinceMs?: number;
+}
+
+export interface FeedRecord {
+  /** The last timestamp given out. */
+  clock: Timestamp;
+  latest?: Pick<Reservation, 'at' | 'extension' | 'name'>;
+  /** Every extension that a `latest` may have been written with. */
+  extensions: string[];
+  open: Reservation[];
+  files: Map<string, FileRecord>;
+}
+
+export type Feeds = Map<string, FeedRecord>;
+
+export type Change = { feed: string } & (
+  | { op: 'tick'; at: Timestamp }
+  | { op: 'reserve'; reservation: Reservation }
+  | { op: 'record'; reservation: Reservation; sha256: string }
+  | { op: 'close'; at: Timestamp }
+  | { op: 'seen'; name: string; modifiedMs?: number }
+  | { op: 'gone'; name: string; sinceMs: number }
+  | { op: 'forget'; name: string; whole: boolean }
+);
+
+/** Makes the changes to append, given the state and a way to take a feed's next timestamp. It may be asked again. */
+export type Decision = (feeds: Feeds, nextTimestamp: (feed: string, nowMs: number) => Timestamp) => Change[];
+
+type SavedFeeds = [string, Omit<FeedRecord, 'files'> & { files: [string, FileRecord][] }][];
+
+const RULES: JournalRules<Feeds, Change[], SavedFeeds> = {
+  restore: (saved = []) => new Map(saved.map(([name, feed]) => [name, { ...feed, files: new Map(feed.files) }])),
+  save: (feeds) => [...feeds].map(([name, feed]) => [name, { ...feed, files: [...feed.files] }]),
+  apply: (feeds, changes) => changes.forEach((change) => apply(feeds, change)),
+};
+
+export const sourceStatePrefix = (source: string): string => `${INTERNAL}sources/${source}/`;
+
+/**
+ * What is current in one source's feeds: timestamps given out, newest versions, each file's last hash. It is one
+ * journal for the source, written in groups, so that a thousand small files cost a few writes and not thousands.
+ */
+export class Ledger {
+  readonly refresh: () => Promise<void>;
+  readonly commit: (decision: Decision) => Promise<void>;
+  private readonly journal: Journal<Feeds, Change[], SavedFeeds>;
+
+  constructor(store: Store, source: string) {
+    this.journal = new Journal(store, `${sourceStatePrefix(source)}ledger/`, RULES);
+    this.refresh = groupCommit(() => this.journal.refresh());
+    this.commit = groupCommit((decisions: Decision[]) => this.journal.append((feeds) => decide(feeds, decisions)));
+  }
+
+  get feeds(): Feeds {
+    return this.journal.state;
+  }
+
+  checkpoint(): Promise<void> {
+    return this.journal.checkpoint();
+  }
+}
+
+function decide(feeds: Feeds, decisions: Decision[]): Change[] | undefined {
+  const clocks = new Map<string, Timestamp>();
+  const nextTimestamp = (feed: string, nowMs: number): Timestamp => {
+    const last = clocks.get(feed) ?? feeds.get(feed)?.clock;
+    const at = timestampOf(Math.max(nowMs, last ? Date.parse(last) + 1_000 : 0));
+    clocks.set(feed, at);
+    return at;
+  };
+  const changes = decisions.flatMap((decision) => decision(feeds, nextTimestamp));
+  return changes.length > 0 ? changes : undefined;
+}
+
+function apply(feeds: Feeds, change: Change): void {
+  const feed: FeedRecord = feeds.get(change.feed) ?? { clock: '', extensions: [], open: [], files: new Map() };
+  feeds.set(change.feed, feed);
+  const file = 'name' in change ? feed.files.get(change.name) : undefined;
+  switch (change.op) {
+    case 'tick':
+      feed.clock = change.at;
+      break;
+    case 'reserve':
+      feed.clock = change.reservation.at;
+      feed.open.push({ ...change.reservation });
+      if (!feed.extensions.includes(change.reservation.extension)) feed.extensions.push(change.reservation.extension);
+      break;
+    case 'record':
+      record(feed, change.reservation, change.sha256);
+      break;
+    case 'close':
+      feed.open = feed.open.filter(({ at }) => at !== change.at);
+      break;
+    case 'seen':
+      if (file) Object.assign(file, { modifiedMs: change.modifiedMs, goneSinceMs: undefined });
+      break;
+    case 'gone':
+      if (file) file.goneSinceMs = change.sinceMs;
+      break;
+    case 'forget':
+      feed.files.delete(change.name);
+      if (change.whole) feeds.delete(change.feed);
+  }
+}
+
+/** Records may arrive late or twice, so an older one never replaces a newer. */
+function record(
+  feed: FeedRecord,
+  { at, extension, name, size, modifiedMs, superseded, isReplay }: Reservation,
+  sha256: string,
+): void {
+  if (!superseded && at > (feed.latest?.at ?? '')) feed.latest = { at, extension, name };
+  if (!isReplay && at > (feed.files.get(name)?.at ?? ''))
+    feed.files.set(name, { at, extension, sha256, size, modifiedMs });
+  for (const open of feed.open) if (open.at === at) open.recorded = true;
+}

@@ -1,0 +1,185 @@
+import pLimit from 'p-limit';
+import { pendingPrefix, rawKey, rawLatestKey, type Timestamp } from '../../domain/layout.js';
+import type { Source } from '../../domain/schemas/source.js';
+import { declaredFeeds, extensionOf } from '../../domain/source-feeds.js';
+import type { PendingVersion, RawVersion } from '../../domain/versions.js';
+import type { ByteSource, Metadata, Store } from '../store/store.js';
+import { settleLatest } from './latest.js';
+import { Ledger, type Change, type FileRecord, type Reservation } from './ledger.js';
+import { describeVersion, lateHashKey } from './versions.js';
+
+export interface IncomingFile {
+  feed: string;
+  name: string;
+  size: number;
+  modifiedMs?: number;
+  /** A promise if the file is still arriving. If that rejects, nothing is recorded. */
+  sha256: string | Promise<string>;
+  /** Its bytes, or the key of an earlier raw version to take again. */
+  content: Buffer | ByteSource | { replayOf: string };
+  allowDeletions?: boolean;
+}
+
+/** By then a reservation's writer is surely dead, and can no longer spoil `latest`. */
+const WATCH_RESERVATION_MS = 60 * 60_000;
+
+/**
+ * Writes one source's `raw/` stage. A version's timestamp is reserved in the ledger before its object is written, so
+ * no two writers share a key, and whatever a crash interrupts is found and finished by the next `open`.
+ */
+export class RawHistory {
+  readonly ledger: Ledger;
+
+  private constructor(
+    private readonly store: Store,
+    private readonly source: Source,
+    private readonly nowMs: number,
+  ) {
+    this.ledger = new Ledger(store, source.name);
+  }
+
+  /** Versions take the time `nowMs`, or the first second after their feed's last. */
+  static async open(store: Store, source: Source, nowMs = Date.now()): Promise<RawHistory> {
+    const history = new RawHistory(store, source, nowMs);
+    await history.ledger.refresh();
+    const interrupted = [...history.ledger.feeds.values()].flatMap(({ open }) => open);
+    await pLimit(16).map(interrupted, (reservation) => history.recover(reservation));
+    return history;
+  }
+
+  lastRecorded(feed: string, name: string): FileRecord | undefined {
+    return this.ledger.feeds.get(feed)?.files.get(name);
+  }
+
+  /** Adds the file as its feed's next version, changed or not. Files of one feed go one after another. */
+  async record(file: IncomingFile): Promise<RawVersion> {
+    const reservation = await this.reserve(file);
+    const { feed, at, extension, name, size } = reservation;
+    const close: Change = { op: 'close', feed, at };
+    const sha256 = await this.upload(file, reservation);
+    await this.announce(reservation, sha256);
+    if (!reservation.superseded) await settleLatest(this.store, this.ledger, feed, reservation);
+    await this.ledger.commit(() => [{ op: 'record', feed, reservation, sha256 }, close]);
+    return { feed, at, extension, name, size, sha256 };
+  }
+
+  /** Notes that a file is on the server with the content last recorded, perhaps under a new time. */
+  async noteUnchanged(feed: string, name: string, modifiedMs: number | undefined): Promise<void> {
+    const last = this.lastRecorded(feed, name);
+    if (last?.modifiedMs !== modifiedMs || last?.goneSinceMs)
+      await this.ledger.commit(() => [{ op: 'seen', feed, name, modifiedMs }]);
+  }
+
+  /** Notes which recorded files a whole listing lacks, and which have come back. Retention counts from then. */
+  noteListing(isListed: (name: string) => boolean): Promise<void> {
+    return this.ledger.commit((feeds) =>
+      [...feeds].flatMap(([feed, { files }]) =>
+        [...files].flatMap(([name, { goneSinceMs, modifiedMs }]): Change[] => {
+          if (isListed(name)) return goneSinceMs ? [{ op: 'seen', feed, name, modifiedMs }] : [];
+          return goneSinceMs ? [] : [{ op: 'gone', feed, name, sinceMs: this.nowMs }];
+        }),
+      ),
+    );
+  }
+
+  /** A timestamp that no version of the feed has or will have, for the result of a failed pull. */
+  async takeTimestamp(feed: string): Promise<Timestamp> {
+    let at = '';
+    await this.ledger.commit((_, nextTimestamp) => [{ op: 'tick', feed, at: (at = nextTimestamp(feed, this.nowMs)) }]);
+    return at;
+  }
+
+  private async reserve({
+    feed,
+    name,
+    size,
+    modifiedMs,
+    content,
+    allowDeletions = false,
+  }: IncomingFile): Promise<Reservation> {
+    const isReplay = 'replayOf' in content;
+    const byName = !isReplay && this.settingsOf(feed)?.order === 'name';
+    const reservation: Reservation = {
+      feed,
+      at: '',
+      extension: extensionOf(name),
+      name,
+      size,
+      modifiedMs,
+      superseded: false,
+      allowDeletions,
+      isReplay,
+      reservedMs: Date.now(),
+    };
+    await this.ledger.commit((feeds, nextTimestamp) => {
+      reservation.at = nextTimestamp(feed, this.nowMs);
+      reservation.superseded = byName && name < (feeds.get(feed)?.latest?.name ?? '');
+      return [{ op: 'reserve', feed, reservation }];
+    });
+    return reservation;
+  }
+
+  /** Writes the history object and then `latest`. Resolves to the hash. */
+  private async upload(
+    { content, size, sha256 }: IncomingFile,
+    { feed, at, extension, name, superseded }: Reservation,
+  ): Promise<string> {
+    const key = rawKey(feed, at, extension);
+    const latestKey = rawLatestKey(feed, extension);
+    const metadata: Metadata = { name, version: at, ...(typeof sha256 === 'string' && { sha256 }) };
+    if (Buffer.isBuffer(content)) {
+      await this.store.put(key, content, metadata);
+      if (!superseded) await this.store.put(latestKey, content, metadata);
+      return sha256;
+    }
+    // Both objects stream side by side. Each is held one byte short, and so does not exist, until its turn has come.
+    const source: ByteSource =
+      'replayOf' in content ? (start, end) => this.store.readRange(content.replayOf, start, end) : content;
+    const putAfter = async (target: string, turn: Promise<unknown>) => {
+      if (size === 0) await turn;
+      await this.store.putStream(target, size, holdingLastByte(source, size, turn), metadata);
+    };
+    const inHistory = putAfter(key, Promise.resolve(sha256));
+    const puts = [inHistory, ...(superseded ? [] : [putAfter(latestKey, inHistory)])];
+    await Promise.allSettled(puts);
+    await Promise.all(puts);
+    if (typeof sha256 !== 'string') await this.store.put(lateHashKey(key), await sha256);
+    return sha256;
+  }
+
+  /** Leaves a declared feed's version for the workflow that transforms and loads. */
+  private async announce(
+    { feed, at, extension, name, size, superseded, allowDeletions }: Reservation,
+    sha256: string,
+  ): Promise<void> {
+    if (!this.settingsOf(feed)) return;
+    const pending: PendingVersion = { feed, at, extension, name, size, sha256, superseded, allowDeletions };
+    await this.store.putJson(`${pendingPrefix('feed', feed)}${at}.json`, pending);
+  }
+
+  private async recover(reservation: Reservation): Promise<void> {
+    const { feed, at, extension, recorded, reservedMs } = reservation;
+    const version = await describeVersion(this.store, feed, rawKey(feed, at, extension));
+    if (version && !recorded) {
+      await this.announce(reservation, version.sha256);
+      await this.ledger.commit(() => [{ op: 'record', feed, reservation, sha256: version.sha256 }]);
+    }
+    if (version) await settleLatest(this.store, this.ledger, feed);
+    if (Date.now() - reservedMs > WATCH_RESERVATION_MS) await this.ledger.commit(() => [{ op: 'close', feed, at }]);
+  }
+
+  private settingsOf(feed: string) {
+    return declaredFeeds(this.source).find(({ name }) => name === feed)?.settings;
+  }
+}
+
+function holdingLastByte(source: ByteSource, size: number, turn: Promise<unknown>): ByteSource {
+  // It is awaited only at the last byte, which an upload that fails earlier never reaches.
+  turn.catch(() => {});
+  return async function* (start, end) {
+    if (end < size) return yield* source(start, end);
+    if (start < size - 1) yield* source(start, size - 1);
+    await turn;
+    yield* source(size - 1, size);
+  };
+}
