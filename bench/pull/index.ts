@@ -1,0 +1,87 @@
+import assert from 'node:assert/strict';
+import { mkdtemp, rm } from 'node:fs/promises';
+import { basename, join } from 'node:path';
+import { execute, findPeer, peakMemoryMb, type Bench, type Cases } from '../bench.js';
+import { DIRECTORIES, KIB, MIB } from './directories.js';
+import { DOWNLOADERS, rcloneSource, storeWithRclone } from './peers.js';
+import { Rig, type Link } from './rig.js';
+
+const describeLink = ({ roundTripMs, server }: Link) =>
+  `${roundTripMs > 0 ? `${roundTripMs} ms` : 'loopback'}${server === 'rclone' ? ', rclone server' : ''}`;
+
+const firstPull = (directory: keyof typeof DIRECTORIES, link: Link, target?: number) => (bench: Bench) =>
+  Rig.use(bench, DIRECTORIES[directory](bench), link, async (rig) => {
+    const ours = await bench.median(async () => rig.timeFirstRun(await rig.newSource()));
+    bench.compare({ what: `Pull ${directory}, ${describeLink(link)}`, ours, target, ...(await timePeers(bench, rig)) });
+  });
+
+/** Storing is the same work whoever downloaded, so it is timed once and added to each. */
+async function timePeers(bench: Bench, rig: Rig): Promise<{ peers: Record<string, number>; note: string }> {
+  const downloads: [string, number][] = [];
+  let folder = '';
+  for (const [peer, download] of Object.entries(DOWNLOADERS)) {
+    if (!rig.remote.keyFile && peer !== 'rclone') continue;
+    const elapsed = await bench.median(async () => {
+      if (folder) await rm(folder, { recursive: true });
+      folder = await mkdtemp(join(rig.stack.folder, 'peer-'));
+      return rig.time(() => download(rig.remote, [...rig.manifest.keys()], folder));
+    });
+    await rig.checkFolder(folder);
+    downloads.push([peer, elapsed]);
+  }
+  const storing = await bench.median((run) => rig.time(() => storeWithRclone(rig.stack, folder, `peer${run}`)));
+  await rig.checkObjects('peer0/', basename);
+  return {
+    peers: Object.fromEntries(downloads.map(([peer, elapsed]) => [peer, elapsed + storing])),
+    note: `${storing.toFixed(1)} s of each peer's is storing`,
+  };
+}
+
+const incremental = (bench: Bench) =>
+  Rig.use(bench, Array<number>(bench.scaled(10_000)).fill(KIB), { roundTripMs: 40 }, async (rig) => {
+    const source = await rig.newSource({ incremental: true });
+    await rig.stack.output(['run', source]);
+    const ours = await bench.median(() =>
+      rig.time(async () =>
+        assert.equal(JSON.parse(await rig.stack.output(['run', source, '--json'])).skipped, rig.manifest.size),
+      ),
+    );
+    const copy = join(rig.stack.folder, 'copy');
+    await execute('cp', ['-a', rig.remote.directory, copy]);
+    const rclone = await bench.median(() =>
+      rig.time(async () => execute(await findPeer('rclone'), ['copy', ...(await rcloneSource(rig.remote)), copy])),
+    );
+    bench.compare({
+      what: `Pull incremental, ${rig.manifest.size} unchanged files, 40 ms`,
+      ours,
+      peers: { rclone },
+      target: 1,
+    });
+  });
+
+const capacity = (what: string, sizes: (bench: Bench) => number[]) => (bench: Bench) =>
+  Rig.use(bench, sizes(bench), { roundTripMs: 0 }, async (rig) => {
+    const ours = await rig.timeFirstRun(await rig.newSource());
+    bench.compare({
+      what: `Pull ${what}, loopback`,
+      ours,
+      peers: {},
+      note: `worker's peak: ${await peakMemoryMb(rig.worker.child.pid)} MB`,
+    });
+  });
+
+export const cases: Cases = {
+  mixed: firstPull('mixed', { roundTripMs: 40 }, 2),
+  small: firstPull('small', { roundTripMs: 40 }, 4),
+  big: firstPull('big', { roundTripMs: 40 }, 1.5),
+  'loopback/mixed': firstPull('mixed', { roundTripMs: 0 }, 1),
+  'loopback/small': firstPull('small', { roundTripMs: 0 }, 1),
+  'loopback/big': firstPull('big', { roundTripMs: 0 }, 1),
+  incremental,
+  'other/one': firstPull('one', { roundTripMs: 40 }),
+  'other/near': firstPull('medium', { roundTripMs: 10 }),
+  'other/far': firstPull('medium', { roundTripMs: 150 }),
+  'other/rclone-server': firstPull('mixed', { roundTripMs: 40, server: 'rclone' }),
+  'capacity/huge': capacity('one file of 5 GiB', (bench) => [bench.scaled(5 * 1024 * MIB)]),
+  'capacity/many': capacity('50,000 files', (bench) => Array<number>(bench.scaled(50_000)).fill(KIB)),
+};
