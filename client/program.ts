@@ -2,6 +2,8 @@ import { createRequire } from 'node:module';
 import { Command } from 'commander';
 import { addFeedCommands } from './commands/feed.js';
 import { addFirehoseCommands } from './commands/firehose.js';
+import { addHistoryCommands } from './commands/history.js';
+import { addPullCommands } from './commands/pull.js';
 import { addServeCommands } from './commands/serve.js';
 
 /** The files under commands/ only describe commands. Each action imports its own code, so `--help` loads none. */
@@ -12,6 +14,8 @@ export function createProgram(): Command {
     .version(version)
     .showHelpAfterError('Add --help to see the usage.')
     .exitOverride();
+  addPullCommands(program);
+  addHistoryCommands(program);
   addFeedCommands(program);
   addFirehoseCommands(program);
   addServeCommands(program);

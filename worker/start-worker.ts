@@ -1,6 +1,7 @@
 import { availableParallelism } from 'node:os';
 import { createFeedActivities } from '../activities/feed/index.js';
 import { createFirehoseActivities } from '../activities/firehose/index.js';
+import { createPullActivities } from '../activities/pull/index.js';
 import { createSweepActivities } from '../activities/sweep.js';
 import type { Services } from '../adapters/services.js';
 import { requireCreateOnlyWrites } from '../adapters/store/open-store.js';
@@ -21,6 +22,7 @@ export async function startWorker(services: Services): Promise<RunningWorkers> {
     throw new QuaysideError('BadConfiguration', 'QUAYSIDE_SWEEP_EVERY must be a duration, such as 1m.');
   await requireCreateOnlyWrites(store);
   const activities = {
+    ...createPullActivities(services),
     ...createFeedActivities(services),
     ...createFirehoseActivities(services),
     ...createSweepActivities(services),

@@ -3,9 +3,10 @@ import { mkdir, readdir, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { withLock } from '../../adapters/file-lock.js';
 import { LOOPBACK } from '../../adapters/ports.js';
+import { isRunning } from '../../adapters/process-ids.js';
 import type { Settings } from '../../adapters/settings.js';
 import type { ServerName } from './server-kinds.js';
-import { isRunning, ServerProcess } from './server-process.js';
+import { ServerProcess } from './server-process.js';
 
 export interface LocalServers {
   /** The given settings, with the addresses of the local servers filled in. */

@@ -3,6 +3,7 @@ import { open, readFile, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { freePort, isListening } from '../../adapters/ports.js';
+import { isRunning } from '../../adapters/process-ids.js';
 import type { Settings } from '../../adapters/settings.js';
 import { QuaysideError } from '../../domain/failures.js';
 import { SERVER_KINDS, type Ports, type ServerName } from './server-kinds.js';
@@ -99,15 +100,4 @@ export class ServerProcess {
 /** The port counts too: after a reboot the recorded id may be another program's. */
 async function isServing({ pid, ports }: ServerRecord): Promise<boolean> {
   return pid !== undefined && (await isRunning(pid)) && isListening(ports[0]);
-}
-
-export async function isRunning(pid: number): Promise<boolean> {
-  try {
-    process.kill(pid, 0);
-  } catch {
-    return false;
-  }
-  // In a container with no init, a process that has ended stays listed for ever.
-  const status = await readFile(`/proc/${pid}/status`, 'utf8').catch(() => '');
-  return !/^State:\s+Z[^]*^Threads:\s+1$/m.test(status);
 }

@@ -1,0 +1,99 @@
+import { createHash } from 'node:crypto';
+import { EventEmitter, once } from 'node:events';
+import { open, type FileHandle } from 'node:fs/promises';
+import { failureOf, QuaysideError } from '../../domain/failures.js';
+
+const READ_CHUNK_BYTES = 1 << 20;
+const KEEP_IN_MEMORY_BYTES = 256 << 10;
+const SYNC_EVERY_BYTES = 32 << 20;
+
+/** A download on disk. It is hashed as it is written, and can be read while it grows or after it was renamed. */
+export class Spool {
+  size = 0;
+  private hash = createHash('sha256');
+  private inMemory: Buffer[] | undefined = [];
+  private ended: QuaysideError | undefined;
+  private syncing: Promise<void> = Promise.resolve();
+  private readonly changes = new EventEmitter().setMaxListeners(0);
+
+  private constructor(
+    readonly path: string,
+    private readonly file: FileHandle,
+  ) {}
+
+  static async create(path: string): Promise<Spool> {
+    return new Spool(path, await open(path, 'ax+'));
+  }
+
+  /** Goes on from what an earlier attempt left. */
+  static async resume(path: string): Promise<Spool> {
+    const spool = new Spool(path, await open(path, 'a+'));
+    spool.size = (await spool.file.stat()).size;
+    spool.inMemory = undefined;
+    for await (const chunk of spool.bytes(0, spool.size)) spool.hash.update(chunk);
+    return spool;
+  }
+
+  /** The whole of a small file. */
+  get buffer(): Buffer | undefined {
+    return this.inMemory && Buffer.concat(this.inMemory);
+  }
+
+  async write(chunks: Buffer[]): Promise<void> {
+    const length = chunks.reduce((sum, chunk) => sum + chunk.length, 0);
+    const writing = this.file.writev(chunks);
+    for (const chunk of chunks) this.hash.update(chunk);
+    if (this.size + length > KEEP_IN_MEMORY_BYTES) this.inMemory = undefined;
+    this.inMemory?.push(Buffer.concat(chunks));
+    if ((await writing).bytesWritten < length)
+      throw new QuaysideError('Unexpected', `The disk that holds ${this.path} is full.`);
+    // Syncing along the way leaves the last sync little to wait for.
+    if (Math.floor((this.size + length) / SYNC_EVERY_BYTES) > Math.floor(this.size / SYNC_EVERY_BYTES)) {
+      this.syncing = this.syncing.then(() => this.file.datasync());
+      this.syncing.catch(() => {});
+    }
+    this.size += length;
+    this.changes.emit('change');
+  }
+
+  /** Resolves to the hash once `download` has written everything. Readers who wait for more are then told. */
+  async fill(download: () => Promise<unknown>): Promise<string> {
+    try {
+      await download();
+      this.ended = new QuaysideError('FileNotSteady', 'The file is shorter than its listed size.');
+      return this.hash.digest('hex');
+    } catch (error) {
+      const { type, message } = failureOf(error);
+      throw (this.ended = new QuaysideError(type, message));
+    } finally {
+      this.changes.emit('change');
+    }
+  }
+
+  /** Resolves when there are that many bytes, or no more will come. */
+  async grownTo(size: number): Promise<void> {
+    while (this.size < size && !this.ended) await once(this.changes, 'change');
+  }
+
+  async *bytes(start: number, end: number): AsyncGenerator<Buffer> {
+    for (let position = start; position < end;) {
+      const length = Math.min(READ_CHUNK_BYTES, end - position);
+      await this.grownTo(position + length);
+      if (this.ended && this.size < position + length) throw this.ended;
+      const { buffer, bytesRead } = await this.file.read(Buffer.allocUnsafe(length), 0, length, position);
+      if (bytesRead === 0)
+        throw new QuaysideError('Unexpected', 'Another program shortened a downloaded file before it was stored.');
+      position += bytesRead;
+      yield buffer.subarray(0, bytesRead);
+    }
+  }
+
+  async sync(): Promise<void> {
+    await this.syncing;
+    await this.file.datasync();
+  }
+
+  close(): Promise<void> {
+    return this.file.close();
+  }
+}

@@ -1,0 +1,68 @@
+import { extension as extensionOfType } from 'mime-types';
+import { sourceStatePrefix } from '../../adapters/history/ledger.js';
+import { withHttpDownload } from '../../adapters/http-download.js';
+import { formatBytes } from '../../domain/quantities.js';
+import { extensionOf, feedChooser } from '../../domain/source-feeds.js';
+import type { AttemptContext } from './attempt-context.js';
+import { LocalCopies } from './local-copies.js';
+import { Receiver } from './receiver.js';
+import { Spool } from './spool.js';
+
+interface Validators {
+  /** Of the request and feeds that they hold for. */
+  fingerprint: string;
+  name: string;
+  conditions: Record<string, string>;
+}
+
+const DATA_EXTENSION = /\.(csv|tsv|txt|xlsx|xml|json|jsonl|ndjson|gz|zip|pgp|gpg|asc)$/i;
+
+/** Fetches a source's one URL, unless the server says that it has not changed. */
+export function pullFromUrl(context: AttemptContext, url: string): Promise<void> {
+  const { store, vault, settings, log, source, history, signal, progress, summary } = context;
+  const validatorsKey = `${sourceStatePrefix(source.name)}validators.json`;
+  const fingerprint = vault.fingerprint(source);
+
+  return LocalCopies.use(settings.inputsDir, source, async (copies) => {
+    const known = await store.getJson<Validators>(validatorsKey);
+    const isKnown = known?.fingerprint === fingerprint && (await copies.writtenMs(known.name)) !== undefined;
+    const request = { url, headers: source.headers ?? {}, conditions: isKnown ? known.conditions : {}, signal };
+
+    await withHttpDownload(request, async ({ status, headers }, body) => {
+      if (status === 304) {
+        summary.skipped++;
+        return;
+      }
+      // A URL's path may be a secret, so the file is named after the source.
+      const name = source.name + extensionFor(url, headers.get('content-type'));
+      const file = {
+        path: name,
+        feed: feedChooser(source)(name) ?? source.name,
+        size: undefined,
+        modifiedMs: undefined,
+      };
+      Object.assign(progress, { totalFiles: 1, totalBytes: Number(headers.get('content-length')) });
+      const spool = await Spool.create(copies.temporaryPath());
+      const download = async () => {
+        for await (const chunk of body) {
+          await spool.write([chunk]);
+          progress.bytes = spool.size;
+        }
+      };
+      const isNew = await new Receiver(store, history, copies, false)
+        .receive(file, spool, download)
+        .finally(() => spool.close());
+      log.info(`${name}: ${formatBytes(spool.size)}, ${isNew ? 'new version' : 'unchanged'}`);
+      Object.assign(summary, { files: 1, bytes: spool.size, versions: Number(isNew) });
+      const [etag, modified] = [headers.get('etag'), headers.get('last-modified')];
+      const conditions = { ...(etag && { 'if-none-match': etag }), ...(modified && { 'if-modified-since': modified }) };
+      await store.putJson(validatorsKey, { fingerprint, name, conditions } satisfies Validators);
+    });
+  });
+}
+
+function extensionFor(url: string, contentType: string | null): string {
+  const fromPath = extensionOf(new URL(url).pathname);
+  const fromType = `.${extensionOfType(contentType ?? '') || ''}`;
+  return [fromPath, fromType].find((extension) => DATA_EXTENSION.test(extension)) ?? fromPath;
+}

@@ -1,0 +1,19 @@
+import type { LastRun } from '../domain/pull/run.js';
+import { sourceStatePrefix } from './history/ledger.js';
+import type { Store } from './store/store.js';
+
+const keyFor = (source: string): string => `${sourceStatePrefix(source)}last-run.json`;
+
+export const getLastRun = (store: Store, source: string): Promise<LastRun | undefined> =>
+  store.getJson<LastRun>(keyFor(source));
+
+/** Carries over when the source last succeeded and last brought a version. */
+export async function saveLastRun(store: Store, source: string, run: Omit<LastRun, 'lastSuccessMs'>): Promise<void> {
+  const before = await getLastRun(store, source);
+  if (before && before.startedMs > run.startedMs) return;
+  await store.putJson(keyFor(source), {
+    ...run,
+    lastSuccessMs: run.failure ? before?.lastSuccessMs : run.finishedMs,
+    lastVersionMs: run.lastVersionMs ?? before?.lastVersionMs,
+  } satisfies LastRun);
+}

@@ -1,0 +1,34 @@
+import { InvalidArgumentError, Option, type Command } from 'commander';
+import { RESULT_KINDS } from '../../domain/layout.js';
+import { defineCommand, defineReport, type JsonOption } from './define.js';
+
+export function addHistoryCommands(program: Command): void {
+  program.commandsGroup('History:');
+  defineReport(
+    program,
+    'history <feed>',
+    "List a feed's versions, oldest first",
+    'quayside history italy_galbani/products --limit 10',
+  )
+    .option('--limit <count>', 'only the newest few', positiveInteger)
+    .action(async (feed: string, options: JsonOption) => (await import('../history.js')).history(feed, options));
+
+  defineCommand(
+    program,
+    'get <feed>',
+    'Write one version of a feed to standard output',
+    'quayside get italy_galbani/products --stage updated --at 2027-01-02',
+  )
+    .addOption(
+      new Option('--stage <stage>', 'which form of the version')
+        .choices(['raw', 'json', ...RESULT_KINDS])
+        .default('json'),
+    )
+    .option('--at <time>', 'the version that stood at this time; the newest by default')
+    .action(async (feed: string, options: { stage: 'json' }) => (await import('../history.js')).get(feed, options));
+}
+
+function positiveInteger(text: string): number {
+  if (!/^[1-9]\d*$/.test(text)) throw new InvalidArgumentError('Expected a whole number above 0.');
+  return Number(text);
+}

@@ -1,0 +1,97 @@
+import {
+  ActivityFailure,
+  ApplicationFailure,
+  CancellationScope,
+  isCancellation,
+  log,
+  proxyActivities,
+  proxyLocalActivities,
+  setCurrentDetails,
+  sleep,
+  TimeoutFailure,
+  workflowInfo,
+} from '@temporalio/workflow';
+import type { PullActivities } from '../../activities/pull/index.js';
+import { backoffMs, type RetryPolicy } from '../../domain/backoff.js';
+import { failureOf, isTransient, type Failure } from '../../domain/failures.js';
+import type { PullAttempt, PullRequest, PullSummary } from '../../domain/pull/run.js';
+import { counted } from '../../domain/quantities.js';
+import { PATIENT } from '../activity-options.js';
+
+const { planPull } = proxyLocalActivities<PullActivities>({
+  startToCloseTimeout: '5 minutes',
+  retry: PATIENT.retry,
+  summary: 'Read the source',
+});
+const { finishPull } = proxyActivities<PullActivities>({ ...PATIENT, summary: 'Note the outcome' });
+
+/** Downloads a source's files and records them, then hands its declared feeds on to be transformed and loaded. */
+export async function pull(request: PullRequest): Promise<PullSummary> {
+  const { retry } = await planPull(request.source);
+  const { runId, startTime } = workflowInfo();
+  const current: PullAttempt = {
+    ...request,
+    runId,
+    startedMs: startTime.getTime(),
+    attempt: 1,
+    attempts: retry.attempts,
+  };
+
+  const finish = (outcome: { summary?: PullSummary; failure?: Failure }) =>
+    CancellationScope.nonCancellable(async () => {
+      const { source, startedMs, attempt: attempts } = current;
+      await finishPull(source, { runId, startedMs, attempts, ...outcome });
+    });
+
+  const summary = await attemptUntilDone(current, retry).catch(async (error: unknown) => {
+    const failure = failureOf(error);
+    await finish({ failure });
+    throw isCancellation(error) ? error : ApplicationFailure.nonRetryable(failure.message, failure.type);
+  });
+  await finish({ summary });
+  setCurrentDetails(`Fetched ${counted(summary.files, 'file')}, of which ${summary.versions} new.`);
+  return summary;
+}
+
+/** The loop is here, and not in Temporal's retries, so that each attempt and each wait is a row of its own in the UI. */
+async function attemptUntilDone(current: PullAttempt, retry: RetryPolicy): Promise<PullSummary> {
+  for (;;) {
+    const label = `attempt ${current.attempt} of ${current.attempts}`;
+    try {
+      setCurrentDetails(`Downloading: ${label}.`);
+      return await attemptPull(current, label);
+    } catch (error) {
+      const failure = causeOf(error);
+      if (!isTransient(failure)) throw error;
+      const usesAttempt = failure.type !== 'StoreUnavailable';
+      if (usesAttempt && current.attempt >= retry.attempts) throw retriesExhausted(current, failure);
+      await waitBeforeRetry(current.source, label, failure, backoffMs(retry, current.attempt));
+      current.previousFailure = failure;
+      if (usesAttempt) current.attempt++;
+    }
+  }
+}
+
+function attemptPull(attempt: PullAttempt, label: string): Promise<PullSummary> {
+  const options = { ...PATIENT, retry: { maximumAttempts: 1 }, summary: `Download, ${label}` };
+  return proxyActivities<PullActivities>(options).attemptPull(attempt);
+}
+
+function waitBeforeRetry(source: string, label: string, { type }: Failure, waitMs: number): Promise<void> {
+  const summary = `Wait ${waitMs / 1000} s after ${label} failed: ${type}`;
+  log.warn(`${source}: ${label} failed (${type}); trying again in ${waitMs / 1000} s`);
+  setCurrentDetails(`${summary}.`);
+  return sleep(waitMs, { summary });
+}
+
+function causeOf(error: unknown): Failure {
+  const hasTimedOut = error instanceof ActivityFailure && error.cause instanceof TimeoutFailure;
+  return hasTimedOut ? { type: 'Unexpected', message: 'The worker stopped answering.' } : failureOf(error);
+}
+
+function retriesExhausted({ source, attempts }: PullAttempt, last: Failure): ApplicationFailure {
+  return ApplicationFailure.nonRetryable(
+    `${source}: gave up after ${counted(attempts, 'attempt')}. The last cause: ${last.message}`,
+    'RetriesExhausted',
+  );
+}
