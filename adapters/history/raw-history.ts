@@ -3,6 +3,7 @@ import { pendingPrefix, rawKey, rawLatestKey, type Timestamp } from '../../domai
 import type { Source } from '../../domain/schemas/source.js';
 import { declaredFeeds, extensionOf } from '../../domain/source-feeds.js';
 import type { PendingVersion, RawVersion } from '../../domain/versions.js';
+import { holdingLastByte } from '../store/holding-last-byte.js';
 import type { ByteSource, Metadata, Store } from '../store/store.js';
 import { settleLatest } from './latest.js';
 import { Ledger, type Change, type FileRecord, type Reservation } from './ledger.js';
@@ -171,15 +172,4 @@ export class RawHistory {
   private settingsOf(feed: string) {
     return declaredFeeds(this.source).find(({ name }) => name === feed)?.settings;
   }
-}
-
-function holdingLastByte(source: ByteSource, size: number, turn: Promise<unknown>): ByteSource {
-  // It is awaited only at the last byte, which an upload that fails earlier never reaches.
-  turn.catch(() => {});
-  return async function* (start, end) {
-    if (end < size) return yield* source(start, end);
-    if (start < size - 1) yield* source(start, size - 1);
-    await turn;
-    yield* source(size - 1, size);
-  };
 }

@@ -138,7 +138,12 @@ describe("a pull's outcomes", () => {
   it('keeps finished files through a failure, and leaves nothing of the unfinished one', async () => {
     putFiles(server.folder, { 'a.txt': 'first' }, 7200);
     putFiles(server.folder, { 'big.bin': FILES['big.bin'] });
-    const source = await TestSource.create(stack, server, {}, { retry: { attempts: 2, base_delay: '10ms' } });
+    const source = await TestSource.create(
+      stack,
+      server,
+      { transfer: 'cautious' },
+      { retry: { attempts: 2, base_delay: '10ms' } },
+    );
     const opened = [];
     server.faults.cut = { during: 'read', name: 'big', offset: 8_000_000, times: Infinity };
     server.faults.after = ({ type, path }) => type === 'open' && opened.push(path);
