@@ -1,0 +1,58 @@
+import { createReadStream, mkdtempSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { basename, join } from 'node:path';
+import { pipeline } from 'node:stream/promises';
+import type { ErrorEntry } from '../../domain/feed/outcome.js';
+import { printable } from '../../domain/printable.js';
+import { counted } from '../../domain/quantities.js';
+import type { ReadSettings } from '../../domain/schemas/feed.js';
+import type { InboundPgp } from '../../domain/schemas/pgp.js';
+import { fileLines } from '../../formats/lines.js';
+import { readRecords, type RecordsRead } from '../../formats/read-records.js';
+import { interruption } from '../interruption.js';
+import { previewSettings, type PreviewOptions } from './preview-settings.js';
+import { requireFile } from './require-file.js';
+
+const SHOWN_ERRORS = 20;
+
+export async function preview(path: string, options: PreviewOptions): Promise<void> {
+  await requireFile(path);
+  const { settings, pgp } = await previewSettings(options);
+  const folder = mkdtempSync(join(tmpdir(), 'quayside-preview-'));
+  const signal = interruption();
+  try {
+    const read = await readAsFeedWould(path, folder, settings, pgp);
+    await pipeline(createReadStream(read.files.records, { highWaterMark: 1 << 20 }), process.stdout, {
+      end: false,
+      signal,
+    });
+    process.stderr.write(`${remarksOn(read).map(printable).join('\n')}\n`);
+  } finally {
+    rmSync(folder, { recursive: true, force: true });
+  }
+}
+
+async function readAsFeedWould(path: string, folder: string, settings: ReadSettings, pgp: InboundPgp | undefined) {
+  let file = { path, name: basename(path) };
+  if (pgp) file = await (await import('../../adapters/feed/decrypted.js')).decrypted(file, folder, pgp);
+  const read = await readRecords({ file, folder, settings });
+  if (!settings.key?.length) return read;
+  const [{ withDuckDb }, { uniqueRecords }, { runHere }] = await Promise.all([
+    import('../../formats/duckdb.js'),
+    import('../../formats/diff/unique-records.js'),
+    import('../../formats/tasks.js'),
+  ]);
+  return withDuckDb({ folder, signal: interruption() }, (db) => uniqueRecords(db, runHere, read, true));
+}
+
+function remarksOn({ detected, records, errors, files }: RecordsRead): string[] {
+  const found = Object.entries(detected).map(([what, value]) => `${what}: ${value}`);
+  const remarks = [found.join(', '), `${counted(records, 'record')}, ${counted(errors, 'error')}`];
+  let shown = 0;
+  for (const entry of fileLines(files.errors)) {
+    if (shown++ === SHOWN_ERRORS) return [...remarks, `and ${errors - SHOWN_ERRORS} more`];
+    const { line, reason } = JSON.parse(entry) as ErrorEntry;
+    remarks.push(`error: line ${line}: ${reason}`);
+  }
+  return remarks;
+}

@@ -1,0 +1,39 @@
+import { getBOMEncoding, TextDecoder } from '@exodus/bytes/encoding.js';
+import type { ReadSettings } from '../domain/schemas/feed.js';
+import { fileStart } from './file-chunks.js';
+import { unreadable } from './limits.js';
+import type { Unpacked } from './unpack/unpack.js';
+
+export type Format = NonNullable<ReadSettings['format']>;
+
+const NOT_DATA: [start: RegExp, cause: string][] = [
+  [/^\s*(<!doctype html|<html)/i, 'it is a web page, perhaps an error or a login page, and holds no records.'],
+  [/^%PDF-/, 'it is a PDF, and holds no records.'],
+  [/^-----BEGIN PGP /, 'it is encrypted or signed. Give the source `pgp`.'],
+];
+const COMPOUND_FILE = 'd0cf11e0';
+
+/** Partners misname files, so the first bytes count for more than the extension. */
+export function detectFormat(file: Unpacked, { format, encoding }: ReadSettings): Format {
+  if (file.isWorkbook) {
+    if (format && format !== 'xlsx') throw unreadable(`it is a workbook, but \`format\` is ${format}.`);
+    return 'xlsx';
+  }
+  const bytes = fileStart(file.path);
+  if (bytes.toString('hex', 0, 4) === COMPOUND_FILE)
+    throw unreadable('it is an old .xls workbook, or one with a password. Have it saved as XLSX, without one.');
+  const marked = getBOMEncoding(bytes);
+  const text = new TextDecoder(marked ?? 'utf-8').decode(bytes).replaceAll('\0', '');
+  if (bytes.length < 4096 && text.trim() === '') throw unreadable('it is empty.');
+  if (format === 'xlsx') throw unreadable('it is not a workbook, but `format` is xlsx.');
+  for (const [start, cause] of NOT_DATA) if (start.test(text)) throw unreadable(cause);
+  if (!marked && !encoding && bytes.subarray(0, 4).includes(0))
+    throw unreadable('it is not UTF-8 text. If it is UTF-16 with no byte-order mark, set `encoding` to utf-16le.');
+  if (format) return format;
+
+  const extension = /\.(\w+)$/.exec(file.name)?.[1]?.toLowerCase() ?? '';
+  if (['jsonl', 'ndjson'].includes(extension)) return /^\s*\[\s*[{\]]/.test(text) ? 'json' : 'jsonl';
+  if (extension === 'json' || /^\s*(\{\s*["}]|\[\s*[{\]])/.test(text)) return 'json';
+  if (extension === 'xml' || /^\s*<[?!]/.test(text)) return 'xml';
+  return /^\s*<[\p{L}_]/u.test(text) && !['csv', 'tsv'].includes(extension) ? 'xml' : 'csv';
+}

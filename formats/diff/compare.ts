@@ -1,0 +1,106 @@
+import { join } from 'node:path';
+import type { DuckDBConnection } from '@duckdb/node-api';
+import type { ReadSettings } from '../../domain/schemas/feed.js';
+import { sqlPath, sqlText } from '../duckdb.js';
+import type { RecordsRead } from '../read-records.js';
+import type { RunTask } from '../tasks.js';
+import type { Baseline } from './baseline.js';
+import { countOf, loadIndex, readTsv, toTsv } from './index-tables.js';
+
+export interface CompareRequest {
+  /** After `uniqueRecords`, on the same database. */
+  read: RecordsRead;
+  baseline: Baseline | undefined;
+  settings: ReadSettings;
+  /** The target is a new one, so every record is new to it. */
+  sendsAll: boolean;
+  folder: string;
+}
+
+export interface Comparison {
+  deleted: number;
+  /** Records that the version lacks, and that stay: their row is in error, or the version deletes nothing. */
+  kept: number;
+  /** Those of them that stay only because some row's key is unreadable. */
+  spared: number;
+  /** Writes the changes, the kept records, and the index of what is loaded once the changes are. */
+  write(): Promise<{ changes: number; files: Record<'changes' | 'kept' | 'index', string> }>;
+}
+
+/** Joins two indexes on their keys. Only the records whose fingerprints differ are ever read again. */
+export async function compare(db: DuckDBConnection, run: RunTask, request: CompareRequest): Promise<Comparison> {
+  const { read, baseline, settings, sendsAll, folder } = request;
+  const keepsAll = settings.deletes === false || read.unkeyed !== undefined;
+  await loadBaseline(db, run, request);
+  await db.run(`CREATE TABLE bad AS FROM ${readTsv(read.files.badKeys, { key: 'VARCHAR' })}`);
+  await db.run(
+    `CREATE TABLE differing AS
+     SELECT coalesce(fresh.key, loaded.key) AS key, loaded.number AS before, fresh.number AS after, line,
+            loaded.fingerprint
+     FROM fresh FULL JOIN loaded ON fresh.key = loaded.key
+     WHERE ${sendsAll || !baseline} OR fresh.fingerprint IS DISTINCT FROM loaded.fingerprint`,
+  );
+  await db.run(
+    `CREATE TABLE kept AS
+     SELECT key, fingerprint, before FROM differing WHERE after IS NULL AND (${keepsAll} OR key IN (FROM bad))`,
+  );
+  const missing = await countOf(db, 'differing WHERE after IS NULL');
+  const kept = await countOf(db, 'kept');
+  const spared = settings.deletes === false ? 0 : await countOf(db, 'kept ANTI JOIN bad USING (key)');
+
+  async function write() {
+    const files = {
+      changes: join(folder, 'changes.tsv'),
+      kept: join(folder, 'kept.jsonl'),
+      index: join(folder, 'index.parquet'),
+    };
+    const pairs = join(folder, 'pairs.tsv');
+    // Deletions come first: they may free a unique value that a new record takes.
+    await db.run(
+      `COPY (
+         SELECT key, differing.before, after, refused.number, line, (kept.before IS NOT NULL)::INTEGER
+         FROM differing LEFT JOIN kept USING (key) FULL JOIN refused USING (key)
+         ORDER BY after NULLS FIRST, differing.before, refused.number
+       ) ${toTsv(pairs)}`,
+    );
+    const writingIndex = db.run(
+      `COPY (
+         SELECT key, fingerprint, number FROM fresh UNION ALL
+         SELECT key, fingerprint, ${read.records} + row_number() OVER (ORDER BY before) - 1 FROM kept
+       ) TO ${sqlText(files.index)} (FORMAT parquet, PARQUET_VERSION v2, DICTIONARY_SIZE_LIMIT 0, COMPRESSION lz4_raw)`,
+    );
+    const assembling = run('assembleChanges', {
+      pairs,
+      records: read.files.records,
+      baseline,
+      ignore: settings.ignore,
+      sendsAll,
+      files,
+    });
+    await Promise.allSettled([writingIndex, assembling]);
+    await writingIndex;
+    return { changes: await assembling, files };
+  }
+  return { deleted: missing - kept, kept, spared, write };
+}
+
+async function loadBaseline(db: DuckDBConnection, run: RunTask, { baseline, settings, folder }: CompareRequest) {
+  if (!baseline) await db.run('CREATE TABLE loaded (key VARCHAR, fingerprint UBIGINT, number BIGINT)');
+  else if (baseline.index.endsWith('.parquet'))
+    await db.run(`CREATE VIEW loaded AS FROM read_parquet(${sqlPath(baseline.index)}, hive_partitioning = false)`);
+  else {
+    await loadIndex(db, 'rekeyed', baseline.index, Boolean(settings.key?.length));
+    // A record that lacks the new key cannot be named to a target, and so is left alone.
+    await db.run(
+      `CREATE TABLE loaded AS SELECT DISTINCT ON (key) key, fingerprint, number FROM rekeyed
+       WHERE trim(key, ' \x1f') <> '' ORDER BY key, number`,
+    );
+  }
+  await db.run('CREATE TABLE refused (key VARCHAR, number BIGINT)');
+  if (!baseline?.refused) return;
+  const to = join(folder, 'refused-keys.tsv');
+  await run('listRefusedKeys', { refused: baseline.refused, to });
+  await db.run(
+    `INSERT INTO refused SELECT key, min(number) FROM ${readTsv(to, { key: 'VARCHAR', number: 'BIGINT' })} GROUP BY key`,
+  );
+}

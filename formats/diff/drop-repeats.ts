@@ -1,0 +1,36 @@
+import { appendFileSync, renameSync } from 'node:fs';
+import { fileChunks } from '../file-chunks.js';
+import { fileLines } from '../lines.js';
+import { withWriters } from '../records/byte-writer.js';
+import { errorEntry } from '../records/error-entry.js';
+import { itemOn, JsonArray } from '../records/json-array.js';
+import type { RecordFile } from '../records/record-writer.js';
+
+/** Moves the records that `listRepeats` found out of the records and their index, into the errors. */
+export function dropRepeats({ files, repeats }: { files: Record<RecordFile, string>; repeats: string }): void {
+  const drafts = { records: `${files.records}.new`, index: `${files.index}.new`, errors: `${files.errors}.new` };
+  withWriters(drafts, (out) => {
+    const [index, listed] = [fileLines(files.index), fileLines(repeats)];
+    const nextRepeat = () => (listed.next().value ?? '-1').split('\t').map(Number);
+    const array = new JsonArray(out.records);
+    let [number, repeat] = [0, nextRepeat()];
+    for (const text of fileLines(files.records)) {
+      const record = itemOn(text);
+      if (!record) continue;
+      const indexLine = index.next().value ?? '';
+      if (number++ !== repeat[0]) {
+        array.add(record);
+        out.index.line(indexLine);
+        continue;
+      }
+      const reason = `duplicate key: the row on line ${repeat[2]} has the same key, and stands`;
+      out.errors.line(errorEntry({ stage: 'transform', reason, line: repeat[1] }, record));
+      repeat = nextRepeat();
+    }
+    array.end();
+    index.return();
+  });
+  renameSync(drafts.records, files.records);
+  renameSync(drafts.index, files.index);
+  for (const chunk of fileChunks(drafts.errors)) appendFileSync(files.errors, chunk);
+}

@@ -1,0 +1,49 @@
+import type { DuckDBConnection } from '@duckdb/node-api';
+import { sqlPath, sqlText } from '../duckdb.js';
+
+/** Our own tab-separated files. No name or value of a partner's is ever part of a statement here, only of its data. */
+export const readTsv = (path: string, columns: Record<string, string>): string =>
+  `read_csv(${sqlPath(path)}, auto_detect = false, header = false, delim = '\t', quote = '', escape = '',
+    nullstr = '\x01', new_line = '\\n', hive_partitioning = false, buffer_size = 4000000, max_line_size = 2000000,
+    columns = {${Object.entries(columns)
+      .map(([name, type]) => `${name}: '${type}'`)
+      .join(', ')}})`;
+
+export const toTsv = (path: string): string =>
+  `TO ${sqlText(path)} (FORMAT csv, HEADER false, DELIMITER '\t', QUOTE '', ESCAPE '')`;
+
+/**
+ * Makes the view `name` (key, fingerprint, line, number) of an index that a reader wrote. In a feed without a key, the
+ * fingerprint is the key, and equal records are told apart by their turn.
+ */
+export async function loadIndex(db: DuckDBConnection, name: string, path: string, isKeyed: boolean): Promise<void> {
+  const source = readTsv(path, { key: 'VARCHAR', fingerprint: 'UBIGINT', line: 'UINTEGER' });
+  await db.run(`CREATE OR REPLACE TABLE ${name}_lines AS FROM ${source}`);
+  const key = isKeyed
+    ? 'key'
+    : "hex(fingerprint) || '#' || row_number() OVER (PARTITION BY fingerprint ORDER BY rowid)";
+  await db.run(
+    `CREATE OR REPLACE ${isKeyed ? 'VIEW' : 'TABLE'} ${name} AS
+     SELECT ${key} AS key, fingerprint, line, rowid AS number FROM ${name}_lines`,
+  );
+}
+
+/** Writes number, line and first line of each record of `fresh` whose key an earlier one has. Resolves to their count. */
+export async function listRepeats(db: DuckDBConnection, path: string): Promise<number> {
+  // Grouping by a hash first is several times faster, and usually finds nothing.
+  await db.run(
+    'CREATE OR REPLACE TABLE suspects AS SELECT hash(key) AS hash FROM fresh GROUP BY ALL HAVING count(*) > 1',
+  );
+  if ((await countOf(db, 'suspects')) === 0) return 0;
+  const copied = await db.run(
+    `COPY (
+       SELECT number, line, min(line) OVER same FROM fresh WHERE hash(key) IN (FROM suspects)
+       WINDOW same AS (PARTITION BY key) QUALIFY number > min(number) OVER same ORDER BY number
+     ) ${toTsv(path)}`,
+  );
+  return Number((await copied.getRows())[0]?.[0]);
+}
+
+export async function countOf(db: DuckDBConnection, rows: string): Promise<number> {
+  return Number((await db.runAndReadAll(`SELECT count(*) FROM ${rows}`)).getRows()[0]?.[0]);
+}

@@ -1,0 +1,26 @@
+import { QuaysideError } from '../domain/failures.js';
+
+export const LIMITS = {
+  recordBytes: 16_000_000,
+  keyLength: 2_000,
+  columns: 16_384,
+  nesting: 64,
+  /** Distinct element paths in an XML file, or names in a JSON file, that are remembered. */
+  names: 100_000,
+  /** A compressed file may always inflate to this, and beyond it to `inflationRatio` times its size. */
+  inflatedBytes: 100_000_000,
+  inflationRatio: 200,
+  archiveEntries: 10_000,
+  /** A workbook's shared texts are held in memory. */
+  sharedTextBytes: 500_000_000,
+};
+
+/** The file as a whole cannot be read. Whoever reports it puts the file's name in front. */
+export const unreadable = (cause: string, line?: number): QuaysideError =>
+  new QuaysideError('BadData', line === undefined ? cause : `line ${line}: ${cause}`);
+
+export const tooDeep = (line: number): QuaysideError =>
+  unreadable(`nested more than ${LIMITS.nesting} levels deep, which is the limit.`, line);
+
+export const tooLong = (line: number, hint = ''): QuaysideError =>
+  unreadable(`a record is longer than ${LIMITS.recordBytes / 1e6} MB, which is the limit.${hint}`, line);

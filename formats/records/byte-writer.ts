@@ -1,0 +1,130 @@
+import { closeSync, openSync, writeSync } from 'node:fs';
+
+const FLUSH_BYTES = 1 << 19;
+/** Copies move whole words, and so reach this far past their end, in the source and here. */
+export const SLACK_BYTES = 8;
+
+export const viewOf = (bytes: Buffer): DataView => new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
+
+/** Text that is written again and again, encoded once. */
+export class Snippet {
+  readonly view: DataView;
+  readonly length: number;
+
+  constructor(text: string) {
+    this.length = Buffer.byteLength(text);
+    this.view = viewOf(Buffer.from(text + ' '.repeat(SLACK_BYTES)));
+  }
+}
+
+/** Writes a file in very many small pieces. Nothing leaves the buffer before `endLine` or `flushIfFull`. */
+export class ByteWriter {
+  private bytes = Buffer.allocUnsafe(2 * FLUSH_BYTES);
+  view = viewOf(this.bytes);
+  length = 0;
+  private readonly file: number;
+
+  constructor(path: string) {
+    this.file = openSync(path, 'w');
+  }
+
+  byte(value: number): void {
+    this.reserve(1);
+    this.bytes[this.length++] = value;
+  }
+
+  /** For a few bytes, a loop is several times faster than a call to `Buffer.copy`. */
+  copy(source: DataView, start: number, end: number): void {
+    this.reserve(end - start);
+    const { view } = this;
+    for (let from = start, to = this.length; from < end; from += 8, to += 8) {
+      view.setInt32(to, source.getInt32(from, true), true);
+      view.setInt32(to + 4, source.getInt32(from + 4, true), true);
+    }
+    this.length += end - start;
+  }
+
+  snippet({ view, length }: Snippet): void {
+    this.copy(view, 0, length);
+  }
+
+  text(text: string): void {
+    this.reserve(text.length * 3);
+    this.length += this.bytes.write(text, this.length);
+  }
+
+  /** What stands between the quotes of a JSON string. */
+  escaped(text: string): void {
+    if (text.length > 64) return this.text(JSON.stringify(text).slice(1, -1));
+    this.reserve(text.length);
+    const { bytes, length } = this;
+    for (let index = 0; index < text.length; index++) {
+      const code = text.charCodeAt(index);
+      if (code < 0x20 || code > 0x7e || code === 0x22 || code === 0x5c)
+        return this.text(JSON.stringify(text).slice(1, -1));
+      bytes[length + index] = code;
+    }
+    this.length += text.length;
+  }
+
+  /** Eight hexadecimal digits. */
+  hex(word: number): void {
+    this.reserve(8);
+    const { bytes, length } = this;
+    for (let digit = 0; digit < 8; digit++) {
+      const nibble = (word >>> (28 - 4 * digit)) & 15;
+      bytes[length + digit] = nibble + 48 + (((9 - nibble) >> 31) & 39);
+    }
+    this.length += 8;
+  }
+
+  endLine(): void {
+    this.byte(0x0a);
+    this.flushIfFull();
+  }
+
+  line(text: string): void {
+    this.text(text);
+    this.endLine();
+  }
+
+  flushIfFull(): void {
+    if (this.length >= FLUSH_BYTES) this.flush();
+  }
+
+  close(): void {
+    try {
+      this.flush();
+    } finally {
+      closeSync(this.file);
+    }
+  }
+
+  private flush(): void {
+    for (let written = 0; written < this.length;)
+      written += writeSync(this.file, this.bytes, written, this.length - written);
+    this.length = 0;
+  }
+
+  private reserve(bytes: number): void {
+    if (this.length + bytes + SLACK_BYTES > this.bytes.length) this.grow(bytes);
+  }
+
+  private grow(bytes: number): void {
+    this.bytes = Buffer.concat([this.bytes], 2 * (this.length + bytes + SLACK_BYTES));
+    this.view = viewOf(this.bytes);
+  }
+}
+
+/** Runs `work` with a writer for each path, and closes them all. */
+export function withWriters<Name extends string, T>(
+  paths: Record<Name, string>,
+  work: (writers: Record<Name, ByteWriter>) => T,
+): T {
+  const writers = Object.entries<string>(paths).map(([name, path]) => [name, new ByteWriter(path)] as const);
+  try {
+    return work(Object.fromEntries(writers) as Record<Name, ByteWriter>);
+  } finally {
+    for (const [, writer] of writers) writer.close();
+  }
+}

@@ -1,0 +1,96 @@
+import { dateOrderOf, readDate } from '../../domain/feed/dates.js';
+import { quoted } from '../../domain/feed/names.js';
+import { readNumber } from '../../domain/feed/numbers.js';
+import type { ColumnSettings, ReadSettings } from '../../domain/schemas/feed.js';
+import { unreadable } from '../limits.js';
+import { FALSE, Literal, NULL, textOf, TRUE, type Value } from '../value.js';
+
+/** Why a row is in error. */
+export class Problem {
+  constructor(readonly reason: string) {}
+}
+
+const BOOLEANS = new Map([
+  ...'true t yes y 1 on vrai oui wahr ja vero si sì sí verdadero sim'.split(' ').map((word) => [word, TRUE] as const),
+  ...'false f no n 0 off faux non falsch nein nee falso não'.split(' ').map((word) => [word, FALSE] as const),
+]);
+
+/**
+ * One entry of `columns`. Where a value can be read in two ways (1.234, 01/02/2027), the column's other values must
+ * show which is meant. It lives through every reading of a file, so what it has seen further down counts from the top.
+ */
+export class Column {
+  readonly from: string;
+  /** Whether values were read before the one that showed how. */
+  wasHasty = false;
+  private readonly shown = [false, false];
+  private doubt?: { text: string; line: number };
+  private readonly readings: ((text: string) => string | undefined)[];
+
+  constructor(
+    readonly name: string,
+    readonly settings: ColumnSettings,
+    feed: ReadSettings,
+  ) {
+    this.from = settings.from ?? name;
+    const decimal = settings.decimal ?? feed.decimal;
+    const order = dateOrderOf(settings.date_format ?? feed.date_format ?? '');
+    this.readings =
+      settings.type === 'number'
+        ? (decimal ? [decimal] : (['.', ','] as const)).map((mark) => (text) => readNumber(text, mark))
+        : (order ? [order] : (['dmy', 'mdy'] as const)).map((each) => (text) => readDate(text, each, Boolean(order)));
+  }
+
+  /** A `Literal` is a number by the file's own account, and so has no other reading. */
+  convert(given: Value | undefined, line: number): Value | Problem {
+    const { type, required } = this.settings;
+    const value = type && Array.isArray(given) && given.length <= 1 ? given[0] : given;
+    const written = textOf(value);
+    const text = written.trim();
+    if (text === '' && required) return new Problem(`${quoted(this.name)} is required, and has no value`);
+    if (!type) return value ?? NULL;
+    if (Array.isArray(value) || (value instanceof Map && !value.has('#text')))
+      return new Problem(`${quoted(this.name)} holds several values, where one ${type} is expected`);
+    if (type === 'text') return value === undefined || value === NULL ? NULL : written;
+    if (text === '') return NULL;
+    if (type === 'boolean') return BOOLEANS.get(text.toLowerCase()) ?? this.notA('true or false', text);
+    const read = type === 'number' && value instanceof Literal ? readNumber(text, '.') : this.read(text, line);
+    if (read !== undefined) return type === 'number' ? new Literal(read) : read;
+    return this.notA(type === 'number' ? 'a number' : 'a date', text);
+  }
+
+  /** Call it once the whole file has been read. */
+  requireNoDoubt(): void {
+    if (!this.doubt || this.shown[0] !== this.shown[1]) return;
+    const { text, line } = this.doubt;
+    const [one, other] = this.readings.map((read) => read(text));
+    const setting =
+      this.settings.type === 'number' ? '`decimal` to "." or ","' : '`date_format` to DD/MM/YYYY or MM/DD/YYYY';
+    const others = this.shown[0] ? 'the column has both spellings' : 'no other value shows which';
+    throw unreadable(
+      `${quoted(text)} in ${quoted(this.name)} may be ${one} or ${other}, and ${others}. Set ${setting}.`,
+      line,
+    );
+  }
+
+  private read(text: string, line: number): string | undefined {
+    const { readings, shown } = this;
+    const one = readings[0]?.(text);
+    if (readings.length === 1) return one;
+    const other = readings[1]?.(text);
+    if (one === other) return one;
+    if (one !== undefined && other !== undefined) {
+      this.doubt ??= { text, line };
+      return shown[1] ? other : one;
+    }
+    if (one === undefined && !shown[1] && this.doubt) this.wasHasty = true;
+    shown[one === undefined ? 1 : 0] = true;
+    return one ?? other;
+  }
+
+  private notA(kind: string, text: string): Problem {
+    const needsOrder = kind === 'a date' && this.readings.length > 1 && /^\d\d?\D+\w+\W+\d\d\b/.test(text);
+    const advice = needsOrder ? '. For a year of two digits, set `date_format`' : '';
+    return new Problem(`${quoted(this.name)} is ${quoted(text)}, which is not ${kind}${advice}`);
+  }
+}

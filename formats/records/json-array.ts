@@ -1,0 +1,30 @@
+import { Snippet, type ByteWriter } from './byte-writer.js';
+
+const FIRST = new Snippet('[\n');
+const NEXT = new Snippet(',\n');
+
+/** A JSON array with one item on each line, between a line for each bracket. */
+export class JsonArray {
+  count = 0;
+
+  constructor(readonly out: ByteWriter) {}
+
+  /** The item is then written to `out`. */
+  beginItem(): void {
+    this.out.flushIfFull();
+    this.out.snippet(this.count++ === 0 ? FIRST : NEXT);
+  }
+
+  add(json: string): void {
+    this.beginItem();
+    this.out.text(json);
+  }
+
+  end(): void {
+    this.out.text(this.count === 0 ? '[]\n' : '\n]\n');
+  }
+}
+
+/** The object on a line of such an array, or of a file with an object on each line. */
+export const itemOn = (line: string): string | undefined =>
+  line.startsWith('{') ? (line.endsWith(',') ? line.slice(0, -1) : line) : undefined;

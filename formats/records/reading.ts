@@ -1,0 +1,84 @@
+import { foldName, quoted, quotedList } from '../../domain/feed/names.js';
+import type { FeedMemory } from '../../domain/feed/state.js';
+import type { ReadSettings } from '../../domain/schemas/feed.js';
+import { LIMITS } from '../limits.js';
+import { folded } from '../value.js';
+import { Column, Problem } from './column.js';
+import type { RecordWriter } from './record-writer.js';
+
+/** Reads a file from its start. It may be called again. */
+export type Reader = (writer: RecordWriter) => void;
+
+/** What is known about one file. A reader that learns something late sets `isStale`, and is run again. */
+export class Reading {
+  readonly columns: Column[];
+  readonly key: string[];
+  /** For `preview`. */
+  readonly detected: Record<string, string> = {};
+  recordsPath: string | undefined;
+  isStale = false;
+  private readonly spellings = new Map<string, string>();
+  private readonly names = new Set<string>();
+
+  constructor(
+    readonly settings: ReadSettings,
+    private readonly earlier: FeedMemory = { names: [] },
+  ) {
+    this.columns = Object.entries(settings.columns ?? {}).map(([name, column]) => new Column(name, column, settings));
+    this.key = settings.key ?? [];
+    this.recordsPath = settings.records ?? earlier.recordsPath;
+    for (const name of [...earlier.names, ...this.key]) this.spellings.set(foldName(name), name);
+  }
+
+  /** The names that a table's header must hold. */
+  get wantedNames(): string[] {
+    const needed = this.columns.filter(({ name, settings }) => settings.required !== false || this.isKey(name));
+    return [...this.key.filter((name) => !this.columnNamed(name)), ...needed.map(({ from }) => from)];
+  }
+
+  get memory(): FeedMemory {
+    const current = new Set([...this.names].map(foldName));
+    const names = [...this.names, ...this.earlier.names.filter((name) => !current.has(foldName(name)))];
+    return { names: names.slice(0, LIMITS.columns), recordsPath: this.recordsPath };
+  }
+
+  columnNamed(name: string): Column | undefined {
+    return this.columns.find((column) => folded(column.name) === folded(name));
+  }
+
+  isKey(name: string): boolean {
+    return this.key.some((path) => folded(path) === folded(name) || folded(path).startsWith(`${folded(name)}.`));
+  }
+
+  /**
+   * What becomes of a field of the file: the columns made of it, or else its name in the records, if it stays. A name
+   * keeps the spelling that the feed first saw, so a partner's change of letter case reaches nobody.
+   */
+  fateOf(name: string): Column[] | string {
+    const columns = this.columns.filter(({ from }) => folded(from) === folded(name));
+    if (columns.length > 0) return columns;
+    if (this.columnNamed(name) || (this.settings.other_columns === 'drop' && !this.isKey(name))) return [];
+    if (!this.spellings.has(folded(name)) && this.spellings.size < LIMITS.columns)
+      this.spellings.set(folded(name), name);
+    return this.spellings.get(folded(name)) ?? name;
+  }
+
+  noteName(name: string): void {
+    if (this.names.size < LIMITS.columns) this.names.add(name);
+  }
+
+  keyProblem(parts: string[]): Problem | undefined {
+    if (parts.length > 0 && parts.every((part) => part.trim() === ''))
+      return new Problem(`the key (${quotedList(this.key)}) has no value`);
+    const long = parts.find((part) => part.length > LIMITS.keyLength);
+    return long ? new Problem(`the key ${quoted(long)} is longer than ${LIMITS.keyLength} characters`) : undefined;
+  }
+
+  /** Whether what was written must be written again. Asking resets it. */
+  takeStale(): boolean {
+    const isStale = this.isStale || this.columns.some(({ wasHasty }) => wasHasty);
+    this.isStale = false;
+    for (const column of this.columns) column.wasHasty = false;
+    return isStale;
+  }
+}

@@ -1,0 +1,174 @@
+import type { ReadSettings } from '../../domain/schemas/feed.js';
+import { LIMITS } from '../limits.js';
+import { Literal, textOf, toJson, type Value } from '../value.js';
+import { Snippet, type ByteWriter } from './byte-writer.js';
+import { errorEntry } from './error-entry.js';
+import { Fingerprint, seedOfName, seedUnder } from './fingerprint.js';
+import { ignoredPaths, ignoredUnder, type Ignored } from './ignored.js';
+import { JsonArray } from './json-array.js';
+
+/** What reading a file leaves in its folder. */
+export type RecordFile =
+  /** The `json` stage. */
+  | 'records'
+  /** For each record, in order: its key, its fingerprint and its line, between tabs. */
+  | 'index'
+  /** An entry of `_error` on each line. */
+  | 'errors'
+  /** The keys of the rows in error. */
+  | 'badKeys';
+
+/** A name, with what writing it takes worked out once. */
+export class Field {
+  readonly label: Snippet;
+  readonly seed: number;
+
+  constructor(readonly name: string) {
+    this.label = new Snippet(`,${JSON.stringify(name)}:`);
+    this.seed = seedOfName(name);
+  }
+}
+
+/** Cells that can write themselves, escaped for JSON, without becoming strings. */
+export interface Cells {
+  writeCell(index: number, out: ByteWriter): void;
+}
+
+const QUOTE = 0x22;
+const COMMA = 0x2c;
+const KEY_JOINT = 0x1f;
+const HEX_COLUMN = new Snippet('\t0x');
+
+/** A key as the index holds it. Its parts are escaped as in JSON, so it has no tab and no line end. */
+export const keyOf = (parts: string[]): string => parts.map((part) => JSON.stringify(part).slice(1, -1)).join('\x1f');
+
+export class RecordWriter {
+  errors = 0;
+  /** How many rows in error have no readable key, and where the first is. */
+  unkeyed?: { count: number; line: number };
+  firstError?: string;
+  readonly ignored: Ignored;
+  private readonly array: JsonArray;
+  private readonly out: ByteWriter;
+  private readonly fingerprint = new Fingerprint();
+  private readonly fields = new Map<string, Field>();
+  private isFirstField = true;
+
+  constructor(
+    private readonly files: Record<RecordFile, ByteWriter>,
+    settings: ReadSettings,
+    /** Called after each record or error. */
+    private readonly onRow: () => void = () => {},
+  ) {
+    this.out = files.records;
+    this.array = new JsonArray(files.records);
+    this.ignored = ignoredPaths(settings.ignore);
+  }
+
+  get records(): number {
+    return this.array.count;
+  }
+
+  field(name: string): Field {
+    let field = this.fields.get(name);
+    if (!field) {
+      if (this.fields.size > LIMITS.names) this.fields.clear();
+      this.fields.set(name, (field = new Field(name)));
+    }
+    return field;
+  }
+
+  begin(): void {
+    this.array.beginItem();
+    this.out.byte(0x7b);
+    this.isFirstField = true;
+  }
+
+  cell(field: Field, cells: Cells, index: number, ignored: Ignored): void {
+    const { out } = this;
+    this.label(field, this.isFirstField);
+    this.isFirstField = false;
+    out.byte(QUOTE);
+    const start = out.length;
+    cells.writeCell(index, out);
+    if (ignored !== true) this.fingerprint.add(field.seed, out, start);
+    out.byte(QUOTE);
+  }
+
+  value(field: Field, value: Value, ignored: Ignored): void {
+    this.label(field, this.isFirstField);
+    this.isFirstField = false;
+    this.write(value, field.seed, ignored);
+  }
+
+  keyCell(part: number, cells: Cells, index: number): void {
+    if (part > 0) this.files.index.byte(KEY_JOINT);
+    cells.writeCell(index, this.files.index);
+  }
+
+  keyValue(part: number, value: Value | undefined): void {
+    if (part > 0) this.files.index.byte(KEY_JOINT);
+    this.files.index.escaped(textOf(value));
+  }
+
+  end(line: number): void {
+    const { index } = this.files;
+    this.out.byte(0x7d);
+    index.snippet(HEX_COLUMN);
+    this.fingerprint.moveTo(index);
+    index.snippet(HEX_COLUMN);
+    index.hex(line);
+    index.endLine();
+    this.onRow();
+  }
+
+  /** `key` is the row's own, `unreadable`, or `none` for a row that stands for no record. */
+  reject(line: number, reason: string, record: Value, key: string[] | 'unreadable' | 'none'): void {
+    this.errors++;
+    this.firstError ??= `line ${line}: ${reason}`;
+    this.files.errors.line(errorEntry({ stage: 'transform', reason, line }, toJson(record)));
+    if (key === 'unreadable')
+      this.unkeyed = { count: (this.unkeyed?.count ?? 0) + 1, line: this.unkeyed?.line ?? line };
+    else if (key !== 'none') this.files.badKeys.line(keyOf(key));
+    this.onRow();
+  }
+
+  finish(): void {
+    this.array.end();
+  }
+
+  private label({ label }: Field, isFirst: boolean): void {
+    this.out.copy(label.view, isFirst ? 1 : 0, label.length);
+  }
+
+  private write(value: Value, seed: number, ignored: Ignored): void {
+    const { out } = this;
+    const start = out.length;
+    if (typeof value === 'string') {
+      out.byte(QUOTE);
+      out.escaped(value);
+      if (ignored !== true) this.fingerprint.add(seed, out, start + 1);
+      out.byte(QUOTE);
+      return;
+    }
+    if (value instanceof Literal) out.escaped(value.text);
+    else if (Array.isArray(value)) {
+      out.byte(0x5b);
+      for (const [position, item] of value.entries()) {
+        if (position > 0) out.byte(COMMA);
+        this.write(item, seedUnder(seed, position), ignored);
+      }
+      out.byte(0x5d);
+    } else {
+      out.byte(0x7b);
+      for (const [name, member] of value) {
+        const field = this.field(name);
+        this.label(field, out.length === start + 1);
+        this.write(member, seedUnder(seed, field.seed), ignoredUnder(ignored, name));
+      }
+      out.byte(0x7d);
+    }
+    // An array or object adds its closing bracket, so that an empty one counts too.
+    if (ignored !== true) this.fingerprint.add(~seed, out, value instanceof Literal ? start : out.length - 1);
+  }
+}

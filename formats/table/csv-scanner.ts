@@ -1,0 +1,195 @@
+import { LIMITS, tooLong, unreadable } from '../limits.js';
+import { SLACK_BYTES, viewOf, type ByteWriter } from '../records/byte-writer.js';
+import type { Row } from './row.js';
+
+export interface Dialect {
+  separator: string;
+  quotes: boolean;
+  /** A space follows every separator, and is not part of the cell. */
+  padded: boolean;
+  trim: boolean;
+}
+
+const LF = 0x0a;
+const CR = 0x0d;
+const SPACE = 0x20;
+const QUOTE = 0x22;
+/** What a byte is to the scanner, and what a cell needs on its way into JSON. */
+const PLAIN = 0;
+const NEEDS_ESCAPE = 1;
+const HAS_DOUBLED_QUOTES = 2;
+const ENDS_CELL = 4;
+/** Line feeds after the text spare the loops a test for its end. */
+const SENTINEL = Buffer.alloc(SLACK_BYTES + 1, LF);
+const QUOTES_HINT = ' If its quotes are ordinary characters, set `quotes: false`';
+
+/**
+ * Finds the cells of delimited UTF-8 text without decoding it: most go into the JSON as the bytes they are. The scanner
+ * is its own current row. Lines may end in LF, CRLF or CR, in any mixture.
+ */
+export class CsvScanner implements Row {
+  line = 0;
+  count = 0;
+  problem: string | undefined;
+  private bytes = SENTINEL;
+  private view = viewOf(SENTINEL);
+  private position = 0;
+  private end = 0;
+  private isLastChunk = false;
+  private nextLine = 1;
+  private readonly starts = new Int32Array(LIMITS.columns);
+  private readonly ends = new Int32Array(LIMITS.columns);
+  private readonly needs = new Uint8Array(LIMITS.columns);
+  private readonly kinds = new Uint8Array(256).fill(NEEDS_ESCAPE, 0, SPACE);
+  /** Set by `scanQuoted`. */
+  private lineBreaks = 0;
+
+  constructor(
+    private readonly chunks: Iterator<Buffer, void>,
+    private readonly dialect: Dialect,
+  ) {
+    this.kinds[QUOTE] = this.kinds[0x5c] = NEEDS_ESCAPE;
+    this.kinds[LF] = this.kinds[CR] = this.kinds[dialect.separator.charCodeAt(0)] = ENDS_CELL;
+  }
+
+  /** Moves to the next row, if there is one. */
+  next(): boolean {
+    while (this.position >= this.end || !this.scanRow()) {
+      if (this.isLastChunk) return false;
+      this.readMore();
+    }
+    if (this.dialect.trim) this.trimCells();
+    return true;
+  }
+
+  text(index: number): string {
+    if (index >= this.count) return '';
+    const text = this.bytes.toString('utf8', this.starts[index], this.ends[index]);
+    return this.needs[index]! & HAS_DOUBLED_QUOTES ? text.replaceAll('""', '"') : text;
+  }
+
+  value(index: number): string {
+    return this.text(index);
+  }
+
+  size(index: number): number {
+    return index < this.count ? this.ends[index]! - this.starts[index]! : 0;
+  }
+
+  initial(index: number): number {
+    return this.size(index) > 0 ? this.bytes[this.starts[index]!]! : 0;
+  }
+
+  isBlank(index: number): boolean {
+    const initial = this.initial(index);
+    // 0x1a ends a file that was written for DOS.
+    return (initial <= SPACE || initial > 0x7f) && ['', '\x1a'].includes(this.text(index).trim());
+  }
+
+  writeCell(index: number, out: ByteWriter): void {
+    if (index < this.count && this.needs[index] === PLAIN) out.copy(this.view, this.starts[index]!, this.ends[index]!);
+    else out.escaped(this.text(index));
+  }
+
+  /** False if the row may go on in text that is still to be read. */
+  private scanRow(): boolean {
+    const { bytes, kinds, starts, ends, needs } = this;
+    const { quotes, padded } = this.dialect;
+    let at = this.position;
+    let count = 0;
+    this.lineBreaks = 0;
+    this.problem = undefined;
+    for (; ; at++) {
+      if (count === LIMITS.columns)
+        throw unreadable(`more than ${LIMITS.columns} columns, which is the limit.`, this.nextLine);
+      if (padded && count > 0 && bytes[at] === SPACE) at++;
+      const afterQuoted = quotes && bytes[at]! <= QUOTE ? this.scanQuoted(at, count) : at;
+      if (afterQuoted < 0) return false;
+      if (afterQuoted > at) at = afterQuoted;
+      else {
+        let need = PLAIN;
+        starts[count] = at;
+        for (; ; at++) {
+          let kind = kinds[bytes[at]!]!;
+          while (kind === PLAIN) kind = kinds[bytes[++at]!]!;
+          if (kind === ENDS_CELL) break;
+          need = NEEDS_ESCAPE;
+        }
+        ends[count] = at;
+        needs[count] = need;
+      }
+      count++;
+      if (bytes[at] === LF || bytes[at] === CR) break;
+    }
+    if (at + 1 >= this.end && !this.isLastChunk) return false;
+    this.position = at + (bytes[at] === CR && bytes[at + 1] === LF ? 2 : 1);
+    this.count = count;
+    this.line = this.nextLine;
+    this.nextLine += 1 + this.lineBreaks;
+    return true;
+  }
+
+  /** Gives where the cell ends; `start` if it is not a quoted one; or -1 if more text is needed. */
+  private scanQuoted(start: number, cell: number): number {
+    const { bytes, kinds, end } = this;
+    let at = this.afterSpaces(start);
+    if (bytes[at] !== QUOTE) return start;
+    let need = PLAIN;
+    let lineBreaks = 0;
+    this.starts[cell] = ++at;
+    for (; ; at++) {
+      while (kinds[bytes[at]!] === PLAIN) at++;
+      if (at >= end && !this.isLastChunk) return -1;
+      if (at >= end)
+        throw unreadable(`a quote is never closed, so the file may be cut short.${QUOTES_HINT}.`, this.nextLine);
+      const byte = bytes[at]!;
+      if (byte === QUOTE && bytes[at + 1] !== QUOTE) break;
+      if (byte === QUOTE) {
+        need |= HAS_DOUBLED_QUOTES;
+        at++;
+      } else if (byte < SPACE || byte === 0x5c) need |= NEEDS_ESCAPE;
+      if (byte === LF || (byte === CR && bytes[at + 1] !== LF)) lineBreaks++;
+    }
+    const after = this.afterSpaces(at + 1);
+    if (kinds[bytes[after]!] !== ENDS_CELL) {
+      // Read as plain text instead, the stray quote spoils this row alone and swallows no other.
+      this.problem = `cell ${cell + 1} has text after its closing quote.${QUOTES_HINT}`;
+      return start;
+    }
+    this.ends[cell] = at;
+    this.needs[cell] = need;
+    this.lineBreaks += lineBreaks;
+    return after;
+  }
+
+  private afterSpaces(start: number): number {
+    let at = start;
+    while (this.bytes[at] === SPACE && this.kinds[SPACE] === PLAIN) at++;
+    return at;
+  }
+
+  private trimCells(): void {
+    const { bytes, starts, ends } = this;
+    for (let cell = 0; cell < this.count; cell++) {
+      while (starts[cell]! < ends[cell]! && bytes[starts[cell]!]! <= SPACE) starts[cell]!++;
+      while (starts[cell]! < ends[cell]! && bytes[ends[cell]! - 1]! <= SPACE) ends[cell]!--;
+    }
+  }
+
+  /** At least doubles an unfinished row, so that scanning it again stays linear. */
+  private readMore(): void {
+    const rest = this.bytes.subarray(Math.min(this.position, this.end), this.end);
+    if (rest.length > LIMITS.recordBytes) throw tooLong(this.nextLine, ' A quote may be left open.');
+    const parts: Buffer[] = [rest];
+    const wanted = Math.min(2 * rest.length, LIMITS.recordBytes);
+    for (this.end = rest.length; this.end <= wanted && !this.isLastChunk;) {
+      const { value: chunk } = this.chunks.next();
+      this.isLastChunk = !chunk;
+      if (chunk) parts.push(chunk);
+      this.end += chunk?.length ?? 0;
+    }
+    this.bytes = Buffer.concat([...parts, SENTINEL]);
+    this.view = viewOf(this.bytes);
+    this.position = 0;
+  }
+}

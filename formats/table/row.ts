@@ -1,0 +1,71 @@
+import type { ByteWriter } from '../records/byte-writer.js';
+import type { Cells } from '../records/record-writer.js';
+import { Literal } from '../value.js';
+
+/** One row of a table. It is valid only during the call that it is passed to. A cell past its end is empty. */
+export interface Row extends Cells {
+  readonly line: number;
+  readonly count: number;
+  /** Why its cells cannot be trusted. */
+  readonly problem: string | undefined;
+  text(index: number): string;
+  /** A `Literal` where the file itself says that the cell is a number. */
+  value(index: number): string | Literal;
+  /** In characters or bytes. */
+  size(index: number): number;
+  /** The code of the cell's first character, which is exact for ASCII. */
+  initial(index: number): number;
+  isBlank(index: number): boolean;
+}
+
+/** Calls `onRow` for each row until that returns `false`. */
+export type RowSource = (onRow: (row: Row) => boolean) => void;
+
+export const textsOf = (row: Row): string[] => Array.from({ length: row.count }, (_, index) => row.text(index));
+
+export function isBlankFrom(row: Row, start: number): boolean {
+  for (let index = start; index < row.count; index++) if (!row.isBlank(index)) return false;
+  return true;
+}
+
+export class TextRow implements Row {
+  constructor(
+    readonly line: number,
+    private readonly cells: (string | Literal | undefined)[],
+    readonly problem: string | undefined,
+  ) {}
+
+  static copyOf(row: Row): TextRow {
+    const cells = Array.from({ length: row.count }, (_, index) => row.value(index));
+    return new TextRow(row.line, cells, row.problem);
+  }
+
+  get count(): number {
+    return this.cells.length;
+  }
+
+  text(index: number): string {
+    const value = this.value(index);
+    return value instanceof Literal ? value.text : value;
+  }
+
+  value(index: number): string | Literal {
+    return this.cells[index] ?? '';
+  }
+
+  size(index: number): number {
+    return this.text(index).length;
+  }
+
+  initial(index: number): number {
+    return this.text(index).charCodeAt(0);
+  }
+
+  isBlank(index: number): boolean {
+    return this.text(index).trim() === '';
+  }
+
+  writeCell(index: number, out: ByteWriter): void {
+    out.escaped(this.text(index));
+  }
+}

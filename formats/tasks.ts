@@ -1,0 +1,34 @@
+import { failureOf, QuaysideError, type Failure } from '../domain/failures.js';
+import { assembleChanges } from './diff/assemble-changes.js';
+import { listRefusedKeys, rekey } from './diff/baseline.js';
+import { dropRepeats } from './diff/drop-repeats.js';
+import { writeResults } from './diff/write-results.js';
+import { readRecords } from './read-records.js';
+
+/** The work that blocks its thread. Each task takes and gives plain data, and leaves anything large in files. */
+const TASKS = { readRecords, dropRepeats, rekey, listRefusedKeys, assembleChanges, writeResults };
+
+type Tasks = typeof TASKS;
+
+export type RunTask = <Name extends keyof Tasks>(
+  name: Name,
+  input: Parameters<Tasks[Name]>[0],
+) => Promise<Awaited<ReturnType<Tasks[Name]>>>;
+
+/** For a command, which has nothing else to do meanwhile. */
+export const runHere = (async (name, input) => TASKS[name](input as never)) as RunTask;
+
+export interface TaskReply {
+  result?: unknown;
+  failure?: Failure;
+}
+
+/** What a worker thread runs. An error would lose its type on the way out of it. */
+export default async function runForPool({ name, input }: { name: keyof Tasks; input: never }): Promise<TaskReply> {
+  try {
+    return { result: await runHere(name, input) };
+  } catch (error) {
+    if (error instanceof QuaysideError) return { failure: failureOf(error) };
+    throw error;
+  }
+}

@@ -1,0 +1,157 @@
+import { quoted } from '../../domain/feed/names.js';
+import { LIMITS, tooDeep, tooLong, unreadable } from '../limits.js';
+import { FALSE, Literal, NULL, TRUE, type Fields, type Value } from '../value.js';
+
+const NUMBER = /-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][+-]?\d+)?/y;
+const WORDS = [TRUE, FALSE, NULL];
+/** Enough to hold any word or sign, so that one cut by a chunk's end is never taken for a fault. */
+const LOOKAHEAD = 8;
+const NEEDS_MORE = new Error('needs more text');
+
+/** Reads JSON a value at a time from chunks of text. It keeps each number's digits and each object's order. */
+export class JsonParser {
+  line = 1;
+  /** A name that an object of the last value had twice. */
+  repeatedName: string | undefined;
+  private at = 0;
+
+  constructor(
+    private text: string,
+    private chunks?: Iterator<string, void>,
+  ) {}
+
+  /** The next character that is not white space, or the empty string at the end. */
+  peek(): string {
+    for (this.skipSpace(); this.at === this.text.length && this.chunks; this.skipSpace()) this.readMore();
+    return this.text.charAt(this.at);
+  }
+
+  takeIf(character: string): boolean {
+    if (this.peek() !== character) return false;
+    this.at++;
+    return true;
+  }
+
+  take(character: string): void {
+    if (!this.takeIf(character)) throw this.unexpected(`"${character}"`);
+  }
+
+  value(depth = 0): Value {
+    for (;;) {
+      const { at, line } = this;
+      this.repeatedName = undefined;
+      try {
+        return this.parse(depth);
+      } catch (error) {
+        if (error !== NEEDS_MORE) throw error;
+        [this.at, this.line] = [at, line];
+        this.readMore();
+      }
+    }
+  }
+
+  unexpected(expected: string): Error {
+    const found = this.text.slice(this.at, this.at + 20).replace(/[\r\n].*/s, '');
+    const cause = this.at >= this.text.length ? 'it ends early, and may be cut short' : `found ${quoted(found)}`;
+    return unreadable(`the JSON is not valid: expected ${expected}, but ${cause}.`, this.line);
+  }
+
+  private parse(depth: number): Value {
+    const code = this.skipSpace();
+    if (code === 0x22) return this.string();
+    if (code === 0x7b || code === 0x5b) {
+      if (depth >= LIMITS.nesting) throw tooDeep(this.line);
+      this.at++;
+      return code === 0x7b ? this.object(depth + 1) : this.array(depth + 1);
+    }
+    const { text, at } = this;
+    NUMBER.lastIndex = at;
+    const literal = NUMBER.test(text)
+      ? new Literal(text.slice(at, NUMBER.lastIndex))
+      : (WORDS.find((word) => text.startsWith(word.text, at)) ?? this.fail('a value'));
+    this.at += literal.text.length;
+    if (this.chunks && this.at + LOOKAHEAD > text.length) throw NEEDS_MORE;
+    return literal;
+  }
+
+  private object(depth: number): Fields {
+    const fields: Fields = new Map();
+    if (this.skipSpace() !== 0x7d) {
+      for (; ; this.at++) {
+        if (this.skipSpace() !== 0x22) this.fail('a name in double quotes');
+        const name = this.string();
+        if (this.skipSpace() !== 0x3a) this.fail('":"');
+        this.at++;
+        const { size } = fields;
+        if (fields.set(name, this.parse(depth)).size === size) this.repeatedName = name;
+        if (this.skipSpace() !== 0x2c) break;
+      }
+      if (this.skipSpace() !== 0x7d) this.fail('"," or "}"');
+    }
+    this.at++;
+    return fields;
+  }
+
+  private array(depth: number): Value[] {
+    const items: Value[] = [];
+    if (this.skipSpace() !== 0x5d) {
+      for (items.push(this.parse(depth)); this.skipSpace() === 0x2c; items.push(this.parse(depth))) this.at++;
+      if (this.skipSpace() !== 0x5d) this.fail('"," or "]"');
+    }
+    this.at++;
+    return items;
+  }
+
+  private string(): string {
+    const { text, at: start } = this;
+    let isPlain = true;
+    let at = start + 1;
+    for (; at < text.length; at++) {
+      const code = text.charCodeAt(at);
+      if (code === 0x22) break;
+      if (code < 0x20)
+        throw unreadable('the JSON is not valid: a text holds a line break or a control character.', this.line);
+      if (code === 0x5c) [isPlain, at] = [false, at + 1];
+    }
+    this.at = at + 1;
+    if (at >= text.length) this.fail('a closing quote');
+    if (isPlain) return text.slice(start + 1, at);
+    try {
+      return JSON.parse(text.slice(start, at + 1)) as string;
+    } catch {
+      throw unreadable('the JSON is not valid: a text holds a backslash that escapes nothing.', this.line);
+    }
+  }
+
+  /** Gives the code of the character that it stops at, or -1. */
+  private skipSpace(): number {
+    const { text } = this;
+    for (; this.at < text.length; this.at++) {
+      const code = text.charCodeAt(this.at);
+      if (code === 0x0a) this.line++;
+      else if (code !== 0x20 && code !== 0x0d && code !== 0x09) return code;
+    }
+    return -1;
+  }
+
+  private fail(expected: string): never {
+    throw this.chunks && this.at + LOOKAHEAD > this.text.length ? NEEDS_MORE : this.unexpected(expected);
+  }
+
+  /** At least doubles an unfinished value, so that parsing it again stays linear. */
+  private readMore(): void {
+    const parts = [this.text.slice(this.at)];
+    let length = this.text.length - this.at;
+    if (length > LIMITS.recordBytes) throw tooLong(this.line);
+    for (const wanted = Math.min(2 * length, LIMITS.recordBytes); length <= wanted && this.chunks;) {
+      const { value: chunk } = this.chunks.next();
+      if (chunk === undefined) this.chunks = undefined;
+      else parts.push(chunk);
+      length += chunk?.length ?? 0;
+    }
+    [this.text, this.at] = [parts.join(''), 0];
+  }
+}
+
+/** For an object that we wrote ourselves. Typing and wrapping may have made it deeper than a file may be. */
+export const parseRecord = (json: string): Fields => new JsonParser(json).value(-LIMITS.nesting) as Fields;

@@ -1,0 +1,122 @@
+import { failureOf, isFailure } from '../../domain/failures.js';
+import { quoted } from '../../domain/feed/names.js';
+import { linesOf } from '../lines.js';
+import { LIMITS, tooDeep, tooLong } from '../limits.js';
+import type { Reader, Reading } from '../records/reading.js';
+import { textChunks } from '../utf8-chunks.js';
+import { valueAt, type Value } from '../value.js';
+import { JsonParser } from './json-parser.js';
+import { noSuchRecords, onlyShallowest, pathMatcher } from './records-path.js';
+import { treeRecords } from './tree-records.js';
+
+/** The document itself: the items of its array, or each object that stands at its top. */
+const ROOT = '$';
+
+type OnRecord = (record: Value, line: number, damage?: string) => void;
+
+export function jsonReader(path: string, reading: Reading): Reader {
+  const withParser = <T>(work: (parser: JsonParser) => T): T => {
+    const chunks = textChunks(path, reading.settings.encoding);
+    try {
+      return work(new JsonParser('', chunks));
+    } finally {
+      chunks.return();
+    }
+  };
+  const isArray = withParser((parser) => parser.peek() === '[');
+  const remembered = reading.recordsPath === ROOT ? undefined : reading.recordsPath;
+  const records = reading.settings.records ?? (isArray ? ROOT : (remembered ?? withParser(guessRecords)));
+  reading.detected.records = reading.recordsPath = records;
+  const isRecords = pathMatcher(records);
+
+  return (writer) => {
+    const onRecord = treeRecords(reading, writer);
+    let isFound = false;
+    withParser((parser) => {
+      const visit = (names: string[]) => {
+        if (!isRecords(names) || !'[{'.includes(parser.peek())) return false;
+        isFound = true;
+        if (parser.peek() === '[') eachItem(parser, () => takeRecord(parser, onRecord));
+        else takeRecord(parser, onRecord);
+        return true;
+      };
+      while (parser.peek() !== '') walk(parser, [], 0, visit);
+    });
+    if (!isFound) throw noSuchRecords(records, withParser(arraysOfObjects));
+  };
+}
+
+/** Here a damaged line spoils only its own record. */
+export function jsonLinesReader(path: string, reading: Reading): Reader {
+  const { encoding, records } = reading.settings;
+  return (writer) => {
+    const onRecord = treeRecords(reading, writer);
+    let line = 0;
+    for (const text of linesOf(textChunks(path, encoding), LIMITS.recordBytes, () => tooLong(line + 1))) {
+      const parser = new JsonParser(text);
+      parser.line = ++line;
+      try {
+        if (parser.peek() === '') continue;
+        const whole = parser.value();
+        if (parser.peek() !== '') throw parser.unexpected('the end of the line');
+        const inner = records && records !== ROOT ? (valueAt(whole, records) ?? text) : whole;
+        for (const record of Array.isArray(inner) ? inner : [inner]) onRecord(record, line, damageOf(parser));
+      } catch (error) {
+        if (!isFailure(error, 'BadData')) throw error;
+        onRecord(text.slice(0, 1000), line, failureOf(error).message.replace(/^line \d+: |\.$/g, ''));
+      }
+    }
+  };
+}
+
+function takeRecord(parser: JsonParser, onRecord: OnRecord): void {
+  parser.peek();
+  const { line } = parser;
+  onRecord(parser.value(), line, damageOf(parser));
+}
+
+const damageOf = ({ repeatedName }: JsonParser): string | undefined =>
+  repeatedName === undefined ? undefined : `an object has the name ${quoted(repeatedName)} twice`;
+
+function eachItem(parser: JsonParser, takeItem: () => void, close = ']'): void {
+  parser.take(close === ']' ? '[' : '{');
+  if (parser.takeIf(close)) return;
+  do takeItem();
+  while (parser.takeIf(','));
+  if (!parser.takeIf(close)) throw parser.unexpected(`"," or "${close}"`);
+}
+
+/** Passes over one value without holding it. `visit` may consume a value itself, and says whether it did. */
+function walk(parser: JsonParser, names: string[], depth: number, visit: (names: string[]) => boolean): void {
+  if (depth > LIMITS.nesting) throw tooDeep(parser.line);
+  if (visit(names)) return;
+  const takeMember = () => {
+    if (parser.peek() !== '"') throw parser.unexpected('a name in double quotes');
+    const name = parser.value() as string;
+    parser.take(':');
+    walk(parser, [...names, name], depth + 1, visit);
+  };
+  if (parser.peek() === '[') eachItem(parser, () => walk(parser, names, depth + 1, visit));
+  else if (parser.peek() === '{') eachItem(parser, takeMember, '}');
+  else parser.value();
+}
+
+/** The paths of the outermost arrays that hold objects, or else of the empty ones. */
+function arraysOfObjects(parser: JsonParser): string[][] {
+  const [filled, empty]: [string[][], string[][]] = [[], []];
+  walk(parser, [], 0, (names) => {
+    if (parser.peek() !== '[') return false;
+    let [items, objects] = [0, 0];
+    eachItem(parser, () => void ([items, objects] = [items + 1, objects + Number(parser.value() instanceof Map)]));
+    if (objects > 0) filled.push(names);
+    else if (items === 0) empty.push(names);
+    return true;
+  });
+  return filled.length > 0 ? filled : empty;
+}
+
+function guessRecords(parser: JsonParser): string {
+  const arrays = arraysOfObjects(parser);
+  const isOneOfSeveral = parser.peek() !== '';
+  return [ROOT, ...((isOneOfSeveral ? undefined : onlyShallowest(arrays)) ?? [])].join('.');
+}

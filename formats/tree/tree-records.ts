@@ -1,0 +1,62 @@
+import { Problem, type Column } from '../records/column.js';
+import { ignoredUnder } from '../records/ignored.js';
+import type { Reading } from '../records/reading.js';
+import type { RecordWriter } from '../records/record-writer.js';
+import { LIMITS } from '../limits.js';
+import { textAt, valueAt, type Fields, type Value } from '../value.js';
+
+/** Takes the records of a JSON or XML file: applies `columns`, finds the key, and writes each one or its error. */
+export function treeRecords(reading: Reading, writer: RecordWriter) {
+  const fates = new Map<string, Column[] | string>();
+
+  function fateOf(name: string): Column[] | string {
+    let fate = fates.get(name);
+    if (fate !== undefined) return fate;
+    fate = reading.fateOf(name);
+    if (fates.size < LIMITS.names) fates.set(name, fate);
+    if (typeof fate === 'string') reading.noteName(fate);
+    return fate;
+  }
+  for (const { name } of reading.columns) reading.noteName(name);
+
+  function reshape(given: Fields, line: number): { record: Fields; problem?: Problem } {
+    const record: Fields = new Map();
+    let problem: Problem | undefined;
+    for (const [name, value] of given) {
+      const fate = fateOf(name);
+      // Two names that differ only in case are two fields, and both stay.
+      if (typeof fate === 'string')
+        record.set(fate === name || given.has(fate) || record.has(fate) ? name : fate, value);
+      else for (const column of fate) record.set(column.name, value);
+    }
+    for (const column of reading.columns) {
+      const value = column.convert(valueAt(given, column.from), line);
+      if (value instanceof Problem) {
+        problem ??= value;
+        record.delete(column.name);
+      } else record.set(column.name, value);
+    }
+    return { record, problem };
+  }
+
+  return (given: Value, line: number, damage?: string): void => {
+    if (!(given instanceof Map)) return writer.reject(line, damage ?? 'this is not an object', given, 'unreadable');
+    const { record, problem } = reshape(given, line);
+    const key = reading.key.map((path) => textAt(record, path));
+    const keyProblem = reading.keyProblem(key);
+    const reason = damage ?? problem?.reason ?? keyProblem?.reason;
+    if (reason !== undefined) {
+      const isKeyLost = reading.key.some((name) => reading.columnNamed(name) && valueAt(record, name) === undefined);
+      return writer.reject(
+        line,
+        reason,
+        given,
+        key.length === 0 || keyProblem || isKeyLost || damage ? 'unreadable' : key,
+      );
+    }
+    writer.begin();
+    for (const [name, value] of record) writer.value(writer.field(name), value, ignoredUnder(writer.ignored, name));
+    key.forEach((part, position) => writer.keyValue(position, part));
+    writer.end(line);
+  };
+}

@@ -1,0 +1,74 @@
+import { randomUUID } from 'node:crypto';
+import { createReadStream, createWriteStream } from 'node:fs';
+import { stat } from 'node:fs/promises';
+import { join } from 'node:path';
+import { pipeline } from 'node:stream/promises';
+import { createGunzip } from 'node:zlib';
+import { quoted, quotedList } from '../../domain/feed/names.js';
+import { globMatcher } from '../../domain/globs.js';
+import { fileStart } from '../file-chunks.js';
+import { unreadable } from '../limits.js';
+import { Inflation } from './inflation.js';
+import { refuseDamaged, withZip } from './zip.js';
+
+export interface NamedFile {
+  path: string;
+  name: string;
+}
+
+export interface Unpacked extends NamedFile {
+  isWorkbook: boolean;
+  inflation: Inflation;
+}
+
+const MOST_LAYERS = 3;
+const CLUTTER = /(^|\/)(__MACOSX\/|\.[^/]*$|Thumbs\.db$)/;
+
+/** Takes a file out of its gzip and zip layers, which are told by their first bytes. */
+export async function unpack(file: NamedFile, folder: string, entryGlob?: string): Promise<Unpacked> {
+  const inflation = new Inflation((await stat(file.path)).size);
+  for (let layers = 0; layers <= MOST_LAYERS; layers++) {
+    const start = fileStart(file.path).toString('hex', 0, 4);
+    if (start.startsWith('1f8b')) {
+      file = { path: await gunzip(file.path, folder, inflation), name: file.name.replace(/\.gz(ip)?$/i, '') };
+    } else if (start === '504b0304' || start === '504b0506') {
+      const inner = await withZip(file.path, { folder, inflation }, async (zip) => {
+        if (zip.names.includes('[Content_Types].xml') || zip.names.includes('xl/workbook.xml')) return undefined;
+        const name = chooseEntry(zip.names, entryGlob);
+        return { name, path: await zip.extract(name) };
+      });
+      if (!inner) return { ...file, isWorkbook: true, inflation };
+      file = inner;
+    } else return { ...file, isWorkbook: false, inflation };
+  }
+  throw unreadable(`it is compressed more than ${MOST_LAYERS} times over, which is the limit.`);
+}
+
+function chooseEntry(names: string[], glob: string | undefined): string {
+  if (names.includes('mimetype') && names.includes('content.xml'))
+    throw unreadable('it is an OpenDocument file. Have it saved as XLSX or CSV.');
+  const files = names.filter((name) => !CLUTTER.test(name));
+  const isWanted = globMatcher([glob ?? '*']);
+  const [chosen, ...others] = files.filter((name) => isWanted(name));
+  if (chosen !== undefined && others.length === 0) return chosen;
+  if (files.length === 0) throw unreadable('the archive is empty.');
+  const advice = glob
+    ? `\`entry\` is ${quoted(glob)}, and must match exactly one`
+    : 'Name the one to read with `entry`';
+  throw unreadable(`the archive holds ${quotedList(files)}. ${advice}.`);
+}
+
+async function gunzip(path: string, folder: string, inflation: Inflation): Promise<string> {
+  const inflated = join(folder, randomUUID());
+  const counted = async function* (chunks: AsyncIterable<Buffer>) {
+    for await (const chunk of chunks) {
+      inflation.use(chunk.length);
+      yield chunk;
+    }
+  };
+  const inflater = createGunzip({ chunkSize: 1 << 18 });
+  await pipeline(createReadStream(path), inflater, counted, createWriteStream(inflated)).catch(
+    refuseDamaged('gzip file'),
+  );
+  return inflated;
+}

@@ -1,0 +1,43 @@
+import { readNumber } from '../../domain/feed/numbers.js';
+import { Literal } from '../value.js';
+
+/** What a cell's format says that its number is. A number stands for that many digits, padded with zeros. */
+export type NumberStyle = 'plain' | 'date' | 'dateTime' | 'time' | 'duration' | number;
+
+const DAY_MS = 86_400_000;
+const within = (id: number, ...ranges: [number, number][]) => ranges.some(([first, last]) => id >= first && id <= last);
+
+export function numberStyleOf(id: number, code: string | undefined): NumberStyle {
+  if (code === undefined) {
+    if (id === 22) return 'dateTime';
+    if (id === 46) return 'duration';
+    if (within(id, [18, 21], [32, 33], [45, 47])) return 'time';
+    return within(id, [14, 17], [27, 36], [50, 58]) ? 'date' : 'plain';
+  }
+  if (/^0{2,30}$/.test(code)) return code.length;
+  if (/\[(h+|m+|s+)\]/i.test(code)) return 'duration';
+  const tokens = code.slice(0, 255).replace(/"[^"]*"|[\\_*].|\[[^\]]*\]|General|AM\/PM/gi, '');
+  if (/[hs]/i.test(tokens)) return /[dy]/i.test(tokens) ? 'dateTime' : 'time';
+  return /[dmy]/i.test(tokens) ? 'date' : 'plain';
+}
+
+/** A numeric cell: dates and times in ISO 8601, and numbers with the 15 digits that a spreadsheet shows. */
+export function numericCell(stored: string, style: NumberStyle, is1904: boolean): string | Literal {
+  if (typeof style === 'number' && /^\d+$/.test(stored)) return stored.padStart(style, '0');
+  const days = Number(stored);
+  if (typeof style === 'string' && style !== 'plain' && days >= 0 && days < 2_957_000)
+    return moment(days, style, is1904);
+  const shown = stored.length > 15 && !/^-?\d+$/.test(stored) ? days.toPrecision(15) : stored;
+  const number = readNumber(shown, '.');
+  return number === undefined ? stored : new Literal(number);
+}
+
+function moment(days: number, style: NumberStyle, is1904: boolean): string {
+  const elapsedMs = Math.round(days * DAY_MS);
+  // The 1900 system counts a 29 February that never was.
+  const epochMs = is1904 ? Date.UTC(1904, 0, 1) : Date.UTC(1899, 11, days < 60 ? 31 : 30);
+  const iso = new Date(epochMs + elapsedMs).toISOString().replace(/(\.000)?Z$/, '');
+  if (style === 'duration') return `${String(Math.floor(elapsedMs / 3_600_000)).padStart(2, '0')}${iso.slice(13)}`;
+  if (style === 'time' && days < 1) return iso.slice(11);
+  return style === 'date' && elapsedMs % DAY_MS === 0 ? iso.slice(0, 10) : iso;
+}

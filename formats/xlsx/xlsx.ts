@@ -1,0 +1,57 @@
+import { foldName, quoted, quotedList } from '../../domain/feed/names.js';
+import { unreadable } from '../limits.js';
+import type { Reader, Reading } from '../records/reading.js';
+import { findHeader, holds, sampleOf, type SampleRow } from '../table/find-header.js';
+import type { RowSource } from '../table/row.js';
+import { tableReader } from '../table/table-reader.js';
+import type { Unpacked } from '../unpack/unpack.js';
+import { withZip, type Zip } from '../unpack/zip.js';
+import { sheetRows } from './sheet-rows.js';
+import { openWorkbook, type Workbook } from './workbook.js';
+
+interface Sheet {
+  name: string;
+  rows: RowSource;
+  sample: SampleRow[];
+}
+
+export async function xlsxReader({ path, inflation }: Unpacked, folder: string, reading: Reading): Promise<Reader> {
+  const { name, rows, sample } = await withZip(path, { folder, inflation }, async (zip) =>
+    chooseSheet(zip, await openWorkbook(zip), reading),
+  );
+  reading.detected.sheet = quoted(name);
+  if (sample.length === 0) throw unreadable(`its sheet ${quoted(name)} is empty.`);
+  // A sheet leaves out the empty cells at a row's end, and a header is told by comparing rows of one width.
+  const width = Math.max(...sample.map(({ cells }) => cells.length));
+  for (const { cells } of sample) while (cells.length < width) cells.push('');
+  return tableReader(rows, findHeader(sample, reading), reading, { hasFixedWidth: false });
+}
+
+/** The sheet that `sheet` names; or else the first visible one that has the feed's columns, and is not notes. */
+async function chooseSheet(zip: Zip, workbook: Workbook, reading: Reading): Promise<Sheet> {
+  const { sheets } = workbook;
+  const { sheet: wanted, header_row: headerRow } = reading.settings;
+  const named =
+    wanted && (sheets.find(({ name }) => foldName(name) === foldName(wanted)) ?? sheets[Number(wanted) - 1]);
+  if (wanted && !named)
+    throw unreadable(
+      `it has no sheet ${quoted(wanted)}, only ${quotedList(sheets.map(({ name }) => name))}. Check \`sheet\`.`,
+    );
+  const candidates = named ? [named] : sheets.filter(({ isVisible }) => isVisible);
+  if (candidates.length > 1) reading.detected['visible sheets'] = quotedList(candidates.map(({ name }) => name));
+
+  let fallback: Sheet | undefined;
+  for (const { name, entry } of candidates) {
+    const rows = sheetRows(await zip.extract(entry), workbook);
+    const sheet = { name, rows, sample: sampleOf(rows, headerRow) };
+    if (isTable(sheet.sample, reading.wantedNames)) return sheet;
+    if (!fallback?.sample.length && (!fallback || sheet.sample.length > 0)) fallback = sheet;
+  }
+  if (fallback) return fallback;
+  throw unreadable('it has no visible sheet. Name one with `sheet`.');
+}
+
+function isTable(sample: SampleRow[], wantedNames: string[]): boolean {
+  if (wantedNames.length > 0) return sample.some(({ cells }) => holds(cells, wantedNames));
+  return sample.some(({ cells, filled }) => filled.length > 1 || !cells.join('').trim().includes(' '));
+}

@@ -1,0 +1,54 @@
+import { SaxesParser } from 'saxes';
+import { LIMITS, tooDeep, tooLong, unreadable } from './limits.js';
+
+export interface XmlHandlers {
+  open(name: string, attributes: Record<string, string>, line: number): void;
+  close(name: string): void;
+  text?(text: string, isCdata: boolean): void;
+  /** Asked between chunks. */
+  isDone?(): boolean;
+}
+
+/** Streams well-formed XML. Nothing that a document declares is expanded or fetched. */
+export function parseXml(chunks: Iterable<string>, handlers: XmlHandlers): void {
+  const parser = new SaxesParser();
+  let depth = 0;
+  let sinceElement = 0;
+  let isStarted = false;
+  parser.on('doctype', (doctype) => {
+    if (doctype.includes('<!ENTITY'))
+      throw unreadable('it declares XML entities, which are never expanded. Have their text written out.');
+  });
+  parser.on('opentag', ({ name, attributes }) => {
+    if (++depth > LIMITS.nesting) throw tooDeep(parser.line);
+    sinceElement = 0;
+    handlers.open(name, attributes, parser.line);
+  });
+  parser.on('closetag', ({ name }) => {
+    depth--;
+    handlers.close(name);
+  });
+  if (handlers.text) {
+    parser.on('text', (text) => handlers.text?.(text, false));
+    parser.on('cdata', (text) => handlers.text?.(text, true));
+  }
+  parser.on('error', ({ message }) => {
+    const cause = message.replace(/^\d+:\d+: /, '').replace(/\.$/, '');
+    const advice = /entity/.test(cause) ? ' An & must be written &amp;, and XML has no &nbsp;.' : '';
+    throw unreadable(`the XML is not well formed: ${cause.slice(0, 200)}.${advice}`, parser.line);
+  });
+  for (const chunk of chunks) {
+    if (sinceElement > LIMITS.recordBytes) throw tooLong(parser.line);
+    sinceElement += chunk.length;
+    // Templates leave blank lines above the declaration, which XML forbids.
+    const start = isStarted ? 0 : Math.max(0, chunk.search(/\S/));
+    parser.line += chunk.slice(0, start).split('\n').length - 1;
+    parser.write(chunk.slice(start));
+    isStarted = true;
+    if (handlers.isDone?.()) return;
+  }
+  parser.close();
+}
+
+/** Without its namespace prefix. */
+export const localName = (name: string): string => name.slice(name.indexOf(':') + 1);
