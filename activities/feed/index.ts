@@ -1,7 +1,21 @@
 import type { Services } from '../../adapters/services.js';
+import type { Timestamp } from '../../domain/layout.js';
+import { afterPull, type PullEnd } from './after-pull.js';
+import { FeedWork } from './feed-work.js';
+import { loadChanges } from './load-changes.js';
+import { nextStep } from './next-step.js';
 
-export function createFeedActivities(_services: Services) {
-  return {};
+export function createFeedActivities(services: Services) {
+  return {
+    afterPull: (end: PullEnd) => afterPull(services, end),
+    nextFeedStep: (feed: string) => nextStep(services, feed),
+    // Imported on use, so that a worker that never transforms never loads DuckDB.
+    transformVersion: (feed: string, at: Timestamp) =>
+      FeedWork.with(services, feed, async (work) =>
+        (await import('./transform-version.js')).transformVersion(work, at),
+      ),
+    loadChanges: (feed: string) => FeedWork.with(services, feed, loadChanges),
+  };
 }
 
 export type FeedActivities = ReturnType<typeof createFeedActivities>;

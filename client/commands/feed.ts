@@ -1,3 +1,46 @@
 import type { Command } from 'commander';
+import type { PreviewOptions } from '../feed/preview-settings.js';
+import type { ReplayOptions } from '../feed/replay.js';
+import { defineCommand, defineReport, type JsonOption } from './define.js';
 
-export function addFeedCommands(_program: Command): void {}
+export function addFeedCommands(program: Command): void {
+  program.commandsGroup('Feeds:');
+  defineReport(
+    program,
+    'ingest <feed> <file>',
+    "Take a local file as a feed's next version, through all stages",
+    'quayside ingest italy_galbani/products ./PRODUCT-BASE.txt',
+  ).action(async (feed: string, file: string, options: JsonOption) =>
+    (await import('../feed/ingest.js')).ingest(feed, file, options),
+  );
+
+  defineReport(
+    program,
+    'replay <feed>',
+    'Take a raw version again as a new version, without the partner',
+    'quayside replay italy_galbani/products --allow-deletions',
+  )
+    .option('--at <time>', 'the version that stood at this time, instead of the newest')
+    .option('--roll-back', 'allow an older version, which undoes the changes since')
+    .option('--allow-deletions', 'load it however many records it deletes')
+    .action(async (feed: string, options: ReplayOptions) => (await import('../feed/replay.js')).replay(feed, options));
+
+  defineCommand(
+    program,
+    'preview <file>',
+    "Print a file's records as a JSON array; needs no server",
+    'quayside preview offers.xml --records offer',
+  )
+    .option('--feed <feed>', "read it with this feed's settings")
+    .option('--config <file>', 'where to find the feed (default: quayside.yaml)')
+    .option('--format <format>', 'csv, xlsx, xml, json or jsonl')
+    .option('--encoding <encoding>', 'such as windows-1252')
+    .option('--separator <character>', 'one character, or tab')
+    .option('--header-row <line>', 'the line with the column names; 0 if there is none', Number)
+    .option('--sheet <sheet>', "a sheet's name or number")
+    .option('--records <path>', 'the repeated XML element, or the JSON array')
+    .option('--entry <glob>', 'the file to read in a zip archive')
+    .action(async (file: string, options: PreviewOptions) =>
+      (await import('../feed/preview.js')).preview(file, options),
+    );
+}

@@ -1,0 +1,44 @@
+import pLimit from 'p-limit';
+import { FeedJournal, pendingVersions } from '../../adapters/feed/feed-journal.js';
+import { RawHistory } from '../../adapters/history/raw-history.js';
+import type { Services } from '../../adapters/services.js';
+import { findSource } from '../../adapters/sources.js';
+import { wake } from '../../adapters/temporal/wake.js';
+import type { Failure } from '../../domain/failures.js';
+import { NO_COUNTS, type Outcome } from '../../domain/feed/outcome.js';
+import { resultKey, type Timestamp } from '../../domain/layout.js';
+import { declaredFeeds } from '../../domain/source-feeds.js';
+import { errorFile } from '../../formats/records/error-entry.js';
+
+export interface PullEnd {
+  source: string;
+  runAt: Timestamp;
+  failure?: Failure;
+}
+
+/** Notes a failed pull in each declared feed, and wakes those that have something to do. It does not wait for them. */
+export async function afterPull(
+  { store, vault, temporal }: Services,
+  { source: name, runAt, failure }: PullEnd,
+): Promise<void> {
+  const source = await findSource(vault, name);
+  if (!source) return;
+  const history = failure && (await RawHistory.open(store, source, Date.parse(runAt)));
+
+  await pLimit(8).map(declaredFeeds(source), async ({ name: feed }) => {
+    const journal = new FeedJournal(store, feed);
+    await journal.askToRetry();
+    if (history) {
+      const at = await history.takeTimestamp(feed);
+      await store.create(
+        resultKey(feed, at, 'error'),
+        errorFile({ stage: 'extract', reason: `${failure.type}: ${failure.message}` }),
+      );
+      const outcome: Outcome = { at, kind: 'pull', ...NO_COUNTS, errors: 1, failure, finishedMs: Date.now() };
+      await journal.append(() => ({ type: 'pullFailed', outcome }));
+      await journal.checkpoint();
+    }
+    const { plan, isRetryWanted } = journal.state;
+    if (plan || isRetryWanted || (await pendingVersions(store, feed, 1)).length > 0) await wake(temporal, 'feed', feed);
+  });
+}

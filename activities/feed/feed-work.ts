@@ -1,0 +1,146 @@
+import { createHash } from 'node:crypto';
+import { FeedJournal, markerKey } from '../../adapters/feed/feed-journal.js';
+import { withScratch } from '../../adapters/scratch.js';
+import type { Services } from '../../adapters/services.js';
+import { findDeclaredFeed } from '../../adapters/sources.js';
+import type { Store } from '../../adapters/store/store.js';
+import { backoffMs } from '../../domain/backoff.js';
+import { failureOf, isTransient, type Failure } from '../../domain/failures.js';
+import type { Outcome } from '../../domain/feed/outcome.js';
+import type { FeedEvent, FeedState, Loaded } from '../../domain/feed/state.js';
+import { RESULT_KINDS, resultKey, type Timestamp } from '../../domain/layout.js';
+import { counted } from '../../domain/quantities.js';
+import { redact } from '../../domain/redaction.js';
+import type { FeedSettings } from '../../domain/schemas/feed.js';
+import type { Source } from '../../domain/schemas/source.js';
+import type { Results } from '../../formats/diff/write-results.js';
+import { inThreads } from '../../formats/task-threads.js';
+import type { RunTask } from '../../formats/tasks.js';
+import { activitySignal } from '../activity-context.js';
+
+/** How long a stopped feed waits if no run, and no change of settings, comes first. */
+const RETRY_UNAVAILABLE_MS = 5 * 60_000;
+const RETRY_REFUSED_MS = 60 * 60_000;
+
+/** One attempt at one turn of a feed. Another may be alive beside it, and only one of them can commit. */
+export class FeedWork {
+  readonly turn: number;
+  readonly run: RunTask;
+
+  private constructor(
+    readonly services: Services,
+    readonly store: Store,
+    readonly journal: FeedJournal,
+    readonly feed: string,
+    readonly settings: FeedSettings,
+    readonly source: Source,
+    readonly folder: string,
+    readonly signal: AbortSignal,
+  ) {
+    this.turn = journal.state.turn;
+    this.run = inThreads(signal);
+  }
+
+  /** Does nothing for a feed that is no longer declared. */
+  static async with(services: Services, feed: string, work: (work: FeedWork) => Promise<void>): Promise<void> {
+    const signal = activitySignal();
+    const store = services.store.with({ signal });
+    const journal = new FeedJournal(store, feed);
+    const [declared] = await Promise.all([findDeclaredFeed(services.vault, feed), journal.refresh()]);
+    if (!declared) return;
+    await withScratch(services.settings.home, (folder) =>
+      work(new FeedWork(services, store, journal, feed, declared.settings, declared.source, folder, signal)),
+    );
+  }
+
+  /** Resolves to whether the turn was still open, and `isAllowed`. */
+  async commit(event: FeedEvent, isAllowed: (state: FeedState) => boolean = () => true): Promise<boolean> {
+    return Boolean(
+      await this.journal.append((state) => (state.turn === this.turn && isAllowed(state) ? event : undefined)),
+    );
+  }
+
+  /** Stores a file for an event of this turn to name. */
+  async keep(name: string, path: string): Promise<string> {
+    const key = this.journal.newKey(this.turn, name);
+    await this.store.putFile(key, path);
+    return key;
+  }
+
+  async fetch(key: string, path: string): Promise<string> {
+    if (await this.store.getFile(key, path)) return path;
+    throw new Error(`${key} is missing from the bucket, and the feed's state needs it`);
+  }
+
+  /** Marks a history object with what it was made from: an attempt that finds the same mark has nothing to write. */
+  get stamp(): string {
+    const { load: _load, ...settings } = this.settings;
+    return createHash('sha256')
+      .update(JSON.stringify([this.turn, settings]))
+      .digest('hex')
+      .slice(0, 16);
+  }
+
+  async isWritten(key: string): Promise<boolean> {
+    return (await this.store.stat(key))?.metadata.stamp === this.stamp;
+  }
+
+  /** `_error` goes last, so that whoever sees it finds the others. */
+  async publish(at: Timestamp, { files }: Results): Promise<void> {
+    const put = async (kind: (typeof RESULT_KINDS)[number]) => {
+      const key = resultKey(this.feed, at, kind);
+      if (!(await this.isWritten(key))) await this.store.putFile(key, files[kind], { stamp: this.stamp });
+    };
+    await Promise.all(RESULT_KINDS.filter((kind) => kind !== 'error').map(put));
+    await put('error');
+  }
+
+  async finish(
+    outcome: Omit<Outcome, 'finishedMs'>,
+    loaded?: Loaded,
+    isAllowed?: (state: FeedState) => boolean,
+  ): Promise<void> {
+    if (!(await this.commit({ type: 'finished', outcome: { ...outcome, finishedMs: Date.now() }, loaded }, isAllowed)))
+      return;
+    const { at, records, created, updated, deleted, errors, failure } = outcome;
+    const { feed } = this;
+    const counts = `${counted(records, 'record')}, ${created} created, ${updated} updated, ${deleted} deleted, ${counted(errors, 'error')}`;
+    this.services.log[failure ? 'warn' : 'info'](
+      { feed, at },
+      `${feed} ${at}: ${failure ? `${failure.type}: ${failure.message}` : counts}`,
+    );
+    await Promise.all([
+      this.store.remove([markerKey(feed, at)]),
+      this.journal.removeUnused(),
+      this.journal.checkpoint(),
+    ]);
+  }
+
+  /** Notes a failure that leaves the work to be done, and when to try again. The store's own are left to Temporal. */
+  async noteSetback(at: Timestamp, error: unknown, isAllowed?: (state: FeedState) => boolean): Promise<void> {
+    const cause = failureOf(error);
+    if (this.signal.aborted || cause.type === 'StoreUnavailable') throw error;
+    const { retry } = this.source;
+    const attempts = ((await this.journal.refresh()).setback?.attempts ?? 0) + 1;
+    const isStopped = !isTransient(cause) || attempts >= retry.attempts;
+    const message = redact(cause.message);
+    const failure: Failure =
+      isStopped && isTransient(cause)
+        ? {
+            type: 'RetriesExhausted',
+            message: `${message} After ${counted(attempts, 'attempt')}, it waits for the next run.`,
+          }
+        : { type: cause.type, message };
+    const stoppedMs = isTransient(cause) ? RETRY_UNAVAILABLE_MS : RETRY_REFUSED_MS;
+    const waitMs = isStopped
+      ? stoppedMs
+      : backoffMs({ baseDelayMs: retry.base_delay, maxDelayMs: retry.max_delay }, attempts);
+    const fingerprint = this.services.vault.fingerprint(this.source);
+    const setback = { at, failure, attempts, isStopped, retryAtMs: Date.now() + waitMs, fingerprint };
+    if (await this.commit({ type: 'setback', setback }, isAllowed))
+      this.services.log.warn(
+        { feed: this.feed, at },
+        `${this.feed} ${at}: attempt ${attempts}: ${failure.type}: ${failure.message}`,
+      );
+  }
+}

@@ -1,0 +1,36 @@
+import { FeedJournal, markerKey, pendingVersions } from '../../adapters/feed/feed-journal.js';
+import type { Services } from '../../adapters/services.js';
+import { findDeclaredFeed } from '../../adapters/sources.js';
+import { isFinished } from '../../domain/feed/state.js';
+import { resultKey, type Timestamp } from '../../domain/layout.js';
+
+export type FeedStep =
+  | { action: 'transform'; at: Timestamp }
+  | { action: 'load' }
+  | { action: 'wait'; waitMs: number }
+  | { action: 'none' };
+
+const MARKERS_AT_ONCE = 100;
+
+/** A load that was cut off comes first, then the pending versions, then another try at refused records. */
+export async function nextStep({ store, vault }: Services, feed: string): Promise<FeedStep> {
+  const [declared, state, pending] = await Promise.all([
+    findDeclaredFeed(vault, feed),
+    new FeedJournal(store, feed).refresh(),
+    pendingVersions(store, feed, MARKERS_AT_ONCE),
+  ]);
+  const spent: Timestamp[] = [];
+  for (const at of pending) {
+    if (declared && !(isFinished(state, at) ?? (await store.stat(resultKey(feed, at, 'error'))))) break;
+    spent.push(at);
+  }
+  await store.remove(spent.map((at) => markerKey(feed, at)));
+  if (spent.length === MARKERS_AT_ONCE) return { action: 'wait', waitMs: 0 };
+
+  const at = pending[spent.length];
+  const { plan, setback, isRetryWanted } = state;
+  if (!declared || !(plan || at || isRetryWanted)) return { action: 'none' };
+  if (setback && setback.retryAtMs > Date.now() && setback.fingerprint === vault.fingerprint(declared.source))
+    return { action: 'wait', waitMs: setback.retryAtMs - Date.now() };
+  return at && !plan ? { action: 'transform', at } : { action: 'load' };
+}

@@ -1,0 +1,88 @@
+import { openTarget } from '../../adapters/load/open-target.js';
+import type { Delivery } from '../../adapters/load/target.js';
+import { QuaysideError } from '../../domain/failures.js';
+import type { FeedState, Plan } from '../../domain/feed/state.js';
+import { parseChange } from '../../formats/diff/change.js';
+import { refusalLine } from '../../formats/diff/write-results.js';
+import { fileLines } from '../../formats/lines.js';
+import { showProgress } from '../activity-context.js';
+import type { FeedWork } from './feed-work.js';
+
+const BATCH_CHARACTERS = 4_000_000;
+
+/** Sends what the target has not yet answered, and notes each batch's answers before the next. `plan` is as it was found. */
+export async function sendChanges(
+  work: FeedWork,
+  plan: Plan,
+  path: string,
+  isOurs: (state: FeedState) => boolean,
+): Promise<void> {
+  const { feed, journal, signal } = work;
+  const overtaken = () => new QuaysideError('AlreadyRunning', `${feed}: another attempt has taken over this load.`);
+  let confirmed = { atMs: Date.now(), asking: Promise.resolve() };
+  function confirmTurn(ageMs: number): Promise<void> {
+    signal.throwIfAborted();
+    if (Date.now() - confirmed.atMs >= ageMs)
+      confirmed = {
+        atMs: Date.now(),
+        asking: journal.refresh().then((state) => (isOurs(state) ? undefined : Promise.reject(overtaken()))),
+      };
+    return confirmed.asking;
+  }
+
+  async function noteAnswers(batch: Delivery[]): Promise<void> {
+    const unanswered = batch.findIndex(({ answer }) => answer === undefined);
+    const answered = unanswered < 0 ? batch : batch.slice(0, unanswered);
+    const last = answered.at(-1);
+    if (!last) return;
+    const refusals = answered.flatMap(({ number, answer }) =>
+      typeof answer === 'string' ? [refusalLine(number, answer)] : [],
+    );
+    const refusalKey = refusals.length > 0 ? journal.newKey(work.turn, 'refusals.jsonl') : undefined;
+    if (refusalKey) await work.store.put(refusalKey, refusals.join(''));
+    if (!(await work.commit({ type: 'sent', sent: last.number + 1, refusalKey }, isOurs))) throw overtaken();
+    showProgress({ at: plan.at, stage: 'loading', sent: last.number + 1, changes: plan.changes });
+  }
+
+  const context = {
+    feed,
+    at: plan.at,
+    names: plan.next.memory.names,
+    isResumed: Boolean(plan.sender),
+    signal,
+    confirmTurn,
+  };
+  const target = await openTarget(work.services, work.settings, context);
+  if (!target) return;
+  const close = () => target.close().catch(() => {});
+  const onAbort = () => void close();
+  signal.addEventListener('abort', onAbort);
+  try {
+    for (const batch of batchesOf(path, plan.sent, target.batchSize))
+      await target.send(batch).finally(() => noteAnswers(batch));
+  } finally {
+    signal.removeEventListener('abort', onAbort);
+    await close();
+  }
+}
+
+/** From the same place, the same batches: a target may know a repeat by where it starts. */
+function* batchesOf(path: string, from: number, size: number): Generator<Delivery[]> {
+  let batch: Delivery[] = [];
+  let [number, characters] = [-1, 0];
+  for (const text of fileLines(path)) {
+    if (++number < from) continue;
+    const delivery: Delivery = Object.assign(parseChange(text), { number });
+    const [first] = batch;
+    if (
+      first &&
+      (batch.length === size || characters + text.length > BATCH_CHARACTERS || !first.after !== !delivery.after)
+    ) {
+      yield batch;
+      [batch, characters] = [[], 0];
+    }
+    batch.push(delivery);
+    characters += text.length;
+  }
+  if (batch.length > 0) yield batch;
+}

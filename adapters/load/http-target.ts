@@ -1,0 +1,141 @@
+import { createHash } from 'node:crypto';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { Agent, request } from 'undici';
+import { backoffMs } from '../../domain/backoff.js';
+import { failureOf, QuaysideError } from '../../domain/failures.js';
+import { hideSecret, redact } from '../../domain/redaction.js';
+import type { HttpSettings } from '../../domain/schemas/load.js';
+import { kindOf } from '../../formats/diff/change.js';
+import { fillUrl } from './fill-url.js';
+import type { Delivery, LoadContext, Target } from './target.js';
+
+type RequestLine = HttpSettings['create'];
+
+interface Reply {
+  /** 0 where none came. */
+  status: number;
+  /** Names the method and the status, and never the URL, which may hold a secret. */
+  summary: string;
+  /** An earlier try may have been applied. */
+  isRepeat: boolean;
+}
+
+const REFUSES_RECORD = [400, 409, 412, 413, 414, 422];
+const TRIES = { failed: 3, throttled: 10 };
+const QUICK_BACKOFF = { baseDelayMs: 200, maxDelayMs: 10_000 };
+const LONGEST_PAUSE_MS = 5 * 60_000;
+const REPLY_DEADLINE_MS = 60_000;
+/** Well under the time that Temporal takes to give the load to another worker. */
+const TRUST_TURN_MS = 3_000;
+
+export class HttpTarget implements Target {
+  readonly batchSize: number;
+  private readonly agent = new Agent({ headersTimeout: REPLY_DEADLINE_MS, bodyTimeout: REPLY_DEADLINE_MS });
+  private readonly headers: Record<string, string>;
+  private isProven = false;
+  /** A 429 holds back every request, not only the one that got it. */
+  private pausedUntilMs = 0;
+
+  constructor(
+    private readonly settings: HttpSettings,
+    private readonly context: LoadContext,
+  ) {
+    this.batchSize = 32 * settings.concurrency;
+    this.headers = Object.fromEntries(
+      Object.entries(settings.headers ?? {}).map(([name, value]) => [name.toLowerCase(), value]),
+    );
+    // A server that echoes a token leaves out the word before it.
+    for (const value of Object.values(this.headers)) hideSecret(/^\w+ (\S+)$/.exec(value)?.[1]);
+  }
+
+  async send(batch: Delivery[]): Promise<void> {
+    const waiting = batch.values();
+    const failures: unknown[] = [];
+    const work = async (isProbe = false) => {
+      for (const delivery of waiting) {
+        delivery.answer = await this.deliver(delivery).catch((error: unknown) => void failures.push(error));
+        if (failures.length > 0 || (isProbe && this.isProven)) return;
+      }
+    };
+    // The first request goes alone, so that wrong credentials are tried once.
+    if (!this.isProven) await work(true);
+    if (failures.length === 0) await Promise.all(Array.from({ length: this.settings.concurrency }, () => work()));
+    if (failures.length > 0) throw failures[0];
+  }
+
+  close(): Promise<void> {
+    return this.agent.destroy();
+  }
+
+  private async deliver(delivery: Delivery): Promise<true | string> {
+    const { create, update, delete: remove } = this.settings;
+    const kind = kindOf(delivery);
+    const line = { created: create, updated: update ?? create, deleted: remove }[kind];
+    if (!line) return true;
+    const { status, summary, isRepeat } = await this.exchange(line, delivery);
+    if (isSuccess(status) || (kind === 'deleted' && isGone(status))) return true;
+    // A server that ignores idempotency keys calls our own earlier request a conflict.
+    if (status === 409 && kind === 'created' && isRepeat && update)
+      return isSuccess((await this.exchange(update, delivery)).status) || summary;
+    if (REFUSES_RECORD.includes(status) || (kind === 'updated' && isGone(status))) return summary;
+    const advice = status === 401 || status === 403 ? 'load.http.headers' : 'the methods and URLs under load.http';
+    throw new QuaysideError('LoadRefused', `The load stopped: ${summary}. Check ${advice}.`);
+  }
+
+  private async exchange({ method, url }: RequestLine, delivery: Delivery): Promise<Reply> {
+    const { feed, at, signal, isResumed } = this.context;
+    const filled = fillUrl(url, delivery.after || delivery.before);
+    if (typeof filled === 'string') return { status: 400, summary: filled, isRepeat: false };
+    const body = delivery.after || undefined;
+    const headers = {
+      ...(body && { 'content-type': 'application/json' }),
+      ...(filled.authorization && { authorization: filled.authorization }),
+      ...this.headers,
+      'idempotency-key': createHash('sha256').update(`${feed}\n${at}\n${method}\n${delivery.key}`).digest('hex'),
+    };
+    for (let tries = 1, isRepeat = isResumed; ; tries++) {
+      while (Date.now() < this.pausedUntilMs) await sleep(this.pausedUntilMs - Date.now(), undefined, { signal });
+      await this.context.confirmTurn(TRUST_TURN_MS);
+      const { status, summary, retryAfter } = await this.ask(filled.url, method, headers, body);
+      if (status > 0 && status < 500 && status !== 429 && status !== 408) return { status, summary, isRepeat };
+      if (tries >= (status === 429 ? TRIES.throttled : TRIES.failed))
+        throw new QuaysideError('NetworkError', `The load's target is unavailable: ${summary}.`);
+      const waitMs = Math.min(LONGEST_PAUSE_MS, waitAskedFor(retryAfter) || backoffMs(QUICK_BACKOFF, tries));
+      if (status === 429 || retryAfter) this.pausedUntilMs = Math.max(this.pausedUntilMs, Date.now() + waitMs);
+      else await sleep(waitMs, undefined, { signal });
+      isRepeat ||= status !== 429;
+    }
+  }
+
+  /** Redirects are not followed: the headers are for this origin alone. */
+  private async ask(url: URL, method: string, headers: Record<string, string>, body: string | undefined) {
+    try {
+      const reply = await request(url, { method, headers, body, dispatcher: this.agent });
+      const status = reply.statusCode;
+      const text = isSuccess(status) ? await reply.body.dump() : await startOf(reply.body);
+      this.isProven = true;
+      return {
+        status,
+        summary: `${method} was answered ${status}${text ? `: ${text}` : ''}`,
+        retryAfter: reply.headers['retry-after']?.toString(),
+      };
+    } catch (error) {
+      this.context.signal.throwIfAborted();
+      const cause = (error as NodeJS.ErrnoException).code ?? failureOf(error).message;
+      return { status: 0, summary: `${method} got no answer (${cause})` };
+    }
+  }
+}
+
+const isSuccess = (status: number): boolean => status >= 200 && status < 300;
+const isGone = (status: number): boolean => status === 404 || status === 410;
+
+function waitAskedFor(retryAfter = ''): number {
+  return Math.max(0, /^\d+$/.test(retryAfter) ? Number(retryAfter) * 1000 : Date.parse(retryAfter) - Date.now());
+}
+
+async function startOf(body: AsyncIterable<Buffer>): Promise<string> {
+  const chunks: Buffer[] = [];
+  for await (const chunk of body) if (chunks.push(chunk) > 16 || chunk.length > 4096) break;
+  return redact(Buffer.concat(chunks).toString()).replace(/\s+/g, ' ').trim().slice(0, 300);
+}

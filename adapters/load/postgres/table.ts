@@ -1,0 +1,103 @@
+import pg from 'pg';
+import { QuaysideError } from '../../../domain/failures.js';
+import { foldName, quoted } from '../../../domain/feed/names.js';
+import type { ColumnSettings, FeedSettings } from '../../../domain/schemas/feed.js';
+
+/** A column of the table, and the field or path that fills it. */
+export interface TableColumn {
+  field: string;
+  /** Quoted for a statement. */
+  name: string;
+  /** As the catalogue writes it, which is fit for a statement. */
+  type: string;
+  isText: boolean;
+  isKey: boolean;
+}
+
+export interface Table {
+  /** Quoted for a statement. */
+  name: string;
+  columns: TableColumn[];
+  /** The fields that the table has no column for. */
+  leftOut: string[];
+}
+
+/** A `date` may carry a time, with an offset or without, and only text keeps all three as they are. */
+const SQL_TYPES: Partial<Record<NonNullable<ColumnSettings['type']>, string>> = {
+  number: 'numeric',
+  boolean: 'boolean',
+};
+const LONGEST_NAME_BYTES = 63;
+
+/** Matches the fields to the columns of the table, which is made if it is not there. */
+export async function openTable(
+  client: pg.Client,
+  given: string,
+  fields: string[],
+  settings: FeedSettings,
+): Promise<Table> {
+  const { key = [] } = settings;
+  const all = [...key, ...fields.filter((field) => !key.some((part) => foldName(part) === foldName(field)))];
+  const asGiven = given.split('.').map(pg.escapeIdentifier).join('.');
+  const found = await client.query<{ name: string | null }>(
+    'SELECT coalesce(to_regclass($1), to_regclass($2))::text AS name',
+    [asGiven, asGiven.toLowerCase()],
+  );
+  const name = found.rows[0]?.name ?? (await createTable(client, asGiven, all, settings));
+  const { rows } = await client.query<{ name: string; type: string; isText: boolean }>(
+    `SELECT attname AS name, format_type(atttypid, atttypmod) AS type, typcategory = 'S' AS "isText"
+     FROM pg_attribute JOIN pg_type ON pg_type.oid = atttypid
+     WHERE attrelid = $1::regclass AND attnum > 0 AND NOT attisdropped AND attgenerated = ''`,
+    [name],
+  );
+
+  const table: Table = { name, columns: [], leftOut: [] };
+  const unused = new Set(rows);
+  const matches = new Map<string, (typeof rows)[number]>();
+  for (const spell of [stored, (text: string) => foldName(stored(text)), snakeCase]) {
+    for (const field of all) {
+      const row = matches.has(field) ? undefined : [...unused].find((each) => spell(each.name) === spell(field));
+      if (row && unused.delete(row)) matches.set(field, row);
+    }
+  }
+  for (const field of all) {
+    const row = matches.get(field);
+    if (row) table.columns.push({ ...row, field, name: pg.escapeIdentifier(row.name), isKey: key.includes(field) });
+    else if (!key.includes(field)) table.leftOut.push(field);
+    else
+      throw new QuaysideError(
+        'LoadRefused',
+        `The table ${name} has no column for the key ${quoted(field)}. Add it, or rename the field under \`columns\`.`,
+      );
+  }
+  return table;
+}
+
+async function createTable(
+  client: pg.Client,
+  name: string,
+  fields: string[],
+  { key = [], columns = {} }: FeedSettings,
+) {
+  const types = new Map(
+    Object.entries(columns).map(([column, { type }]) => [foldName(column), type && SQL_TYPES[type]]),
+  );
+  const nameOf = (field: string) => pg.escapeIdentifier(stored(field));
+  const definitions = fields.filter(stored).map((field) => `${nameOf(field)} ${types.get(foldName(field)) ?? 'text'}`);
+  await client.query(
+    `CREATE TABLE IF NOT EXISTS ${name} (${definitions.join(', ')}, PRIMARY KEY (${key.map(nameOf).join(', ')}))`,
+  );
+  return name;
+}
+
+/** What PostgreSQL keeps of a name. */
+function stored(name: string): string {
+  return Buffer.from(name.replaceAll('\0', ''))
+    .toString('utf8', 0, LONGEST_NAME_BYTES)
+    .replace(/\uFFFD$/, '');
+}
+
+const snakeCase = (name: string): string =>
+  foldName(name)
+    .replace(/[^\p{L}\p{N}]+/gu, '_')
+    .replace(/^_|_$/g, '');

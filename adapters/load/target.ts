@@ -1,0 +1,32 @@
+import type { Timestamp } from '../../domain/layout.js';
+import type { Change } from '../../formats/diff/change.js';
+
+export interface Delivery extends Change {
+  /** Its place in the load. */
+  number: number;
+  /** Set by the target: `true` once the change is applied, or else why it was refused. */
+  answer?: true | string;
+}
+
+/** One attempt at one load. */
+export interface LoadContext {
+  feed: string;
+  at: Timestamp;
+  /** The top-level fields that the records have, or once had. */
+  names: string[];
+  /** An earlier attempt may have applied changes without noting it. */
+  isResumed: boolean;
+  signal: AbortSignal;
+  /** Rejects once another attempt has taken over. It trusts an answer that is at most `ageMs` old. */
+  confirmTurn(ageMs: number): Promise<void>;
+}
+
+export interface Target {
+  readonly batchSize: number;
+  /**
+   * Answers every delivery, or rejects: with a transient failure if trying again may help. A batch has at most one
+   * change for a key, and holds only deletions or none. It may be sent again.
+   */
+  send(batch: Delivery[]): Promise<void>;
+  close(): Promise<void>;
+}
