@@ -12,7 +12,7 @@ export interface Finished {
 }
 
 const alive = new Set<ChildProcessWithoutNullStreams>();
-process.on('exit', () => alive.forEach((child) => child.kill('SIGKILL')));
+process.prependListener('exit', () => alive.forEach((child) => child.kill('SIGKILL')));
 
 /** The real `quayside` command. It sees only `env`, so nothing of the developer's own set-up reaches it. */
 export class QuaysideProcess {

@@ -16,6 +16,12 @@ export interface StackOptions {
   env?: Environment;
 }
 
+/** The servers are detached, so they would outlive a run that is interrupted. */
+const ownServers = new Set<ServerProcess>();
+process.prependListener('exit', () => {
+  for (const { child } of ownServers) child?.kill('SIGKILL');
+});
+
 /** A real Temporal and MinIO of its own, on free ports, and real `quayside` processes that use them. */
 export class Stack {
   /** The commands' working directory: `quayside.yaml` goes here, and `inputs/` appears here. */
@@ -54,6 +60,7 @@ export class Stack {
 
   /** After `killServer`, it comes back on the same port with the same data. */
   async startServer(name: ServerName): Promise<void> {
+    ownServers.add(this.servers[name]);
     const [port, webPort] = await this.servers[name].ensureRunning([0, 0]);
     if (name === 'minio') this.env.MINIO_ENDPOINT = `http://${LOOPBACK}:${port}`;
     else

@@ -1,4 +1,4 @@
-import { spawn } from 'node:child_process';
+import { spawn, type ChildProcess } from 'node:child_process';
 import { open, readFile, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
@@ -20,6 +20,8 @@ const START_TRIES = 3;
 
 /** One local server of a `QUAYSIDE_HOME`. It outlives the command that started it. Callers hold the home's lock. */
 export class ServerProcess {
+  /** If it was this process that started it. */
+  child: ChildProcess | undefined;
   private readonly recordPath: string;
   private readonly logPath: string;
 
@@ -73,6 +75,7 @@ export class ServerProcess {
       stdio: ['ignore', output.fd, output.fd],
       env: { HOME: this.settings.home, PATH: process.env.PATH, ...env },
     });
+    this.child = child;
     child.unref();
     await output.close();
     await this.writeRecord({ pid: child.pid, ports });
