@@ -1,0 +1,24 @@
+/** In the order given, by first appearance. */
+export function groupBy<Item>(items: Iterable<Item>, keyOf: (item: Item) => string): [Item, ...Item[]][] {
+  const groups = new Map<string, [Item, ...Item[]]>();
+  for (const item of items) {
+    const key = keyOf(item);
+    if (!groups.get(key)?.push(item)) groups.set(key, [item]);
+  }
+  return [...groups.values()];
+}
+
+/** Neighbours gathered up to `mostBytes`; an item that is larger stands alone. */
+export function inLots<Item>(items: Iterable<Item>, mostBytes: number, bytesOf: (item: Item) => number): Item[][] {
+  const lots: Item[][] = [];
+  let bytes = Infinity;
+  for (const item of items) {
+    bytes += bytesOf(item);
+    if (bytes <= mostBytes) lots.at(-1)!.push(item);
+    else {
+      lots.push([item]);
+      bytes = bytesOf(item);
+    }
+  }
+  return lots;
+}

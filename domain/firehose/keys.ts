@@ -1,0 +1,72 @@
+import { INTERNAL, pendingPrefix } from '../layout.js';
+import type { Window } from './windows.js';
+
+/** Where a firehose keeps things in the bucket. */
+
+export const FIREHOSES = `${INTERNAL}firehoses/`;
+export const homePrefix = (id: string): string => `${FIREHOSES}${id}/`;
+export const ledgerPrefix = (id: string): string => `${homePrefix(id)}ledger/`;
+/** The content of files, from their seal to the end of their retention. Names start with the time of writing. */
+export const blobsPrefix = (id: string): string => `${homePrefix(id)}blobs/`;
+export const receiptsPrefix = (id: string): string => `${homePrefix(id)}receipts/`;
+export const keySetsPrefix = (id: string): string => `${homePrefix(id)}keys/`;
+
+/** Messages wait for their window under `aggregate`; documents are taken at once by `deliver`. */
+export type IntakeLane = 'messages' | 'documents';
+export const DRAINER_OF = { messages: 'aggregate', documents: 'deliver' } as const;
+export const lanePrefix = (id: string, lane: IntakeLane): string => pendingPrefix(DRAINER_OF[lane], id);
+
+/** Empty objects: under `messages` each asks for a flush, under `documents` each says that the outbox has files. */
+export const notesPrefix = (id: string, lane: IntakeLane): string => `${lanePrefix(id, lane)}notes/`;
+/** Segments that compaction has joined. */
+export const runsPrefix = (id: string): string => `${lanePrefix(id, 'messages')}runs/`;
+export const segmentsPrefix = (id: string, lane: IntakeLane): string => `${lanePrefix(id, lane)}segments/`;
+
+export const sortable = (number: number): string => String(number).padStart(14, '0');
+
+/** What shares a file's fate: one window, under one revision of the file settings. Documents have an empty window. */
+export interface Batch extends Window {
+  revision: string;
+}
+
+/** A stored segment or run. */
+export interface Stored extends Batch {
+  key: string;
+  bytes: number;
+  count: number;
+  /** Of its oldest request. */
+  acceptedMs: number;
+}
+
+/** One writer stores its segments one at a time, each with a greater `sequence`. Its key tells all this. */
+export interface Segment extends Stored {
+  writer: string;
+  sequence: number;
+}
+
+export function segmentName(segment: Omit<Segment, 'key' | 'bytes'>): string {
+  const { acceptedMs, sequence, writer, startMs, endMs, revision, count } = segment;
+  return [sortable(acceptedMs), sortable(sequence), writer, startMs, endMs, revision, count].join('-');
+}
+
+export function segmentAt(key: string, bytes: number): Segment {
+  const [acceptedMs, sequence, writer = '', startMs, endMs, revision = '', count] = nameIn(key).split('-');
+  return {
+    key,
+    bytes,
+    writer,
+    revision,
+    acceptedMs: Number(acceptedMs),
+    sequence: Number(sequence),
+    startMs: Number(startMs),
+    endMs: Number(endMs),
+    count: Number(count),
+  };
+}
+
+export const nameIn = (key: string): string => key.slice(key.lastIndexOf('/') + 1);
+/** Blobs and receipts are named for a time, runs and key sets for the version of the lane that they build on. */
+export const numberIn = (key: string): number => Number.parseInt(nameIn(key));
+
+export const batchOf = ({ endMs, revision }: Batch): string => `${endMs}-${revision}`;
+export const streamOf = (segment: Segment): string => `${segment.writer}-${batchOf(segment)}`;

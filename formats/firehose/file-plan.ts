@@ -1,0 +1,88 @@
+import { MAX_FIELDS } from '../../domain/firehose/limits.js';
+import { fieldsOf, messagesIn } from './json-bytes.js';
+import { contentLimitOf, type RowFormat } from './row-format.js';
+import { Pile, type Spool } from './spool.js';
+
+/** Messages that are written under one header. */
+export class Section extends Pile {
+  readonly columns: Set<string>;
+  headerBytes = 0;
+
+  constructor(columns: string[] = []) {
+    super();
+    this.columns = new Set(columns);
+  }
+}
+
+const MOST_DROPPED_NAMES = 20;
+
+/** Settles the columns of one file of a window before any row is written, so that every row has them all. */
+export class FilePlan {
+  readonly sections: Section[];
+  readonly droppedFields = new Set<string>();
+  /** The list that was last taken in. Neighbouring requests mostly share it. */
+  private lastFields: string[] | undefined;
+
+  constructor(
+    private readonly spool: Spool,
+    private readonly format: RowFormat,
+    private readonly dropsNewFields: boolean,
+  ) {
+    this.sections = [new Section(format.fixedColumns)];
+  }
+
+  /** `fields` are those of all the messages in `body`, if they are known. */
+  add(body: Buffer, fields: string[] | undefined): void {
+    if (this.format.extension === 'json' || (fields && fields === this.lastFields)) return this.pile(body);
+    this.lastFields = undefined;
+    if (fields && this.takeIn(fields)) {
+      this.lastFields = fields;
+      return this.pile(body);
+    }
+    for (const message of messagesIn(body)) {
+      const own = fieldsOf(message);
+      if (!this.takeIn(own)) {
+        if (this.section.columns.size > 0) this.sections.push(new Section());
+        this.addColumns(own);
+      }
+      this.pile(message);
+      if (fields && this.isFixed())
+        return this.add(body.subarray(message.byteOffset - body.byteOffset + message.length), fields);
+    }
+  }
+
+  private get section(): Section {
+    return this.sections.at(-1)!;
+  }
+
+  private pile(body: Buffer): void {
+    this.spool.add(this.section, body);
+  }
+
+  private isFixed(): boolean {
+    return this.format.fixedColumns !== undefined || (this.dropsNewFields && this.section.columns.size > 0);
+  }
+
+  /** Returns false, and changes nothing, if the section cannot take these fields as they come. */
+  private takeIn(fields: string[]): boolean {
+    const { columns, headerBytes } = this.section;
+    const added = fields.filter((name) => !columns.has(name));
+    if (this.isFixed()) {
+      for (const name of added)
+        if (this.droppedFields.size < MOST_DROPPED_NAMES) this.droppedFields.add(name.slice(0, 100));
+      return true;
+    }
+    if (added.length === 0) return true;
+    const leavesRoom = headerBytes + bytesOf(added) <= contentLimitOf(this.format) / 4;
+    if (this.dropsNewFields || columns.size + added.length > MAX_FIELDS || !leavesRoom) return false;
+    this.addColumns(added);
+    return true;
+  }
+
+  private addColumns(names: string[]): void {
+    for (const name of names) this.section.columns.add(name);
+    this.section.headerBytes += bytesOf(names);
+  }
+}
+
+const bytesOf = (names: string[]): number => names.reduce((sum, name) => sum + Buffer.byteLength(name), 0);

@@ -1,0 +1,89 @@
+/** Walks JSON that is known to be valid, as bytes: parsing it would lose numbers' digits and the order of keys. */
+
+export const TAB = 0x09;
+export const LF = 0x0a;
+export const CR = 0x0d;
+export const SPACE = 0x20;
+export const QUOTE = 0x22;
+export const COMMA = 0x2c;
+export const COLON = 0x3a;
+export const OPEN_ARRAY = 0x5b;
+export const BACKSLASH = 0x5c;
+export const CLOSE_ARRAY = 0x5d;
+export const OPEN_OBJECT = 0x7b;
+export const CLOSE_OBJECT = 0x7d;
+export const START_OF_NULL = 0x6e;
+
+/** A table in which the bytes of these characters are 1. */
+export function byteSet(characters: string): Uint8Array {
+  const table = new Uint8Array(256);
+  for (const byte of Buffer.from(characters)) table[byte] = 1;
+  return table;
+}
+
+const FILLER = byteSet(' \t\r\n,:');
+const ENDS_SCALAR = byteSet(' \t\r\n,]}');
+
+/** Passes white space, commas and colons: in valid JSON they say nothing that the tokens do not. */
+export function skipFiller(json: Buffer, at: number): number {
+  while (FILLER[json[at]!] === 1) at++;
+  return at;
+}
+
+/** From the opening quote to just after the closing one. */
+export function skipString(json: Buffer, at: number): number {
+  for (at++; at < json.length; at++) {
+    const byte = json[at];
+    if (byte === QUOTE) break;
+    if (byte === BACKSLASH) at++;
+  }
+  return at + 1;
+}
+
+export function skipValue(json: Buffer, at: number): number {
+  const first = json[at];
+  if (first === QUOTE) return skipString(json, at);
+  if (first !== OPEN_OBJECT && first !== OPEN_ARRAY) {
+    while (ENDS_SCALAR[json[at]!] === 0) at++;
+    return at;
+  }
+  let depth = 0;
+  do {
+    const byte = json[at];
+    at = byte === QUOTE ? skipString(json, at) : at + 1;
+    if (byte === OPEN_OBJECT || byte === OPEN_ARRAY) depth++;
+    else if (byte === CLOSE_OBJECT || byte === CLOSE_ARRAY) depth--;
+  } while (depth > 0 && at < json.length);
+  return at;
+}
+
+/**
+ * Where the next message starts, or the length if there is none. Bodies are kept as they came, so what lies between
+ * messages may be line ends, or the brackets and commas of an array.
+ */
+export function nextMessage(json: Buffer, at: number): number {
+  while (at < json.length && json[at] !== OPEN_OBJECT) at++;
+  return at;
+}
+
+export function* messagesIn(json: Buffer): Generator<Buffer> {
+  for (let start = nextMessage(json, 0), end; start < json.length; start = nextMessage(json, end)) {
+    end = skipValue(json, start);
+    yield json.subarray(start, end);
+  }
+}
+
+/** The text of the string token from `start` to `end`. */
+export const textOf = (json: Buffer, start: number, end: number): string =>
+  JSON.parse(json.toString('utf8', start, end)) as string;
+
+/** The first-level names of one message, each once, in its order. */
+export function fieldsOf(message: Buffer): string[] {
+  const names = new Set<string>();
+  for (let at = skipFiller(message, 1); message[at] === QUOTE;) {
+    const end = skipString(message, at);
+    names.add(textOf(message, at, end));
+    at = skipFiller(message, skipValue(message, skipFiller(message, end)));
+  }
+  return [...names];
+}

@@ -1,0 +1,9 @@
+import { move, transferableSymbol, valueSymbol } from 'piscina';
+import { renderBlocks, type RenderTask } from './render-blocks.js';
+
+/** What the threads of the render pool run. Their rows are handed back, not copied. */
+export default function renderInThread(task: RenderTask): unknown {
+  const rendered = renderBlocks(task);
+  const memory = rendered.blocks.map(({ plain }) => plain.buffer);
+  return move({ [transferableSymbol]: memory, [valueSymbol]: rendered } as never);
+}

@@ -1,0 +1,90 @@
+import { isUtf8 } from 'node:buffer';
+import { QuaysideError } from '../../domain/failures.js';
+import { MAX_FIELDS } from '../../domain/firehose/limits.js';
+import { FieldIndex } from './field-index.js';
+import { CLOSE_ARRAY, CLOSE_OBJECT, COMMA, LF, OPEN_ARRAY, OPEN_OBJECT, QUOTE } from './json-bytes.js';
+import { checkColon, checkString, checkValue, expected, JsonFault, skipWhite } from './json-grammar.js';
+
+/** A request's messages, checked and untouched. */
+export interface Messages {
+  json: Buffer;
+  count: number;
+  longestBytes: number;
+  /** Every first-level name, in order of appearance. Absent if there are more than one file can have. */
+  fields: string[] | undefined;
+}
+
+export type BodyFormat = 'json' | 'ndjson';
+
+/** Names outlive their request, since the next one mostly has the same. Many or long ones must not stay for ever. */
+const FORGET_NAMES_AFTER_CHARACTERS = 1_000_000;
+let index = new FieldIndex();
+let learnedCharacters = 0;
+let scans = 0;
+
+/** Throws `BadData`, naming the line, unless the body is an object, an array of objects, or lines of objects. */
+export function scanMessages(body: Buffer, format: BodyFormat): Messages {
+  const json = body[0] === 0xef && body[1] === 0xbb && body[2] === 0xbf ? body.subarray(3) : body;
+  if (!isUtf8(json)) throw new QuaysideError('BadData', 'The body is not valid UTF-8. Send JSON as UTF-8.');
+  const messages: Messages = { json, count: 0, longestBytes: 0, fields: [] };
+  scans++;
+  try {
+    let at = skipWhite(json, 0);
+    if (format === 'ndjson') while (at < json.length) at = skipWhite(json, checkMessage(messages, at));
+    else at = skipWhite(json, json[at] === OPEN_ARRAY ? checkArray(messages, at) : checkMessage(messages, at));
+    if (at < json.length) expected('the end (send one message per line as application/x-ndjson)', at);
+    return messages;
+  } catch (error) {
+    throw error instanceof JsonFault ? describe(json, error) : error;
+  } finally {
+    if (learnedCharacters > FORGET_NAMES_AFTER_CHARACTERS) [index, learnedCharacters] = [new FieldIndex(), 0];
+  }
+}
+
+function checkArray(messages: Messages, at: number): number {
+  const { json } = messages;
+  at = skipWhite(json, at + 1);
+  if (json[at] === CLOSE_ARRAY) return at + 1;
+  for (;;) {
+    at = skipWhite(json, checkMessage(messages, at));
+    if (json[at] === CLOSE_ARRAY) return at + 1;
+    if (json[at] !== COMMA) expected('a comma or ]', at);
+    at = skipWhite(json, at + 1);
+  }
+}
+
+function checkMessage(messages: Messages, start: number): number {
+  const { json } = messages;
+  if (json[start] !== OPEN_OBJECT) expected('a message, which is a JSON object', start);
+  let at = skipWhite(json, start + 1);
+  let field = index.start;
+  for (let count = 1; json[at] !== CLOSE_OBJECT; count++) {
+    if (count > 1) at = json[at] === COMMA ? skipWhite(json, at + 1) : expected('a comma or }', at);
+    if (json[at] !== QUOTE) expected('a name in double quotes', at);
+    if (count > MAX_FIELDS) throw new JsonFault(at, `a message has more than ${MAX_FIELDS} fields`);
+    if (messages.fields) {
+      field = index.find(json, at, field, checkString);
+      at = index.end;
+      if (field.mark !== scans) {
+        if (field.mark === 0) learnedCharacters += field.name.length + 50;
+        field.mark = scans;
+        if (messages.fields.push(field.name) > MAX_FIELDS) messages.fields = undefined;
+      }
+    } else at = checkString(json, at);
+    at = skipWhite(json, checkValue(json, checkColon(json, at), 1));
+  }
+  messages.count++;
+  messages.longestBytes = Math.max(messages.longestBytes, at + 1 - start);
+  return at + 1;
+}
+
+function describe(json: Buffer, { at, message }: JsonFault): QuaysideError {
+  let [line, lineStart] = [1, 0];
+  for (let byte = 0; byte < at; byte++) {
+    if (json[byte] !== LF) continue;
+    line++;
+    lineStart = byte + 1;
+  }
+  const place = at >= json.length ? 'its end' : `line ${line}, byte ${at - lineStart + 1}`;
+  return new QuaysideError('BadData', `The body cannot be read at ${place}: ${message}.`);
+}

@@ -1,0 +1,76 @@
+import { open, type FileHandle } from 'node:fs/promises';
+import { inLots } from '../../domain/firehose/grouping.js';
+import { CHUNK_BYTES } from './write-parts.js';
+
+interface Spilled {
+  position: number;
+  length: number;
+}
+
+/** The bodies that are bound for one file, in order. */
+export class Pile {
+  spilled: Spilled[] = [];
+  held: Buffer[] = [];
+}
+
+const MOST_HELD_BYTES = 32_000_000;
+/** What a view of a buffer costs on the heap. */
+const VIEW_BYTES = 100;
+
+/** Sorts a window's bodies into piles, in memory while they are few, and otherwise in one scratch file. */
+export class Spool {
+  private readonly holding = new Set<Pile>();
+  private heldBytes = 0;
+  private file: FileHandle | undefined;
+  private fileBytes = 0;
+
+  constructor(private readonly path: string) {}
+
+  add(pile: Pile, body: Buffer): void {
+    pile.held.push(body);
+    this.holding.add(pile);
+  }
+
+  /** Call it with the size of each buffer that bodies were cut from, since they keep all of it in memory. */
+  async took(bufferBytes: number, bodies: number): Promise<void> {
+    this.heldBytes += bufferBytes + bodies * VIEW_BYTES;
+    if (this.heldBytes < MOST_HELD_BYTES) return;
+    const buffers: Buffer[] = [];
+    const position = this.fileBytes;
+    for (const pile of this.holding) {
+      for (const body of pile.held) {
+        const last = pile.spilled.at(-1);
+        const follows = last && last.position + last.length === this.fileBytes;
+        if (follows && last.length + body.length <= CHUNK_BYTES) last.length += body.length;
+        else pile.spilled.push({ position: this.fileBytes, length: body.length });
+        this.fileBytes += body.length;
+        buffers.push(body);
+      }
+      pile.held = [];
+    }
+    this.holding.clear();
+    this.heldBytes = 0;
+    this.file ??= await open(this.path, 'w+', 0o600);
+    const { bytesWritten } = await this.file.writev(buffers, position);
+    if (position + bytesWritten < this.fileBytes) throw new Error(`The disk that holds ${this.path} is full.`);
+  }
+
+  async *chunksOf(pile: Pile): AsyncGenerator<Buffer> {
+    for (const lot of inLots([...pile.spilled, ...pile.held], CHUNK_BYTES, ({ length }) => length)) {
+      const chunk = Buffer.allocUnsafeSlow(lot.reduce((sum, { length }) => sum + length, 0));
+      const reads: Promise<unknown>[] = [];
+      let at = 0;
+      for (const piece of lot) {
+        if (Buffer.isBuffer(piece)) chunk.set(piece, at);
+        else reads.push(this.file!.read(chunk, at, piece.length, piece.position));
+        at += piece.length;
+      }
+      await Promise.all(reads);
+      yield chunk;
+    }
+  }
+
+  async close(): Promise<void> {
+    await this.file?.close();
+  }
+}

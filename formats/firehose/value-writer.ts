@@ -1,0 +1,169 @@
+import {
+  BACKSLASH,
+  byteSet,
+  CLOSE_ARRAY,
+  CLOSE_OBJECT,
+  COLON,
+  OPEN_ARRAY,
+  OPEN_OBJECT,
+  QUOTE,
+  skipFiller,
+  skipString,
+  skipValue,
+  SPACE,
+  START_OF_NULL,
+  textOf,
+} from './json-bytes.js';
+
+/** `{}` becomes `map[]`, and sorting a map's entries takes as much room again. */
+export const MOST_GROWTH = 6;
+
+const MAP = Buffer.from('map[');
+const NIL = Buffer.from('<nil>');
+const IN_SCALAR = byteSet('0123456789+-.eEtruefalsn');
+const FEW_ENTRIES = 12;
+
+/**
+ * Writes values of valid JSON as text into `out`, which must have room. Each method takes where a value starts in
+ * `json`, and returns where it ends.
+ */
+export class ValueWriter {
+  length = 0;
+  /** Three numbers for each entry of the open maps: where in `out` it starts, its key ends, and it ends. */
+  private readonly entries: number[] = [];
+  private entriesTop = 0;
+
+  constructor(
+    readonly json: Buffer,
+    readonly out: Buffer,
+  ) {}
+
+  bytes(bytes: Uint8Array, start = 0, end = bytes.length): void {
+    const { out } = this;
+    let { length } = this;
+    while (start < end) out[length++] = bytes[start++]!;
+    this.length = length;
+  }
+
+  text(start: number): number {
+    const { json, out } = this;
+    let { length } = this;
+    for (let at = start + 1; at < json.length; at++) {
+      const byte = json[at]!;
+      if (byte === BACKSLASH) break;
+      if (byte === QUOTE) {
+        this.length = length;
+        return at + 1;
+      }
+      out[length++] = byte;
+    }
+    const end = skipString(json, start);
+    this.length += out.write(textOf(json, start, end), this.length);
+    return end;
+  }
+
+  /** A number or a word, as it was sent. */
+  scalar(at: number): number {
+    const { json, out } = this;
+    let { length } = this;
+    for (let byte = json[at]!; IN_SCALAR[byte] === 1; byte = json[++at]!) out[length++] = byte;
+    this.length = length;
+    return at;
+  }
+
+  /** As it was sent, less the white space between tokens. */
+  compactJson(at: number): number {
+    const { json } = this;
+    for (const end = skipValue(json, at); at < end;) {
+      const next = json[at] === QUOTE ? skipString(json, at) : at + 1;
+      if (json[at]! > SPACE) this.bytes(json, at, next);
+      at = next;
+    }
+    return at;
+  }
+
+  /** As Go's `fmt` prints it. */
+  goNotation(at: number): number {
+    const first = this.json[at];
+    if (first === QUOTE) return this.text(at);
+    if (first === OPEN_OBJECT) return this.goMap(at);
+    if (first === OPEN_ARRAY) return this.goSlice(at);
+    if (first !== START_OF_NULL) return this.scalar(at);
+    this.bytes(NIL);
+    return at + 'null'.length;
+  }
+
+  private goSlice(start: number): number {
+    const { json, out } = this;
+    out[this.length++] = OPEN_ARRAY;
+    let at = skipFiller(json, start + 1);
+    while (at < json.length && json[at] !== CLOSE_ARRAY) {
+      at = skipFiller(json, this.goNotation(at));
+      if (json[at] !== CLOSE_ARRAY) out[this.length++] = SPACE;
+    }
+    out[this.length++] = CLOSE_ARRAY;
+    return at + 1;
+  }
+
+  private goMap(start: number): number {
+    const { json, out, entries } = this;
+    const first = this.entriesTop;
+    let isSorted = true;
+    this.bytes(MAP);
+    let at = skipFiller(json, start + 1);
+    while (at < json.length && json[at] !== CLOSE_OBJECT) {
+      const entry = this.entriesTop;
+      this.entriesTop += 3;
+      if (entry > first) out[this.length++] = SPACE;
+      entries[entry] = this.length;
+      at = skipFiller(json, this.text(at));
+      entries[entry + 1] = entries[entry + 2] = this.length;
+      out[this.length++] = COLON;
+      at = skipFiller(json, this.goNotation(at));
+      entries[entry + 2] = this.length;
+      if (isSorted && entry > first) isSorted = this.compareKeys(entry - 3, entry) < 0;
+    }
+    if (!isSorted) this.sortEntries(first);
+    this.entriesTop = first;
+    out[this.length++] = CLOSE_ARRAY;
+    return at + 1;
+  }
+
+  /** Of entries with the same key, the last stands. */
+  private sortEntries(first: number): void {
+    const { out, entries } = this;
+    const order = this.orderOfEntries(first);
+    const [start, draft] = [entries[first]!, this.length];
+    for (let place = 0; place < order.length; place++) {
+      const entry = order[place]!;
+      if (place + 1 < order.length && this.compareKeys(entry, order[place + 1]!) === 0) continue;
+      if (this.length > draft) out[this.length++] = SPACE;
+      this.bytes(out, entries[entry], entries[entry + 2]);
+    }
+    out.copyWithin(start, draft, this.length);
+    this.length += start - draft;
+  }
+
+  private orderOfEntries(first: number): number[] {
+    const order: number[] = [];
+    const isFew = this.entriesTop - first <= 3 * FEW_ENTRIES;
+    for (let entry = first; entry < this.entriesTop; entry += 3) {
+      let place = order.length;
+      // Insertion is several times quicker than `sort` on the few keys that most maps have.
+      if (isFew)
+        for (; place > 0 && this.compareKeys(order[place - 1]!, entry) > 0; place--) order[place] = order[place - 1]!;
+      order[place] = entry;
+    }
+    return isFew ? order : order.sort((one, other) => this.compareKeys(one, other));
+  }
+
+  private compareKeys(one: number, other: number): number {
+    const { out, entries } = this;
+    const oneEnd = entries[one + 1]!;
+    const otherEnd = entries[other + 1]!;
+    let a = entries[one]!;
+    let b = entries[other]!;
+    for (; a < oneEnd && b < otherEnd; a++, b++) if (out[a] !== out[b]) return out[a]! - out[b]!;
+    return oneEnd - a - (otherEnd - b);
+  }
+}
