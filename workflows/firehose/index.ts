@@ -1,1 +1,2 @@
-export const firehoseWorkflows = 0;
+export { aggregate } from './aggregate.js';
+export { deliver } from './deliver.js';

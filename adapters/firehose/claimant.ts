@@ -1,0 +1,172 @@
+import { randomUUID } from 'node:crypto';
+import { failureOf, QuaysideError } from '../../domain/failures.js';
+import {
+  keySetsPrefix,
+  numberIn,
+  streamOf,
+  type IntakeLane,
+  type Segment,
+  type Stored,
+} from '../../domain/firehose/keys.js';
+import type { Claim, Lane, Mark } from '../../domain/firehose/ledger.js';
+import { mapAhead } from '../../domain/firehose/map-ahead.js';
+import { inLots } from '../../domain/firehose/grouping.js';
+import type { SealedFile } from '../../domain/firehose/outbox-file.js';
+import { KeySet } from '../../formats/firehose/key-set.js';
+import type { Idempotency } from '../../formats/firehose/segment.js';
+import type { Services } from '../services.js';
+import { announceFiles, leaveNote, ledgerOf, type LedgerJournal } from './ledgers.js';
+import { isClaimed, listPending, withoutGaps, type Pending } from './pending.js';
+
+/** Another attempt has claimed since this one looked. Look again. */
+export class Overtaken extends Error {}
+
+const KEEP_MARKS_MS = 3_600_000;
+const CLOCK_SLACK_MS = 10 * 60_000;
+const READ_LOT_BYTES = 8_000_000;
+const READ_LOT_OBJECTS = 8;
+const NOTHING: Pending = { notes: [], runs: [], segments: [], isComplete: true };
+
+/** One attempt's look at a lane, and its right to turn what it saw into files, for as long as nobody else has. */
+export class Claimant {
+  /** Unclaimed, oldest first. */
+  segments: Segment[];
+  private version: number;
+  private keySet: string | undefined;
+  private keys: KeySet | undefined;
+  private hasNewKeys = false;
+
+  private constructor(
+    private readonly services: Services,
+    private readonly id: string,
+    private readonly lane: Lane,
+    readonly ledger: LedgerJournal,
+    readonly pending: Pending,
+  ) {
+    const state = ledger.state.lanes[lane];
+    ({ version: this.version, keySet: this.keySet } = state);
+    this.segments = pending.segments.filter((segment) => !isClaimed(state, segment));
+  }
+
+  /** Also removes what an attempt that died left behind. */
+  static async of(services: Services, id: string, lane: Lane, limit?: number): Promise<Claimant> {
+    const { store } = services;
+    const pending = lane === 'rows' ? NOTHING : await listWhole(services, id, lane, limit);
+    const ledger = ledgerOf(store, id);
+    const { lanes, runs, outbox } = await ledger.refresh();
+    const claimant = new Claimant(services, id, lane, ledger, pending);
+    const live = new Set(runs.map(({ key }) => key));
+    const leftovers = [
+      ...pending.segments.filter((segment) => isClaimed(lanes[lane], segment)).map(({ key }) => key),
+      ...pending.runs.filter((key) => !live.has(key) && numberIn(key) < claimant.version),
+    ];
+    if (leftovers.length > 0 && outbox.size > 0) await announceFiles(services, id);
+    await store.remove(leftovers);
+    return claimant;
+  }
+
+  /** A name for a run or a key set, which tells when it can no longer be part of a claim. */
+  newName(): string {
+    return `${this.version}-${randomUUID()}`;
+  }
+
+  async *read(sources: Stored[]): AsyncGenerator<Buffer> {
+    const lots = inLots(sources, READ_LOT_BYTES, ({ bytes }) => Math.max(bytes, READ_LOT_BYTES / READ_LOT_OBJECTS));
+    for await (const lot of mapAhead(lots, 3, (lot) => Promise.all(lot.map(({ key }) => this.get(key))))) yield* lot;
+  }
+
+  /** Whether this is the first request with its key. The next `claim` records that it was seen. */
+  async admit(idempotency: Idempotency, acceptedMs: number): Promise<boolean> {
+    if (!this.keys) {
+      this.keys = new KeySet();
+      if (this.keySet) this.keys.load(await this.get(this.keySet));
+    }
+    const isFirst = this.keys.admit(idempotency, acceptedMs);
+    this.hasNewKeys ||= isFirst;
+    return isFirst;
+  }
+
+  /** In one step, `sources` are used up and what was made of them exists. Throws `Overtaken` if neither happened. */
+  async claim(sources: (Segment | Stored)[], made: { files?: SealedFile[]; runs?: Stored[] }): Promise<void> {
+    const { services, id, lane } = this;
+    const { files = [], runs: newRuns = [] } = made;
+    const used = new Set(sources.map(({ key }) => key));
+    const keySet = await this.saveKeys(used);
+    const entry: Claim = {
+      type: 'claim',
+      lane,
+      atMs: Date.now(),
+      marks: marksFor(sources.filter((source) => 'sequence' in source)),
+      isTidy: this.pending.isComplete,
+      keySet,
+      newRuns,
+      usedRuns: sources.filter((source) => !('sequence' in source)).map(({ key }) => key),
+      files,
+    };
+    if (!(await this.ledger.append(({ lanes }) => (lanes[lane].version === this.version ? entry : undefined)))) {
+      await services.store.remove([...newRuns.map(({ key }) => key), ...(keySet ? [keySet] : [])]);
+      throw new Overtaken();
+    }
+    // The note first: until it is there, the sources are what makes the sweep come back.
+    if (files.length > 0)
+      await (lane === 'documents' ? leaveNote(services.store, id, lane) : announceFiles(services, id));
+    await services.store.remove([...used, ...(keySet && this.keySet ? [this.keySet] : [])]);
+    this.version++;
+    this.keySet = keySet ?? this.keySet;
+    this.hasNewKeys = false;
+    this.segments = this.segments.filter(({ key }) => !used.has(key));
+  }
+
+  /** Shows in the firehose's status until the next claim. */
+  async reportFailure(error: unknown): Promise<void> {
+    const [{ lane }, failure] = [this, failureOf(error)];
+    this.services.log.error({ firehose: this.id }, `Firehose ${this.id} cannot make its files: ${failure.message}`);
+    await this.ledger.append(({ lanes }) =>
+      lanes[lane].failure?.message === failure.message ? undefined : { type: 'cannot-seal', lane, failure },
+    );
+  }
+
+  /** A key is kept for as long as a request that is still to be sealed could repeat it. */
+  private async saveKeys(used: Set<string>): Promise<string | undefined> {
+    if (!this.keys || !this.hasNewKeys) return undefined;
+    const unseenFromMs = this.pending.isComplete ? Date.now() : (this.pending.segments.at(-1)?.acceptedMs ?? 0);
+    const oldestMs = [...this.ledger.state.runs, ...this.segments]
+      .filter(({ key }) => !used.has(key))
+      .reduce((oldest, { acceptedMs }) => Math.min(oldest, acceptedMs), unseenFromMs);
+    const key = `${keySetsPrefix(this.id)}${this.lane}/${this.newName()}`;
+    await this.services.store.put(key, this.keys.encode(oldestMs - CLOCK_SLACK_MS));
+    return key;
+  }
+
+  private async get(key: string): Promise<Buffer> {
+    const bytes = await this.services.store.get(key);
+    if (bytes) return bytes;
+    if ((await this.ledger.refresh()).lanes[this.lane].version !== this.version) throw new Overtaken();
+    throw new QuaysideError('StoreRefused', `${key} is missing from the bucket.`);
+  }
+}
+
+async function listWhole({ store }: Services, id: string, lane: IntakeLane, limit?: number): Promise<Pending> {
+  const pending = await listPending(store, id, lane, limit);
+  return { ...pending, segments: await withoutGaps(store, id, lane, pending.segments) };
+}
+
+function marksFor(segments: Segment[]): Record<string, Mark> {
+  const marks: Record<string, Mark> = {};
+  for (const segment of segments) {
+    const keepUntilMs = Math.max(Date.now(), segment.endMs) + KEEP_MARKS_MS;
+    marks[streamOf(segment)] = { sequence: segment.sequence, windowEndMs: segment.endMs, keepUntilMs };
+  }
+  return marks;
+}
+
+/** Runs `attempt` again for as long as another one overtakes it. */
+export async function untilNotOvertaken<Result>(attempt: () => Promise<Result>): Promise<Result> {
+  for (;;) {
+    try {
+      return await attempt();
+    } catch (error) {
+      if (!(error instanceof Overtaken)) throw error;
+    }
+  }
+}

@@ -1,0 +1,108 @@
+import { failureOf, isFailure, QuaysideError } from '../../../domain/failures.js';
+import type { Outcome } from '../../../domain/firehose/ledger.js';
+import { folderOf } from '../../../domain/firehose/names.js';
+import type { Intent, OutboxFile } from '../../../domain/firehose/outbox-file.js';
+import type { RemoteAttributes, SftpSession } from '../../sftp/session-types.js';
+
+/** What one file goes through on the server. */
+
+type Content = Buffer | AsyncIterable<Buffer>;
+
+export const COLON_HINT = ' If the server runs on Windows, set file.time_separator to "-".';
+export const RENAME_HINT = ' If the server cannot rename, set file.atomic to false.';
+
+/** Hidden, short, and without a colon, whatever the file will be called. */
+export const temporaryPathOf = (id: string, file: OutboxFile, tries = file.tries): string =>
+  `${folderOf(file.name.base)}.quayside-${id.slice(0, 13)}-${file.number}-${tries}.part`;
+
+export function ignoreRefusal(error: unknown): undefined {
+  if (isFailure(error, 'FileRefused')) return undefined;
+  throw error;
+}
+
+/** Some drop boxes take files and show none. */
+export const look = (session: SftpSession, path: string): Promise<RemoteAttributes | 'unseen' | undefined> =>
+  session.stat(path).catch((error: unknown) => ignoreRefusal(error) ?? 'unseen');
+
+/** A name that cannot be looked at counts as free. */
+export const isOnServer = async (session: SftpSession, path: string): Promise<boolean> =>
+  typeof (await look(session, path)) === 'object';
+
+export async function uploadWhole(session: SftpSession, path: string, content: Content, size: number): Promise<void> {
+  await session.upload(path, content);
+  const found = await look(session, path);
+  if (found === 'unseen' || (found && (found.size ?? size) === size)) return;
+  const fault = found ? `holds ${found.size} bytes of ${size}` : 'was gone before it could be renamed';
+  throw new QuaysideError('FileRefused', `${path} ${fault}.${found ? '' : RENAME_HINT}`);
+}
+
+/** Resolves to `undefined` if the name was taken meanwhile, so that the file needs another. */
+export async function rename(
+  session: SftpSession,
+  file: OutboxFile,
+  intent: Intent & { temporaryPath: string },
+  wasInterrupted: boolean,
+): Promise<Outcome | undefined> {
+  const { overwrite } = file.manner;
+  try {
+    await session.rename(intent.temporaryPath, intent.path, { overwrite });
+  } catch (error) {
+    ignoreRefusal(error);
+    const temporary = await look(session, intent.temporaryPath);
+    if (!temporary || (temporary === 'unseen' && wasInterrupted)) return afterLostReply(session, file, intent);
+    if (!overwrite && (await isOnServer(session, intent.path))) return undefined;
+    return setAside(file, error, RENAME_HINT + colonHint(intent));
+  }
+  return finish(session, file, intent);
+}
+
+export async function writeInPlace(
+  session: SftpSession,
+  file: OutboxFile,
+  intent: Intent,
+  content: Content,
+): Promise<Outcome> {
+  try {
+    await session.upload(intent.path, content);
+  } catch (error) {
+    return setAside(file, error, colonHint(intent));
+  }
+  return finish(session, file, intent);
+}
+
+/** The temporary file is gone. If the file is not there either, the partner has most likely taken it. */
+export async function afterLostReply(session: SftpSession, file: OutboxFile, intent: Intent): Promise<Outcome> {
+  const found = await look(session, intent.path);
+  const isThere = typeof found === 'object' && (found.size ?? file.content.size) === file.content.size;
+  return isThere ? finish(session, file, intent) : { number: file.number, fate: 'unconfirmed', intent };
+}
+
+async function finish(session: SftpSession, file: OutboxFile, intent: Intent): Promise<Outcome> {
+  const { number, content, manner } = file;
+  // Windows takes what follows a colon for the name of a stream, and leaves an empty file. Absence is no fault: the
+  // partner may take a file the moment it is there.
+  const found = intent.path.includes(':') ? await look(session, intent.path) : undefined;
+  if (typeof found === 'object' && found.size === 0 && content.size > 0) {
+    await session.remove(intent.path).catch(ignoreRefusal);
+    return setAside(
+      file,
+      new QuaysideError('FileRefused', `The server made ${intent.path} an empty file.`),
+      COLON_HINT,
+    );
+  }
+  try {
+    if (manner.doneFile) await session.upload(intent.path + manner.doneFile, Buffer.alloc(0));
+  } catch (error) {
+    // With the intent kept, a retry writes the done-file alone.
+    return { ...setAside(file, error), intent };
+  }
+  return { number, fate: 'delivered', intent };
+}
+
+/** Throws whatever is not a refusal of this one file. */
+export function setAside({ number }: OutboxFile, error: unknown, hint = ''): Outcome {
+  ignoreRefusal(error);
+  return { number, fate: 'set_aside', failure: { type: 'FileRefused', message: failureOf(error).message + hint } };
+}
+
+const colonHint = ({ path }: Intent): string => (path.includes(':') ? COLON_HINT : '');

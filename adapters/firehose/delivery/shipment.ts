@@ -1,0 +1,189 @@
+import { groupBy } from '../../../domain/firehose/grouping.js';
+import type { Ledger, Outcome } from '../../../domain/firehose/ledger.js';
+import { folderOf, pathOf } from '../../../domain/firehose/names.js';
+import type { Intent, OutboxFile } from '../../../domain/firehose/outbox-file.js';
+import { groupCommit } from '../../../domain/group-commit.js';
+import type { Services } from '../../services.js';
+import type { SftpSession } from '../../sftp/session-types.js';
+import { blobReader } from '../blobs.js';
+import { Overtaken } from '../claimant.js';
+import type { Firehose } from '../firehoses.js';
+import { ledgerOf, type LedgerJournal } from '../ledgers.js';
+import { chooseIndexes } from './choose-names.js';
+import * as remote from './remote-steps.js';
+
+/** How many earlier tries' temporary files are looked for. Each try removes those before it, unless it dies first. */
+const TRIES_TO_TIDY = 5;
+
+/** Files that must appear in order: the windows of one path, or documents of one name. */
+const seriesOf = ({ name }: OutboxFile): string =>
+  name.base + (name.follows === 'folder' ? name.tag : '') + name.extension;
+
+/**
+ * One try at some files of the outbox. All are uploaded under temporary names; then one ledger entry fixes, for each,
+ * the only upload that may be renamed; then they are renamed. So however many attempts are alive, a file appears once.
+ */
+export class Shipment {
+  private readonly ledger: LedgerJournal;
+  private readonly contentOf;
+  /** What stopped a file without settling it. */
+  private readonly errors = new Map<OutboxFile, unknown>();
+  private readonly settled = new Set<number>();
+  private readonly settle = groupCommit<Outcome>((outcomes) => this.record(outcomes));
+
+  private constructor(
+    private readonly services: Services,
+    private readonly firehose: Firehose,
+    private readonly session: SftpSession,
+    /** As they were when this try began. */
+    private readonly files: Map<number, OutboxFile>,
+  ) {
+    this.ledger = ledgerOf(services.store, firehose.id);
+    this.contentOf = blobReader(
+      services.store,
+      firehose.id,
+      [...files.values()].map(({ content }) => content),
+    );
+  }
+
+  /** Throws the first failure that may pass, after settling the files that it did not stop. */
+  static async send(
+    services: Services,
+    firehose: Firehose,
+    session: SftpSession,
+    choose: (ledger: Ledger) => OutboxFile[],
+  ) {
+    let files: OutboxFile[] = [];
+    await ledgerOf(services.store, firehose.id).append((ledger) => {
+      files = choose(ledger).map((file) => ({ ...file, tries: file.tries + 1 }));
+      return files.length > 0 ? { type: 'try', numbers: files.map(({ number }) => number) } : undefined;
+    });
+    await new Shipment(services, firehose, session, new Map(files.map((file) => [file.number, file]))).run(files);
+  }
+
+  private async run(files: OutboxFile[]): Promise<void> {
+    this.session.expect({ files: files.length, bytes: files.reduce((sum, { content }) => sum + content.size, 0) });
+    const folders = [...new Set(files.map(({ name }) => folderOf(name.base)))];
+    // If a folder is refused, its files are too, each with its own reason.
+    await Promise.all(folders.map((folder) => this.session.makeDirectories(folder).catch(remote.ignoreRefusal)));
+    await Promise.all(files.map((file) => this.attempt(file, () => this.prepare(file))));
+
+    const series = groupBy(
+      files.filter(({ number }) => !this.settled.has(number)),
+      seriesOf,
+    );
+    const ready = series.map((group) => {
+      const stopped = group.findIndex((file) => this.errors.has(file));
+      return stopped < 0 ? group : group.slice(0, stopped);
+    });
+    const intents = await this.intend(ready.flat());
+    await Promise.all(ready.map((group) => this.publishInOrder(group, intents)));
+    if (this.errors.size === 0) return;
+    // On a full disk, our own leftovers must not be what keeps it full.
+    const unused = series.flat().filter((file) => !file.intent && !intents.has(file.number));
+    await Promise.allSettled(unused.map((file) => this.session.remove(this.temporaryPathOf(file))));
+    throw this.errors.values().next().value;
+  }
+
+  /** Gets the file as far as its temporary name, or finds out what became of an earlier try. */
+  private async prepare(file: OutboxFile): Promise<Outcome | undefined> {
+    const { session } = this;
+    const { intent, content, manner } = file;
+    const earlier = Array.from({ length: Math.min(TRIES_TO_TIDY, file.tries - 1) }, (_, back) =>
+      this.temporaryPathOf(file, file.tries - 1 - back),
+    ).filter((path) => path !== intent?.temporaryPath);
+    await Promise.all(earlier.map((path) => session.remove(path).catch(remote.ignoreRefusal)));
+
+    if (intent?.temporaryPath) {
+      if (await remote.look(session, intent.temporaryPath)) return undefined;
+      if (intent.target === this.firehose.config.output.target) return remote.afterLostReply(session, file, intent);
+      return { number: file.number, fate: 'unconfirmed', intent };
+    }
+    if (intent || !manner.atomic) return undefined;
+    try {
+      await remote.uploadWhole(session, this.temporaryPathOf(file), await this.contentOf(content), content.size);
+      return undefined;
+    } catch (error) {
+      return remote.setAside(file, error);
+    }
+  }
+
+  private async intend(files: OutboxFile[]): Promise<Map<number, Intent>> {
+    const isOnServer = (path: string) => remote.isOnServer(this.session, path);
+    const { target } = this.firehose.config.output;
+    const keeps = await Promise.all(
+      files.map(
+        async ({ intent, manner }) =>
+          intent && (manner.overwrite || !intent.temporaryPath || !(await isOnServer(intent.path))),
+      ),
+    );
+    const intents = new Map(
+      files.filter((_, place) => keeps[place]).map(({ number, intent }) => [number, { ...intent!, target }]),
+    );
+    const nameless = files.filter((_, place) => !keeps[place]);
+    for (const [file, index] of await chooseIndexes(nameless, this.ledger.state, isOnServer)) {
+      const temporaryPath = file.intent?.temporaryPath ?? (file.manner.atomic ? this.temporaryPathOf(file) : undefined);
+      intents.set(file.number, { target, index, path: pathOf(file.name, index), temporaryPath });
+    }
+    if (intents.size === 0) return intents;
+    const recorded = await this.ledger.append((ledger) =>
+      files.every(({ number }) => this.isOurs(ledger, number)) ? { type: 'intend', intents: [...intents] } : undefined,
+    );
+    if (recorded) return intents;
+    await Promise.allSettled(files.map((file) => this.session.remove(this.temporaryPathOf(file))));
+    throw new Overtaken();
+  }
+
+  private async publishInOrder(files: OutboxFile[], intents: Map<number, Intent>): Promise<void> {
+    for (const file of files) {
+      await this.attempt(file, () => this.publish(file, intents.get(file.number)!));
+      if (!this.settled.has(file.number)) return;
+    }
+  }
+
+  private async publish(file: OutboxFile, intent: Intent): Promise<Outcome | undefined> {
+    const { temporaryPath } = intent;
+    if (temporaryPath)
+      return remote.rename(this.session, file, { ...intent, temporaryPath }, file.intent !== undefined);
+    try {
+      return await remote.writeInPlace(this.session, file, intent, await this.contentOf(file.content));
+    } catch (error) {
+      return remote.setAside(file, error);
+    }
+  }
+
+  private async attempt(file: OutboxFile, step: () => Promise<Outcome | undefined>): Promise<void> {
+    try {
+      const outcome = await step();
+      if (!outcome) return;
+      await this.settle(outcome);
+      if (outcome.fate !== 'set_aside' || !this.settled.has(file.number)) return;
+      await this.session.remove(file.intent?.temporaryPath ?? this.temporaryPathOf(file)).catch(remote.ignoreRefusal);
+    } catch (error) {
+      this.errors.set(file, error);
+    }
+  }
+
+  /** That a file arrived is news from any try. Whatever else an overtaken try saw may be the doing of the later one. */
+  private async record(seen: Outcome[]): Promise<void> {
+    const entry = await this.ledger.append((ledger) => {
+      const outcomes = seen.filter(({ number, fate }) => fate === 'delivered' || this.isOurs(ledger, number));
+      return outcomes.length > 0 ? { type: 'settle', atMs: Date.now(), outcomes } : undefined;
+    });
+    const { id } = this.firehose;
+    for (const { number, fate, intent, failure } of entry?.outcomes ?? []) {
+      this.settled.add(number);
+      const path = intent?.path ?? pathOf(this.files.get(number)!.name);
+      const message = `Firehose ${id}: ${path} is ${fate.replace('_', ' ')}${failure ? `: ${failure.message}` : ''}`;
+      this.services.log[fate === 'delivered' ? 'info' : 'warn']({ firehose: id, file: number }, message);
+    }
+  }
+
+  private isOurs({ outbox }: Ledger, number: number): boolean {
+    return outbox.get(number)?.tries === this.files.get(number)!.tries;
+  }
+
+  private temporaryPathOf(file: OutboxFile, tries?: number): string {
+    return remote.temporaryPathOf(this.firehose.id, file, tries);
+  }
+}

@@ -1,0 +1,136 @@
+import { randomUUID } from 'node:crypto';
+import { failureOf, QuaysideError } from '../../domain/failures.js';
+import type { IntakeLane } from '../../domain/firehose/keys.js';
+import { KEY_LIFE_MS, MAX_FIELDS } from '../../domain/firehose/limits.js';
+import { fileSettingsOf } from '../../domain/schemas/firehose.js';
+import { messagesIn } from '../../formats/firehose/json-bytes.js';
+import { contentLimitOf, fileOfOne, frameOf, roomForRow, type RowFormat } from '../../formats/firehose/row-format.js';
+import { scanMessages, type Messages } from '../../formats/firehose/scan-messages.js';
+import type { Accepted, Idempotency } from '../../formats/firehose/segment.js';
+import { MOST_GROWTH } from '../../formats/firehose/value-writer.js';
+import type { Services } from '../services.js';
+import type { Store } from '../store/store.js';
+import { durationSetting } from './duration-setting.js';
+import { findFirehose, noSuchFirehose } from './firehoses.js';
+import { leased } from './leased.js';
+import { rowFormatOf } from './packing.js';
+import { SegmentWriter, type Revision } from './segment-writer.js';
+
+/** A firehose that takes messages, as it was a moment ago. */
+export interface Inlet extends Revision {
+  id: string;
+  format: RowFormat;
+  /** A message up to this length surely fits in a file. */
+  safeMessageBytes: number;
+}
+
+export interface Envelope {
+  filePath?: string;
+  idempotency?: Idempotency;
+}
+
+/** Nothing was stored. */
+export class TooLarge extends QuaysideError {
+  constructor(message: string) {
+    super('BadData', message);
+  }
+}
+
+/** The one way in. Each `accept` resolves once the request is in the bucket, for every firehose. */
+export class Intake {
+  private readonly writers = new Map<string, SegmentWriter>();
+  private readonly lingerMs: number;
+
+  private readonly findInlet = leased(async (id): Promise<Inlet | undefined> => {
+    const firehose = await findFirehose(this.services.vault, id).catch((error: unknown) => {
+      // A wrong secret key is our fault. The producer must keep its messages and try again.
+      throw new QuaysideError('StoreUnavailable', failureOf(error).message);
+    });
+    if (!firehose || firehose.deletedMs) {
+      for (const lane of ['messages', 'documents']) this.writers.delete(lane + id);
+      return undefined;
+    }
+    const settings = fileSettingsOf(firehose.config);
+    const format = rowFormatOf(settings);
+    return { id, revision: firehose.revision, settings, format, safeMessageBytes: safeMessageBytes(format) };
+  });
+
+  constructor(private readonly services: Services) {
+    this.lingerMs = durationSetting(services.settings, 'QUAYSIDE_INTAKE_LINGER', '0ms');
+  }
+
+  /** Throws `NotFound`. */
+  async inlet(id: string): Promise<Inlet> {
+    const inlet = await this.findInlet(id);
+    if (!inlet) throw noSuchFirehose(id);
+    return inlet;
+  }
+
+  async acceptMessages(inlets: Inlet[], messages: Messages, { filePath, idempotency }: Envelope): Promise<void> {
+    const { json: body, count, fields, longestBytes } = messages;
+    for (const inlet of inlets) if (longestBytes > inlet.safeMessageBytes) requireRowsToFit(inlet, body);
+    if (count > 0) await this.write(inlets, 'messages', { body, count, fields, filePath, idempotency });
+  }
+
+  /** The caller has kept `body` within `documentLimitOf`. `extension` is for a document with no `filePath`. */
+  async acceptDocument(inlets: Inlet[], body: Buffer, extension: string, envelope: Envelope): Promise<void> {
+    const ownName = envelope.filePath === undefined ? `${randomUUID()}.${extension}` : undefined;
+    await this.write(inlets, 'documents', { body, count: 1, ownName, ...envelope });
+  }
+
+  private write(inlets: Inlet[], lane: IntakeLane, accepted: Accepted): Promise<unknown> {
+    return Promise.all(
+      inlets.map((inlet) => {
+        let writer = this.writers.get(lane + inlet.id);
+        if (!writer)
+          this.writers.set(lane + inlet.id, (writer = new SegmentWriter(this.services, inlet.id, lane, this.lingerMs)));
+        return writer.write([accepted, inlet]);
+      }),
+    );
+  }
+}
+
+export const documentLimitOf = (inlets: Inlet[]): number =>
+  Math.min(...inlets.map(({ format }) => contentLimitOf(format)));
+
+function safeMessageBytes(format: RowFormat): number {
+  const { head, tail } = frameOf(format, format.fixedColumns ?? []);
+  const room = contentLimitOf(format) - head.length - tail.length - 2 * roomForRow(format, MAX_FIELDS, 0);
+  return room / MOST_GROWTH;
+}
+
+function requireRowsToFit({ id, format, safeMessageBytes }: Inlet, json: Buffer): void {
+  let number = 0;
+  for (const message of messagesIn(json)) {
+    number++;
+    const bytes = message.length > safeMessageBytes ? fileOfOne(format, message).length : 0;
+    if (bytes > contentLimitOf(format))
+      throw new TooLarge(
+        `Message ${number} alone makes a file of ${bytes} bytes, more than max_size_mb of ${id} allows.`,
+      );
+  }
+}
+
+const intakes = new WeakMap<Store, Intake>();
+
+export function intakeOf(services: Services): Intake {
+  const intake = intakes.get(services.store) ?? new Intake(services);
+  intakes.set(services.store, intake);
+  return intake;
+}
+
+/**
+ * Takes messages from inside a worker: one JSON object per line, a few megabytes at most. Of the calls with one key,
+ * the first that was stored counts. Throws `NotFound`, or `BadData` with nothing stored.
+ */
+export async function sendMessages(
+  services: Services,
+  id: string,
+  ndjson: Buffer,
+  idempotencyKey: string,
+): Promise<void> {
+  const intake = intakeOf(services);
+  // The line end keeps these keys apart from those that come in a header.
+  const idempotency = { key: `\n${idempotencyKey}`, lifeMs: KEY_LIFE_MS.internal };
+  await intake.acceptMessages([await intake.inlet(id)], scanMessages(ndjson, 'ndjson'), { idempotency });
+}

@@ -1,0 +1,45 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+
+const LEASE_MS = 300;
+const FORGET_AFTER_MS = 60_000;
+
+/** After this, no process acts on what it read before. It makes a change hold on every node once it is answered. */
+export const outwaitLeases = (): Promise<void> => sleep(LEASE_MS + 10);
+
+interface Reading<Value> {
+  startedMs: number;
+  value: Promise<Value>;
+  /** The reading that will replace it. */
+  next?: Reading<Value>;
+}
+
+/** Remembers what `read` gives for a moment, and reads again ahead of time while it is in use. */
+export function leased<Value>(read: (name: string) => Promise<Value | undefined>) {
+  const readings = new Map<string, Reading<Value | undefined>>();
+  let tidiedMs = 0;
+
+  function start(name: string): Reading<Value | undefined> {
+    const reading = { startedMs: performance.now(), value: read(name) };
+    reading.value.then(
+      (value) => (value === undefined ? readings.delete(name) : readings.set(name, reading)),
+      () => readings.delete(name),
+    );
+    if (reading.startedMs - tidiedMs > FORGET_AFTER_MS) {
+      tidiedMs = reading.startedMs;
+      for (const [old, { startedMs }] of readings) if (tidiedMs - startedMs > FORGET_AFTER_MS) readings.delete(old);
+    }
+    return reading;
+  }
+
+  return (name: string): Promise<Value | undefined> => {
+    const nowMs = performance.now();
+    let reading = readings.get(name);
+    if (reading && nowMs - reading.startedMs <= LEASE_MS) {
+      if (nowMs - reading.startedMs > LEASE_MS / 2) reading.next ??= start(name);
+      return reading.value;
+    }
+    reading = reading?.next && nowMs - reading.next.startedMs <= LEASE_MS ? reading.next : start(name);
+    readings.set(name, reading);
+    return reading.value;
+  };
+}

@@ -1,0 +1,72 @@
+import { randomUUID } from 'node:crypto';
+import { failureOf } from '../../domain/failures.js';
+import { DRAINER_OF, ledgerPrefix, notesPrefix, type IntakeLane } from '../../domain/firehose/keys.js';
+import { applyEntry, type Ledger, type LedgerEntry, type Trouble } from '../../domain/firehose/ledger.js';
+import type { Services } from '../services.js';
+import { Journal, type JournalRules } from '../store/journal.js';
+import type { Store } from '../store/store.js';
+import { wake } from '../temporal/wake.js';
+import type { Firehose } from './firehoses.js';
+
+type Saved = { [Field in keyof Ledger]: Ledger[Field] extends Map<infer K, infer V> ? [K, V][] : Ledger[Field] };
+export type LedgerJournal = Journal<Ledger, LedgerEntry, Saved>;
+
+const WAKE_DEADLINE_MS = 3_000;
+const newLane = () => ({ version: 0, marks: {} });
+
+const RULES: JournalRules<Ledger, LedgerEntry, Saved> = {
+  apply: applyEntry,
+  save: (ledger) => ({ ...ledger, outbox: [...ledger.outbox], held: [...ledger.held], names: [...ledger.names] }),
+  restore: (saved) => ({
+    lanes: { messages: newLane(), documents: newLane(), rows: newLane() },
+    runs: [],
+    fileCount: 0,
+    recent: [],
+    totals: { files: 0, rows: 0, bytes: 0 },
+    ...saved,
+    outbox: new Map(saved?.outbox),
+    held: new Map(saved?.held),
+    names: new Map(saved?.names),
+  }),
+};
+
+const journals = new WeakMap<Store, Map<string, LedgerJournal>>();
+
+/** One for each firehose in a process, so that catching up is usually one request. */
+export function ledgerOf(store: Store, id: string): LedgerJournal {
+  const byId = journals.get(store) ?? new Map<string, LedgerJournal>();
+  const journal = byId.get(id) ?? new Journal(store, ledgerPrefix(id), RULES);
+  journals.set(store, byId.set(id, journal));
+  return journal;
+}
+
+export const forgetLedger = (store: Store, id: string): void => void journals.get(store)?.delete(id);
+
+export const troubleOf = ({ trouble }: Ledger, { version }: Firehose): Trouble | undefined =>
+  trouble?.configVersion === version ? trouble : undefined;
+
+/** Resolves to the note's key. */
+export async function leaveNote(store: Store, id: string, lane: IntakeLane): Promise<string> {
+  const key = notesPrefix(id, lane) + randomUUID();
+  await store.put(key, '');
+  return key;
+}
+
+/** Never fails, and resolves to whether Temporal took it: the sweep makes up for a wake-up that is lost. */
+export function wakeLane({ temporal, log }: Services, id: string, lane: IntakeLane): Promise<boolean> {
+  return temporal.connection
+    .withDeadline(Date.now() + WAKE_DEADLINE_MS, () => wake(temporal, DRAINER_OF[lane], id))
+    .then(
+      () => true,
+      (error: unknown) => {
+        log.debug({ firehose: id }, `Firehose ${id}: Temporal took no wake-up: ${failureOf(error).message}`);
+        return false;
+      },
+    );
+}
+
+/** Call it after files were added to the outbox. */
+export async function announceFiles(services: Services, id: string): Promise<void> {
+  await leaveNote(services.store, id, 'documents');
+  await wakeLane(services, id, 'documents');
+}

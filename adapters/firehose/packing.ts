@@ -1,0 +1,38 @@
+import { promisify } from 'node:util';
+import { gzip } from 'node:zlib';
+import { isFailure } from '../../domain/failures.js';
+import { MB } from '../../domain/firehose/limits.js';
+import type { FileSettings } from '../../domain/schemas/firehose.js';
+import type { RowFormat } from '../../formats/firehose/row-format.js';
+import { encryptBytes } from '../pgp/encrypt-file.js';
+import { encryptionOverheadBytes } from '../pgp/size-overhead.js';
+
+/** What happens to a file between its writer and the outbox. */
+
+export function rowFormatOf(settings: FileSettings): RowFormat {
+  const { extension, separator, nested, formulas, gzip, schema } = settings;
+  const fixedColumns = schema?.map(({ name }) => name);
+  return { extension, separator, nested, formulas, gzip, fixedColumns, limitBytes: limitBeforeEncryption(settings) };
+}
+
+const limitBeforeEncryption = ({ max_size_mb, pgp }: FileSettings): number =>
+  max_size_mb * MB - (pgp ? encryptionOverheadBytes(max_size_mb * MB) : 0);
+
+export const compressed = async (settings: FileSettings, body: Buffer): Promise<Buffer> =>
+  settings.gzip ? promisify(gzip)(body) : body;
+
+/** If a key has expired since the content was accepted, the `latest` settings' keys stand in. Plain text never does. */
+export async function encrypted(
+  content: Uint8Array[],
+  { pgp }: FileSettings,
+  latest: FileSettings,
+): Promise<Uint8Array[]> {
+  if (!pgp) return content;
+  const plain = Buffer.concat(content);
+  try {
+    return [await encryptBytes(plain, pgp)];
+  } catch (error) {
+    if (!latest.pgp || !isFailure(error, 'BadConfiguration')) throw error;
+    return [await encryptBytes(plain, latest.pgp)];
+  }
+}

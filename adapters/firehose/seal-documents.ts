@@ -1,0 +1,61 @@
+import pLimit from 'p-limit';
+import { failureOf, isTransient } from '../../domain/failures.js';
+import { inLots } from '../../domain/firehose/grouping.js';
+import type { Segment } from '../../domain/firehose/keys.js';
+import { nameOfDocument } from '../../domain/firehose/names.js';
+import { mannerOf, type SealedFile } from '../../domain/firehose/outbox-file.js';
+import { fileSettingsOf } from '../../domain/schemas/firehose.js';
+import { decodeSegments } from '../../formats/firehose/segment.js';
+import type { Services } from '../services.js';
+import { BlobWriter } from './blobs.js';
+import { Claimant, untilNotOvertaken } from './claimant.js';
+import { settingsAt, type Firehose } from './firehoses.js';
+import { compressed, encrypted } from './packing.js';
+
+const SEGMENTS_AT_ONCE = 500;
+const BYTES_AT_ONCE = 32_000_000;
+/** Behind a longer outbox, documents wait as segments, which cost the ledger nothing. */
+const LONGEST_OUTBOX = 2_000;
+
+/** A document may be 100 MB, and a worker delivers for many firehoses at once. */
+const inMemory = pLimit(2);
+
+/** Moves some of the waiting documents into the outbox. Resolves to what it saw. */
+export function sealDocuments(services: Services, firehose: Firehose): Promise<{ notes: string[]; found: boolean }> {
+  return untilNotOvertaken(async () => {
+    const claimant = await Claimant.of(services, firehose.id, 'documents', SEGMENTS_AT_ONCE);
+    const { notes, isComplete } = claimant.pending;
+    const [lot] = inLots(claimant.segments, BYTES_AT_ONCE, ({ bytes }) => bytes);
+    if (!lot || claimant.ledger.state.outbox.size >= LONGEST_OUTBOX) return { notes, found: !lot && !isComplete };
+    try {
+      await claimant.claim(lot, { files: await inMemory(() => filesOf(services, firehose, claimant, lot)) });
+      return { notes, found: true };
+    } catch (error) {
+      if (isTransient(failureOf(error))) throw error;
+      await claimant.reportFailure(error);
+      return { notes, found: false };
+    }
+  });
+}
+
+async function filesOf({ store, vault }: Services, firehose: Firehose, claimant: Claimant, segments: Segment[]) {
+  const blobs = new BlobWriter(store, firehose.id);
+  const files: SealedFile[] = [];
+  let index = 0;
+  for await (const bytes of claimant.read(segments)) {
+    const settings = await settingsAt(vault, firehose, segments[index++]!.revision);
+    for (const { body, filePath, ownName = '', idempotency, acceptedMs } of decodeSegments(bytes)) {
+      if (idempotency && !(await claimant.admit(idempotency, acceptedMs))) continue;
+      const content = await encrypted([await compressed(settings, body)], settings, fileSettingsOf(firehose.config));
+      files.push({
+        name: nameOfDocument(settings, filePath, ownName),
+        firstIndex: 0,
+        content: await blobs.add(content),
+        manner: mannerOf(settings),
+        sealedMs: acceptedMs,
+      });
+    }
+  }
+  await blobs.finish();
+  return files;
+}

@@ -1,0 +1,96 @@
+import { randomBytes } from 'node:crypto';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { QuaysideError } from '../../domain/failures.js';
+import { inLots } from '../../domain/firehose/grouping.js';
+import { segmentName, segmentsPrefix, type IntakeLane } from '../../domain/firehose/keys.js';
+import { windowAt, type Window } from '../../domain/firehose/windows.js';
+import { groupCommit } from '../../domain/group-commit.js';
+import type { FileSettings } from '../../domain/schemas/firehose.js';
+import { encodeSegment, type Accepted } from '../../formats/firehose/segment.js';
+import type { Services } from '../services.js';
+import { wakeLane } from './ledgers.js';
+
+export interface Revision {
+  revision: string;
+  settings: FileSettings;
+}
+
+const SEGMENT_BYTES = 16_000_000;
+/** Far less than the time for which the ledger remembers a claim, so a late retry cannot bring a segment back. */
+const WRITE_DEADLINE_MS = 20_000;
+const COMPACT_EVERY_SEGMENTS = 1_000;
+/** Temporal takes about five signals a second for one workflow. */
+const WAKE_EVERY_MS = 1_000;
+const NO_WINDOW: Window = { startMs: 0, endMs: 0 };
+
+/** Stores one firehose's requests of one lane. Those that arrive during a write share the next one. */
+export class SegmentWriter {
+  readonly write = groupCommit<[Accepted, Revision]>((requests) => this.commit(requests));
+  private readonly writer = randomBytes(6).toString('hex');
+  private sequence = 0;
+  private acceptedMs = 0;
+  private open = { revision: '', window: NO_WINDOW };
+  private isOpenWindowAnnounced = false;
+
+  private readonly wake = groupCommit(async () => {
+    if (!(await wakeLane(this.services, this.id, this.lane))) this.isOpenWindowAnnounced = false;
+    await sleep(WAKE_EVERY_MS, undefined, { ref: false });
+  });
+
+  constructor(
+    private readonly services: Services,
+    private readonly id: string,
+    private readonly lane: IntakeLane,
+    private readonly lingerMs: number,
+  ) {}
+
+  private async commit(requests: [Accepted, Revision][]): Promise<void> {
+    for (let start = 0, end = 0; start < requests.length; start = end) {
+      const under = requests[start]![1];
+      while (requests[end]?.[1].revision === under.revision) end++;
+      const accepted = requests.slice(start, end).map(([request]) => request);
+      for (const lot of inLots(accepted, SEGMENT_BYTES, ({ body }) => body.length)) await this.store(lot, under);
+    }
+    // Holding back the replies lets more requests gather for the next write, on a store that bills for each.
+    if (this.lingerMs > 0) await sleep(this.lingerMs);
+  }
+
+  private async store(accepted: Accepted[], under: Revision): Promise<void> {
+    // Keys must keep the order of writing, whatever the clock does.
+    const acceptedMs = (this.acceptedMs = Math.max(this.acceptedMs, Date.now()));
+    const window = this.windowFor(acceptedMs, under);
+    const count = accepted.reduce((sum, request) => sum + request.count, 0);
+    const [writer, sequence] = [this.writer, ++this.sequence];
+    const name = segmentName({ ...window, revision: under.revision, acceptedMs, sequence, writer, count });
+    await this.put(segmentsPrefix(this.id, this.lane) + name, encodeSegment(accepted, acceptedMs));
+
+    // Within a window, its workflow needs no news: it sleeps until the end.
+    if (!this.isOpenWindowAnnounced || Date.now() >= window.endMs || sequence % COMPACT_EVERY_SEGMENTS === 0) {
+      this.isOpenWindowAnnounced = true;
+      void this.wake();
+    }
+  }
+
+  private windowFor(timeMs: number, { revision, settings }: Revision): Window {
+    if (this.lane === 'messages' && (timeMs >= this.open.window.endMs || revision !== this.open.revision)) {
+      this.open = { revision, window: windowAt(timeMs, settings.period, settings.timezone) };
+      this.isOpenWindowAnnounced = false;
+    }
+    return this.open.window;
+  }
+
+  private put(key: string, segment: Buffer): Promise<void> {
+    const deadline = new AbortController();
+    return new Promise((resolve, reject) => {
+      const timer = setTimeout(() => {
+        reject(new QuaysideError('StoreUnavailable', `The store did not answer in ${WRITE_DEADLINE_MS / 1000} s.`));
+        deadline.abort();
+      }, WRITE_DEADLINE_MS);
+      void this.services.store
+        .with({ signal: deadline.signal })
+        .put(key, segment)
+        .then(resolve, reject)
+        .finally(() => clearTimeout(timer));
+    });
+  }
+}

@@ -1,0 +1,125 @@
+import pLimit from 'p-limit';
+import type { Stored } from '../../domain/firehose/keys.js';
+import type { Ledger } from '../../domain/firehose/ledger.js';
+import { pathOf } from '../../domain/firehose/names.js';
+import type { Fate, OutboxFile, SettledFile } from '../../domain/firehose/outbox-file.js';
+import { windowAt } from '../../domain/firehose/windows.js';
+import { redact } from '../../domain/redaction.js';
+import type { FileReport, FirehoseStatus } from '../../domain/schemas/firehose-reports.js';
+import { fileSettingsOf } from '../../domain/schemas/firehose.js';
+import type { StoreServices } from '../services.js';
+import { listFirehoses, type Firehose } from './firehoses.js';
+import { ledgerOf, troubleOf } from './ledgers.js';
+import { isClaimed, listPending } from './pending.js';
+import { RECENT_FILES } from './receipts.js';
+
+/** Compaction keeps the segments fewer. With no worker running, the counts stop growing here. */
+const MOST_SEGMENTS = 3_000;
+const MOST_HELD_SHOWN = 100;
+
+const iso = (timeMs: number): string => new Date(timeMs).toISOString();
+const sum = <Item>(items: Item[], amountOf: (item: Item) => number) =>
+  items.reduce((all, item) => all + amountOf(item), 0);
+
+/** A deleted firehose is listed for as long as it has something to deliver. */
+export async function listStatuses(services: StoreServices): Promise<FirehoseStatus[]> {
+  const statuses = await pLimit(8).map(await listFirehoses(services.vault), (firehose) => statusOf(services, firehose));
+  return statuses.filter(
+    ({ deleted, window, backlog, set_aside_count }) =>
+      !deleted || window.messages > 0 || backlog.oldest || set_aside_count > 0,
+  );
+}
+
+/** Takes three requests to the store. */
+export async function statusOf({ store }: StoreServices, firehose: Firehose): Promise<FirehoseStatus> {
+  const { id, config } = firehose;
+  const [messages, documents] = await Promise.all([
+    listPending(store, id, 'messages', MOST_SEGMENTS),
+    listPending(store, id, 'documents', MOST_SEGMENTS),
+  ]);
+  const ledger = await ledgerOf(store, id).refresh();
+  const { path, period, timezone } = fileSettingsOf(config);
+  const nowMs = Date.now();
+  const { startMs, endMs } = windowAt(nowMs, period, timezone);
+  const unsealed: Stored[] = [
+    ...ledger.runs,
+    ...messages.segments.filter((one) => !isClaimed(ledger.lanes.messages, one)),
+  ];
+  const open = unsealed.filter((one) => one.endMs > nowMs);
+  const late = unsealed.filter((one) => one.endMs <= nowMs);
+  const waiting = documents.segments.filter((one) => !isClaimed(ledger.lanes.documents, one));
+  const outbox = [...ledger.outbox.values()];
+  const oldestMs = [
+    ...late.map((one) => one.endMs),
+    ...waiting.map((one) => one.acceptedMs),
+    ...outbox.map((file) => file.sealedMs),
+  ].reduce((oldest, timeMs) => Math.min(oldest, timeMs), Infinity);
+  const [setAside, unconfirmed] = [heldAs(ledger, 'set_aside'), heldAs(ledger, 'unconfirmed')];
+  return {
+    id,
+    name: config.name,
+    target: config.output.target,
+    path,
+    period,
+    deleted: firehose.deletedMs !== undefined,
+    ...conditionOf(ledger, firehose),
+    window: {
+      start: iso(startMs),
+      end: iso(endMs),
+      messages: sum(open, (one) => one.count),
+      bytes: sum(open, (one) => one.bytes),
+    },
+    backlog: {
+      files: outbox.length + sum(waiting, (one) => one.count),
+      bytes: sum(outbox, ({ content }) => content.size) + sum([...late, ...waiting], (one) => one.bytes),
+      unsealed_messages: sum(late, (one) => one.count),
+      oldest: oldestMs === Infinity ? undefined : iso(oldestMs),
+    },
+    set_aside_count: setAside.length,
+    unconfirmed_count: unconfirmed.length,
+    set_aside: newest(setAside, MOST_HELD_SHOWN),
+    unconfirmed: newest(unconfirmed, MOST_HELD_SHOWN),
+    recent: newest(
+      ledger.recent.filter(({ fate }) => fate === 'delivered'),
+      RECENT_FILES,
+    ),
+    totals: { ...ledger.totals },
+  };
+}
+
+export function conditionOf(ledger: Ledger, firehose: Firehose): Pick<FirehoseStatus, 'state' | 'problem'> {
+  const failure = ledger.lanes.messages.failure ?? ledger.lanes.documents.failure;
+  if (failure) return { state: 'blocked', problem: { failure } };
+  const trouble = troubleOf(ledger, firehose);
+  if (!trouble) return { state: 'ok' };
+  const { attempts, sinceMs, nextTryMs } = trouble;
+  return {
+    state: nextTryMs === undefined ? 'parked' : 'retrying',
+    problem: {
+      failure: trouble.failure,
+      since: iso(sinceMs),
+      attempts,
+      next_try: nextTryMs ? iso(nextTryMs) : undefined,
+    },
+  };
+}
+
+const heldAs = ({ held }: Ledger, fate: Fate): SettledFile[] => [...held.values()].filter((file) => file.fate === fate);
+const newest = (files: SettledFile[], most: number): FileReport[] => files.slice(-most).reverse().map(reportOf);
+
+export const remotePathOf = (file: OutboxFile): string => file.intent?.path ?? pathOf(file.name, file.firstIndex);
+
+export function reportOf(file: SettledFile): FileReport {
+  const reason = file.failure && redact(file.failure.message);
+  return { ...reportOfWaiting(file), state: file.fate, at: iso(file.settledMs), reason };
+}
+
+export const reportOfWaiting = (file: OutboxFile): FileReport => ({
+  number: file.number,
+  path: remotePathOf(file),
+  state: 'waiting',
+  bytes: file.content.size,
+  rows: file.rows,
+  at: iso(file.sealedMs),
+  dropped_fields: file.droppedFields,
+});
