@@ -1,3 +1,62 @@
 import type { Command } from 'commander';
+import type { SendOptions } from '../firehose/send.js';
+import { defineCommand, defineReport, type JsonOption } from './define.js';
 
-export function addFirehoseCommands(_program: Command): void {}
+const reports = () => import('../firehose/reports.js');
+const operate = () => import('../firehose/operate.js');
+
+export function addFirehoseCommands(program: Command): void {
+  program.commandsGroup('Firehose:');
+  const firehose = defineCommand(
+    program,
+    'firehose',
+    'Operate firehoses, through the running API',
+    'quayside firehose list',
+  );
+  const define = (usage: string, description: string, example: string) =>
+    defineReport(firehose, usage, description, `quayside firehose ${example}`);
+
+  define('list', 'List the firehoses and their state', 'list').action(async (options: JsonOption) =>
+    (await reports()).list(options),
+  );
+
+  define('show <id>', 'Show the open window, the backlog and the latest files', 'show $ID').action(
+    async (id: string, options: JsonOption) => (await reports()).show(id, options),
+  );
+
+  define('check <id>', "Try a write, a rename and a delete on the partner's server", 'check $ID')
+    .option('--accept-host-key', 'pin the key that the server shows now')
+    .action(async (id: string, options: JsonOption) => (await operate()).check(id, options));
+
+  define(
+    'send <ids> [file]',
+    'Send the messages in a JSON or NDJSON file or on standard input, or any other file',
+    'send $ID orders.ndjson',
+  )
+    .option('--type <content-type>', "by default from the file's extension; application/json for standard input")
+    .option('--file-path <path>', 'replaces file.path; by default a file that is not JSON keeps its name')
+    .option('--idempotency-key <key>', 'makes it safe to run the same command again')
+    .action(async (ids: string, file: string | undefined, options: SendOptions) =>
+      (await import('../firehose/send.js')).send(ids, file, options),
+    );
+
+  define('flush <id>', 'Seal everything accepted so far, and wait for its delivery', 'flush $ID')
+    .option('--wait <duration>', 'how long to wait', '10m')
+    .action(async (id: string, options: JsonOption & { wait: string }) => (await operate()).flush(id, options));
+
+  define('retry <id>', 'End a parking, and try the files that were set aside', 'retry $ID').action(
+    async (id: string, options: JsonOption) => (await operate()).retry(id, options),
+  );
+
+  define(
+    'resend <id> <file>',
+    'Send a delivered or unconfirmed file again, by its number or name',
+    'resend $ID 42',
+  ).action(async (id: string, file: string, options: JsonOption) =>
+    (await operate()).actOnFile('resend', id, file, options),
+  );
+
+  define('dismiss <id> <file>', 'Take an unconfirmed or set-aside file off the status', 'dismiss $ID 42').action(
+    async (id: string, file: string, options: JsonOption) => (await operate()).actOnFile('dismiss', id, file, options),
+  );
+}

@@ -1,0 +1,67 @@
+import { z } from 'zod';
+import { createFirehose, deleteFirehose, updateFirehose } from '../adapters/firehose/configure.js';
+import { listFirehoses, readFirehose, type Firehose } from '../adapters/firehose/firehoses.js';
+import { masked } from '../domain/firehose/masking.js';
+import { firehoseSchema } from '../domain/schemas/firehose.js';
+import type { Routes } from './routes.js';
+
+export const idParams = z.object({ id: z.string().describe("The firehose's id.") });
+
+const tags = ['Configuration'];
+const shownSchema = z
+  .looseObject({ id: z.string() })
+  .describe('The document as it was sent, with "*" for each secret.');
+const shown = ({ id, document }: Firehose) => ({ id, ...masked(document) });
+
+export const configRoutes: Routes = (app, services) => {
+  const { vault } = services;
+
+  app.post(
+    '/v1/configs',
+    { schema: { tags, summary: 'Create a firehose', body: firehoseSchema, response: { 201: shownSchema } } },
+    async ({ body }, reply) => reply.code(201).send(shown(await createFirehose(services, body))),
+  );
+
+  app.get(
+    '/v1/configs',
+    { schema: { tags, summary: 'List the firehoses', response: { 200: z.array(shownSchema) } } },
+    async () => (await listFirehoses(vault)).filter(({ deletedMs }) => !deletedMs).map(shown),
+  );
+
+  app.get(
+    '/v1/configs/:id',
+    { schema: { tags, summary: 'Show a firehose', params: idParams, response: { 200: shownSchema } } },
+    async ({ params }) => shown(await readFirehose(vault, params.id)),
+  );
+
+  app.put(
+    '/v1/configs/:id',
+    {
+      schema: {
+        tags,
+        summary: 'Replace the configuration, and end a parking',
+        description: '"*" keeps a stored secret, unless the server that it is sent to has changed.',
+        params: idParams,
+        body: firehoseSchema,
+        response: { 200: shownSchema },
+      },
+    },
+    async ({ params, body }) => shown(await updateFirehose(services, params.id, body)),
+  );
+
+  app.delete(
+    '/v1/configs/:id',
+    {
+      schema: {
+        tags,
+        summary: 'Stop intake, and deliver what was accepted',
+        params: idParams,
+        response: { 204: z.null() },
+      },
+    },
+    async ({ params }, reply) => {
+      await deleteFirehose(services, params.id);
+      return reply.code(204).send(null);
+    },
+  );
+};

@@ -1,0 +1,116 @@
+import { z } from 'zod';
+import { checkPartner } from '../adapters/firehose/check-partner.js';
+import { readFirehose } from '../adapters/firehose/firehoses.js';
+import { flushFirehose } from '../adapters/firehose/flush.js';
+import { dismissFile, resendFile, retryFirehose } from '../adapters/firehose/operate.js';
+import { listStatuses, statusOf } from '../adapters/firehose/status.js';
+import { durationMs } from '../domain/schemas/duration.js';
+import {
+  checkReportSchema,
+  fileReportSchema,
+  firehoseStatusSchema,
+  flushReportSchema,
+} from '../domain/schemas/firehose-reports.js';
+import { idParams as params } from './config-routes.js';
+import type { Routes } from './routes.js';
+
+const tags = ['Delivery'];
+const whichFile = z.strictObject({
+  file: z.union([z.string(), z.int()]).describe('Its number, its path or its name.'),
+});
+
+export const outboxRoutes: Routes = (app, context) => {
+  app.get(
+    '/v1/firehoses',
+    { schema: { tags, summary: 'The status of every firehose', response: { 200: z.array(firehoseStatusSchema) } } },
+    () => listStatuses(context),
+  );
+
+  app.get(
+    '/v1/configs/:id/status',
+    {
+      schema: {
+        tags,
+        summary: 'The open window, the backlog and recent files',
+        params,
+        response: { 200: firehoseStatusSchema },
+      },
+    },
+    async ({ params: { id } }) => statusOf(context, await readFirehose(context.vault, id, { evenDeleted: true })),
+  );
+
+  app.post(
+    '/v1/configs/:id/flush',
+    {
+      schema: {
+        tags,
+        summary: 'Seal everything accepted so far, and wait for its delivery',
+        params,
+        querystring: z.strictObject({ wait: durationMs.prefault('60s').describe('How long to wait.') }),
+        response: { 200: flushReportSchema, 202: flushReportSchema },
+      },
+    },
+    async ({ params: { id }, query }, reply) => {
+      const report = await flushFirehose(context, id, { waitMs: query.wait, signal: context.signalFor(reply) });
+      return reply.code(report.state === 'delivered' ? 200 : 202).send(report);
+    },
+  );
+
+  app.post(
+    '/v1/configs/:id/retry',
+    {
+      schema: {
+        tags,
+        summary: 'End a parking, and try the files that were set aside',
+        params,
+        response: { 202: z.object({ files: z.int().describe('How many are now waiting.') }) },
+      },
+    },
+    async ({ params: { id } }, reply) => reply.code(202).send(await retryFirehose(context, id)),
+  );
+
+  app.post(
+    '/v1/configs/:id/resend',
+    {
+      schema: {
+        tags,
+        summary: 'Send a delivered or unconfirmed file again',
+        params,
+        body: whichFile,
+        response: { 202: fileReportSchema },
+      },
+    },
+    async ({ params: { id }, body }, reply) => reply.code(202).send(await resendFile(context, id, String(body.file))),
+  );
+
+  app.post(
+    '/v1/configs/:id/dismiss',
+    {
+      schema: {
+        tags,
+        summary: 'Take an unconfirmed or set-aside file off the status',
+        params,
+        body: whichFile,
+        response: { 200: fileReportSchema },
+      },
+    },
+    ({ params: { id }, body }) => dismissFile(context, id, String(body.file)),
+  );
+
+  app.post(
+    '/v1/configs/:id/check',
+    {
+      schema: {
+        tags,
+        summary: "Try a login, a write, a rename and a delete on the partner's server",
+        params,
+        querystring: z.strictObject({
+          accept_host_key: z.stringbool().optional().describe('Pin the key that the server shows now.'),
+        }),
+        response: { 200: checkReportSchema },
+      },
+    },
+    ({ params: { id }, query }, reply) =>
+      checkPartner(context, id, { acceptHostKey: query.accept_host_key, signal: context.signalFor(reply) }),
+  );
+};

@@ -1,0 +1,37 @@
+import { z } from 'zod';
+import { createToken, listTokens, revokeToken } from '../adapters/firehose/tokens.js';
+import { tokenRequestSchema, tokenSchema } from '../domain/schemas/firehose-reports.js';
+import type { Routes } from './routes.js';
+
+const tags = ['Tokens'];
+const newTokenSchema = tokenSchema.extend({ token: z.string().describe('Shown this once.') });
+
+export const tokenRoutes: Routes = (app, services) => {
+  app.post(
+    '/v1/tokens',
+    {
+      schema: {
+        tags,
+        summary: 'Make a token that can only send, to the named firehoses',
+        body: tokenRequestSchema,
+        response: { 201: newTokenSchema },
+      },
+    },
+    async ({ body }, reply) => reply.code(201).send(await createToken(services, body)),
+  );
+
+  app.get(
+    '/v1/tokens',
+    { schema: { tags, summary: 'List the send-only tokens', response: { 200: z.array(tokenSchema) } } },
+    () => listTokens(services.store),
+  );
+
+  app.delete(
+    '/v1/tokens/:id',
+    { schema: { tags, summary: 'Revoke a token', params: z.object({ id: z.string() }), response: { 204: z.null() } } },
+    async ({ params }, reply) => {
+      await revokeToken(services.store, params.id);
+      return reply.code(204).send(null);
+    },
+  );
+};

@@ -1,0 +1,108 @@
+import type { IncomingHttpHeaders } from 'node:http';
+import type { FastifyRequest } from 'fastify';
+import mime from 'mime-types';
+import { z } from 'zod';
+import { documentLimitOf, intakeOf, type Envelope } from '../adapters/firehose/intake.js';
+import {
+  KEY_LIFE_MS,
+  MAX_FIREHOSES_PER_REQUEST,
+  MAX_IDEMPOTENCY_KEY_LENGTH,
+  MAX_JSON_REQUEST_BYTES,
+} from '../domain/firehose/limits.js';
+import { faultOfFilePath } from '../domain/firehose/names.js';
+import type { Token } from '../domain/schemas/firehose-reports.js';
+import { scanMessages, type BodyFormat } from '../formats/firehose/scan-messages.js';
+import { identifier } from './access.js';
+import { HttpError } from './errors.js';
+import { BodyReader } from './read-body.js';
+import type { Routes } from './routes.js';
+
+const JSON_LIMIT = { bytes: MAX_JSON_REQUEST_BYTES, advice: 'Send the messages in several requests.' };
+const DOCUMENT_ADVICE = 'file.max_size_mb sets this limit.';
+
+const schema = {
+  tags: ['Messages'],
+  summary: 'Send messages, or a file',
+  description:
+    'JSON and NDJSON are gathered into a file per period. Any other type is delivered at once, as it is. ' +
+    'After a 5xx or no reply, send again with the same Idempotency-Key.',
+  consumes: ['application/json', 'application/x-ndjson', '*/*'],
+  querystring: z.object({ 'firehose-ids': z.string().describe('One id, or several with commas between.') }),
+  headers: z.object({
+    'file-path': z.string().optional().describe('Replaces file.path. Relative to the login directory.'),
+    'idempotency-key': z.string().optional().describe('Of the requests with one key in two hours, the first counts.'),
+  }),
+  body: z.unknown().describe('An object, an array of objects, a line for each object, or a file. It may be gzipped.'),
+  response: { 202: z.object({ accepted: z.int().describe('How many messages are now in the bucket.') }) },
+};
+
+export const webhookRoutes: Routes = (app, services) => {
+  const identify = identifier(services);
+  const intake = intakeOf(services);
+  const bodies = new BodyReader();
+
+  // The handler reads the body itself, once it knows who is sending and how much they may. The schema only describes.
+  app.removeAllContentTypeParsers();
+  app.addContentTypeParser('*', (_request, _body, done) => done(null));
+  app.setValidatorCompiler(() => () => true);
+
+  app.post('/v1/webhook', { schema }, async (request, reply) => {
+    const ids = idsIn(request, await identify(request));
+    const mediaType = mediaTypeOf(request.headers);
+    const envelope = envelopeOf(request.headers);
+    const inlets = await Promise.all(ids.map((id) => intake.inlet(id)));
+    const format = formatOf(mediaType);
+    const limit = format ? JSON_LIMIT : { bytes: documentLimitOf(inlets), advice: DOCUMENT_ADVICE };
+    const accepted = await bodies.withBody(request.raw, limit, async (body) => {
+      if (!format)
+        return intake.acceptDocument(inlets, body, mime.extension(mediaType) || 'bin', envelope).then(() => 1);
+      const messages = scanMessages(body, format);
+      await intake.acceptMessages(inlets, messages, envelope);
+      return messages.count;
+    });
+    reply.code(202);
+    return { accepted };
+  });
+};
+
+function idsIn({ query }: FastifyRequest, sender: Token | 'admin'): string[] {
+  const given = (query as Record<string, string | string[] | undefined>)['firehose-ids'] ?? '';
+  const ids = [...new Set(String(given).split(/[, ]+/))].filter(Boolean);
+  if (ids.length === 0 || ids.length > MAX_FIREHOSES_PER_REQUEST)
+    throw new HttpError(
+      400,
+      `firehose-ids must name from 1 to ${MAX_FIREHOSES_PER_REQUEST} firehoses, as in ?firehose-ids=ID1,ID2.`,
+    );
+  const barred = sender !== 'admin' && ids.find((id) => !sender.firehoses.includes(id));
+  if (barred) throw new HttpError(403, `firehose-ids: this token may not send to "${barred.slice(0, 60)}".`);
+  return ids;
+}
+
+function mediaTypeOf({ 'content-type': contentType }: IncomingHttpHeaders): string {
+  if (!contentType)
+    throw new HttpError(415, 'Content-Type is missing. It tells messages (application/json) from files.');
+  return contentType.split(';', 1)[0]!.trim().toLowerCase();
+}
+
+function formatOf(mediaType: string): BodyFormat | undefined {
+  if (mediaType === 'application/json' || mediaType.endsWith('+json')) return 'json';
+  return mediaType === 'application/x-ndjson' || mediaType === 'application/ndjson' ? 'ndjson' : undefined;
+}
+
+function envelopeOf(headers: IncomingHttpHeaders): Envelope {
+  const { 'file-path': path, 'idempotency-key': key } = headers as Record<string, string | undefined>;
+  if (key && key.length > MAX_IDEMPOTENCY_KEY_LENGTH)
+    throw new HttpError(400, `Idempotency-Key must be at most ${MAX_IDEMPOTENCY_KEY_LENGTH} characters long.`);
+  return {
+    filePath: path ? filePathIn(path) : undefined,
+    idempotency: key ? { key, lifeMs: KEY_LIFE_MS.http } : undefined,
+  };
+}
+
+/** Node gives a header's bytes as Latin-1. */
+function filePathIn(header: string): string {
+  const path = Buffer.from(header, 'latin1').toString().replace(/^\.\//, '');
+  const fault = path.includes('\uFFFD') ? 'must be in UTF-8' : faultOfFilePath(path);
+  if (fault) throw new HttpError(400, `file-path ${fault}.`);
+  return path;
+}

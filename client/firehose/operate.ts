@@ -1,0 +1,51 @@
+import { QuaysideError, type FailureType } from '../../domain/failures.js';
+import { counted } from '../../domain/quantities.js';
+import type { CheckReport, FileReport, FlushReport } from '../../domain/schemas/firehose-reports.js';
+import type { JsonOption } from '../commands/define.js';
+import { printResult } from '../output.js';
+import { callApi } from './call-api.js';
+import { fileTable, pathFor } from './reports.js';
+
+export async function check(id: string, options: JsonOption & { acceptHostKey?: boolean }): Promise<void> {
+  const path = pathFor(id, `/check${options.acceptHostKey ? '?accept_host_key=true' : ''}`);
+  printResult(options, await callApi<CheckReport>('POST', path), ({ host_key, steps }) => [
+    `Host key: ${host_key.type} ${host_key.fingerprint}`,
+    `Works: ${steps.join(', ')}`,
+  ]);
+}
+
+export async function flush(id: string, options: JsonOption & { wait: string }): Promise<void> {
+  const report = await callApi<FlushReport>('POST', pathFor(id, `/flush?wait=${encodeURIComponent(options.wait)}`));
+  const { state, failure, files, delivered_count } = report;
+  printResult(options, report, () => [...fileTable(files), `Delivered ${counted(delivered_count, 'file')}.`]);
+  if (state === 'delivered') return;
+  if (state === 'incomplete')
+    throw new QuaysideError(
+      'FileRefused',
+      'Some files were set aside or are unconfirmed. See `quayside firehose show`.',
+    );
+  const outlook =
+    state === 'waiting' ? `Not delivered within ${options.wait}; delivery goes on.` : `The firehose is ${state}.`;
+  throw new QuaysideError(
+    (failure?.type ?? 'Stalled') as FailureType,
+    `${outlook} ${failure?.message ?? 'Is a worker running?'}`,
+  );
+}
+
+export async function retry(id: string, options: JsonOption): Promise<void> {
+  printResult(options, await callApi<{ files: number }>('POST', pathFor(id, '/retry')), ({ files }) => [
+    `${counted(files, 'file')} to send.`,
+  ]);
+}
+
+export async function actOnFile(
+  action: 'resend' | 'dismiss',
+  id: string,
+  file: string,
+  options: JsonOption,
+): Promise<void> {
+  const request = { body: JSON.stringify({ file }), headers: { 'content-type': 'application/json' } };
+  printResult(options, await callApi<FileReport>('POST', pathFor(id, `/${action}`), request), (report) =>
+    fileTable([report]),
+  );
+}

@@ -1,0 +1,72 @@
+import { counted, formatBytes } from '../../domain/quantities.js';
+import type { FileReport, FirehoseStatus } from '../../domain/schemas/firehose-reports.js';
+import { printResult, table } from '../output.js';
+import type { JsonOption } from '../commands/define.js';
+import { callApi } from './call-api.js';
+
+export const pathFor = (id: string, action = ''): string => `/v1/configs/${encodeURIComponent(id)}${action}`;
+
+export async function list(options: JsonOption): Promise<void> {
+  printResult(options, await callApi<FirehoseStatus[]>('GET', '/v1/firehoses'), (statuses) =>
+    table(
+      ['ID', 'NAME', 'TARGET', 'PERIOD', 'STATE', 'OPEN', 'BACKLOG', 'HELD', 'LAST DELIVERY'],
+      statuses.map((status) => [
+        status.id,
+        status.name ?? status.path,
+        status.target,
+        status.period,
+        stateOf(status),
+        status.window.messages,
+        status.backlog.files,
+        status.set_aside_count + status.unconfirmed_count,
+        status.recent[0] && shortTime(status.recent[0].at),
+      ]),
+    ),
+  );
+}
+
+export async function show(id: string, options: JsonOption): Promise<void> {
+  printResult(options, await callApi<FirehoseStatus>('GET', pathFor(id, '/status')), (status) => {
+    const { problem, window, backlog, totals } = status;
+    const facts = [
+      ['Name', status.name],
+      ['Delivers', `${status.path} to ${status.target}, every ${status.period}`],
+      ['State', stateOf(status)],
+      ['Cause', problem && `${problem.failure.type}: ${problem.failure.message}`],
+      ['Next try', problem?.next_try && shortTime(problem.next_try)],
+      ['Open window', `${counted(window.messages, 'message')}, until ${shortTime(window.end)}`],
+      ['Backlog', backlog.oldest ? describeBacklog(backlog, backlog.oldest) : 'none'],
+      ['Delivered', `${counted(totals.files, 'file')}, ${counted(totals.rows, 'row')}, ${formatBytes(totals.bytes)}`],
+    ];
+    const files = fileTable([...status.set_aside, ...status.unconfirmed, ...status.recent]);
+    return [
+      ...facts.flatMap(([label, fact]) => (fact ? `${`${label}:`.padEnd(13)}${fact}` : [])),
+      ...(files.length > 0 ? ['', ...files] : []),
+    ];
+  });
+}
+
+export function fileTable(files: FileReport[]): string[] {
+  if (files.length === 0) return [];
+  return table(
+    ['NO.', 'STATE', 'AT', 'ROWS', 'SIZE', 'PATH', 'NOTE'],
+    files.map(({ number, state, at, rows, bytes, path, reason, dropped_fields: dropped }) => [
+      number,
+      state.replace('_', ' '),
+      shortTime(at),
+      rows,
+      formatBytes(bytes),
+      path,
+      reason ?? (dropped ? `no column for ${dropped.join(', ')}` : ''),
+    ]),
+  );
+}
+
+const stateOf = ({ state, deleted }: FirehoseStatus): string => (deleted ? `${state}, deleted` : state);
+const shortTime = (iso: string): string => iso.replace(/\.\d+Z$/, 'Z');
+
+const describeBacklog = (
+  { files, unsealed_messages: messages, bytes }: FirehoseStatus['backlog'],
+  oldest: string,
+): string =>
+  `${counted(files, 'file')} and ${counted(messages, 'unsealed message')}, ${formatBytes(bytes)}, since ${shortTime(oldest)}`;
