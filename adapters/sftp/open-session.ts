@@ -58,7 +58,7 @@ function operationsOn(pool: ChannelPool): Omit<SftpSession, 'hostKey' | 'close'>
       const worthwhile = Math.max(1 + bytes / BYTES_PER_CONNECTION, rounds / ROUNDS_OF_FILES_PER_CONNECTION);
       pool.grow({
         connections: Math.min(Math.floor(worthwhile), tuning.striped ? Infinity : files),
-        channels: Math.floor(rounds),
+        channels: Math.max(Math.floor(rounds), tuning.striped && bytes >= 2 * BYTES_PER_CONNECTION ? 2 : 1),
       });
     },
 

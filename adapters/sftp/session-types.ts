@@ -64,7 +64,7 @@ export interface SessionOptions {
   signal?: AbortSignal;
   /** Keeps fewer requests in flight, for the attempt after a `Stalled` one. */
   afterStall?: boolean;
-  /** Called whenever the server answers something. */
+  /** Called whenever the server answers something, and each second while the session waits for a connection. */
   onProgress?: () => void;
   /** Takes the SSH trace, without secrets. */
   trace?: (line: string) => void;

@@ -11,7 +11,7 @@ const timeout = durationMs.in.refine((value) => {
 
 const accountShape = {
   host: text
-    .regex(/^[^\s/@]+$/, 'expected a host name or address alone, such as sftp.example.com')
+    .regex(/^(?![^:]*:[^:]*$)[^\s/@]+$/, 'expected a host name or address alone, such as sftp.example.com')
     .describe("The server's name or address."),
   port: z.int().min(1).max(65_535).default(22).describe("The server's port."),
   username: text.describe('The account to log in to.'),

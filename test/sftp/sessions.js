@@ -18,7 +18,11 @@ export function cleanUpAfterEach() {
   afterEach(async () => {
     for (const thing of opened.splice(0).reverse()) await (thing.stop ?? thing.close)();
   });
-  return async (opening) => opened[opened.push(await opening) - 1];
+  return async (opening) => {
+    const thing = await opening;
+    opened.push(thing);
+    return thing;
+  };
 }
 
 export const remote = (server, name) => posix.join(server.directory, name);

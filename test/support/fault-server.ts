@@ -116,6 +116,11 @@ export class FaultServer extends FaultScript implements SftpServer {
       this.counts.channels++;
       const session = accept().on('close', () => channels--);
       if (this.strikes('loginScript')) session.on('subsystem', (start) => start().write(this.faults.loginScript));
+      else if (this.strikes('expiredAfterLogin'))
+        session.on('subsystem', (start) => {
+          const channel = start();
+          channel.stderr.write('WARNING: Your password has expired.\n', () => channel.end());
+        });
       else session.on('sftp', (start) => serveFiles(start(), this.folder, this, () => socket.destroySoon()));
     });
   }

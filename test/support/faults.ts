@@ -43,6 +43,8 @@ export interface Faults {
   /** Over all connections. */
   maxHandles?: number;
   expiredPassword?: boolean;
+  /** As OpenSSH with PAM: the login succeeds, and then the channel complains and closes. */
+  expiredAfterLogin?: boolean;
   hangUpOnPassword?: boolean;
   /** Printed where SFTP should begin. */
   loginScript?: string;

@@ -38,7 +38,7 @@ export class Dialer {
         if (this.checks.some((check) => check.takeRetry())) continue;
         // Having no other type of key to show is no news: the key that it did show is.
         const mismatch = this.checks.find((check) => check.mismatch)?.mismatch;
-        throw mismatch && !signal.aborted && !isFailure(error, 'HostKeyMismatch') ? mismatch : error;
+        throw mismatch && isFailure(error, 'Unsupported') ? mismatch : error;
       }
     }
   }

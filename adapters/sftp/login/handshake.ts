@@ -45,6 +45,8 @@ export function startHandshake({
   // Never removed: a reset can come after the end.
   client.on('error', (error: Error & ClientErrorExtensions & { code?: unknown }) => {
     if (dialogue.awaitsVerdict && Object.values<unknown>(LOGIN_REFUSED).includes(error.code)) hungUp(error.message);
+    else if (/too many authentication failures/i.test(error.message))
+      dialogue.refuse(`it said "${error.message}"`, 'Check the username and credentials.');
     else onFailure(/no matching/i.test(error.message) ? noCommonAlgorithm(hop, error) : lost(hop, describe(error)));
   });
   const proceed = (allowed: string[] | null, partly: boolean | null, next: (method: AnyAuthMethod) => void): void => {

@@ -1,8 +1,8 @@
 import { setMaxListeners } from 'node:events';
-import { connect } from 'node:net';
 import type { Duplex } from 'node:stream';
 import type { Client } from 'ssh2';
 import { QuaysideError } from '../../../domain/failures.js';
+import { connectRingSocket } from '../wire/ring-socket.js';
 import { widenWindow } from '../wire/ssh2-internals.js';
 import { startHandshake, type Handshake } from './handshake.js';
 import type { Hop } from './hop.js';
@@ -21,7 +21,7 @@ export class SshLink {
 
   constructor({ host, port }: Hop) {
     setMaxListeners(0, this.ended);
-    this.socket = connect({ host, port, noDelay: true, autoSelectFamily: true });
+    this.socket = connectRingSocket(host, port);
     this.closed = new Promise((resolve) => this.socket.once('close', () => resolve()));
   }
 

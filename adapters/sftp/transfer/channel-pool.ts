@@ -59,7 +59,8 @@ export class ChannelPool {
     const slot = await slots.takeFirst(connection.max_connections, life.signal, options.onProgress);
     const line = await this.addLine(slot, life.signal);
     this.main = await this.addChannel(line);
-    const server = { software: softwareOf(line.link.client), extensions: this.main.extensions };
+    const { extensions, roundTripMs } = this.main;
+    const server = { software: softwareOf(line.link.client), extensions, roundTripMs };
     this.tuning = tuningFor(connection, server, options.afterStall ?? false);
   }
 
@@ -153,7 +154,8 @@ export class ChannelPool {
 
   private retire(line: Line): void {
     line.retiring = true;
-    this.channels = this.channels.filter((channel) => !line.channels.includes(channel));
+    for (const channel of line.channels) channel.retiring = true;
+    this.channels = this.channels.filter(({ retiring }) => !retiring);
     this.closeRetired();
   }
 

@@ -1,6 +1,6 @@
 import { QuaysideError } from '../../../domain/failures.js';
 import type { DownloadSink, RemoteAttributes } from '../session-types.js';
-import { lengthOf } from '../wire/encoding.js';
+import { giveBack } from '../wire/buffer-pool.js';
 import { ignoreRefusal, isRefusal, type Attributes } from '../wire/protocol.js';
 import type { RemoteFile } from './remote-file.js';
 import { MIB, type Tuning } from './tuning.js';
@@ -33,6 +33,7 @@ export async function readFile(reading: Reading, sink: DownloadSink, fromOffset:
     const checked = last ? ahead.attributesAfter() : undefined;
     checked?.catch(() => {});
     if (chunks.length > 0) await sink(chunks);
+    chunks.forEach(giveBack);
     if (!checked) continue;
     checkSteady(reading, ahead.position, await checked);
     return ahead.position;
@@ -64,7 +65,7 @@ class ReadAhead {
     while (this.blocks[0]?.filled && this.position < until) {
       const block = this.blocks.shift()!;
       chunks.push(...block.chunks);
-      this.position += lengthOf(block.chunks);
+      for (const chunk of block.chunks) this.position += chunk.length;
       if (block.last) return { chunks, last: true };
     }
     return { chunks, last: false };
@@ -103,21 +104,21 @@ class ReadAhead {
   private async fill(block: Block, start: number, end: number): Promise<void> {
     for (let offset = start; offset < end && !block.last;) {
       if (offset > start && this.asked > end) await (this.offsetsChecked ??= this.checkOffsetsMatter());
-      const chunks = await this.read(offset, end - offset);
-      block.chunks.push(...chunks);
-      block.last = chunks.length === 0;
-      offset += lengthOf(chunks);
+      const data = await this.read(offset, end - offset);
+      if (data) block.chunks.push(data);
+      else block.last = true;
+      offset += data?.length ?? 0;
     }
     block.filled = true;
   }
 
-  private async read(offset: number, length: number): Promise<Buffer[]> {
+  private async read(offset: number, length: number): Promise<Buffer | undefined> {
     this.earlyAttributes = undefined;
     try {
       return await this.reading.file.read(offset, length);
     } catch (error) {
       // Some servers answer a read at the very end with a failure.
-      if (isRefusal(error) && offset > 0 && offset === this.reading.listed.size) return [];
+      if (isRefusal(error) && offset > 0 && offset === this.reading.listed.size) return undefined;
       throw error;
     }
   }
@@ -125,7 +126,7 @@ class ReadAhead {
   /** Going back for the rest of a short read gets the wrong bytes from a server that only streams. */
   private async checkOffsetsMatter(): Promise<void> {
     const { file, tuning } = this.reading;
-    if (tuning.inOrder || !(await file.read(BEYOND_ANY_FILE, 1).catch(ignoreRefusal))?.length) return;
+    if (tuning.inOrder || !(await file.read(BEYOND_ANY_FILE, 1).catch(ignoreRefusal))) return;
     throw new QuaysideError('Unsupported', `The server ignores read offsets in ${file.path}. Set transfer: cautious.`);
   }
 }

@@ -8,9 +8,14 @@ interface Stripe {
   inFlight: number;
 }
 
+const attributesOf = ({ channel, handle }: Stripe): Promise<Attributes | undefined> =>
+  channel.stat(handle).catch(ignoreRefusal);
+
 /** An open file: one handle, or one on each channel where striping is allowed. */
 export class RemoteFile {
-  private readonly stripes: Stripe[] = [];
+  private stripes: Stripe[] = [];
+  /** Handles given up early, with what they last said. */
+  private readonly shed: { attributes: Promise<Attributes | undefined>; closed: Promise<void> }[] = [];
   private readonly tried = new Set<SftpChannel>();
   private readonly spreading: Promise<unknown>[] = [];
   private closing: Promise<void> | undefined;
@@ -28,8 +33,9 @@ export class RemoteFile {
     return file;
   }
 
+  /** How many handles it has had. */
   get width(): number {
-    return this.stripes.length;
+    return this.stripes.length + this.shed.length;
   }
 
   /** Opens the file, in the background, on the channels that do not have it yet. */
@@ -40,7 +46,7 @@ export class RemoteFile {
         this.spreading.push(this.openOn(channel, this.flags & (OPEN.read | OPEN.write)).catch(() => {}));
   }
 
-  read(offset: number, length: number): Promise<Buffer[]> {
+  read(offset: number, length: number): Promise<Buffer | undefined> {
     return this.onLeastBusy(({ channel, handle }) => channel.read(handle, offset, length));
   }
 
@@ -50,9 +56,10 @@ export class RemoteFile {
 
   /** What each handle says, since the name may have gone to another file between two opens. Refusals are left out. */
   async attributes(): Promise<Attributes[]> {
-    const answers = await Promise.all(
-      this.stripes.map(({ channel, handle }) => channel.stat(handle).catch(ignoreRefusal)),
-    );
+    const answers = await Promise.all([
+      ...this.stripes.map(attributesOf),
+      ...this.shed.map(({ attributes }) => attributes),
+    ]);
     return answers.filter((answer) => answer !== undefined);
   }
 
@@ -63,8 +70,28 @@ export class RemoteFile {
 
   private async closeStripes(): Promise<void> {
     if (this.spreading.length > 0) await Promise.all(this.spreading);
-    const closing = this.stripes.map(({ channel, handle }) => channel.close(handle).finally(() => this.leave(channel)));
-    await Promise.all(closing);
+    await Promise.all([
+      ...this.stripes.map((stripe) => this.closeStripe(stripe)),
+      ...this.shed.map(({ closed }) => closed),
+    ]);
+  }
+
+  private closeStripe({ channel, handle }: Stripe): Promise<void> {
+    return channel.close(handle).finally(() => this.leave(channel));
+  }
+
+  /** A large file must not keep a connection that another session is waiting for. Returns the stripes to go on with. */
+  private shedRetiring(): Stripe[] {
+    const staying = this.stripes.filter(({ channel }) => !channel.retiring);
+    if (staying.length === 0 || staying.length === this.stripes.length) return this.stripes;
+    for (const stripe of this.stripes.filter(({ channel, inFlight }) => channel.retiring && inFlight === 0)) {
+      const attributes = attributesOf(stripe);
+      const closed = attributes.then(() => this.closeStripe(stripe));
+      closed.catch(() => {});
+      this.shed.push({ attributes, closed });
+      this.stripes = this.stripes.filter((other) => other !== stripe);
+    }
+    return staying;
   }
 
   private async openOn(channel: SftpChannel, flags: number): Promise<void> {
@@ -84,7 +111,7 @@ export class RemoteFile {
   }
 
   private async onLeastBusy<T>(request: (stripe: Stripe) => Promise<T>): Promise<T> {
-    const stripe = this.stripes.reduce((a, b) => (b.inFlight < a.inFlight ? b : a));
+    const stripe = this.shedRetiring().reduce((a, b) => (b.inFlight < a.inFlight ? b : a));
     stripe.inFlight++;
     try {
       return await request(stripe);

@@ -41,22 +41,24 @@ const LISTS_IN_ORDER = /^(mod_sftp|rclone|SFTPGo)/;
 
 export function tuningFor(
   { transfer, max_connections }: Connection,
-  server: { software: string; extensions: Set<string> },
+  server: { software: string; extensions: Set<string>; roundTripMs: number },
   afterStall: boolean,
 ): Tuning {
   if (transfer === 'cautious') return CAUTIOUS;
   if (afterStall) return AFTER_STALL;
   // sshd can front another vendor's SFTP server, and other servers borrow its name.
   const openSsh = server.software.startsWith('OpenSSH') && server.extensions.has('fsync@openssh.com');
+  const striped = openSsh || transfer === 'striped';
   return {
     // The releases that can state their limits all take 255 KiB.
     blockBytes: (openSsh && server.extensions.has('limits@openssh.com') ? 255 : 32) * KIB,
-    windowBytes: (openSsh || transfer === 'striped' ? 24 : 8) * MIB,
+    // What the link cannot hold waits in the server, and OpenSSH gets slower the more of it there is.
+    windowBytes: Math.min(striped ? 24 : 8, Math.max(4, Math.round(server.roundTripMs))) * MIB,
     filesPerChannel: openSsh ? 512 : 64,
     listingsInFlight: openSsh || LISTS_IN_ORDER.test(server.software) ? 128 : 1,
     channelsPerConnection: 4,
     connections: max_connections,
-    striped: openSsh || transfer === 'striped',
+    striped,
     inOrder: openSsh,
     statAfterRead: true,
   };

@@ -61,7 +61,3 @@ export class Decoder {
     return this.at - length;
   }
 }
-
-export const lengthOf = (chunks: Buffer[]): number => chunks.reduce((sum, chunk) => sum + chunk.length, 0);
-
-export const joined = (chunks: Buffer[]): Buffer => (chunks.length === 1 ? chunks[0]! : Buffer.concat(chunks));

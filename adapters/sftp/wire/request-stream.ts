@@ -1,6 +1,6 @@
 import type { ClientChannel } from 'ssh2';
 import { QuaysideError } from '../../../domain/failures.js';
-import { Decoder, encode, joined, type Field } from './encoding.js';
+import { Decoder, encode, type Field } from './encoding.js';
 import { Refusal, REPLY, REQUEST, STATUS } from './protocol.js';
 import { ReplySplitter } from './reply-splitter.js';
 
@@ -21,13 +21,13 @@ export type FailureListener = (error: unknown, busy: boolean) => void;
 
 interface Waiting {
   expected: number;
-  resolve: (body: Buffer[] | undefined) => void;
+  resolve: (body: Buffer | undefined) => void;
   reject: (error: unknown) => void;
 }
 
 /**
- * Matches SFTP requests with their replies on one channel. It replaces ssh2's own SFTP client, which copies each byte
- * twice and spends an SSH packet and a system call on each request.
+ * Matches SFTP requests with their replies on one channel. It replaces ssh2's own SFTP client, which allocates for
+ * each reply and spends an SSH packet and a system call on each request.
  */
 export class RequestStream {
   private readonly waiting = new Map<number, Waiting>();
@@ -63,14 +63,14 @@ export class RequestStream {
 
   /** Agrees on the version, and resolves to the names of the server's extensions. */
   async greet(): Promise<Set<string>> {
-    const reply = new Decoder(joined((await this.send(REQUEST.init, VERSION, [], REPLY.version)) ?? []));
+    const reply = new Decoder((await this.send(REQUEST.init, VERSION, [], REPLY.version))!);
     const extensions = new Set<string>();
     for (; !reply.finished; reply.bytes()) extensions.add(reply.text());
     return extensions;
   }
 
   /** Resolves to the body of the `expected` reply, or to `undefined` at the end of a file or listing. */
-  request(type: number, fields: Field[], expected: number): Promise<Buffer[] | undefined> {
+  request(type: number, fields: Field[], expected: number): Promise<Buffer | undefined> {
     this.lastId = this.lastId === 0x7fffffff ? VERSION + 1 : this.lastId + 1;
     return this.send(type, this.lastId, fields, expected);
   }
@@ -93,14 +93,14 @@ export class RequestStream {
     this.failureListener?.(error, abandoned.length > 0);
   }
 
-  private send(type: number, id: number, fields: Field[], expected: number): Promise<Buffer[] | undefined> {
+  private send(type: number, id: number, fields: Field[], expected: number): Promise<Buffer | undefined> {
     if (this.failure) return Promise.reject(this.failure.error);
     const packet = encode([id, ...fields], 5);
     packet.writeUInt32BE(packet.length - 4);
     packet[4] = type;
     this.settings.trace?.(`SFTP request ${id}: ${describe(type, fields)}`);
     if (this.waiting.size === 0) this.silentTicks = 0;
-    const reply = new Promise<Buffer[] | undefined>((resolve, reject) => {
+    const reply = new Promise<Buffer | undefined>((resolve, reject) => {
       this.waiting.set(id, { expected, resolve, reject });
     });
     this.batch.push(packet);
@@ -112,7 +112,7 @@ export class RequestStream {
 
   private flush(): void {
     if (this.batch.length === 0 || this.failure) return;
-    const bytes = joined(this.batch);
+    const bytes = this.batch.length === 1 ? this.batch[0] : Buffer.concat(this.batch);
     this.batch = [];
     this.batchBytes = 0;
     this.whileOpen(() => this.channel.write(bytes));
@@ -126,7 +126,7 @@ export class RequestStream {
     }
   }
 
-  private settle(type: number, id: number, body: Buffer[]): void {
+  private settle(type: number, id: number, body: Buffer): void {
     if (type === REPLY.version) id = VERSION;
     const waiting = this.waiting.get(id);
     const status = type === REPLY.status ? decodeStatus(body) : undefined;
@@ -146,8 +146,8 @@ export class RequestStream {
   }
 }
 
-function decodeStatus(body: Buffer[]): { code: number; text: string } {
-  const reply = new Decoder(joined(body));
+function decodeStatus(body: Buffer): { code: number; text: string } {
+  const reply = new Decoder(body);
   return { code: reply.uint32(), text: reply.finished ? '' : reply.text().slice(0, 300) };
 }
 

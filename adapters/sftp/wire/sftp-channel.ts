@@ -1,6 +1,6 @@
 import type { Client, ClientChannel } from 'ssh2';
 import { QuaysideError } from '../../../domain/failures.js';
-import { Decoder, joined, lengthOf, type Field } from './encoding.js';
+import { Decoder, type Field } from './encoding.js';
 import { decodeAttributes, NO_ATTRIBUTES, REPLY, REQUEST, type Attributes } from './protocol.js';
 import { RequestStream, stalled, type FailureListener, type StreamSettings } from './request-stream.js';
 import { widenWindow } from './ssh2-internals.js';
@@ -17,10 +17,13 @@ const KIND_BY_LETTER: Record<string, Attributes['kind']> = { '-': 'file', d: 'di
 export class SftpChannel {
   /** Handles that are open or being opened. */
   handles = 0;
+  /** Its connection is wanted elsewhere, and closes with its last handle. */
+  retiring = false;
 
   private constructor(
     private readonly stream: RequestStream,
     readonly extensions: Set<string>,
+    readonly roundTripMs: number,
   ) {}
 
   /** `closed` aborts when the connection ends, and fails the channel with its reason. */
@@ -29,7 +32,8 @@ export class SftpChannel {
     const stream = new RequestStream(channel, settings);
     if (closed.aborted) stream.fail(closed.reason);
     else closed.addEventListener('abort', () => stream.fail(closed.reason));
-    return new SftpChannel(stream, await stream.greet());
+    const started = performance.now();
+    return new SftpChannel(stream, await stream.greet(), performance.now() - started);
   }
 
   onFailure(listener: FailureListener): void {
@@ -37,30 +41,27 @@ export class SftpChannel {
   }
 
   async open(path: string, flags: number): Promise<Buffer> {
-    return Buffer.from((await this.ask(REQUEST.open, [path, flags, NO_ATTRIBUTES], REPLY.handle)).bytes());
+    return (await this.ask(REQUEST.open, [path, flags, NO_ATTRIBUTES], REPLY.handle)).bytes();
   }
 
   async openDirectory(path: string): Promise<Buffer> {
-    return Buffer.from((await this.ask(REQUEST.opendir, [path], REPLY.handle)).bytes());
+    return (await this.ask(REQUEST.opendir, [path], REPLY.handle)).bytes();
   }
 
-  /** Resolves to at most `length` bytes, and to none at the end of the file. */
-  async read(handle: Buffer, offset: number, length: number): Promise<Buffer[]> {
+  /** Resolves to at most `length` bytes, which may go to `giveBack` after use, or to `undefined` at the file's end. */
+  async read(handle: Buffer, offset: number, length: number): Promise<Buffer | undefined> {
     const body = await this.stream.request(REQUEST.read, [handle, BigInt(offset), length], REPLY.data);
-    if (!body) return [];
-    const chunks = (body[0]?.length ?? 0) < 4 ? [Buffer.concat(body)] : body;
-    const announced = new Decoder(chunks[0]!).uint32();
-    chunks[0] = chunks[0]!.subarray(4);
-    if (announced > length || announced !== lengthOf(chunks))
-      throw new QuaysideError('NetworkError', 'The server answered a read with the wrong number of bytes.');
-    return chunks.filter((chunk) => chunk.length > 0);
+    const data = body && new Decoder(body).bytes();
+    if (data && data.length > length)
+      throw new QuaysideError('NetworkError', 'The server answered a read with more bytes than were asked for.');
+    return data?.length ? data : undefined;
   }
 
   /** Resolves to `undefined` after the last name. */
   async readDirectory(handle: Buffer): Promise<ListedName[] | undefined> {
     const body = await this.stream.request(REQUEST.readdir, [handle], REPLY.name);
     if (!body) return undefined;
-    const reply = new Decoder(joined(body));
+    const reply = new Decoder(body);
     const names: ListedName[] = [];
     for (let count = reply.uint32(); count > 0; count--) {
       const name = reply.text();
@@ -106,7 +107,7 @@ export class SftpChannel {
   }
 
   private async ask(type: number, fields: Field[], expected: number): Promise<Decoder> {
-    return new Decoder(joined((await this.stream.request(type, fields, expected)) ?? []));
+    return new Decoder((await this.stream.request(type, fields, expected))!);
   }
 }
 
