@@ -15,6 +15,7 @@ import {
 } from '../../domain/pull/choose-files.js';
 import { joinRemote } from '../../domain/pull/directories.js';
 import { counted, formatBytes } from '../../domain/quantities.js';
+import { redact } from '../../domain/redaction.js';
 import type { SftpSettings } from '../../domain/schemas/source.js';
 import { afterFetch } from './after-fetch.js';
 import type { AttemptContext } from './attempt-context.js';
@@ -83,8 +84,9 @@ class DirectoryFetch {
     await this.clearDoneFiles([...ready, ...notReady]);
     if (this.listing.unreadable.length === 0) await history.noteListing((name) => this.listing.files.has(name));
     await history.ledger.checkpoint();
+    for (const { path, reason } of this.unreadable) this.context.log.warn(`${path}: ${reason}`);
     if (this.unsteady) throw this.unsteady;
-    if (this.unreadable.length > 0) throw this.filesUnreadable();
+    if (this.unreadable.length > 0) summary.unreadable = this.describeUnreadable();
   }
 
   /** Finished by an earlier attempt of this run, or skipped by `incremental`. */
@@ -170,7 +172,6 @@ class DirectoryFetch {
   private note(file: WantedFile, error: unknown): void {
     const { type, message } = failureOf(error);
     if (type === 'FileRefused' || type === 'BadData') {
-      this.context.log.warn(`${file.path}: ${message}`);
       this.unreadable.push({ path: file.path, reason: message });
       return;
     }
@@ -198,17 +199,14 @@ class DirectoryFetch {
     if (isNew) summary.versions++;
   }
 
-  private filesUnreadable(): QuaysideError {
+  private describeUnreadable(): string {
     const { source, summary } = this.context;
-    const named = this.unreadable.slice(0, NAMED_AT_MOST).map(({ path, reason }) => `${path}: ${reason}`);
+    const named = this.unreadable.slice(0, NAMED_AT_MOST).map(({ path, reason }) => `${path}: ${reason.slice(0, 500)}`);
     const more = this.unreadable.length - named.length;
     const lines = [
       `${source.name}: ${counted(summary.files, 'file')} arrived, but there was trouble with ${this.unreadable.length}:`,
       ...named,
     ];
-    return new QuaysideError(
-      'FilesUnreadable',
-      [...lines, ...(more > 0 ? [`and ${more} more, named in the log`] : [])].join('\n'),
-    );
+    return redact([...lines, ...(more > 0 ? [`and ${more} more, named in the log`] : [])].join('\n'));
   }
 }

@@ -1,9 +1,9 @@
 import { createHash } from 'node:crypto';
 import { EventEmitter, once } from 'node:events';
 import { open, type FileHandle } from 'node:fs/promises';
+import { readRange } from '../../adapters/file-ranges.js';
 import { failureOf, QuaysideError } from '../../domain/failures.js';
 
-const READ_CHUNK_BYTES = 1 << 20;
 const KEEP_IN_MEMORY_BYTES = 256 << 10;
 const SYNC_EVERY_BYTES = 32 << 20;
 
@@ -75,17 +75,11 @@ export class Spool {
     while (this.size < size && !this.ended) await once(this.changes, 'change');
   }
 
-  async *bytes(start: number, end: number): AsyncGenerator<Buffer> {
-    for (let position = start; position < end;) {
-      const length = Math.min(READ_CHUNK_BYTES, end - position);
-      await this.grownTo(position + length);
-      if (this.ended && this.size < position + length) throw this.ended;
-      const { buffer, bytesRead } = await this.file.read(Buffer.allocUnsafe(length), 0, length, position);
-      if (bytesRead === 0)
-        throw new QuaysideError('Unexpected', 'Another program shortened a downloaded file before it was stored.');
-      position += bytesRead;
-      yield buffer.subarray(0, bytesRead);
-    }
+  bytes(start: number, end: number): AsyncGenerator<Buffer> {
+    return readRange(this.file, start, end, async (size) => {
+      await this.grownTo(size);
+      if (this.ended && this.size < size) throw this.ended;
+    });
   }
 
   async sync(): Promise<void> {

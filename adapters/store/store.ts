@@ -1,4 +1,4 @@
-import { createReadStream, createWriteStream } from 'node:fs';
+import { createWriteStream } from 'node:fs';
 import { stat as statFile } from 'node:fs/promises';
 import type { IncomingMessage } from 'node:http';
 import { Readable } from 'node:stream';
@@ -8,6 +8,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { Client } from 'minio';
 import { backoffMs } from '../../domain/backoff.js';
 import { failureOf, QuaysideError, type Failure } from '../../domain/failures.js';
+import { fileBytes } from '../file-ranges.js';
 import type { StoreSettings } from '../settings.js';
 import { isRefusal, s3CodeOf } from './minio-client.js';
 
@@ -21,7 +22,7 @@ export interface StoredObject {
 /** Any text; names are lower case. */
 export type Metadata = Record<string, string>;
 
-/** Gives the bytes from `start` up to but not including `end`. It is called again for a retry. */
+/** Gives the bytes from `start` up to but not including `end`. It is called again for a retry. The store holds at most three chunks at a time. */
 export type ByteSource = (start: number, end: number) => AsyncIterable<Uint8Array>;
 
 export interface Patience {
@@ -38,10 +39,7 @@ const READ_CHUNK_BYTES = 1 << 20;
 const PART_BYTES = 2 * 2 ** 30;
 const METADATA_PREFIX = 'x-amz-meta-';
 
-export const fileBytes =
-  (path: string): ByteSource =>
-  (start, end) =>
-    createReadStream(path, { start, end: end - 1, highWaterMark: READ_CHUNK_BYTES });
+export { fileBytes };
 
 /** The bucket. Every method fails with `StoreUnavailable` (try again) or `StoreRefused` (it will not work). */
 export class Store {

@@ -8,7 +8,7 @@ import type { JsonOption } from '../commands/define.js';
 import { printResult } from '../output.js';
 import { withServices } from '../with-services.js';
 import { withDebugLog } from './debug-log.js';
-import { describePull, followPull, startPullInTurn } from './follow-pull.js';
+import { describePull, followPull, requireAllFiles, startPullInTurn } from './follow-pull.js';
 import { ProgressView } from './progress-view.js';
 import { sourceFromEnvironment } from './source-from-environment.js';
 
@@ -40,4 +40,5 @@ export async function download(options: JsonOption & { debugLog?: string }): Pro
     ),
   );
   printResult(options, summary, () => [describePull(summary)]);
+  requireAllFiles(summary);
 }

@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Client } from '@temporalio/client';
+import { ApplicationFailure, type Client } from '@temporalio/client';
 import { runningPull, startPull, type PullHandle } from '../../adapters/temporal/pulls.js';
+import { QuaysideError } from '../../domain/failures.js';
 import type { PullSummary } from '../../domain/pull/run.js';
 import { counted, formatBytes } from '../../domain/quantities.js';
 import { interruption } from '../interruption.js';
@@ -39,12 +40,23 @@ export async function followPull(
     }
   })();
   try {
-    return await handle.result();
+    return await handle.result().catch(summaryDespite);
   } finally {
     ended.abort();
     await watching;
     view.close();
   }
+}
+
+/** A run that missed some files still brought the others, and the command reports those before it fails. */
+function summaryDespite(error: unknown): PullSummary {
+  const cause = error instanceof Error ? error.cause : undefined;
+  if (cause instanceof ApplicationFailure && cause.type === 'FilesUnreadable') return cause.details?.[0] as PullSummary;
+  throw error;
+}
+
+export function requireAllFiles({ unreadable }: PullSummary): void {
+  if (unreadable) throw new QuaysideError('FilesUnreadable', unreadable);
 }
 
 export function describePull({

@@ -1,10 +1,12 @@
 import { startPull } from '../../adapters/temporal/pulls.js';
 import { requireWorker } from '../../adapters/temporal/require-worker.js';
+
 import { pullWorkflowId } from '../../domain/pull/run.js';
+import { openStoreServices } from '../../worker/open-services.js';
 import type { JsonOption } from '../commands/define.js';
 import { printResult } from '../output.js';
-import { withServices, withTemporal } from '../with-services.js';
-import { describePull, followPull, startPullInTurn } from './follow-pull.js';
+import { commandLog, withServices, withTemporal } from '../with-services.js';
+import { describePull, followPull, requireAllFiles, startPullInTurn } from './follow-pull.js';
 import { ProgressView } from './progress-view.js';
 
 export function run(source: string, options: JsonOption & { detach?: boolean }): Promise<void> {
@@ -22,9 +24,18 @@ function startOnly(source: string, options: JsonOption): Promise<void> {
 }
 
 function runAndFollow(source: string, options: JsonOption): Promise<void> {
-  return withTemporal(async (temporal) => {
+  return withTemporal(async (temporal, settings) => {
     await requireWorker(temporal);
-    const summary = await followPull(temporal, source, await startPullInTurn(temporal, source), new ProgressView(true));
-    printResult(options, summary, () => [describePull(summary)]);
+    const handle = await startPullInTurn(temporal, source);
+    const summary = await followPull(temporal, source, handle, new ProgressView(true));
+    if (summary.feeds.length === 0) printResult(options, { ...summary, outcomes: [] }, () => [describePull(summary)]);
+    else {
+      const { followFeeds, outcomeLines, requireSuccess } = await import('../feed/follow.js');
+      const services = { ...(await openStoreServices(settings, commandLog(settings))), temporal };
+      const outcomes = await followFeeds(services, summary.feeds, summary.startedMs);
+      printResult(options, { ...summary, outcomes }, () => [describePull(summary), ...outcomeLines(outcomes)]);
+      requireSuccess(outcomes);
+    }
+    requireAllFiles(summary);
   });
 }

@@ -46,6 +46,8 @@ export interface PullSummary {
   skipped: number;
   /** Left for a later run by `ready`. */
   notReady: number;
+  /** Names the files that could not be had. The run then fails, with this summary as its failure's details. */
+  unreadable?: string;
   /** The source's declared feeds. */
   feeds: string[];
 }

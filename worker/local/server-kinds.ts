@@ -40,6 +40,8 @@ export const SERVER_KINDS: Record<ServerName, ServerKind> = {
           `${LOOPBACK}:${consolePort}`,
         ],
         ['--certs-dir', join(home, 'minio-certs'), '--quiet'],
+        // Without it MinIO spends half its time on MD5, for ETags that nothing here reads.
+        ['--no-compat'],
       ].flat(),
       env: { MINIO_ROOT_USER: store.accessKey, MINIO_ROOT_PASSWORD: store.secretKey, MINIO_UPDATE: 'off' },
     }),

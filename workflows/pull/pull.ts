@@ -11,9 +11,11 @@ import {
   TimeoutFailure,
   workflowInfo,
 } from '@temporalio/workflow';
+import type { FeedActivities } from '../../activities/feed/index.js';
 import type { PullActivities } from '../../activities/pull/index.js';
 import { backoffMs, type RetryPolicy } from '../../domain/backoff.js';
 import { failureOf, isTransient, type Failure } from '../../domain/failures.js';
+import { timestampOf } from '../../domain/layout.js';
 import type { PullAttempt, PullRequest, PullSummary } from '../../domain/pull/run.js';
 import { counted } from '../../domain/quantities.js';
 import { PATIENT } from '../activity-options.js';
@@ -24,10 +26,11 @@ const { planPull } = proxyLocalActivities<PullActivities>({
   summary: 'Read the source',
 });
 const { finishPull } = proxyActivities<PullActivities>({ ...PATIENT, summary: 'Note the outcome' });
+const { afterPull } = proxyActivities<FeedActivities>({ ...PATIENT, summary: 'Hand over to the feeds' });
 
 /** Downloads a source's files and records them, then hands its declared feeds on to be transformed and loaded. */
 export async function pull(request: PullRequest): Promise<PullSummary> {
-  const { retry } = await planPull(request.source);
+  const { retry, hasFeeds } = await planPull(request.source);
   const { runId, startTime } = workflowInfo();
   const current: PullAttempt = {
     ...request,
@@ -40,7 +43,11 @@ export async function pull(request: PullRequest): Promise<PullSummary> {
   const finish = (outcome: { summary?: PullSummary; failure?: Failure }) =>
     CancellationScope.nonCancellable(async () => {
       const { source, startedMs, attempt: attempts } = current;
-      await finishPull(source, { runId, startedMs, attempts, ...outcome });
+      const failure = outcome.failure?.type === 'Cancelled' ? undefined : outcome.failure;
+      await Promise.all([
+        finishPull(source, { runId, startedMs, attempts, ...outcome }),
+        hasFeeds && afterPull({ source, runAt: timestampOf(startedMs), failure }),
+      ]);
     });
 
   const summary = await attemptUntilDone(current, retry).catch(async (error: unknown) => {
@@ -48,7 +55,9 @@ export async function pull(request: PullRequest): Promise<PullSummary> {
     await finish({ failure });
     throw isCancellation(error) ? error : ApplicationFailure.nonRetryable(failure.message, failure.type);
   });
-  await finish({ summary });
+  const failure = summary.unreadable ? ({ type: 'FilesUnreadable', message: summary.unreadable } as const) : undefined;
+  await finish({ summary, failure });
+  if (failure) throw ApplicationFailure.nonRetryable(failure.message, failure.type, summary);
   setCurrentDetails(`Fetched ${counted(summary.files, 'file')}, of which ${summary.versions} new.`);
   return summary;
 }
