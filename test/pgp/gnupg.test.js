@@ -101,6 +101,13 @@ describe('PGP, against GnuPG', () => {
       });
     });
 
+    it('refuses a weak signature, no integrity check, and a password', async () => {
+      const unverified = { ...inbound, verify_key: undefined };
+      await assertRefused(await sent([...byPartner, '--digest-algo', 'SHA1']), /Insecure message hash algorithm/);
+      await assertRefused(await sent([...toUs, '--rfc2440']), /not authenticated/, unverified);
+      await assertRefused(await sent(['--symmetric', '--passphrase', 'shared']), /cannot be decrypted/, unverified);
+    });
+
     it('refuses a file that is altered or cut anywhere', async () => {
       const unverified = { ...inbound, verify_key: undefined };
       const cases = [

@@ -90,6 +90,21 @@ describe('a server that goes wrong', () => {
     assert.equal(await slow, 10);
   });
 
+  it('does not take a channel that waits behind another for a stall', async () => {
+    putMany(server, 2, 10);
+    let versions = 0;
+    const before = ({ type, path }) => (type === 'read' && path === 'file-1' ? sleep(500) : undefined);
+    const trace = (line) => (versions += line.endsWith(': version'));
+    const session = await withFaults({ before }, { stall_timeout: '400ms', max_connections: 1 }, { trace });
+    session.expect({ files: 128, bytes: 0 });
+    await until('there are two channels', () => versions === 2);
+    const listed = [await session.stat('file-0'), await session.stat('file-1')];
+    let arrived = false;
+    const chatter = () => until('the slow file is here', async () => (await session.stat('/')) && arrived);
+    const first = session.download('file-0', listed[0], chatter);
+    await Promise.all([first, fetchFile(session, 'file-1', { listed: listed[1] }).then(() => (arrived = true))]);
+  });
+
   it('gets through, after a stall, to a server that goes quiet under many reads', async () => {
     const files = putMany(server, 3, MIB);
     await assert.rejects(fetchAll(await withFaults({ quietAboveReads: 16 }, IMPATIENT), '/'), { type: 'Stalled' });

@@ -7,6 +7,7 @@ import type { SshLink } from '../login/ssh-link.js';
 import type { SessionOptions } from '../session-types.js';
 import { SftpChannel } from '../wire/sftp-channel.js';
 import { softwareOf } from '../wire/ssh2-internals.js';
+import { StallWatch } from '../wire/stall-watch.js';
 import { ConnectionSlots, type Slot } from './connection-slots.js';
 import { tuningFor, type Tuning } from './tuning.js';
 
@@ -16,6 +17,7 @@ const oneConnectionUntil = new Map<string, number>();
 
 interface Line {
   link: SshLink;
+  stalls: StallWatch;
   channels: SftpChannel[];
   /** Counts the refused ones too, so that none is asked for again. */
   channelsAsked: number;
@@ -123,7 +125,8 @@ export class ChannelPool {
     this.untilClosed.push(gone.then(() => slot.release()));
     const link = await dialed;
     if (signal.aborted) link.end(signal.reason);
-    const line = { link, channels: [], channelsAsked: 0, retiring: false };
+    const stalls = new StallWatch(this.address, durationMs.parse(this.connection.stall_timeout));
+    const line = { link, stalls, channels: [], channelsAsked: 0, retiring: false };
     this.lines.push(line);
     return line;
   }
@@ -132,7 +135,7 @@ export class ChannelPool {
     line.channelsAsked++;
     const channel = await SftpChannel.open(line.link.client, line.link.ended, {
       address: this.address,
-      stallMs: durationMs.parse(this.connection.stall_timeout),
+      stalls: line.stalls,
       onProgress: this.options.onProgress,
       trace: this.options.trace,
     });

@@ -3,15 +3,14 @@ import { QuaysideError } from '../../../domain/failures.js';
 import { Decoder, encode, type Field } from './encoding.js';
 import { Refusal, REPLY, REQUEST, STATUS } from './protocol.js';
 import { ReplySplitter } from './reply-splitter.js';
+import type { StallWatch } from './stall-watch.js';
 
 const BATCH_BYTES = 32 * 1024;
 const VERSION = 3;
-/** Counting ticks, not reading a clock, keeps a blocked event loop from passing for a silent server. */
-const TICKS_PER_DEADLINE = 4;
 
 export interface StreamSettings {
   address: string;
-  stallMs: number;
+  stalls: StallWatch;
   onProgress?: () => void;
   trace?: (line: string) => void;
 }
@@ -31,11 +30,10 @@ interface Waiting {
  */
 export class RequestStream {
   private readonly waiting = new Map<number, Waiting>();
-  private readonly deadline: NodeJS.Timeout;
+  private readonly stopWatching: () => void;
   private batch: Buffer[] = [];
   private batchBytes = 0;
   private lastId = VERSION;
-  private silentTicks = 0;
   private failure: { error: unknown } | undefined;
   private failureListener: FailureListener | undefined;
 
@@ -50,7 +48,7 @@ export class RequestStream {
     channel.on('close', () => this.fail(closedBy(settings.address, complaint.trim())));
     channel.on('data', (data: Buffer) => {
       if (this.failure) return;
-      this.silentTicks = 0;
+      settings.stalls.heard();
       try {
         splitter.push(data);
         settings.onProgress?.();
@@ -58,7 +56,10 @@ export class RequestStream {
         this.fail(error);
       }
     });
-    this.deadline = setInterval(() => this.tick(), settings.stallMs / TICKS_PER_DEADLINE).unref();
+    this.stopWatching = settings.stalls.watch(
+      () => this.waiting.size > 0,
+      (error) => this.fail(error),
+    );
   }
 
   /** Agrees on the version, and resolves to the names of the server's extensions. */
@@ -85,7 +86,7 @@ export class RequestStream {
     if (this.failure) return;
     this.flush();
     this.failure = { error };
-    clearInterval(this.deadline);
+    this.stopWatching();
     const abandoned = [...this.waiting.values()];
     this.waiting.clear();
     for (const { reject } of abandoned) reject(error);
@@ -99,7 +100,6 @@ export class RequestStream {
     packet.writeUInt32BE(packet.length - 4);
     packet[4] = type;
     this.settings.trace?.(`SFTP request ${id}: ${describe(type, fields)}`);
-    if (this.waiting.size === 0) this.silentTicks = 0;
     const reply = new Promise<Buffer | undefined>((resolve, reject) => {
       this.waiting.set(id, { expected, resolve, reject });
     });
@@ -139,11 +139,6 @@ export class RequestStream {
     else if (status.code === STATUS.eof && mayEnd) waiting.resolve(undefined);
     else waiting.reject(new Refusal(status.code, status.text));
   }
-
-  private tick(): void {
-    if (this.waiting.size === 0 || ++this.silentTicks <= TICKS_PER_DEADLINE) return;
-    this.fail(stalled(this.settings));
-  }
 }
 
 function decodeStatus(body: Buffer): { code: number; text: string } {
@@ -162,13 +157,6 @@ const describe = (type: number, fields: Field[]): string =>
       return typeof field === 'string' ? JSON.stringify(field) : field;
     }),
   ].join(' ');
-
-export const stalled = ({ address, stallMs }: Pick<StreamSettings, 'address' | 'stallMs'>): QuaysideError =>
-  new QuaysideError(
-    'Stalled',
-    `${address} answered nothing for ${stallMs / 1000} s. If this keeps happening, set transfer: cautious, or raise ` +
-      'stall_timeout.',
-  );
 
 function closedBy(address: string, complaint: string): QuaysideError {
   // With PAM, OpenSSH accepts an expired password and then refuses to start anything.

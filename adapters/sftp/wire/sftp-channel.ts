@@ -2,7 +2,7 @@ import type { Client, ClientChannel } from 'ssh2';
 import { QuaysideError } from '../../../domain/failures.js';
 import { Decoder, type Field } from './encoding.js';
 import { decodeAttributes, NO_ATTRIBUTES, REPLY, REQUEST, type Attributes } from './protocol.js';
-import { RequestStream, stalled, type FailureListener, type StreamSettings } from './request-stream.js';
+import { RequestStream, type FailureListener, type StreamSettings } from './request-stream.js';
 import { widenWindow } from './ssh2-internals.js';
 
 export const POSIX_RENAME = 'posix-rename@openssh.com';
@@ -115,7 +115,7 @@ const kindInLongForm = (line: string): Attributes['kind'] =>
   /^.[-rwxsStT]{9}[\s.+@]/.test(line) ? KIND_BY_LETTER[line[0]!] : undefined;
 
 function startSubsystem(client: Client, closed: AbortSignal, settings: StreamSettings): Promise<ClientChannel> {
-  let deadline: NodeJS.Timeout;
+  let stopWatching: () => void;
   return new Promise<ClientChannel>((resolve, reject) => {
     const refused = (error: unknown): void =>
       reject(
@@ -123,7 +123,7 @@ function startSubsystem(client: Client, closed: AbortSignal, settings: StreamSet
           ? closed.reason
           : new QuaysideError('NetworkError', `${settings.address} did not start SFTP: ${(error as Error).message}.`),
       );
-    deadline = setTimeout(() => reject(stalled(settings)), settings.stallMs);
+    stopWatching = settings.stalls.watch(() => true, reject);
     try {
       client.subsys('sftp', (error, channel) => {
         if (error) return refused(error);
@@ -133,5 +133,5 @@ function startSubsystem(client: Client, closed: AbortSignal, settings: StreamSet
     } catch (error) {
       refused(error);
     }
-  }).finally(() => clearTimeout(deadline));
+  }).finally(() => stopWatching());
 }
