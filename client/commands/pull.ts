@@ -16,6 +16,13 @@ export function addPullCommands(program: Command): void {
 
   defineReport(
     program,
+    'init',
+    'Write a starter quayside.yaml, its JSON Schema and a .env into this folder',
+    'quayside init',
+  ).action(async (options: JsonOption) => (await import('../init.js')).init(options));
+
+  defineReport(
+    program,
     'apply [file]',
     'Validate quayside.yaml, store its sources and make their schedules match',
     'quayside apply --dry-run',

@@ -1,0 +1,24 @@
+import { z } from 'zod';
+import { FILE_SETTINGS } from '../../domain/schemas/file-settings.js';
+import { configSchema } from '../../domain/schemas/source.js';
+
+const VARIABLE = { type: 'string', pattern: String.raw`\$\{\w+\}` } as const;
+
+/** The JSON Schema of `quayside.yaml` as it is typed: with `*_file` settings, `${VARIABLES}` and anchors. */
+export function configJsonSchema(): object {
+  const schema = z.toJSONSchema(configSchema, {
+    io: 'input',
+    target: 'draft-7',
+    override: ({ jsonSchema: { properties } }) => {
+      for (const [name, setting] of Object.entries(properties ?? {})) {
+        if (!properties || typeof setting === 'boolean') continue;
+        const { description, type, pattern, format } = setting;
+        if (FILE_SETTINGS.includes(name))
+          properties[`${name}_file`] = { type: 'string', description: `A file that holds ${name}` };
+        if (type === 'integer' || type === 'boolean' || pattern || format)
+          properties[name] = { description, anyOf: [setting, VARIABLE] };
+      }
+    },
+  });
+  return { ...schema, title: 'quayside.yaml', additionalProperties: true };
+}
