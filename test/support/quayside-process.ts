@@ -11,6 +11,8 @@ export interface Finished {
   stderr: string;
 }
 
+const INSTALL_AND_START_MS = 15 * 60_000;
+
 const alive = new Set<ChildProcessWithoutNullStreams>();
 process.prependListener('exit', () => alive.forEach((child) => child.kill('SIGKILL')));
 
@@ -44,7 +46,11 @@ export class QuaysideProcess {
   }
 
   async ready(): Promise<this> {
-    await until('quayside is ready', () => this.stdout.includes('ready') || !alive.has(this.child));
+    await until(
+      'quayside is ready',
+      () => this.stdout.includes('ready') || !alive.has(this.child),
+      INSTALL_AND_START_MS,
+    );
     if (!alive.has(this.child)) throw new Error(`quayside ended before it was ready:\n${this.stderr}`);
     return this;
   }

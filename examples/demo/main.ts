@@ -1,0 +1,114 @@
+import { once } from 'node:events';
+import { readFile, utimes, writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { freePort } from '../../adapters/ports.js';
+import { readSettings } from '../../adapters/settings.js';
+import { filesIn, FirehoseApi } from '../../test/support/firehose-api.js';
+import { CLI, QuaysideProcess } from '../../test/support/quayside-process.js';
+import { startRclone } from '../../test/support/rclone.js';
+import { scratchFolder } from '../../test/support/scratch.js';
+import type { SftpServer } from '../../test/support/sftp-server.js';
+
+const PRODUCTS = {
+  monday: 'sku;name;price\n001;Mozzarella;2,49\n002;Ricotta;1,99\n003;Mascarpone;3,20\n',
+  tuesday: 'sku;name;price\n001;Mozzarella;2,59\n002;Ricotta;1,99\n004;Gorgonzola;4,10\n005;Burrata;soon\n',
+};
+const CONFIG = `sources:
+  dairy:
+    sftp:
+      host: 127.0.0.1
+      port: \${SUPPLIER_PORT}
+      username: partner
+      password: \${SUPPLIER_PASSWORD}
+      directory: /
+    schedule: { cron: "0 6 * * *", timezone: Europe/Rome }
+    feeds:
+      products:
+        match: "PRODUCT-BASE*.txt"
+        key: [sku]
+        columns: { price: { type: number } }
+        load: { firehose: "\${CHANGES_FIREHOSE}" }
+`;
+
+const cwd = scratchFolder('demo');
+const heading = (text: string) => console.log(`\n== ${text}`);
+
+async function quayside(...args: string[]): Promise<void> {
+  console.log(`$ quayside ${args.join(' ')}`);
+  const { status, stdout, stderr } = await new QuaysideProcess(args, { cwd, env: {} }).finished;
+  if (status !== 0) throw new Error(`It ended with status ${status}:\n${stderr}`);
+  console.log(stdout.trimEnd());
+}
+
+async function publishProducts(supplier: SftpServer, text: string): Promise<void> {
+  const path = join(supplier.folder, 'PRODUCT-BASE.txt');
+  await writeFile(path, text);
+  // A pull watches a file for two seconds if it is brand new.
+  const aMinuteAgo = new Date(Date.now() - 60_000);
+  await utimes(path, aMinuteAgo, aMinuteAgo);
+}
+
+async function runEachJob(api: FirehoseApi, supplier: SftpServer, customer: SftpServer): Promise<void> {
+  const changes = await api.create(customer, { path: 'products/changes.csv' });
+  const orders = await api.create(customer, { path: 'orders/orders.csv' }, { period: '1h' });
+  const variables = {
+    SUPPLIER_PORT: supplier.port,
+    SUPPLIER_PASSWORD: supplier.connection.password,
+    CHANGES_FIREHOSE: changes,
+  };
+  await writeFile(
+    join(cwd, '.env'),
+    Object.entries(variables).map(([name, value]) => `${name}=${value}\n`),
+  );
+  await writeFile(join(cwd, 'quayside.yaml'), CONFIG);
+
+  heading("Pull: two days of a supplier's product file");
+  await quayside('apply');
+  for (const text of Object.values(PRODUCTS)) {
+    await publishProducts(supplier, text);
+    await quayside('run', 'dairy');
+    if ((await readFile(join(cwd, 'inputs/dairy/PRODUCT-BASE.txt'), 'utf8')) !== text)
+      throw new Error('The local copy differs.');
+  }
+
+  heading('History: each version, and what changed on the second day');
+  await quayside('history', 'dairy/products');
+  for (const stage of ['created', 'updated', 'deleted', 'error'])
+    await quayside('get', 'dairy/products', '--stage', stage);
+
+  heading('Firehose: those changes, and orders sent over HTTP, go to a customer');
+  await api.send(orders, [
+    { order: 1, lines: { '001': 2, '002': 1 }, tags: ['express'] },
+    { order: 2, lines: { '004': 6 }, note: 'Ring twice; back door' },
+  ]);
+  for (const id of [changes, orders]) await quayside('firehose', 'flush', id);
+  const delivered = Object.entries(filesIn(customer.folder));
+  if (delivered.length < 2) throw new Error('The customer did not get both files.');
+  for (const [path, text] of delivered) console.log(`\nOn the customer's server, ${path}:\n${text.trimEnd()}`);
+}
+
+heading('Starting Temporal, MinIO, Quayside and two SFTP partners (the first time, the servers are installed)');
+const up = new QuaysideProcess(['up'], { cwd, env: { QUAYSIDE_LISTEN: `127.0.0.1:${await freePort(8470)}` } });
+// Ctrl-C reaches `quayside up` too, and it needs a moment to stop its servers.
+const interrupted = once(process, 'SIGINT');
+process.on('SIGINT', () => {});
+const partners: SftpServer[] = [];
+try {
+  const [supplier, customer] = [await startRclone(), await startRclone()];
+  partners.push(supplier, customer);
+  await up.ready();
+  const { adminToken } = readSettings({ QUAYSIDE_HOME: join(cwd, '.quayside') });
+  await runEachJob(new FirehoseApi(up.url, adminToken), supplier, customer);
+  if (process.argv.includes('--keep')) {
+    heading('Left running until Ctrl-C');
+    console.log(
+      `${up.stdout}Token: ${adminToken}\nThe supplier's folder: ${supplier.folder}\nThe customer's folder: ${customer.folder}`,
+    );
+    console.log(`Try: cd ${cwd} && node ${CLI} status`);
+    await interrupted;
+  } else {
+    heading('Done. `npm run demo -- --keep` leaves it all running, to look at in a browser.');
+  }
+} finally {
+  await Promise.all([up.stop(), ...partners.map((partner) => partner.stop())]);
+}
