@@ -11,7 +11,8 @@ export interface ListedVersion {
 }
 
 /** A version's hash is in its object's metadata. One that was uploaded while it still downloaded has it here instead. */
-export const lateHashKey = (rawKey: string): string => `${INTERNAL}hashes/${rawKey.slice('raw/'.length)}`;
+export const LATE_HASHES = `${INTERNAL}hashes/`;
+export const lateHashKey = (rawKey: string): string => rawKey.replace('raw/', LATE_HASHES);
 
 /** A feed's raw versions, oldest first. */
 export async function listVersions(store: Store, feed: string): Promise<ListedVersion[]> {

@@ -1,0 +1,78 @@
+import assert from 'node:assert/strict';
+import { rmSync } from 'node:fs';
+import { join } from 'node:path';
+import { feedStatus } from '#dist/adapters/feed/status.js';
+import { expireVersions } from '#dist/adapters/history/expire-versions.js';
+import { getSource } from '#dist/adapters/sources.js';
+import { timestampInKey } from '#dist/domain/layout.js';
+import { startFaultServer } from '#dist/test/support/fault-server.js';
+import { Stack } from '#dist/test/support/stack.js';
+import { until } from '#dist/test/support/wait.js';
+import { putFiles, TestSource } from '../pull/helpers.js';
+
+const DAY_MS = 86_400_000;
+
+describe('retention', () => {
+  let stack, server;
+  const expire = async ({ name }, daysLater) =>
+    expireVersions(stack.services.store, await getSource(stack.services.vault, name), Date.now() + daysLater * DAY_MS);
+  const timesIn = async (prefix) => [...new Set((await stack.keys(prefix)).map(timestampInKey).filter(Boolean))];
+
+  async function deliver(source, files) {
+    putFiles(server.folder, files);
+    await source.pull();
+    await until('the feed is idle', async () => (await feedStatus(stack.services.store, source.name)).pending === 0);
+  }
+
+  before(async () => {
+    stack = await Stack.start({ env: { QUAYSIDE_RETENTION_EVERY: '1s' } });
+    await stack.serve('worker');
+  });
+  beforeEach(async () => (server = await startFaultServer()));
+  afterEach(() => server.stop());
+  after(() => stack.stop());
+
+  it('keeps everything by default', async () => {
+    const source = await TestSource.create(stack, server);
+    for (const text of ['one', 'two']) await deliver(source, { 'a.txt': text });
+    assert.equal(await expire(source, 9999), 0);
+  });
+
+  it('runs by itself', async () => {
+    const source = await TestSource.create(stack, server, {}, { retention: '1s' });
+    for (const text of ['one', 'two']) await deliver(source, { 'a.txt': text });
+    await until('the older version is gone', async () => (await source.versionsOf('a.txt').catch(String)).length === 1);
+    await source.assertHolds({ 'a.txt': 'two' });
+  });
+
+  it('keeps a file that is on the server, and expires whole one that left long ago', async () => {
+    const source = await TestSource.create(stack, server, {}, { retention: '30d' });
+    await deliver(source, { 'stays.txt': 'one', 'leaves.bin': Buffer.alloc(5_000_000) });
+    rmSync(join(server.folder, 'leaves.bin'));
+    await deliver(source, { 'stays.txt': 'two' });
+    assert.equal(await expire(source, 29), 0);
+    assert.equal((await stack.keys(`_quayside/hashes/${source.name}/`)).length, 1);
+
+    assert.equal(await expire(source, 31), 3);
+    assert.deepEqual(await source.versionsOf('stays.txt'), ['two']);
+    assert.deepEqual(
+      [await stack.keys(`raw/${source.name}/leaves`), await stack.keys(`_quayside/hashes/${source.name}/`)],
+      [[], []],
+    );
+    putFiles(server.folder, { 'leaves.bin': Buffer.alloc(5_000_000) });
+    assert.equal((await source.pull()).versions, 1);
+  });
+
+  it('keeps what was last loaded beside the newest version, so the next comparison is right', async () => {
+    const source = await TestSource.create(stack, server, {}, { retention: '30d', feed: { key: 'id' } });
+    for (const rows of ['1\n', '1\n2\n', '']) await deliver(source, { 'a.csv': `id\n${rows}` });
+    const [, loaded, held] = await timesIn(`raw/${source.name}/`);
+    await expire(source, 31);
+    for (const stage of ['raw', 'json', 'result'])
+      assert.deepEqual(await timesIn(`${stage}/${source.name}/`), [loaded, held]);
+    assert.ok(await stack.services.store.stat(`json/${source.name}/latest.json`));
+
+    await deliver(source, { 'a.csv': 'id\n1\n2\n3\n' });
+    assert.deepEqual(JSON.parse(await stack.output(['get', source.name, '--stage', 'created'])), [{ id: '3' }]);
+  });
+});
