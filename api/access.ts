@@ -1,22 +1,36 @@
-import { hash, timingSafeEqual } from 'node:crypto';
+import { timingSafeEqual } from 'node:crypto';
+import type { Socket } from 'node:net';
 import type { FastifyRequest } from 'fastify';
-import { tokenFinder } from '../adapters/firehose/tokens.js';
+import { leased } from '../adapters/firehose/leased.js';
+import { idOfToken, readToken } from '../adapters/firehose/tokens.js';
 import type { StoreServices } from '../adapters/services.js';
 import type { Token } from '../domain/schemas/firehose-reports.js';
 import { HttpError } from './errors.js';
 
 /** Makes a function that tells who sent a request, and throws 401 for a stranger. */
 export function identifier({ settings, store }: StoreServices): (request: FastifyRequest) => Promise<Token | 'admin'> {
-  const adminDigest = hash('sha256', settings.adminToken, 'buffer');
-  const findToken = tokenFinder(store);
-  return async ({ headers: { authorization } }) => {
+  const adminId = Buffer.from(idOfToken(settings.adminToken));
+  const findToken = leased((id) => readToken(store, id));
+  // A connection repeats its token, and hashing it each time would cost a twentieth of a request.
+  const lastSeen = new WeakMap<Socket, { authorization: string; id: string; isAdmin: boolean }>();
+  return async ({ headers: { authorization }, socket }) => {
     if (!authorization) throw new HttpError(401, 'The Authorization header is missing. Put the access token in it.');
-    const token = authorization.replace(/^Bearer +/i, '');
-    if (timingSafeEqual(hash('sha256', token, 'buffer'), adminDigest)) return 'admin';
-    const found = await findToken(token);
-    if (!found) throw new HttpError(401, 'The token in the Authorization header is wrong, or has been revoked.');
-    return found;
+    let seen = lastSeen.get(socket);
+    if (!seen || !isSame(seen.authorization, authorization)) {
+      const id = idOfToken(authorization.replace(/^Bearer +/i, ''));
+      lastSeen.set(socket, (seen = { authorization, id, isAdmin: timingSafeEqual(Buffer.from(id), adminId) }));
+    }
+    const sender = seen.isAdmin ? 'admin' : await findToken(seen.id);
+    if (!sender) throw new HttpError(401, 'The token in the Authorization header is wrong, or has been revoked.');
+    return sender;
   };
+}
+
+/** In constant time: behind a proxy, strangers share a connection. */
+function isSame(known: string, given: string): boolean {
+  let difference = known.length ^ given.length;
+  for (let at = 0; at < given.length; at++) difference |= known.charCodeAt(at % known.length) ^ given.charCodeAt(at);
+  return difference === 0;
 }
 
 /** An `onRequest` hook that lets only the administrator pass. */

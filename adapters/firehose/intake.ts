@@ -84,7 +84,7 @@ export class Intake {
         let writer = this.writers.get(lane + inlet.id);
         if (!writer)
           this.writers.set(lane + inlet.id, (writer = new SegmentWriter(this.services, inlet.id, lane, this.lingerMs)));
-        return writer.write([accepted, inlet]);
+        return writer.write(accepted, inlet);
       }),
     );
   }

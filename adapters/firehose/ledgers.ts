@@ -1,4 +1,5 @@
 import { randomUUID } from 'node:crypto';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { failureOf } from '../../domain/failures.js';
 import { DRAINER_OF, ledgerPrefix, notesPrefix, type IntakeLane } from '../../domain/firehose/keys.js';
 import { applyEntry, type Ledger, type LedgerEntry, type Trouble } from '../../domain/firehose/ledger.js';
@@ -52,17 +53,17 @@ export async function leaveNote(store: Store, id: string, lane: IntakeLane): Pro
   return key;
 }
 
-/** Never fails, and resolves to whether Temporal took it: the sweep makes up for a wake-up that is lost. */
+/** Resolves soon to whether Temporal took it, and never fails: the sweep makes up for a wake-up that is lost. */
 export function wakeLane({ temporal, log }: Services, id: string, lane: IntakeLane): Promise<boolean> {
-  return temporal.connection
-    .withDeadline(Date.now() + WAKE_DEADLINE_MS, () => wake(temporal, DRAINER_OF[lane], id))
-    .then(
-      () => true,
-      (error: unknown) => {
-        log.debug({ firehose: id }, `Firehose ${id}: Temporal took no wake-up: ${failureOf(error).message}`);
-        return false;
-      },
-    );
+  const woken = wake(temporal, DRAINER_OF[lane], id).then(
+    () => true,
+    (error: unknown) => {
+      log.debug({ firehose: id }, `Firehose ${id}: Temporal took no wake-up: ${failureOf(error).message}`);
+      return false;
+    },
+  );
+  // Not the client's `withDeadline`: on Node 20 its AsyncLocalStorage slows every promise in the process from then on.
+  return Promise.race([woken, sleep(WAKE_DEADLINE_MS, false, { ref: false })]);
 }
 
 /** Call it after files were added to the outbox. */

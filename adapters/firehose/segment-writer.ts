@@ -1,7 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { QuaysideError } from '../../domain/failures.js';
-import { inLots } from '../../domain/firehose/grouping.js';
 import { segmentName, segmentsPrefix, type IntakeLane } from '../../domain/firehose/keys.js';
 import { windowAt, type Window } from '../../domain/firehose/windows.js';
 import { groupCommit } from '../../domain/group-commit.js';
@@ -15,7 +14,15 @@ export interface Revision {
   settings: FileSettings;
 }
 
+interface Waiter {
+  accepted: Accepted;
+  under: Revision;
+  resolve: () => void;
+  reject: (error: unknown) => void;
+}
+
 const SEGMENT_BYTES = 16_000_000;
+const SMALL_GROUP = 32;
 /** Far less than the time for which the ledger remembers a claim, so a late retry cannot bring a segment back. */
 const WRITE_DEADLINE_MS = 20_000;
 const COMPACT_EVERY_SEGMENTS = 1_000;
@@ -25,7 +32,8 @@ const NO_WINDOW: Window = { startMs: 0, endMs: 0 };
 
 /** Stores one firehose's requests of one lane. Those that arrive during a write share the next one. */
 export class SegmentWriter {
-  readonly write = groupCommit<[Accepted, Revision]>((requests) => this.commit(requests));
+  private readonly waiting: Waiter[] = [];
+  private isWriting = false;
   private readonly writer = randomBytes(6).toString('hex');
   private sequence = 0;
   private acceptedMs = 0;
@@ -44,18 +52,49 @@ export class SegmentWriter {
     private readonly lingerMs: number,
   ) {}
 
-  private async commit(requests: [Accepted, Revision][]): Promise<void> {
-    for (let start = 0, end = 0; start < requests.length; start = end) {
-      const under = requests[start]![1];
-      while (requests[end]?.[1].revision === under.revision) end++;
-      const accepted = requests.slice(start, end).map(([request]) => request);
-      for (const lot of inLots(accepted, SEGMENT_BYTES, ({ body }) => body.length)) await this.store(lot, under);
-    }
-    // Holding back the replies lets more requests gather for the next write, on a store that bills for each.
-    if (this.lingerMs > 0) await sleep(this.lingerMs);
+  write(accepted: Accepted, under: Revision): Promise<void> {
+    return new Promise((resolve, reject) => {
+      this.waiting.push({ accepted, under, resolve, reject });
+      if (!this.isWriting) void this.writeAll();
+    });
   }
 
-  private async store(accepted: Accepted[], under: Revision): Promise<void> {
+  private async writeAll(): Promise<void> {
+    this.isWriting = true;
+    for (let group: Waiter[] = []; this.waiting.length > 0;) {
+      // On a store that bills for each write, waiting lets more requests share it.
+      if (this.lingerMs > 0) await sleep(this.lingerMs);
+      const written = (group = this.takeGroup(group.length));
+      try {
+        await this.storeSegment(
+          group.map(({ accepted }) => accepted),
+          group[0]!.under,
+        );
+        // The next write goes out first, so that the store works while the replies do.
+        setImmediate(() => written.forEach(({ resolve }) => resolve()));
+      } catch (error) {
+        for (const { reject } of group) reject(error);
+      }
+    }
+    this.isWriting = false;
+  }
+
+  /**
+   * Producers that wait for their replies fall into two crowds, one being written while the other is answered. If one is
+   * much the larger, this process idles during its write. So the crowds are evened out.
+   */
+  private takeGroup(lastSize: number): Waiter[] {
+    const { waiting } = this;
+    const evenSize = this.lingerMs > 0 ? Infinity : Math.max(SMALL_GROUP, (lastSize + waiting.length) / 2);
+    let bytes = 0;
+    const end = waiting.findIndex(({ accepted, under }, place) => {
+      bytes += accepted.body.length;
+      return place > 0 && (place >= evenSize || bytes > SEGMENT_BYTES || under.revision !== waiting[0]!.under.revision);
+    });
+    return waiting.splice(0, end < 0 ? waiting.length : end);
+  }
+
+  private async storeSegment(accepted: Accepted[], under: Revision): Promise<void> {
     // Keys must keep the order of writing, whatever the clock does.
     const acceptedMs = (this.acceptedMs = Math.max(this.acceptedMs, Date.now()));
     const window = this.windowFor(acceptedMs, under);

@@ -23,35 +23,35 @@ export interface Rows {
 }
 
 /**
- * Puts an input's rows in the outbox as one file or its parts, once, and resolves to how many files this call made.
- * It fills the cores: call it on the heavy queue. Throws `BadData` for a row that no file can hold.
+ * Puts each of an input's `files` in the outbox, whole or in parts, all in one step or none. Resolves to how many of them
+ * were new. It fills the cores: call it on the heavy queue. Throws `BadData` for a row that no file can hold.
  */
-export async function sendRows(
-  services: Services,
-  firehose: Firehose,
-  rows: Rows,
-  signal?: AbortSignal,
-): Promise<number> {
-  let files: SealedFile[] | undefined;
+export function sendRows(services: Services, firehose: Firehose, files: Rows[], signal?: AbortSignal): Promise<number> {
+  const settings = fileSettingsOf(firehose.config);
+  const blobs = new BlobWriter(services.store, firehose.id);
+  const rendered = new Map<Rows, SealedFile[]>();
+
+  function render({ label, columns, open }: Rows): Promise<SealedFile[]> {
+    const section = {
+      columns: settings.schema?.map(({ name }) => name) ?? columns,
+      chunks: wholeLines(open(), CHUNK_BYTES),
+    };
+    const name = nameOfRows(settings, undefined, label);
+    return sealRows({ firehose, settings, blobs, signal }, { name, closesMs: Date.now(), sections: [section] });
+  }
+
   return untilNotOvertaken(async () => {
     const claimant = await Claimant.of(services, firehose.id, 'rows');
-    if (!(await claimant.admit({ key: rows.key, lifeMs: KEY_LIFE_MS.internal }, Date.now()))) {
-      await announceFiles(services, firehose.id);
-      return 0;
+    const admitted: Rows[] = [];
+    for (const rows of files) {
+      if (!(await claimant.admit({ key: rows.key, lifeMs: KEY_LIFE_MS.internal }, Date.now()))) continue;
+      admitted.push(rows);
+      if (!rendered.has(rows)) rendered.set(rows, await render(rows));
     }
-    files ??= await render(services, firehose, rows, signal);
-    await claimant.claim([], { files });
-    return files.length;
+    await blobs.finish();
+    if (admitted.length > 0) await claimant.claim([], { files: admitted.flatMap((rows) => rendered.get(rows)!) });
+    // The attempt that claimed them may have died before it said so.
+    else await announceFiles(services, firehose.id);
+    return admitted.length;
   });
-}
-
-async function render({ store }: Services, firehose: Firehose, rows: Rows, signal: AbortSignal | undefined) {
-  const settings = fileSettingsOf(firehose.config);
-  const blobs = new BlobWriter(store, firehose.id);
-  const columns = settings.schema?.map(({ name }) => name) ?? rows.columns;
-  const name = nameOfRows(settings, undefined, rows.label);
-  const sections = [{ columns, chunks: wholeLines(rows.open(), CHUNK_BYTES) }];
-  const files = await sealRows({ firehose, settings, blobs, signal }, { name, closesMs: Date.now(), sections });
-  await blobs.finish();
-  return files;
 }

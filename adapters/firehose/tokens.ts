@@ -6,15 +6,14 @@ import type { Token } from '../../domain/schemas/firehose-reports.js';
 import type { StoreServices } from '../services.js';
 import type { Store } from '../store/store.js';
 import { findFirehose } from './firehoses.js';
-import { leased, outwaitLeases } from './leased.js';
+import { outwaitLeases } from './leased.js';
 
 /** Send-only tokens. The bucket holds their digests, so a token is shown once. */
 
 const TOKENS = `${INTERNAL}tokens/`;
-const TOKEN = /^qs_[\da-f]{48}$/;
 const ID = /^[\da-f]{32}$/;
 
-const idOf = (token: string): string => hash('sha256', token).slice(0, 32);
+export const idOfToken = (token: string): string => hash('sha256', token).slice(0, 32);
 const keyOf = (id: string): string => `${TOKENS}${id}.json`;
 
 export async function createToken(
@@ -27,7 +26,7 @@ export async function createToken(
       throw new QuaysideError('BadConfiguration', `firehoses: there is no firehose with the id "${id.slice(0, 60)}".`);
   });
   const token = `qs_${randomBytes(24).toString('hex')}`;
-  const record: Token = { id: idOf(token), name, firehoses, created: new Date().toISOString() };
+  const record: Token = { id: idOfToken(token), name, firehoses, created: new Date().toISOString() };
   await store.putJson(keyOf(record.id), record);
   return { ...record, token };
 }
@@ -45,8 +44,4 @@ export async function revokeToken(store: Store, id: string): Promise<void> {
   await outwaitLeases();
 }
 
-/** Makes a function that finds what a presented token stands for. */
-export function tokenFinder(store: Store): (token: string) => Promise<Token | undefined> {
-  const find = leased((id) => store.getJson<Token>(keyOf(id)));
-  return async (token) => (TOKEN.test(token) ? find(idOf(token)) : undefined);
-}
+export const readToken = (store: Store, id: string): Promise<Token | undefined> => store.getJson<Token>(keyOf(id));

@@ -6,7 +6,7 @@ import { ValueWriter } from './value-writer.js';
 export type CsvStyle = Pick<FileSettings, 'separator' | 'nested' | 'formulas'>;
 
 const STARTS_FORMULA = byteSet('=+-@\t\r');
-const NUMBER_OR_PHONE = /^[+-][\d ().,/-]*(e[+-]?\d+)?%?$/i;
+const NUMBER_OR_PHONE = /^[+-][\d ().,/-]*(e[+-]?\d+)?%?$|^-Infinity$/i;
 const APOSTROPHE = 0x27;
 
 /** Writes messages as rows of the given columns. Other fields are left out. */

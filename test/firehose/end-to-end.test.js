@@ -211,7 +211,7 @@ describe('a firehose that delivers to OpenSSH', () => {
     };
     const rows = { key: 'file 7', label: '7-2023-01-01', columns: ['a', 'b'], open };
     const firehose = await readFirehose(services.vault, id);
-    const made = await Promise.all([1, 2, 3].map(() => sendRows(services, firehose, rows)));
+    const made = await Promise.all([1, 2, 3].map(() => sendRows(services, firehose, [rows])));
     assert.deepEqual(
       made.sort((one, other) => one - other),
       [0, 0, 1],

@@ -1,0 +1,10 @@
+import Fastify from 'fastify';
+import { LOOPBACK } from '../../adapters/ports.js';
+
+// The ceiling for intake: the same HTTP server, which parses each body and keeps nothing.
+const app = Fastify();
+app.post('/v1/webhook', async ({ body }, reply) => {
+  reply.code(202);
+  return { accepted: Array.isArray(body) ? body.length : 1 };
+});
+console.log(`listening at ${await app.listen({ host: LOOPBACK, port: 0, backlog: 4_096 })} now`);

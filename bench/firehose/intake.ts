@@ -1,0 +1,46 @@
+import { equal } from 'node:assert/strict';
+import { fileURLToPath } from 'node:url';
+import { startServerProcess } from '../../test/support/sftp-server.js';
+import type { Bench } from '../bench.js';
+import { applyLoad } from './load.js';
+import { orderMaker } from './messages.js';
+import { flush, withRig } from './rig.js';
+
+const WARM_UP_MS = 2_000;
+const MEASURE_MS = 4_000;
+
+/** Durable intake, with a worker compacting beside it, against a server that parses and discards. */
+export function intake(batch: number, connections: number, target: number) {
+  return (bench: Bench) =>
+    withRig(0, async (rig) => {
+      const { api, partner } = rig;
+      const program = fileURLToPath(new URL('discarding-server.js', import.meta.url));
+      const peer = await startServerProcess([process.execPath, program], /listening at \S+ now/);
+      const order = orderMaker(bench);
+      const body = batch === 1 ? order(0) : `[${Array.from({ length: batch }, (_, number) => order(number)).join()}]`;
+      const id = await api.create(partner);
+      const { token } = (await api.call<{ token: string }>('POST', '/v1/tokens', { firehoses: [id] })).body;
+
+      async function rateAt(base: string, tally = { messages: 0 }): Promise<number> {
+        const load = { url: `${base}/v1/webhook?firehose-ids=${id}`, token, body, connections };
+        const { accepted, rate } = await applyLoad({ ...load, warmUpMs: WARM_UP_MS, forMs: WARM_UP_MS + MEASURE_MS });
+        tally.messages += accepted * batch;
+        return rate * batch;
+      }
+
+      const discarding = await bench.median(() => rateAt(/at (\S+)/.exec(peer.log())![1]!)).finally(peer.stop);
+      const tally = { messages: 0 };
+      const ours = await bench.median(() => rateAt(api.url, tally));
+      await flush(api, id);
+      equal((await api.status(id)).totals.rows, tally.messages);
+      const what = `Intake: ${batch === 1 ? 'lone messages' : `batches of ${batch}`}, ${connections} connections`;
+      bench.compare({
+        what,
+        unit: 'messages/s',
+        ours,
+        peers: { 'parse and discard': discarding },
+        target,
+        note: await rig.memory(),
+      });
+    });
+}
