@@ -21,7 +21,7 @@ export async function fetchBaseline(work: FeedWork, loaded: Loaded): Promise<Bas
     loaded.keptKey && fetch(loaded.keptKey, 'kept.jsonl'),
     loaded.refused && fetch(loaded.refused.changesKey, 'changes.tsv'),
   ]);
-  const baseline = { records, index, kept, refused, versionRecords: loaded.versionRecords };
+  const baseline = { records, index, kept, refused };
   const { load: _load, ...settings } = work.settings;
   return loaded.keyedBy === keyedBy(settings) ? baseline : work.run('rekey', { baseline, settings, folder });
 }

@@ -17,8 +17,8 @@ import { errorEntry, errorFile } from '../../formats/records/error-entry.js';
 import { showProgress } from '../activity-context.js';
 import type { FeedWork } from './feed-work.js';
 import { fetchBaseline, keyedBy } from './fetch-baseline.js';
+import { fetchVersion } from './fetch-version.js';
 import { publishRecords } from './publish-records.js';
-import { readVersion } from './read-version.js';
 
 const hasNoPlan = ({ plan }: FeedState): boolean => !plan;
 
@@ -47,9 +47,11 @@ async function transform(work: FeedWork, version: PendingVersion, inBackground: 
   const { loaded } = work.journal.state;
   const { at, superseded } = version;
   const isLoadable = !superseded || settings.deletes === false;
-  const fetching = loaded && isLoadable ? inBackground(fetchBaseline(work, loaded)) : undefined;
+
   showProgress({ at, stage: 'reading' });
-  const withRepeats = await readVersion(work, version);
+  const file = await fetchVersion(work, version);
+  const fetching = loaded && isLoadable ? inBackground(fetchBaseline(work, loaded)) : undefined;
+  const withRepeats = await run('readRecords', { file, folder, settings, memory: loaded?.memory });
 
   await withDuckDb({ folder, signal }, async (db) => {
     const read = await uniqueRecords(db, run, withRepeats, Boolean(settings.key?.length));

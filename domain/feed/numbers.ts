@@ -1,6 +1,6 @@
 export type DecimalMark = '.' | ',';
 
-const CANONICAL = /^(0|-?[1-9]\d*|-?(0|[1-9]\d*)\.\d*[1-9])$/;
+const PLAIN = /^-?(?:0|[1-9]\d{0,30})(?:\.\d{1,30})?$/;
 const SPELLINGS: Record<DecimalMark, RegExp> = {
   '.': /^(\d*|[1-9]\d{0,2}([, '’])(?:\d{2,3}\2)*\d{3})(?:\.(\d*))?(?:e([+-]?\d{1,3}))?$/i,
   ',': /^(\d*|[1-9]\d{0,2}([. '’])(?:\d{3}\2)*\d{3})(?:,(\d*))?(?:e([+-]?\d{1,3}))?$/i,
@@ -14,7 +14,11 @@ const LONGEST = 400;
  */
 export function readNumber(text: string, mark: DecimalMark): string | undefined {
   if (text.length > LONGEST) return undefined;
-  if (mark === '.' && CANONICAL.test(text)) return text;
+  if (PLAIN.test(text)) {
+    const point = text.indexOf('.');
+    if (mark === '.' || point < 0) return withoutTrailingZeros(text);
+    if (point !== text.length - 4) return undefined;
+  }
   const [, minus, bracketed, trailing, positive] =
     SIGNED.exec(/[^ -~]/.test(text) ? text.normalize('NFKC') : text) ?? [];
   const spelled = SPELLINGS[mark].exec(minus ?? bracketed ?? trailing ?? positive ?? '');
@@ -28,4 +32,11 @@ export function readNumber(text: string, mark: DecimalMark): string | undefined 
   const after = digits.slice(Math.max(0, point)).replace(/0+$/, '');
   const magnitude = after ? `${before}.${after}` : before;
   return positive === undefined && magnitude !== '0' ? `-${magnitude}` : magnitude;
+}
+
+function withoutTrailingZeros(plain: string): string {
+  let end = plain.length;
+  if (plain.includes('.')) while (plain[end - 1] === '0') end--;
+  const shortest = plain.slice(0, plain[end - 1] === '.' ? end - 1 : end);
+  return shortest === '-0' ? '0' : shortest;
 }

@@ -1,3 +1,4 @@
+import { statSync } from 'node:fs';
 import { fileLines } from '../lines.js';
 import { withWriters } from '../records/byte-writer.js';
 import { ignoredPaths } from '../records/ignored.js';
@@ -5,62 +6,64 @@ import { itemOn } from '../records/json-array.js';
 import { parseRecord } from '../tree/json-parser.js';
 import type { Baseline } from './baseline.js';
 import { changedFields, changeLine, parseChange } from './change.js';
-import { NumberedLines } from './numbered-lines.js';
+import { LineReader } from './line-reader.js';
 
 interface AssembleRequest {
-  /** On each line: a key, the numbers of its loaded record, its new record and its refused change, its line, and 1 if it is kept. */
+  /**
+   * On each line: a key; where its loaded record, its new record and its refused change start; its line in the version's
+   * file; and, if the loaded record is kept, its fingerprint.
+   */
   pairs: string;
   records: string;
   baseline: Baseline | undefined;
   ignore: string[] | undefined;
   sendsAll: boolean;
-  files: Record<'changes' | 'kept', string>;
+  files: Record<'changes' | 'kept' | 'keptIndex', string>;
 }
 
 /** Fetches the records that a comparison paired, and writes what really changed. Gives the number of changes. */
 export function assembleChanges({ pairs, records, baseline, ignore, sendsAll, files }: AssembleRequest): number {
-  const sources = [records, baseline?.records, baseline?.kept, baseline?.refused].map(
-    (path) => new NumberedLines(path ?? ''),
+  const readers = [records, baseline?.records, baseline?.kept, baseline?.refused].map(
+    (path) => new LineReader(path ?? ''),
   );
-  const [fresh, loaded, kept, refused] = sources as [NumberedLines, NumberedLines, NumberedLines, NumberedLines];
-  const versionRecords = baseline?.versionRecords ?? 0;
-  const itemOf = (array: NumberedLines, number: number) => itemOn(array.get(number + 1)) ?? '';
-  const loadedRecord = (number: number) =>
-    number < versionRecords ? itemOf(loaded, number) : kept.get(number - versionRecords);
+  const [fresh, loaded, kept, refused] = readers as [LineReader, LineReader, LineReader, LineReader];
+  const [freshBytes, loadedBytes] = [statSync(records).size, baseline ? statSync(baseline.records).size : 0];
+  const recordAt = (reader: LineReader, start: number) => {
+    const record = itemOn(reader.lineAt(start));
+    if (record?.endsWith('}')) return record;
+    throw new Error("the json object of the version last loaded does not fit the feed's index: was it changed?");
+  };
+  const loadedAt = (start: number) =>
+    start < loadedBytes ? recordAt(loaded, start) : recordAt(kept, start - loadedBytes);
   const ignored = ignoredPaths(ignore);
   try {
-    return withWriters({ changes: files.changes, kept: files.kept }, (out) => {
+    return withWriters(files, (out) => {
       let count = 0;
       for (const pair of fileLines(pairs)) {
-        const [key = '', loadedNumber, freshNumber, refusedNumber, line, keptFlag] = pair.split('\t');
-        const isKept = keptFlag === '1';
-        let before = loadedNumber ? loadedRecord(Number(loadedNumber)) : '';
-        let after = freshNumber ? itemOf(fresh, Number(freshNumber)) : isKept ? before : '';
-        if (isKept) out.kept.line(before);
-        if (refusedNumber) {
+        const [key = '', loadedStart, freshStart, refusedStart, line, keptFingerprint] = pair.split('\t');
+        let before = loadedStart ? loadedAt(Number(loadedStart)) : '';
+        let after = freshStart ? recordAt(fresh, Number(freshStart)) : keptFingerprint ? before : '';
+        if (keptFingerprint) {
+          out.keptIndex.line(`${key}\t${keptFingerprint}\t0\t${freshBytes + out.kept.position}`);
+          out.kept.line(before);
+        }
+        if (refusedStart) {
           // The target never took that change. It still stands, unless this version makes another.
-          const earlier = parseChange(refused.get(Number(refusedNumber)));
+          const earlier = parseChange(refused.lineAt(Number(refusedStart)));
           before = earlier.before;
-          if (isKept || !(loadedNumber || freshNumber)) after = earlier.after;
+          if (keptFingerprint || !(loadedStart || freshStart)) after = earlier.after;
         }
         if (sendsAll && after) before = '';
         if (before === after) continue;
-        const changed = before && after ? changedFields(parseRecord(before), parseRecord(after), ignored) : undefined;
-        if (changed?.length === 0) continue;
-        out.changes.line(
-          changeLine({
-            key,
-            before,
-            after,
-            changed: changed ? JSON.stringify(changed) : '',
-            line: line ? Number(line) : undefined,
-          }),
-        );
+        const fields = before && after ? changedFields(parseRecord(before), parseRecord(after), ignored) : undefined;
+        if (fields?.length === 0) continue;
+        const changed = fields ? JSON.stringify(fields) : '';
+        out.changes.line(changeLine({ key, before, after, changed, line: line ? Number(line) : undefined }));
         count++;
       }
       return count;
     });
   } finally {
-    for (const source of sources) source.close();
+    for (const reader of readers) reader.close();
   }
 }

@@ -3,17 +3,15 @@ import type { ReadSettings } from '../../domain/schemas/feed.js';
 import { fileLines } from '../lines.js';
 import { recordFilesIn } from '../read-records.js';
 import { withWriters } from '../records/byte-writer.js';
-import { ignoredUnder } from '../records/ignored.js';
 import { itemOn } from '../records/json-array.js';
 import { keyOf, RecordWriter } from '../records/record-writer.js';
 import { parseRecord } from '../tree/json-parser.js';
-import { textAt } from '../value.js';
+import { textAt, type Fields } from '../value.js';
 import { changeLine, parseChange } from './change.js';
 
-/** What was last loaded, as local files. Its records are numbered through `records` and then `kept`. */
+/** What was last loaded, as local files. The index counts its bytes through `records`, and on through `kept`. */
 export interface Baseline {
   records: string;
-  versionRecords: number;
   kept?: string;
   /** The changes that the target refused. */
   refused?: string;
@@ -21,44 +19,37 @@ export interface Baseline {
   index: string;
 }
 
-/** Writes the keys of the refused changes, with their numbers, for the comparison to join on. */
+/** Writes the key of each refused change, and where it starts, for the comparison to join on. */
 export function listRefusedKeys({ refused, to }: { refused: string; to: string }): void {
   withWriters({ to }, (out) => {
-    let number = 0;
-    for (const line of fileLines(refused)) out.to.line(`${line.slice(0, line.indexOf('\t'))}\t${number++}`);
+    let start = 0;
+    for (const line of fileLines(refused)) {
+      out.to.line(`${parseChange(line).key}\t${start}`);
+      start += Buffer.byteLength(line) + 1;
+    }
   });
 }
 
-/** Indexes the baseline again, after the feed's `key` was changed. */
-export function rekey({
-  baseline,
-  settings,
-  folder,
-}: {
-  baseline: Baseline;
-  settings: ReadSettings;
-  folder: string;
-}): Baseline {
+/** Writes and indexes the baseline again, after the feed's `key` was changed. */
+export function rekey(request: { baseline: Baseline; settings: ReadSettings; folder: string }): Baseline {
+  const { baseline, settings, folder } = request;
   const files = { ...recordFilesIn(folder), refused: join(folder, 'refused.tsv') };
-  const partsOf = (json: string) => (settings.key ?? []).map((path) => textAt(parseRecord(json), path));
+  const partsOf = (record: Fields) => (settings.key ?? []).map((path) => textAt(record, path));
   withWriters(files, (writers) => {
     const writer = new RecordWriter(writers, settings);
     for (const path of [baseline.records, baseline.kept]) {
       for (const line of path ? fileLines(path) : []) {
         const json = itemOn(line);
-        if (!json) continue;
-        writer.begin();
-        for (const [name, value] of parseRecord(json))
-          writer.value(writer.field(name), value, ignoredUnder(writer.ignored, name));
-        partsOf(json).forEach((part, position) => writer.keyValue(position, part));
-        writer.end(0);
+        const record = json && parseRecord(json);
+        if (record) writer.record(record, partsOf(record), 0);
       }
     }
+    writer.finish();
     for (const line of baseline.refused ? fileLines(baseline.refused) : []) {
       const change = parseChange(line);
-      const key = settings.key?.length ? keyOf(partsOf(change.after || change.before)) : change.key;
+      const key = settings.key?.length ? keyOf(partsOf(parseRecord(change.after || change.before))) : change.key;
       writers.refused.line(changeLine({ ...change, key }));
     }
   });
-  return { ...baseline, index: files.index, refused: baseline.refused && files.refused };
+  return { records: files.records, index: files.index, refused: baseline.refused && files.refused };
 }

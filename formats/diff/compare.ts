@@ -5,7 +5,7 @@ import { sqlPath, sqlText } from '../duckdb.js';
 import type { RecordsRead } from '../read-records.js';
 import type { RunTask } from '../tasks.js';
 import type { Baseline } from './baseline.js';
-import { countOf, loadIndex, readTsv, toTsv } from './index-tables.js';
+import { countOf, loadIndex, readIndex, readTsv, toTsv } from './index-tables.js';
 
 export interface CompareRequest {
   /** After `uniqueRecords`, on the same database. */
@@ -35,72 +35,66 @@ export async function compare(db: DuckDBConnection, run: RunTask, request: Compa
   await db.run(`CREATE TABLE bad AS FROM ${readTsv(read.files.badKeys, { key: 'VARCHAR' })}`);
   await db.run(
     `CREATE TABLE differing AS
-     SELECT coalesce(fresh.key, loaded.key) AS key, loaded.number AS before, fresh.number AS after, line,
+     SELECT coalesce(fresh.key, loaded.key) AS key, loaded.start AS before, fresh.start AS after, line,
             loaded.fingerprint
      FROM fresh FULL JOIN loaded ON fresh.key = loaded.key
      WHERE ${sendsAll || !baseline} OR fresh.fingerprint IS DISTINCT FROM loaded.fingerprint`,
   );
   await db.run(
     `CREATE TABLE kept AS
-     SELECT key, fingerprint, before FROM differing WHERE after IS NULL AND (${keepsAll} OR key IN (FROM bad))`,
+     SELECT key, fingerprint FROM differing WHERE after IS NULL AND (${keepsAll} OR key IN (FROM bad))`,
   );
   const missing = await countOf(db, 'differing WHERE after IS NULL');
   const kept = await countOf(db, 'kept');
   const spared = settings.deletes === false ? 0 : await countOf(db, 'kept ANTI JOIN bad USING (key)');
 
   async function write() {
-    const files = {
-      changes: join(folder, 'changes.tsv'),
-      kept: join(folder, 'kept.jsonl'),
-      index: join(folder, 'index.parquet'),
-    };
-    const pairs = join(folder, 'pairs.tsv');
+    const pathOf = (name: string) => join(folder, name);
+    const files = { changes: pathOf('changes.tsv'), kept: pathOf('kept.jsonl'), keptIndex: pathOf('kept.tsv') };
+    const [pairs, index] = [pathOf('pairs.tsv'), pathOf('index.parquet')];
     // Deletions come first: they may free a unique value that a new record takes.
     await db.run(
       `COPY (
-         SELECT key, differing.before, after, refused.number, line, (kept.before IS NOT NULL)::INTEGER
+         SELECT key, differing.before, after, refused.start, line, kept.fingerprint
          FROM differing LEFT JOIN kept USING (key) FULL JOIN refused USING (key)
-         ORDER BY after NULLS FIRST, differing.before, refused.number
+         ORDER BY after NULLS FIRST, differing.before, refused.start
        ) ${toTsv(pairs)}`,
     );
-    const writingIndex = db.run(
-      `COPY (
-         SELECT key, fingerprint, number FROM fresh UNION ALL
-         SELECT key, fingerprint, ${read.records} + row_number() OVER (ORDER BY before) - 1 FROM kept
-       ) TO ${sqlText(files.index)} (FORMAT parquet, PARQUET_VERSION v2, DICTIONARY_SIZE_LIMIT 0, COMPRESSION lz4_raw)`,
-    );
-    const assembling = run('assembleChanges', {
-      pairs,
-      records: read.files.records,
-      baseline,
-      ignore: settings.ignore,
-      sendsAll,
-      files,
-    });
+    const { records } = read.files;
+    const assembling = run('assembleChanges', { pairs, records, baseline, ignore: settings.ignore, sendsAll, files });
+    const writeIndex = (rows: string) =>
+      db.run(
+        `COPY (SELECT key, fingerprint, start FROM ${rows}) TO ${sqlText(index)}
+         (FORMAT parquet, PARQUET_VERSION v2, DICTIONARY_SIZE_LIMIT 0, COMPRESSION lz4_raw)`,
+      );
+    const writingIndex =
+      kept === 0
+        ? writeIndex('fresh')
+        : assembling.then(() => writeIndex(`(FROM fresh UNION ALL FROM ${readIndex(files.keptIndex)})`));
     await Promise.allSettled([writingIndex, assembling]);
     await writingIndex;
-    return { changes: await assembling, files };
+    return { changes: await assembling, files: { ...files, index } };
   }
   return { deleted: missing - kept, kept, spared, write };
 }
 
 async function loadBaseline(db: DuckDBConnection, run: RunTask, { baseline, settings, folder }: CompareRequest) {
-  if (!baseline) await db.run('CREATE TABLE loaded (key VARCHAR, fingerprint UBIGINT, number BIGINT)');
+  if (!baseline) await db.run('CREATE TABLE loaded (key VARCHAR, fingerprint UBIGINT, start BIGINT)');
   else if (baseline.index.endsWith('.parquet'))
     await db.run(`CREATE VIEW loaded AS FROM read_parquet(${sqlPath(baseline.index)}, hive_partitioning = false)`);
   else {
     await loadIndex(db, 'rekeyed', baseline.index, Boolean(settings.key?.length));
     // A record that lacks the new key cannot be named to a target, and so is left alone.
     await db.run(
-      `CREATE TABLE loaded AS SELECT DISTINCT ON (key) key, fingerprint, number FROM rekeyed
-       WHERE trim(key, ' \x1f') <> '' ORDER BY key, number`,
+      `CREATE TABLE loaded AS SELECT DISTINCT ON (key) key, fingerprint, start FROM rekeyed
+       WHERE trim(key, ' \x1f') <> '' ORDER BY key, start`,
     );
   }
-  await db.run('CREATE TABLE refused (key VARCHAR, number BIGINT)');
+  await db.run('CREATE TABLE refused (key VARCHAR, start BIGINT)');
   if (!baseline?.refused) return;
   const to = join(folder, 'refused-keys.tsv');
   await run('listRefusedKeys', { refused: baseline.refused, to });
   await db.run(
-    `INSERT INTO refused SELECT key, min(number) FROM ${readTsv(to, { key: 'VARCHAR', number: 'BIGINT' })} GROUP BY key`,
+    `INSERT INTO refused SELECT key, min(start) FROM ${readTsv(to, { key: 'VARCHAR', start: 'BIGINT' })} GROUP BY key`,
   );
 }

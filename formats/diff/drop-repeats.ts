@@ -13,19 +13,21 @@ export function dropRepeats({ files, repeats }: { files: Record<RecordFile, stri
     const [index, listed] = [fileLines(files.index), fileLines(repeats)];
     const nextRepeat = () => (listed.next().value ?? '-1').split('\t').map(Number);
     const array = new JsonArray(out.records);
-    let [number, repeat] = [0, nextRepeat()];
+    let repeat = nextRepeat();
     for (const text of fileLines(files.records)) {
       const record = itemOn(text);
       if (!record) continue;
-      const indexLine = index.next().value ?? '';
-      if (number++ !== repeat[0]) {
-        array.add(record);
-        out.index.line(indexLine);
-        continue;
+      const entry = index.next().value ?? '';
+      const lastColumn = entry.lastIndexOf('\t') + 1;
+      if (Number(entry.slice(lastColumn)) === repeat[0]) {
+        const reason = `duplicate key: the row on line ${repeat[2]} has the same key, and stands`;
+        out.errors.line(errorEntry({ stage: 'transform', reason, line: repeat[1] }, record));
+        repeat = nextRepeat();
+      } else {
+        array.beginItem();
+        out.index.line(`${entry.slice(0, lastColumn)}${out.records.position}`);
+        out.records.text(record);
       }
-      const reason = `duplicate key: the row on line ${repeat[2]} has the same key, and stands`;
-      out.errors.line(errorEntry({ stage: 'transform', reason, line: repeat[1] }, record));
-      repeat = nextRepeat();
     }
     array.end();
     index.return();

@@ -12,23 +12,19 @@ export const readTsv = (path: string, columns: Record<string, string>): string =
 export const toTsv = (path: string): string =>
   `TO ${sqlText(path)} (FORMAT csv, HEADER false, DELIMITER '\t', QUOTE '', ESCAPE '')`;
 
-/**
- * Makes the view `name` (key, fingerprint, line, number) of an index that a reader wrote. In a feed without a key, the
- * fingerprint is the key, and equal records are told apart by their turn.
- */
-export async function loadIndex(db: DuckDBConnection, name: string, path: string, isKeyed: boolean): Promise<void> {
-  const source = readTsv(path, { key: 'VARCHAR', fingerprint: 'UBIGINT', line: 'UINTEGER' });
-  await db.run(`CREATE OR REPLACE TABLE ${name}_lines AS FROM ${source}`);
+/** An index as a reader writes it. `start` is where the record's bytes do. */
+export const readIndex = (path: string): string =>
+  readTsv(path, { key: 'VARCHAR', fingerprint: 'UBIGINT', line: 'UINTEGER', start: 'BIGINT' });
+
+/** In a feed without a key, the fingerprint is the key, and equal records are told apart by their turn. */
+export async function loadIndex(db: DuckDBConnection, table: string, path: string, isKeyed: boolean): Promise<void> {
   const key = isKeyed
     ? 'key'
-    : "hex(fingerprint) || '#' || row_number() OVER (PARTITION BY fingerprint ORDER BY rowid)";
-  await db.run(
-    `CREATE OR REPLACE ${isKeyed ? 'VIEW' : 'TABLE'} ${name} AS
-     SELECT ${key} AS key, fingerprint, line, rowid AS number FROM ${name}_lines`,
-  );
+    : "hex(fingerprint) || '#' || row_number() OVER (PARTITION BY fingerprint ORDER BY start)";
+  await db.run(`CREATE OR REPLACE TABLE ${table} AS SELECT * REPLACE (${key} AS key) FROM ${readIndex(path)}`);
 }
 
-/** Writes number, line and first line of each record of `fresh` whose key an earlier one has. Resolves to their count. */
+/** Writes start, line and first line of each record of `fresh` whose key an earlier one has. Resolves to their count. */
 export async function listRepeats(db: DuckDBConnection, path: string): Promise<number> {
   // Grouping by a hash first is several times faster, and usually finds nothing.
   await db.run(
@@ -37,8 +33,8 @@ export async function listRepeats(db: DuckDBConnection, path: string): Promise<n
   if ((await countOf(db, 'suspects')) === 0) return 0;
   const copied = await db.run(
     `COPY (
-       SELECT number, line, min(line) OVER same FROM fresh WHERE hash(key) IN (FROM suspects)
-       WINDOW same AS (PARTITION BY key) QUALIFY number > min(number) OVER same ORDER BY number
+       SELECT start, line, min(line) OVER same FROM fresh WHERE hash(key) IN (FROM suspects)
+       WINDOW same AS (PARTITION BY key) QUALIFY start > min(start) OVER same ORDER BY start
      ) ${toTsv(path)}`,
   );
   return Number((await copied.getRows())[0]?.[0]);

@@ -4,6 +4,10 @@ const FLUSH_BYTES = 1 << 19;
 /** Copies move whole words, and so reach this far past their end, in the source and here. */
 export const SLACK_BYTES = 8;
 
+const HEX_PAIRS = Uint16Array.from({ length: 256 }, (_, byte) =>
+  Buffer.from(byte.toString(16).padStart(2, '0')).readUint16BE(),
+);
+
 export const viewOf = (bytes: Buffer): DataView => new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
 
 /** Text that is written again and again, encoded once. */
@@ -22,10 +26,16 @@ export class ByteWriter {
   private bytes = Buffer.allocUnsafe(2 * FLUSH_BYTES);
   view = viewOf(this.bytes);
   length = 0;
+  private flushedBytes = 0;
   private readonly file: number;
 
   constructor(path: string) {
     this.file = openSync(path, 'w');
+  }
+
+  /** Where in the file the next byte goes. */
+  get position(): number {
+    return this.flushedBytes + this.length;
   }
 
   byte(value: number): void {
@@ -70,11 +80,8 @@ export class ByteWriter {
   /** Eight hexadecimal digits. */
   hex(word: number): void {
     this.reserve(8);
-    const { bytes, length } = this;
-    for (let digit = 0; digit < 8; digit++) {
-      const nibble = (word >>> (28 - 4 * digit)) & 15;
-      bytes[length + digit] = nibble + 48 + (((9 - nibble) >> 31) & 39);
-    }
+    this.view.setInt32(this.length, (HEX_PAIRS[word >>> 24]! << 16) | HEX_PAIRS[(word >>> 16) & 255]!);
+    this.view.setInt32(this.length + 4, (HEX_PAIRS[(word >>> 8) & 255]! << 16) | HEX_PAIRS[word & 255]!);
     this.length += 8;
   }
 
@@ -103,6 +110,7 @@ export class ByteWriter {
   private flush(): void {
     for (let written = 0; written < this.length;)
       written += writeSync(this.file, this.bytes, written, this.length - written);
+    this.flushedBytes += this.length;
     this.length = 0;
   }
 

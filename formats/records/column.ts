@@ -10,6 +10,9 @@ export class Problem {
   constructor(readonly reason: string) {}
 }
 
+/** A longer text may be a view of a whole chunk, and would keep that in memory. */
+const LONGEST_KNOWN_DATE = 12;
+
 const BOOLEANS = new Map([
   ...'true t yes y 1 on vrai oui wahr ja vero si sì sí verdadero sim'.split(' ').map((word) => [word, TRUE] as const),
   ...'false f no n 0 off faux non falsch nein nee falso não'.split(' ').map((word) => [word, FALSE] as const),
@@ -24,6 +27,8 @@ export class Column {
   /** Whether values were read before the one that showed how. */
   wasHasty = false;
   private readonly shown = [false, false];
+  /** Few dates fill a long column. */
+  private readonly knownDates = new Map<string, string>();
   private doubt?: { text: string; line: number };
   private readonly readings: ((text: string) => string | undefined)[];
 
@@ -75,9 +80,12 @@ export class Column {
 
   private read(text: string, line: number): string | undefined {
     const { readings, shown } = this;
+    const isDate = this.settings.type === 'date' && text.length <= LONGEST_KNOWN_DATE;
+    const known = isDate && this.knownDates.get(text);
+    if (known) return known;
     const one = readings[0]?.(text);
-    if (readings.length === 1) return one;
-    const other = readings[1]?.(text);
+    const other = readings[1] ? readings[1](text) : one;
+    if (isDate && one !== undefined && one === other && this.knownDates.size < 10_000) this.knownDates.set(text, one);
     if (one === other) return one;
     if (one !== undefined && other !== undefined) {
       this.doubt ??= { text, line };

@@ -19,10 +19,11 @@ export class Fingerprint {
       high ^= high >>> 15;
       low = Math.imul(((low << 13) | (low >>> 19)) + word, 0x1b873593) ^ high;
     }
-    low = scramble(low);
-    high = scramble(high + low);
-    this.high = (this.high + high) | 0;
-    this.low = (this.low + scramble(low ^ high)) | 0;
+    low = Math.imul(low ^ (low >>> 16), 0x85ebca6b);
+    low ^= low >>> 15;
+    high = Math.imul(high + low, 0xc2b2ae35);
+    this.high = (this.high + (high ^ (high >>> 16))) | 0;
+    this.low = (this.low + low) | 0;
   }
 
   /** Writes the digest in hexadecimal, and starts on the next record. */

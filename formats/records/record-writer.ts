@@ -1,6 +1,6 @@
 import type { ReadSettings } from '../../domain/schemas/feed.js';
 import { LIMITS } from '../limits.js';
-import { Literal, textOf, toJson, type Value } from '../value.js';
+import { Literal, textOf, toJson, type Fields, type Value } from '../value.js';
 import { Snippet, type ByteWriter } from './byte-writer.js';
 import { errorEntry } from './error-entry.js';
 import { Fingerprint, seedOfName, seedUnder } from './fingerprint.js';
@@ -11,7 +11,7 @@ import { JsonArray } from './json-array.js';
 export type RecordFile =
   /** The `json` stage. */
   | 'records'
-  /** For each record, in order: its key, its fingerprint and its line, between tabs. */
+  /** For each record, in order: its key, its fingerprint, its line and its first byte in `records`, between tabs. */
   | 'index'
   /** An entry of `_error` on each line. */
   | 'errors'
@@ -53,6 +53,7 @@ export class RecordWriter {
   private readonly fingerprint = new Fingerprint();
   private readonly fields = new Map<string, Field>();
   private isFirstField = true;
+  private start = 0;
 
   constructor(
     private readonly files: Record<RecordFile, ByteWriter>,
@@ -78,8 +79,17 @@ export class RecordWriter {
     return field;
   }
 
+  record(fields: Fields, key: string[], line: number): void {
+    this.begin();
+    for (const [name, value] of fields) this.value(this.field(name), value, ignoredUnder(this.ignored, name));
+    key.forEach((part, position) => this.keyValue(position, part));
+    this.end(line);
+  }
+
+  /** For writing a record piece by piece: its fields, then its key's parts, then `end`. */
   begin(): void {
     this.array.beginItem();
+    this.start = this.out.position;
     this.out.byte(0x7b);
     this.isFirstField = true;
   }
@@ -118,6 +128,9 @@ export class RecordWriter {
     this.fingerprint.moveTo(index);
     index.snippet(HEX_COLUMN);
     index.hex(line);
+    index.snippet(HEX_COLUMN);
+    if (this.start >= 2 ** 32) index.hex(this.start / 2 ** 32);
+    index.hex(this.start);
     index.endLine();
     this.onRow();
   }

@@ -33,6 +33,7 @@ export class CsvScanner implements Row {
   problem: string | undefined;
   private bytes = SENTINEL;
   private view = viewOf(SENTINEL);
+  private asLatin1: string | undefined;
   private position = 0;
   private end = 0;
   private isLastChunk = false;
@@ -64,7 +65,7 @@ export class CsvScanner implements Row {
 
   text(index: number): string {
     if (index >= this.count) return '';
-    const text = this.bytes.toString('utf8', this.starts[index], this.ends[index]);
+    const text = this.decode(this.starts[index]!, this.ends[index]!);
     return this.needs[index]! & HAS_DOUBLED_QUOTES ? text.replaceAll('""', '"') : text;
   }
 
@@ -89,6 +90,13 @@ export class CsvScanner implements Row {
   writeCell(index: number, out: ByteWriter): void {
     if (index < this.count && this.needs[index] === PLAIN) out.copy(this.view, this.starts[index]!, this.ends[index]!);
     else out.escaped(this.text(index));
+  }
+
+  /** A call to decode costs more than a short cell's bytes do, so ASCII is cut from one string for the whole chunk. */
+  private decode(start: number, end: number): string {
+    const { bytes } = this;
+    for (let at = start; at < end; at++) if (bytes[at]! > 0x7f) return bytes.toString('utf8', start, end);
+    return (this.asLatin1 ??= bytes.toString('latin1')).slice(start, end);
   }
 
   /** False if the row may go on in text that is still to be read. */
@@ -190,6 +198,7 @@ export class CsvScanner implements Row {
     }
     this.bytes = Buffer.concat([...parts, SENTINEL]);
     this.view = viewOf(this.bytes);
+    this.asLatin1 = undefined;
     this.position = 0;
   }
 }

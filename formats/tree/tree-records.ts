@@ -1,5 +1,5 @@
 import { Problem, type Column } from '../records/column.js';
-import { ignoredUnder } from '../records/ignored.js';
+
 import type { Reading } from '../records/reading.js';
 import type { RecordWriter } from '../records/record-writer.js';
 import { LIMITS } from '../limits.js';
@@ -54,9 +54,6 @@ export function treeRecords(reading: Reading, writer: RecordWriter) {
         key.length === 0 || keyProblem || isKeyLost || damage ? 'unreadable' : key,
       );
     }
-    writer.begin();
-    for (const [name, value] of record) writer.value(writer.field(name), value, ignoredUnder(writer.ignored, name));
-    key.forEach((part, position) => writer.keyValue(position, part));
-    writer.end(line);
+    writer.record(record, key, line);
   };
 }
