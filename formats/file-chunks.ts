@@ -1,11 +1,14 @@
 import { closeSync, openSync, readSync } from 'node:fs';
 
-/** Reading is synchronous throughout: it runs in a thread of its own, where that is simpler and faster. */
+/**
+ * A chunk is valid only until the next is asked for. Reading is synchronous throughout: it runs in a thread of its own,
+ * where that is simpler and faster.
+ */
 export function* fileChunks(path: string, chunkBytes = 1 << 18): Generator<Buffer, void> {
+  const chunk = Buffer.allocUnsafe(chunkBytes);
   const file = openSync(path, 'r');
   try {
     for (;;) {
-      const chunk = Buffer.allocUnsafe(chunkBytes);
       const length = readSync(file, chunk);
       if (length === 0) return;
       yield chunk.subarray(0, length);

@@ -1,4 +1,4 @@
-import { isUtf8 } from 'node:buffer';
+import { isAscii, isUtf8, transcode } from 'node:buffer';
 import { getBOMEncoding, normalizeEncoding, TextDecoder } from '@exodus/bytes/encoding.js';
 import { QuaysideError } from '../domain/failures.js';
 import { quoted } from '../domain/feed/names.js';
@@ -22,7 +22,9 @@ export function* utf8Chunks(path: string, declared = 'utf-8'): Generator<Buffer,
 }
 
 export function* textChunks(path: string, encoding?: string): Generator<string, void> {
-  for (const chunk of utf8Chunks(path, encoding)) yield chunk.toString();
+  // Several times faster than `toString()`, as soon as one character is not ASCII.
+  for (const chunk of utf8Chunks(path, encoding))
+    yield isAscii(chunk) ? chunk.toString('latin1') : transcode(chunk, 'utf8', 'utf16le').toString('utf16le');
 }
 
 function* validated(path: string, markBytes: number): Generator<Buffer> {
@@ -33,7 +35,7 @@ function* validated(path: string, markBytes: number): Generator<Buffer> {
     let end = bytes.length;
     while (end > bytes.length - 3 && (bytes[end - 1] ?? 0) >> 6 === 0b10) end--;
     if ((bytes[end - 1] ?? 0) >> 6 === 0b11) end--;
-    rest = bytes.subarray(end);
+    rest = Buffer.from(bytes.subarray(end));
     yield valid(bytes.subarray(0, end));
   }
   if (rest) yield valid(rest);

@@ -11,7 +11,7 @@ import type { FeedEvent, FeedState, Loaded } from '../../domain/feed/state.js';
 import { RESULT_KINDS, resultKey, type Timestamp } from '../../domain/layout.js';
 import { counted } from '../../domain/quantities.js';
 import { redact } from '../../domain/redaction.js';
-import type { FeedSettings } from '../../domain/schemas/feed.js';
+import type { FeedSettings, ReadSettings } from '../../domain/schemas/feed.js';
 import type { Source } from '../../domain/schemas/source.js';
 import type { Results } from '../../formats/diff/write-results.js';
 import { inThreads } from '../../formats/task-threads.js';
@@ -26,6 +26,9 @@ const RETRY_REFUSED_MS = 60 * 60_000;
 export class FeedWork {
   readonly turn: number;
   readonly run: RunTask;
+  /** The feed's settings without their secrets. */
+  readonly readSettings: ReadSettings;
+  private readonly background: Promise<unknown>[] = [];
 
   private constructor(
     readonly services: Services,
@@ -39,6 +42,8 @@ export class FeedWork {
   ) {
     this.turn = journal.state.turn;
     this.run = inThreads(signal);
+    const { load: _load, ...readSettings } = settings;
+    this.readSettings = readSettings;
   }
 
   /** Does nothing for a feed that is no longer declared. */
@@ -48,9 +53,16 @@ export class FeedWork {
     const journal = new FeedJournal(store, feed);
     const [declared] = await Promise.all([findDeclaredFeed(services.vault, feed), journal.refresh()]);
     if (!declared) return;
-    await withScratch(services.settings.home, (folder) =>
-      work(new FeedWork(services, store, journal, feed, declared.settings, declared.source, folder, signal)),
-    );
+    await withScratch(services.settings.home, async (folder) => {
+      const attempt = new FeedWork(services, store, journal, feed, declared.settings, declared.source, folder, signal);
+      await work(attempt).finally(() => Promise.all(attempt.background));
+    });
+  }
+
+  /** For a task that is awaited later, or after a failure not at all. The scratch folder stays until it ends. */
+  meanwhile<T>(task: Promise<T>): Promise<T> {
+    this.background.push(task.catch(() => {}));
+    return task;
   }
 
   /** Resolves to whether the turn was still open, and `isAllowed`. */
@@ -74,9 +86,8 @@ export class FeedWork {
 
   /** Marks a history object with what it was made from: an attempt that finds the same mark has nothing to write. */
   get stamp(): string {
-    const { load: _load, ...settings } = this.settings;
     return createHash('sha256')
-      .update(JSON.stringify([this.turn, settings]))
+      .update(JSON.stringify([this.turn, this.readSettings]))
       .digest('hex')
       .slice(0, 16);
   }

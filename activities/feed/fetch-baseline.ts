@@ -22,6 +22,6 @@ export async function fetchBaseline(work: FeedWork, loaded: Loaded): Promise<Bas
     loaded.refused && fetch(loaded.refused.changesKey, 'changes.tsv'),
   ]);
   const baseline = { records, index, kept, refused };
-  const { load: _load, ...settings } = work.settings;
+  const settings = work.readSettings;
   return loaded.keyedBy === keyedBy(settings) ? baseline : work.run('rekey', { baseline, settings, folder });
 }

@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import pLimit from 'p-limit';
 import { RawHistory } from '../../adapters/history/raw-history.js';
 import type { Failure } from '../../domain/failures.js';
-import type { FeedState, Plan } from '../../domain/feed/state.js';
+import { hasNoPlan, type FeedState, type Plan } from '../../domain/feed/state.js';
 import { counted } from '../../domain/quantities.js';
 import type { FeedWork } from './feed-work.js';
 import { sendChanges } from './send-changes.js';
@@ -36,7 +36,7 @@ async function planRetry(work: FeedWork): Promise<void> {
   const at = await (await RawHistory.open(work.store, work.source)).takeTimestamp(work.feed);
   const { changesKey, count: changes } = loaded.refused;
   const plan: Plan = { at, kind: 'retry', changesKey, changes, sent: 0, refusalKeys: [], next: loaded };
-  await work.commit({ type: 'planned', plan }, (state) => !state.plan);
+  await work.commit({ type: 'planned', plan }, hasNoPlan);
 }
 
 async function finishLoad(

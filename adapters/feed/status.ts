@@ -18,10 +18,15 @@ export interface FeedStatus {
   pendingAt: Timestamp[];
 }
 
-export async function feedStatus(store: Store, feed: string): Promise<FeedStatus> {
+/** Whoever asks again and again saves requests by keeping the `journal`. */
+export async function feedStatus(
+  store: Store,
+  feed: string,
+  journal = new FeedJournal(store, feed),
+): Promise<FeedStatus> {
   // In this order, a version that finishes meanwhile shows as pending or as loaded, and never as neither.
   const pendingAt = await pendingVersions(store, feed);
-  const { outcomes, loaded, held, setback } = await new FeedJournal(store, feed).refresh();
+  const { outcomes, loaded, held, setback } = await journal.refresh();
   return {
     outcomes,
     loaded: loaded && {

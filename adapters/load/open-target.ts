@@ -1,7 +1,7 @@
-import { QuaysideError } from '../../domain/failures.js';
 import type { FeedSettings } from '../../domain/schemas/feed.js';
 import type { Services } from '../services.js';
 import { hideSecretsInUrl } from './fill-url.js';
+import { firehoseTarget } from './firehose-target.js';
 import type { LoadContext, Target } from './target.js';
 
 /**
@@ -31,6 +31,6 @@ export async function openTarget(
       services.log,
     );
   if (http) return new (await import('./http-target.js')).HttpTarget(http, context);
-  if (firehose) throw new QuaysideError('Unsupported', 'This worker cannot load into a firehose.');
+  if (firehose) return firehoseTarget(services, firehose, context);
   return undefined;
 }

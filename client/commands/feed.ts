@@ -1,6 +1,7 @@
 import type { Command } from 'commander';
+import type { ReplayOptions } from '../../adapters/feed/replay.js';
 import type { PreviewOptions } from '../feed/preview-settings.js';
-import type { ReplayOptions } from '../feed/replay.js';
+
 import { defineCommand, defineReport, type JsonOption } from './define.js';
 
 export function addFeedCommands(program: Command): void {
@@ -23,7 +24,9 @@ export function addFeedCommands(program: Command): void {
     .option('--at <time>', 'the version that stood at this time, instead of the newest')
     .option('--roll-back', 'allow an older version, which undoes the changes since')
     .option('--allow-deletions', 'load it however many records it deletes')
-    .action(async (feed: string, options: ReplayOptions) => (await import('../feed/replay.js')).replay(feed, options));
+    .action(async (feed: string, options: ReplayOptions & JsonOption) =>
+      (await import('../feed/replay.js')).replay(feed, options),
+    );
 
   defineCommand(
     program,

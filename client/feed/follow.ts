@@ -1,70 +1,15 @@
-import { setTimeout as sleep } from 'node:timers/promises';
-import { FeedJournal, pendingVersions } from '../../adapters/feed/feed-journal.js';
+import * as feeds from '../../adapters/feed/follow.js';
+import type { FeedOutcome } from '../../adapters/feed/follow.js';
 import type { Services } from '../../adapters/services.js';
-import { failureOf, QuaysideError, type Failure } from '../../domain/failures.js';
-import { NO_COUNTS, type Outcome } from '../../domain/feed/outcome.js';
-import { isFinished } from '../../domain/feed/state.js';
+import { QuaysideError } from '../../domain/failures.js';
 import { counted } from '../../domain/quantities.js';
 import { interruption } from '../interruption.js';
 
-export interface FeedOutcome extends Outcome {
-  feed: string;
-}
+export type { FeedOutcome };
 
-const POLL_MS = { first: 15, longest: 250 };
-const CHECK_WORKFLOW_EVERY_MS = 2_000;
-
-/** Waits until the feeds have nothing pending, or are stopped. Resolves to what they finished since `sinceMs`. */
-export async function followFeeds(services: Services, feeds: string[], sinceMs: number): Promise<FeedOutcome[]> {
-  const isNew = ({ finishedMs }: Outcome) => finishedMs >= sinceMs;
-  return (await Promise.all(feeds.map((feed) => followFeed(services, feed, isNew)))).flat();
-}
-
-export async function followFeed(
-  services: Services,
-  feed: string,
-  isNew: (outcome: Outcome) => boolean,
-): Promise<FeedOutcome[]> {
-  const { store, log } = services;
-  const journal = new FeedJournal(store, feed);
-  const outcomes = new Map<string, FeedOutcome>();
-  const startedMs = Date.now();
-  let [pending, checkedMs, shownRetryAtMs] = [await pendingVersions(store, feed), startedMs, 0];
-  const stoppedBy = (at: string, failure: Failure): FeedOutcome[] => [
-    ...outcomes.values(),
-    { feed, at, kind: 'version', ...NO_COUNTS, failure, finishedMs: Date.now() },
-  ];
-  for (;;) {
-    const state = await journal.refresh();
-    const { plan, setback, isRetryWanted } = state;
-    for (const outcome of state.outcomes)
-      if (outcome.kind !== 'pull' && isNew(outcome)) outcomes.set(outcome.at, { feed, ...outcome });
-    pending = pending.filter((at) => !isFinished(state, at));
-    if (pending.length === 0 && !plan && !isRetryWanted) return [...outcomes.values()];
-    if (setback?.isStopped) return stoppedBy(setback.at, setback.failure);
-    if (setback && setback.retryAtMs !== shownRetryAtMs)
-      log.warn(`${feed}: attempt ${setback.attempts} failed: ${setback.failure.message}`);
-    shownRetryAtMs = setback?.retryAtMs ?? 0;
-
-    if (Date.now() - checkedMs > CHECK_WORKFLOW_EVERY_MS) {
-      const failure = await workflowFailure(services, feed);
-      if (failure) return stoppedBy(plan?.at ?? pending[0] ?? '', failure);
-      [pending, checkedMs] = [await pendingVersions(store, feed), Date.now()];
-    }
-    const waitMs = Math.min(POLL_MS.longest, POLL_MS.first + (Date.now() - startedMs) / 100);
-    await sleep(waitMs, undefined, { signal: interruption() }).catch(() => {
-      throw new QuaysideError('Cancelled', `Stopped following ${feed}. The workers go on with it.`);
-    });
-  }
-}
-
-async function workflowFailure({ temporal }: Services, feed: string): Promise<Failure | undefined> {
-  const handle = temporal.workflow.getHandle(`feed/${feed}`);
-  const status = (await handle.describe().catch(() => undefined))?.status.name;
-  if (status === 'CANCELLED' || status === 'TERMINATED')
-    return { type: 'Cancelled', message: 'Its workflow was cancelled.' };
-  return status === 'FAILED' ? handle.result().then(() => undefined, failureOf) : undefined;
-}
+/** Until Ctrl-C at the latest. */
+export const followFeeds = (services: Services, names: string[], sinceMs: number): Promise<FeedOutcome[]> =>
+  feeds.followFeeds(services, names, sinceMs, interruption());
 
 /** Failures other than refused records are left to `requireSuccess`. */
 export function outcomeLines(outcomes: FeedOutcome[]): string[] {

@@ -1,21 +1,29 @@
+import { once } from 'node:events';
 import { basename } from 'node:path';
+import { Worker } from 'node:worker_threads';
+import { fileBytes } from '../../adapters/file-ranges.js';
 import { readLocalFile } from '../../adapters/history/local-file.js';
-import { describeVersion } from '../../adapters/history/versions.js';
-import { rawKey } from '../../domain/layout.js';
 import type { JsonOption } from '../commands/define.js';
-import { addVersion } from './add-version.js';
 import { requireFile } from './require-file.js';
 
+type Digest = { size: number; sha256: string };
+
+/** From this size on, hashing takes longer than starting a thread, and is done while the clients load. */
+const HASH_IN_THREAD_BYTES = 20_000_000;
+
 export async function ingest(feed: string, path: string, options: JsonOption): Promise<void> {
-  await requireFile(path);
-  const name = basename(path);
-  return addVersion(feed, options, async (history, { store }, { order }) => {
-    const file = { feed, name, ...(await readLocalFile(path)) };
-    if (history.lastRecorded(feed, name)?.sha256 !== file.sha256) return file;
-    if (order === 'name') return undefined;
-    // Whoever ingests a file again after another one, or after a roll-back, means it to stand again.
-    const latest = history.ledger.feeds.get(feed)?.latest;
-    const standing = latest && (await describeVersion(store, feed, rawKey(feed, latest.at, latest.extension)));
-    return standing?.sha256 === file.sha256 ? undefined : file;
-  });
+  const digest = (await requireFile(path)).size < HASH_IN_THREAD_BYTES ? readLocalFile(path) : hashInThread(path);
+  digest.catch(() => {});
+  const [{ ingestVersion }, { reportVersion }] = await Promise.all([
+    import('../../adapters/feed/ingest.js'),
+    import('./report-version.js'),
+  ]);
+  return reportVersion(feed, options, async (services) =>
+    ingestVersion(services, { feed, name: basename(path), ...(await digest), content: fileBytes(path) }),
+  );
+}
+
+async function hashInThread(path: string): Promise<Digest> {
+  const [digest] = await once(new Worker(new URL('hash-thread.js', import.meta.url), { workerData: path }), 'message');
+  return digest as Digest;
 }

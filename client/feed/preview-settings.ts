@@ -20,7 +20,7 @@ export async function previewSettings({
 async function findFeed(feed: string, config: string | undefined) {
   const [{ DEFAULT_CONFIG_FILE, loadConfigFile }, { requireFeed }] = await Promise.all([
     import('../config/load-config-file.js'),
-    import('./require-feed.js'),
+    import('../../domain/feed/require-feed.js'),
   ]);
   if (config || existsSync(DEFAULT_CONFIG_FILE)) return requireFeed(await loadConfigFile(config), feed);
   const [{ withStore }, { getSource }] = await Promise.all([

@@ -1,34 +1,6 @@
-import { describeVersion, listVersions, versionAt } from '../../adapters/history/versions.js';
-import { QuaysideError } from '../../domain/failures.js';
-import { parseTime } from '../../domain/parse-time.js';
+import { replayVersion, type ReplayOptions } from '../../adapters/feed/replay.js';
 import type { JsonOption } from '../commands/define.js';
-import { addVersion } from './add-version.js';
+import { reportVersion } from './report-version.js';
 
-export interface ReplayOptions extends JsonOption {
-  at?: string;
-  rollBack?: boolean;
-  allowDeletions?: boolean;
-}
-
-export function replay(feed: string, options: ReplayOptions): Promise<void> {
-  const { rollBack, allowDeletions } = options;
-  const time = options.at && parseTime(options.at);
-  if (rollBack && !time) throw new QuaysideError('BadConfiguration', '--roll-back needs --at, to say which version.');
-  return addVersion(feed, options, async ({ ledger }, { store }) => {
-    const versions = await listVersions(store, feed);
-    // Under `order: name`, the version that came last need not be the one that stands.
-    const newest = versions.find(({ at }) => at === ledger.feeds.get(feed)?.latest?.at) ?? versions.at(-1);
-    const chosen = time ? versionAt(versions, time) : newest;
-    const version = chosen && (await describeVersion(store, feed, chosen.key));
-    if (!version)
-      throw new QuaysideError('NotFound', `${feed} has no version${time ? ` from ${time} or before` : ' yet'}.`);
-    if (chosen !== newest && !rollBack) {
-      throw new QuaysideError(
-        'BadConfiguration',
-        `${chosen.at} is not the newest version of ${feed}, so replaying it undoes later changes. Add --roll-back if that is meant.`,
-      );
-    }
-    const { name, size, sha256 } = version;
-    return { feed, name, size, sha256, content: { replayOf: chosen.key }, allowDeletions };
-  });
-}
+export const replay = (feed: string, options: ReplayOptions & JsonOption): Promise<void> =>
+  reportVersion(feed, options, (services) => replayVersion(services, feed, options));

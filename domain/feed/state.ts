@@ -126,6 +126,8 @@ function finish(state: FeedState, { at, kind, failure, superseded }: Outcome, lo
   else if (loaded && !superseded) state.held = undefined;
 }
 
+export const hasNoPlan = ({ plan }: FeedState): boolean => !plan;
+
 /** `undefined` for a version older than all that are remembered. */
 export function isFinished({ finished }: FeedState, at: Timestamp): boolean | undefined {
   return finished.length === KEPT_FINISHED && at < (finished[0] ?? '') ? undefined : finished.includes(at);

@@ -1,11 +1,11 @@
 import { join } from 'node:path';
 import type { DuckDBConnection } from '@duckdb/node-api';
 import type { ReadSettings } from '../../domain/schemas/feed.js';
-import { sqlPath, sqlText } from '../duckdb.js';
+import { sqlPath } from '../duckdb.js';
 import type { RecordsRead } from '../read-records.js';
 import type { RunTask } from '../tasks.js';
 import type { Baseline } from './baseline.js';
-import { countOf, loadIndex, readIndex, readTsv, toTsv } from './index-tables.js';
+import { countOf, loadIndex, readIndex, readTsv, toTsv, writeIndex } from './index-tables.js';
 
 export interface CompareRequest {
   /** After `uniqueRecords`, on the same database. */
@@ -62,15 +62,9 @@ export async function compare(db: DuckDBConnection, run: RunTask, request: Compa
     );
     const { records } = read.files;
     const assembling = run('assembleChanges', { pairs, records, baseline, ignore: settings.ignore, sendsAll, files });
-    const writeIndex = (rows: string) =>
-      db.run(
-        `COPY (SELECT key, fingerprint, start FROM ${rows}) TO ${sqlText(index)}
-         (FORMAT parquet, PARQUET_VERSION v2, DICTIONARY_SIZE_LIMIT 0, COMPRESSION lz4_raw)`,
-      );
+    const withKept = `(FROM fresh UNION ALL FROM ${readIndex(files.keptIndex)})`;
     const writingIndex =
-      kept === 0
-        ? writeIndex('fresh')
-        : assembling.then(() => writeIndex(`(FROM fresh UNION ALL FROM ${readIndex(files.keptIndex)})`));
+      kept === 0 ? writeIndex(db, 'fresh', index) : assembling.then(() => writeIndex(db, withKept, index));
     await Promise.allSettled([writingIndex, assembling]);
     await writingIndex;
     return { changes: await assembling, files: { ...files, index } };

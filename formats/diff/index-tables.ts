@@ -26,20 +26,27 @@ export async function loadIndex(db: DuckDBConnection, table: string, path: strin
 
 /** Writes start, line and first line of each record of `fresh` whose key an earlier one has. Resolves to their count. */
 export async function listRepeats(db: DuckDBConnection, path: string): Promise<number> {
-  // Grouping by a hash first is several times faster, and usually finds nothing.
-  await db.run(
-    'CREATE OR REPLACE TABLE suspects AS SELECT hash(key) AS hash FROM fresh GROUP BY ALL HAVING count(*) > 1',
-  );
-  if ((await countOf(db, 'suspects')) === 0) return 0;
+  // Hashes are several times faster to tell apart than keys, and usually all differ.
+  if ((await numberFrom(db, 'count(*) - count(DISTINCT hash(key)) FROM fresh')) === 0) return 0;
   const copied = await db.run(
     `COPY (
-       SELECT start, line, min(line) OVER same FROM fresh WHERE hash(key) IN (FROM suspects)
+       SELECT start, line, min(line) OVER same FROM fresh WHERE hash(key) IN (SELECT hash(key) FROM fresh GROUP BY ALL HAVING count(*) > 1)
        WINDOW same AS (PARTITION BY key) QUALIFY start > min(start) OVER same ORDER BY start
      ) ${toTsv(path)}`,
   );
   return Number((await copied.getRows())[0]?.[0]);
 }
 
-export async function countOf(db: DuckDBConnection, rows: string): Promise<number> {
-  return Number((await db.runAndReadAll(`SELECT count(*) FROM ${rows}`)).getRows()[0]?.[0]);
+/** Stores the index for the next comparison. Compressing it would cost time and save little. */
+export async function writeIndex(db: DuckDBConnection, rows: string, path: string): Promise<void> {
+  await db.run(
+    `COPY (SELECT key, fingerprint, start FROM ${rows}) TO ${sqlText(path)}
+     (FORMAT parquet, PARQUET_VERSION v2, DICTIONARY_SIZE_LIMIT 0, COMPRESSION uncompressed)`,
+  );
+}
+
+export const countOf = (db: DuckDBConnection, rows: string): Promise<number> => numberFrom(db, `count(*) FROM ${rows}`);
+
+async function numberFrom(db: DuckDBConnection, selection: string): Promise<number> {
+  return Number((await db.runAndReadAll(`SELECT ${selection}`)).getRows()[0]?.[0]);
 }

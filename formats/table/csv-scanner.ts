@@ -20,7 +20,7 @@ const NEEDS_ESCAPE = 1;
 const HAS_DOUBLED_QUOTES = 2;
 const ENDS_CELL = 4;
 /** Line feeds after the text spare the loops a test for its end. */
-const SENTINEL = Buffer.alloc(SLACK_BYTES + 1, LF);
+const SENTINEL_BYTES = SLACK_BYTES + 1;
 const QUOTES_HINT = ' If its quotes are ordinary characters, set `quotes: false`';
 
 /**
@@ -31,8 +31,8 @@ export class CsvScanner implements Row {
   line = 0;
   count = 0;
   problem: string | undefined;
-  private bytes = SENTINEL;
-  private view = viewOf(SENTINEL);
+  private bytes = Buffer.alloc(SENTINEL_BYTES);
+  private view = viewOf(this.bytes);
   private asLatin1: string | undefined;
   private position = 0;
   private end = 0;
@@ -96,7 +96,7 @@ export class CsvScanner implements Row {
   private decode(start: number, end: number): string {
     const { bytes } = this;
     for (let at = start; at < end; at++) if (bytes[at]! > 0x7f) return bytes.toString('utf8', start, end);
-    return (this.asLatin1 ??= bytes.toString('latin1')).slice(start, end);
+    return (this.asLatin1 ??= bytes.toString('latin1', 0, this.end)).slice(start, end);
   }
 
   /** False if the row may go on in text that is still to be read. */
@@ -186,19 +186,24 @@ export class CsvScanner implements Row {
 
   /** At least doubles an unfinished row, so that scanning it again stays linear. */
   private readMore(): void {
-    const rest = this.bytes.subarray(Math.min(this.position, this.end), this.end);
-    if (rest.length > LIMITS.recordBytes) throw tooLong(this.nextLine, ' A quote may be left open.');
-    const parts: Buffer[] = [rest];
-    const wanted = Math.min(2 * rest.length, LIMITS.recordBytes);
-    for (this.end = rest.length; this.end <= wanted && !this.isLastChunk;) {
+    const unfinished = Math.max(0, this.end - this.position);
+    if (unfinished > LIMITS.recordBytes) throw tooLong(this.nextLine, ' A quote may be left open.');
+    this.bytes.copyWithin(0, this.position, this.end);
+    [this.position, this.end, this.asLatin1] = [0, unfinished, undefined];
+    while (this.end <= Math.min(2 * unfinished, LIMITS.recordBytes) && !this.isLastChunk) {
       const { value: chunk } = this.chunks.next();
-      this.isLastChunk = !chunk;
-      if (chunk) parts.push(chunk);
-      this.end += chunk?.length ?? 0;
+      if (chunk) this.append(chunk);
+      else this.isLastChunk = true;
     }
-    this.bytes = Buffer.concat([...parts, SENTINEL]);
-    this.view = viewOf(this.bytes);
-    this.asLatin1 = undefined;
-    this.position = 0;
+    this.bytes.fill(LF, this.end, this.end + SENTINEL_BYTES);
+  }
+
+  private append(chunk: Buffer): void {
+    const needed = this.end + chunk.length + SENTINEL_BYTES;
+    if (needed > this.bytes.length) {
+      this.bytes = Buffer.concat([this.bytes], 2 * needed);
+      this.view = viewOf(this.bytes);
+    }
+    this.end += chunk.copy(this.bytes, this.end);
   }
 }

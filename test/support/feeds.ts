@@ -4,7 +4,7 @@ import { FeedJournal } from '../../adapters/feed/feed-journal.js';
 import { RawHistory } from '../../adapters/history/raw-history.js';
 import { putSource } from '../../adapters/sources.js';
 import { wake } from '../../adapters/temporal/wake.js';
-import { followFeed, type FeedOutcome } from '../../client/feed/follow.js';
+import { followFeed, type FeedOutcome } from '../../adapters/feed/follow.js';
 import { RESULT_KINDS, resultKey, type ResultKind } from '../../domain/layout.js';
 import { sourceSchema, type Source } from '../../domain/schemas/source.js';
 import type { Finished } from './quayside-process.js';

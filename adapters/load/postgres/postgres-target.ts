@@ -7,6 +7,7 @@ import type { PostgresSettings } from '../../../domain/schemas/load.js';
 import { parseRecord } from '../../../formats/tree/json-parser.js';
 import { NULL, textAt, toJson, valueAt, type Fields } from '../../../formats/value.js';
 import type { Log } from '../../log.js';
+import { isolateRefusals } from '../isolate-refusals.js';
 import type { Delivery, LoadContext, Target } from '../target.js';
 import { openTable, type Table, type TableColumn } from './table.js';
 
@@ -48,7 +49,8 @@ export class PostgresTarget implements Target {
       // An attempt that was given up for dead either commits before its successor starts, or learns here that it has one.
       await client.query('SELECT pg_advisory_xact_lock(hashtextextended($1, 0))', [`quayside/${context.feed}`]);
       await context.confirmTurn(0);
-      const answers = await this.apply(isDeletion ? deletion(table, columns) : upsert(table), rows);
+      const statement = isDeletion ? deletion(table, columns) : upsert(table);
+      const answers = await isolateRefusals(rows, (some) => this.attempt(statement, some));
       await client.query('COMMIT');
       batch.forEach((delivery, index) => (delivery.answer = answers[index]));
     } catch (error) {
@@ -68,22 +70,18 @@ export class PostgresTarget implements Target {
     return table;
   }
 
-  /** One statement for all the rows. If that is refused, each part is tried alone, until the rows at fault are found. */
-  private async apply(statement: string, rows: string[]): Promise<(true | string)[]> {
+  /** Resolves to why the rows were refused, if they were. */
+  private async attempt(statement: string, rows: string[]): Promise<string | undefined> {
     await this.client.query('SAVEPOINT rows');
     try {
       await this.client.query(statement, [`[${rows.join(',')}]`]);
       await this.client.query('RELEASE rows');
-      return rows.map(() => true);
+      return undefined;
     } catch (error) {
       if (!(error instanceof pg.DatabaseError && REFUSES_RECORD.test(error.code ?? ''))) throw error;
       await this.client.query('ROLLBACK TO rows; RELEASE rows');
-      if (rows.length === 1) return [redact(`PostgreSQL refused it: ${error.message}`).slice(0, 500)];
+      return redact(`PostgreSQL refused it: ${error.message}`).slice(0, 500);
     }
-    const answers: (true | string)[] = [];
-    for (let start = 0, size = Math.ceil(rows.length / 8); start < rows.length; start += size)
-      answers.push(...(await this.apply(statement, rows.slice(start, start + size))));
-    return answers;
   }
 }
 

@@ -1,6 +1,6 @@
-import { QuaysideError } from '../../domain/failures.js';
-import type { Source } from '../../domain/schemas/source.js';
-import { declaredFeeds, type DeclaredFeed } from '../../domain/source-feeds.js';
+import { QuaysideError } from '../failures.js';
+import type { Source } from '../schemas/source.js';
+import { declaredFeeds, type DeclaredFeed } from '../source-feeds.js';
 
 export function requireFeed(sources: Source[], feed: string): DeclaredFeed & { source: Source } {
   const feeds = sources.flatMap((source) => declaredFeeds(source).map((declared) => ({ ...declared, source })));

@@ -1,0 +1,127 @@
+import { appendFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import type { DuckDBConnection } from '@duckdb/node-api';
+import { targetIdentity } from '../../adapters/load/open-target.js';
+import { tooManyDeletions } from '../../domain/feed/deletion-guard.js';
+import type { ErrorEntry, Outcome } from '../../domain/feed/outcome.js';
+import { hasNoPlan, type Loaded, type Plan } from '../../domain/feed/state.js';
+import { counted } from '../../domain/quantities.js';
+import type { PendingVersion } from '../../domain/versions.js';
+import type { Baseline } from '../../formats/diff/baseline.js';
+import { compare } from '../../formats/diff/compare.js';
+import { writeIndex } from '../../formats/diff/index-tables.js';
+import type { Results } from '../../formats/diff/write-results.js';
+import type { RecordsRead } from '../../formats/read-records.js';
+import { errorEntry } from '../../formats/records/error-entry.js';
+import type { FeedWork } from './feed-work.js';
+import { keyedBy } from './fetch-baseline.js';
+
+/** What follows once a version's records are known. Its `json` objects are on their way up, until `published`. */
+export class ResultStage {
+  constructor(
+    private readonly work: FeedWork,
+    private readonly db: DuckDBConnection,
+    private readonly version: PendingVersion,
+    private readonly read: RecordsRead,
+    private readonly published: Promise<void>,
+  ) {}
+
+  async finishUnloaded(why: Pick<Outcome, 'failure' | 'superseded'>): Promise<void> {
+    await this.finish(await this.writeResults(), undefined, why);
+  }
+
+  /** With nothing to compare and nowhere to send, the records are the `_created` file as they stand. */
+  async finishAsAllNew(): Promise<void> {
+    const { records, files } = this.read;
+    const index = join(this.work.folder, 'index.parquet');
+    await writeIndex(this.db, 'fresh', index);
+    const empty = await this.writeResults();
+    const results = {
+      files: { ...empty.files, created: files.records },
+      counts: { ...empty.counts, created: records },
+    };
+    await this.finish(results, await this.keepAsLoaded(index));
+  }
+
+  async compareWith(loaded: Loaded | undefined, baseline: Baseline | undefined): Promise<void> {
+    const { work, read, version } = this;
+    const { feed, folder, readSettings: settings } = work;
+    const { load } = work.settings;
+    const sendsAll = Boolean(load) && loaded?.target !== targetIdentity(work.settings);
+    const comparison = await compare(this.db, work.run, { read, baseline, settings, sendsAll, folder });
+    const { deleted, kept, spared } = comparison;
+
+    const shrinkage = {
+      before: loaded ? loaded.versionRecords + loaded.keptRecords : 0,
+      deleted,
+      after: read.records + kept,
+    };
+    const failure = version.allowDeletions ? undefined : tooManyDeletions(feed, shrinkage, settings.max_deletions);
+    if (failure) {
+      await this.addError({ stage: 'load', reason: failure.message });
+      return this.finishUnloaded({ failure });
+    }
+    if (spared > 0 && read.unkeyed) {
+      const cause = `the key of ${counted(read.unkeyed.count, 'row')} in error cannot be read`;
+      const reason = `this version deletes nothing, because ${cause}. It lacks ${counted(spared, 'loaded record')}`;
+      await this.addError({ stage: 'transform', reason, line: read.unkeyed.line });
+    }
+
+    const { changes, files } = await comparison.write();
+    const next = work.meanwhile(this.keepAsLoaded(files.index, kept, files.kept));
+    if (!load || changes === 0) return this.finish(await this.writeResults(files.changes), await next);
+    const [changesKey, errorsKey] = await Promise.all([
+      work.keep('changes.tsv', files.changes),
+      work.keep('errors.jsonl', read.files.errors),
+      this.published,
+    ]);
+    const plan: Plan = {
+      at: version.at,
+      kind: 'version',
+      changesKey,
+      errorsKey,
+      changes,
+      sent: 0,
+      refusalKeys: [],
+      next: await next,
+    };
+    await work.commit({ type: 'planned', plan }, hasNoPlan);
+  }
+
+  private addError(entry: ErrorEntry): Promise<void> {
+    return appendFile(this.read.files.errors, `${errorEntry(entry)}\n`);
+  }
+
+  private writeResults(changes?: string): Promise<Results> {
+    return this.work.run('writeResults', { changes, errors: this.read.files.errors, folder: this.work.folder });
+  }
+
+  private async keepAsLoaded(index: string, keptRecords = 0, kept = ''): Promise<Loaded> {
+    const { work, read } = this;
+    const [indexKey, keptKey] = await Promise.all([
+      work.keep('index.parquet', index),
+      keptRecords > 0 ? work.keep('kept.jsonl', kept) : undefined,
+    ]);
+    return {
+      at: this.version.at,
+      versionRecords: read.records,
+      keptRecords,
+      indexKey,
+      keptKey,
+      memory: read.memory,
+      keyedBy: keyedBy(work.settings),
+      target: targetIdentity(work.settings),
+    };
+  }
+
+  private async finish(results: Results, loaded?: Loaded, rest: Partial<Outcome> = {}): Promise<void> {
+    const { at } = this.version;
+    await this.published;
+    await this.work.publish(at, results);
+    await this.work.finish(
+      { at, kind: 'version', records: this.read.records, ...results.counts, ...rest },
+      loaded,
+      hasNoPlan,
+    );
+  }
+}

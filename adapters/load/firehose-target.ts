@@ -1,0 +1,34 @@
+import { failureOf, isFailure, QuaysideError } from '../../domain/failures.js';
+import { kindOf } from '../../formats/diff/change.js';
+import { sendMessages } from '../firehose/intake.js';
+import type { Services } from '../services.js';
+import { isolateRefusals } from './isolate-refusals.js';
+import type { Delivery, LoadContext, Target } from './target.js';
+
+/** A batch is named by its place in the load, so the firehose drops one that is sent again. */
+export function firehoseTarget(services: Services, id: string, context: LoadContext): Target {
+  async function attempt(deliveries: Delivery[]): Promise<string | undefined> {
+    const key = `${context.feed} ${context.at} ${deliveries[0]?.number}+${deliveries.length}`;
+    try {
+      await sendMessages(services, id, Buffer.from(deliveries.map(messageOf).join('\n')), key);
+      return undefined;
+    } catch (error) {
+      const { message } = failureOf(error);
+      if (isFailure(error, 'BadData')) return `The firehose refused it: ${message}`;
+      throw isFailure(error, 'NotFound') ? new QuaysideError('LoadRefused', `${message} Check load.firehose.`) : error;
+    }
+  }
+  return {
+    batchSize: 20_000,
+    async send(batch) {
+      const answers = await isolateRefusals(batch, attempt);
+      batch.forEach((delivery, index) => (delivery.answer = answers[index]));
+    },
+    close: async () => {},
+  };
+}
+
+function messageOf(delivery: Delivery): string {
+  const members = (delivery.after || delivery.before).slice(1, -1);
+  return `{${members}${members && ','}"_change":"${kindOf(delivery)}"}`;
+}
