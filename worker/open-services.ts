@@ -15,12 +15,12 @@ export async function openStoreServices(settings: Settings, log: Log): Promise<S
   return { settings, log, store, vault: new Vault(store, settings.secretKeys) };
 }
 
-export async function openTemporal(settings: Settings): Promise<Client> {
+export async function openTemporal(settings: Settings, options = { retries: true }): Promise<Client> {
   const { createTemporalClient } = await import('../adapters/temporal/connect.js');
-  return createTemporalClient(settings.env);
+  return createTemporalClient(settings.env, options);
 }
 
 /** Close `temporal.connection` when done. */
-export async function openServices(settings: Settings, log: Log): Promise<Services> {
-  return { ...(await openStoreServices(settings, log)), temporal: await openTemporal(settings) };
+export async function openServices(settings: Settings, log: Log, options = { retries: false }): Promise<Services> {
+  return { ...(await openStoreServices(settings, log)), temporal: await openTemporal(settings, options) };
 }

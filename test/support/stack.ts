@@ -54,7 +54,9 @@ export class Stack {
   static async start({ servers = ['temporal', 'minio'], env }: StackOptions = {}): Promise<Stack> {
     const stack = new Stack(env);
     await Promise.all(servers.map((name) => stack.startServer(name)));
-    stack.services = await openServices(readSettings(stack.env), createLog({ QUAYSIDE_LOG_LEVEL: 'silent' }, 'text'));
+    stack.services = await openServices(readSettings(stack.env), createLog({ QUAYSIDE_LOG_LEVEL: 'silent' }, 'text'), {
+      retries: true,
+    });
     return stack;
   }
 
