@@ -4,6 +4,7 @@ import { QuaysideError } from '../../domain/failures.js';
 import { unmasked } from '../../domain/firehose/masking.js';
 import { parseDocument } from '../../domain/firehose/parse-document.js';
 import { fileSettingsOf, firehoseSchema, type FirehoseDocument } from '../../domain/schemas/firehose.js';
+import { followConfiguration } from '../delta-sharing/schedule.js';
 import { checkPgpKeys } from '../pgp/check-keys.js';
 import type { Services } from '../services.js';
 import { checkConnectionSettings } from '../sftp/check-connection.js';
@@ -26,6 +27,7 @@ export async function updateFirehose(services: Services, id: string, document: F
 export async function deleteFirehose(services: Services, id: string): Promise<void> {
   const firehose = await readFirehose(services.vault, id);
   await services.vault.put(configName(id), { ...firehose, deletedMs: Date.now() } satisfies Firehose);
+  if (firehose.config.input) await followConfiguration(services, id);
   await outwaitLeases();
   await wakeLane(services, id, 'messages');
 }
@@ -52,5 +54,6 @@ async function save(
   if (stored && !isSameRevision) await vault.put(revisionName(id, stored.revision), fileSettingsOf(stored.config));
   await vault.put(revisionName(id, revision), settings);
   await vault.put(configName(id), firehose);
+  if (config.input ?? stored?.config.input) await followConfiguration(services, id);
   return firehose;
 }

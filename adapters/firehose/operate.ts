@@ -4,6 +4,7 @@ import { renamedFor } from '../../domain/firehose/names.js';
 import { mannerOf, type SealedFile, type SettledFile } from '../../domain/firehose/outbox-file.js';
 import type { FileReport } from '../../domain/schemas/firehose-reports.js';
 import { fileSettingsOf } from '../../domain/schemas/firehose.js';
+import { retryInput } from '../delta-sharing/schedule.js';
 import type { Services } from '../services.js';
 import { readFirehose } from './firehoses.js';
 import { announceFiles, ledgerOf, wakeLane } from './ledgers.js';
@@ -15,7 +16,8 @@ import { remotePathOf, reportOf, reportOfWaiting } from './status.js';
  * where and how they go now. Resolves to the number of files that are waiting.
  */
 export async function retryFirehose(services: Services, id: string): Promise<{ files: number }> {
-  const settings = fileSettingsOf((await readFirehose(services.vault, id, { evenDeleted: true })).config);
+  const firehose = await readFirehose(services.vault, id, { evenDeleted: true });
+  const settings = fileSettingsOf(firehose.config);
   const ledger = ledgerOf(services.store, id);
   const isBlocked = Object.values((await ledger.refresh()).lanes).some(({ failure }) => failure);
   await ledger.append(({ held, trouble }) => {
@@ -31,6 +33,7 @@ export async function retryFirehose(services: Services, id: string): Promise<{ f
   const { outbox } = ledger.state;
   if (outbox.size > 0 || isBlocked) await announceFiles(services, id);
   if (isBlocked) await wakeLane(services, id, 'messages');
+  await retryInput(services, firehose);
   return { files: outbox.size };
 }
 

@@ -7,6 +7,7 @@ import { windowAt } from '../../domain/firehose/windows.js';
 import { redact } from '../../domain/redaction.js';
 import type { FileReport, FirehoseStatus } from '../../domain/schemas/firehose-reports.js';
 import { fileSettingsOf } from '../../domain/schemas/firehose.js';
+import { inputStatusOf } from '../delta-sharing/status.js';
 import type { StoreServices } from '../services.js';
 import { listFirehoses, type Firehose } from './firehoses.js';
 import { ledgerOf, troubleOf } from './ledgers.js';
@@ -30,7 +31,7 @@ export async function listStatuses(services: StoreServices): Promise<FirehoseSta
   );
 }
 
-/** Takes three requests to the store. */
+/** Takes three requests to the store, and one more for an input. */
 export async function statusOf({ store }: StoreServices, firehose: Firehose): Promise<FirehoseStatus> {
   const { id, config } = firehose;
   const [messages, documents] = await Promise.all([
@@ -84,6 +85,7 @@ export async function statusOf({ store }: StoreServices, firehose: Firehose): Pr
       RECENT_FILES,
     ),
     totals: { ...ledger.totals },
+    input: await inputStatusOf(store, firehose),
   };
 }
 

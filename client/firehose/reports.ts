@@ -1,4 +1,5 @@
 import { counted, formatBytes } from '../../domain/quantities.js';
+import type { InputStatus } from '../../domain/schemas/delta-sharing.js';
 import type { FileReport, FirehoseStatus } from '../../domain/schemas/firehose-reports.js';
 import { printResult, table } from '../output.js';
 import type { JsonOption } from '../commands/define.js';
@@ -37,6 +38,7 @@ export async function show(id: string, options: JsonOption): Promise<void> {
       ['Open window', `${counted(window.messages, 'message')}, until ${shortTime(window.end)}`],
       ['Backlog', backlog.oldest ? describeBacklog(backlog, backlog.oldest) : 'none'],
       ['Delivered', `${counted(totals.files, 'file')}, ${counted(totals.rows, 'row')}, ${formatBytes(totals.bytes)}`],
+      ...(status.input ? inputFacts(status.input) : []),
     ];
     const files = fileTable([...status.set_aside, ...status.unconfirmed, ...status.recent]);
     return [
@@ -62,7 +64,21 @@ export function fileTable(files: FileReport[]): string[] {
   );
 }
 
-const stateOf = ({ state, deleted }: FirehoseStatus): string => (deleted ? `${state}, deleted` : state);
+function inputFacts(input: InputStatus): (string | undefined)[][] {
+  const { table, state, problem, last_poll: lastPoll, files_taken: taken, files_waiting: waiting } = input;
+  const counts = `${taken} taken, ${waiting} waiting, ${input.held_count} held, ${input.set_aside_count} set aside`;
+  return [
+    ['Input', `${table}: ${state}`],
+    ['Input cause', problem && `${problem.failure.type}: ${problem.failure.message}`],
+    ['Last poll', lastPoll ? shortTime(lastPoll) : 'none'],
+    ['Input files', counts],
+    ...input.held.map(({ id, partition, reason }) => ['Held', `${id} ${partition}: ${reason}`]),
+    ...input.set_aside.map(({ id, partition, reason }) => ['Set aside', `${id} ${partition}: ${reason}`]),
+  ];
+}
+
+const stateOf = ({ state, deleted, input }: FirehoseStatus): string =>
+  `${state}${deleted ? ', deleted' : ''}${input && input.state !== 'ok' ? `, input ${input.state}` : ''}`;
 const shortTime = (iso: string): string => iso.replace(/\.\d+Z$/, 'Z');
 
 const describeBacklog = (

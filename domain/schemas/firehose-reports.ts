@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { inputStatusSchema } from './delta-sharing.js';
 
 const time = z.iso.datetime();
 const failure = z.object({ type: z.string(), message: z.string() });
@@ -39,6 +40,7 @@ export const firehoseStatusSchema = z.object({
   unconfirmed: z.array(fileReportSchema).describe('The newest 100.'),
   recent: z.array(fileReportSchema).describe('The last 20 that were delivered, newest first.'),
   totals: z.object({ files: z.int(), rows: z.int(), bytes: z.int() }).describe('Delivered since it was created.'),
+  input: inputStatusSchema.optional(),
 });
 
 export const flushReportSchema = z.object({

@@ -4,6 +4,7 @@ import { MAX_FIELDS } from '../firehose/limits.js';
 import { faultOfPath } from '../firehose/names.js';
 import { PERIODS } from '../firehose/windows.js';
 import { connectionOptionsShape } from './connection.js';
+import { inputSchema } from './delta-sharing.js';
 import { durationMs } from './duration.js';
 import { outboundPgpSchema } from './pgp.js';
 
@@ -90,6 +91,7 @@ const sftpSchema = z
 export const firehoseSchema = z.strictObject({
   id: z.string().optional().describe('Given by Quayside. A PUT may repeat it.'),
   name: text.max(200).optional().describe('A label for people.'),
+  input: inputSchema.optional().describe('A shared table whose new files are delivered too.'),
   output: z.strictObject({
     type: z.literal('SFTP'),
     target: text

@@ -1,0 +1,53 @@
+import type { DeltaSharingSettings } from '../../domain/schemas/delta-sharing.js';
+import { failureOf, isTransient } from '../../domain/failures.js';
+import { redact } from '../../domain/redaction.js';
+import { findFirehose, type Firehose } from '../firehose/firehoses.js';
+import type { Services } from '../services.js';
+import { clearTrouble, inputTroubleOf, progressOf, type ProgressJournal } from './progress-journal.js';
+import { inputOf } from './schedule.js';
+import { ShareClient } from './share-client.js';
+
+/** What each step of a poll works with. */
+export interface Poll {
+  services: Services;
+  firehose: Firehose;
+  settings: DeltaSharingSettings;
+  client: ShareClient;
+  journal: ProgressJournal;
+  signal: AbortSignal;
+}
+
+/** more: files are waiting to be sent. changed: the configuration has, and the poll must begin again. */
+export type PollStep = 'more' | 'changed' | 'done' | 'parked' | 'no input';
+
+/** Runs a step unless the input is gone or parked, and records how it failed. A lasting failure parks the input. */
+export async function inPoll(
+  services: Services,
+  id: string,
+  signal: AbortSignal,
+  step: (poll: Poll) => Promise<PollStep>,
+): Promise<PollStep> {
+  const firehose = await findFirehose(services.vault, id);
+  const settings = inputOf(firehose);
+  if (!firehose || !settings) return 'no input';
+  const journal = progressOf(services.store, id);
+  const trouble = inputTroubleOf(await journal.refresh(), firehose);
+  if (trouble && !isTransient(trouble.failure)) return 'parked';
+
+  const client = new ShareClient(settings, signal);
+  try {
+    const next = await step({ services, firehose, settings, client, journal, signal });
+    if (next === 'done') await clearTrouble(journal);
+    await journal.checkpoint();
+    return next;
+  } catch (error) {
+    signal.throwIfAborted();
+    const { type, message } = failureOf(error);
+    const failure = { type, message: redact(message) };
+    const sinceMs = trouble?.sinceMs ?? Date.now();
+    await journal.append(() => ({ type: 'trouble', trouble: { failure, configVersion: firehose.version, sinceMs } }));
+    throw error;
+  } finally {
+    await client.close();
+  }
+}

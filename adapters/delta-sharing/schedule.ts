@@ -1,0 +1,78 @@
+import pLimit from 'p-limit';
+import { openFiles } from '../../domain/delta-sharing/progress.js';
+import { nameOfTable } from '../../domain/delta-sharing/table.js';
+import { failureOf } from '../../domain/failures.js';
+import { findFirehose, listFirehoses, type Firehose } from '../firehose/firehoses.js';
+import type { Services } from '../services.js';
+import { removeSchedule, setSchedule, unlessNoSchedule } from '../temporal/schedules.js';
+import { clearTrouble, markFiles, progressOf } from './progress-journal.js';
+
+const PREFIX = 'input/';
+const DEADLINE_MS = 3_000;
+
+export const inputOf = (firehose: Firehose | undefined) =>
+  firehose?.deletedMs ? undefined : firehose?.config.input?.delta_sharing;
+
+/** Call it after the configuration was written. It does not fail while Temporal is down: the sweep makes up for it. */
+export const followConfiguration = (services: Services, id: string): Promise<void> =>
+  ifTemporalIsUp(services, id, () => matchSchedule(services, id));
+
+/** Ends a parking, tries again the files that were set aside, and polls now. */
+export async function retryInput(services: Services, firehose: Firehose): Promise<void> {
+  if (!inputOf(firehose)) return;
+  const journal = progressOf(services.store, firehose.id);
+  await journal.refresh();
+  await clearTrouble(journal);
+  await markFiles(journal, (progress) =>
+    openFiles(progress).flatMap(({ id, stage, failure }) => (failure ? { id, stage } : [])),
+  );
+  await ifTemporalIsUp(services, firehose.id, () => pollNow(services, firehose.id));
+}
+
+/** Makes every schedule match the bucket, and resolves to how many did not. */
+export async function mendSchedules(services: Services): Promise<number> {
+  const ids = new Set((await listFirehoses(services.vault)).filter(inputOf).map(({ id }) => id));
+  for await (const { scheduleId } of services.temporal.schedule.list())
+    if (scheduleId.startsWith(PREFIX)) ids.add(scheduleId.slice(PREFIX.length));
+  const changed = await pLimit(4).map(ids, (id) =>
+    matchSchedule(services, id).catch((error: unknown) => {
+      services.log.warn({ firehose: id }, `Firehose ${id}: its input has no schedule: ${failureOf(error).message}`);
+    }),
+  );
+  return changed.filter(Boolean).length;
+}
+
+/** A schedule names, after the firehose, the version of the configuration that it was made from. */
+async function matchSchedule(services: Services, id: string): Promise<boolean> {
+  const { temporal, vault } = services;
+  const scheduleId = PREFIX + id;
+  const existing = await unlessNoSchedule(temporal.schedule.getHandle(scheduleId).describe());
+  const firehose = await findFirehose(vault, id);
+  const input = inputOf(firehose);
+  if (!firehose || !input) {
+    if (existing) await removeSchedule(temporal, scheduleId);
+    return existing !== undefined;
+  }
+  if (existing?.action.args?.[1] === firehose.version) return false;
+  const { cron, timezone, seconds = 0 } = input.scheduler;
+  await setSchedule(temporal, {
+    scheduleId,
+    timing: cron ? { cron, timezone } : { everyMs: seconds * 1000 },
+    workflowType: 'pollShare',
+    args: [id, firehose.version],
+    summary: `Poll ${nameOfTable(input)}`.slice(0, 100),
+    subject: { firehose: id },
+  });
+  await pollNow(services, id);
+  return true;
+}
+
+/** After the poll that is running, if one is. */
+const pollNow = ({ temporal }: Services, id: string): Promise<void> =>
+  temporal.schedule.getHandle(PREFIX + id).trigger('BUFFER_ONE');
+
+async function ifTemporalIsUp({ temporal, log }: Services, id: string, work: () => Promise<unknown>): Promise<void> {
+  await temporal.connection.withDeadline(Date.now() + DEADLINE_MS, work).catch((error: unknown) => {
+    log.warn({ firehose: id }, `Firehose ${id}: its input waits for Temporal: ${failureOf(error).message}`);
+  });
+}
