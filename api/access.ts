@@ -29,7 +29,7 @@ export function identifier({ settings, store }: StoreServices): (request: Fastif
 /** In constant time: behind a proxy, strangers share a connection. */
 function isSame(known: string, given: string): boolean {
   let difference = known.length ^ given.length;
-  for (let at = 0; at < given.length; at++) difference |= known.charCodeAt(at % known.length) ^ given.charCodeAt(at);
+  for (let at = 0; at < given.length; at++) difference |= known.charCodeAt(at) ^ given.charCodeAt(at);
   return difference === 0;
 }
 

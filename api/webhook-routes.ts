@@ -67,7 +67,10 @@ export const webhookRoutes: Routes = (app, services) => {
 
 function idsIn({ query }: FastifyRequest, sender: Token | 'admin'): string[] {
   const given = (query as Record<string, string | string[] | undefined>)['firehose-ids'] ?? '';
-  const ids = [...new Set(String(given).split(/[, ]+/))].filter(Boolean);
+  const ids = String(given)
+    .split(',')
+    .map((id) => id.trim())
+    .filter((id, place, all) => id && all.indexOf(id) === place);
   if (ids.length === 0 || ids.length > MAX_FIREHOSES_PER_REQUEST)
     throw new HttpError(
       400,

@@ -1,5 +1,5 @@
 import { randomBytes } from 'node:crypto';
-import { setTimeout as sleep } from 'node:timers/promises';
+import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
 import { QuaysideError } from '../../domain/failures.js';
 import { segmentName, segmentsPrefix, type IntakeLane } from '../../domain/firehose/keys.js';
 import { windowAt, type Window } from '../../domain/firehose/windows.js';
@@ -22,7 +22,7 @@ interface Waiter {
 }
 
 const SEGMENT_BYTES = 16_000_000;
-const SMALL_GROUP = 32;
+const LONGEST_GATHERING_MS = 10;
 /** Far less than the time for which the ledger remembers a claim, so a late retry cannot bring a segment back. */
 const WRITE_DEADLINE_MS = 20_000;
 const COMPACT_EVERY_SEGMENTS = 1_000;
@@ -61,35 +61,38 @@ export class SegmentWriter {
 
   private async writeAll(): Promise<void> {
     this.isWriting = true;
-    for (let group: Waiter[] = []; this.waiting.length > 0;) {
-      // On a store that bills for each write, waiting lets more requests share it.
-      if (this.lingerMs > 0) await sleep(this.lingerMs);
-      const written = (group = this.takeGroup(group.length));
+    while (await this.gather()) {
+      const group = this.takeGroup();
       try {
         await this.storeSegment(
           group.map(({ accepted }) => accepted),
           group[0]!.under,
         );
-        // The next write goes out first, so that the store works while the replies do.
-        setImmediate(() => written.forEach(({ resolve }) => resolve()));
+        for (const { resolve } of group) resolve();
       } catch (error) {
         for (const { reject } of group) reject(error);
       }
     }
-    this.isWriting = false;
   }
 
   /**
-   * Producers that wait for their replies fall into two crowds, one being written while the other is answered. If one is
-   * much the larger, this process idles during its write. So the crowds are evened out.
+   * A write costs as much as a hundred requests, so it waits for as long as each turn of the event loop brings more.
+   * The producers that were just answered then share it. Resolves to whether there is anything to write.
    */
-  private takeGroup(lastSize: number): Waiter[] {
+  private async gather(): Promise<boolean> {
+    await (this.lingerMs > 0 ? sleep(this.lingerMs) : nextTurn());
+    const untilMs = performance.now() + LONGEST_GATHERING_MS;
+    for (let seen = -1; this.waiting.length > seen && performance.now() < untilMs; await nextTurn())
+      seen = this.waiting.length;
+    return (this.isWriting = this.waiting.length > 0);
+  }
+
+  private takeGroup(): Waiter[] {
     const { waiting } = this;
-    const evenSize = this.lingerMs > 0 ? Infinity : Math.max(SMALL_GROUP, (lastSize + waiting.length) / 2);
     let bytes = 0;
     const end = waiting.findIndex(({ accepted, under }, place) => {
       bytes += accepted.body.length;
-      return place > 0 && (place >= evenSize || bytes > SEGMENT_BYTES || under.revision !== waiting[0]!.under.revision);
+      return place > 0 && (bytes > SEGMENT_BYTES || under.revision !== waiting[0]!.under.revision);
     });
     return waiting.splice(0, end < 0 ? waiting.length : end);
   }

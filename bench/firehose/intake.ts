@@ -7,10 +7,14 @@ import { orderMaker } from './messages.js';
 import { flush, withRig } from './rig.js';
 
 const WARM_UP_MS = 2_000;
-const MEASURE_MS = 4_000;
 
 /** Durable intake, with a worker compacting beside it, against a server that parses and discards. */
-export function intake(batch: number, connections: number, target: number) {
+export function intake({
+  batch,
+  connections,
+  forMs,
+  target,
+}: Record<'batch' | 'connections' | 'forMs' | 'target', number>) {
   return (bench: Bench) =>
     withRig(0, async (rig) => {
       const { api, partner } = rig;
@@ -23,7 +27,7 @@ export function intake(batch: number, connections: number, target: number) {
 
       async function rateAt(base: string, tally = { messages: 0 }): Promise<number> {
         const load = { url: `${base}/v1/webhook?firehose-ids=${id}`, token, body, connections };
-        const { accepted, rate } = await applyLoad({ ...load, warmUpMs: WARM_UP_MS, forMs: WARM_UP_MS + MEASURE_MS });
+        const { accepted, rate } = await applyLoad({ ...load, warmUpMs: WARM_UP_MS, forMs: WARM_UP_MS + forMs });
         tally.messages += accepted * batch;
         return rate * batch;
       }

@@ -8,21 +8,23 @@ import { callApi } from './call-api.js';
 export const pathFor = (id: string, action = ''): string => `/v1/configs/${encodeURIComponent(id)}${action}`;
 
 export async function list(options: JsonOption): Promise<void> {
-  printResult(options, await callApi<FirehoseStatus[]>('GET', '/v1/firehoses'), (statuses) =>
-    table(
-      ['ID', 'NAME', 'TARGET', 'PERIOD', 'STATE', 'OPEN', 'BACKLOG', 'HELD', 'LAST DELIVERY'],
-      statuses.map((status) => [
-        status.id,
-        status.name ?? status.path,
-        status.target,
-        status.period,
-        stateOf(status),
-        status.window.messages,
-        status.backlog.files,
-        status.set_aside_count + status.unconfirmed_count,
-        status.recent[0] && shortTime(status.recent[0].at),
-      ]),
-    ),
+  printResult(options, await callApi<FirehoseStatus[]>('GET', '/v1/firehoses'), firehoseTable);
+}
+
+export function firehoseTable(statuses: FirehoseStatus[]): string[] {
+  return table(
+    ['ID', 'NAME', 'TARGET', 'PERIOD', 'STATE', 'OPEN', 'BACKLOG', 'HELD', 'LAST DELIVERY'],
+    statuses.map((status) => [
+      status.id,
+      status.name ?? status.path,
+      status.target,
+      status.period,
+      stateOf(status),
+      status.window.messages,
+      status.backlog.files,
+      status.set_aside_count + status.unconfirmed_count,
+      status.recent[0] && shortTime(status.recent[0].at),
+    ]),
   );
 }
 
