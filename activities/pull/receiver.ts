@@ -12,8 +12,7 @@ const LARGE_BYTES = 4 << 20;
 
 /** Takes a download to its two homes, the local folder and the bucket, whichever protocol brings it. */
 export class Receiver {
-  private readonly largeUploads = pLimit(4);
-  private readonly smallUploads = pLimit(64);
+  private readonly streamedUploads = pLimit(6);
 
   constructor(
     private readonly store: Store,
@@ -51,7 +50,7 @@ export class Receiver {
       sha256.catch(() => {});
       try {
         await spool.grownTo(1);
-        await this.largeUploads(() =>
+        await this.streamedUploads(() =>
           this.history.record({ feed, name, modifiedMs, size: listedSize, sha256, content: stream }),
         );
         return true;
@@ -71,8 +70,8 @@ export class Receiver {
       return false;
     }
     const { size, buffer } = spool;
-    const uploads = size >= LARGE_BYTES ? this.largeUploads : this.smallUploads;
-    await uploads(() => this.history.record({ feed, name, modifiedMs, size, sha256, content: buffer ?? stream }));
+    const record = () => this.history.record({ feed, name, modifiedMs, size, sha256, content: buffer ?? stream });
+    await (buffer ? record() : this.streamedUploads(record));
     return true;
   }
 }

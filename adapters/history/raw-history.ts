@@ -30,6 +30,8 @@ const WATCH_RESERVATION_MS = 60 * 60_000;
  */
 export class RawHistory {
   readonly ledger: Ledger;
+  /** MinIO gets slower with more at once. Only the uploads queue here, so the ledger's groups stay large. */
+  private readonly smallUploads = pLimit(16);
 
   private constructor(
     private readonly store: Store,
@@ -129,8 +131,10 @@ export class RawHistory {
     const latestKey = rawLatestKey(feed, extension);
     const metadata: Metadata = { name, version: at, ...(typeof sha256 === 'string' && { sha256 }) };
     if (Buffer.isBuffer(content)) {
-      await this.store.put(key, content, metadata);
-      if (!superseded) await this.store.put(latestKey, content, metadata);
+      await this.smallUploads(async () => {
+        await this.store.put(key, content, metadata);
+        if (!superseded) await this.store.put(latestKey, content, metadata);
+      });
       return sha256;
     }
     // Both objects stream side by side. Each is held one byte short, and so does not exist, until its turn has come.

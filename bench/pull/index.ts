@@ -27,6 +27,7 @@ async function timePeers(bench: Bench, rig: Rig): Promise<{ peers: Record<string
       return rig.time(() => download(rig.remote, [...rig.manifest.keys()], folder));
     });
     await rig.checkFolder(folder);
+    console.error(`${peer} downloaded in ${elapsed.toFixed(1)} s`);
     downloads.push([peer, elapsed]);
   }
   const storing = await bench.median((run) => rig.time(() => storeWithRclone(rig.stack, folder, `peer${run}`)));

@@ -43,7 +43,7 @@ export const SERVER_KINDS: Record<ServerName, ServerKind> = {
         // Without it MinIO spends half its time on MD5, for ETags that nothing here reads.
         ['--no-compat'],
       ].flat(),
-      env: { MINIO_ROOT_USER: store.accessKey, MINIO_ROOT_PASSWORD: store.secretKey, MINIO_UPDATE: 'off' },
+      env: { MINIO_ROOT_USER: store.accessKey, MINIO_ROOT_PASSWORD: store.secretKey, MINIO_UPDATE: 'off', GOGC: '300' },
     }),
     isReady: (_, [port]) =>
       fetch(`http://${LOOPBACK}:${port}/minio/health/cluster`, {
