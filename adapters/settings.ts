@@ -78,12 +78,12 @@ function outsideStore(endpoint: string, { MINIO_ACCESS_KEY: accessKey, MINIO_SEC
   return { endpoint, accessKey, secretKey };
 }
 
-function parseListen(text: string): Settings['listen'] {
+export function parseListen(text: string, variable = 'QUAYSIDE_LISTEN'): Settings['listen'] {
   const [, host, port] = /^\[?(.+?)\]?:(\d{1,5})$/.exec(text) ?? [];
   if (!host || Number(port) > 65_535) {
     throw new QuaysideError(
       'BadConfiguration',
-      `QUAYSIDE_LISTEN is "${text}". It must be host:port, such as 127.0.0.1:8470.`,
+      `${variable} is "${text}". It must be host:port, such as 127.0.0.1:8470.`,
     );
   }
   return { host, port: Number(port) };

@@ -39,8 +39,6 @@ const READ_CHUNK_BYTES = 1 << 20;
 const PART_BYTES = 2 * 2 ** 30;
 const METADATA_PREFIX = 'x-amz-meta-';
 
-export { fileBytes };
-
 /** The bucket. Every method fails with `StoreUnavailable` (try again) or `StoreRefused` (it will not work). */
 export class Store {
   constructor(
