@@ -12,7 +12,7 @@ const LARGE_BYTES = 4 << 20;
 
 /** Takes a download to its two homes, the local folder and the bucket, whichever protocol brings it. */
 export class Receiver {
-  private readonly streamedUploads = pLimit(6);
+  private readonly streamedUploads = pLimit(8);
 
   constructor(
     private readonly store: Store,

@@ -2,9 +2,9 @@ import { createHash } from 'node:crypto';
 import { EventEmitter, once } from 'node:events';
 import { open, type FileHandle } from 'node:fs/promises';
 import { readRange } from '../../adapters/file-ranges.js';
+import { SMALL_OBJECT_BYTES } from '../../adapters/store/bulk-writer.js';
 import { failureOf, QuaysideError } from '../../domain/failures.js';
 
-const KEEP_IN_MEMORY_BYTES = 256 << 10;
 const SYNC_EVERY_BYTES = 32 << 20;
 
 /** A download on disk. It is hashed as it is written, and can be read while it grows or after it was renamed. */
@@ -43,7 +43,7 @@ export class Spool {
     const length = chunks.reduce((sum, chunk) => sum + chunk.length, 0);
     const writing = this.file.writev(chunks);
     for (const chunk of chunks) this.hash.update(chunk);
-    if (this.size + length > KEEP_IN_MEMORY_BYTES) this.inMemory = undefined;
+    if (this.size + length > SMALL_OBJECT_BYTES) this.inMemory = undefined;
     this.inMemory?.push(Buffer.concat(chunks));
     if ((await writing).bytesWritten < length)
       throw new QuaysideError('Unexpected', `The disk that holds ${this.path} is full.`);

@@ -3,6 +3,7 @@ import { pendingPrefix, rawKey, rawLatestKey, type Timestamp } from '../../domai
 import type { Source } from '../../domain/schemas/source.js';
 import { declaredFeeds, extensionOf } from '../../domain/source-feeds.js';
 import type { PendingVersion, RawVersion } from '../../domain/versions.js';
+import { bulkWriter, type SmallObject } from '../store/bulk-writer.js';
 import { holdingLastByte } from '../store/holding-last-byte.js';
 import type { ByteSource, Metadata, Store } from '../store/store.js';
 import { settleLatest } from './latest.js';
@@ -30,8 +31,7 @@ const WATCH_RESERVATION_MS = 60 * 60_000;
  */
 export class RawHistory {
   readonly ledger: Ledger;
-  /** MinIO gets slower with more at once. Only the uploads queue here, so the ledger's groups stay large. */
-  private readonly smallUploads = pLimit(16);
+  private readonly putSmall: Record<'history' | 'latest', (object: SmallObject) => Promise<void>>;
 
   private constructor(
     private readonly store: Store,
@@ -39,6 +39,7 @@ export class RawHistory {
     private readonly nowMs: number,
   ) {
     this.ledger = new Ledger(store, source.name);
+    this.putSmall = { history: bulkWriter(store), latest: bulkWriter(store) };
   }
 
   /** Versions take the time `nowMs`, or the first second after their feed's last. */
@@ -131,10 +132,8 @@ export class RawHistory {
     const latestKey = rawLatestKey(feed, extension);
     const metadata: Metadata = { name, version: at, ...(typeof sha256 === 'string' && { sha256 }) };
     if (Buffer.isBuffer(content)) {
-      await this.smallUploads(async () => {
-        await this.store.put(key, content, metadata);
-        if (!superseded) await this.store.put(latestKey, content, metadata);
-      });
+      await this.putSmall.history({ key, body: content, metadata });
+      if (!superseded) await this.putSmall.latest({ key: latestKey, body: content, metadata });
       return sha256;
     }
     // Both objects stream side by side. Each is held one byte short, and so does not exist, until its turn has come.

@@ -294,7 +294,7 @@ export class Store {
   }
 }
 
-function headersFor(key: string, metadata: Metadata): Record<string, string> {
+export function headersFor(key: string, metadata: Metadata): Record<string, string> {
   const headers: Record<string, string> = {
     'content-type': key.endsWith('.json') ? 'application/json' : 'application/octet-stream',
   };

@@ -2,6 +2,7 @@ import assert from 'node:assert/strict';
 import { randomBytes } from 'node:crypto';
 import { readFile, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
+import { bulkWriter } from '#dist/adapters/store/bulk-writer.js';
 import { Journal } from '#dist/adapters/store/journal.js';
 import { openStore } from '#dist/adapters/store/open-store.js';
 import { Vault } from '#dist/adapters/vault.js';
@@ -27,6 +28,34 @@ describe('the store', () => {
     assert.equal(await store.stat(key), undefined);
     assert.deepEqual(await store.folders('odd/'), []);
   });
+
+  for (const kind of ['unpacks archives', 'keeps them as they are']) {
+    it(`writes a crowd of small objects to a store that ${kind}`, async () => {
+      const unpacks = kind === 'unpacks archives';
+      const view = Object.assign(store.with({}), { settings: { ...store.settings, endpoint: kind } });
+      let puts = 0;
+      view.put = (key, body, { 'snowball-auto-extract': unpack, ...metadata }) => (
+        puts++,
+        store.put(key, body, unpack && unpacks ? { 'snowball-auto-extract': unpack } : metadata)
+      );
+      const objects = Array.from({ length: 40 }, (_, index) => ({
+        key: `${kind}/${String(index).padStart(2, '0')} é+%41=${'long'.repeat(index)}`,
+        body: randomBytes(index * 100),
+        metadata: { name: `Città\n${index}` },
+      }));
+      await Promise.all(objects.map(bulkWriter(view)));
+      assert.equal(puts, unpacks ? 3 : 41);
+      assert.deepEqual(
+        [await stack.keys(kind), await stack.keys('_quayside/probes/')],
+        [objects.map(({ key }) => key), []],
+      );
+      for (const { key, body, metadata } of objects) {
+        const stored = await store.stat(key);
+        assert.deepEqual([await store.get(key), stored.metadata], [body, metadata]);
+        assert.ok(Math.abs(stored.modifiedMs - Date.now()) < 3_600_000);
+      }
+    });
+  }
 
   it('lets one of many creators win, and knows its own retry', async () => {
     const won = await Promise.all(Array.from({ length: 20 }, (_, writer) => store.create('race', `writer ${writer}`)));
