@@ -5,7 +5,7 @@ import type { Services } from '../../adapters/services.js';
 import { findDeclaredFeed } from '../../adapters/sources.js';
 import type { Store } from '../../adapters/store/store.js';
 import { backoffMs } from '../../domain/backoff.js';
-import { failureOf, isTransient, type Failure } from '../../domain/failures.js';
+import { failureOf, isTransient, QuaysideError, type Failure } from '../../domain/failures.js';
 import type { Outcome } from '../../domain/feed/outcome.js';
 import type { FeedEvent, FeedState, Loaded } from '../../domain/feed/state.js';
 import { RESULT_KINDS, resultKey, type Timestamp } from '../../domain/layout.js';
@@ -80,8 +80,7 @@ export class FeedWork {
   }
 
   async fetch(key: string, path: string): Promise<string> {
-    if (await this.store.getFile(key, path)) return path;
-    throw new Error(`${key} is missing from the bucket, and the feed's state needs it`);
+    return (await this.store.getFile(key, path)) ? path : missingObject(key);
   }
 
   /** Marks a history object with what it was made from: an attempt that finds the same mark has nothing to write. */
@@ -154,4 +153,11 @@ export class FeedWork {
         `${this.feed} ${at}: attempt ${attempts}: ${failure.type}: ${failure.message}`,
       );
   }
+}
+
+export function missingObject(key: string): never {
+  throw new QuaysideError(
+    'StoreRefused',
+    `${key} is missing from the bucket, and the feed compares with it. Restore it.`,
+  );
 }

@@ -2,6 +2,7 @@ import { stat } from 'node:fs/promises';
 import { fileBytes } from '../../adapters/file-ranges.js';
 import { holdingLastByte } from '../../adapters/store/holding-last-byte.js';
 
+import { allOf } from '../../domain/feed/all-of.js';
 import { jsonKey, jsonLatestKey, type Timestamp } from '../../domain/layout.js';
 import type { FeedWork } from './feed-work.js';
 
@@ -23,8 +24,7 @@ export async function publishRecords(
     announced,
     store.putStream(jsonLatestKey(feed), size, holdingLastByte(fileBytes(path), size, announced), metadata),
   ];
-  await Promise.allSettled(puts);
-  await Promise.all(puts);
+  await allOf(puts);
   // An attempt that was given up for dead may have written over a newer version.
   for (let written = at, latest; (latest = (await journal.refresh()).latest ?? at) !== written; written = latest)
     await store.copy(jsonKey(feed, latest), jsonLatestKey(feed));

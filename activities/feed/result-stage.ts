@@ -10,6 +10,7 @@ import type { PendingVersion } from '../../domain/versions.js';
 import type { Baseline } from '../../formats/diff/baseline.js';
 import { compare } from '../../formats/diff/compare.js';
 import { writeIndex } from '../../formats/diff/index-tables.js';
+import { writeChanges } from '../../formats/diff/write-changes.js';
 import type { Results } from '../../formats/diff/write-results.js';
 import type { RecordsRead } from '../../formats/read-records.js';
 import { errorEntry } from '../../formats/records/error-entry.js';
@@ -48,8 +49,8 @@ export class ResultStage {
     const { feed, folder, readSettings: settings } = work;
     const { load } = work.settings;
     const sendsAll = Boolean(load) && loaded?.target !== targetIdentity(work.settings);
-    const comparison = await compare(this.db, work.run, { read, baseline, settings, sendsAll, folder });
-    const { deleted, kept, spared } = comparison;
+    const request = { read, baseline, settings, sendsAll, folder };
+    const { deleted, kept, spared } = await compare(this.db, work.run, request);
 
     const shrinkage = {
       before: loaded ? loaded.versionRecords + loaded.keptRecords : 0,
@@ -67,7 +68,7 @@ export class ResultStage {
       await this.addError({ stage: 'transform', reason, line: read.unkeyed.line });
     }
 
-    const { changes, files } = await comparison.write();
+    const { count: changes, files } = await writeChanges(this.db, work.run, request);
     const next = work.meanwhile(this.keepAsLoaded(files.index, kept, files.kept));
     if (!load || changes === 0) return this.finish(await this.writeResults(files.changes), await next);
     const [changesKey, errorsKey] = await Promise.all([

@@ -1,3 +1,4 @@
+import { rm } from 'node:fs/promises';
 import { markerKey } from '../../adapters/feed/feed-journal.js';
 import { failureOf, type Failure } from '../../domain/failures.js';
 import { NO_COUNTS } from '../../domain/feed/outcome.js';
@@ -32,6 +33,7 @@ export async function transformVersion(work: FeedWork, at: Timestamp): Promise<v
     showProgress({ at, stage: 'comparing', records: withRepeats.records });
     await withDuckDb({ folder, signal }, async (db) => {
       const read = await uniqueRecords(db, run, withRepeats, Boolean(settings.key?.length));
+      await Promise.all([rm(file.path), rm(read.files.index)]);
       const published = work.meanwhile(publishRecords(work, at, read.files.records, superseded));
       const stage = new ResultStage(work, db, version, read, published);
       if (!isLoadable) await stage.finishUnloaded({ superseded });

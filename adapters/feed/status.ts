@@ -12,7 +12,7 @@ export interface FeedStatus {
   /** The deletion guard holds this version. */
   held?: { at: Timestamp; failure: Failure };
   /** The last try at this version failed, and later versions wait behind it. */
-  failing?: { at: Timestamp; failure: Failure; retryAtMs: number };
+  failing?: { at: Timestamp; failure: Failure; retryAtMs: number; isStopped: boolean };
   pending: number;
   /** The versions still to be loaded, oldest first. */
   pendingAt: Timestamp[];
@@ -35,7 +35,12 @@ export async function feedStatus(
       refused: loaded.refused?.count ?? 0,
     },
     held,
-    failing: setback && { at: setback.at, failure: setback.failure, retryAtMs: setback.retryAtMs },
+    failing: setback && {
+      at: setback.at,
+      failure: setback.failure,
+      retryAtMs: setback.retryAtMs,
+      isStopped: setback.isStopped,
+    },
     pending: pendingAt.length,
     pendingAt,
   };

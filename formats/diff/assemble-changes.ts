@@ -4,7 +4,6 @@ import { withWriters } from '../records/byte-writer.js';
 import { ignoredPaths } from '../records/ignored.js';
 import { itemOn } from '../records/json-array.js';
 import { parseRecord } from '../tree/json-parser.js';
-import type { Baseline } from './baseline.js';
 import { changedFields, changeLine, parseChange } from './change.js';
 import { LineReader } from './line-reader.js';
 
@@ -14,34 +13,33 @@ interface AssembleRequest {
    * file; and, if the loaded record is kept, its fingerprint.
    */
   pairs: string;
-  records: string;
-  baseline: Baseline | undefined;
+  /** The files that those places are in. */
+  sources: Record<'fresh' | 'loaded' | 'refused', string>;
   ignore: string[] | undefined;
   sendsAll: boolean;
   files: Record<'changes' | 'kept' | 'keptIndex', string>;
 }
 
 /** Fetches the records that a comparison paired, and writes what really changed. Gives the number of changes. */
-export function assembleChanges({ pairs, records, baseline, ignore, sendsAll, files }: AssembleRequest): number {
-  const readers = [records, baseline?.records, baseline?.kept, baseline?.refused].map(
-    (path) => new LineReader(path ?? ''),
-  );
-  const [fresh, loaded, kept, refused] = readers as [LineReader, LineReader, LineReader, LineReader];
-  const [freshBytes, loadedBytes] = [statSync(records).size, baseline ? statSync(baseline.records).size : 0];
+export function assembleChanges({ pairs, sources, ignore, sendsAll, files }: AssembleRequest): number {
+  const [fresh, loaded, refused] = [
+    new LineReader(sources.fresh),
+    new LineReader(sources.loaded),
+    new LineReader(sources.refused),
+  ];
+  const freshBytes = statSync(sources.fresh).size;
   const recordAt = (reader: LineReader, start: number) => {
     const record = itemOn(reader.lineAt(start));
     if (record?.endsWith('}')) return record;
     throw new Error("the json object of the version last loaded does not fit the feed's index: was it changed?");
   };
-  const loadedAt = (start: number) =>
-    start < loadedBytes ? recordAt(loaded, start) : recordAt(kept, start - loadedBytes);
   const ignored = ignoredPaths(ignore);
   try {
     return withWriters(files, (out) => {
       let count = 0;
       for (const pair of fileLines(pairs)) {
         const [key = '', loadedStart, freshStart, refusedStart, line, keptFingerprint] = pair.split('\t');
-        let before = loadedStart ? loadedAt(Number(loadedStart)) : '';
+        let before = loadedStart ? recordAt(loaded, Number(loadedStart)) : '';
         let after = freshStart ? recordAt(fresh, Number(freshStart)) : keptFingerprint ? before : '';
         if (keptFingerprint) {
           out.keptIndex.line(`${key}\t${keptFingerprint}\t0\t${freshBytes + out.kept.position}`);
@@ -64,6 +62,6 @@ export function assembleChanges({ pairs, records, baseline, ignore, sendsAll, fi
       return count;
     });
   } finally {
-    for (const reader of readers) reader.close();
+    for (const reader of [fresh, loaded, refused]) reader.close();
   }
 }

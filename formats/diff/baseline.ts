@@ -8,11 +8,12 @@ import { keyOf, RecordWriter } from '../records/record-writer.js';
 import { parseRecord } from '../tree/json-parser.js';
 import { textAt, type Fields } from '../value.js';
 import { changeLine, parseChange } from './change.js';
+import type { Seekable } from './pick-lines.js';
 
-/** What was last loaded, as local files. The index counts its bytes through `records`, and on through `kept`. */
+/** What was last loaded. */
 export interface Baseline {
-  records: string;
-  kept?: string;
+  /** The index counts its bytes through all of these. */
+  records: Seekable[];
   /** The changes that the target refused. */
   refused?: string;
   /** Parquet; or, after `rekey`, as a reader writes it. */
@@ -30,26 +31,32 @@ export function listRefusedKeys({ refused, to }: { refused: string; to: string }
   });
 }
 
+interface RekeyRequest {
+  records: string[];
+  refused: string | undefined;
+  settings: ReadSettings;
+  folder: string;
+}
+
 /** Writes and indexes the baseline again, after the feed's `key` was changed. */
-export function rekey(request: { baseline: Baseline; settings: ReadSettings; folder: string }): Baseline {
-  const { baseline, settings, folder } = request;
+export function rekey({ records, refused, settings, folder }: RekeyRequest) {
   const files = { ...recordFilesIn(folder), refused: join(folder, 'refused.tsv') };
   const partsOf = (record: Fields) => (settings.key ?? []).map((path) => textAt(record, path));
   withWriters(files, (writers) => {
     const writer = new RecordWriter(writers, settings);
-    for (const path of [baseline.records, baseline.kept]) {
-      for (const line of path ? fileLines(path) : []) {
+    for (const path of records) {
+      for (const line of fileLines(path)) {
         const json = itemOn(line);
         const record = json && parseRecord(json);
         if (record) writer.record(record, partsOf(record), 0);
       }
     }
     writer.finish();
-    for (const line of baseline.refused ? fileLines(baseline.refused) : []) {
+    for (const line of refused ? fileLines(refused) : []) {
       const change = parseChange(line);
       const key = settings.key?.length ? keyOf(partsOf(parseRecord(change.after || change.before))) : change.key;
       writers.refused.line(changeLine({ ...change, key }));
     }
   });
-  return { records: files.records, index: files.index, refused: baseline.refused && files.refused };
+  return { records: files.records, index: files.index, refused: refused && files.refused };
 }

@@ -5,7 +5,7 @@ import { sqlPath } from '../duckdb.js';
 import type { RecordsRead } from '../read-records.js';
 import type { RunTask } from '../tasks.js';
 import type { Baseline } from './baseline.js';
-import { countOf, loadIndex, readIndex, readTsv, toTsv, writeIndex } from './index-tables.js';
+import { countOf, loadIndex, readTsv } from './index-tables.js';
 
 export interface CompareRequest {
   /** After `uniqueRecords`, on the same database. */
@@ -23,13 +23,11 @@ export interface Comparison {
   kept: number;
   /** Those of them that stay only because some row's key is unreadable. */
   spared: number;
-  /** Writes the changes, the kept records, and the index of what is loaded once the changes are. */
-  write(): Promise<{ changes: number; files: Record<'changes' | 'kept' | 'index', string> }>;
 }
 
 /** Joins two indexes on their keys. Only the records whose fingerprints differ are ever read again. */
 export async function compare(db: DuckDBConnection, run: RunTask, request: CompareRequest): Promise<Comparison> {
-  const { read, baseline, settings, sendsAll, folder } = request;
+  const { read, baseline, settings, sendsAll } = request;
   const keepsAll = settings.deletes === false || read.unkeyed !== undefined;
   await loadBaseline(db, run, request);
   await db.run(`CREATE TABLE bad AS FROM ${readTsv(read.files.badKeys, { key: 'VARCHAR' })}`);
@@ -48,28 +46,7 @@ export async function compare(db: DuckDBConnection, run: RunTask, request: Compa
   const kept = await countOf(db, 'kept');
   const spared = settings.deletes === false ? 0 : await countOf(db, 'kept ANTI JOIN bad USING (key)');
 
-  async function write() {
-    const pathOf = (name: string) => join(folder, name);
-    const files = { changes: pathOf('changes.tsv'), kept: pathOf('kept.jsonl'), keptIndex: pathOf('kept.tsv') };
-    const [pairs, index] = [pathOf('pairs.tsv'), pathOf('index.parquet')];
-    // Deletions come first: they may free a unique value that a new record takes.
-    await db.run(
-      `COPY (
-         SELECT key, differing.before, after, refused.start, line, kept.fingerprint
-         FROM differing LEFT JOIN kept USING (key) FULL JOIN refused USING (key)
-         ORDER BY after NULLS FIRST, differing.before, refused.start
-       ) ${toTsv(pairs)}`,
-    );
-    const { records } = read.files;
-    const assembling = run('assembleChanges', { pairs, records, baseline, ignore: settings.ignore, sendsAll, files });
-    const withKept = `(FROM fresh UNION ALL FROM ${readIndex(files.keptIndex)})`;
-    const writingIndex =
-      kept === 0 ? writeIndex(db, 'fresh', index) : assembling.then(() => writeIndex(db, withKept, index));
-    await Promise.allSettled([writingIndex, assembling]);
-    await writingIndex;
-    return { changes: await assembling, files: { ...files, index } };
-  }
-  return { deleted: missing - kept, kept, spared, write };
+  return { deleted: missing - kept, kept, spared };
 }
 
 async function loadBaseline(db: DuckDBConnection, run: RunTask, { baseline, settings, folder }: CompareRequest) {

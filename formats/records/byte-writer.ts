@@ -1,6 +1,8 @@
-import { closeSync, openSync, writeSync } from 'node:fs';
+import { closeSync, openSync } from 'node:fs';
+import { writeAll, WriteBehind } from './write-behind.js';
 
 const FLUSH_BYTES = 1 << 19;
+const WRITE_BEHIND_AFTER_BYTES = 16_000_000;
 /** Copies move whole words, and so reach this far past their end, in the source and here. */
 export const SLACK_BYTES = 8;
 
@@ -27,9 +29,13 @@ export class ByteWriter {
   view = viewOf(this.bytes);
   length = 0;
   private flushedBytes = 0;
+  private behind: WriteBehind | undefined;
   private readonly file: number;
 
-  constructor(path: string) {
+  constructor(
+    path: string,
+    private readonly mayWriteBehind = false,
+  ) {
     this.file = openSync(path, 'w');
   }
 
@@ -52,6 +58,11 @@ export class ByteWriter {
       view.setInt32(to + 4, source.getInt32(from + 4, true), true);
     }
     this.length += end - start;
+  }
+
+  append(bytes: Buffer): void {
+    this.reserve(bytes.length);
+    this.length += bytes.copy(this.bytes, this.length);
   }
 
   snippet({ view, length }: Snippet): void {
@@ -102,14 +113,16 @@ export class ByteWriter {
   close(): void {
     try {
       this.flush();
+      this.behind?.end();
     } finally {
       closeSync(this.file);
     }
   }
 
   private flush(): void {
-    for (let written = 0; written < this.length;)
-      written += writeSync(this.file, this.bytes, written, this.length - written);
+    if (this.mayWriteBehind && this.flushedBytes > WRITE_BEHIND_AFTER_BYTES) this.behind ??= new WriteBehind(this.file);
+    if (this.behind) this.behind.write(this.bytes.subarray(0, this.length));
+    else writeAll(this.file, this.bytes.subarray(0, this.length));
     this.flushedBytes += this.length;
     this.length = 0;
   }
@@ -129,7 +142,7 @@ export function withWriters<Name extends string, T>(
   paths: Record<Name, string>,
   work: (writers: Record<Name, ByteWriter>) => T,
 ): T {
-  const writers = Object.entries<string>(paths).map(([name, path]) => [name, new ByteWriter(path)] as const);
+  const writers = Object.entries<string>(paths).map(([name, path]) => [name, new ByteWriter(path, true)] as const);
   try {
     return work(Object.fromEntries(writers) as Record<Name, ByteWriter>);
   } finally {
