@@ -39,16 +39,22 @@ export class FilePlan {
       this.lastFields = fields;
       return this.pile(body);
     }
+    this.addOneByOne(body);
+  }
+
+  /** Finds the message that fixes the columns, or those at which a new header is needed. */
+  private addOneByOne(body: Buffer): void {
+    let piled = 0;
     for (const message of messagesIn(body)) {
       const own = fieldsOf(message);
-      if (!this.takeIn(own)) {
-        if (this.section.columns.size > 0) this.sections.push(new Section());
-        this.addColumns(own);
+      if (this.takeIn(own)) continue;
+      if (this.section.columns.size > 0) {
+        this.pile(body.subarray(piled, (piled = message.byteOffset - body.byteOffset)));
+        this.sections.push(new Section());
       }
-      this.pile(message);
-      if (fields && this.isFixed())
-        return this.add(body.subarray(message.byteOffset - body.byteOffset + message.length), fields);
+      this.addColumns(own);
     }
+    this.pile(body.subarray(piled));
   }
 
   private get section(): Section {

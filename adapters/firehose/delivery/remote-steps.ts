@@ -9,6 +9,7 @@ import type { RemoteAttributes, SftpSession } from '../../sftp/session-types.js'
 type Content = Buffer | AsyncIterable<Buffer>;
 
 export const COLON_HINT = ' If the server runs on Windows, set file.time_separator to "-".';
+const UNCHECKED_HINT = ' If the server takes or hides each file as it is closed, set file.atomic to false.';
 export const RENAME_HINT = ' If the server cannot rename, set file.atomic to false.';
 
 /** Hidden, short, and without a colon, whatever the file will be called. */
@@ -33,7 +34,7 @@ export async function uploadWhole(session: SftpSession, path: string, content: C
   const found = await look(session, path);
   if (found === 'unseen' || (found && (found.size ?? size) === size)) return;
   const fault = found ? `holds ${found.size} bytes of ${size}` : 'was gone before it could be renamed';
-  throw new QuaysideError('FileRefused', `${path} ${fault}.${found ? '' : RENAME_HINT}`);
+  throw new QuaysideError('FileRefused', `${path} ${fault}.${found?.size ? '' : UNCHECKED_HINT}`);
 }
 
 /** Resolves to `undefined` if the name was taken meanwhile, so that the file needs another. */
