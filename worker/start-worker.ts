@@ -1,4 +1,5 @@
 import { availableParallelism } from 'node:os';
+import { createDeltaSharingActivities } from '../activities/delta-sharing/index.js';
 import { createFeedActivities } from '../activities/feed/index.js';
 import { createFirehoseActivities } from '../activities/firehose/index.js';
 import { createPullActivities } from '../activities/pull/index.js';
@@ -34,6 +35,7 @@ export async function startWorker(services: Services): Promise<RunningWorkers> {
     ...createPullActivities(services),
     ...createFeedActivities(services),
     ...createFirehoseActivities(services),
+    ...createDeltaSharingActivities(services),
     ...createRetentionActivities(services),
     ...createSweepActivities(services),
   };

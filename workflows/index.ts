@@ -1,3 +1,4 @@
+export { pollShare } from './delta-sharing/poll-share.js';
 export * from './feed/index.js';
 export * from './firehose/index.js';
 export { pull } from './pull/pull.js';
