@@ -1,5 +1,6 @@
 #!/usr/bin/env node
 import { existsSync } from 'node:fs';
+import module from 'node:module';
 import { CommanderError } from 'commander';
 import { exitStatusOf, failureOf } from '../domain/failures.js';
 import { printable } from '../domain/printable.js';
@@ -27,6 +28,9 @@ function report(error: unknown): number {
   process.stderr.write(`${failure.type}: ${message.split('\n').map(printable).join('\n')}\n`);
   return exitStatusOf(failure);
 }
+
+// From Node 22 on, this spares each command the compiling of its libraries.
+(module as { enableCompileCache?: () => unknown }).enableCompileCache?.();
 
 process.stdout.on('error', (error: NodeJS.ErrnoException) => {
   if (error.code !== 'EPIPE') throw error;

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import pLimit from 'p-limit';
-import type { SftpSession } from '../../adapters/sftp/session-types.js';
+import type { DownloadSink, SftpSession } from '../../adapters/sftp/session-types.js';
 import { storedPins } from '../../adapters/store/host-key-pins.js';
 import { failureOf, isFailure, QuaysideError } from '../../domain/failures.js';
 import { timestampOf } from '../../domain/layout.js';
@@ -51,6 +51,7 @@ class DirectoryFetch {
   private readonly clearRemote: (file: ListedFile) => Promise<boolean>;
   private readonly unreadable: Unreadable[];
   private readonly cleared = new Set<string>();
+  private downloaded = 0;
   private secondLook: Promise<SourceListing> | undefined;
   /** The first failure that ends the attempt. Files under way finish if they can, and no others start. */
   private fatal: unknown;
@@ -132,13 +133,7 @@ class DirectoryFetch {
         for (const chunk of chunks) progress.bytes += chunk.length;
         return sink(chunks);
       };
-      const download = () =>
-        this.session.download(
-          joinRemote(this.listing.directory, file.path),
-          { ...file, kind: 'file' },
-          counting,
-          fromOffset,
-        );
+      const download = () => this.download(file, counting, fromOffset);
       const isNew = await this.receiver.receive(file, spool, download, turn);
       log.info(`${file.path}: ${formatBytes(spool.size)}, ${isNew ? 'new version' : 'unchanged'}`);
       this.count(spool.size, isNew);
@@ -153,6 +148,17 @@ class DirectoryFetch {
     if (this.sftp.after === 'keep') return;
     if (await this.clearRemote(file)) this.cleared.add(file.path);
     else log.warn(`${file.path}: left on the server, as it may not be the file that was fetched`);
+  }
+
+  /** After the last download the partner is let go, however long the store may yet take. */
+  private async download(file: WantedFile, sink: DownloadSink, fromOffset: number): Promise<void> {
+    await this.session.download(
+      joinRemote(this.listing.directory, file.path),
+      { ...file, kind: 'file' },
+      sink,
+      fromOffset,
+    );
+    if (++this.downloaded === this.context.progress.totalFiles && this.sftp.after === 'keep') void this.session.close();
   }
 
   /** Looks by a second listing, which one request for all files pays for, and which read-once mailboxes allow. */
