@@ -1,0 +1,125 @@
+import { once } from 'node:events';
+import { readFile } from 'node:fs/promises';
+import http from 'node:http';
+import { join } from 'node:path';
+import { text } from 'node:stream/consumers';
+import { homeOf, readSettings } from '../../adapters/settings.js';
+import { failureOf, QuaysideError, type FailureType } from '../../domain/failures.js';
+
+export interface ApiAddress {
+  /** By default `QUAYSIDE_URL`, or else the API that was last started with this `QUAYSIDE_HOME`. */
+  url?: string;
+  /** By default `QUAYSIDE_TOKEN`, or else, unless `url` is given, the one generated in `QUAYSIDE_HOME`. */
+  token?: string;
+}
+
+export interface ApiRequest {
+  body?: Uint8Array | string;
+  headers?: Record<string, string>;
+  signal?: AbortSignal;
+  /** How long the connection may be silent before the reply begins. For ever by default. */
+  timeoutMs?: number;
+}
+
+/** A refusal by the API, or no answer from it. */
+export class ApiError extends QuaysideError {
+  constructor(
+    type: FailureType,
+    message: string,
+    /** The HTTP status. Absent if there was no answer. */
+    readonly status?: number,
+  ) {
+    super(type, message);
+  }
+}
+
+/** What the API's refusals are to a caller. Its other errors carry a failure's type as their code. */
+const FAILURE_OF_STATUS: Record<number, FailureType> = {
+  401: 'BadConfiguration',
+  403: 'BadConfiguration',
+  413: 'BadData',
+  415: 'BadData',
+  429: 'StoreUnavailable',
+};
+const FAILURE_OF_CODE: Record<string, FailureType> = {
+  BadRequest: 'BadConfiguration',
+  Unavailable: 'StoreUnavailable',
+};
+const HOW_TO_START = 'Start `quayside up`, or name a running API in QUAYSIDE_URL.';
+
+/** Calls the HTTP API, for the commands and the library alike. */
+export class ApiCaller {
+  // Private in earnest, so that printing a client shows no token.
+  readonly #given: ApiAddress;
+  #found?: Required<ApiAddress>;
+
+  constructor(given: ApiAddress = {}) {
+    this.#given = given;
+  }
+
+  /** Resolves to the reply's JSON. */
+  async call<Reply>(method: string, path: string, request: ApiRequest = {}): Promise<Reply> {
+    const response = await this.open(method, path, request);
+    try {
+      return JSON.parse((await text(response)) || 'null') as Reply;
+    } catch (error) {
+      throw this.noAnswer(error, request);
+    }
+  }
+
+  /** Resolves to the body of a 2xx reply, unread. */
+  async open(method: string, path: string, options: ApiRequest = {}): Promise<http.IncomingMessage> {
+    const { body, headers, signal, timeoutMs: timeout = 0 } = options;
+    const { url, token } = (this.#found ??= await findApi(this.#given));
+    // Not `fetch`, which gives up on a flush after five minutes.
+    const protocol = url.startsWith('https:') ? (await import('node:https')).default : http;
+    const request = protocol.request(url + path, {
+      method,
+      signal,
+      timeout,
+      headers: { ...headers, authorization: `Bearer ${token}` },
+    });
+    const giveUp = () => request.destroy(new Error(`silent for ${timeout / 1000} s`));
+    if (timeout > 0) request.once('timeout', giveUp);
+    const [response] = (await once(request.on('error', () => {}).end(body), 'response').catch((error: unknown) => {
+      throw this.noAnswer(error, options);
+    })) as [http.IncomingMessage];
+    request.off('timeout', giveUp);
+    if (response.statusCode! < 300) return response;
+    throw await refusalIn(response, url);
+  }
+
+  private noAnswer(error: unknown, { signal }: ApiRequest): ApiError {
+    signal?.throwIfAborted();
+    return new ApiError(
+      'NotRunning',
+      `No answer from the API at ${this.#found?.url}: ${failureOf(error).message}. ${HOW_TO_START}`,
+    );
+  }
+}
+
+async function refusalIn(response: http.IncomingMessage, url: string): Promise<ApiError> {
+  const status = response.statusCode!;
+  const reply = await text(response)
+    .then((body) => JSON.parse(body) as { error?: string; message?: string } | null)
+    .catch(() => null);
+  // A proxy in between answers in its own way.
+  if (!reply?.error || !reply.message) return new ApiError('NotRunning', `${url} answered HTTP ${status}.`, status);
+  const type = FAILURE_OF_STATUS[status] ?? FAILURE_OF_CODE[reply.error] ?? (reply.error as FailureType);
+  return new ApiError(type, reply.message, status);
+}
+
+async function findApi(given: ApiAddress): Promise<Required<ApiAddress>> {
+  const { env } = process;
+  const url =
+    given.url || env.QUAYSIDE_URL || (await readFile(join(homeOf(env), 'api-url'), 'utf8').catch(() => undefined));
+  if (!url) throw new QuaysideError('NotRunning', `No API has been started here. ${HOW_TO_START}`);
+  if (!/^https?:\/\//.test(url) || !URL.canParse(url))
+    throw new QuaysideError(
+      'BadConfiguration',
+      `${given.url ? 'url' : 'QUAYSIDE_URL'} must be a URL, such as http://127.0.0.1:8470.`,
+    );
+  const token = given.token || env.QUAYSIDE_TOKEN || (!given.url && readSettings().adminToken);
+  if (!token) throw new QuaysideError('BadConfiguration', 'Give a token with the url, or set QUAYSIDE_TOKEN.');
+  return { url: url.replace(/\/$/, ''), token };
+}
