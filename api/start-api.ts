@@ -9,15 +9,20 @@ import { parseDocument } from '../domain/firehose/parse-document.js';
 import { adminGuard } from './access.js';
 import { configRoutes } from './config-routes.js';
 import { errorHandler, errorSchema, HttpError } from './errors.js';
+import { healthRoutes } from './operations/health-routes.js';
+import { historyRoutes } from './operations/history-routes.js';
+import { metricsRoutes } from './operations/metrics-routes.js';
+import { pageRoutes } from './operations/page-routes.js';
+import { sourceRoutes } from './operations/source-routes.js';
 import { outboxRoutes } from './outbox-routes.js';
 import type { ApiContext, Routes } from './routes.js';
 import { tokenRoutes } from './token-routes.js';
 import { webhookRoutes } from './webhook-routes.js';
 
 /** Behind the administrator's token. */
-const ADMIN_ROUTES: Routes[] = [configRoutes, outboxRoutes, tokenRoutes];
+const ADMIN_ROUTES: Routes[] = [configRoutes, outboxRoutes, tokenRoutes, sourceRoutes, historyRoutes];
 /** Open to all, or with a guard of their own. */
-const OTHER_ROUTES: Routes[] = [webhookRoutes];
+const OTHER_ROUTES: Routes[] = [webhookRoutes, pageRoutes, healthRoutes, metricsRoutes];
 
 const REQUEST_TIMEOUT_MS = 10 * 60_000;
 const STOP_GRACE_MS = 25_000;

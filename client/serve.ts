@@ -17,20 +17,30 @@ export async function serve(parts: { worker?: true; api?: true }): Promise<void>
   const interrupted = once(interruption(), 'abort');
   const servers = await useLocalServers(readSettings(), ['temporal', 'minio']);
   const log = createLog(servers.settings.env, process.stderr.isTTY ? 'text' : 'json');
-  const stops: (() => Promise<void>)[] = [() => servers.release(), keepAlive(servers, log)];
+  const logError = (error: unknown) => log.error(failureOf(error).message);
+  const stops: (() => Promise<unknown>)[] = [() => servers.release(), keepAlive(servers, log)];
   try {
     const services = await openServices(servers.settings, log);
     stops.push(() => services.temporal.connection.close());
     const worker = parts.worker && (await (await import('../worker/start-worker.js')).startWorker(services));
-    if (worker) stops.push(() => worker.stop());
+    // These stop side by side, so that the time they may take does not add up.
+    const running: { stop(): Promise<void> }[] = worker ? [worker] : [];
+    stops.push(() => Promise.all(running.map((part) => part.stop().catch(logError))));
     const api = parts.api && (await (await import('../api/start-api.js')).startApi(services));
-    if (api) stops.push(() => api.stop());
-    await announce(services, api?.url);
+    if (api) running.push(api);
+    const address = api ? undefined : services.settings.env.QUAYSIDE_WORKER_LISTEN;
+    const probes = address
+      ? await (await import('../api/operations/start-probes.js')).startProbes(services, address)
+      : undefined;
+    // A worker that is finishing its work still lives, and says so.
+    if (probes) stops.splice(-1, 0, () => probes.stop());
+    await announce(services, api?.url, probes?.url);
     await Promise.race([interrupted, ...(worker ? [worker.finished] : [])]);
     log.info('Stopping');
   } finally {
-    for (const stop of stops.reverse()) await stop().catch((error: unknown) => log.error(failureOf(error).message));
+    for (const stop of stops.reverse()) await stop().catch(logError);
   }
+  log.info('Stopped');
 }
 
 function keepAlive(servers: LocalServers, log: Log): () => Promise<void> {
@@ -46,14 +56,20 @@ function keepAlive(servers: LocalServers, log: Log): () => Promise<void> {
   };
 }
 
-async function announce({ settings: { home, env } }: Services, apiUrl: string | undefined): Promise<void> {
+async function announce(
+  { settings: { home, env }, log }: Services,
+  apiUrl?: string,
+  probesUrl?: string,
+): Promise<void> {
   if (apiUrl) await writeFile(join(home, 'api-url'), apiUrl);
   const addresses = [
     ['API and status page', apiUrl],
+    ['Health and metrics', probesUrl],
     ['Temporal UI', env.TEMPORAL_UI_URL],
     ['MinIO console', env.MINIO_CONSOLE_URL],
     ['Generated token and keys', apiUrl && !env.QUAYSIDE_TOKEN ? join(home, 'credentials.json') : undefined],
   ];
   const lines = addresses.flatMap(([label, address]) => (address ? [`${`${label}:`.padEnd(26)}${address}\n`] : []));
+  log.info({ url: apiUrl ?? probesUrl }, 'Started');
   process.stdout.write(`${lines.join('')}Quayside is ready.\n`);
 }

@@ -1,0 +1,108 @@
+import type { Readable } from 'node:stream';
+import pLimit from 'p-limit';
+import { QuaysideError } from '../../domain/failures.js';
+import {
+  historyPrefix,
+  jsonKey,
+  jsonLatestKey,
+  rawKey,
+  resultKey,
+  sourceOfFeed,
+  timestampInKey,
+  timestampOf,
+  type ResultKind,
+  type Timestamp,
+} from '../../domain/layout.js';
+import type { Version } from '../../domain/schemas/status-replies.js';
+import { feedsOfSource } from '../status/kept-readers.js';
+import type { Store, StoredObject } from '../store/store.js';
+import { describeVersion } from './versions.js';
+
+/** A form of a version: as received, as records, or one of its result files. */
+export type Form = 'raw' | 'json' | ResultKind;
+
+const FIRST_SPAN_MS = 64_000;
+const SPAN_GROWTH = 12;
+
+/** The newest `limit` versions at or before `until`, oldest first. Throws `NotFound` for a feed that has none at all. */
+export async function findVersions(
+  store: Store,
+  feed: string,
+  { limit = Infinity, until }: { limit?: number; until?: Timestamp },
+): Promise<Version[]> {
+  const objects = await newestObjects(store, feed, 'raw', limit, until);
+  if (objects.length === 0) await requireVersions(store, feed);
+  const versions = await pLimit(32).map(objects, ({ key }) => describeVersion(store, feed, key));
+  return versions.flatMap((found) =>
+    found ? { at: found.at, name: found.name, size: found.size, sha256: found.sha256 } : [],
+  );
+}
+
+/** Opens the form's newest object, or the one that stood at the given time. */
+export async function openVersion(
+  store: Store,
+  feed: string,
+  form: Form,
+  until: Timestamp | undefined,
+): Promise<{ key: string; body: Readable }> {
+  const key = await findKey(store, feed, form, until);
+  const body = key && (await store.openStream(key));
+  if (body) return { key, body };
+  await requireVersions(store, feed);
+  const advice =
+    form === 'raw' ? '' : ' Only a declared feed has records and results; the stage raw is the file as received.';
+  throw new QuaysideError(
+    'NotFound',
+    `${feed} has no ${form} version${until ? ` at or before ${until}` : ''}.${advice}`,
+  );
+}
+
+/** A name that could not be a feed's must not become part of a key. */
+export function requireFeedName(feed: string): void {
+  const isBad = (part: string) => /^\.{0,2}$|\p{Cc}|\\/u.test(part.trim()) || Buffer.byteLength(part) > 255;
+  if (feed.split('/').some(isBad))
+    throw new QuaysideError('NotFound', 'There is no such feed. A feed is named <source> or <source>/<name>.');
+}
+
+async function findKey(store: Store, feed: string, form: Form, until?: Timestamp): Promise<string | undefined> {
+  requireFeedName(feed);
+  if (form === 'json' && !until) return jsonLatestKey(feed);
+  if (form !== 'raw' || until) return (await newestObjects(store, feed, form, 1, until))[0]?.key;
+  const latest = (await feedsOfSource(store, sourceOfFeed(feed))).get(feed)?.latest;
+  return latest && rawKey(feed, latest.at, latest.extension);
+}
+
+/** S3 lists forwards only. So this looks back over ever longer spans, and a long history costs no more than a short one. */
+async function newestObjects(store: Store, feed: string, form: Form, limit: number, until?: Timestamp) {
+  requireFeedName(feed);
+  const prefix = historyPrefix(form === 'raw' || form === 'json' ? form : 'result', feed);
+  const isWanted = (key: string, at: Timestamp) =>
+    form === 'raw'
+      ? key.startsWith(prefix + at)
+      : key === (form === 'json' ? jsonKey(feed, at) : resultKey(feed, at, form));
+  const clock = (await feedsOfSource(store, sourceOfFeed(feed))).get(feed)?.clock || timestampOf(Date.now());
+  const endMs = Date.parse(until && until < clock ? until : clock);
+  for (let spanMs = limit === Infinity ? Infinity : FIRST_SPAN_MS; ; spanMs *= SPAN_GROWTH) {
+    const startAfter = spanMs < endMs ? prefix + timestampOf(endMs - spanMs) : undefined;
+    const found: StoredObject[] = [];
+    for await (const object of store.list(prefix, { startAfter })) {
+      const at = timestampInKey(object.key);
+      if (!at || !isWanted(object.key, at)) continue;
+      if (until && at > until) break;
+      found.push(object);
+    }
+    if (found.length >= limit || !startAfter) return found.slice(-limit);
+  }
+}
+
+async function requireVersions(store: Store, feed: string): Promise<void> {
+  if ((await store.listAll(historyPrefix('raw', feed), { limit: 1 })).length > 0) return;
+  const others = [...(await feedsOfSource(store, sourceOfFeed(feed)))].flatMap(([name, { latest }]) =>
+    latest ? [name] : [],
+  );
+  const hint =
+    others.length > 0
+      ? `Its source has: ${others.slice(0, 20).join(', ')}${others.length > 20 ? ', …' : ''}`
+      : 'A feed is named <source> or <source>/<name>.';
+  throw new QuaysideError('NotFound', `The feed "${feed}" has no versions. ${hint}`);
+}

@@ -1,0 +1,92 @@
+import type { Client } from '@temporalio/client';
+import pLimit from 'p-limit';
+import type { Outcome } from '../../domain/feed/outcome.js';
+import { sourceOfFeed, timestampOf } from '../../domain/layout.js';
+import { counted } from '../../domain/quantities.js';
+import type { FeedReport, Problem, Status } from '../../domain/schemas/status.js';
+import { declaredFeeds } from '../../domain/source-feeds.js';
+import { findProblems, systemProblem } from '../../domain/status/problems.js';
+import { feedStatus } from '../feed/status.js';
+import { durationSetting } from '../firehose/duration-setting.js';
+import { listStatuses } from '../firehose/status.js';
+import type { StoreServices } from '../services.js';
+import type { Environment, Settings } from '../settings.js';
+import { listSources } from '../sources.js';
+import type { Store } from '../store/store.js';
+import { keptFeedJournal, readAlertState } from './kept-readers.js';
+import { plansOf, sourceStatus, type LinkMaker } from './source-status.js';
+import { viewTemporal, type TemporalView } from './temporal-view.js';
+
+/** A failure that is older is from before the webhook was taken out of the settings. */
+const ALERT_FAILURE_COUNTS_MS = 3_600_000;
+
+export const lagLimitMsOf = (settings: Settings): number => durationSetting(settings, 'QUAYSIDE_LAG_LIMIT', '15m');
+
+/** Everything an operator asks. Without `temporal`, or while it is down, it is what the bucket knows. */
+export async function readStatus(services: StoreServices, temporal?: Client): Promise<Status> {
+  const { settings, store, vault } = services;
+  // Taken first, so that a slow reading makes nothing look late.
+  const at = timestampOf(Date.now());
+  const linkTo = linkMaker(settings.env, temporal);
+  const limit = pLimit(16);
+  const listing = listSources(vault);
+  const [declared, view, recorded, feeds, firehoses, ofAlerts] = await Promise.all([
+    listing,
+    listing.then((all): TemporalView | Promise<TemporalView> =>
+      temporal ? viewTemporal(temporal, all) : { problems: [] },
+    ),
+    listing.then((all) => limit.map(all, (source) => sourceStatus(store, source, linkTo))),
+    listing.then((all) => limit.map(all.flatMap(declaredFeeds), ({ name }) => feedReport(store, name, linkTo))),
+    listStatuses(services),
+    alertProblems(store),
+  ]);
+  const facts = {
+    at,
+    sources: declared.map((source, place) => ({ ...recorded[place]!, ...plansOf(source, view, linkTo) })),
+    feeds,
+    firehoses: firehoses.map((firehose) => ({ ...firehose, url: linkTo(`deliver/${firehose.id}`) })),
+  };
+  return { problems: [...view.problems, ...ofAlerts, ...findProblems(facts, lagLimitMsOf(settings))], ...facts };
+}
+
+export const outcomeReport = <Given extends Outcome>({ finishedMs, ...outcome }: Given) => ({
+  ...outcome,
+  finished: timestampOf(finishedMs),
+});
+
+async function feedReport(store: Store, name: string, linkTo: LinkMaker): Promise<FeedReport> {
+  const { outcomes, loaded, held, failing, pending, pendingAt } = await feedStatus(
+    store,
+    name,
+    keptFeedJournal(store, name),
+  );
+  return {
+    name,
+    source: sourceOfFeed(name),
+    url: linkTo(`feed/${name}`),
+    outcomes: outcomes.map(outcomeReport),
+    loaded,
+    held,
+    failing: failing && {
+      at: failing.at,
+      failure: failing.failure,
+      next_try: timestampOf(failing.retryAtMs),
+      stopped: failing.isStopped,
+    },
+    pending,
+    oldest_pending: pendingAt[0],
+  };
+}
+
+async function alertProblems(store: Store): Promise<Problem[]> {
+  const { failure, outbox } = await readAlertState(store);
+  if (!failure || Date.now() - failure.atMs > ALERT_FAILURE_COUNTS_MS) return [];
+  const waiting = counted(outbox.length, 'alert');
+  return systemProblem('alerts_failing', `${failure.message}; ${waiting} waiting. Check QUAYSIDE_ALERT_URL.`);
+}
+
+function linkMaker({ TEMPORAL_UI_URL: base }: Environment, temporal: Client | undefined): LinkMaker {
+  if (!temporal || !base || !/^https?:\/\//.test(base)) return () => undefined;
+  const workflows = `${base.replace(/\/$/, '')}/namespaces/${encodeURIComponent(temporal.options.namespace)}/workflows`;
+  return (workflowId, runId) => `${workflows}/${encodeURIComponent(workflowId)}${runId ? `/${runId}/history` : ''}`;
+}

@@ -1,0 +1,60 @@
+import { ApplicationFailure, WorkflowFailedError } from '@temporalio/client';
+import { failureOf, QuaysideError } from '../../domain/failures.js';
+import { pullWorkflowId, type PullSummary } from '../../domain/pull/run.js';
+import type { RunReport } from '../../domain/schemas/status-replies.js';
+import { followFeeds } from '../feed/follow.js';
+import type { Services } from '../services.js';
+import { getSource } from '../sources.js';
+import { startPull, type PullHandle } from '../temporal/pulls.js';
+import { requireWorker } from '../temporal/require-worker.js';
+import { outcomeReport } from './read-status.js';
+
+/** Starts a pull on the workers, unless one is running. */
+export async function startRun(
+  { temporal, vault }: Services,
+  source: string,
+): Promise<{ id: string; started: boolean }> {
+  const { sftp, url } = await getSource(vault, source);
+  if (!sftp && !url)
+    throw new QuaysideError(
+      'BadConfiguration',
+      `${source} has neither sftp nor url. Give it files with \`quayside ingest\`.`,
+    );
+  await requireWorker(temporal);
+  return { id: pullWorkflowId(source), started: (await startPull(temporal, source)) !== undefined };
+}
+
+/** Waits for the source's latest pull and then for its feeds, until `signal` says that the wait is over. */
+export async function awaitRun(
+  services: Services,
+  source: string,
+  signal: AbortSignal,
+): Promise<Omit<RunReport, 'id' | 'started'>> {
+  const { temporal } = services;
+  const handle: PullHandle = temporal.workflow.getHandle(pullWorkflowId(source));
+  try {
+    const summary = await temporal.connection.withAbortSignal(signal, () => handle.result()).catch(summaryDespite);
+    const { files, bytes, versions, unreadable } = summary;
+    const outcomes = await followFeeds(services, summary.feeds, summary.startedMs, signal);
+    const failure = unreadable
+      ? { type: 'FilesUnreadable', message: unreadable }
+      : outcomes.find((one) => one.failure)?.failure;
+    return {
+      state: failure ? 'failed' : 'succeeded',
+      failure,
+      pulled: { files, bytes, versions },
+      outcomes: outcomes.map(outcomeReport),
+    };
+  } catch (error) {
+    if (error instanceof WorkflowFailedError) return { state: 'failed', failure: failureOf(error), outcomes: [] };
+    if (signal.aborted) return { state: 'running', outcomes: [] };
+    throw error;
+  }
+}
+
+/** A run that missed some files still brought the others. */
+export function summaryDespite(error: unknown): PullSummary {
+  const cause = error instanceof Error ? error.cause : undefined;
+  if (cause instanceof ApplicationFailure && cause.type === 'FilesUnreadable') return cause.details?.[0] as PullSummary;
+  throw error;
+}

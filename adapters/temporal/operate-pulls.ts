@@ -1,0 +1,52 @@
+import type { Client, ScheduleHandle, ScheduleSummary } from '@temporalio/client';
+import ms from 'ms';
+import { QuaysideError } from '../../domain/failures.js';
+import { timestampOf } from '../../domain/layout.js';
+import type { Source } from '../../domain/schemas/source.js';
+import { endAbandonedPull, pullScheduleId, runningPull } from './pulls.js';
+import { unlessNoSchedule } from './schedules.js';
+
+const SCHEDULE_ACTIONS = {
+  pause: { done: 'paused', act: (handle: ScheduleHandle) => handle.pause('Paused through Quayside') },
+  resume: { done: 'resumed', act: (handle: ScheduleHandle) => handle.unpause('Resumed through Quayside') },
+  trigger: { done: 'triggered', act: (handle: ScheduleHandle) => handle.trigger('SKIP') },
+};
+export type ScheduleAction = keyof typeof SCHEDULE_ACTIONS;
+
+export interface ScheduleState {
+  paused: boolean;
+  next?: string;
+}
+
+export async function changeSchedule(temporal: Client, action: ScheduleAction, source: string) {
+  const { act, done } = SCHEDULE_ACTIONS[action];
+  const exists = await unlessNoSchedule(act(temporal.schedule.getHandle(pullScheduleId(source))).then(() => true));
+  if (exists) return { source, schedule: done };
+  throw new QuaysideError('NotFound', `${source} has no schedule. \`quayside schedule list\` shows those there are.`);
+}
+
+export async function describeSchedule(temporal: Client, source: string): Promise<ScheduleState | undefined> {
+  const found = await unlessNoSchedule(temporal.schedule.getHandle(pullScheduleId(source)).describe());
+  return found && stateOfSchedule(found);
+}
+
+export function stateOfSchedule({ state: { paused }, info }: Pick<ScheduleSummary, 'state' | 'info'>): ScheduleState {
+  const next = paused ? undefined : info.nextActionTimes.find((time) => time.getTime() > Date.now());
+  return { paused, next: next && timestampOf(next.getTime()) };
+}
+
+export function describeTiming({ cron, timezone = 'UTC', every = 0 }: NonNullable<Source['schedule']>): string {
+  if (cron) return `${cron} (${timezone})`;
+  const rounded = ms(every);
+  return `every ${ms(rounded as ms.StringValue) === every ? rounded : `${every / 1000}s`}`;
+}
+
+/** Resolves once the pull has closed its connections. Files that had finished are kept. */
+export async function cancelPull(temporal: Client, source: string) {
+  const running = await runningPull(temporal, source);
+  if (running && !(await endAbandonedPull(temporal, source))) {
+    await running.handle.cancel();
+    await running.handle.result().catch(() => {});
+  }
+  return { source, cancelled: running !== undefined };
+}

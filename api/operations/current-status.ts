@@ -1,0 +1,17 @@
+import type { Services } from '../../adapters/services.js';
+import { readStatus } from '../../adapters/status/read-status.js';
+import { groupCommit } from '../../domain/group-commit.js';
+import type { Status } from '../../domain/schemas/status.js';
+
+const readers = new WeakMap<Services['store'], () => Promise<Status>>();
+
+/** However many ask, one reading runs at a time, and each gets one that began after it asked. */
+export function currentStatus(services: Services): Promise<Status> {
+  let reader = readers.get(services.store);
+  if (!reader) {
+    let latest: Status;
+    const read = groupCommit(async () => (latest = await readStatus(services, services.temporal)));
+    readers.set(services.store, (reader = () => read().then(() => latest)));
+  }
+  return reader();
+}

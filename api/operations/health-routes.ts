@@ -1,0 +1,37 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { z } from 'zod';
+import type { Services } from '../../adapters/services.js';
+import { FORMAT_KEY } from '../../domain/layout.js';
+import { HttpError } from '../errors.js';
+import type { Routes } from '../routes.js';
+import { needTemporal } from './need-temporal.js';
+
+const ANSWER_LIMIT_MS = 3_000;
+const OK = { ok: true } as const;
+const schema = { tags: ['Status'], security: [], response: { 200: z.object({ ok: z.literal(true) }) } };
+
+const CHECKS = {
+  store: ({ store }: Services) => store.with({ attempts: 1 }).stat(FORMAT_KEY),
+  temporal: ({ temporal }: Services) => needTemporal(temporal).then(() => true),
+};
+
+/** Open to all, so a reply names what is missing and nothing of why. */
+const routesNeeding =
+  (...needs: (keyof typeof CHECKS)[]): Routes =>
+  (app, services) => {
+    app.get('/healthz', { schema: { ...schema, summary: 'Whether the process lives' } }, () => OK);
+
+    app.get('/readyz', { schema: { ...schema, summary: 'Whether it can do its work' } }, async () => {
+      const tooLate = sleep(ANSWER_LIMIT_MS, false, { ref: false });
+      const answers = await Promise.all(
+        needs.map((name) => Promise.race([CHECKS[name](services).catch(() => false), tooLate])),
+      );
+      const missing = needs.filter((_, place) => !answers[place]);
+      if (missing.length > 0) throw new HttpError(503, `No answer from: ${missing.join(', ')}.`);
+      return OK;
+    });
+  };
+
+/** Intake goes on while Temporal is down, so that must not take an API node out of service. */
+export const healthRoutes = routesNeeding('store');
+export const workerHealthRoutes = routesNeeding('store', 'temporal');

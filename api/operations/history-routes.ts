@@ -1,0 +1,93 @@
+import { z } from 'zod';
+import { replayVersion } from '../../adapters/feed/replay.js';
+import { findVersions, openVersion } from '../../adapters/history/find-versions.js';
+import { previewChanges } from '../../adapters/history/preview-changes.js';
+import { RESULT_KINDS } from '../../domain/layout.js';
+import { parseTime } from '../../domain/parse-time.js';
+import { changesSchema, versionSchema } from '../../domain/schemas/status-replies.js';
+import type { Routes } from '../routes.js';
+import { needTemporal } from './need-temporal.js';
+
+const tags = ['History'];
+// Not part of the path: it holds slashes, which proxies rewrite even when they are encoded.
+const feed = z.string().min(1).max(900).describe('<source> or <source>/<name>.');
+const at = z.string().optional().describe('The version that stood at this time, in ISO 8601. The newest by default.');
+const limit = (usual: number) => z.coerce.number().int().min(1).max(1_000).default(usual);
+const timeIn = (query: { at?: string }) => (query.at === undefined ? undefined : parseTime(query.at));
+
+export const historyRoutes: Routes = (app, services) => {
+  const { store } = services;
+
+  app.get(
+    '/v1/history',
+    {
+      schema: {
+        tags,
+        summary: "A feed's versions up to one of them, oldest first",
+        querystring: z.strictObject({ feed, at, limit: limit(100) }),
+        response: { 200: z.array(versionSchema) },
+      },
+    },
+    ({ query }) => findVersions(store, query.feed, { limit: query.limit, until: timeIn(query) }),
+  );
+
+  app.get(
+    '/v1/history/changes',
+    {
+      schema: {
+        tags,
+        summary: "The first entries of a version's result files",
+        querystring: z.strictObject({ feed, at: z.string().describe("The version's own time."), limit: limit(50) }),
+        response: { 200: changesSchema },
+      },
+    },
+    async ({ query }, reply) => {
+      const json = await previewChanges(store, query.feed, parseTime(query.at), query.limit);
+      // Text that is typed as JSON goes out as it is.
+      return reply.type('application/json').send(json as never);
+    },
+  );
+
+  app.get(
+    '/v1/history/content',
+    {
+      schema: {
+        tags,
+        summary: 'Download one stage of a version',
+        querystring: z.strictObject({ feed, stage: z.enum(['raw', 'json', ...RESULT_KINDS]).default('json'), at }),
+        response: { 200: z.unknown().describe('The object, byte for byte.') },
+      },
+    },
+    async ({ query }, reply) => {
+      const { body } = await openVersion(store, query.feed, query.stage, timeIn(query));
+      // A partner's file is never shown as a page of this origin.
+      return reply
+        .type(query.stage === 'raw' ? 'application/octet-stream' : 'application/json')
+        .headers({ 'content-disposition': 'attachment', 'x-content-type-options': 'nosniff' })
+        .send(body);
+    },
+  );
+
+  app.post(
+    '/v1/history/replay',
+    {
+      schema: {
+        tags,
+        summary: 'Take a raw version again as a new version',
+        body: z.strictObject({
+          feed,
+          at,
+          roll_back: z.boolean().optional().describe('Allows an older version, which undoes the changes since.'),
+          allow_deletions: z.boolean().optional().describe('Loads it however many records it deletes.'),
+        }),
+        response: { 202: z.object({ feed: z.string(), version: z.iso.datetime() }) },
+      },
+    },
+    async ({ body }, reply) => {
+      await needTemporal(services.temporal);
+      const options = { at: body.at, rollBack: body.roll_back, allowDeletions: body.allow_deletions };
+      const { version } = await replayVersion(services, body.feed, options);
+      return reply.code(202).send({ feed: body.feed, version: version! });
+    },
+  );
+};

@@ -1,0 +1,97 @@
+import { z } from 'zod';
+import { getSource } from '../../adapters/sources.js';
+import { feedsOfSource } from '../../adapters/status/kept-readers.js';
+import { awaitRun, startRun } from '../../adapters/status/run-source.js';
+import { cancelPull, changeSchedule } from '../../adapters/temporal/operate-pulls.js';
+import { durationMs } from '../../domain/schemas/duration.js';
+import { runReportSchema, sourceFilesSchema } from '../../domain/schemas/status-replies.js';
+import { statusSchema } from '../../domain/schemas/status.js';
+import type { Routes } from '../routes.js';
+import { currentStatus } from './current-status.js';
+import { needTemporal } from './need-temporal.js';
+
+const tags = ['Sources'];
+const params = z.object({ source: z.string().describe("The source's name.") });
+const LONGEST_WAIT_MS = 86_400_000;
+const MOST_FILES = 200;
+const wait = durationMs
+  .refine((waitMs) => waitMs <= LONGEST_WAIT_MS, 'expected 1d or less')
+  .optional()
+  .describe('How long to wait for the pull and its feeds.');
+
+export const sourceRoutes: Routes = (app, context) => {
+  const { store, vault, temporal } = context;
+
+  app.get(
+    '/v1/status',
+    { schema: { tags: ['Status'], summary: 'What there is, and what is wrong', response: { 200: statusSchema } } },
+    () => currentStatus(context),
+  );
+
+  app.post(
+    '/v1/sources/:source/run',
+    {
+      schema: {
+        tags,
+        summary: 'Start a pull, unless one is running',
+        params,
+        querystring: z.strictObject({ wait }),
+        response: { 200: runReportSchema, 202: runReportSchema },
+      },
+    },
+    async ({ params: { source }, query }, reply) => {
+      const patience = new AbortController();
+      const signal = AbortSignal.any([patience.signal, context.signalFor(reply)]);
+      await needTemporal(temporal);
+      const run = await startRun(context, source);
+      if (!query.wait) return reply.code(202).send({ ...run, state: 'running', outcomes: [] });
+      // On Node 20, an `AbortSignal.timeout` that only `any` refers to can be collected before it fires.
+      const timer = setTimeout(() => patience.abort(), query.wait);
+      const report = await awaitRun(context, source, signal).finally(() => clearTimeout(timer));
+      return reply.code(report.state === 'running' ? 202 : 200).send({ ...run, ...report });
+    },
+  );
+
+  app.post(
+    '/v1/sources/:source/cancel',
+    {
+      schema: {
+        tags,
+        summary: 'Cancel the running pull, and wait until it has cleaned up',
+        params,
+        response: { 200: z.object({ source: z.string(), cancelled: z.boolean().describe('False if none ran.') }) },
+      },
+    },
+    async ({ params: { source } }) => {
+      await Promise.all([getSource(vault, source), needTemporal(temporal)]);
+      return cancelPull(temporal, source);
+    },
+  );
+
+  const scheduleActions = [
+    ['pause', 'Start no more scheduled runs'],
+    ['resume', 'Start scheduled runs again'],
+  ] as const;
+  for (const [action, summary] of scheduleActions) {
+    app.post(
+      `/v1/sources/:source/${action}`,
+      { schema: { tags, summary, params, response: { 200: z.object({ source: z.string(), schedule: z.string() }) } } },
+      async ({ params: { source } }) => {
+        await needTemporal(temporal);
+        return changeSchedule(temporal, action, source);
+      },
+    );
+  }
+
+  app.get(
+    '/v1/sources/:source/files',
+    { schema: { tags, summary: `Its ${MOST_FILES} newest files`, params, response: { 200: sourceFilesSchema } } },
+    async ({ params: { source } }) => {
+      await getSource(vault, source);
+      const files = [...(await feedsOfSource(store, source))]
+        .flatMap(([feed, { latest }]) => (latest ? { feed, at: latest.at, name: latest.name } : []))
+        .sort((one, other) => Date.parse(other.at) - Date.parse(one.at));
+      return { total: files.length, files: files.slice(0, MOST_FILES) };
+    },
+  );
+};

@@ -1,0 +1,68 @@
+import { failureOf } from '../domain/failures.js';
+import { counted } from '../domain/quantities.js';
+import type { FeedReport, SourceStatus, Status } from '../domain/schemas/status.js';
+import { lastLoadOf } from '../domain/status/problems.js';
+import type { JsonOption } from './commands/define.js';
+import { firehoseTable } from './firehose/reports.js';
+import { interruption } from './interruption.js';
+import { ApiCaller } from './library/api-caller.js';
+import { printResult, table } from './output.js';
+
+const API_PATIENCE_MS = 30_000;
+
+export async function status(options: JsonOption & { check?: boolean }): Promise<void> {
+  const found = await fromApi().catch(fromBucket);
+  printResult(options, found, asLines);
+  if (options.check && found.problems.length > 0) process.exitCode = 1;
+}
+
+/** A running API has read most of it before, and so is quicker. */
+const fromApi = (): Promise<Status> =>
+  new ApiCaller().call('GET', '/v1/status', { signal: interruption(), timeoutMs: API_PATIENCE_MS });
+
+async function fromBucket(apiError: unknown): Promise<Status> {
+  const { QUAYSIDE_URL, MINIO_ENDPOINT } = process.env;
+  // The local bucket is not that API's, and its status would be a false all-clear.
+  if ((QUAYSIDE_URL && !MINIO_ENDPOINT) || failureOf(apiError).type === 'Cancelled') throw apiError;
+  const [{ withServices }, { readStatus }] = await Promise.all([
+    import('./with-services.js'),
+    import('../adapters/status/read-status.js'),
+  ]);
+  return withServices((services) => readStatus(services, services.temporal));
+}
+
+function asLines({ problems, sources, feeds, firehoses }: Status): string[] {
+  const isEmpty = sources.length + firehoses.length === 0;
+  const sections = [
+    sources.length > 0 && table(['SOURCE', 'LAST RUN', 'RESULT', 'LAST NEW FILE', 'NEXT RUN'], sources.map(sourceRow)),
+    feeds.length > 0 &&
+      table(
+        ['FEED', 'LAST VERSION', 'STATE', 'RECORDS', 'CREATED', 'UPDATED', 'DELETED', 'ERRORS'],
+        feeds.map(feedRow),
+      ),
+    firehoses.length > 0 && firehoseTable(firehoses),
+    isEmpty && ['There are no sources or firehoses yet. `quayside apply` stores the sources of quayside.yaml.'],
+    // Last, where a long listing leaves them on the screen.
+    problems.length > 0
+      ? [
+          `${counted(problems.length, 'problem')}:`,
+          ...problems.map((one) => `  ${one.label}: ${one.title}. ${one.message}`),
+        ]
+      : !isEmpty && ['No problems.'],
+  ];
+  return sections.flatMap((lines) => (lines ? ['', ...lines] : [])).slice(1);
+}
+
+function sourceRow({ name, running, last_run: run, last_version, schedule }: SourceStatus) {
+  const result = run && (run.failure?.type ?? `${counted(run.files, 'file')}, ${run.versions} new`);
+  const next = schedule?.state === 'active' ? schedule.next : schedule?.state;
+  return [name, (running ?? run)?.started, running ? 'running' : result, last_version, next];
+}
+
+function feedRow(feed: FeedReport) {
+  const last = lastLoadOf(feed);
+  const trouble = feed.held ? 'held' : (feed.failing ?? last)?.failure?.type;
+  const state =
+    [trouble, feed.pending > 0 && `${feed.pending} pending`].filter(Boolean).join(', ') || (last && 'loaded');
+  return [feed.name, last?.at, state, feed.loaded?.records, last?.created, last?.updated, last?.deleted, last?.errors];
+}

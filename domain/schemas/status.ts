@@ -1,0 +1,107 @@
+import { z } from 'zod';
+import { firehoseStatusSchema } from './firehose-reports.js';
+
+const time = z.iso.datetime();
+export const failureSchema = z.object({ type: z.string(), message: z.string() });
+
+export const problemSchema = z.object({
+  kind: z.enum([
+    'run_failed',
+    'file_overdue',
+    'schedule_missing',
+    'load_held',
+    'load_failed',
+    'firehose_parked',
+    'firehose_lagging',
+    'files_held',
+    'input_failing',
+    'temporal_down',
+    'no_worker',
+    'alerts_failing',
+  ]),
+  about: z.enum(['source', 'feed', 'firehose', 'system']),
+  subject: z.string().describe("The source's or feed's name, or the firehose's id."),
+  label: z.string().describe('What people call the subject.'),
+  title: z.string(),
+  message: z.string().describe("The cause, and what to do. It may quote a partner's text."),
+});
+
+const runSchema = z.object({
+  run_id: z.string(),
+  started: time,
+  url: z.string().optional().describe('In the Temporal UI.'),
+});
+
+export const sourceStatusSchema = z.object({
+  name: z.string(),
+  kind: z.enum(['sftp', 'url', 'ingest']),
+  schedule: z
+    .object({
+      when: z.string(),
+      state: z.enum(['active', 'paused', 'missing', 'unknown']).describe('unknown: Temporal does not answer.'),
+      next: time.optional(),
+    })
+    .optional(),
+  running: runSchema
+    .extend({ attempt: z.int().optional(), files: z.int().optional(), total_files: z.int().optional() })
+    .optional(),
+  last_run: runSchema
+    .extend({
+      finished: time,
+      attempts: z.int(),
+      files: z.int(),
+      bytes: z.int(),
+      versions: z.int(),
+      failure: failureSchema.optional(),
+    })
+    .optional(),
+  last_success: time.optional(),
+  last_version: time.optional().describe('When a new file last came.'),
+  expected_by: time.optional().describe('When the next one is overdue, by expect_every.'),
+});
+
+export const outcomeSchema = z.object({
+  at: time,
+  finished: time,
+  kind: z.enum(['version', 'retry', 'pull']).describe('retry: refused records were sent again. pull: a pull failed.'),
+  records: z.int(),
+  created: z.int(),
+  updated: z.int(),
+  deleted: z.int(),
+  errors: z.int(),
+  refused: z.int(),
+  superseded: z.boolean().optional().describe('Kept in history only, since a newer version stands.'),
+  failure: failureSchema.optional(),
+});
+
+export const feedStatusSchema = z.object({
+  name: z.string(),
+  source: z.string(),
+  url: z.string().optional().describe('In the Temporal UI.'),
+  outcomes: z.array(outcomeSchema).describe('The last 30, oldest first.'),
+  loaded: z.object({ at: time, records: z.int(), refused: z.int() }).optional(),
+  held: z.object({ at: time, failure: failureSchema }).optional().describe('Held by the deletion guard.'),
+  failing: z
+    .object({ at: time, failure: failureSchema, next_try: time, stopped: z.boolean() })
+    .optional()
+    .describe('Later versions wait behind this one. stopped: its attempts are used up, or it was refused.'),
+  pending: z.int().describe('How many versions are still to be loaded.'),
+  oldest_pending: time.optional(),
+});
+
+export const statusSchema = z.object({
+  at: time,
+  problems: z.array(problemSchema).describe('Whatever needs a person. Empty when all is well.'),
+  sources: z.array(sourceStatusSchema),
+  feeds: z.array(feedStatusSchema).describe('The declared feeds.'),
+  firehoses: z.array(
+    firehoseStatusSchema.extend({ url: z.string().optional().describe('Its deliveries, in the Temporal UI.') }),
+  ),
+});
+
+export type Problem = z.output<typeof problemSchema>;
+export type SourceStatus = z.output<typeof sourceStatusSchema>;
+export type OutcomeReport = z.output<typeof outcomeSchema>;
+export type FeedReport = z.output<typeof feedStatusSchema>;
+export type Status = z.output<typeof statusSchema>;
+export type FirehoseReport = Status['firehoses'][number];

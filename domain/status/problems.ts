@@ -1,0 +1,93 @@
+import { timestampOf } from '../layout.js';
+import { counted } from '../quantities.js';
+import type { InputStatus } from '../schemas/delta-sharing.js';
+import type { FeedReport, FirehoseReport, Problem, SourceStatus, Status } from '../schemas/status.js';
+
+export type Facts = Omit<Status, 'problems'>;
+type Finding = Pick<Problem, 'kind' | 'message'>;
+
+const TITLES: Record<Problem['kind'], string> = {
+  run_failed: 'Run failed',
+  file_overdue: 'File did not come',
+  schedule_missing: 'Schedule is missing',
+  load_held: 'Load is held',
+  load_failed: 'Load failed',
+  firehose_parked: 'Firehose is parked',
+  firehose_lagging: 'Firehose is lagging',
+  files_held: 'Files need a decision',
+  input_failing: 'Input is failing',
+  temporal_down: 'Temporal does not answer',
+  no_worker: 'No worker is running',
+  alerts_failing: 'Alerts do not get through',
+};
+
+const explain = ({ type, message }: { type: string; message: string }): string => `${type}: ${message}`;
+const shortTime = (time: string): string => timestampOf(Date.parse(time));
+
+/** The one judgement of what is wrong, behind the command, the page, the alerts and the metrics. */
+export function findProblems({ at, sources, feeds, firehoses }: Facts, lagLimitMs: number): Problem[] {
+  const nowMs = Date.parse(at);
+  return [
+    ...sources.flatMap((source) => named('source', source.name, source.name, ofSource(source, nowMs))),
+    ...feeds.flatMap((feed) => named('feed', feed.name, feed.name, ofFeed(feed))),
+    ...firehoses.flatMap((one) => named('firehose', one.id, one.name ?? one.path, ofFirehose(one, nowMs - lagLimitMs))),
+  ];
+}
+
+export const systemProblem = (kind: Problem['kind'], message: string): Problem[] =>
+  named('system', 'quayside', 'Quayside', [{ kind, message }]);
+
+/** What became of the newest version that was meant to be loaded. */
+export const lastLoadOf = ({ outcomes }: FeedReport) =>
+  outcomes.findLast(({ kind, superseded }) => kind !== 'pull' && !superseded);
+
+const named = (about: Problem['about'], subject: string, label: string, findings: Iterable<Finding>): Problem[] =>
+  Array.from(findings, ({ kind, message }) => ({ kind, about, subject, label, title: TITLES[kind], message }));
+
+function* ofSource(source: SourceStatus, nowMs: number): Generator<Finding> {
+  const { last_run: run, last_version: last, expected_by: due, schedule } = source;
+  if (run?.failure && run.failure.type !== 'Cancelled') yield { kind: 'run_failed', message: explain(run.failure) };
+  if (due && Date.parse(due) < nowMs) {
+    const before = last ? `The last one came at ${last}.` : 'None has come yet.';
+    yield { kind: 'file_overdue', message: `A new file was expected by ${due}. ${before}` };
+  }
+  if (schedule?.state === 'missing')
+    yield { kind: 'schedule_missing', message: 'Temporal has no schedule for this source. Run `quayside apply`.' };
+}
+
+function* ofFeed(feed: FeedReport): Generator<Finding> {
+  const { held, failing } = feed;
+  if (held) yield { kind: 'load_held', message: explain(held.failure) };
+  const failure = failing?.stopped ? failing.failure : lastLoadOf(feed)?.failure;
+  if (failure && failure.type !== 'TooManyDeletions') yield { kind: 'load_failed', message: explain(failure) };
+}
+
+function* ofFirehose(firehose: FirehoseReport, lagsBeforeMs: number): Generator<Finding> {
+  const { state, problem, backlog, set_aside_count: setAside, unconfirmed_count: unconfirmed } = firehose;
+  const cause = problem ? explain(problem.failure) : '';
+  if (state === 'parked' || state === 'blocked') yield { kind: 'firehose_parked', message: cause };
+  else if (backlog.oldest && Date.parse(backlog.oldest) < lagsBeforeMs) {
+    const waiting = `${counted(backlog.files, 'file')} and ${counted(backlog.unsealed_messages, 'unsealed message')}`;
+    yield { kind: 'firehose_lagging', message: `Due since ${shortTime(backlog.oldest)}: ${waiting}. ${cause}`.trim() };
+  }
+  const held = [
+    setAside > 0 && `${counted(setAside, 'file')} set aside: ${firehose.set_aside[0]?.reason}`,
+    unconfirmed > 0 && `${counted(unconfirmed, 'file')} unconfirmed: ask the partner, then resend or dismiss.`,
+  ].filter(Boolean);
+  if (held.length > 0) yield { kind: 'files_held', message: held.join(' ') };
+  if (firehose.input) yield* ofInput(firehose.input, lagsBeforeMs);
+}
+
+function* ofInput(
+  { table, state, problem, held, set_aside, ...input }: InputStatus,
+  lagsBeforeMs: number,
+): Generator<Finding> {
+  const isLasting = state === 'parked' || (problem?.since !== undefined && Date.parse(problem.since) < lagsBeforeMs);
+  const unsent = input.held_count + input.set_aside_count;
+  if (problem && isLasting) yield { kind: 'input_failing', message: `${table}: ${explain(problem.failure)}` };
+  else if (unsent > 0)
+    yield {
+      kind: 'input_failing',
+      message: `${table}: ${counted(unsent, 'file')} not sent. ${(held[0] ?? set_aside[0])?.reason}`,
+    };
+}
