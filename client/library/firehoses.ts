@@ -1,0 +1,95 @@
+import type {
+  CheckReport,
+  FileReport,
+  FirehoseStatus,
+  FlushReport,
+  Token,
+} from '../../domain/schemas/firehose-reports.js';
+import type { FirehoseDocument } from '../../domain/schemas/firehose.js';
+import { withQuery, type JsonApi, type Wait } from './json-api.js';
+
+/** A configuration as the API shows it: with its id, and `"*"` for each secret. */
+export type StoredFirehose = FirehoseDocument & { id: string };
+
+const pathOf = (id: string, action = ''): string => `/v1/configs/${encodeURIComponent(id)}${action}`;
+
+export class Firehoses {
+  readonly #api: JsonApi;
+
+  constructor(api: JsonApi) {
+    this.#api = api;
+  }
+
+  create(document: FirehoseDocument): Promise<StoredFirehose> {
+    return this.#api.call('POST', '/v1/configs', document);
+  }
+
+  list(): Promise<StoredFirehose[]> {
+    return this.#api.call('GET', '/v1/configs');
+  }
+
+  get(id: string): Promise<StoredFirehose> {
+    return this.#api.call('GET', pathOf(id));
+  }
+
+  /** `"*"` keeps a stored secret, unless the target changes. */
+  update(id: string, document: FirehoseDocument): Promise<StoredFirehose> {
+    return this.#api.call('PUT', pathOf(id), document);
+  }
+
+  /** Stops intake. What was accepted is still delivered. */
+  async delete(id: string): Promise<void> {
+    await this.#api.call('DELETE', pathOf(id));
+  }
+
+  status(id: string): Promise<FirehoseStatus> {
+    return this.#api.call('GET', pathOf(id, '/status'));
+  }
+
+  /** Seals everything accepted so far, and waits for its delivery, by default for a minute. */
+  flush(id: string, { waitMs = 60_000, signal }: Wait = {}): Promise<FlushReport> {
+    return this.#api.postAndWait(pathOf(id, '/flush'), { waitMs, signal });
+  }
+
+  /** Tries a login, a write, a rename and a delete on the partner's server. */
+  check(id: string, options: { acceptHostKey?: boolean } = {}): Promise<CheckReport> {
+    return this.#api.call('POST', withQuery(pathOf(id, '/check'), { accept_host_key: options.acceptHostKey }));
+  }
+
+  /** Ends a parking, and tries the files that were set aside. */
+  retry(id: string): Promise<{ files: number }> {
+    return this.#api.call('POST', pathOf(id, '/retry'));
+  }
+
+  /** `file` is its number, its path or its name. */
+  resend(id: string, file: number | string): Promise<FileReport> {
+    return this.#api.call('POST', pathOf(id, '/resend'), { file });
+  }
+
+  /** Takes an unconfirmed or set-aside file off the status. */
+  dismiss(id: string, file: number | string): Promise<FileReport> {
+    return this.#api.call('POST', pathOf(id, '/dismiss'), { file });
+  }
+}
+
+/** Tokens that can only send, to the firehoses that they name. */
+export class Tokens {
+  readonly #api: JsonApi;
+
+  constructor(api: JsonApi) {
+    this.#api = api;
+  }
+
+  /** The `token` is shown this once. */
+  create(request: Pick<Token, 'name' | 'firehoses'>): Promise<Token & { token: string }> {
+    return this.#api.call('POST', '/v1/tokens', request);
+  }
+
+  list(): Promise<Token[]> {
+    return this.#api.call('GET', '/v1/tokens');
+  }
+
+  async revoke(id: string): Promise<void> {
+    await this.#api.call('DELETE', `/v1/tokens/${encodeURIComponent(id)}`);
+  }
+}

@@ -1,0 +1,123 @@
+import type { Readable } from 'node:stream';
+import type { RetryPolicy } from '../../domain/backoff.js';
+import type { ResultKind } from '../../domain/layout.js';
+import type { Changes, RunReport, SourceFiles, Version } from '../../domain/schemas/status-replies.js';
+import type { Status } from '../../domain/schemas/status.js';
+import { wholeLines } from '../../formats/firehose/whole-lines.js';
+import { itemOn } from '../../formats/records/json-array.js';
+import { ApiCaller, type ApiAddress } from './api-caller.js';
+import { Firehoses, Tokens } from './firehoses.js';
+import { JsonApi, withQuery, type Wait } from './json-api.js';
+import { postWithRetries, type SendOptions } from './send.js';
+
+export interface QuaysideOptions extends ApiAddress {
+  /** How long the API may be silent, beyond a wait that was asked for. 60 s by default. */
+  timeoutMs?: number;
+  /** For sending. By default 6 attempts, with waits from 0.5 s to 8 s. */
+  retry?: Partial<RetryPolicy>;
+}
+
+export interface VersionChoice<Stage> {
+  /** `json` by default. */
+  stage?: Stage;
+  /** The version that stood at this time. The newest by default. */
+  at?: Date | string;
+}
+
+const LINES_AT_ONCE_BYTES = 1 << 16;
+
+/** A client of the HTTP API. It holds no connection open that would keep a process from ending. */
+export class Quayside {
+  readonly firehoses: Firehoses;
+  readonly tokens: Tokens;
+  readonly #api: JsonApi;
+  readonly #retry: QuaysideOptions['retry'];
+
+  constructor({ timeoutMs = 60_000, retry, ...address }: QuaysideOptions = {}) {
+    this.#api = new JsonApi(new ApiCaller(address), timeoutMs);
+    this.#retry = retry;
+    this.firehoses = new Firehoses(this.#api);
+    this.tokens = new Tokens(this.#api);
+  }
+
+  /** Resolves to the number of messages, once they are in the bucket. */
+  send(firehoses: string | string[], messages: object | object[], options: SendOptions = {}): Promise<number> {
+    return this.sendFile(firehoses, JSON.stringify(messages), { ...options, contentType: 'application/json' });
+  }
+
+  /** JSON and NDJSON are taken as messages, with their digits as written. Any other type is delivered as it is. */
+  sendFile(
+    firehoses: string | string[],
+    body: Uint8Array | string,
+    options: SendOptions & { contentType: string },
+  ): Promise<number> {
+    const { caller, timeoutMs } = this.#api;
+    return postWithRetries(caller, [firehoses].flat().join(','), { ...options, body, timeoutMs, retry: this.#retry });
+  }
+
+  status(): Promise<Status> {
+    return this.#api.call('GET', '/v1/status');
+  }
+
+  /** Starts a pull, or joins the one that is running. A run that fails is a report too, and no exception. */
+  run(source: string, wait: Wait = {}): Promise<RunReport> {
+    return this.#api.postAndWait(sourcePath(source, 'run'), wait);
+  }
+
+  /** Resolves to whether a pull was running. */
+  async cancel(source: string): Promise<boolean> {
+    return (await this.#api.call<{ cancelled: boolean }>('POST', sourcePath(source, 'cancel'))).cancelled;
+  }
+
+  async pause(source: string): Promise<void> {
+    await this.#api.call('POST', sourcePath(source, 'pause'));
+  }
+
+  async resume(source: string): Promise<void> {
+    await this.#api.call('POST', sourcePath(source, 'resume'));
+  }
+
+  files(source: string): Promise<SourceFiles> {
+    return this.#api.call('GET', sourcePath(source, 'files'));
+  }
+
+  /** The newest `limit` versions (100 by default, 1,000 at most) from `at` or before, oldest first. */
+  history(feed: string, options: { limit?: number; at?: Date | string } = {}): Promise<Version[]> {
+    return this.#api.call('GET', withQuery('/v1/history', { feed, ...options }));
+  }
+
+  /** The first few of what one version created, updated, deleted and got wrong. `records` gives them all. */
+  changes(feed: string, at: Date | string, options: { limit?: number } = {}): Promise<Changes> {
+    return this.#api.call('GET', withQuery('/v1/history/changes', { feed, at, ...options }));
+  }
+
+  /** One stage of a version, byte for byte. */
+  download(feed: string, choice: VersionChoice<'raw' | 'json' | ResultKind> = {}): Promise<Readable> {
+    const { caller, timeoutMs } = this.#api;
+    return caller.open('GET', withQuery('/v1/history/content', { feed, ...choice }), { timeoutMs });
+  }
+
+  /** A version's records, or the entries of a result file, one at a time and in flat memory. */
+  async *records<Entry = Record<string, unknown>>(
+    feed: string,
+    choice: VersionChoice<'json' | ResultKind> = {},
+  ): AsyncGenerator<Entry> {
+    for await (const lines of wholeLines(await this.download(feed, choice), LINES_AT_ONCE_BYTES)) {
+      for (const line of lines.toString().split('\n')) {
+        const item = itemOn(line);
+        if (item) yield JSON.parse(item) as Entry;
+      }
+    }
+  }
+
+  /** Takes a raw version again. Resolves to the new version's time, before it is loaded. */
+  async replay(
+    feed: string,
+    options: { at?: Date | string; rollBack?: boolean; allowDeletions?: boolean } = {},
+  ): Promise<string> {
+    const body = { feed, at: options.at, roll_back: options.rollBack, allow_deletions: options.allowDeletions };
+    return (await this.#api.call<{ version: string }>('POST', '/v1/history/replay', body)).version;
+  }
+}
+
+const sourcePath = (source: string, action: string): string => `/v1/sources/${encodeURIComponent(source)}/${action}`;
