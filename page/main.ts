@@ -1,0 +1,73 @@
+import type { Status } from '../domain/schemas/status.js';
+import { forgetToken, get, hasToken, keepToken, Refusal } from './api.js';
+import { closePanel, messageOf } from './controls.js';
+import { find } from './dom.js';
+import { exactly, setServerTime } from './format.js';
+import { showOverview } from './overview.js';
+import { shown } from './shown.js';
+
+const REFRESH_MS = { usual: 5_000, afterAction: 1_000 };
+const QUICK_REFRESHES = 5;
+/** However large the installation, an open page keeps the API busy for at most a tenth of the time. */
+const REST_FACTOR = 9;
+
+const [main, outage] = [find('main'), find('#outage')];
+const [filter, token] = [find<HTMLInputElement>('#filter'), find<HTMLInputElement>('#token')];
+let timer: ReturnType<typeof setTimeout> | undefined;
+let [turn, quickRefreshes] = [0, 0];
+
+async function refresh(): Promise<void> {
+  clearTimeout(timer);
+  const [ownTurn, startedMs] = [++turn, Date.now()];
+  if (!hasToken()) return signOut();
+  const answer = await get<Status>('status').catch((error: Error) => error);
+  if (ownTurn !== turn) return;
+  if (answer instanceof Refusal && (answer.status === 401 || answer.status === 403))
+    return signOut("That is not the administrator's token.");
+  showSignedIn(true);
+  // What is on the screen must not pass for the present state.
+  outage.hidden = !main.classList.toggle('stale', answer instanceof Error);
+  if (answer instanceof Error) outage.textContent = `The status cannot be read: ${messageOf(answer)}`;
+  else show(answer);
+  const waitMs =
+    quickRefreshes-- > 0 ? REFRESH_MS.afterAction : Math.max(REFRESH_MS.usual, REST_FACTOR * (Date.now() - startedMs));
+  if (!document.hidden) timer = setTimeout(() => void refresh(), Math.min(waitMs, 60_000));
+}
+
+function show(status: Status): void {
+  shown.status = status;
+  setServerTime(status.at);
+  find('#updated').textContent = `As of ${exactly(status.at).slice(11)}`;
+  showOverview(status, filter.value.trim());
+}
+
+function showSignedIn(isSignedIn: boolean): void {
+  main.hidden = find('#tools').hidden = !isSignedIn;
+  find('#sign-in').hidden = isSignedIn;
+}
+
+function signOut(reason = ''): void {
+  turn++;
+  forgetToken();
+  closePanel();
+  shown.status = undefined;
+  for (const part of main.children) part.replaceChildren();
+  showSignedIn(false);
+  find('#refusal').textContent = reason;
+  token.focus();
+}
+
+find('#sign-in').addEventListener('submit', (event) => {
+  event.preventDefault();
+  keepToken(token.value.trim());
+  token.value = '';
+  void refresh();
+});
+find('#sign-out').addEventListener('click', () => signOut());
+filter.addEventListener('input', () => shown.status && showOverview(shown.status, filter.value.trim()));
+document.addEventListener('visibilitychange', () => !document.hidden && hasToken() && void refresh());
+addEventListener('acted', () => {
+  quickRefreshes = QUICK_REFRESHES;
+  void refresh();
+});
+void refresh();
