@@ -3,6 +3,7 @@ import { Command } from 'commander';
 import { addFeedCommands } from './commands/feed.js';
 import { addFirehoseCommands } from './commands/firehose.js';
 import { addHistoryCommands } from './commands/history.js';
+import { addOperateCommands } from './commands/operate.js';
 import { addPullCommands } from './commands/pull.js';
 import { addServeCommands } from './commands/serve.js';
 
@@ -18,6 +19,7 @@ export function createProgram(): Command {
   addHistoryCommands(program);
   addFeedCommands(program);
   addFirehoseCommands(program);
+  addOperateCommands(program);
   addServeCommands(program);
   return program;
 }

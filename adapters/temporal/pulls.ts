@@ -1,5 +1,6 @@
 import { hostname } from 'node:os';
 import {
+  ApplicationFailure,
   WorkflowExecutionAlreadyStartedError,
   WorkflowNotFoundError,
   type Client,
@@ -81,4 +82,11 @@ export async function endAbandonedPull(temporal: Client, source: string): Promis
     if (!(error instanceof WorkflowNotFoundError)) throw error;
   });
   return true;
+}
+
+/** A run that missed some files still brought the others, and its failure carries their summary. */
+export function summaryDespite(error: unknown): PullSummary {
+  const cause = error instanceof Error ? error.cause : undefined;
+  if (cause instanceof ApplicationFailure && cause.type === 'FilesUnreadable') return cause.details?.[0] as PullSummary;
+  throw error;
 }

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { ApplicationFailure, type Client } from '@temporalio/client';
-import { runningPull, startPull, type PullHandle } from '../../adapters/temporal/pulls.js';
+import type { Client } from '@temporalio/client';
+import { runningPull, startPull, summaryDespite, type PullHandle } from '../../adapters/temporal/pulls.js';
 import { QuaysideError } from '../../domain/failures.js';
 import type { PullSummary } from '../../domain/pull/run.js';
 import { counted, formatBytes } from '../../domain/quantities.js';
@@ -46,13 +46,6 @@ export async function followPull(
     await watching;
     view.close();
   }
-}
-
-/** A run that missed some files still brought the others, and the command reports those before it fails. */
-function summaryDespite(error: unknown): PullSummary {
-  const cause = error instanceof Error ? error.cause : undefined;
-  if (cause instanceof ApplicationFailure && cause.type === 'FilesUnreadable') return cause.details?.[0] as PullSummary;
-  throw error;
 }
 
 export function requireAllFiles({ unreadable }: PullSummary): void {

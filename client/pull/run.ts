@@ -1,7 +1,5 @@
-import { startPull } from '../../adapters/temporal/pulls.js';
 import { requireWorker } from '../../adapters/temporal/require-worker.js';
 
-import { pullWorkflowId } from '../../domain/pull/run.js';
 import { openStoreServices } from '../../worker/open-services.js';
 import type { JsonOption } from '../commands/define.js';
 import { printResult } from '../output.js';
@@ -14,12 +12,12 @@ export function run(source: string, options: JsonOption & { detach?: boolean }):
 }
 
 function startOnly(source: string, options: JsonOption): Promise<void> {
-  return withServices(async ({ temporal, vault }) => {
-    await (await import('../../adapters/sources.js')).getSource(vault, source);
-    await requireWorker(temporal);
-    const started = (await startPull(temporal, source)) !== undefined;
-    if (!started) process.stderr.write(`${source} is being pulled already\n`);
-    printResult(options, { id: pullWorkflowId(source), started }, ({ id }) => [id]);
+  return withServices(async (services) => {
+    const run = await (await import('../../adapters/status/run-source.js')).startRun(services, source);
+    if (!run.started)
+      process.stderr.write(`${source} is being pulled already
+`);
+    printResult(options, run, ({ id }) => [id]);
   });
 }
 
