@@ -17,6 +17,7 @@ import { sourceRoutes } from './operations/source-routes.js';
 import { outboxRoutes } from './outbox-routes.js';
 import type { ApiContext, Routes } from './routes.js';
 import { tokenRoutes } from './token-routes.js';
+import { tuneRuntime } from './tune-runtime.js';
 import { webhookRoutes } from './webhook-routes.js';
 
 /** Behind the administrator's token. */
@@ -34,6 +35,7 @@ export interface RunningApi {
 }
 
 export async function startApi(services: Services): Promise<RunningApi> {
+  tuneRuntime(services.temporal);
   const longRequests = new Set<AbortController>();
   const signalFor = (reply: FastifyReply): AbortSignal => {
     const request = new AbortController();

@@ -3,7 +3,7 @@ import type { FirehoseActivities } from '../../activities/firehose/index.js';
 import { PATIENT } from '../activity-options.js';
 import { drain } from '../drain.js';
 
-const { sendOutbox } = proxyActivities<FirehoseActivities>(PATIENT);
+const { sendOutbox } = proxyActivities<FirehoseActivities>({ ...PATIENT, summary: 'Send the outbox over one login' });
 
 /** Sends a firehose's outbox. It waits out a partner that is down, and ends if the partner refuses the login. */
 export async function deliver(id: string): Promise<void> {
