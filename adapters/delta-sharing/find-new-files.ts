@@ -27,7 +27,8 @@ export async function findNewFiles(poll: Poll): Promise<PollStep> {
   const isFollowed = isSameTable && latest !== undefined && (await followChanges(poll, scope, latest));
 
   const { position } = journal.state;
-  const isUpToDate = isSameTable && latest !== undefined && position?.version === latest;
+  // What has no versions of its own, such as a view, may stay at 0 whatever changes.
+  const isUpToDate = isSameTable && position && position.version === latest && Boolean(latest);
   if (!isUpToDate || !isDeepStrictEqual(position.filter, scope.filter) || hasOutgrownSnapshot(journal.state))
     await takeSnapshot(poll, scope, latest, isFollowed);
 

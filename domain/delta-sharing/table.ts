@@ -54,6 +54,9 @@ export function tableOf(name: string, metadata: z.output<typeof metadataSchema>)
     if (depth > MAX_NESTING) throw unsupported(name, `more than ${MAX_NESTING} levels of nesting in "${column}"`);
     const inner = innerTypesOf(type);
     if (!inner) throw unsupported(name, `the type ${typeof type === 'string' ? type : type.type} in "${column}"`);
+    const key = typeof type === 'object' && type.type === 'map' ? type.keyType : '';
+    // Each such level would escape, and so double, the text of the one within.
+    if (JSON.stringify(key).includes('"keyType":')) throw unsupported(name, `a map within a map's key in "${column}"`);
     for (const one of inner) check(one, column, depth + 1);
   };
   for (const column of columns) check(column.type, column.name, 1);
