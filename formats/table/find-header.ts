@@ -20,6 +20,8 @@ export interface Header {
   names: string[];
   /** Why this may not be the header, where nothing settles it. */
   doubt?: string;
+  /** A row under the header that only says what the columns of numbers are in. */
+  unitsLine?: number;
 }
 
 const SAMPLE_ROWS = 200;
@@ -57,7 +59,17 @@ export function findHeader(sample: SampleRow[], { settings, wantedNames }: Readi
   const named = settings.header_row
     ? first
     : wantedNames.length > 0 && sample.find((row) => holds(row.cells, wantedNames));
-  return named ? { line: named.line, names: named.cells } : headerByShape(sample);
+  const header = named ? { line: named.line, names: named.cells } : headerByShape(sample);
+  const [next, ...later] = sample.filter(({ line }) => line > header.line);
+  return next && isUnits(next, later) ? { ...header, unitsLine: next.line } : header;
+}
+
+/** It has no number, and is blank but above the columns that hold nothing else. */
+function isUnits(row: SampleRow, later: SampleRow[]): boolean {
+  const isNumeric = (cell: number) => later.every(({ cells }) => numbersIn({ cells: [cells[cell] ?? ''] }) === 1);
+  return (
+    later.length > 1 && row.filled[0] !== later[0]?.filled[0] && numbersIn(row) === 0 && row.filled.every(isNumeric)
+  );
 }
 
 export function holds(cells: string[], names: string[]): boolean {

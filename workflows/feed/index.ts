@@ -1,5 +1,7 @@
-import { proxyActivities, proxyLocalActivities } from '@temporalio/workflow';
+import { proxyActivities, proxyLocalActivities, setCurrentDetails } from '@temporalio/workflow';
 import type { FeedActivities } from '../../activities/feed/index.js';
+import type { FeedStep } from '../../activities/feed/next-step.js';
+import { timestampOf } from '../../domain/layout.js';
 import { HEAVY, PATIENT } from '../activity-options.js';
 import { drain } from '../drain.js';
 
@@ -15,10 +17,17 @@ const transforming = (at: string) => proxyActivities<FeedActivities>({ ...HEAVY,
 export function feed(name: string): Promise<void> {
   return drain(name, async () => {
     const step = await nextFeedStep(name);
+    setCurrentDetails(detailsOf(step));
     if (step.action === 'none') return 'idle';
     if (step.action === 'wait') return { waitMs: step.waitMs };
     if (step.action === 'transform') await transforming(step.at).transformVersion(name, step.at);
     else await loadChanges(name);
     return 'again';
   });
+}
+
+function detailsOf(step: FeedStep): string {
+  if (step.action === 'transform') return `Reading ${step.at}`;
+  if (step.action === 'wait') return `Trying again at ${timestampOf(Date.now() + step.waitMs)}`;
+  return step.action === 'load' ? 'Sending changes to the target' : 'Nothing is pending';
 }
