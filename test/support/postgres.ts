@@ -11,6 +11,18 @@ import { installPackage } from '../../worker/local/programs.js';
 import { until } from './wait.js';
 
 const run = promisify(execFile);
+const PACKAGE = 'postgresql=18.6';
+
+/** PostgreSQL refuses to run as root, and no other user can read root's own cache. */
+function installForEveryone(): Promise<string> {
+  const { env } = process;
+  const ownCache = env.XDG_CACHE_HOME;
+  env.XDG_CACHE_HOME = '/var/cache';
+  const installing = installPackage(PACKAGE);
+  if (ownCache === undefined) delete env.XDG_CACHE_HOME;
+  else env.XDG_CACHE_HOME = ownCache;
+  return installing;
+}
 
 /** A real PostgreSQL of its own, on a free loopback port. */
 export class Postgres {
@@ -25,18 +37,13 @@ export class Postgres {
   ) {}
 
   static async start(): Promise<Postgres> {
-    let prefix = await installPackage('postgresql=18.6');
+    const isRoot = process.getuid?.() === 0;
+    const prefix = await (isRoot ? installForEveryone() : installPackage(PACKAGE));
     const folder = mkdtempSync(join(tmpdir(), 'quayside-postgres-'));
     const user: { uid?: number; gid?: number } = {};
-    if (process.getuid?.() === 0) {
-      // It refuses to run as root, and no other user can read root's cache.
+    if (isRoot) {
       const idOf = async (flag: string) => Number((await run('id', [flag, 'nobody'])).stdout);
       Object.assign(user, { uid: await idOf('-u'), gid: await idOf('-g') });
-      const copy = join(folder, 'program');
-      await run('cp', ['-al', prefix, copy]).catch(() =>
-        run('cp', ['-a', '--remove-destination', `${prefix}/.`, copy]),
-      );
-      prefix = copy;
       chmodSync(folder, 0o1777);
     }
     const postgres = new Postgres(folder, prefix, user, await freePort());

@@ -1,0 +1,17 @@
+import { readFile, writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { feedSchema } from '../../domain/schemas/feed.js';
+import { fileLines } from '../../formats/lines.js';
+import { readRecords } from '../../formats/read-records.js';
+import { scratchFolder } from './scratch.js';
+
+/** Reads `content` as a feed with these settings would, in this process. `text` is the `json` stage as written. */
+export async function read(content: string | Buffer, settings: object = {}, name = 'file.txt') {
+  const folder = scratchFolder('read');
+  const path = join(folder, 'file');
+  await writeFile(path, content);
+  const { files } = await readRecords({ file: { path, name }, folder, settings: feedSchema.parse(settings) });
+  const text = await readFile(files.records, 'utf8');
+  const errors = Array.from(fileLines(files.errors), (line): unknown => JSON.parse(line));
+  return { text, records: JSON.parse(text) as unknown[], errors };
+}
