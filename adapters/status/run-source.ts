@@ -1,11 +1,11 @@
-import { ApplicationFailure, WorkflowFailedError } from '@temporalio/client';
+import { WorkflowFailedError } from '@temporalio/client';
 import { failureOf, QuaysideError } from '../../domain/failures.js';
-import { pullWorkflowId, type PullSummary } from '../../domain/pull/run.js';
+import { pullWorkflowId } from '../../domain/pull/run.js';
 import type { RunReport } from '../../domain/schemas/status-replies.js';
 import { followFeeds } from '../feed/follow.js';
 import type { Services } from '../services.js';
 import { getSource } from '../sources.js';
-import { startPull, type PullHandle } from '../temporal/pulls.js';
+import { startPull, summaryDespite, type PullHandle } from '../temporal/pulls.js';
 import { requireWorker } from '../temporal/require-worker.js';
 import { outcomeReport } from './read-status.js';
 
@@ -50,11 +50,4 @@ export async function awaitRun(
     if (signal.aborted) return { state: 'running', outcomes: [] };
     throw error;
   }
-}
-
-/** A run that missed some files still brought the others. */
-export function summaryDespite(error: unknown): PullSummary {
-  const cause = error instanceof Error ? error.cause : undefined;
-  if (cause instanceof ApplicationFailure && cause.type === 'FilesUnreadable') return cause.details?.[0] as PullSummary;
-  throw error;
 }

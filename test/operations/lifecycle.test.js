@@ -1,0 +1,152 @@
+import assert from 'node:assert/strict';
+import { randomBytes } from 'node:crypto';
+import { once } from 'node:events';
+import { request } from 'node:http';
+import { connect, createServer } from 'node:http2';
+import { join } from 'node:path';
+import { startFaultServer } from '#dist/test/support/fault-server.js';
+import { filesIn, firehoseDocument } from '#dist/test/support/firehose-api.js';
+import { Stack } from '#dist/test/support/stack.js';
+import { until } from '#dist/test/support/wait.js';
+import { putFiles } from '../pull/helpers.js';
+import { apply, clientOf, rows, sftpOf } from './helpers.js';
+
+const PERMISSION_DENIED = '7';
+
+/** Stands before Temporal and refuses its operator service, as Temporal Cloud does. */
+async function startRestrictedTemporal(address) {
+  const upstream = connect(`http://${address}`).on('error', () => {});
+  const proxy = { refused: 0 };
+  const server = createServer().on('stream', (stream, headers) => {
+    stream.on('error', () => {});
+    if (headers[':path'].includes('OperatorService')) {
+      proxy.refused++;
+      return stream.respond(
+        { 'content-type': 'application/grpc', 'grpc-status': PERMISSION_DENIED },
+        { endStream: true },
+      );
+    }
+    const onward = upstream.request(headers).on('error', () => stream.destroy());
+    let trailers = {};
+    onward.on('trailers', (given) => (trailers = given));
+    onward.on('response', (given) => {
+      if (stream.closed) return;
+      stream.respond(given, 'grpc-status' in given ? { endStream: true } : { waitForTrailers: true });
+      if (!('grpc-status' in given)) onward.pipe(stream);
+    });
+    stream.on('wantTrailers', () => stream.sendTrailers(trailers));
+    stream.on('close', () => onward.destroy()).pipe(onward);
+  });
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  const stop = () => {
+    upstream.destroy();
+    server.close();
+  };
+  return Object.assign(proxy, { address: `127.0.0.1:${server.address().port}`, stop });
+}
+
+describe('processes, on a Temporal that allows no search attributes', () => {
+  let stack, partner, temporal, worker, api, client, firehose;
+  const start = async (env) => {
+    [worker, api] = await Promise.all([
+      stack.serve('worker', { QUAYSIDE_WORKER_LISTEN: '127.0.0.1:0', ...env }),
+      stack.serve('api', env),
+    ]);
+    client = clientOf(stack, api);
+  };
+  const probe = (path, headers) => fetch(/^Health.*(http:\S+)/m.exec(worker.stdout)[1] + path, { headers });
+
+  before(async () => {
+    [stack, partner] = await Promise.all([Stack.start({ env: { QUAYSIDE_SWEEP_EVERY: '1y' } }), startFaultServer()]);
+    temporal = await startRestrictedTemporal(stack.env.TEMPORAL_ADDRESS);
+    stack.env.TEMPORAL_ADDRESS = temporal.address;
+    putFiles(partner.folder, { 'in/p.csv': rows(3) });
+    const shop = {
+      sftp: sftpOf(partner, { directory: '/in' }),
+      schedule: { cron: '0 6 1 1 *' },
+      feed: { key: ['sku'] },
+    };
+    await Promise.all([start(), apply(stack, { shop })]);
+    firehose = (await client.firehoses.create(firehoseDocument(partner, { path: 'out/o.csv' }))).id;
+  });
+  after(async () => {
+    await Promise.all([stack.stop(), partner.stop()]);
+    temporal.stop();
+  });
+
+  it('pulls on a schedule and loads, under readable ids', async () => {
+    const { schedule, workflow } = stack.services.temporal;
+    await schedule.getHandle('pull/shop').trigger();
+    await until('the feed is loaded', async () => (await client.status()).feeds[0].loaded?.records === 3);
+    assert.ok(temporal.refused > 0);
+    assert.match(worker.stderr, /no search attributes/);
+    for (const id of ['pull/shop', 'feed/shop'])
+      assert.ok(await (await workflow.getHandle(id).describe()).staticSummary());
+  });
+
+  it("serves a bare worker's health and metrics, and nothing else", async () => {
+    const statuses = await Promise.all(['/healthz', '/readyz', '/metrics', '/v1/status'].map((path) => probe(path)));
+    assert.deepEqual(
+      statuses.map(({ status }) => status),
+      [200, 200, 401, 404],
+    );
+    const metrics = await probe('/metrics', { authorization: stack.env.QUAYSIDE_TOKEN });
+    assert.match(await metrics.text(), /^quayside_feed_records{feed="shop"} 3$[^]*^process_resident_memory_bytes/m);
+  });
+
+  it('finishes a request and a pull that SIGTERM finds in hand, and logs JSON', async () => {
+    putFiles(partner.folder, { 'in/p.csv': rows(4) });
+    const gates = [];
+    partner.faults.before = ({ type }) => (type === 'open' ? new Promise((resolve) => gates.push(resolve)) : undefined);
+    await client.run('shop');
+    const headers = {
+      authorization: stack.env.QUAYSIDE_TOKEN,
+      'content-type': 'application/json',
+      expect: '100-continue',
+    };
+    const posting = request(`${api.url}/v1/webhook?firehose-ids=${firehose}`, {
+      method: 'POST',
+      headers,
+      agent: false,
+    });
+    await Promise.all([once(posting, 'continue'), until('the pull is reading', () => gates.length > 0)]);
+
+    const stops = [worker.stop(), api.stop()];
+    await until('both are stopping', () => [worker, api].every(({ stderr }) => stderr.includes('Stopping')));
+    assert.equal((await probe('/healthz')).status, 200);
+    partner.faults.before = undefined;
+    for (const open of gates) open();
+    const [response] = await once(posting.end('{"sent":"while stopping"}'), 'response');
+    assert.equal(response.resume().statusCode, 202);
+    for (const { status, stderr } of await Promise.all(stops)) {
+      const lines = stderr
+        .trim()
+        .split('\n')
+        .map((line) => JSON.parse(line));
+      assert.ok(lines.every(({ time, level, msg }) => Date.parse(time) && level && msg));
+      assert.deepEqual([status, lines.at(-1).msg], [0, 'Stopped']);
+    }
+    assert.equal((await stack.keys('raw/shop/history/')).length, 2);
+  });
+
+  it('carries on with both under a new secret key', async () => {
+    const oldKey = stack.env.QUAYSIDE_SECRET_KEY;
+    stack.env.QUAYSIDE_SECRET_KEY = randomBytes(32).toString('base64');
+    const [withoutOld, resealed] = [
+      await stack.run(['reseal']),
+      await stack.output(['reseal', '--json'], { QUAYSIDE_OLD_SECRET_KEYS: oldKey }),
+    ];
+    assert.equal(withoutOld.status, 2);
+    assert.match(withoutOld.stderr, /QUAYSIDE_OLD_SECRET_KEYS/);
+    assert.deepEqual(JSON.parse(resealed), { resealed: (await stack.keys('_quayside/sealed/')).length });
+    await assert.rejects(stack.services.vault.get('sources/shop'), /another QUAYSIDE_SECRET_KEY/);
+
+    await start();
+    assert.equal((await client.firehoses.flush(firehose)).state, 'delivered');
+    assert.deepEqual(Object.values(filesIn(join(partner.folder, 'out'))), ['sent\nwhile stopping\n']);
+    await until('the handed-over pull has ended', async () => !(await client.status()).sources[0].running);
+    assert.equal((await client.status()).sources[0].last_run.attempts, 1);
+    putFiles(partner.folder, { 'in/p.csv': rows(5) });
+    assert.equal((await client.run('shop', { waitMs: 60_000 })).outcomes.at(-1).records, 5);
+  });
+});
