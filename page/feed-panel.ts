@@ -1,4 +1,4 @@
-import { RESULT_KINDS, type ResultKind } from '../domain/layout.js';
+import type { ResultKind } from '../domain/layout.js';
 import { formatBytes } from '../domain/quantities.js';
 import type { Changes, Version } from '../domain/schemas/status-replies.js';
 import type { OutcomeReport } from '../domain/schemas/status.js';
@@ -56,9 +56,9 @@ async function changesOf(feed: string, at: string, outcome: OutcomeReport | unde
       more && small(`the first ${entries.length}`),
       actions(downloadButton('Download', feed, kind, at)),
     );
-    return make('div', `records`, heading, ...entriesView(kind, entries));
+    return make('div', '', heading, make('div', 'records', ...entriesView(kind, entries)));
   };
-  const parts = RESULT_KINDS.map(part);
+  const parts = (['error', 'updated', 'created', 'deleted'] as const).map(part);
   const hasRecords = !outcome || (outcome.kind === 'version' && outcome.records > 0);
   return [
     make(

@@ -4,7 +4,7 @@ import type { FirehoseReport, Problem } from '../domain/schemas/status.js';
 import { post } from './api.js';
 import { askingButton, button, openPanel } from './controls.js';
 import { actions, make, pill, row, small, table, temporalLink, update, type Child, type Tone } from './dom.js';
-import { amount, exactly, number, when } from './format.js';
+import { amount, number, when } from './format.js';
 import { shown } from './shown.js';
 
 export const FIREHOSE_COLUMNS = ['Firehose', 'State', 'Open window', 'Backlog', 'Last delivered', ''];
@@ -115,8 +115,8 @@ function fileRow(id: string, file: FileReport): HTMLElement {
     number(file.number),
     [path, small(reason ?? (dropped && `no column for ${dropped.join(', ')}`))],
     pill(...FILE_STATES[state]),
-    exactly(at),
-    sizeOf(file),
+    when(at),
+    [formatBytes(file.bytes), file.rows !== undefined && small(amount(file.rows, 'row'))],
     actions(
       state === 'set_aside'
         ? retryButton(id)
