@@ -88,8 +88,17 @@ async function fillIn(
 }
 
 function issuesIn(config: unknown): z.core.$ZodIssue[] {
-  return (configSchema.safeParse(config).error?.issues ?? []).flatMap(innermost);
+  return (configSchema.safeParse(config, { error: sayWhatIsAbsent }).error?.issues ?? []).flatMap(innermost);
 }
+
+const sayWhatIsAbsent: z.core.$ZodErrorMap = ({ code, input }) =>
+  code !== 'invalid_type'
+    ? undefined
+    : input === undefined
+      ? 'is missing'
+      : input === null
+        ? 'has no value'
+        : undefined;
 
 /** Of a union's alternatives, the one that fitted in kind says what is really wrong. */
 function innermost(issue: z.core.$ZodIssue): z.core.$ZodIssue[] {

@@ -15,6 +15,14 @@ import { failureOf, QuaysideError } from '../../domain/failures.js';
 
 export type Path = PropertyKey[];
 
+/** By what stands on the line at fault. The first two come of copying from a web page. */
+const ADVICE: [RegExp, string][] = [
+  [/^```/, 'Remove the lines with ```.'],
+  [/\u00a0/, 'It holds a no-break space: type a plain one.'],
+  [/^ *\t/, 'Indent with spaces.'],
+  [/^/, 'Check the indentation, give each setting once, and quote a value that holds any of : { } [ ] ! * & @ % #'],
+];
+
 /** A YAML file that can say, through anchors and merge keys, where and how each value was written. */
 export class YamlDocument {
   private readonly lines = new LineCounter();
@@ -33,11 +41,10 @@ export class YamlDocument {
     });
     const [problem] = [...this.document.errors, ...this.document.warnings];
     if (!problem) return;
+    const { line } = this.lines.linePos(problem.pos[0]);
     const cause = problem.code.toLowerCase().replaceAll('_', ' ');
-    throw new QuaysideError(
-      'BadConfiguration',
-      `${fileName}, line ${this.lines.linePos(problem.pos[0]).line}: not valid YAML (${cause}). Indent with spaces, give each setting once, and put a value that holds any of : { } [ ] ! * & @ % # in quotes.`,
-    );
+    const advice = ADVICE.find(([sign]) => sign.test(text.split(/\r\n?|\n/)[line - 1] ?? ''))?.[1];
+    throw new QuaysideError('BadConfiguration', `${fileName}, line ${line}: not valid YAML (${cause}). ${advice}`);
   }
 
   /** A plain copy in which no two places share an object, without the top-level entries that only hold anchors. */

@@ -75,7 +75,8 @@ sources:
     'an unknown time zone': [`${withSftp([])}    schedule: { cron: "0 6 * * *", timezone: Rome }\n`, /IANA time zone/],
     'a setting given twice': [withSftp(['host: other']), /line 7: not valid YAML \(duplicate key\)/],
     'a misspelt after': [withSftp(['after: { moveto: x }']), /line 7: sources\.a\.sftp\.after/],
-    'an empty file': ['', /line 1: sources/],
+    'an empty file': ['', /line 1: sources: is missing/],
+    'a no-break space': [withSftp(['port:\u00a022', 'password: p']), /line 7: .*no-break space/],
   };
   for (const [name, [text, message]] of Object.entries(refusals)) {
     it(`refuses ${name}`, () => assert.rejects(load(text), { type: 'BadConfiguration', message }));
