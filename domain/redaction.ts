@@ -1,6 +1,8 @@
 /** Shorter values would blank out pieces of ordinary words, and so tell the secret rather than hide it. */
 const SHORTEST_SECRET = 4;
 const SECRET_FIELD = /password|passphrase|private_key|sign_key|token|secret|url|headers|connection_string/i;
+/** A feed or a column called `url` is no secret. */
+const NAMED_BY_USERS = ['feeds', 'columns'];
 
 const secrets = new Set<string>();
 
@@ -12,10 +14,12 @@ export function hideSecret(secret: string | undefined): void {
 }
 
 /** Hides every text that stands, at any depth, under a field whose name marks a secret. */
-export function hideSecretsIn(document: unknown, isSecret = false): void {
+export function hideSecretsIn(document: unknown, isSecret = false, parent = ''): void {
   if (typeof document === 'string' && isSecret) hideSecret(document);
   if (typeof document !== 'object' || document === null) return;
-  for (const [field, value] of Object.entries(document)) hideSecretsIn(value, isSecret || SECRET_FIELD.test(field));
+  for (const [field, value] of Object.entries(document)) {
+    hideSecretsIn(value, isSecret || (SECRET_FIELD.test(field) && !NAMED_BY_USERS.includes(parent)), field);
+  }
 }
 
 /** The last line of defence: messages are written without secrets, but libraries and servers echo them. */

@@ -27,7 +27,15 @@ export async function expireVersions(store: Store, source: Source, nowMs = Date.
 
   // Listed before asking what is needed: a version that becomes needed meanwhile was pending, or is not in the list.
   const objects = await listStages(store, source.name);
-  const needed = await neededVersions(store, source, ledger, objects);
+  // The ledger forgets the files that left longest ago. Their newest version tells whether they have expired too.
+  const recent = new Set(objects.flatMap(({ feed, at = '' }) => (at >= cutoff ? [feed] : [])));
+  const withRecords = new Set([
+    ...declaredFeeds(source).map(({ name }) => name),
+    ...objects.flatMap(({ stage, feed }) => (stage === 'json' ? [feed] : [])),
+  ]);
+  for (const { feed } of objects)
+    if (!ledger.feeds.has(feed) && !recent.has(feed) && !withRecords.has(feed)) expiring.add(feed);
+  const needed = await neededVersions(store, ledger, objects, withRecords);
   const expired = objects.filter(({ feed, at }) =>
     expiring.has(feed) ? (at ?? '') < cutoff : at !== undefined && at < cutoff && !needed.has(`${at} ${feed}`),
   );
@@ -86,9 +94,9 @@ async function listStages(store: Store, source: string): Promise<StageObject[]> 
 /** Each entry is `<timestamp> <feed>`. */
 async function neededVersions(
   store: Store,
-  source: Source,
   ledger: Ledger,
   objects: StageObject[],
+  withRecords: Set<string>,
 ): Promise<Set<string>> {
   // Keys are listed in order, so the last of a feed in a stage is its newest.
   const newest = new Map(
@@ -98,8 +106,7 @@ async function neededVersions(
   const keep = (feed: string, times: (Timestamp | undefined)[]) => times.forEach((at) => needed.add(`${at} ${feed}`));
   for (const [feed, record] of ledger.feeds) keep(feed, inUse(record));
   // A feed that is no longer declared may be again, and must then find what it last loaded.
-  const withRecords = objects.flatMap(({ stage, feed }) => (stage === 'json' ? [feed] : []));
-  for (const feed of new Set([...declaredFeeds(source).map(({ name }) => name), ...withRecords])) {
+  for (const feed of withRecords) {
     const { loaded, held, pendingAt } = await feedStatus(store, feed);
     keep(feed, [loaded?.at, held?.at, ...pendingAt]);
   }

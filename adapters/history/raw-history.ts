@@ -1,7 +1,7 @@
 import pLimit from 'p-limit';
 import { pendingPrefix, rawKey, rawLatestKey, type Timestamp } from '../../domain/layout.js';
 import type { Source } from '../../domain/schemas/source.js';
-import { declaredFeeds, extensionOf } from '../../domain/source-feeds.js';
+import { declaredFeeds, extensionOf, undeclaredFeed } from '../../domain/source-feeds.js';
 import type { PendingVersion, RawVersion } from '../../domain/versions.js';
 import { bulkWriter, type SmallObject } from '../store/bulk-writer.js';
 import { holdingLastByte } from '../store/holding-last-byte.js';
@@ -24,6 +24,8 @@ export interface IncomingFile {
 
 /** By then a reservation's writer is surely dead, and can no longer spoil `latest`. */
 const WATCH_RESERVATION_MS = 60 * 60_000;
+/** Every run reads the ledger, so a partner whose names never repeat must not make it grow for ever. */
+const MOST_GONE_FILES = 100_000;
 
 /**
  * Writes one source's `raw/` stage. A version's timestamp is reserved in the ledger before its object is written, so
@@ -75,15 +77,22 @@ export class RawHistory {
   }
 
   /** Notes which recorded files a whole listing lacks, and which have come back. Retention counts from then. */
-  noteListing(isListed: (name: string) => boolean): Promise<void> {
-    return this.ledger.commit((feeds) =>
-      [...feeds].flatMap(([feed, { files }]) =>
-        [...files].flatMap(([name, { goneSinceMs, modifiedMs }]): Change[] => {
-          if (isListed(name)) return goneSinceMs ? [{ op: 'seen', feed, name, modifiedMs }] : [];
-          return goneSinceMs ? [] : [{ op: 'gone', feed, name, sinceMs: this.nowMs }];
-        }),
-      ),
-    );
+  noteListing(isListed: (name: string) => boolean, mostGone = MOST_GONE_FILES): Promise<void> {
+    return this.ledger.commit((feeds) => {
+      const changes: Change[] = [];
+      const gone: { feed: string; name: string; goneSinceMs: number }[] = [];
+      for (const [feed, { files, open }] of feeds) {
+        for (const [name, { goneSinceMs, modifiedMs }] of files) {
+          if (!goneSinceMs && !isListed(name)) changes.push({ op: 'gone', feed, name, sinceMs: this.nowMs });
+          else if (goneSinceMs && isListed(name)) changes.push({ op: 'seen', feed, name, modifiedMs });
+          else if (goneSinceMs && open.length === 0) gone.push({ feed, name, goneSinceMs });
+        }
+      }
+      for (const { feed, name } of gone.sort((a, b) => b.goneSinceMs - a.goneSinceMs).slice(mostGone)) {
+        changes.push({ op: 'forget', feed, name, whole: feed === undeclaredFeed(this.source, name) });
+      }
+      return changes;
+    });
   }
 
   /** A timestamp that no version of the feed has or will have, for the result of a failed pull. */

@@ -3,6 +3,7 @@ import { rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { feedStatus } from '#dist/adapters/feed/status.js';
 import { expireVersions } from '#dist/adapters/history/expire-versions.js';
+import { RawHistory } from '#dist/adapters/history/raw-history.js';
 import { getSource } from '#dist/adapters/sources.js';
 import { timestampInKey } from '#dist/domain/layout.js';
 import { startFaultServer } from '#dist/test/support/fault-server.js';
@@ -61,6 +62,16 @@ describe('retention', () => {
     );
     putFiles(server.folder, { 'leaves.bin': Buffer.alloc(5_000_000) });
     assert.equal((await source.pull()).versions, 1);
+  });
+
+  it('remembers only so many files that have left, and still expires those that it forgot', async () => {
+    const source = await TestSource.create(stack, server, { after: 'delete' }, { retention: '30d' });
+    for (const name of ['a.txt', 'b.txt', 'c.txt']) await deliver(source, { [name]: name });
+    const history = await RawHistory.open(stack.services.store, await getSource(stack.services.vault, source.name));
+    await history.noteListing(() => false, 1);
+    assert.deepEqual([...history.ledger.feeds.keys()], [`${source.name}/b.txt`, `${source.name}/c.txt`]);
+    assert.equal(await stack.output(['get', `${source.name}/a.txt`, '--stage', 'raw']), 'a.txt');
+    assert.deepEqual([await expire(source, 29), await expire(source, 31)], [0, 6]);
   });
 
   it('keeps what was last loaded beside the newest version, so the next comparison is right', async () => {
