@@ -1,9 +1,8 @@
 import assert from 'node:assert/strict';
-import { mkdtemp, rm } from 'node:fs/promises';
-import { basename, join } from 'node:path';
+import { join } from 'node:path';
 import { execute, findPeer, peakMemoryMb, type Bench, type Cases } from '../bench.js';
 import { DIRECTORIES, KIB, MIB } from './directories.js';
-import { DOWNLOADERS, rcloneSource, storeWithRclone } from './peers.js';
+import { rcloneSource, timePeers } from './peers.js';
 import { Rig, type Link } from './rig.js';
 
 const describeLink = ({ roundTripMs, server }: Link) =>
@@ -14,29 +13,6 @@ const firstPull = (directory: keyof typeof DIRECTORIES, link: Link, target?: num
     const ours = await bench.median(async () => rig.timeFirstRun(await rig.newSource()));
     bench.compare({ what: `Pull ${directory}, ${describeLink(link)}`, ours, target, ...(await timePeers(bench, rig)) });
   });
-
-/** Storing is the same work whoever downloaded, so it is timed once and added to each. */
-async function timePeers(bench: Bench, rig: Rig): Promise<{ peers: Record<string, number>; note: string }> {
-  const downloads: [string, number][] = [];
-  let folder = '';
-  for (const [peer, download] of Object.entries(DOWNLOADERS)) {
-    if (!rig.remote.keyFile && peer !== 'rclone') continue;
-    const elapsed = await bench.median(async () => {
-      if (folder) await rm(folder, { recursive: true });
-      folder = await mkdtemp(join(rig.stack.folder, 'peer-'));
-      return rig.time(() => download(rig.remote, [...rig.manifest.keys()], folder));
-    });
-    await rig.checkFolder(folder);
-    console.error(`${peer} downloaded in ${elapsed.toFixed(1)} s`);
-    downloads.push([peer, elapsed]);
-  }
-  const storing = await bench.median((run) => rig.time(() => storeWithRclone(rig.stack, folder, `peer${run}`)));
-  await rig.checkObjects('peer0/', basename);
-  return {
-    peers: Object.fromEntries(downloads.map(([peer, elapsed]) => [peer, elapsed + storing])),
-    note: `${storing.toFixed(1)} s of each peer's is storing`,
-  };
-}
 
 const incremental = (bench: Bench) =>
   Rig.use(bench, Array<number>(bench.scaled(10_000)).fill(KIB), { roundTripMs: 40 }, async (rig) => {

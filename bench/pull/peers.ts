@@ -1,17 +1,9 @@
-import { writeFile } from 'node:fs/promises';
-import { join } from 'node:path';
+import { mkdtemp, rm, writeFile } from 'node:fs/promises';
+import { basename, join } from 'node:path';
 import type { Stack } from '../../test/support/stack.js';
-import { execute, findPeer } from '../bench.js';
+import { execute, findPeer, type Bench } from '../bench.js';
 import { rcloneStoreEnv } from '../rclone.js';
-
-export interface Remote {
-  port: number;
-  username: string;
-  directory: string;
-  /** One of the two. */
-  keyFile?: string;
-  password?: string;
-}
+import type { Remote, Rig } from './rig.js';
 
 /** Downloads the named files, which are all that the directory holds, into `target`. */
 type Downloader = (remote: Remote, names: string[], target: string) => Promise<unknown>;
@@ -48,7 +40,7 @@ export async function rcloneSource({ port, username, keyFile, password = '', dir
   ];
 }
 
-export const DOWNLOADERS: Record<string, Downloader> = {
+const DOWNLOADERS: Record<string, Downloader> = {
   async rclone(remote, _, target) {
     const streams = [
       '--multi-thread-streams',
@@ -112,7 +104,7 @@ export const DOWNLOADERS: Record<string, Downloader> = {
 };
 
 /** What a script does next: the files to history, and then to `latest`. */
-export async function storeWithRclone(stack: Stack, folder: string, prefix: string): Promise<void> {
+async function storeWithRclone(stack: Stack, folder: string, prefix: string): Promise<void> {
   const flags = [
     '--transfers',
     '16',
@@ -128,4 +120,26 @@ export async function storeWithRclone(stack: Stack, folder: string, prefix: stri
       env: rcloneStoreEnv(stack),
     });
   }
+}
+
+/** Storing is the same work whoever downloaded, so it is timed once and added to each. */
+export async function timePeers(bench: Bench, rig: Rig): Promise<{ peers: Record<string, number>; note: string }> {
+  const downloads: [string, number][] = [];
+  let folder = '';
+  for (const [peer, download] of Object.entries(DOWNLOADERS)) {
+    if (!rig.remote.keyFile && peer !== 'rclone') continue;
+    const elapsed = await bench.median(async () => {
+      if (folder) await rm(folder, { recursive: true });
+      folder = await mkdtemp(join(rig.stack.folder, 'peer-'));
+      return rig.time(() => download(rig.remote, [...rig.manifest.keys()], folder));
+    });
+    await rig.checkFolder(folder);
+    downloads.push([peer, elapsed]);
+  }
+  const storing = await bench.median((run) => rig.time(() => storeWithRclone(rig.stack, folder, `peer${run}`)));
+  await rig.checkObjects('peer0/', basename);
+  return {
+    peers: Object.fromEntries(downloads.map(([peer, elapsed]) => [peer, elapsed + storing])),
+    note: `${storing.toFixed(1)} s of each peer's is storing`,
+  };
 }

@@ -15,7 +15,15 @@ import type { SftpServer } from '../../test/support/sftp-server.js';
 import { Stack } from '../../test/support/stack.js';
 import { execute, seconds, type Bench } from '../bench.js';
 import { writeFiles, type Manifest } from './directories.js';
-import type { Remote } from './peers.js';
+
+export interface Remote {
+  port: number;
+  username: string;
+  directory: string;
+  /** One of the two. */
+  keyFile?: string;
+  password?: string;
+}
 
 export interface Link {
   roundTripMs: number;
@@ -29,7 +37,7 @@ export class Rig {
   private constructor(
     readonly stack: Stack,
     readonly worker: QuaysideProcess,
-    private readonly server: SftpServer,
+    readonly server: SftpServer,
     readonly remote: Remote,
     readonly manifest: Manifest,
   ) {}
@@ -77,8 +85,11 @@ export class Rig {
   }
 
   /** Times `quayside run`, then checks every byte on disk, in history and in `latest`. */
-  async timeFirstRun(source: string): Promise<number> {
-    const elapsed = await this.time(() => this.stack.output(['run', source]));
+  async timeFirstRun(
+    source: string,
+    run = (name: string): Promise<unknown> => this.stack.output(['run', name]),
+  ): Promise<number> {
+    const elapsed = await this.time(() => run(source));
     await this.checkFolder(join(this.stack.folder, 'inputs', source));
     await this.checkObjects(`raw/${source}/`, (key) => key.split('/')[2]);
     return elapsed;
