@@ -91,7 +91,7 @@ async function compare(bench: Bench, shape: Shape): Promise<void> {
         ours,
         peers: { 'Python client, to_csv, sftp': peer },
         target,
-        note: `${await rig.memory()}, Python ${peerMb}`,
+        note: `${await rig.memory()}, Python ${peerMb}. The peer delivers one file in all.`,
       });
     });
   } finally {

@@ -31,6 +31,9 @@ export const metadataSchema = z.object({
   version: z.int().nullish(),
 });
 
+/** DuckDB takes twice as long to plan a query for each further one. */
+const MAX_NESTED_LISTS = 12;
+
 const PRIMITIVE =
   /^(string|long|integer|short|byte|float|double|boolean|binary|date|timestamp|timestamp_ntz|void|decimal(\(\d+, ?\d+\))?|(var)?char\(\d+\))$/;
 
@@ -50,16 +53,10 @@ export function tableOf(name: string, metadata: z.output<typeof metadataSchema>)
 
   const { fields: columns } = JSON.parse(schemaString) as { fields: Field[] };
   if (columns.length > MAX_FIELDS) throw unsupported(name, `more than ${MAX_FIELDS} columns`);
-  const check = (type: DeltaType, column: string, depth: number): void => {
-    if (depth > MAX_NESTING) throw unsupported(name, `more than ${MAX_NESTING} levels of nesting in "${column}"`);
-    const inner = innerTypesOf(type);
-    if (!inner) throw unsupported(name, `the type ${typeof type === 'string' ? type : type.type} in "${column}"`);
-    const key = typeof type === 'object' && type.type === 'map' ? type.keyType : '';
-    // Each such level would escape, and so double, the text of the one within.
-    if (JSON.stringify(key).includes('"keyType":')) throw unsupported(name, `a map within a map's key in "${column}"`);
-    for (const one of inner) check(one, column, depth + 1);
-  };
-  for (const column of columns) check(column.type, column.name, 1);
+  for (const column of columns) {
+    const fault = faultOfType(column.type, 1, 0);
+    if (fault) throw unsupported(name, `${fault} in "${column.name}"`);
+  }
   const partitions = (partitionColumns ?? []).flatMap((partition) => named(columns, partition) ?? []);
   return { id, columns, partitionColumns: partitions };
 }
@@ -68,6 +65,18 @@ export function tableOf(name: string, metadata: z.output<typeof metadataSchema>)
 export function named<Item extends { name: string }>(items: Item[], name: string): Item | undefined {
   const lowerCase = name.toLowerCase();
   return items.find((item) => item.name === name) ?? items.find((item) => item.name.toLowerCase() === lowerCase);
+}
+
+function faultOfType(type: DeltaType, depth: number, listsAround: number): string | undefined {
+  const inner = innerTypesOf(type);
+  if (!inner) return `the type ${typeof type === 'string' ? type : type.type}`;
+  if (depth > MAX_NESTING) return `more than ${MAX_NESTING} levels of nesting`;
+  if (typeof type === 'string') return undefined;
+  const lists = listsAround + (type.type === 'struct' ? 0 : 1);
+  if (lists > MAX_NESTED_LISTS) return `more than ${MAX_NESTED_LISTS} lists or maps within each other`;
+  // Each such level would escape, and so double, the text of the one within.
+  if (type.type === 'map' && JSON.stringify(type.keyType).includes('"keyType":')) return "a map within a map's key";
+  return inner.map((one) => faultOfType(one, depth + 1, lists)).find(Boolean);
 }
 
 function innerTypesOf(type: DeltaType): DeltaType[] | undefined {

@@ -263,10 +263,12 @@ describe('the Delta Sharing input', () => {
   });
 
   it('refuses an unsupported table by name', async () => {
+    const nested = Array.from({ length: 13 }).reduce((elementType) => ({ type: 'array', elementType }), 'long');
     const tables = [
       [/delta response format/, { protocol: { deltaProtocol: { minReaderVersion: 3 } } }],
       [/version 2 of the reader protocol/, { protocol: { minReaderVersion: 2 } }],
       [/column mapping/, { metadata: { configuration: { 'delta.columnMapping.mode': 'name' } } }],
+      [/more than 12 lists or maps/, { metadata: { schemaString: JSON.stringify(structOf({ v: nested })) } }],
       [/directory-based access/, { metadata: { accessModes: ['dir'] } }],
       [/the type variant in "v"/, { metadata: { schemaString: JSON.stringify(structOf({ v: 'variant' })) } }],
     ];

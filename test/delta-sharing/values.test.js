@@ -129,6 +129,20 @@ describe('parquet values', () => {
     assert.equal(valuesIn(lines).join(), Array.from({ length: 300_000 }, (_, index) => index).join());
   });
 
+  it('reads as many columns and levels as a table may have', async () => {
+    const names = Array.from({ length: 2_000 }, (_, index) => `c${index}`);
+    const wide = await parquetOf(`SELECT ${names.map((name, index) => `${index} AS ${name}`).join()}`);
+    const [row] = await linesOf(wide.path, Object.fromEntries(names.map((name) => [name, 'integer'])));
+    assert.deepEqual(Object.values(JSON.parse(row)), [...names.keys()]);
+
+    let [type, value, json] = ['integer', '1', '1'];
+    for (let depth = 0; depth < 12; depth++)
+      [type, value, json] = [array(structOf({ a: type })), `[{'a': ${value}}]`, `[{"a":${json}}]`];
+    for (let depth = 25; depth < 64; depth++)
+      [type, value, json] = [structOf({ a: type }), `{'a': ${value}}`, `{"a":${json}}`];
+    assert.deepEqual(valuesIn(await linesOf((await parquetOf(`SELECT ${value} AS v`)).path, { v: type })), [json]);
+  });
+
   it('gives no rows for an empty file', async () => {
     assert.deepEqual(await linesOf((await parquetOf('SELECT 1 AS v LIMIT 0')).path, { v: 'long' }), []);
   });
