@@ -69,7 +69,8 @@ async function findKey(store: Store, feed: string, form: Form, until?: Timestamp
   if (form === 'json' && !until) return jsonLatestKey(feed);
   if (form !== 'raw' || until) return (await newestObjects(store, feed, form, 1, until))[0]?.key;
   const latest = (await feedsOfSource(store, sourceOfFeed(feed))).get(feed)?.latest;
-  return latest && rawKey(feed, latest.at, latest.extension);
+  // The ledger forgets a file that left the server long ago.
+  return latest ? rawKey(feed, latest.at, latest.extension) : (await newestObjects(store, feed, form, 1))[0]?.key;
 }
 
 /** S3 lists forwards only. So this looks back over ever longer spans, and a long history costs no more than a short one. */

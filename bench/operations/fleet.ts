@@ -9,6 +9,7 @@ import { filesIn, firehoseDocument } from '../../test/support/firehose-api.js';
 import { startRclone } from '../../test/support/rclone.js';
 import { Stack } from '../../test/support/stack.js';
 import { peakMemoryMb, seconds, type Bench } from '../bench.js';
+import { cpuTime } from './cpu-time.js';
 import { timeLooks, timer } from './looks.js';
 
 const [RECORDS, MESSAGES] = [500, 100];
@@ -41,6 +42,7 @@ export async function fleet(bench: Bench): Promise<void> {
       return (await client.firehoses.create(document)).id;
     });
 
+    const before = await cpuTime(stack);
     const roundSeconds = await bench.median(async (round) => {
       await each(names, (name) => offerFile(bench, join(partner.folder, 'in', name)));
       const messages = Array.from({ length: MESSAGES }, (_, n) => ({ round, n }));
@@ -54,6 +56,9 @@ export async function fleet(bench: Bench): Promise<void> {
       });
     });
 
+    const used = Object.entries(await cpuTime(stack)).map(
+      ([part, total]) => `${part} ${Math.round((total - before[part]!) / bench.runs)} s`,
+    );
     const { problems, feeds } = await client.status();
     assert.deepEqual(problems, []);
     assert.ok(feeds.every(({ loaded, outcomes }) => loaded?.records === RECORDS && outcomes.length === bench.runs));
@@ -66,7 +71,7 @@ export async function fleet(bench: Bench): Promise<void> {
       what: `${count} pulls with their loads and ${count} deliveries, all due at once, on two workers`,
       ours: roundSeconds,
       peers: {},
-      note: `workers' peak memory ${memory.join(' and ')} MB`,
+      note: `CPU: ${used.join(', ')}; workers' peak memory ${memory.join(' and ')} MB`,
     });
     await timeLooks(time, { stack, url: api.url, feeds: count });
   } finally {

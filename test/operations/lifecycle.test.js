@@ -65,6 +65,7 @@ describe('processes, on a Temporal that allows no search attributes', () => {
       sftp: sftpOf(partner, { directory: '/in' }),
       schedule: { cron: '0 6 1 1 *' },
       feed: { key: ['sku'] },
+      retry: { base_delay: '10ms' },
     };
     await Promise.all([start(), apply(stack, { shop })]);
     firehose = (await client.firehoses.create(firehoseDocument(partner, { path: 'out/o.csv' }))).id;
@@ -144,9 +145,20 @@ describe('processes, on a Temporal that allows no search attributes', () => {
     await start();
     assert.equal((await client.firehoses.flush(firehose)).state, 'delivered');
     assert.deepEqual(Object.values(filesIn(join(partner.folder, 'out'))), ['sent\nwhile stopping\n']);
-    await until('the handed-over pull has ended', async () => !(await client.status()).sources[0].running);
+    await until('the pull has ended', async () => !(await client.status()).sources[0].running);
     assert.equal((await client.status()).sources[0].last_run.attempts, 1);
     putFiles(partner.folder, { 'in/p.csv': rows(5) });
     assert.equal((await client.run('shop', { waitMs: 60_000 })).outcomes.at(-1).records, 5);
+  });
+
+  it('hands a pull that outlasts the grace time over to another worker', async () => {
+    putFiles(partner.folder, { 'in/p.csv': rows(6) });
+    let isStuck = false;
+    partner.faults.before = ({ type }) => (type === 'open' && !isStuck ? ((isStuck = true), 'stall') : undefined);
+    const running = client.run('shop', { waitMs: 90_000 });
+    await until('the pull is stuck', () => isStuck);
+    const [{ status }] = await Promise.all([worker.stop(), stack.serve('worker')]);
+    const { state, failure, outcomes } = await running;
+    assert.deepEqual([status, state, failure, outcomes.at(-1)?.records], [0, 'succeeded', undefined, 6]);
   });
 });
