@@ -61,7 +61,7 @@ export function valueAt(value: Value | undefined, path: string): Value | undefin
 }
 
 function memberOf(value: Value | undefined, name: string): Value | undefined {
-  if (value instanceof Map) return value.get(nameIn(value, name) ?? name);
+  if (value instanceof Map) return value.get(name) ?? value.get(nameIn(value, name) ?? name);
   if (!Array.isArray(value)) return undefined;
   if (/^\d+$/.test(name)) return value[Number(name)];
   // An XML element is an array in every record once it repeats in one of them.

@@ -1,5 +1,5 @@
 import { openTarget } from '../../adapters/load/open-target.js';
-import type { Delivery } from '../../adapters/load/target.js';
+import type { Delivery, Target } from '../../adapters/load/target.js';
 import { QuaysideError } from '../../domain/failures.js';
 import type { FeedState, Plan } from '../../domain/feed/state.js';
 import { parseChange } from '../../formats/diff/change.js';
@@ -54,20 +54,27 @@ export async function sendChanges(
   };
   const target = await openTarget(work.services, work.settings, context);
   if (!target) return;
+  const batches = batchesOf(path, plan.sent, target);
   const close = () => target.close().catch(() => {});
   const onAbort = () => void close();
   signal.addEventListener('abort', onAbort);
   try {
-    for (const batch of batchesOf(path, plan.sent, target.batchSize))
-      await target.send(batch).finally(() => noteAnswers(batch));
+    for (let batch = batches.next().value; batch;) {
+      const sending = batch;
+      let next: IteratorResult<Delivery[], void> | undefined;
+      const upcoming = () => (next ??= batches.next()).value ?? undefined;
+      await target.send(sending, upcoming).finally(() => noteAnswers(sending));
+      batch = upcoming();
+    }
   } finally {
     signal.removeEventListener('abort', onAbort);
+    batches.return();
     await close();
   }
 }
 
-/** From the same place, the same batches: a target may know a repeat by where it starts. */
-function* batchesOf(path: string, from: number, size: number): Generator<Delivery[]> {
+/** From the same place and of the same size, the same batches: a target may know a repeat by where it starts. */
+function* batchesOf(path: string, from: number, target: Target): Generator<Delivery[], void> {
   let batch: Delivery[] = [];
   let [number, characters] = [-1, 0];
   for (const text of fileLines(path)) {
@@ -76,7 +83,9 @@ function* batchesOf(path: string, from: number, size: number): Generator<Deliver
     const [first] = batch;
     if (
       first &&
-      (batch.length === size || characters + text.length > BATCH_CHARACTERS || !first.after !== !delivery.after)
+      (batch.length >= target.batchSize ||
+        characters + text.length > BATCH_CHARACTERS ||
+        !first.after !== !delivery.after)
     ) {
       yield batch;
       [batch, characters] = [[], 0];

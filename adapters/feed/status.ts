@@ -23,9 +23,10 @@ export async function feedStatus(
   store: Store,
   feed: string,
   journal = new FeedJournal(store, feed),
+  mayHavePending = true,
 ): Promise<FeedStatus> {
   // In this order, a version that finishes meanwhile shows as pending or as loaded, and never as neither.
-  const pendingAt = await pendingVersions(store, feed);
+  const pendingAt = mayHavePending ? await pendingVersions(store, feed) : [];
   const { outcomes, loaded, held, setback } = await journal.refresh();
   return {
     outcomes,

@@ -1,12 +1,13 @@
-import { createHash } from 'node:crypto';
+import { hash } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { Agent, request } from 'undici';
+import { Agent } from 'undici';
 import { backoffMs } from '../../domain/backoff.js';
 import { failureOf, QuaysideError } from '../../domain/failures.js';
 import { hideSecret, redact } from '../../domain/redaction.js';
 import type { HttpSettings } from '../../domain/schemas/load.js';
 import { kindOf } from '../../formats/diff/change.js';
 import { fillUrl } from './fill-url.js';
+import { httpRequest, type HttpRequest } from './http-request.js';
 import type { Delivery, LoadContext, Target } from './target.js';
 
 type RequestLine = HttpSettings['create'];
@@ -22,6 +23,9 @@ interface Reply {
 
 const REFUSES_RECORD = [400, 409, 412, 413, 414, 422];
 const TRIES = { failed: 3, throttled: 10 };
+/** Progress is noted between batches: for a quick server seldom, and for a slow one before much could be repeated. */
+const ROUNDS_IN_BATCH = { least: 16, most: 256 };
+const QUICK_BATCH_MS = 500;
 const QUICK_BACKOFF = { baseDelayMs: 200, maxDelayMs: 10_000 };
 const LONGEST_PAUSE_MS = 5 * 60_000;
 const REPLY_DEADLINE_MS = 60_000;
@@ -29,7 +33,7 @@ const REPLY_DEADLINE_MS = 60_000;
 const TRUST_TURN_MS = 3_000;
 
 export class HttpTarget implements Target {
-  readonly batchSize: number;
+  batchSize: number;
   private readonly agent = new Agent({ headersTimeout: REPLY_DEADLINE_MS, bodyTimeout: REPLY_DEADLINE_MS });
   private readonly headers: Record<string, string>;
   private isProven = false;
@@ -40,7 +44,7 @@ export class HttpTarget implements Target {
     private readonly settings: HttpSettings,
     private readonly context: LoadContext,
   ) {
-    this.batchSize = 32 * settings.concurrency;
+    this.batchSize = ROUNDS_IN_BATCH.least * settings.concurrency;
     this.headers = Object.fromEntries(
       Object.entries(settings.headers ?? {}).map(([name, value]) => [name.toLowerCase(), value]),
     );
@@ -49,6 +53,7 @@ export class HttpTarget implements Target {
   }
 
   async send(batch: Delivery[]): Promise<void> {
+    const startedMs = Date.now();
     const waiting = batch.values();
     const failures: unknown[] = [];
     const work = async (isProbe = false) => {
@@ -61,6 +66,9 @@ export class HttpTarget implements Target {
     if (!this.isProven) await work(true);
     if (failures.length === 0) await Promise.all(Array.from({ length: this.settings.concurrency }, () => work()));
     if (failures.length > 0) throw failures[0];
+    const { least, most } = ROUNDS_IN_BATCH;
+    const rounds = (this.batchSize / this.settings.concurrency) * (Date.now() - startedMs < QUICK_BATCH_MS ? 2 : 0.5);
+    this.batchSize = Math.max(least, Math.min(most, rounds)) * this.settings.concurrency;
   }
 
   close(): Promise<void> {
@@ -91,12 +99,12 @@ export class HttpTarget implements Target {
       ...(body && { 'content-type': 'application/json' }),
       ...(filled.authorization && { authorization: filled.authorization }),
       ...this.headers,
-      'idempotency-key': createHash('sha256').update(`${feed}\n${at}\n${method}\n${delivery.key}`).digest('hex'),
+      'idempotency-key': hash('sha256', `${feed}\n${at}\n${method}\n${delivery.key}`),
     };
     for (let tries = 1, isRepeat = isResumed; ; tries++) {
       while (Date.now() < this.pausedUntilMs) await sleep(this.pausedUntilMs - Date.now(), undefined, { signal });
       await this.context.confirmTurn(TRUST_TURN_MS);
-      const { status, summary, retryAfter } = await this.ask(filled.url, method, headers, body);
+      const { status, summary, retryAfter } = await this.ask({ url: filled.url, method, headers, body });
       if (status > 0 && status < 500 && status !== 429 && status !== 408) return { status, summary, isRepeat };
       if (tries >= (status === 429 ? TRIES.throttled : TRIES.failed))
         throw new QuaysideError('NetworkError', `The load's target is unavailable: ${summary}.`);
@@ -107,18 +115,13 @@ export class HttpTarget implements Target {
     }
   }
 
-  /** Redirects are not followed: the headers are for this origin alone. */
-  private async ask(url: URL, method: string, headers: Record<string, string>, body: string | undefined) {
+  private async ask(request: HttpRequest) {
+    const { method } = request;
     try {
-      const reply = await request(url, { method, headers, body, dispatcher: this.agent });
-      const status = reply.statusCode;
-      const text = isSuccess(status) ? await reply.body.dump() : await startOf(reply.body);
+      const { status, retryAfter, start } = await httpRequest(this.agent, request);
+      const text = start && `: ${redact(start).replace(/\s+/g, ' ').trim().slice(0, 300)}`;
       this.isProven = true;
-      return {
-        status,
-        summary: `${method} was answered ${status}${text ? `: ${text}` : ''}`,
-        retryAfter: reply.headers['retry-after']?.toString(),
-      };
+      return { status, summary: `${method} was answered ${status}${text}`, retryAfter };
     } catch (error) {
       this.context.signal.throwIfAborted();
       const cause = (error as NodeJS.ErrnoException).code ?? failureOf(error).message;
@@ -132,10 +135,4 @@ const isGone = (status: number): boolean => status === 404 || status === 410;
 
 function waitAskedFor(retryAfter = ''): number {
   return Math.max(0, /^\d+$/.test(retryAfter) ? Number(retryAfter) * 1000 : Date.parse(retryAfter) - Date.now());
-}
-
-async function startOf(body: AsyncIterable<Buffer>): Promise<string> {
-  const chunks: Buffer[] = [];
-  for await (const chunk of body) if (chunks.push(chunk) > 16 || chunk.length > 4096) break;
-  return redact(Buffer.concat(chunks).toString()).replace(/\s+/g, ' ').trim().slice(0, 300);
 }

@@ -25,8 +25,9 @@ export interface Target {
   readonly batchSize: number;
   /**
    * Answers every delivery, or rejects: with a transient failure if trying again may help. A batch has at most one
-   * change for a key, and holds only deletions or none. It may be sent again.
+   * change for a key, and holds only deletions or none. It may be sent again. `upcoming` gives the batch after
+   * it, for a target that prepares that while it waits.
    */
-  send(batch: Delivery[]): Promise<void>;
+  send(batch: Delivery[], upcoming: () => Delivery[] | undefined): Promise<void>;
   close(): Promise<void>;
 }

@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import pg from 'pg';
 import { failureOf, QuaysideError } from '../../../domain/failures.js';
 import { quotedList } from '../../../domain/feed/names.js';
@@ -16,10 +17,16 @@ const REFUSES_RECORD = /^(21|22|23|P0|54)/;
 /** A lost connection, a deadlock, no room, a lock or a read-only standby, a shutdown, a timeout. */
 const PASSES = /^(08|40|53|55|57|58|25)/;
 
+interface Prepared {
+  statement: string;
+  rows: string[];
+}
+
 export class PostgresTarget implements Target {
   readonly batchSize = 5_000;
   private readonly client: pg.Client;
   private table: Table | undefined;
+  private readonly prepared = new WeakMap<Delivery[], Prepared>();
 
   constructor(
     private readonly settings: PostgresSettings,
@@ -38,19 +45,17 @@ export class PostgresTarget implements Target {
     this.client.on('error', () => {});
   }
 
-  async send(batch: Delivery[]): Promise<void> {
+  async send(batch: Delivery[], upcoming: () => Delivery[] | undefined): Promise<void> {
     const { client, context } = this;
     try {
       const table = (this.table ??= await this.open());
-      const isDeletion = batch[0]?.after === '';
-      const columns = table.columns.filter(({ isKey }) => isKey || !isDeletion);
-      const rows = batch.map(({ before, after }) => rowOf(parseRecord(after || before), columns));
+      const { statement, rows } = this.prepare(table, batch);
       await client.query("BEGIN; SET CONSTRAINTS ALL IMMEDIATE; SET LOCAL idle_in_transaction_session_timeout = '60s'");
       // An attempt that was given up for dead either commits before its successor starts, or learns here that it has one.
       await client.query('SELECT pg_advisory_xact_lock(hashtextextended($1, 0))', [`quayside/${context.feed}`]);
       await context.confirmTurn(0);
-      const statement = isDeletion ? deletion(table, columns) : upsert(table);
-      const answers = await isolateRefusals(rows, (some) => this.attempt(statement, some));
+      const prepareNext = () => this.prepare(table, upcoming() ?? []);
+      const answers = await isolateRefusals(rows, (some) => this.attempt(statement, some, prepareNext));
       await client.query('COMMIT');
       batch.forEach((delivery, index) => (delivery.answer = answers[index]));
     } catch (error) {
@@ -70,11 +75,22 @@ export class PostgresTarget implements Target {
     return table;
   }
 
-  /** Resolves to why the rows were refused, if they were. */
-  private async attempt(statement: string, rows: string[]): Promise<string | undefined> {
+  private prepare(table: Table, batch: Delivery[]): Prepared {
+    const isDeletion = batch[0]?.after === '';
+    const columns = table.columns.filter(({ isKey }) => isKey || !isDeletion);
+    const prepared = this.prepared.get(batch) ?? {
+      statement: isDeletion ? deletion(table, columns) : upsert(table),
+      rows: batch.map(({ before, after }) => rowOf(parseRecord(after || before), columns)),
+    };
+    this.prepared.set(batch, prepared);
+    return prepared;
+  }
+
+  /** Resolves to why the rows were refused, if they were. `meanwhile` runs while the server works. */
+  private async attempt(statement: string, rows: string[], meanwhile: () => unknown): Promise<string | undefined> {
     await this.client.query('SAVEPOINT rows');
     try {
-      await this.client.query(statement, [`[${rows.join(',')}]`]);
+      await Promise.all([this.client.query(statement, [`[${rows.join(',')}]`]), sleep(1).then(meanwhile)]);
       await this.client.query('RELEASE rows');
       return undefined;
     } catch (error) {
