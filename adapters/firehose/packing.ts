@@ -1,11 +1,15 @@
+import { readFile, writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { gzip } from 'node:zlib';
 import { isFailure } from '../../domain/failures.js';
 import { MB } from '../../domain/firehose/limits.js';
 import type { FileSettings } from '../../domain/schemas/firehose.js';
+import type { OutboundPgp } from '../../domain/schemas/pgp.js';
 import type { RowFormat } from '../../formats/firehose/row-format.js';
-import { encryptBytes } from '../pgp/encrypt-file.js';
+import { encryptBytes, encryptFile } from '../pgp/encrypt-file.js';
 import { encryptionOverheadBytes } from '../pgp/size-overhead.js';
+import { withScratch } from '../scratch.js';
 
 /** What happens to a file between its writer and the outbox. */
 
@@ -23,16 +27,27 @@ export const compressed = async (settings: FileSettings, body: Buffer): Promise<
 
 /** If a key has expired since the content was accepted, the `latest` settings' keys stand in. Plain text never does. */
 export async function encrypted(
+  home: string,
   content: Uint8Array[],
   { pgp }: FileSettings,
   latest: FileSettings,
 ): Promise<Uint8Array[]> {
   if (!pgp) return content;
-  const plain = Buffer.concat(content);
   try {
-    return [await encryptBytes(plain, pgp)];
+    return [await encrypt(home, content, pgp)];
   } catch (error) {
     if (!latest.pgp || !isFailure(error, 'BadConfiguration')) throw error;
-    return [await encryptBytes(plain, latest.pgp)];
+    return [await encrypt(home, content, latest.pgp)];
   }
+}
+
+/** In memory, the library holds several copies and blocks the event loop, so large content is streamed through files. */
+async function encrypt(home: string, content: Uint8Array[], pgp: OutboundPgp): Promise<Buffer> {
+  if (content.reduce((sum, { length }) => sum + length, 0) <= MB) return encryptBytes(Buffer.concat(content), pgp);
+  return withScratch(home, async (folder) => {
+    const [from, to] = [join(folder, 'plain'), join(folder, 'encrypted')];
+    await writeFile(from, content);
+    await encryptFile(from, to, pgp);
+    return readFile(to);
+  });
 }

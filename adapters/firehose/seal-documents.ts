@@ -38,7 +38,12 @@ export function sealDocuments(services: Services, firehose: Firehose): Promise<{
   });
 }
 
-async function filesOf({ store, vault }: Services, firehose: Firehose, claimant: Claimant, segments: Segment[]) {
+async function filesOf(
+  { store, vault, settings: { home } }: Services,
+  firehose: Firehose,
+  claimant: Claimant,
+  segments: Segment[],
+) {
   const blobs = new BlobWriter(store, firehose.id);
   const files: SealedFile[] = [];
   let index = 0;
@@ -46,7 +51,12 @@ async function filesOf({ store, vault }: Services, firehose: Firehose, claimant:
     const settings = await settingsAt(vault, firehose, segments[index++]!.revision);
     for (const { body, filePath, ownName = '', idempotency, acceptedMs } of decodeSegments(bytes)) {
       if (idempotency && !(await claimant.admit(idempotency, acceptedMs))) continue;
-      const content = await encrypted([await compressed(settings, body)], settings, fileSettingsOf(firehose.config));
+      const content = await encrypted(
+        home,
+        [await compressed(settings, body)],
+        settings,
+        fileSettingsOf(firehose.config),
+      );
       files.push({
         name: nameOfDocument(settings, filePath, ownName),
         firstIndex: 0,

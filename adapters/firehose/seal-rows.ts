@@ -7,6 +7,8 @@ import type { Firehose } from './firehoses.js';
 import { encrypted, rowFormatOf } from './packing.js';
 
 export interface Sealing {
+  /** Where scratch files go. */
+  home: string;
   firehose: Firehose;
   /** Those under which the rows were accepted. */
   settings: FileSettings;
@@ -24,7 +26,7 @@ export interface RowsOfFile {
 
 /** Renders one file, or its parts, into blobs. Nothing is in the outbox until a claim names them. */
 export async function sealRows(
-  { firehose, settings, blobs, signal }: Sealing,
+  { home, firehose, settings, blobs, signal }: Sealing,
   rows: RowsOfFile,
 ): Promise<SealedFile[]> {
   const { name, closesMs, sections, droppedFields } = rows;
@@ -38,7 +40,7 @@ export async function sealRows(
   for (const { columns, chunks } of sections) {
     for await (const part of writeParts(rowFormatOf(settings), columns, chunks)) {
       signal?.throwIfAborted();
-      const content = await encrypted(part.content, settings, fileSettingsOf(firehose.config));
+      const content = await encrypted(home, part.content, settings, fileSettingsOf(firehose.config));
       parts.push({ content: await blobs.add(content), rows: part.rows });
     }
   }

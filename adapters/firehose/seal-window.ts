@@ -75,7 +75,7 @@ async function render(
     }));
     files.push(
       ...(await sealRows(
-        { firehose, settings, blobs, signal },
+        { home: services.settings.home, firehose, settings, blobs, signal },
         { name, closesMs: batch.endMs, sections, droppedFields },
       )),
     );

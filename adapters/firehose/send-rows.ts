@@ -37,7 +37,10 @@ export function sendRows(services: Services, firehose: Firehose, files: Rows[], 
       chunks: wholeLines(open(), CHUNK_BYTES),
     };
     const name = nameOfRows(settings, undefined, label);
-    return sealRows({ firehose, settings, blobs, signal }, { name, closesMs: Date.now(), sections: [section] });
+    return sealRows(
+      { home: services.settings.home, firehose, settings, blobs, signal },
+      { name, closesMs: Date.now(), sections: [section] },
+    );
   }
 
   return untilNotOvertaken(async () => {

@@ -1,9 +1,10 @@
 import pLimit from 'p-limit';
-import type { Stored } from '../../domain/firehose/keys.js';
+import type { IntakeLane, Stored } from '../../domain/firehose/keys.js';
 import type { Ledger } from '../../domain/firehose/ledger.js';
 import { pathOf } from '../../domain/firehose/names.js';
 import type { Fate, OutboxFile, SettledFile } from '../../domain/firehose/outbox-file.js';
 import { windowAt } from '../../domain/firehose/windows.js';
+import { PENDING } from '../../domain/layout.js';
 import { redact } from '../../domain/redaction.js';
 import type { FileReport, FirehoseStatus } from '../../domain/schemas/firehose-reports.js';
 import { fileSettingsOf } from '../../domain/schemas/firehose.js';
@@ -24,7 +25,15 @@ const sum = <Item>(items: Item[], amountOf: (item: Item) => number) =>
 
 /** A deleted firehose is listed for as long as it has something to deliver. */
 export async function listStatuses(services: StoreServices): Promise<FirehoseStatus[]> {
-  const statuses = await pLimit(8).map(await listFirehoses(services.vault), (firehose) => statusOf(services, firehose));
+  const { store, vault } = services;
+  // Most lanes are empty most of the time, and two listings tell which.
+  const busy = {
+    messages: await store.folders(`${PENDING}aggregate/`),
+    documents: await store.folders(`${PENDING}deliver/`),
+  };
+  const statuses = await pLimit(8).map(await listFirehoses(vault), (firehose) =>
+    statusOf(services, firehose, (lane) => busy[lane].includes(firehose.id)),
+  );
   return statuses.filter(
     ({ deleted, window, backlog, set_aside_count }) =>
       !deleted || window.messages > 0 || backlog.oldest || set_aside_count > 0,
@@ -32,23 +41,23 @@ export async function listStatuses(services: StoreServices): Promise<FirehoseSta
 }
 
 /** Takes three requests to the store, and one more for an input. */
-export async function statusOf({ store }: StoreServices, firehose: Firehose): Promise<FirehoseStatus> {
+export async function statusOf(
+  { store }: StoreServices,
+  firehose: Firehose,
+  mayHavePending = (_lane: IntakeLane) => true,
+): Promise<FirehoseStatus> {
   const { id, config } = firehose;
-  const [messages, documents] = await Promise.all([
-    listPending(store, id, 'messages', MOST_SEGMENTS),
-    listPending(store, id, 'documents', MOST_SEGMENTS),
-  ]);
+  const segmentsOf = async (lane: IntakeLane) =>
+    mayHavePending(lane) ? (await listPending(store, id, lane, MOST_SEGMENTS)).segments : [];
+  const [messages, documents] = await Promise.all([segmentsOf('messages'), segmentsOf('documents')]);
   const ledger = await ledgerOf(store, id).refresh();
   const { path, period, timezone } = fileSettingsOf(config);
   const nowMs = Date.now();
   const { startMs, endMs } = windowAt(nowMs, period, timezone);
-  const unsealed: Stored[] = [
-    ...ledger.runs,
-    ...messages.segments.filter((one) => !isClaimed(ledger.lanes.messages, one)),
-  ];
+  const unsealed: Stored[] = [...ledger.runs, ...messages.filter((one) => !isClaimed(ledger.lanes.messages, one))];
   const open = unsealed.filter((one) => one.endMs > nowMs);
   const late = unsealed.filter((one) => one.endMs <= nowMs);
-  const waiting = documents.segments.filter((one) => !isClaimed(ledger.lanes.documents, one));
+  const waiting = documents.filter((one) => !isClaimed(ledger.lanes.documents, one));
   const outbox = [...ledger.outbox.values()];
   const oldestMs = [
     ...late.map((one) => one.endMs),

@@ -131,7 +131,8 @@ describe('the HTTP API, while Temporal is down', () => {
     assert.deepEqual(await stack.keys('_quayside/pending/'), []);
 
     await api.send(id, `{"a":${'['.repeat(63)}${']'.repeat(63)}}`);
-    assert.equal((await otherNode.status(id)).window.messages, 1);
+    const { window, backlog } = (await otherNode.call('GET', '/v1/firehoses')).body.find((one) => one.id === id);
+    assert.equal(window.messages + backlog.unsealed_messages, 1);
   });
 
   it('lets a send-only token send to its firehoses alone, until it is revoked', async () => {

@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict';
 import { existsSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { decrypt, generateKey, readMessage, readPrivateKey } from 'openpgp';
 import { aggregate } from '#dist/adapters/firehose/aggregate.js';
 import { deliver } from '#dist/adapters/firehose/delivery/deliver.js';
 import { expireFirehose } from '#dist/adapters/firehose/expire.js';
@@ -174,6 +175,23 @@ describe('a firehose whose partner goes wrong', () => {
       assert.deepEqual(contents(), ['n\n1\n']);
     });
   }
+
+  it("sends nothing while the partner's PGP key is expired, and everything once there is a new one", async () => {
+    const keyFor = (keyExpirationTime) => generateKey({ userIDs: [{ name: 'partner' }], keyExpirationTime });
+    const [old, next] = [await keyFor(3), await keyFor(0)];
+    const expiredMs = Date.now() + 3_000;
+    const id = await api.create(partner, { pgp: { public_key: old.publicKey } });
+    await api.send(id, { n: 1 });
+    await until('the key has expired', () => Date.now() > expiredMs);
+    assert.match((await flushedAs(id, 'blocked')).failure.message, /public_key.*expired/);
+    assert.deepEqual(contents(), []);
+
+    await update(id, { pgp: { public_key: next.publicKey } });
+    await flushedAs(id, 'delivered');
+    const binaryMessage = readFileSync(join(partner.folder, pathsIn(partner.folder)[0]));
+    const decryptionKeys = await readPrivateKey({ armoredKey: next.privateKey });
+    assert.equal((await decrypt({ message: await readMessage({ binaryMessage }), decryptionKeys })).data, 'n\n1\n');
+  });
 
   it('delivers to a drop box that shows nothing', async () => {
     partner.faults.before = ({ type }) => (type === 'stat' ? { status: 3 } : undefined);
