@@ -1,8 +1,9 @@
 import type { Client } from '@temporalio/client';
 import pLimit from 'p-limit';
 import type { Outcome } from '../../domain/feed/outcome.js';
-import { sourceOfFeed, timestampOf } from '../../domain/layout.js';
+import { PENDING, sourceOfFeed, timestampOf } from '../../domain/layout.js';
 import { counted } from '../../domain/quantities.js';
+import type { Source } from '../../domain/schemas/source.js';
 import type { FeedReport, Problem, Status } from '../../domain/schemas/status.js';
 import { declaredFeeds } from '../../domain/source-feeds.js';
 import { findProblems, systemProblem } from '../../domain/status/problems.js';
@@ -28,15 +29,14 @@ export async function readStatus(services: StoreServices, temporal?: Client): Pr
   // Taken first, so that a slow reading makes nothing look late.
   const at = timestampOf(Date.now());
   const linkTo = linkMaker(settings.env, temporal);
-  const limit = pLimit(16);
   const listing = listSources(vault);
   const [declared, view, recorded, feeds, firehoses, ofAlerts] = await Promise.all([
     listing,
     listing.then((all): TemporalView | Promise<TemporalView> =>
       temporal ? viewTemporal(temporal, all) : { problems: [] },
     ),
-    listing.then((all) => limit.map(all, (source) => sourceStatus(store, source, linkTo))),
-    listing.then((all) => limit.map(all.flatMap(declaredFeeds), ({ name }) => feedReport(store, name, linkTo))),
+    listing.then((all) => pLimit(16).map(all, (source) => sourceStatus(store, source, linkTo))),
+    listing.then((all) => feedReports(store, all, linkTo)),
     listStatuses(services),
     alertProblems(store),
   ]);
@@ -54,11 +54,17 @@ export const outcomeReport = <Given extends Outcome>({ finishedMs, ...outcome }:
   finished: timestampOf(finishedMs),
 });
 
-async function feedReport(store: Store, name: string, linkTo: LinkMaker): Promise<FeedReport> {
+async function feedReports(store: Store, sources: Source[], linkTo: LinkMaker): Promise<FeedReport[]> {
+  const busy = new Set((await store.folders(`${PENDING}feed/`)).map(decodeURIComponent));
+  return pLimit(16).map(sources.flatMap(declaredFeeds), ({ name }) => feedReport(store, name, busy.has(name), linkTo));
+}
+
+async function feedReport(store: Store, name: string, isBusy: boolean, linkTo: LinkMaker): Promise<FeedReport> {
   const { outcomes, loaded, held, failing, pending, pendingAt } = await feedStatus(
     store,
     name,
     keptFeedJournal(store, name),
+    isBusy,
   );
   return {
     name,

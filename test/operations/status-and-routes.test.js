@@ -158,7 +158,8 @@ describe('the status, its routes and the library', () => {
 
   it('tells the same in the command and the metrics', async () => {
     const held = await TestFeed.declare(stack, 'held', { key: ['sku'] });
-    await held.add(rows(20));
+    await held.record(rows(20));
+    assert.equal((await client.status()).feeds[0].pending, 1);
     await held.add(rows(1));
     assert.deepEqual(kindsOf(statusSchema.parse(await client.status())), ['load_held held', 'run_failed broken']);
     const { status, stdout } = await stack.run(['status', '--check']);
