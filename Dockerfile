@@ -9,8 +9,8 @@ COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
 COPY --from=build /opt/quayside/package.json /opt/quayside/
 COPY --from=build /opt/quayside/node_modules /opt/quayside/node_modules
 COPY --from=build /opt/quayside/dist /opt/quayside/dist
-RUN chmod +x /opt/quayside/dist/client/main.js \
-  && ln -s /opt/quayside/dist/client/main.js /usr/local/bin/quayside \
+RUN chmod +x /opt/quayside/dist/client/quayside.cjs \
+  && ln -s /opt/quayside/dist/client/quayside.cjs /usr/local/bin/quayside \
   && install -d -o node -g node /app /app/inputs /app/.quayside
 USER node
 WORKDIR /app

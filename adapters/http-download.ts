@@ -1,4 +1,7 @@
-import { Agent, fetch, type Response } from 'undici';
+import { unescape } from 'node:querystring';
+import { pipeline, type Readable } from 'node:stream';
+import { createUnzip } from 'node:zlib';
+import { Agent, request, type Dispatcher } from 'undici';
 import { failureOf, QuaysideError, type FailureType } from '../domain/failures.js';
 
 const MOST_REDIRECTS = 10;
@@ -13,40 +16,52 @@ export interface HttpDownload {
   signal: AbortSignal;
 }
 
+export interface HttpReply {
+  status: number;
+  header: (name: string) => string | undefined;
+}
+
 /** Runs `consume` on a 200 or 304 reply. No failure names more of the URL than its host. */
 export async function withHttpDownload<T>(
   download: HttpDownload,
-  consume: (response: Response, body: AsyncIterable<Buffer>) => Promise<T>,
+  consume: (reply: HttpReply, body: AsyncIterable<Buffer>) => Promise<T>,
 ): Promise<T> {
   const dispatcher = new Agent({ connectTimeout: 30_000, headersTimeout: 120_000, bodyTimeout: 60_000 });
   const { host } = new URL(download.url);
   try {
-    const response = await follow(download, dispatcher);
-    if (response.status !== 200 && response.status !== 304) throw refusal(host, response.status);
-    return await consume(response, bodyOf(response, host));
+    const { reply, body } = await follow(download, dispatcher);
+    if (reply.status !== 200 && reply.status !== 304) throw refusal(host, reply.status);
+    return await consume(reply, decoded(body, reply, host));
   } finally {
     await dispatcher.destroy();
   }
 }
 
-async function follow({ url, headers, conditions, signal }: HttpDownload, dispatcher: Agent): Promise<Response> {
+async function follow({ url, headers, conditions, signal }: HttpDownload, dispatcher: Dispatcher) {
   const first = new URL(url);
-  const login = decodeURIComponent(`${first.username}:${first.password}`);
+  const login = unescape(`${first.username}:${first.password}`);
   const secretHeaders = {
     ...(login !== ':' && { authorization: `Basic ${Buffer.from(login).toString('base64')}` }),
-    ...headers,
+    ...Object.fromEntries(Object.entries(headers).map(([name, value]) => [name.toLowerCase(), value])),
   };
   for (let target = new URL(url), hops = 0; hops <= MOST_REDIRECTS; hops++) {
     target.username = target.password = '';
-    const sent = { ...conditions, ...(target.origin === first.origin && secretHeaders) };
-    const response = await fetch(target, { headers: sent, redirect: 'manual', signal, dispatcher }).catch(
-      (error: unknown) => {
-        throw networkError(first.host, error);
-      },
-    );
-    const location = REDIRECTS.includes(response.status) && response.headers.get('location');
-    if (!location) return response;
-    await response.body?.cancel();
+    const sent = {
+      accept: '*/*',
+      'accept-encoding': 'gzip',
+      'user-agent': 'Quayside',
+      ...conditions,
+      ...(target.origin === first.origin && secretHeaders),
+    };
+    const response = await request(target, { headers: sent, signal, dispatcher }).catch((error: unknown) => {
+      throw networkError(first.host, error);
+    });
+    // A body that is never read still fails when the connection is closed.
+    const body = response.body.on('error', () => {});
+    const reply: HttpReply = { status: response.statusCode, header: (name) => [response.headers[name]].flat()[0] };
+    const location = REDIRECTS.includes(reply.status) && reply.header('location');
+    if (!location) return { reply, body };
+    await body.dump();
     const next = URL.parse(location, target.href);
     if (!next || (next.protocol !== 'https:' && next.protocol !== target.protocol)) {
       throw new QuaysideError('Unsupported', `${first.host} redirects to an address that is not HTTPS.`);
@@ -56,10 +71,12 @@ async function follow({ url, headers, conditions, signal }: HttpDownload, dispat
   throw new QuaysideError('Unsupported', `${first.host} redirects more than ${MOST_REDIRECTS} times.`);
 }
 
-async function* bodyOf({ body }: Response, host: string): AsyncGenerator<Buffer> {
+/** Not left to `fetch`, which takes a gzip stream that was cut short for a whole one. */
+async function* decoded(body: Readable, reply: HttpReply, host: string): AsyncGenerator<Buffer> {
   try {
-    for await (const chunk of (body ?? []) as AsyncIterable<Uint8Array>)
-      yield Buffer.from(chunk.buffer, chunk.byteOffset, chunk.length);
+    yield* /gzip|deflate/i.test(reply.header('content-encoding') ?? '')
+      ? pipeline(body, createUnzip(), () => {})
+      : body;
   } catch (error) {
     throw networkError(host, error);
   }

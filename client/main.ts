@@ -1,6 +1,4 @@
-#!/usr/bin/env node
 import { existsSync } from 'node:fs';
-import module from 'node:module';
 import { CommanderError } from 'commander';
 import { exitStatusOf, failureOf } from '../domain/failures.js';
 import { printable } from '../domain/printable.js';
@@ -29,9 +27,6 @@ function report(error: unknown): number {
   return exitStatusOf(failure);
 }
 
-// From Node 22 on, this spares each command the compiling of its libraries.
-(module as { enableCompileCache?: () => unknown }).enableCompileCache?.();
-
 process.stdout.on('error', (error: NodeJS.ErrnoException) => {
   if (error.code !== 'EPIPE') throw error;
 });
@@ -40,4 +35,6 @@ try {
   await createProgram().hook('preAction', loadEnvFile).parseAsync();
 } catch (error) {
   process.exitCode = report(error);
+  // Whatever the failed command was waiting for must not keep the process.
+  setTimeout(() => process.exit(), 2_000).unref();
 }

@@ -1,11 +1,16 @@
+import { once } from 'node:events';
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { Client } from '@temporalio/client';
 import { createLog, type Log } from '../adapters/log.js';
 import type { Services, StoreServices } from '../adapters/services.js';
 import { readSettings, type Settings } from '../adapters/settings.js';
+import { QuaysideError } from '../domain/failures.js';
 import { useLocalServers } from '../worker/local/local-servers.js';
 import type { ServerName } from '../worker/local/server-kinds.js';
 import { openStoreServices, openTemporal } from '../worker/open-services.js';
 import { interruption } from './interruption.js';
+
+const WIND_UP_MS = 10_000;
 
 // Each of these joins the servers of a running `quayside up`, or starts what it needs for the length of the command.
 
@@ -38,8 +43,15 @@ async function withServers<T>(needed: ServerName[], work: (settings: Settings) =
   const servers = await useLocalServers(readSettings(), needed);
   try {
     interrupted.throwIfAborted();
-    return await work(servers.settings);
+    return await Promise.race([work(servers.settings), outOfPatience(interrupted)]);
   } finally {
     await servers.release();
   }
+}
+
+/** After Ctrl-C a command has a while to wind up. One that waits for a worker or a store that is gone never would. */
+async function outOfPatience(interrupted: AbortSignal): Promise<never> {
+  if (!interrupted.aborted) await once(interrupted, 'abort');
+  await sleep(WIND_UP_MS, undefined, { ref: false });
+  throw new QuaysideError('Cancelled', 'Stopped waiting. What the workers have in hand may go on.');
 }

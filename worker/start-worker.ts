@@ -43,10 +43,15 @@ export async function startWorker(services: Services): Promise<RunningWorkers> {
     { taskQueue: MAIN_QUEUE, activities, runsWorkflows: true, maxConcurrentActivityTaskExecutions: 200 },
     { taskQueue: HEAVY_QUEUE, activities, runsWorkflows: false, maxConcurrentActivityTaskExecutions: HEAVY_SLOTS },
   ]);
-  if (!(await registerSearchAttributes(temporal)))
-    log.info('Temporal lets us register no search attributes; going on without them');
-  for (const { name, everyMs, summary } of chores) {
-    await setSchedule(temporal, { scheduleId: name, timing: { everyMs }, workflowType: name, args: [], summary });
+  try {
+    if (!(await registerSearchAttributes(temporal)))
+      log.info('Temporal lets us register no search attributes; going on without them');
+    for (const { name, everyMs, summary } of chores) {
+      await setSchedule(temporal, { scheduleId: name, timing: { everyMs }, workflowType: name, args: [], summary });
+    }
+  } catch (error) {
+    await workers.stop();
+    throw error;
   }
   return workers;
 }

@@ -1,4 +1,4 @@
-import type { ActivityOptions } from '@temporalio/workflow';
+import type { ActivityOptions, LocalActivityOptions } from '@temporalio/workflow';
 import { HEAVY_QUEUE } from '../domain/task-queues.js';
 
 /**
@@ -13,3 +13,10 @@ export const PATIENT: ActivityOptions = {
 };
 
 export const HEAVY: ActivityOptions = { ...PATIENT, taskQueue: HEAVY_QUEUE };
+
+/** For a quick look in the bucket. Its retries are timers, or an outage would hold the workflow's task, and its worker. */
+export const QUICK: LocalActivityOptions = {
+  startToCloseTimeout: '5 minutes',
+  retry: PATIENT.retry,
+  localRetryThreshold: '1 second',
+};

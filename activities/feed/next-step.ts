@@ -19,9 +19,11 @@ export async function nextStep({ store, vault }: Services, feed: string): Promis
     new FeedJournal(store, feed).refresh(),
     pendingVersions(store, feed, MARKERS_AT_ONCE),
   ]);
+  // Its versions stay pending, in case it is declared again.
+  if (!declared) return { action: 'none' };
   const spent: Timestamp[] = [];
   for (const at of pending) {
-    if (declared && !(isFinished(state, at) ?? (await store.stat(resultKey(feed, at, 'error'))))) break;
+    if (!(isFinished(state, at) ?? (await store.stat(resultKey(feed, at, 'error'))))) break;
     spent.push(at);
   }
   await store.remove(spent.map((at) => markerKey(feed, at)));
@@ -29,7 +31,7 @@ export async function nextStep({ store, vault }: Services, feed: string): Promis
 
   const at = pending[spent.length];
   const { plan, setback, isRetryWanted } = state;
-  if (!declared || !(plan || at || isRetryWanted)) return { action: 'none' };
+  if (!(plan || at || isRetryWanted)) return { action: 'none' };
   if (setback && setback.retryAtMs > Date.now() && setback.fingerprint === vault.fingerprint(declared.source))
     return { action: 'wait', waitMs: setback.retryAtMs - Date.now() };
   return at && !plan ? { action: 'transform', at } : { action: 'load' };

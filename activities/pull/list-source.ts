@@ -21,7 +21,8 @@ export interface SourceListing {
 const MOST_FILES = 1_000_000;
 const MOST_FOLDERS = 100_000;
 const DEEPEST = 20;
-const LONGEST_PATH_BYTES = 700;
+/** Encoded, it is up to three times as long, and must fit the 2 kB of an object's metadata. */
+const LONGEST_PATH_BYTES = 600;
 
 /** Finds the source's directory and lists it, with its subfolders if the source is recursive. */
 export async function listSource(session: SftpSession, source: Source, sftp: SftpSettings): Promise<SourceListing> {

@@ -1,29 +1,25 @@
 import pLimit, { type LimitFunction } from 'p-limit';
-import type { StoreServices } from '../../adapters/services.js';
-import { openSession } from '../../adapters/sftp/open-session.js';
-import type { SessionOptions, SftpSession } from '../../adapters/sftp/session-types.js';
 import { isFailure, QuaysideError } from '../../domain/failures.js';
 import { INTERNAL, timestampOf } from '../../domain/layout.js';
-import type { Connection } from '../../domain/schemas/connection.js';
+import type { AttemptContext } from './attempt-context.js';
 
 const HOLD_BACK_MS = 60 * 60_000;
 
 /** Twelve sources on one account fire at the same minute. Taking turns, they spend one refused login between them. */
 const turns = new Map<string, LimitFunction>();
 
-/** Opens a session. After a refused login, scheduled runs hold back, so that the partner does not lock the account. */
-export async function logIn(
-  { store, vault, settings }: StoreServices,
-  connection: Connection,
-  scheduled: boolean,
-  options: SessionOptions,
-): Promise<SftpSession> {
+/** Runs `tryLogin`. After a refused login, scheduled runs hold back, so that the partner does not lock the account. */
+export async function logIn<T>(
+  { store, vault, settings, attempt: { scheduled } }: AttemptContext,
+  host: string,
+  credentials: unknown,
+  tryLogin: () => Promise<T>,
+): Promise<T> {
   // Only `quayside download` runs without a key, and it has no schedules to protect.
-  if (settings.secretKeys.length === 0) return openSession(connection, options);
-  const { host, port, username, password, private_key, jump } = connection;
-  const key = `${INTERNAL}refused-logins/${vault.fingerprint([host, port, username, password, private_key, jump])}.json`;
+  if (settings.secretKeys.length === 0) return tryLogin();
+  const key = `${INTERNAL}refused-logins/${vault.fingerprint([host, credentials])}.json`;
 
-  async function tryOnce(): Promise<SftpSession> {
+  async function tryOnce(): Promise<T> {
     const refusal = await store.getJson<{ atMs: number }>(key);
     if (scheduled && refusal && Date.now() < refusal.atMs + HOLD_BACK_MS) {
       throw new QuaysideError(
@@ -32,7 +28,7 @@ export async function logIn(
       );
     }
     if (refusal) await store.remove([key]);
-    return openSession(connection, options).catch(async (error: unknown) => {
+    return tryLogin().catch(async (error: unknown) => {
       if (isFailure(error, 'AuthenticationFailed')) await store.putJson(key, { atMs: Date.now() });
       throw error;
     });

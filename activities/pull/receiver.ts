@@ -34,11 +34,13 @@ export class Receiver {
     const recorded = Promise.resolve(turn).then(() => this.record(file, spool, hashed));
     await Promise.allSettled([published, recorded]);
     await hashed;
-    return (await Promise.all([recorded, published]))[0];
+    const [isNew] = await Promise.all([recorded, published]);
+    await this.history.noteFetched(file.feed, file.path, file.modifiedMs);
+    return isNew;
   }
 
   private async record(file: WantedFile, spool: Spool, hashed: Promise<string>): Promise<boolean> {
-    const { feed, path: name, size: listedSize = 0, modifiedMs } = file;
+    const { feed, path: name, size: listedSize = 0 } = file;
     const last = this.history.lastRecorded(feed, name);
     const stream = spool.bytes.bind(spool);
 
@@ -51,7 +53,7 @@ export class Receiver {
       try {
         await spool.grownTo(1);
         await this.streamedUploads(() =>
-          this.history.record({ feed, name, modifiedMs, size: listedSize, sha256, content: stream }),
+          this.history.record({ feed, name, size: listedSize, sha256, content: stream }),
         );
         return true;
       } catch (error) {
@@ -66,11 +68,10 @@ export class Receiver {
       last?.sha256 === sha256 &&
       (!this.isOnlyCopy || (await this.store.stat(rawKey(feed, last.at, last.extension))))
     ) {
-      await this.history.noteUnchanged(feed, name, modifiedMs);
       return false;
     }
     const { size, buffer } = spool;
-    const record = () => this.history.record({ feed, name, modifiedMs, size, sha256, content: buffer ?? stream });
+    const record = () => this.history.record({ feed, name, size, sha256, content: buffer ?? stream });
     await (buffer ? record() : this.streamedUploads(record));
     return true;
   }

@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import pLimit from 'p-limit';
+import { openSession } from '../../adapters/sftp/open-session.js';
 import type { DownloadSink, SftpSession } from '../../adapters/sftp/session-types.js';
 import { storedPins } from '../../adapters/store/host-key-pins.js';
 import { failureOf, isFailure, QuaysideError } from '../../domain/failures.js';
@@ -33,7 +34,10 @@ const NAMED_AT_MOST = 20;
 export async function pullOverSftp(context: AttemptContext, sftp: SftpSettings): Promise<void> {
   const { store, settings, source, attempt, signal, trace } = context;
   const afterStall = attempt.previousFailure?.type === 'Stalled';
-  const session = await logIn(context, sftp, attempt.scheduled, { pins: storedPins(store), signal, afterStall, trace });
+  const { host, port, username, password, private_key, jump } = sftp;
+  const session = await logIn(context, host, [port, username, password, private_key, jump], () =>
+    openSession(sftp, { pins: storedPins(store), signal, afterStall, trace }),
+  );
   try {
     const listing = await listSource(session, source, sftp);
     context.summary.directory = listing.directory;
@@ -105,11 +109,12 @@ class DirectoryFetch {
 
   /** Files download side by side, but those of one feed are recorded in order, each waiting for the one before. */
   private async fetchAll(files: WantedFile[]): Promise<void> {
-    const limit = pLimit(FILES_AT_ONCE);
+    // A read-once mailbox will not serve a file again: each is recorded before the next is asked for.
+    const limit = pLimit(this.sftp.transfer === 'cautious' ? 1 : FILES_AT_ONCE);
     const lastOfFeed = new Map<string, Promise<void>>();
     for (const file of files) {
       const before = lastOfFeed.get(file.feed);
-      // A read-once mailbox will not serve the file again, so there it is recorded whatever became of the one before.
+      // For the same reason it is recorded whatever became of the one before.
       const turn = this.sftp.transfer === 'cautious' ? before?.catch(() => {}) : before;
       const fetched = limit(() => this.fetch(file, turn)).catch((error: unknown) => this.note(file, error));
       const finished = fetched.finally(() => turn);

@@ -3,7 +3,7 @@ import { EventEmitter, once } from 'node:events';
 import { open, type FileHandle } from 'node:fs/promises';
 import { readRange } from '../../adapters/file-ranges.js';
 import { SMALL_OBJECT_BYTES } from '../../adapters/store/bulk-writer.js';
-import { failureOf, QuaysideError } from '../../domain/failures.js';
+import { failureOf, QuaysideError, type Failure } from '../../domain/failures.js';
 
 const SYNC_EVERY_BYTES = 32 << 20;
 
@@ -11,8 +11,8 @@ const SYNC_EVERY_BYTES = 32 << 20;
 export class Spool {
   size = 0;
   private hash = createHash('sha256');
-  private inMemory: Buffer[] | undefined = [];
-  private ended: QuaysideError | undefined;
+  private inMemory: Buffer | undefined = Buffer.alloc(0);
+  private ended: Failure | undefined;
   private syncing: Promise<void> = Promise.resolve();
   private readonly changes = new EventEmitter().setMaxListeners(0);
 
@@ -36,7 +36,7 @@ export class Spool {
 
   /** The whole of a small file. */
   get buffer(): Buffer | undefined {
-    return this.inMemory && Buffer.concat(this.inMemory);
+    return this.inMemory;
   }
 
   async write(chunks: Buffer[]): Promise<void> {
@@ -44,7 +44,7 @@ export class Spool {
     const writing = this.file.writev(chunks);
     for (const chunk of chunks) this.hash.update(chunk);
     if (this.size + length > SMALL_OBJECT_BYTES) this.inMemory = undefined;
-    this.inMemory?.push(Buffer.concat(chunks));
+    this.inMemory &&= Buffer.concat([this.inMemory, ...chunks]);
     if ((await writing).bytesWritten < length)
       throw new QuaysideError('Unexpected', `The disk that holds ${this.path} is full.`);
     // Syncing along the way leaves the last sync little to wait for.
@@ -60,11 +60,11 @@ export class Spool {
   async fill(download: () => Promise<unknown>): Promise<string> {
     try {
       await download();
-      this.ended = new QuaysideError('FileNotSteady', 'The file is shorter than its listed size.');
+      this.ended = { type: 'FileNotSteady', message: 'The file is shorter than its listed size.' };
       return this.hash.digest('hex');
     } catch (error) {
-      const { type, message } = failureOf(error);
-      throw (this.ended = new QuaysideError(type, message));
+      this.ended = failureOf(error);
+      throw new QuaysideError(this.ended.type, this.ended.message);
     } finally {
       this.changes.emit('change');
     }
@@ -78,7 +78,7 @@ export class Spool {
   bytes(start: number, end: number): AsyncGenerator<Buffer> {
     return readRange(this.file, start, end, async (size) => {
       await this.grownTo(size);
-      if (this.ended && this.size < size) throw this.ended;
+      if (this.ended && this.size < size) throw new QuaysideError(this.ended.type, this.ended.message);
     });
   }
 

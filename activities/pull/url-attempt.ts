@@ -5,6 +5,7 @@ import { formatBytes } from '../../domain/quantities.js';
 import { extensionOf, feedChooser } from '../../domain/source-feeds.js';
 import type { AttemptContext } from './attempt-context.js';
 import { LocalCopies } from './local-copies.js';
+import { logIn } from './log-in.js';
 import { Receiver } from './receiver.js';
 import { Spool } from './spool.js';
 
@@ -28,40 +29,45 @@ export function pullFromUrl(context: AttemptContext, url: string): Promise<void>
     const isKnown = known?.fingerprint === fingerprint && (await copies.writtenMs(known.name)) !== undefined;
     const request = { url, headers: source.headers ?? {}, conditions: isKnown ? known.conditions : {}, signal };
 
-    await withHttpDownload(request, async ({ status, headers }, body) => {
-      if (status === 304) {
-        summary.skipped++;
-        return;
-      }
-      // A URL's path may be a secret, so the file is named after the source.
-      const name = source.name + extensionFor(url, headers.get('content-type'));
-      const file = {
-        path: name,
-        feed: feedChooser(source)(name) ?? source.name,
-        size: undefined,
-        modifiedMs: undefined,
-      };
-      Object.assign(progress, { totalFiles: 1, totalBytes: Number(headers.get('content-length')) });
-      const spool = await Spool.create(copies.temporaryPath());
-      const download = async () => {
-        for await (const chunk of body) {
-          await spool.write([chunk]);
-          progress.bytes = spool.size;
+    const fetchFile = () =>
+      withHttpDownload(request, async ({ status, header }, body) => {
+        if (status === 304) {
+          summary.skipped++;
+          return;
         }
-      };
-      const isNew = await new Receiver(store, history, copies, false)
-        .receive(file, spool, download)
-        .finally(() => spool.close());
-      log.info(`${name}: ${formatBytes(spool.size)}, ${isNew ? 'new version' : 'unchanged'}`);
-      Object.assign(summary, { files: 1, bytes: spool.size, versions: Number(isNew) });
-      const [etag, modified] = [headers.get('etag'), headers.get('last-modified')];
-      const conditions = { ...(etag && { 'if-none-match': etag }), ...(modified && { 'if-modified-since': modified }) };
-      await store.putJson(validatorsKey, { fingerprint, name, conditions } satisfies Validators);
-    });
+        // A URL's path may be a secret, so the file is named after the source.
+        const name = source.name + extensionFor(url, header('content-type'));
+        const file = {
+          path: name,
+          feed: feedChooser(source)(name) ?? source.name,
+          size: undefined,
+          modifiedMs: undefined,
+        };
+        Object.assign(progress, { totalFiles: 1, totalBytes: Number(header('content-length') ?? 0) });
+        const spool = await Spool.create(copies.temporaryPath());
+        const download = async () => {
+          for await (const chunk of body) {
+            await spool.write([chunk]);
+            progress.bytes = spool.size;
+          }
+        };
+        const isNew = await new Receiver(store, history, copies, false)
+          .receive(file, spool, download)
+          .finally(() => spool.close());
+        log.info(`${name}: ${formatBytes(spool.size)}, ${isNew ? 'new version' : 'unchanged'}`);
+        Object.assign(summary, { files: 1, bytes: spool.size, versions: Number(isNew) });
+        const [etag, modified] = [header('etag'), header('last-modified')];
+        const conditions = {
+          ...(etag && { 'if-none-match': etag }),
+          ...(modified && { 'if-modified-since': modified }),
+        };
+        await store.putJson(validatorsKey, { fingerprint, name, conditions } satisfies Validators);
+      });
+    await logIn(context, new URL(url).host, [url, source.headers], fetchFile);
   });
 }
 
-function extensionFor(url: string, contentType: string | null): string {
+function extensionFor(url: string, contentType: string | undefined): string {
   const fromPath = extensionOf(new URL(url).pathname);
   const fromType = `.${extensionOfType(contentType ?? '') || ''}`;
   return [fromPath, fromType].find((extension) => DATA_EXTENSION.test(extension)) ?? fromPath;

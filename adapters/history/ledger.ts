@@ -7,8 +7,6 @@ import type { Store } from '../store/store.js';
 /** A timestamp given to one writer. It stays open until that writer has finished, or is long gone. */
 export interface Reservation extends Omit<PendingVersion, 'sha256'> {
   reservedMs: number;
-  /** The remote file's own time. */
-  modifiedMs?: number;
   /** A replay says nothing of what the partner last sent under the name. */
   isReplay: boolean;
   recorded?: true;
@@ -20,6 +18,7 @@ export interface FileRecord {
   extension: string;
   sha256: string;
   size: number;
+  /** The remote file's own time, once its local copy is written too. */
   modifiedMs?: number;
   /** When a listing first lacked it. */
   goneSinceMs?: number;
@@ -130,11 +129,10 @@ function apply(feeds: Feeds, change: Change): void {
 /** Records may arrive late or twice, so an older one never replaces a newer. */
 function record(
   feed: FeedRecord,
-  { at, extension, name, size, modifiedMs, superseded, isReplay }: Reservation,
+  { at, extension, name, size, superseded, isReplay }: Reservation,
   sha256: string,
 ): void {
   if (!superseded && at > (feed.latest?.at ?? '')) feed.latest = { at, extension, name };
-  if (!isReplay && at > (feed.files.get(name)?.at ?? ''))
-    feed.files.set(name, { at, extension, sha256, size, modifiedMs });
+  if (!isReplay && at > (feed.files.get(name)?.at ?? '')) feed.files.set(name, { at, extension, sha256, size });
   for (const open of feed.open) if (open.at === at) open.recorded = true;
 }

@@ -14,7 +14,6 @@ export interface IncomingFile {
   feed: string;
   name: string;
   size: number;
-  modifiedMs?: number;
   /** A promise if the file is still arriving. If that rejects, nothing is recorded. */
   sha256: string | Promise<string>;
   /** Its bytes, or the key of an earlier raw version to take again. */
@@ -69,8 +68,8 @@ export class RawHistory {
     return { feed, at, extension, name, size, sha256 };
   }
 
-  /** Notes that a file is on the server with the content last recorded, perhaps under a new time. */
-  async noteUnchanged(feed: string, name: string, modifiedMs: number | undefined): Promise<void> {
+  /** Notes the remote time of a file that is both recorded and on disk. Only then may a later run skip it. */
+  async noteFetched(feed: string, name: string, modifiedMs: number | undefined): Promise<void> {
     const last = this.lastRecorded(feed, name);
     if (last?.modifiedMs !== modifiedMs || last?.goneSinceMs)
       await this.ledger.commit(() => [{ op: 'seen', feed, name, modifiedMs }]);
@@ -102,14 +101,7 @@ export class RawHistory {
     return at;
   }
 
-  private async reserve({
-    feed,
-    name,
-    size,
-    modifiedMs,
-    content,
-    allowDeletions = false,
-  }: IncomingFile): Promise<Reservation> {
+  private async reserve({ feed, name, size, content, allowDeletions = false }: IncomingFile): Promise<Reservation> {
     const isReplay = 'replayOf' in content;
     const byName = !isReplay && this.settingsOf(feed)?.order === 'name';
     const reservation: Reservation = {
@@ -118,7 +110,6 @@ export class RawHistory {
       extension: extensionOf(name),
       name,
       size,
-      modifiedMs,
       superseded: false,
       allowDeletions,
       isReplay,

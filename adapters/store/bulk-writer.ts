@@ -26,14 +26,20 @@ const unpacksAt = new Map<string, boolean>();
  */
 export function bulkWriter(store: Store): (object: SmallObject) => Promise<void> {
   return groupCommit(async (objects: SmallObject[]) => {
-    if (objects.length >= WORTH_PACKING && (await unpacksArchives(store))) return putPacked(store, probeKey(), objects);
+    if (
+      objects.length >= WORTH_PACKING &&
+      (await unpacksArchives(store)) &&
+      (await putPacked(store, probeKey(), objects))
+    )
+      return;
     await pLimit(PUTS_AT_ONCE).map(objects, ({ key, body, metadata }) => store.put(key, body, metadata));
   });
 }
 
 const probeKey = (): string => `${INTERNAL}probes/${randomUUID()}`;
 
-async function putPacked(store: Store, archiveKey: string, objects: SmallObject[]): Promise<void> {
+/** Resolves to false if the archive is refused, which is also how MinIO reports a passing fault in one entry. */
+async function putPacked(store: Store, archiveKey: string, objects: SmallObject[]): Promise<boolean> {
   const archive = (await import('tar-stream')).pack();
   const chunks: Uint8Array[] = [];
   for (const { key, body, metadata } of objects) {
@@ -45,7 +51,10 @@ async function putPacked(store: Store, archiveKey: string, objects: SmallObject[
   }
   archive.finalize();
   for await (const chunk of archive) chunks.push(chunk as Uint8Array);
-  await store.put(archiveKey, Buffer.concat(chunks), UNPACK);
+  return store.put(archiveKey, Buffer.concat(chunks), UNPACK).then(
+    () => true,
+    (error: unknown) => (isFailure(error, 'StoreRefused') ? false : Promise.reject(error)),
+  );
 }
 
 /** A store that does not know the header keeps the archive as it is, and answers just the same. So it is tried. */
@@ -53,11 +62,7 @@ async function unpacksArchives(store: Store): Promise<boolean> {
   const place = `${store.settings.endpoint}/${store.settings.bucket}`;
   if (!unpacksAt.has(place)) {
     const [archiveKey, key] = [probeKey(), probeKey()];
-    await putPacked(store, archiveKey, [{ key, body: Buffer.from('probe'), metadata: { kept: 'yes' } }]).catch(
-      (error: unknown) => {
-        if (!isFailure(error, 'StoreRefused')) throw error;
-      },
-    );
+    await putPacked(store, archiveKey, [{ key, body: Buffer.from('probe'), metadata: { kept: 'yes' } }]);
     unpacksAt.set(place, (await store.stat(key))?.metadata.kept === 'yes');
     await store.remove([archiveKey, key]);
   }

@@ -4,6 +4,7 @@ import { Client, S3Error } from 'minio';
 import type { StoreSettings } from '../settings.js';
 
 const SILENCE_LIMIT_MS = 60_000;
+const UNREAD_STATUSES = [408, 429, 499, 500, 502, 503, 504, 520];
 const PASSING_S3_ERRORS =
   /^(SlowDown|InternalError|ServiceUnavailable|RequestTimeout|IncompleteBody|OperationAborted|ConditionalRequestConflict|XMinioServerNotInitialized|XMinioStorageFull)/;
 
@@ -13,6 +14,8 @@ export function createMinioClient(settings: StoreSettings): Client {
   const protocol = url.protocol === 'https:' ? https : http;
   const request = (options: http.RequestOptions, onResponse?: (response: http.IncomingMessage) => void) => {
     const outgoing = protocol.request({ ...options, timeout: SILENCE_LIMIT_MS }, onResponse);
+    // minio-js throws for these without reading the reply, which would hold its socket.
+    outgoing.on('response', (response) => UNREAD_STATUSES.includes(response.statusCode ?? 0) && response.resume());
     return outgoing.on('timeout', () => outgoing.destroy(new Error(`no answer for ${SILENCE_LIMIT_MS / 1000} s`)));
   };
   const client = new Client({
@@ -34,6 +37,6 @@ export const s3CodeOf = (error: unknown): string | undefined => (error instanceo
 
 /** Whether the store understood the request and said no, as opposed to being away or overloaded. */
 export function isRefusal(error: unknown): boolean {
-  const code = s3CodeOf(error);
-  return Boolean(code) && !PASSING_S3_ERRORS.test(code ?? '');
+  // The statuses of an overloaded store never become an `S3Error`, so one without a code is a refused HEAD.
+  return error instanceof S3Error && !PASSING_S3_ERRORS.test(error.code ?? '');
 }

@@ -1,15 +1,15 @@
 import { randomUUID } from 'node:crypto';
-import { isFailure, QuaysideError } from '../../domain/failures.js';
+import { QuaysideError } from '../../domain/failures.js';
 import { FORMAT_KEY, FORMAT_VERSION, INTERNAL } from '../../domain/layout.js';
 import type { StoreSettings } from '../settings.js';
-import { createMinioClient } from './minio-client.js';
+import { createMinioClient, s3CodeOf } from './minio-client.js';
 import { Store } from './store.js';
 
 /** Opens the bucket, setting it up if it is new, and refuses one that a newer release has written. */
 export async function openStore(settings: StoreSettings): Promise<Store> {
   const store = new Store(createMinioClient(settings), settings);
   const format = await store.getJson<{ version: number }>(FORMAT_KEY).catch(async (error: unknown) => {
-    if (!isFailure(error, 'StoreRefused')) throw error;
+    if (s3CodeOf((error as Error).cause) !== 'NoSuchBucket') throw error;
     await store.createBucketIfMissing();
     return store.getJson<{ version: number }>(FORMAT_KEY);
   });

@@ -1,11 +1,11 @@
 import { createWriteStream } from 'node:fs';
 import { stat as statFile } from 'node:fs/promises';
 import type { IncomingMessage } from 'node:http';
-import { Readable } from 'node:stream';
+import { addAbortSignal, Readable } from 'node:stream';
 import { json } from 'node:stream/consumers';
 import { pipeline } from 'node:stream/promises';
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Client } from 'minio';
+import { S3Error, type Client } from 'minio';
 import { backoffMs } from '../../domain/backoff.js';
 import { failureOf, QuaysideError, type Failure } from '../../domain/failures.js';
 import { fileBytes } from '../file-ranges.js';
@@ -26,7 +26,7 @@ export type Metadata = Record<string, string>;
 export type ByteSource = (start: number, end: number) => AsyncIterable<Uint8Array>;
 
 export interface Patience {
-  /** Ends the retries, and the request in flight. */
+  /** Ends the retries, and any body that is on its way. */
   signal?: AbortSignal;
   /** Tries per request. By default a few, within a second. */
   attempts?: number;
@@ -195,7 +195,10 @@ export class Store {
       const batch = keys.slice(start, start + 1000);
       await this.retrying(batch[0] ?? '', async () => {
         const [failed] = await this.client.removeObjects(this.settings.bucket, batch);
-        if (failed) throw new Error(`cannot delete: ${JSON.stringify(failed)}`);
+        if (failed)
+          throw Object.assign(new S3Error('it cannot be deleted'), {
+            code: (failed as { Code?: string }).Code ?? 'InternalError',
+          });
       });
     }
   }
@@ -251,7 +254,7 @@ export class Store {
     return response.resume().headers.etag?.replaceAll('"', '');
   }
 
-  private request(
+  private async request(
     method: string,
     objectName: string,
     headers: Record<string, string> = {},
@@ -259,13 +262,21 @@ export class Store {
     query?: string,
   ): Promise<IncomingMessage> {
     const { bucket: bucketName, region } = this.settings;
-    return this.client.makeRequestStreamAsync(
+    const response = await this.client.makeRequestStreamAsync(
       { method, bucketName, objectName, headers, query },
       body,
       '',
       [200, 206],
       region,
     );
+    const { signal } = this.patience;
+    // A reader learns of the abort by its own listener; a reply that is only drained has none.
+    return signal
+      ? addAbortSignal(
+          signal,
+          response.on('error', () => {}),
+        )
+      : response;
   }
 
   private async retrying<T>(key: string, operation: () => Promise<T>): Promise<T> {
@@ -289,7 +300,11 @@ export class Store {
     const { endpoint, bucket } = this.settings;
     const cause = `${bucket}/${key}: ${failureOf(error).message}`;
     return isRefusal(error)
-      ? new QuaysideError('StoreRefused', `The store at ${endpoint} refused ${cause} (${s3CodeOf(error)})`)
+      ? new QuaysideError(
+          'StoreRefused',
+          `The store at ${endpoint} refused ${cause} (${s3CodeOf(error) || 'no reason given'})`,
+          { cause: error },
+        )
       : new QuaysideError('StoreUnavailable', `The store at ${endpoint} is unavailable for ${cause}`);
   }
 }

@@ -3,7 +3,9 @@ import ms from 'ms';
 import { QuaysideError } from '../../domain/failures.js';
 import { timestampOf } from '../../domain/layout.js';
 import type { Source } from '../../domain/schemas/source.js';
+import { MAIN_QUEUE } from '../../domain/task-queues.js';
 import { endAbandonedPull, pullScheduleId, runningPull } from './pulls.js';
+import { requireWorker } from './require-worker.js';
 import { unlessNoSchedule } from './schedules.js';
 
 const SCHEDULE_ACTIONS = {
@@ -46,6 +48,7 @@ export async function cancelPull(temporal: Client, source: string) {
   const running = await runningPull(temporal, source);
   if (running && !(await endAbandonedPull(temporal, source))) {
     await running.handle.cancel();
+    if (running.taskQueue === MAIN_QUEUE) await requireWorker(temporal);
     await running.handle.result().catch(() => {});
   }
   return { source, cancelled: running !== undefined };

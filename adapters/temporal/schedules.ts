@@ -62,6 +62,13 @@ export function unlessNoSchedule<T>(request: Promise<T>): Promise<T | undefined>
 
 function specOf(timing: Timing): ScheduleSpec {
   return 'cron' in timing
-    ? { cronExpressions: [timing.cron], timezone: timing.timezone }
+    ? { cronExpressions: asCrontabMeans(timing.cron), timezone: timing.timezone }
     : { intervals: [{ every: timing.everyMs }] };
+}
+
+/** Given both a day of the month and a day of the week, a crontab fires on either, and Temporal only on both at once. */
+function asCrontabMeans(cron: string): string[] {
+  const fields = cron.split(/ +/);
+  const hasBothDays = [fields[2], fields[4]].every((days) => days && !/^[*?]/.test(days));
+  return hasBothDays ? [fields.with(2, '*').join(' '), fields.with(4, '*').join(' ')] : [cron];
 }

@@ -81,7 +81,7 @@ async function checkUrl({ headers = {} }: Source, url: string, options: JsonOpti
   const found = await withHttpDownload({ url, headers, conditions: {}, signal: interruption() }, async (response) => ({
     host: new URL(url).host,
     status: response.status,
-    contentType: response.headers.get('content-type'),
+    contentType: response.header('content-type'),
   }));
   printResult(options, found, ({ host, status, contentType }) => [
     `${host} answers ${status}, with ${contentType ?? 'no content type'}`,

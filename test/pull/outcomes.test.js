@@ -229,7 +229,7 @@ describe("a pull's outcomes", () => {
     await until('the worker waits for the store', () =>
       new RegExp(`${source.name}: The store .* waiting for it`).test(worker.stderr),
     );
-    await until('the mailbox is empty', () => filesIn(server.folder).length === 0);
+    assert.equal(server.counts.opens, 1);
     await stack.startServer('minio');
     assert.equal((await pulling).attempts, 1);
     assert.equal(server.counts.opens, 4);

@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { randomBytes } from 'node:crypto';
-import { readFileSync, statSync, symlinkSync, utimesSync, writeFileSync } from 'node:fs';
+import { readFileSync, rmSync, statSync, symlinkSync, utimesSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { startFaultServer } from '#dist/test/support/fault-server.js';
 import { startOpenSsh } from '#dist/test/support/openssh.js';
@@ -65,6 +65,16 @@ describe("a pull, with partners' habits", () => {
         'changed.txt': 'after!',
         'late.txt': 'late',
       });
+    });
+
+    it('does not skip a file whose local copy failed', async () => {
+      putFiles(real.folder, { 'a.txt': 'a' });
+      const source = await TestSource.create(stack, real, { incremental: true });
+      putFiles(source.folder, { 'a.txt/in the way': '' });
+      assert.equal((await source.pull()).type, 'FilesUnreadable');
+      rmSync(join(source.folder, 'a.txt'), { recursive: true });
+      await source.pull();
+      await source.assertHolds({ 'a.txt': 'a' });
     });
 
     it('leaves a file until it is old enough', async () => {

@@ -66,6 +66,12 @@ describe('sources and their schedules', () => {
     }
   });
 
+  it('fires on either day where a cron line names both, as a crontab does', async () => {
+    await apply({ either: { sftp: sftp(), schedule: { cron: '0 6 1 * MON' } } });
+    const { nextActionTimes } = (await stack.services.temporal.schedule.getHandle('pull/either').describe()).info;
+    assert.ok(nextActionTimes[1] - nextActionTimes[0] <= 7 * 86_400_000);
+  });
+
   it('stores nothing of a file whose cron is wrong', async () => {
     await assert.rejects(
       apply({ good: { sftp: sftp() }, bad: { sftp: sftp(), schedule: { cron: '0 25 * * *' } } }),

@@ -57,6 +57,14 @@ describe('a url source', () => {
     assert.deepEqual(await source.versionsOf(`${source.name}.xml`), ['<a/>']);
   });
 
+  it('takes a gzip stream that was cut short for a cut, though its framing is whole', async () => {
+    const zipped = gzipSync('id\n1\n2\n');
+    const reply = (bytes) => (response) => response.writeHead(200, { 'content-encoding': 'gzip' }).end(bytes);
+    const source = await sourceAt((await serve(reply(zipped.subarray(0, -10)), reply(zipped))).origin);
+    assert.equal((await source.pull()).attempts, 2);
+    assert.deepEqual(await source.versionsOf(`${source.name}.csv`), ['id\n1\n2\n']);
+  });
+
   for (const [code, type] of [
     [401, 'AuthenticationFailed'],
     [404, 'DirectoryNotFound'],

@@ -2,6 +2,9 @@ import assert from 'node:assert/strict';
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { encryptBytes } from '#dist/adapters/pgp/encrypt-file.js';
+import { RawHistory } from '#dist/adapters/history/raw-history.js';
+import { getSource, putSource } from '#dist/adapters/sources.js';
+import { wake } from '#dist/adapters/temporal/wake.js';
 import { startFaultServer } from '#dist/test/support/fault-server.js';
 import { Stack } from '#dist/test/support/stack.js';
 import { generateKey } from 'openpgp';
@@ -55,6 +58,20 @@ describe('a pull with declared feeds', () => {
     assert.match(stdout, /products .*1 created/);
     assert.equal(status, 6);
     assert.match((await get(`${source.name}/stock`, '--stage', 'error'))[0].reason, /stock\.csv/);
+  });
+
+  it('keeps the versions of a feed that is undeclared for a while', async () => {
+    const { store, vault, temporal } = stack.services;
+    const source = await TestSource.create(stack, server, {}, FEEDS);
+    const [feed, declared] = [`${source.name}/products`, await getSource(vault, source.name)];
+    await putSource(vault, { ...declared, feeds: undefined });
+    await (
+      await RawHistory.open(store, declared)
+    ).record({ feed, name: 'products.csv', size: 5, sha256: 'a', content: Buffer.from('id\n1\n') });
+    await (await wake(temporal, 'feed', feed)).result();
+    await putSource(vault, declared);
+    await (await wake(temporal, 'feed', feed)).result();
+    assert.deepEqual(await get(feed), [{ id: '1' }]);
   });
 
   it('writes an error for each feed when the pull fails', async () => {

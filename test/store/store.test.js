@@ -122,6 +122,10 @@ describe('the store', () => {
     assert.equal(String(await store.get('later')), 'kept');
   });
 
+  it('says why the store refuses a key', async () => {
+    await assert.rejects(openStore({ ...store.settings, secretKey: 'not the secret' }), /SignatureDoesNotMatch/);
+  });
+
   it('refuses a bucket of a newer format by name', async () => {
     await store.putJson(FORMAT_KEY, { version: 99 });
     await assert.rejects(openStore(store.settings), /format 99/);

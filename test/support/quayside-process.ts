@@ -3,7 +3,7 @@ import { fileURLToPath } from 'node:url';
 import type { Environment } from '../../adapters/settings.js';
 import { until } from './wait.js';
 
-export const CLI = fileURLToPath(new URL('../../client/main.js', import.meta.url));
+export const CLI = fileURLToPath(new URL('../../client/quayside.cjs', import.meta.url));
 
 export interface Finished {
   status: number | null;

@@ -2,12 +2,11 @@ import { proxyActivities, proxyLocalActivities, setCurrentDetails } from '@tempo
 import type { FeedActivities } from '../../activities/feed/index.js';
 import type { FeedStep } from '../../activities/feed/next-step.js';
 import { timestampOf } from '../../domain/layout.js';
-import { HEAVY, PATIENT } from '../activity-options.js';
+import { HEAVY, PATIENT, QUICK } from '../activity-options.js';
 import { drain } from '../drain.js';
 
 const { nextFeedStep } = proxyLocalActivities<FeedActivities>({
-  startToCloseTimeout: '5 minutes',
-  retry: PATIENT.retry,
+  ...QUICK,
   summary: 'See what is pending',
 });
 const { loadChanges } = proxyActivities<FeedActivities>({ ...PATIENT, summary: 'Send the changes to the target' });

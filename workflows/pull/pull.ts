@@ -18,11 +18,10 @@ import { failureOf, isTransient, type Failure } from '../../domain/failures.js';
 import { timestampOf } from '../../domain/layout.js';
 import type { PullAttempt, PullRequest, PullSummary } from '../../domain/pull/run.js';
 import { counted } from '../../domain/quantities.js';
-import { PATIENT } from '../activity-options.js';
+import { PATIENT, QUICK } from '../activity-options.js';
 
 const { planPull } = proxyLocalActivities<PullActivities>({
-  startToCloseTimeout: '5 minutes',
-  retry: PATIENT.retry,
+  ...QUICK,
   summary: 'Read the source',
 });
 const { finishPull } = proxyActivities<PullActivities>({ ...PATIENT, summary: 'Note the outcome' });

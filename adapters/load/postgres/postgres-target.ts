@@ -128,6 +128,11 @@ function deletion({ name: table }: Table, keys: TableColumn[]): string {
 
 function describe(error: unknown): QuaysideError {
   const message = failureOf(error).message;
+  if (/CERT|UNABLE_TO_VERIFY/.test((error as NodeJS.ErrnoException).code ?? ''))
+    return new QuaysideError(
+      'LoadRefused',
+      `PostgreSQL's certificate is not trusted: ${message}. Add sslrootcert=<its authority's file> to the connection string.`,
+    );
   if (!(error instanceof pg.DatabaseError) || PASSES.test(error.code ?? ''))
     return new QuaysideError('NetworkError', `PostgreSQL is unavailable: ${message}.`);
   const advice =
