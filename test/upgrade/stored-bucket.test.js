@@ -1,0 +1,82 @@
+import assert from 'node:assert/strict';
+import { readdirSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { getSource, putSource } from '#dist/adapters/sources.js';
+import { startFaultServer } from '#dist/test/support/fault-server.js';
+import { filesIn, firehoseDocument, FirehoseApi } from '#dist/test/support/firehose-api.js';
+import { Stack } from '#dist/test/support/stack.js';
+import { putFiles } from '../pull/helpers.js';
+import { FIXTURE_ENV, FIXTURES } from './fixture.js';
+
+for (const release of readdirSync(FIXTURES).filter((name) => /^\d+\.\d+\.\d+$/.test(name))) {
+  describe(`the bucket that release ${release} left, with a new Temporal`, () => {
+    const { facts, objects } = JSON.parse(readFileSync(join(FIXTURES, release, 'bucket.json'), 'utf8'));
+    const json = async (...args) => JSON.parse(await stack.output(args));
+    let stack, supplier, customer, api;
+
+    before(async () => {
+      [stack, supplier, customer] = await Promise.all([
+        Stack.start({ env: FIXTURE_ENV }),
+        startFaultServer(),
+        startFaultServer(),
+      ]);
+      const { store } = stack.services;
+      for (const { key, metadata, text, base64 } of objects)
+        await store.put(key, text ?? Buffer.from(base64, 'base64'), metadata);
+      // The recorded partners are gone, and their ports may be anybody's: no worker runs until ours stand in for them.
+      await store.remove(await stack.keys('_quayside/host-keys/'));
+      api = new FirehoseApi((await stack.serve('api')).url, stack.env.QUAYSIDE_TOKEN);
+    });
+    after(() => Promise.all([stack.stop(), supplier.stop(), customer.stop()]));
+
+    it('shows its history and status', async () => {
+      assert.equal((await json('history', 'acme/products', '--json')).length, 3);
+      assert.equal(await stack.output(['get', 'acme/notes.txt', '--stage', 'raw']), 'first');
+      assert.deepEqual((await json('get', 'acme/products', '--stage', 'updated'))[0].changed, ['price']);
+      const { sources, feeds, firehoses } = await json('status', '--json');
+      assert.deepEqual(
+        sources.map(({ name, last_run }) => [name, last_run.failure?.type]),
+        [
+          ['acme', undefined],
+          ['lost', 'DirectoryNotFound'],
+        ],
+      );
+      assert.deepEqual([feeds[0].loaded.records, feeds[0].pending], [2, 1]);
+      const firehose = (id) => firehoses.find((one) => one.id === id);
+      assert.equal(firehose(facts.orders).state, 'parked');
+      assert.equal(firehose(facts.shared).input.files_taken, 1);
+    });
+
+    it('delivers what was accepted, once, and still knows its tokens', async () => {
+      for (const name of ['orders', 'changes', 'shared']) {
+        assert.equal(
+          (await api.call('PUT', `/v1/configs/${facts[name]}`, firehoseDocument(customer, { path: `${name}.csv` })))
+            .status,
+          200,
+        );
+      }
+      await stack.serve('worker');
+      await new FirehoseApi(api.url, facts.token).send(facts.orders, { n: 'new' });
+      assert.equal((await api.flush(facts.orders)).state, 'delivered');
+      const { 'document.txt': document, ...files } = filesIn(customer.folder);
+      const rows = Object.entries(files).flatMap(([path, text]) =>
+        path.startsWith('orders') ? text.split('\n').slice(1, -1) : [],
+      );
+      assert.deepEqual([document, new Set(rows), rows.length], ['a document', new Set(['sealed', 'open', 'new']), 3]);
+    });
+
+    it('loads the version that was pending, and compares the next with it', async () => {
+      const source = await getSource(stack.services.vault, 'acme');
+      await putSource(stack.services.vault, { ...source, sftp: { ...source.sftp, ...supplier.connection } });
+      putFiles(supplier.folder, { 'products.csv': 'sku,price\n1,11\n3,31\n2,20\n', 'notes.txt': 'first' });
+      const { versions, outcomes } = await json('run', 'acme', '--json');
+      const { created, updated, deleted } = outcomes.at(-1);
+      assert.deepEqual([versions, created, updated, deleted], [1, 0, 1, 0]);
+      await api.flush(facts.changes);
+      const changes = Object.entries(filesIn(customer.folder)).flatMap(([path, text]) =>
+        path.startsWith('changes') ? text.split('\n').slice(1, -1) : [],
+      );
+      assert.deepEqual(changes, ['1;10;created', '2;20;created', '1;11;updated', '3;30;created', '3;31;updated']);
+    });
+  });
+}
