@@ -7,8 +7,6 @@ export interface RetryPolicy extends Backoff {
   attempts: number;
 }
 
-export const DEFAULT_RETRY: RetryPolicy = { attempts: 5, baseDelayMs: 5_000, maxDelayMs: 60_000 };
-
 /** The wait after the given attempt, counted from 1, has failed. */
 export function backoffMs({ baseDelayMs, maxDelayMs }: Backoff, attempt: number): number {
   return Math.min(maxDelayMs, baseDelayMs * 2 ** Math.min(attempt - 1, 40));

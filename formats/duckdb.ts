@@ -42,7 +42,6 @@ export async function withDuckDb<T>(
 
 /** For where DuckDB takes no parameter. The text must hold no NUL. */
 export const sqlText = (text: string): string => `'${text.replaceAll("'", "''")}'`;
-export const sqlName = (name: string): string => `"${name.replaceAll('"', '""')}"`;
 
 /** A file to read. DuckDB would take its path as a glob. */
 export const sqlPath = (path: string): string => sqlText(path.replace(/[*?[]/g, '[$&]'));

@@ -5,7 +5,7 @@ import { createFirehoseActivities } from '../activities/firehose/index.js';
 import { createPullActivities } from '../activities/pull/index.js';
 import { createRetentionActivities } from '../activities/retention.js';
 import { createSweepActivities } from '../activities/sweep.js';
-import { durationSetting } from '../adapters/firehose/duration-setting.js';
+import { durationSetting } from '../adapters/duration-setting.js';
 import type { Services } from '../adapters/services.js';
 import { requireCreateOnlyWrites } from '../adapters/store/open-store.js';
 import { setSchedule } from '../adapters/temporal/schedules.js';

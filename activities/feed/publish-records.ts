@@ -1,8 +1,7 @@
 import { stat } from 'node:fs/promises';
 import { fileBytes } from '../../adapters/file-ranges.js';
 import { holdingLastByte } from '../../adapters/store/holding-last-byte.js';
-
-import { allOf } from '../../domain/feed/all-of.js';
+import { allOf } from '../../domain/all-of.js';
 import { jsonKey, jsonLatestKey, type Timestamp } from '../../domain/layout.js';
 import type { FeedWork } from './feed-work.js';
 

@@ -1,6 +1,7 @@
 import pLimit from 'p-limit';
 import type { RawHistory } from '../../adapters/history/raw-history.js';
 import type { Store } from '../../adapters/store/store.js';
+import { allOf } from '../../domain/all-of.js';
 import { QuaysideError } from '../../domain/failures.js';
 import { rawKey } from '../../domain/layout.js';
 import type { WantedFile } from '../../domain/pull/choose-files.js';
@@ -32,11 +33,9 @@ export class Receiver {
     const hashed = spool.fill(download);
     const published = hashed.then(() => this.copies.publish(spool, file.path));
     const recorded = Promise.resolve(turn).then(() => this.record(file, spool, hashed));
-    await Promise.allSettled([published, recorded]);
-    await hashed;
-    const [isNew] = await Promise.all([recorded, published]);
+    await allOf([hashed, recorded, published]);
     await this.history.noteFetched(file.feed, file.path, file.modifiedMs);
-    return isNew;
+    return recorded;
   }
 
   private async record(file: WantedFile, spool: Spool, hashed: Promise<string>): Promise<boolean> {

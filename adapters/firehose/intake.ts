@@ -10,7 +10,7 @@ import type { Accepted, Idempotency } from '../../formats/firehose/segment.js';
 import { MOST_GROWTH } from '../../formats/firehose/value-writer.js';
 import type { Services } from '../services.js';
 import type { Store } from '../store/store.js';
-import { durationSetting } from './duration-setting.js';
+import { durationSetting } from '../duration-setting.js';
 import { findFirehose, noSuchFirehose } from './firehoses.js';
 import { leased } from './leased.js';
 import { rowFormatOf } from './packing.js';

@@ -1,4 +1,5 @@
 import pLimit from 'p-limit';
+import { allOf } from '../../domain/all-of.js';
 import { pendingPrefix, rawKey, rawLatestKey, type Timestamp } from '../../domain/layout.js';
 import type { Source } from '../../domain/schemas/source.js';
 import { declaredFeeds, extensionOf, undeclaredFeed } from '../../domain/source-feeds.js';
@@ -144,9 +145,7 @@ export class RawHistory {
       await this.store.putStream(target, size, holdingLastByte(source, size, turn), metadata);
     };
     const inHistory = putAfter(key, Promise.resolve(sha256));
-    const puts = [inHistory, ...(superseded ? [] : [putAfter(latestKey, inHistory)])];
-    await Promise.allSettled(puts);
-    await Promise.all(puts);
+    await allOf([inHistory, ...(superseded ? [] : [putAfter(latestKey, inHistory)])]);
     if (typeof sha256 !== 'string') await this.store.put(lateHashKey(key), await sha256);
     return sha256;
   }

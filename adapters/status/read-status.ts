@@ -8,7 +8,7 @@ import type { FeedReport, Problem, Status } from '../../domain/schemas/status.js
 import { declaredFeeds } from '../../domain/source-feeds.js';
 import { findProblems, systemProblem } from '../../domain/status/problems.js';
 import { feedStatus } from '../feed/status.js';
-import { durationSetting } from '../firehose/duration-setting.js';
+import { durationSetting } from '../duration-setting.js';
 import { listStatuses } from '../firehose/status.js';
 import type { StoreServices } from '../services.js';
 import type { Environment, Settings } from '../settings.js';

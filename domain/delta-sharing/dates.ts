@@ -6,7 +6,7 @@ import { named, type Field, type Table } from './table.js';
 export type Filter = DeltaSharingSettings['filter'];
 
 /** The filter's column, or else the table's only partition column of the type `date`. */
-export function dateColumnOf({ partitionColumns }: Table, filter: Filter): Field | undefined {
+function dateColumnOf({ partitionColumns }: Table, filter: Filter): Field | undefined {
   if (filter) return named(partitionColumns, filter.date_field_name);
   const dates = partitionColumns.filter(({ type }) => type === 'date');
   return dates.length === 1 ? dates[0] : undefined;

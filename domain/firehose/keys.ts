@@ -3,7 +3,7 @@ import type { Window } from './windows.js';
 
 /** Where a firehose keeps things in the bucket. */
 
-export const FIREHOSES = `${INTERNAL}firehoses/`;
+const FIREHOSES = `${INTERNAL}firehoses/`;
 export const homePrefix = (id: string): string => `${FIREHOSES}${id}/`;
 export const ledgerPrefix = (id: string): string => `${homePrefix(id)}ledger/`;
 /** The content of files, from their seal to the end of their retention. Names start with the time of writing. */

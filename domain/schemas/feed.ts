@@ -3,7 +3,7 @@ import { dateOrderOf } from '../feed/dates.js';
 import { foldName } from '../feed/names.js';
 import { loadSchema } from './load.js';
 
-export const FORMATS = ['csv', 'xlsx', 'xml', 'json', 'jsonl'] as const;
+const FORMATS = ['csv', 'xlsx', 'xml', 'json', 'jsonl'] as const;
 
 /** YAML reads a column called 2027 as a number. */
 const name = z.union([z.string().trim().min(1), z.number().transform(String)], 'expected a name');

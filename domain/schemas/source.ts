@@ -6,7 +6,7 @@ import { feedSchema } from './feed.js';
 import { cronSchema, timezoneSchema } from './timing.js';
 import { inboundPgpSchema } from './pgp.js';
 
-export const nameSchema = z
+const nameSchema = z
   .string()
   .max(100)
   .regex(

@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import type { DuckDBConnection } from '@duckdb/node-api';
-import { allOf } from '../../domain/feed/all-of.js';
+import { allOf } from '../../domain/all-of.js';
 import type { RunTask } from '../tasks.js';
 import type { CompareRequest } from './compare.js';
 import { countOf, readIndex, readTsv, toTsv, writeIndex } from './index-tables.js';

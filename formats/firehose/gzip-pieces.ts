@@ -13,7 +13,7 @@ export interface Piece {
 
 const HEADER = Buffer.from([0x1f, 0x8b, 8, 0, 0, 0, 0, 0, 0, 0xff]);
 const LAST_BLOCK = Buffer.from([3, 0]);
-export const GZIP_FRAME_BYTES = HEADER.length + LAST_BLOCK.length + 8;
+const GZIP_FRAME_BYTES = HEADER.length + LAST_BLOCK.length + 8;
 
 export const pieceOf = (plain: Uint8Array, gzip: boolean): Piece => ({
   plain,

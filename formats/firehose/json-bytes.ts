@@ -1,6 +1,5 @@
 /** Walks JSON that is known to be valid, as bytes: parsing it would lose numbers' digits and the order of keys. */
 
-export const TAB = 0x09;
 export const LF = 0x0a;
 export const CR = 0x0d;
 export const SPACE = 0x20;

@@ -6,7 +6,7 @@ import { startPull } from '#dist/adapters/temporal/pulls.js';
 import { failureOf } from '#dist/domain/failures.js';
 import { sourceSchema } from '#dist/domain/schemas/source.js';
 
-export const QUICK_RETRY = { attempts: 5, base_delay: '10ms', max_delay: '20ms' };
+const QUICK_RETRY = { attempts: 5, base_delay: '10ms', max_delay: '20ms' };
 
 /** Writes files that are an hour old unless told, so that no pull waits to see whether they are steady. */
 export function putFiles(folder, files, ageSeconds = 3600) {

@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import fc from 'fast-check';
-import { backoffMs, DEFAULT_RETRY } from '#dist/domain/backoff.js';
+import { backoffMs } from '#dist/domain/backoff.js';
 import { chooseFiles, steadyPeriodMs } from '#dist/domain/pull/choose-files.js';
 import { candidateDirectories } from '#dist/domain/pull/directories.js';
 import { sourceSchema } from '#dist/domain/schemas/source.js';
@@ -23,8 +23,9 @@ function choose(source, ages) {
 
 describe("a pull's rules", () => {
   it('waits 5, 10, 20 and 40 s, and then never more than 60', () => {
+    const { base_delay: baseDelayMs, max_delay: maxDelayMs } = sourceWith().retry;
     assert.deepEqual(
-      [1, 2, 3, 4, 5, 6, 2000].map((attempt) => backoffMs(DEFAULT_RETRY, attempt) / 1000),
+      [1, 2, 3, 4, 5, 6, 2000].map((attempt) => backoffMs({ baseDelayMs, maxDelayMs }, attempt) / 1000),
       [5, 10, 20, 40, 60, 60, 60],
     );
   });

@@ -5,6 +5,7 @@ import { withLock } from '../../adapters/file-lock.js';
 import { LOOPBACK } from '../../adapters/ports.js';
 import { isRunning } from '../../adapters/process-ids.js';
 import type { Settings } from '../../adapters/settings.js';
+import { allOf } from '../../domain/all-of.js';
 import type { ServerName } from './server-kinds.js';
 import { ServerProcess } from './server-process.js';
 
@@ -41,9 +42,7 @@ export async function useLocalServers(given: Settings, needed: ServerName[]): Pr
   const revive = () =>
     withLock(users, async () => {
       await writeFile(me, '');
-      const starts = servers.map(start);
-      await Promise.allSettled(starts);
-      await Promise.all(starts);
+      await allOf(servers.map(start));
     });
 
   const release = () =>

@@ -11,7 +11,7 @@ import type { SftpSession } from '../../sftp/session-types.js';
 import { storedPins } from '../../store/host-key-pins.js';
 import { SMALL_FILE_BYTES } from '../blobs.js';
 import { Overtaken } from '../claimant.js';
-import { durationSetting } from '../duration-setting.js';
+import { durationSetting } from '../../duration-setting.js';
 import { connectionOf, findFirehose, type Firehose } from '../firehoses.js';
 import { ledgerOf, troubleOf } from '../ledgers.js';
 import { archiveSettled } from '../receipts.js';

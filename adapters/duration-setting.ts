@@ -1,6 +1,6 @@
-import { QuaysideError } from '../../domain/failures.js';
-import { durationMs } from '../../domain/schemas/duration.js';
-import type { Settings } from '../settings.js';
+import { QuaysideError } from '../domain/failures.js';
+import { durationMs } from '../domain/schemas/duration.js';
+import type { Settings } from './settings.js';
 
 /** The duration in an environment variable, in milliseconds. */
 export function durationSetting({ env }: Settings, name: string, fallback: string): number {
