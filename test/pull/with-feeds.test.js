@@ -45,7 +45,10 @@ describe('a pull with declared feeds', () => {
     assert.deepEqual(await get(feed), [{ id: '1', price: '3' }]);
     assert.deepEqual(await get(feed, '--at', versions[0].at), [{ id: '1', price: '2' }]);
     assert.deepEqual((await get(feed, '--stage', 'updated'))[0].changed, ['price']);
-    assert.match((await stack.run(['get', `${source.name}/notes.txt`])).stderr, /--stage raw/);
+    assert.match(
+      (await stack.run(['get', `${source.name}/notes.txt`])).stderr,
+      /the stage raw is the file as received/,
+    );
     assert.match((await stack.run(['history', source.name])).stderr, /Its source has: .*products/);
     assert.equal((await stack.run(['get', feed, '--at', '2020-01-01'])).status, 2);
   });
