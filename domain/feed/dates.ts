@@ -35,11 +35,14 @@ export function readDate(text: string, order: DateOrder, certain: boolean): stri
 function partsOf(text: string, order: DateOrder, certain: boolean): Parts | undefined {
   let found = YEAR_FIRST.exec(text);
   if (found) return [found[1], found[2], found[3]];
-  found = THREE_PARTS.exec(text) ?? (certain && order !== 'ymd' ? /^(\d\d)(\d\d)(\d{4}|\d\d)$/.exec(text) : null);
+  found =
+    THREE_PARTS.exec(text) ??
+    (certain ? (order === 'ymd' ? /^(\d\d)(\d\d)(\d\d)$/ : /^(\d\d)(\d\d)(\d{4}|\d\d)$/).exec(text) : null);
   if (found) return [found[order.indexOf('y') + 1], found[order.indexOf('m') + 1], found[order.indexOf('d') + 1]];
   found = /^((?:19|20)\d\d)(\d\d)(\d\d)$/.exec(text);
   if (found) return [found[1], found[2], found[3]];
   found = DAY_THEN_NAME.exec(text);
+  if (found && order === 'ymd' && found[3]!.length === 2) return [found[1], monthNumber(found[2]), found[3]];
   if (found) return [found[3], monthNumber(found[2]), found[1]];
   found = NAME_THEN_DAY.exec(text);
   return found ? [found[3], monthNumber(found[1]), found[2]] : undefined;

@@ -49,7 +49,9 @@ export class Column {
   /** A `Literal` is a number by the file's own account, and so has no other reading. */
   convert(given: Value | undefined, line: number): Value | Problem {
     const { type, required } = this.settings;
-    const value = type && Array.isArray(given) && given.length <= 1 ? given[0] : given;
+    let value = type && Array.isArray(given) && given.length <= 1 ? given[0] : given;
+    // An XML element with no content, whatever its attributes.
+    if (type && value instanceof Map && [...value.keys()].every((name) => name.startsWith('@'))) value = '';
     const written = textOf(value);
     const text = written.trim();
     if (text === '' && required) return new Problem(`${quoted(this.name)} is required, and has no value`);

@@ -5,6 +5,8 @@ import type { Row } from './row.js';
 export interface Dialect {
   separator: string;
   quotes: boolean;
+  /** Nobody has said whether quotes are special. */
+  doubtsQuotes: boolean;
   /** A space follows every separator, and is not part of the cell. */
   padded: boolean;
   trim: boolean;
@@ -130,6 +132,7 @@ export class CsvScanner implements Row {
       if (bytes[at] === LF || bytes[at] === CR) break;
     }
     if (at + 1 >= this.end && !this.isLastChunk) return false;
+    if (this.lineBreaks > 0 && count > 1 && this.dialect.doubtsQuotes) this.refuseSwallowedRows(at, count);
     this.position = at + (bytes[at] === CR && bytes[at + 1] === LF ? 2 : 1);
     this.count = count;
     this.line = this.nextLine;
@@ -168,6 +171,19 @@ export class CsvScanner implements Row {
     this.needs[cell] = need;
     this.lineBreaks += lineBreaks;
     return after;
+  }
+
+  /** Two stray quotes make one cell of the rows between them. In prose, a space follows a separator. */
+  private refuseSwallowedRows(end: number, count: number): void {
+    const { separator } = this.dialect;
+    const text = this.decode(this.position, end);
+    if (text.split('"').length !== 3) return;
+    const lines = text.split(/[\r\n]+/);
+    if (lines.every((line) => line.replaceAll(`${separator} `, '').split(separator).length === count))
+      throw unreadable(
+        `a quoted cell spans ${lines.length} lines that each look like a row. Set \`quotes\` to true or false.`,
+        this.nextLine,
+      );
   }
 
   private afterSpaces(start: number): number {

@@ -35,7 +35,13 @@ export function csvReader(path: string, reading: Reading): Reader {
     };
 
   const { dialect, header } = bestOf(known ? [known] : SEPARATORS, (separator) => {
-    const dialect = { separator, quotes: settings.quotes ?? true, padded: false, trim: settings.trim ?? false };
+    const dialect = {
+      separator,
+      quotes: settings.quotes ?? true,
+      doubtsQuotes: settings.quotes === undefined,
+      padded: false,
+      trim: settings.trim ?? false,
+    };
     return assess(dialect, rowsIn(dialect), reading);
   });
   detected.separator = JSON.stringify(dialect.separator);

@@ -22,6 +22,8 @@ export interface Header {
   doubt?: string;
   /** A row under the header that only says what the columns of numbers are in. */
   unitsLine?: number;
+  /** Where rows may end in a blank, one with more cells than this has shifted, even if the extra ones are blank. */
+  mostCells?: number;
 }
 
 const SAMPLE_ROWS = 200;
@@ -58,9 +60,14 @@ export function findHeader(sample: SampleRow[], { settings, wantedNames }: Readi
     throw unreadable('`header_row` names this line, and it is blank.', settings.header_row);
   const named = settings.header_row
     ? first
-    : wantedNames.length > 0 && sample.find((row) => holds(row.cells, wantedNames));
-  const header = named ? { line: named.line, names: named.cells } : headerByShape(sample);
-  const [next, ...later] = sample.filter(({ line }) => line > header.line);
+    : wantedNames.length > 0 &&
+      sample.filter((row) => holds(row.cells, wantedNames)).sort((a, b) => b.filled.length - a.filled.length)[0];
+  const header: Header = named ? { line: named.line, names: named.cells } : headerByShape(sample);
+  const below = sample.filter(({ line }) => line > header.line);
+  const usual = Math.max(header.names.length, mostCommon(below.map(({ cells }) => cells.length)));
+  if (below.some(({ cells, filled }) => cells.length === usual && !filled.includes(usual - 1)))
+    header.mostCells = usual;
+  const [next, ...later] = below;
   return next && isUnits(next, later) ? { ...header, unitsLine: next.line } : header;
 }
 
@@ -100,6 +107,14 @@ function headerByShape(sample: SampleRow[]): Header {
     return isTitle && !hasValues ? header : { ...header, doubt: either(above, row) };
   }
   if (numbersIn(row) === row.filled.length) return unnamed(sample);
+  const isValue = (cell: string, at: number) =>
+    !/^(19|20)\d\d(?!\d)/.test(cell) &&
+    [row, next, ...later].every((each) => numbersIn({ cells: [each?.cells[at] ?? ''] }));
+  if (row.cells.some(isValue))
+    return {
+      ...header,
+      doubt: `line ${row.line} (${quotedList(row.cells)}) may be a record, and not the column names`,
+    };
   const isWeak = row.filled.length < width || next?.followsBlank;
   const isNextBetter = next && next.filled.length >= width && numbersIn(next) === 0 && later.length > 0;
   return isWeak && isNextBetter && later.every((other) => numbersIn(other) > 0)

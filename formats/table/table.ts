@@ -1,6 +1,6 @@
 import { foldName } from '../../domain/feed/names.js';
 import { counted } from '../../domain/quantities.js';
-import { LIMITS } from '../limits.js';
+import { LIMITS, unreadable } from '../limits.js';
 import { Problem } from '../records/column.js';
 import type { Reading } from '../records/reading.js';
 import type { RecordWriter } from '../records/record-writer.js';
@@ -14,12 +14,16 @@ export interface TableKind {
   hasFixedWidth: boolean;
 }
 
+const markOf = (size: number, initial: number): number => size * 128 + (initial < 0x80 ? initial | 0x20 : 0x20);
+
 /** Makes records of the rows under one header. */
 export class Table {
   private readonly layout: TableLayout;
   private readonly converted: Slot[];
   private readonly headerRow: TextRow;
-  private readonly firstNameSize: number;
+  private readonly nameMarks: Set<number>;
+  private readonly foldedNames: Set<string>;
+  private readonly mostCells: number;
 
   constructor(
     header: Header,
@@ -30,15 +34,27 @@ export class Table {
     this.layout = layOut(header, reading, writer);
     this.converted = this.layout.slots.filter(({ column }) => column);
     this.headerRow = new TextRow(header.line, header.names, undefined);
-    this.firstNameSize = this.layout.width > 1 ? this.headerRow.size(0) : -1;
+    const names = this.layout.width > 1 ? header.names : [];
+    this.nameMarks = new Set(
+      names.flatMap((name) => [name.length, Buffer.byteLength(name)].map((size) => markOf(size, name.charCodeAt(0)))),
+    );
+    this.foldedNames = new Set(names.map((name) => foldName(name).replaceAll('"', '')));
+    this.mostCells = (kind.hasFixedWidth && header.mostCells) || Infinity;
   }
 
   /** As where exports were joined, or a report has pages. */
   isHeaderAgain(row: Row): boolean {
-    const { headerRow } = this;
-    if (row.size(0) !== this.firstNameSize || row.size(1) !== headerRow.size(1)) return false;
-    if (row.initial(0) !== headerRow.initial(0) || row.initial(1) !== headerRow.initial(1)) return false;
-    return this.layout.names.every((_, cell) => foldName(row.text(cell)) === foldName(headerRow.text(cell)));
+    // The second cell, since a byte-order mark may stand before the first.
+    if (!this.nameMarks.has(markOf(row.size(1), row.initial(1)))) return false;
+    if (!this.foldedNames.has(foldName(row.text(0)).replaceAll('"', ''))) return false;
+    const namesIn = (each: Row) => this.layout.names.map((_, cell) => foldName(each.text(cell)).replaceAll('"', ''));
+    const [found, names] = [namesIn(row), namesIn(this.headerRow)];
+    if (found.join('\n') === names.join('\n')) return true;
+    if (found.sort().join('\n') !== names.sort().join('\n')) return false;
+    throw unreadable(
+      'the header comes again, with its columns in another order. Have each export sent alone.',
+      row.line,
+    );
   }
 
   write(row: Row): void {
@@ -80,7 +96,8 @@ export class Table {
 
   private damageOf(row: Row): string | undefined {
     const { names, width } = this.layout;
-    if (row.count >= width ? isBlankFrom(row, names.length) : !this.kind.hasFixedWidth) return undefined;
+    if (row.count >= width ? row.count <= this.mostCells && isBlankFrom(row, names.length) : !this.kind.hasFixedWidth)
+      return undefined;
     return `the row has ${counted(row.count, 'cell')}, and the header has ${width}`;
   }
 

@@ -25,7 +25,9 @@ export function jsonReader(path: string, reading: Reading): Reader {
   };
   const isArray = withParser((parser) => parser.peek() === '[');
   const remembered = reading.recordsPath === ROOT ? undefined : reading.recordsPath;
-  const records = reading.settings.records ?? (isArray ? ROOT : (remembered ?? withParser(guessRecords)));
+  const records =
+    reading.settings.records ??
+    (isArray ? ROOT : (remembered ?? withParser((parser) => guessRecords(parser, reading))));
   reading.detected.records = reading.recordsPath = records;
   const isRecords = pathMatcher(records);
 
@@ -102,9 +104,10 @@ function walk(parser: JsonParser, names: string[], depth: number, visit: (names:
 }
 
 /** The paths of the outermost arrays that hold objects, or else of the empty ones. */
-function arraysOfObjects(parser: JsonParser): string[][] {
+function arraysOfObjects(parser: JsonParser, onPath?: (names: string[]) => void): string[][] {
   const [filled, empty]: [string[][], string[][]] = [[], []];
   walk(parser, [], 0, (names) => {
+    onPath?.(names);
     if (parser.peek() !== '[') return false;
     let [items, objects] = [0, 0];
     eachItem(parser, () => void ([items, objects] = [items + 1, objects + Number(parser.value() instanceof Map)]));
@@ -115,8 +118,10 @@ function arraysOfObjects(parser: JsonParser): string[][] {
   return filled.length > 0 ? filled : empty;
 }
 
-function guessRecords(parser: JsonParser): string {
-  const arrays = arraysOfObjects(parser);
+function guessRecords(parser: JsonParser, reading: Reading): string {
+  let hasKey = false;
+  const arrays = arraysOfObjects(parser, ([name, inner]) => (hasKey ||= !!name && !inner && reading.isKey(name)));
   const isOneOfSeveral = parser.peek() !== '';
+  if (hasKey && !isOneOfSeveral) onlyShallowest([[ROOT], ...arrays.map((names) => [names.join('.')])]);
   return [ROOT, ...((isOneOfSeveral ? undefined : onlyShallowest(arrays)) ?? [])].join('.');
 }

@@ -1,5 +1,5 @@
 import { LIMITS, tooLong } from '../limits.js';
-import { NULL, type Fields, type Value } from '../value.js';
+import { folded, NULL, type Fields, type Value } from '../value.js';
 import type { Shape } from './xml-shape.js';
 
 interface Element {
@@ -25,6 +25,8 @@ export class XmlRecord {
 
   constructor(
     private readonly shape: Shape,
+    /** The feed's paths lead through these elements, so they never become markup. */
+    private readonly onPaths: Set<string>,
     private readonly onRecord: (record: Fields, line: number) => void,
     /** Called when a shape changes after it was used. */
     private readonly onStale: () => void,
@@ -69,7 +71,8 @@ export class XmlRecord {
     const { shape } = element;
     const siblings: Fields = (parent.fields ??= new Map());
     const earlier = siblings.get(shape.name);
-    if (element.hasChildren && element.text.trim() !== '') this.learn(shape, 'isMarkup', true);
+    if (element.hasChildren && element.text.trim() !== '' && !this.onPaths.has(folded(shape.name)))
+      this.learn(shape, 'isMarkup', true);
     else if (element.fields && !shape.isObject) this.learn(shape, 'isObject', shape.isUsed);
     if (earlier !== undefined && !shape.isList) this.learn(shape, 'isList', true);
     shape.isUsed = true;

@@ -12,16 +12,18 @@ export function xmlReader(path: string, reading: Reading): Reader {
   // A declaration that can be read as ASCII is not in UTF-16, whatever it says.
   const declared = /^\s*<\?xml[^>]*encoding=["'](?!utf-16)([\w.:-]+)/i.exec(fileStart(path).toString('latin1'))?.[1];
   const chunks = () => textChunks(path, reading.settings.encoding ?? declared);
-  const records = (reading.recordsPath ??= guessRecords(outlineOf(chunks())));
+  const records = reading.recordsPath ?? guessRecords(outlineOf(chunks()), reading);
   if (records === undefined) return () => {};
   reading.detected.records = records;
   const isRecord = pathMatcher(records);
   const shape = new Shape();
   for (const list of reading.settings.lists ?? [])
     list.split('.').reduce((at, name) => at.child(name), shape).isList = true;
+  const paths = [...reading.key, ...reading.columns.map(({ from }) => from)];
+  const onPaths = new Set(paths.flatMap((dotted) => dotted.split('.').slice(0, -1).map(folded)));
 
   return (writer) => {
-    const record = new XmlRecord(shape, treeRecords(reading, writer), () => (reading.isStale = true));
+    const record = new XmlRecord(shape, onPaths, treeRecords(reading, writer), () => (reading.isStale = true));
     const outside: string[] = [];
     let matched = '';
     parseXml(chunks(), {
@@ -81,9 +83,15 @@ function candidatesIn(document: Shape): string[][] {
 }
 
 /** Where nothing repeats, the record is the innermost element that holds everything. An empty root has none. */
-function guessRecords(document: Shape): string | undefined {
+function guessRecords(document: Shape, reading: Reading): string | undefined {
   const path = onlyShallowest(candidatesIn(document));
-  if (path) return path.slice(1).join('.');
+  if (path) {
+    const parent = path.slice(0, -1).reduce((at, name) => at.child(name), document);
+    if (path.length > 2 && reading.key.some((name) => parent.children.has(folded(name))))
+      onlyShallowest([[path.slice(1, -1).join('.')], [path.slice(1).join('.')]]);
+    // Only this is remembered: where nothing repeats, a later version may show more.
+    return (reading.recordsPath = path.slice(1).join('.'));
+  }
   for (let shape = document; ;) {
     const [only, ...others] = shape.children.values();
     if (!only) return document.children.has(folded(shape.name)) ? undefined : shape.name;
