@@ -1,8 +1,9 @@
 import { QuaysideError } from '../failures.js';
 
 const MASK = '*';
-const SERVER = ['output.target'];
 const JUMP_HOST = ['output.sftp.jump.host', 'output.sftp.jump.port'];
+/** Behind another jump host, the same name may be another server. */
+const SERVER = ['output.target', ...JUMP_HOST];
 
 /** Each masked field, and the fields that say where it is sent. If those change, it must be given again. */
 const MASKED: Record<string, string[]> = {

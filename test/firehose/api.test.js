@@ -57,7 +57,7 @@ describe('the HTTP API, while Temporal is down', () => {
 
     const moved = (change) => put(JSON.parse(JSON.stringify(body).replace(change, 'other.example')));
     assert.match(await refusal(moved('sftp.example')), /^400 .*basic_auth.user_id: .*output.target has changed/);
-    assert.match(await refusal(moved('jump.example')), /^400 .*jump.username: .*jump.host has changed/);
+    assert.match(await refusal(moved('jump.example')), /^400 .*basic_auth.user_id: .*jump.host has changed/);
     assert.match(await refusal(api.call('POST', '/v1/configs', body)), /^400 .*no stored value/);
   });
 
