@@ -6,6 +6,7 @@ import { sqlText, withDuckDb } from '../../formats/duckdb.js';
 import { TestFeed } from '../../test/support/feeds.js';
 import { Stack } from '../../test/support/stack.js';
 import { execute, findPeer, peakMemoryMb, seconds, type Bench } from '../bench.js';
+import { rcloneStoreEnv } from '../rclone.js';
 import { Catalogue, CSV, FIELDS } from './products.js';
 
 interface Versions {
@@ -55,27 +56,11 @@ async function timeSecondVersion(stack: Stack, feed: string, { catalogue, first,
 }
 
 /** Stores what a version leaves in the bucket: the file and its records, each in history and as latest, and the changes. */
-async function storeWithRclone({ env }: Stack, files: Record<'raw' | 'json' | 'result', string>): Promise<void> {
+async function storeWithRclone(stack: Stack, files: Record<'raw' | 'json' | 'result', string>): Promise<void> {
   const rclone = await findPeer('rclone');
-  const remote = {
-    TYPE: 's3',
-    PROVIDER: 'Minio',
-    ENDPOINT: env.MINIO_ENDPOINT,
-    ACCESS_KEY_ID: env.MINIO_ACCESS_KEY,
-    SECRET_ACCESS_KEY: env.MINIO_SECRET_KEY,
-  };
-  const settings = Object.fromEntries(
-    Object.entries(remote).map(([name, value]) => [`RCLONE_CONFIG_STORE_${name}`, value]),
-  );
-  const quickest = [
-    '--s3-no-check-bucket',
-    '--no-check-dest',
-    '--s3-disable-checksum',
-    '--ignore-checksum',
-    '--s3-upload-cutoff=5G',
-  ];
+  const quickest = ['--no-check-dest', '--s3-disable-checksum', '--ignore-checksum', '--s3-upload-cutoff=5G'];
   const copy = (from: string, to: string) =>
-    execute(rclone, ['copyto', '-q', ...quickest, from, to], { env: { ...settings, AWS_CA_BUNDLE: undefined } });
+    execute(rclone, ['copyto', '-q', ...quickest, from, to], { env: rcloneStoreEnv(stack) });
   await Promise.all(
     Object.entries(files).map(async ([stage, path]) => {
       await copy(path, `store:quayside/peer/${stage}/history`);
