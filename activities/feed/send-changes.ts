@@ -30,18 +30,22 @@ export async function sendChanges(
     return confirmed.asking;
   }
 
+  const appliedEarlier = new Set(plan.applied);
   async function noteAnswers(batch: Delivery[]): Promise<void> {
     const unanswered = batch.findIndex(({ answer }) => answer === undefined);
     const answered = unanswered < 0 ? batch : batch.slice(0, unanswered);
-    const last = answered.at(-1);
-    if (!last) return;
+    const applied = batch
+      .slice(answered.length)
+      .flatMap(({ number, answer }) => (answer === true && !appliedEarlier.has(number) ? [number] : []));
+    if (answered.length + applied.length === 0) return;
+    const sent = batch[0]!.number + answered.length;
     const refusals = answered.flatMap(({ number, answer }) =>
       typeof answer === 'string' ? [refusalLine(number, answer)] : [],
     );
     const refusalKey = refusals.length > 0 ? journal.newKey(work.turn, 'refusals.jsonl') : undefined;
     if (refusalKey) await work.store.put(refusalKey, refusals.join(''));
-    if (!(await work.commit({ type: 'sent', sent: last.number + 1, refusalKey }, isOurs))) throw overtaken();
-    showProgress({ at: plan.at, stage: 'loading', sent: last.number + 1, changes: plan.changes });
+    if (!(await work.commit({ type: 'sent', sent, refusalKey, applied }, isOurs))) throw overtaken();
+    showProgress({ at: plan.at, stage: 'loading', sent, changes: plan.changes });
   }
 
   const context = {
@@ -61,6 +65,7 @@ export async function sendChanges(
   try {
     for (let batch = batches.next().value; batch;) {
       const sending = batch;
+      for (const delivery of sending) if (appliedEarlier.has(delivery.number)) delivery.answer = true;
       let next: IteratorResult<Delivery[], void> | undefined;
       const upcoming = () => (next ??= batches.next()).value ?? undefined;
       await target.send(sending, upcoming).finally(() => noteAnswers(sending));

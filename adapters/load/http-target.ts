@@ -58,7 +58,7 @@ export class HttpTarget implements Target {
     const failures: unknown[] = [];
     const work = async (isProbe = false) => {
       for (const delivery of waiting) {
-        delivery.answer = await this.deliver(delivery).catch((error: unknown) => void failures.push(error));
+        delivery.answer ??= await this.deliver(delivery).catch((error: unknown) => void failures.push(error));
         if (failures.length > 0 || (isProbe && this.isProven)) return;
       }
     };

@@ -37,6 +37,8 @@ export interface Plan {
   changes: number;
   /** How many changes, from the first on, the target has answered. */
   sent: number;
+  /** Changes past `sent` that the target has applied. */
+  applied?: number[];
   refusalKeys: string[];
   /** The attempt that may send. Once there has been one, changes past `sent` may have arrived. */
   sender?: string;
@@ -74,7 +76,7 @@ export type FeedEvent =
   | { type: 'transformed'; at: Timestamp }
   | { type: 'planned'; plan: Plan }
   | { type: 'claimed'; sender: string }
-  | { type: 'sent'; sent: number; refusalKey?: string }
+  | { type: 'sent'; sent: number; refusalKey?: string; applied?: number[] }
   | { type: 'setback'; setback: Setback }
   | { type: 'retryWanted' }
   | { type: 'pullFailed'; outcome: Outcome }
@@ -101,6 +103,7 @@ export function applyEvent(state: FeedState, event: FeedEvent): void {
       break;
     case 'sent':
       if (plan) plan.sent = event.sent;
+      if (plan) plan.applied = [...(plan.applied ?? []), ...(event.applied ?? [])].filter((at) => at >= event.sent);
       if (event.refusalKey) plan?.refusalKeys.push(event.refusalKey);
       state.setback = undefined;
       break;

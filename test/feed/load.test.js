@@ -99,6 +99,18 @@ describe('a load', () => {
     assert.equal((await stack.keys('raw/refusing/history/')).length, 1);
   });
 
+  it('sends nothing again that was applied after a record whose tries ran out', async () => {
+    const feed = await intoApi('interrupted');
+    let failures = 0;
+    api.intercept = ({ id }) =>
+      id === '5' && api.records.size < 39
+        ? until('the others have arrived', () => api.records.size === 39).then(() => (failures++, 403))
+        : undefined;
+    assert.equal((await feed.add(csvOf(numbered(40, 'x')))).outcome.failure.type, 'LoadRefused');
+    await feed.run();
+    assert.deepEqual([failures, api.records.size, api.requests.length], [1, 40, 41]);
+  });
+
   it('stops at one 401, and is not started again by the sweep', async () => {
     const feed = await intoApi('locked');
     api.intercept = () => 401;
@@ -159,6 +171,15 @@ describe('a load', () => {
         load: { postgres: { connection_string: postgres.url, table } },
         ...feed,
       });
+
+    it('keeps the values of a column that the partner spells anew or renames', async () => {
+      const feed = await into('renamed');
+      await feed.add('id,in_stock,price\n1,yes,5\n');
+      await feed.add('id,In stock,unit_price\n1,no,6\n');
+      assert.deepEqual(await postgres.query('SELECT * FROM renamed'), [
+        { id: '1', in_stock: 'no', price: null, unit_price: '6' },
+      ]);
+    });
 
     it('makes its table, and keeps names and values as data', async () => {
       const hostile = `x"); DROP TABLE made; --'$1`;

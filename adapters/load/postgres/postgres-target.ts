@@ -69,6 +69,8 @@ export class PostgresTarget implements Target {
 
   private async open(): Promise<Table> {
     await this.client.connect();
+    // Otherwise the server reads an untyped 01/02/2027 month first. Now it refuses it.
+    await this.client.query("SET DateStyle = 'ISO, YMD'");
     const table = await openTable(this.client, this.settings.table, this.context.names, this.feed);
     if (table.leftOut.length > 0)
       this.log.warn(`${this.context.feed}: the table ${table.name} has no column for ${quotedList(table.leftOut)}`);
@@ -104,8 +106,10 @@ export class PostgresTarget implements Target {
 /** A row as JSON whose names are the columns' positions. Values travel in one parameter, and never in a statement. */
 function rowOf(record: Fields, columns: TableColumn[]): string {
   let row = '';
-  columns.forEach(({ field, isText, isKey }, position) => {
-    const value = isKey ? textAt(record, field) : (valueAt(record, field) ?? NULL);
+  columns.forEach(({ field, aliases, isText, isKey }, position) => {
+    let value = isKey ? textAt(record, field) : valueAt(record, field);
+    for (const alias of aliases) value ??= valueAt(record, alias);
+    value ??= NULL;
     if (isText || value !== '') row += `${row && ','}"c${position}":${toJson(value)}`;
   });
   return `{${row}}`;

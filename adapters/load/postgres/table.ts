@@ -6,6 +6,8 @@ import type { ColumnSettings, FeedSettings } from '../../../domain/schemas/feed.
 /** A column of the table, and the field or path that fills it. */
 export interface TableColumn {
   field: string;
+  /** Other spellings of it, such as `In stock` for `in_stock`. */
+  aliases: string[];
   /** Quoted for a statement. */
   name: string;
   /** As the catalogue writes it, which is fit for a statement. */
@@ -28,6 +30,7 @@ const SQL_TYPES: Partial<Record<NonNullable<ColumnSettings['type']>, string>> = 
   boolean: 'boolean',
 };
 const LONGEST_NAME_BYTES = 63;
+const OURS = 'Made by Quayside, which adds a column for each new field.';
 
 /** Matches the fields to the columns of the table, which is made if it is not there. */
 export async function openTable(
@@ -60,32 +63,40 @@ export async function openTable(
       if (row && unused.delete(row)) matches.set(field, row);
     }
   }
+  const unmatched = all.filter((field) => !matches.has(field) && !key.includes(field));
   for (const field of all) {
     const row = matches.get(field);
-    if (row) table.columns.push({ ...row, field, name: pg.escapeIdentifier(row.name), isKey: key.includes(field) });
-    else if (!key.includes(field)) table.leftOut.push(field);
+    if (row) {
+      const aliases = unmatched.filter((other) => snakeCase(other) && snakeCase(other) === snakeCase(field));
+      table.columns.push({ ...row, field, aliases, name: pg.escapeIdentifier(row.name), isKey: key.includes(field) });
+    } else if (!key.includes(field)) table.leftOut.push(field);
     else
       throw new QuaysideError(
         'LoadRefused',
         `The table ${name} has no column for the key ${quoted(field)}. Add it, or rename the field under \`columns\`.`,
       );
   }
-  return table;
+  table.leftOut = table.leftOut.filter((field) => !table.columns.some(({ aliases }) => aliases.includes(field)));
+  const added = table.leftOut.find((field) => stored(field) && !rows.some((row) => row.name === stored(field)));
+  if (!added) return table;
+  const ours = await client.query("SELECT WHERE obj_description($1::regclass, 'pg_class') = $2", [name, OURS]);
+  if (!ours.rowCount) return table;
+  await client.query(`ALTER TABLE ${name} ADD COLUMN ${definitionOf(added, settings)}`);
+  return openTable(client, given, fields, settings);
 }
 
-async function createTable(
-  client: pg.Client,
-  name: string,
-  fields: string[],
-  { key = [], columns = {} }: FeedSettings,
-) {
-  const types = new Map(
-    Object.entries(columns).map(([column, { type }]) => [foldName(column), type && SQL_TYPES[type]]),
-  );
+function definitionOf(field: string, { columns = {} }: FeedSettings): string {
+  const type = Object.entries(columns).find(([column]) => foldName(column) === foldName(field))?.[1].type;
+  return `${pg.escapeIdentifier(stored(field))} ${(type && SQL_TYPES[type]) ?? 'text'}`;
+}
+
+async function createTable(client: pg.Client, name: string, fields: string[], settings: FeedSettings) {
+  const { key = [] } = settings;
   const nameOf = (field: string) => pg.escapeIdentifier(stored(field));
-  const definitions = fields.filter(stored).map((field) => `${nameOf(field)} ${types.get(foldName(field)) ?? 'text'}`);
+  const definitions = fields.filter(stored).map((field) => definitionOf(field, settings));
   await client.query(
-    `CREATE TABLE IF NOT EXISTS ${name} (${definitions.join(', ')}, PRIMARY KEY (${key.map(nameOf).join(', ')}))`,
+    `CREATE TABLE IF NOT EXISTS ${name} (${definitions.join(', ')}, PRIMARY KEY (${key.map(nameOf).join(', ')}));
+     COMMENT ON TABLE ${name} IS ${pg.escapeLiteral(OURS)}`,
   );
   return name;
 }
