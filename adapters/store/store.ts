@@ -1,3 +1,4 @@
+import { setMaxListeners } from 'node:events';
 import { createWriteStream } from 'node:fs';
 import { stat as statFile } from 'node:fs/promises';
 import type { IncomingMessage } from 'node:http';
@@ -49,6 +50,8 @@ export class Store {
 
   /** The same bucket, tried with other patience. */
   with(patience: Patience): Store {
+    // Each request in flight listens to it, and Node warns from the eleventh.
+    if (patience.signal) setMaxListeners(0, patience.signal);
     return new Store(this.client, this.settings, patience);
   }
 
