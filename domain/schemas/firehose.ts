@@ -1,4 +1,3 @@
-import { IANAZone } from 'luxon';
 import { z } from 'zod';
 import { MAX_FIELDS } from '../firehose/limits.js';
 import { faultOfPath } from '../firehose/names.js';
@@ -7,6 +6,7 @@ import { connectionOptionsShape } from './connection.js';
 import { inputSchema } from './delta-sharing.js';
 import { durationMs } from './duration.js';
 import { outboundPgpSchema } from './pgp.js';
+import { timezoneSchema } from './timing.js';
 
 const text = z.string().min(1);
 const period = z.enum(PERIODS).optional().describe('How long messages are gathered for one file. By default 1d.');
@@ -42,10 +42,7 @@ const fileSchema = z.strictObject({
     .enum(['escape', 'keep'])
     .default('escape')
     .describe('escape puts an apostrophe before text that a spreadsheet would run.'),
-  timezone: text
-    .refine((zone) => IANAZone.isValidZone(zone), 'expected an IANA time zone, such as Europe/Rome')
-    .default('UTC')
-    .describe('Windows start at its midnight, and names show its time.'),
+  timezone: timezoneSchema.default('UTC').describe('Windows start at its midnight, and names show its time.'),
   time_separator: z.enum([':', '-']).default(':').describe('In names. Windows servers cannot store a colon.'),
   on_conflict: z
     .enum(['suffix', 'overwrite'])

@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { headersSchema } from './headers.js';
 
 /** The field is called `url` so that its value is hidden from logs and errors. */
 const requestLine = z
@@ -12,10 +13,7 @@ const requestLine = z
   .transform((line) => ({ method: line.replace(/\s.*/s, '').toUpperCase(), url: line.replace(/^\S+\s+/, '') }));
 
 const httpSchema = z.strictObject({
-  headers: z
-    .record(z.string().regex(/^[\w!#$%&'*+.^`|~-]+$/), z.string().regex(/^[\t -~]*$/, 'expected one line of ASCII'))
-    .optional()
-    .describe('Sent with every request'),
+  headers: headersSchema.optional().describe('Sent with every request'),
   create: requestLine.describe('The method and URL for a new record, which is the body'),
   update: requestLine.optional().describe('For a changed record; `{field}` takes its value. By default as `create`'),
   delete: requestLine.optional().describe('For a deleted record. Without it, deletions are not sent'),

@@ -4,6 +4,7 @@ import { connectionSchema } from './connection.js';
 import { durationMs } from './duration.js';
 import { feedSchema } from './feed.js';
 import { cronSchema, timezoneSchema } from './timing.js';
+import { headersSchema } from './headers.js';
 import { inboundPgpSchema } from './pgp.js';
 
 const nameSchema = z
@@ -66,11 +67,6 @@ const retrySchema = z.strictObject({
   base_delay: durationMs.prefault('5s').describe('The first wait; each further one is twice as long'),
   max_delay: durationMs.prefault('60s').describe('The longest wait'),
 });
-
-const headersSchema = z.record(
-  z.string().regex(/^[\w!#$%&'*+.^`|~-]+$/),
-  z.string().regex(/^[\t -~]*$/, 'expected one line of ASCII'),
-);
 
 /** Durations come out as milliseconds. */
 export const sourceSchema = z
