@@ -5,7 +5,7 @@ import { jsonSchemaTransform } from 'fastify-type-provider-zod';
 import type { z } from 'zod';
 import type { Services } from '../adapters/services.js';
 import { failureOf, QuaysideError } from '../domain/failures.js';
-import { parseDocument } from '../domain/firehose/parse-document.js';
+import { parseDocument } from '../domain/schemas/parse-document.js';
 import { adminGuard } from './access.js';
 import { configRoutes } from './config-routes.js';
 import { errorHandler, errorSchema, HttpError } from './errors.js';

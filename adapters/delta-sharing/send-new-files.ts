@@ -1,7 +1,7 @@
 import { changesBySettings, isWaiting, openFiles, type KnownFile } from '../../domain/delta-sharing/progress.js';
 import { isTransient, QuaysideError } from '../../domain/failures.js';
-import { groupBy, inLots } from '../../domain/firehose/grouping.js';
-import { mapAhead } from '../../domain/firehose/map-ahead.js';
+import { groupBy, inLots } from '../../domain/grouping.js';
+import { mapAhead } from '../../domain/map-ahead.js';
 import { findFirehose } from '../firehose/firehoses.js';
 import { FileSource } from './file-source.js';
 import type { Poll, PollStep } from './poll.js';

@@ -1,5 +1,5 @@
 import { failureOf, isTransient } from '../../domain/failures.js';
-import { groupBy, inLots } from '../../domain/firehose/grouping.js';
+import { groupBy, inLots } from '../../domain/grouping.js';
 import { batchOf, runsPrefix, type Stored } from '../../domain/firehose/keys.js';
 import type { Services } from '../services.js';
 import { Claimant, untilNotOvertaken } from './claimant.js';

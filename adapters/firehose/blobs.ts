@@ -1,9 +1,9 @@
 import { randomUUID } from 'node:crypto';
 import { Readable } from 'node:stream';
 import { QuaysideError } from '../../domain/failures.js';
-import { groupBy } from '../../domain/firehose/grouping.js';
+import { groupBy } from '../../domain/grouping.js';
 import { blobsPrefix, sortable } from '../../domain/firehose/keys.js';
-import { mapAhead } from '../../domain/firehose/map-ahead.js';
+import { mapAhead } from '../../domain/map-ahead.js';
 import type { Extent } from '../../domain/firehose/outbox-file.js';
 import type { Store } from '../store/store.js';
 

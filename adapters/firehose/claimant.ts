@@ -9,8 +9,8 @@ import {
   type Stored,
 } from '../../domain/firehose/keys.js';
 import type { Claim, Lane, Mark } from '../../domain/firehose/ledger.js';
-import { mapAhead } from '../../domain/firehose/map-ahead.js';
-import { inLots } from '../../domain/firehose/grouping.js';
+import { mapAhead } from '../../domain/map-ahead.js';
+import { inLots } from '../../domain/grouping.js';
 import type { SealedFile } from '../../domain/firehose/outbox-file.js';
 import { KeySet } from '../../formats/firehose/key-set.js';
 import type { Idempotency } from '../../formats/firehose/segment.js';

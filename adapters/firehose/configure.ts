@@ -2,7 +2,7 @@ import { randomBytes, randomUUID } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
 import { QuaysideError } from '../../domain/failures.js';
 import { unmasked } from '../../domain/firehose/masking.js';
-import { parseDocument } from '../../domain/firehose/parse-document.js';
+import { parseDocument } from '../../domain/schemas/parse-document.js';
 import { fileSettingsOf, firehoseSchema, type FirehoseDocument } from '../../domain/schemas/firehose.js';
 import { followConfiguration } from '../delta-sharing/schedule.js';
 import { checkPgpKeys } from '../pgp/check-keys.js';

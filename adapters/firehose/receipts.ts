@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { nameIn, numberIn, receiptsPrefix, sortable } from '../../domain/firehose/keys.js';
-import { mapAhead } from '../../domain/firehose/map-ahead.js';
+import { mapAhead } from '../../domain/map-ahead.js';
 import type { SettledFile } from '../../domain/firehose/outbox-file.js';
 import type { Store } from '../store/store.js';
 import { ledgerOf } from './ledgers.js';

@@ -1,6 +1,6 @@
 import pLimit from 'p-limit';
 import { failureOf, isTransient } from '../../domain/failures.js';
-import { inLots } from '../../domain/firehose/grouping.js';
+import { inLots } from '../../domain/grouping.js';
 import type { Segment } from '../../domain/firehose/keys.js';
 import { nameOfDocument } from '../../domain/firehose/names.js';
 import { mannerOf, type SealedFile } from '../../domain/firehose/outbox-file.js';

@@ -2,7 +2,7 @@ import { KEY_LIFE_MS } from '../../domain/firehose/limits.js';
 import { nameOfRows } from '../../domain/firehose/names.js';
 import type { SealedFile } from '../../domain/firehose/outbox-file.js';
 import { fileSettingsOf } from '../../domain/schemas/firehose.js';
-import { wholeLines } from '../../formats/firehose/whole-lines.js';
+import { wholeLines } from '../../formats/whole-lines.js';
 import { CHUNK_BYTES } from '../../formats/firehose/write-parts.js';
 import type { Services } from '../services.js';
 import { BlobWriter } from './blobs.js';

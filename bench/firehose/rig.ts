@@ -5,7 +5,7 @@ import { startDelayProxy } from '../../test/support/delay-proxy.js';
 import { FirehoseApi, pathsIn } from '../../test/support/firehose-api.js';
 import { startOpenSsh, type OpenSshServer } from '../../test/support/openssh.js';
 import { Stack } from '../../test/support/stack.js';
-import { wholeLines } from '../../formats/firehose/whole-lines.js';
+import { wholeLines } from '../../formats/whole-lines.js';
 import { peakMemoryMb } from '../bench.js';
 
 export const NDJSON = { 'content-type': 'application/x-ndjson' };

@@ -5,7 +5,7 @@ import { buffer } from 'node:stream/consumers';
 import mime from 'mime-types';
 import { failureOf, QuaysideError } from '../../domain/failures.js';
 import { counted } from '../../domain/quantities.js';
-import { wholeLines } from '../../formats/firehose/whole-lines.js';
+import { wholeLines } from '../../formats/whole-lines.js';
 import type { JsonOption } from '../commands/define.js';
 import { interruption } from '../interruption.js';
 import { ApiCaller } from '../library/api-caller.js';

@@ -3,7 +3,7 @@ import type { RetryPolicy } from '../../domain/backoff.js';
 import type { ResultKind } from '../../domain/layout.js';
 import type { Changes, RunReport, SourceFiles, Version } from '../../domain/schemas/status-replies.js';
 import type { Status } from '../../domain/schemas/status.js';
-import { wholeLines } from '../../formats/firehose/whole-lines.js';
+import { wholeLines } from '../../formats/whole-lines.js';
 import { itemOn } from '../../formats/records/json-array.js';
 import { ApiCaller, type ApiAddress } from './api-caller.js';
 import { Firehoses, Tokens } from './firehoses.js';

@@ -1,5 +1,5 @@
 import { open, type FileHandle } from 'node:fs/promises';
-import { inLots } from '../../domain/firehose/grouping.js';
+import { inLots } from '../../domain/grouping.js';
 import { CHUNK_BYTES } from './write-parts.js';
 
 interface Spilled {

@@ -2,7 +2,7 @@ import { availableParallelism } from 'node:os';
 import { setImmediate as yieldToLoop } from 'node:timers/promises';
 import { Piscina } from 'piscina';
 import { QuaysideError } from '../../domain/failures.js';
-import { mapAhead } from '../../domain/firehose/map-ahead.js';
+import { mapAhead } from '../../domain/map-ahead.js';
 import { pieceOf, PieceFile } from './gzip-pieces.js';
 import { renderBlocks, type Block, type Rendered, type RenderTask } from './render-blocks.js';
 import { frameOf, type RowFormat } from './row-format.js';

@@ -1,4 +1,4 @@
-import { groupBy } from '../../../domain/firehose/grouping.js';
+import { groupBy } from '../../../domain/grouping.js';
 import type { Ledger } from '../../../domain/firehose/ledger.js';
 import { pathOf } from '../../../domain/firehose/names.js';
 import type { OutboxFile } from '../../../domain/firehose/outbox-file.js';

@@ -1,4 +1,4 @@
-import { groupBy } from '../../../domain/firehose/grouping.js';
+import { groupBy } from '../../../domain/grouping.js';
 import type { Ledger, Outcome } from '../../../domain/firehose/ledger.js';
 import { folderOf, pathOf } from '../../../domain/firehose/names.js';
 import type { Intent, OutboxFile } from '../../../domain/firehose/outbox-file.js';
