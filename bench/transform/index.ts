@@ -1,6 +1,20 @@
 import type { Cases } from '../bench.js';
-import { formats } from './formats.js';
+import { formats, xlsx } from './formats.js';
 import { firehose, http, postgres } from './loads.js';
-import { csv, large, typed } from './second-version.js';
+import { csv, large, rewritten, tiny, typed } from './second-version.js';
+import { shapes, wrapped } from './shapes.js';
 
-export const cases: Cases = { csv, typed, large, formats, postgres, http, firehose };
+export const cases: Cases = {
+  csv,
+  typed,
+  rewritten,
+  tiny,
+  large,
+  formats,
+  xlsx,
+  shapes,
+  wrapped,
+  postgres,
+  http,
+  firehose,
+};

@@ -12,21 +12,27 @@ export interface Layout {
 
 const CITIES = ['Milano', 'Lyon', 'Forlì, FC', 'Utrecht', 'Kraków', 'Porto', 'Leeds', 'Gent', 'Graz', 'Bilbao'];
 const PRIME = 1_000_000_007;
+const isReplaced = (position: number) => position % 200 === 7;
 
-/** A catalogue in no order, in two versions. Of every 200 products, the second updates two, deletes one and adds one. */
+/** A catalogue in no order, in two versions. Of every 200 products, the second deletes one and adds one. */
 export class Catalogue {
   private readonly salt: number;
 
   constructor(
     bench: Bench,
     readonly size: number,
+    /** Whether the second version updates the product at this position. */
+    private readonly isUpdated = (position: number) => position % 100 === 50,
   ) {
     this.salt = bench.integer(1, 1_000_000);
   }
 
   get changes(): Record<'created' | 'updated' | 'deleted', number> {
-    const every200From = (first: number) => Math.ceil((this.size - first) / 200);
-    return { created: every200From(7), updated: every200From(50) + every200From(150), deleted: every200From(7) };
+    let [replaced, updated] = [0, 0];
+    for (let position = 0; position < this.size; position++)
+      if (isReplaced(position)) replaced++;
+      else if (this.isUpdated(position)) updated++;
+    return { created: replaced, updated, deleted: replaced };
   }
 
   write(path: string, version: 1 | 2, layout: Layout): string {
@@ -41,10 +47,10 @@ export class Catalogue {
     return path;
   }
 
-  private product(position: number, version: 1 | 2): Product {
-    const serial = version === 2 && position % 200 === 7 ? this.size + position : position;
+  product(position: number, version: 1 | 2 = 1): Product {
+    const serial = version === 2 && isReplaced(position) ? this.size + position : position;
     const id = ((serial + this.salt) * 48_271_123) % PRIME;
-    const cents = (id % 99_989) + (version === 2 && position % 100 === 50 ? 1 : 0);
+    const cents = (id % 99_989) + (version === 2 && this.isUpdated(position) ? 1 : 0);
     return {
       sku: `P${String(id).padStart(10, '0')}`,
       name: `Product ${id.toString(36)} no. ${id % 9973}`,

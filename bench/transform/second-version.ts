@@ -39,8 +39,13 @@ export async function timeIngest(
   return elapsed;
 }
 
-function writeVersions(bench: Bench, folder: string, rows: number): Versions {
-  const catalogue = new Catalogue(bench, bench.scaled(rows));
+function writeVersions(
+  bench: Bench,
+  folder: string,
+  rows: number,
+  isUpdated?: (position: number) => boolean,
+): Versions {
+  const catalogue = new Catalogue(bench, rows, isUpdated);
   const [first, second] = [
     catalogue.write(join(folder, 'first.csv'), 1, CSV),
     catalogue.write(join(folder, 'second.csv'), 2, CSV),
@@ -56,7 +61,7 @@ async function timeSecondVersion(stack: Stack, feed: string, { catalogue, first,
 }
 
 /** Stores what a version leaves in the bucket: the file and its records, each in history and as latest, and the changes. */
-async function storeWithRclone(stack: Stack, files: Record<'raw' | 'json' | 'result', string>): Promise<void> {
+export async function storeWithRclone(stack: Stack, files: Record<'raw' | 'json' | 'result', string>): Promise<void> {
   const rclone = await findPeer('rclone');
   const quickest = ['--no-check-dest', '--s3-disable-checksum', '--ignore-checksum', '--s3-upload-cutoff=5G'];
   const copy = (from: string, to: string) =>
@@ -105,45 +110,59 @@ function timeDuckDb(folder: string, { catalogue, first, second }: Versions): Pro
   );
 }
 
+async function besidePeers(bench: Bench, stack: Stack, what: string, versions: Versions, settings = {}) {
+  const ours = await bench.median((run) => timeSecondVersion(stack, `feed-${run}`, versions, settings));
+  let note = '';
+  const peers = await bench.median(async () => {
+    await execute('sync', []);
+    const timed = await timeMillerAndQsv(stack, versions);
+    note = timed.note;
+    return timed.total;
+  });
+  const rows = `${versions.catalogue.size.toLocaleString('en')} CSV rows`;
+  bench.compare({
+    what: `Second version of ${rows}, ${what}`,
+    ours,
+    peers: { 'Miller + qsv diff + rclone': peers },
+    target: 2,
+    note,
+  });
+  return ours;
+}
+
 export const csv = (bench: Bench): Promise<void> =>
   withWorker(async (stack) => {
-    const versions = writeVersions(bench, stack.folder, 2_000_000);
-    const what = `Second version of ${versions.catalogue.size.toLocaleString('en')} CSV rows, 2% changed`;
-    const ours = await bench.median((run) => timeSecondVersion(stack, `plain-${run}`, versions));
-    let note = '';
-    const peers = await bench.median(async () => {
-      await execute('sync', []);
-      const timed = await timeMillerAndQsv(stack, versions);
-      note = timed.note;
-      return timed.total;
-    });
-    bench.compare({ what, ours, peers: { 'Miller + qsv diff + rclone': peers }, target: 2, note });
-    const limit = await bench.median(() => timeDuckDb(stack.folder, versions));
+    const versions = writeVersions(bench, stack.folder, bench.scaled(2_000_000));
     bench.compare({
+      ours: await besidePeers(bench, stack, '2% changed', versions),
       what: 'The same, beside the limit',
-      ours,
-      peers: { 'bare DuckDB': limit },
+      peers: { 'bare DuckDB': await bench.median(() => timeDuckDb(stack.folder, versions)) },
       note: 'local files only, nothing stored',
     });
   });
 
 export const typed = (bench: Bench): Promise<void> =>
   withWorker(async (stack) => {
-    const versions = writeVersions(bench, stack.folder, 2_000_000);
+    const versions = writeVersions(bench, stack.folder, bench.scaled(2_000_000));
     const columns = { price: { type: 'number' }, qty: { type: 'number' }, updated: { type: 'date' } };
-    const ours = await bench.median((run) => timeSecondVersion(stack, `typed-${run}`, versions, { columns }));
-    const peers = {
-      'Miller + qsv diff + rclone, untyped': await bench.median(
-        async () => (await timeMillerAndQsv(stack, versions)).total,
-      ),
-    };
-    bench.compare({ what: 'Second version of the CSV, with three typed columns', ours, peers });
+    await besidePeers(bench, stack, 'three columns typed (not by the peers)', versions, { columns });
+  });
+
+export const rewritten = (bench: Bench): Promise<void> =>
+  withWorker(async (stack) => {
+    const versions = writeVersions(bench, stack.folder, bench.scaled(500_000), (position) => position % 10 > 0);
+    await besidePeers(bench, stack, '90% changed', versions);
+  });
+
+export const tiny = (bench: Bench): Promise<void> =>
+  withWorker(async (stack) => {
+    await besidePeers(bench, stack, 'three changed', writeVersions(bench, stack.folder, 100));
   });
 
 export const large = (bench: Bench): Promise<void> =>
   withWorker(async (stack, workerPid) => {
-    const small = await timeSecondVersion(stack, 'small', writeVersions(bench, stack.folder, 2_000_000));
-    const versions = writeVersions(bench, stack.folder, 20_000_000);
+    const small = await timeSecondVersion(stack, 'small', writeVersions(bench, stack.folder, bench.scaled(2_000_000)));
+    const versions = writeVersions(bench, stack.folder, bench.scaled(20_000_000));
     const ours = await timeSecondVersion(stack, 'large', versions);
     const rows = `${versions.catalogue.size.toLocaleString('en')} CSV rows`;
     bench.compare({ what: `Second version of ${rows}`, ours, peers: { 'ten times a tenth of it': 10 * small } });

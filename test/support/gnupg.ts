@@ -15,6 +15,8 @@ export interface PgpKeyPair {
 export interface GnuPg {
   /** Rejects if gpg fails. */
   run: (...args: string[]) => Promise<{ stdout: string; stderr: string }>;
+  /** The same, for a shell. */
+  command: string;
   /** `algorithms` are the primary key's and the encryption subkey's. */
   generateKey: (options?: { passphrase?: string; algorithms?: [string, string] }) => Promise<PgpKeyPair>;
   /** Ends its agent. */
@@ -31,6 +33,7 @@ export async function startGnuPg(): Promise<GnuPg> {
   const run: GnuPg['run'] = (...args) => promisify(execFile)(gpg, [...flags, ...args]);
   return {
     run,
+    command: [gpg, ...flags].map((word) => `'${word}'`).join(' '),
     async generateKey({ passphrase = '', algorithms: [primary, subkey] = ['ed25519', 'cv25519'] } = {}) {
       const unlocked = (...args: string[]) => run('--passphrase', passphrase, ...args);
       const made = await unlocked('--status-fd', '1', '--quick-generate-key', crypto.randomUUID(), primary, 'sign');
