@@ -6,6 +6,8 @@ import type { Outcome } from './outcome.js';
 export interface FeedMemory {
   /** The records' fields, as they were first spelled. */
   names: string[];
+  /** Those of `names` that this version lacks. */
+  absent?: string[];
   recordsPath?: string;
 }
 

@@ -38,8 +38,10 @@ export class Reading {
 
   get memory(): FeedMemory {
     const current = new Set([...this.names].map(foldName));
-    const names = [...this.names, ...this.earlier.names.filter((name) => !current.has(foldName(name)))];
-    return { names: names.slice(0, LIMITS.columns), recordsPath: this.recordsPath };
+    const absent = this.earlier.names
+      .filter((name) => !current.has(foldName(name)))
+      .slice(0, LIMITS.columns - this.names.size);
+    return { names: [...this.names, ...absent], ...(absent.length > 0 && { absent }), recordsPath: this.recordsPath };
   }
 
   columnNamed(name: string): Column | undefined {
