@@ -6,5 +6,8 @@ import modules = require('node:module');
 process.env.UV_THREADPOOL_SIZE ??= '12';
 // From Node 22 on, this spares each command the compiling of its libraries.
 (modules as { enableCompileCache?: () => unknown }).enableCompileCache?.();
+// Once glibc has freed one large block, it keeps twice that much for reuse. Otherwise it hands the buffers of a stream
+// back to the kernel, and pays to fault each page in again. This block is never touched, so it costs no memory.
+Buffer.allocUnsafeSlow(31 << 20);
 
 void import('./main.js');

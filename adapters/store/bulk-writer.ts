@@ -3,7 +3,8 @@ import pLimit from 'p-limit';
 import { isFailure } from '../../domain/failures.js';
 import { groupCommit } from '../../domain/group-commit.js';
 import { INTERNAL } from '../../domain/layout.js';
-import { headersFor, type Metadata, type Store } from './store.js';
+import { headersFor, type Metadata } from './metadata.js';
+import type { Store } from './store.js';
 
 export interface SmallObject {
   key: string;

@@ -23,6 +23,7 @@ interface Snapshot<Saved> {
  */
 const KEEP_ENTRIES_MS = 20 * 60_000;
 const TRUST_READING_MS = 4 * 60_000;
+const REMOVE_EVERY_MS = 60_000;
 
 const SNAPSHOT_AFTER_ENTRIES = { least: 16, most: 512 };
 
@@ -35,6 +36,7 @@ export class Journal<State, Entry, Saved = State> {
   state: State;
   private next = 0;
   private readAtMs = 0;
+  private removedAtMs = 0;
   private snapshotBytes = 0;
   private sinceSnapshot = { entries: 0, bytes: 0 };
   private readonly inTurn = pLimit(1);
@@ -147,13 +149,14 @@ export class Journal<State, Entry, Saved = State> {
     await this.store.with({ attempts: 1 }).put(this.snapshotKey(), body);
     this.snapshotBytes = body.length;
     this.sinceSnapshot = { entries: 0, bytes: 0 };
-    await this.removeOldEntries();
+    if (Date.now() - this.removedAtMs > REMOVE_EVERY_MS) await this.removeOldEntries();
   }
 
   private async removeOldEntries(): Promise<void> {
+    this.removedAtMs = Date.now();
     const storeNowMs = (await this.store.stat(this.snapshotKey()))?.modifiedMs ?? 0;
     const old: string[] = [];
-    for await (const { key, modifiedMs } of this.store.list(`${this.prefix}entries/`)) {
+    for await (const { key, modifiedMs } of this.store.list(`${this.prefix}entries/`, { pageSize: 100 })) {
       if (key >= this.entryKey(this.next) || storeNowMs - modifiedMs < KEEP_ENTRIES_MS) break;
       old.push(key);
     }

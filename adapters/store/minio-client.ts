@@ -1,6 +1,7 @@
 import http from 'node:http';
 import https from 'node:https';
 import { Client, S3Error } from 'minio';
+import { LARGE_READS } from '../large-reads.js';
 import type { StoreSettings } from '../settings.js';
 
 const SILENCE_LIMIT_MS = 60_000;
@@ -26,7 +27,7 @@ export function createMinioClient(settings: StoreSettings): Client {
     secretKey: settings.secretKey,
     region: settings.region,
     transport: { request: request as typeof http.request },
-    transportAgent: new protocol.Agent({ keepAlive: true, timeout: 15_000 }),
+    transportAgent: new protocol.Agent({ keepAlive: true, timeout: 15_000, ...LARGE_READS }),
     retryOptions: { disableRetry: true },
   });
   client.enableSHA256 = false;

@@ -2,15 +2,17 @@ import { randomUUID } from 'node:crypto';
 import { QuaysideError } from '../../domain/failures.js';
 import { FORMAT_KEY, FORMAT_VERSION, INTERNAL } from '../../domain/layout.js';
 import type { StoreSettings } from '../settings.js';
+import { BucketRequests } from './bucket-requests.js';
 import { createMinioClient, s3CodeOf } from './minio-client.js';
 import { Store } from './store.js';
 
 /** Opens the bucket, setting it up if it is new, and refuses one that a newer release has written. */
 export async function openStore(settings: StoreSettings): Promise<Store> {
-  const store = new Store(createMinioClient(settings), settings);
+  const requests = new BucketRequests(createMinioClient(settings), settings);
+  const store = new Store(requests);
   const format = await store.getJson<{ version: number }>(FORMAT_KEY).catch(async (error: unknown) => {
     if (s3CodeOf((error as Error).cause) !== 'NoSuchBucket') throw error;
-    await store.createBucketIfMissing();
+    await createBucket(requests);
     return store.getJson<{ version: number }>(FORMAT_KEY);
   });
   if (!format) {
@@ -23,6 +25,16 @@ export async function openStore(settings: StoreSettings): Promise<Store> {
     );
   }
   return store;
+}
+
+/** Several commands may try at once. */
+function createBucket(requests: BucketRequests): Promise<void> {
+  const { bucket, region } = requests.settings;
+  return requests.retrying('', () =>
+    requests.client.makeBucket(bucket, region).catch((error: unknown) => {
+      if (s3CodeOf(error) !== 'BucketAlreadyOwnedByYou') throw error;
+    }),
+  );
 }
 
 /** Every commit rests on create-only writes, and some S3 stores ignore the header that asks for them. */

@@ -3,6 +3,7 @@ import { readFile } from 'node:fs/promises';
 import http from 'node:http';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
+import { LARGE_READS } from '../../adapters/large-reads.js';
 import { homeOf, readSettings } from '../../adapters/settings.js';
 import { failureOf, QuaysideError, type FailureType } from '../../domain/failures.js';
 
@@ -74,6 +75,7 @@ export class ApiCaller {
     // Not `fetch`, which gives up on a flush after five minutes.
     const protocol = url.startsWith('https:') ? (await import('node:https')).default : http;
     const request = protocol.request(url + path, {
+      ...LARGE_READS,
       method,
       signal,
       timeout,

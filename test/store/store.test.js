@@ -2,12 +2,19 @@ import assert from 'node:assert/strict';
 import { randomBytes } from 'node:crypto';
 import { readFile, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { bulkWriter } from '#dist/adapters/store/bulk-writer.js';
 import { Journal } from '#dist/adapters/store/journal.js';
 import { openStore } from '#dist/adapters/store/open-store.js';
 import { Vault } from '#dist/adapters/vault.js';
 import { FORMAT_KEY } from '#dist/domain/layout.js';
 import { Stack } from '#dist/test/support/stack.js';
+
+const rules = {
+  restore: (saved) => saved ?? { numbers: [] },
+  save: (state) => state,
+  apply: (state, entry) => state.numbers.push(entry),
+};
 
 describe('the store', () => {
   let stack, store;
@@ -82,11 +89,6 @@ describe('the store', () => {
   });
 
   it('gives every writer of a journal all that the others wrote before it', async () => {
-    const rules = {
-      restore: (saved) => saved ?? { numbers: [] },
-      save: (state) => state,
-      apply: (state, entry) => state.numbers.push(entry),
-    };
     const write = async () => {
       const journal = new Journal(store, 'journal/', rules);
       for (let count = 0; count < 20; count++) await journal.append(({ numbers }) => numbers.length);
@@ -98,6 +100,29 @@ describe('the store', () => {
       numbers,
       Array.from({ length: 60 }, (_, index) => index),
     );
+  });
+
+  it("removes a journal's entries once they are old and in a snapshot, and not before", async () => {
+    async function appendSixteen(view) {
+      const journal = new Journal(view, 'aging/', rules);
+      for (let count = 0; count < 16; count++) await journal.append(({ numbers }) => numbers.length);
+    }
+    await appendSixteen(store);
+    assert.equal((await stack.keys('aging/entries/')).length, 16);
+    const stat = async (key) => ({ modifiedMs: (await store.stat(key)).modifiedMs + 3_600_000 });
+    await appendSixteen(Object.assign(store.with({}), { stat }));
+    assert.deepEqual(await stack.keys('aging/entries/'), []);
+    assert.equal((await new Journal(store, 'aging/', rules).refresh()).numbers.length, 32);
+  });
+
+  it('keeps apart the bytes of streams that are read at once, and slowly', async () => {
+    const bodies = Array.from({ length: 4 }, () => randomBytes(9_000_000));
+    await Promise.all(bodies.map((body, index) => store.put(`streams/${index}`, body)));
+    const readSlowly = async (body, index) => {
+      const chunks = await (await store.openStream(`streams/${index}`)).map((chunk) => sleep(2, chunk)).toArray();
+      assert.ok(body.equals(Buffer.concat(chunks)));
+    };
+    await Promise.all(bodies.map(readSlowly));
   });
 
   it('opens a sealed document only under its own name and key, and moves it to a new key', async () => {
