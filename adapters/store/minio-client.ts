@@ -1,8 +1,12 @@
 import http from 'node:http';
 import https from 'node:https';
-import { Client, S3Error } from 'minio';
+import { createRequire } from 'node:module';
+import type * as Minio from 'minio';
 import { LARGE_READS } from '../large-reads.js';
 import type { StoreSettings } from '../settings.js';
+
+// Its CommonJS build loads in a third of the time, and every command that reads the bucket waits for it.
+const { Client, S3Error } = createRequire(import.meta.url)('minio') as typeof Minio;
 
 const SILENCE_LIMIT_MS = 60_000;
 const UNREAD_STATUSES = [408, 429, 499, 500, 502, 503, 504, 520];
@@ -10,7 +14,7 @@ const PASSING_S3_ERRORS =
   /^(SlowDown|InternalError|ServiceUnavailable|RequestTimeout|IncompleteBody|OperationAborted|ConditionalRequestConflict|XMinioServerNotInitialized|XMinioStorageFull)/;
 
 /** minio-js with what it lacks: a deadline on silent sockets, and bodies that stream without being hashed first. */
-export function createMinioClient(settings: StoreSettings): Client {
+export function createMinioClient(settings: StoreSettings): Minio.Client {
   const url = new URL(settings.endpoint);
   const protocol = url.protocol === 'https:' ? https : http;
   const request = (options: http.RequestOptions, onResponse?: (response: http.IncomingMessage) => void) => {
@@ -33,6 +37,8 @@ export function createMinioClient(settings: StoreSettings): Client {
   client.enableSHA256 = false;
   return client;
 }
+
+export const s3Error = (code: string, message: string): Error => Object.assign(new S3Error(message), { code });
 
 export const s3CodeOf = (error: unknown): string | undefined => (error instanceof S3Error ? error.code : undefined);
 

@@ -3,13 +3,12 @@ import { stat as statFile } from 'node:fs/promises';
 import type { Readable } from 'node:stream';
 import { json, text } from 'node:stream/consumers';
 import { pipeline } from 'node:stream/promises';
-import { S3Error } from 'minio';
 import { QuaysideError } from '../../domain/failures.js';
 import { fileBytes } from '../file-ranges.js';
 import type { StoreSettings } from '../settings.js';
 import { BucketRequests, type Patience } from './bucket-requests.js';
 import { headersFor, metadataIn, type Metadata } from './metadata.js';
-import { s3CodeOf } from './minio-client.js';
+import { s3CodeOf, s3Error } from './minio-client.js';
 import { PART_BYTES, uploadStream, type ByteSource } from './upload-stream.js';
 
 export type { ByteSource, Metadata, Patience };
@@ -161,9 +160,7 @@ export class Store {
       const batch = keys.slice(start, start + KEYS_PER_REQUEST);
       await this.requests.retrying(batch[0] ?? '', async () => {
         const [failed] = await this.requests.client.removeObjects(this.settings.bucket, batch);
-        if (!failed) return;
-        const { Code: code = 'InternalError' } = failed as { Code?: string };
-        throw Object.assign(new S3Error('it cannot be deleted'), { code });
+        if (failed) throw s3Error((failed as { Code?: string }).Code ?? 'InternalError', 'it cannot be deleted');
       });
     }
   }
