@@ -15,18 +15,22 @@ const CHECK_SERVERS_EVERY_MS = 3_000;
 /** Runs the given parts until Ctrl-C or SIGTERM, then lets the work in hand finish. */
 export async function serve(parts: { worker?: true; api?: true }): Promise<void> {
   const interrupted = once(interruption(), 'abort');
-  const servers = await useLocalServers(readSettings(), ['temporal', 'minio']);
+  const loadWorker = async () => parts.worker && import('../worker/start-worker.js');
+  const loadApi = async () => parts.api && import('../api/start-api.js');
+  const servers = await useLocalServers(readSettings(), ['temporal', 'minio'], () =>
+    Promise.all([loadWorker(), loadApi()]),
+  );
   const log = createLog(servers.settings.env, process.stderr.isTTY ? 'text' : 'json');
   const logError = (error: unknown) => log.error(failureOf(error).message);
   const stops: (() => Promise<unknown>)[] = [() => servers.release(), keepAlive(servers, log)];
   try {
     const services = await openServices(servers.settings, log);
     stops.push(() => services.temporal.connection.close());
-    const worker = parts.worker && (await (await import('../worker/start-worker.js')).startWorker(services));
+    const worker = await (await loadWorker())?.startWorker(services);
     // These stop side by side, so that the time they may take does not add up.
     const running: { stop(): Promise<void> }[] = worker ? [worker] : [];
     stops.push(() => Promise.all(running.map((part) => part.stop().catch(logError))));
-    const api = parts.api && (await (await import('../api/start-api.js')).startApi(services));
+    const api = await (await loadApi())?.startApi(services);
     if (api) running.push(api);
     const address = api ? undefined : services.settings.env.QUAYSIDE_WORKER_LISTEN;
     const probes = address

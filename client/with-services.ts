@@ -5,9 +5,9 @@ import { createLog, type Log } from '../adapters/log.js';
 import type { Services, StoreServices } from '../adapters/services.js';
 import { readSettings, type Settings } from '../adapters/settings.js';
 import { QuaysideError } from '../domain/failures.js';
-import { useLocalServers } from '../worker/local/local-servers.js';
+import { useLocalServers, type Preload } from '../worker/local/local-servers.js';
 import type { ServerName } from '../worker/local/server-kinds.js';
-import { openStoreServices, openTemporal } from '../worker/open-services.js';
+import { loadStoreClient, openStoreServices, openTemporal } from '../worker/open-services.js';
 import { interruption } from './interruption.js';
 
 const WIND_UP_MS = 10_000;
@@ -15,18 +15,27 @@ const WIND_UP_MS = 10_000;
 // Each of these joins the servers of a running `quayside up`, or starts what it needs for the length of the command.
 
 export function withStore<T>(work: (services: StoreServices) => Promise<T>): Promise<T> {
-  return withServers(['minio'], async (settings) => work(await openStoreServices(settings, commandLog(settings))));
+  return withServers(['minio'], loadStoreClient, async (settings) =>
+    work(await openStoreServices(settings, commandLog(settings))),
+  );
 }
 
-export function withServices<T>(work: (services: Services) => Promise<T>, makeLog = commandLog): Promise<T> {
-  return withTemporal(async (temporal, settings) =>
-    work({ ...(await openStoreServices(settings, makeLog(settings))), temporal }),
+export function withServices<T>(
+  work: (services: Services) => Promise<T>,
+  { makeLog = commandLog, preload = loadStoreClient as Preload } = {},
+): Promise<T> {
+  return withTemporal(
+    async (temporal, settings) => work({ ...(await openStoreServices(settings, makeLog(settings))), temporal }),
+    preload,
   );
 }
 
 /** For a command that may not need the store, and should not pay for loading its client. */
-export function withTemporal<T>(work: (temporal: Client, settings: Settings) => Promise<T>): Promise<T> {
-  return withServers(['temporal', 'minio'], async (settings) => {
+export function withTemporal<T>(
+  work: (temporal: Client, settings: Settings) => Promise<T>,
+  preload?: Preload,
+): Promise<T> {
+  return withServers(['temporal', 'minio'], preload, async (settings) => {
     const temporal = await openTemporal(settings);
     try {
       return await work(temporal, settings);
@@ -38,9 +47,13 @@ export function withTemporal<T>(work: (temporal: Client, settings: Settings) => 
 
 export const commandLog = (settings: Settings): Log => createLog(settings.env, 'text');
 
-async function withServers<T>(needed: ServerName[], work: (settings: Settings) => Promise<T>): Promise<T> {
+async function withServers<T>(
+  needed: ServerName[],
+  preload: Preload | undefined,
+  work: (settings: Settings) => Promise<T>,
+): Promise<T> {
   const interrupted = interruption();
-  const servers = await useLocalServers(readSettings(), needed);
+  const servers = await useLocalServers(readSettings(), needed, preload);
   try {
     interrupted.throwIfAborted();
     return await Promise.race([work(servers.settings), outOfPatience(interrupted)]);

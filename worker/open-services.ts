@@ -4,13 +4,12 @@ import type { Services, StoreServices } from '../adapters/services.js';
 import type { Settings } from '../adapters/settings.js';
 
 // The clients are imported on use: loading one takes longer than most commands' work.
+export const loadStoreClient = () =>
+  Promise.all([import('../adapters/store/open-store.js'), import('../adapters/vault.js')]);
 
 /** `settings` must name the store's endpoint, as those of `useLocalServers` do. */
 export async function openStoreServices(settings: Settings, log: Log): Promise<StoreServices> {
-  const [{ openStore }, { Vault }] = await Promise.all([
-    import('../adapters/store/open-store.js'),
-    import('../adapters/vault.js'),
-  ]);
+  const [{ openStore }, { Vault }] = await loadStoreClient();
   const store = await openStore({ endpoint: '', ...settings.store });
   return { settings, log, store, vault: new Vault(store, settings.secretKeys) };
 }

@@ -1,9 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Client } from '@temporalio/client';
 import { runningPull, startPull, summaryDespite, type PullHandle } from '../../adapters/temporal/pulls.js';
-import { QuaysideError } from '../../domain/failures.js';
 import type { PullSummary } from '../../domain/pull/run.js';
-import { counted, formatBytes } from '../../domain/quantities.js';
 import { interruption } from '../interruption.js';
 import type { ProgressView } from './progress-view.js';
 
@@ -46,29 +44,4 @@ export async function followPull(
     await watching;
     view.close();
   }
-}
-
-export function requireAllFiles({ unreadable }: PullSummary): void {
-  if (unreadable) throw new QuaysideError('FilesUnreadable', unreadable);
-}
-
-export function describePull({
-  source,
-  directory,
-  localFolder,
-  files,
-  bytes,
-  versions,
-  skipped,
-  notReady,
-}: PullSummary): string {
-  const others = [skipped > 0 && `${skipped} skipped as unchanged`, notReady > 0 && `${notReady} not ready`].filter(
-    Boolean,
-  );
-  const from = directory ? ` from ${directory}` : '';
-  return [
-    `${source}: ${counted(files, 'file')} (${formatBytes(bytes)})${from} to ${localFolder}`,
-    counted(versions, 'new version'),
-    ...others,
-  ].join('; ');
 }

@@ -1,11 +1,11 @@
 import { requireWorker } from '../../adapters/temporal/require-worker.js';
-
 import { openStoreServices } from '../../worker/open-services.js';
 import type { JsonOption } from '../commands/define.js';
 import { printResult } from '../output.js';
 import { commandLog, withServices, withTemporal } from '../with-services.js';
-import { describePull, followPull, requireAllFiles, startPullInTurn } from './follow-pull.js';
+import { followPull, startPullInTurn } from './follow-pull.js';
 import { ProgressView } from './progress-view.js';
+import { describePull, requireAllFiles } from './summary.js';
 
 export function run(source: string, options: JsonOption & { detach?: boolean }): Promise<void> {
   return options.detach ? startOnly(source, options) : runAndFollow(source, options);
@@ -14,9 +14,7 @@ export function run(source: string, options: JsonOption & { detach?: boolean }):
 function startOnly(source: string, options: JsonOption): Promise<void> {
   return withServices(async (services) => {
     const run = await (await import('../../adapters/status/run-source.js')).startRun(services, source);
-    if (!run.started)
-      process.stderr.write(`${source} is being pulled already
-`);
+    if (!run.started) process.stderr.write(`${source} is being pulled already\n`);
     printResult(options, run, ({ id }) => [id]);
   });
 }

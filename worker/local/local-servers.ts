@@ -9,6 +9,8 @@ import { allOf } from '../../domain/all-of.js';
 import type { ServerName } from './server-kinds.js';
 import { ServerProcess } from './server-process.js';
 
+export type Preload = () => Promise<unknown>;
+
 export interface LocalServers {
   /** The given settings, with the addresses of the local servers filled in. */
   settings: Settings;
@@ -18,10 +20,15 @@ export interface LocalServers {
   release(): Promise<void>;
 }
 
-/** Starts those of the `needed` servers that the settings name no address for, or joins the commands that did. */
-export async function useLocalServers(given: Settings, needed: ServerName[]): Promise<LocalServers> {
+/**
+ * Starts those of the `needed` servers that the settings name no address for, or joins the commands that did. While they
+ * start, `preload` imports what the command needs next.
+ */
+export async function useLocalServers(given: Settings, needed: ServerName[], preload?: Preload): Promise<LocalServers> {
   const outside = { temporal: given.env.TEMPORAL_ADDRESS ?? given.env.TEMPORAL_PROFILE, minio: given.store.endpoint };
-  const servers = needed.filter((name) => !outside[name]).map((name) => new ServerProcess(given, name));
+  // An import that fails here fails again where it is awaited.
+  const onLaunch = () => void preload?.().catch(() => {});
+  const servers = needed.filter((name) => !outside[name]).map((name) => new ServerProcess(given, name, onLaunch));
   if (servers.length === 0) return { settings: given, revive: async () => {}, release: async () => {} };
 
   const settings = { ...given, env: { ...given.env }, store: { ...given.store } };

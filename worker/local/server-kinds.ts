@@ -11,6 +11,7 @@ export type Ports = [number, number];
 
 interface ServerKind {
   usualPorts: Ports;
+  stopSignal: NodeJS.Signals;
   command(settings: Settings, ports: Ports): { args: string[]; env?: Environment };
   isReady(program: string, ports: Ports): Promise<boolean>;
 }
@@ -18,6 +19,8 @@ interface ServerKind {
 export const SERVER_KINDS: Record<ServerName, ServerKind> = {
   temporal: {
     usualPorts: [7233, 8233],
+    // Its orderly stop sleeps for a second, and leaves the same SQLite files as a kill does.
+    stopSignal: 'SIGKILL',
     command: ({ home, env }, [port, uiPort]) => ({
       args: [
         ['server', 'start-dev', '--ip', LOOPBACK, '--port', String(port), '--ui-port', String(uiPort)],
@@ -29,6 +32,7 @@ export const SERVER_KINDS: Record<ServerName, ServerKind> = {
   },
   minio: {
     usualPorts: [9000, 9001],
+    stopSignal: 'SIGTERM',
     command: ({ home, store }, [port, consolePort]) => ({
       args: [
         [

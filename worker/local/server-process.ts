@@ -28,6 +28,7 @@ export class ServerProcess {
   constructor(
     private readonly settings: Settings,
     readonly name: ServerName,
+    private readonly onLaunch?: () => void,
   ) {
     this.recordPath = join(settings.home, `${name}.json`);
     this.logPath = join(settings.home, `${name}.log`);
@@ -52,7 +53,7 @@ export class ServerProcess {
     );
   }
 
-  async stop(signal: NodeJS.Signals = 'SIGTERM'): Promise<void> {
+  async stop(signal = SERVER_KINDS[this.name].stopSignal): Promise<void> {
     const record = await this.readRecord();
     if (!record?.pid || !(await isServing(record))) return;
     process.kill(record.pid, signal);
@@ -79,6 +80,7 @@ export class ServerProcess {
     child.unref();
     await output.close();
     await this.writeRecord({ pid: child.pid, ports });
+    this.onLaunch?.();
     const deadline = Date.now() + START_LIMIT_MS;
     const isUp = () => child.exitCode === null && child.signalCode === null;
     while (isUp() && Date.now() < deadline) {

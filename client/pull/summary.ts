@@ -1,0 +1,19 @@
+import { QuaysideError } from '../../domain/failures.js';
+import type { PullSummary } from '../../domain/pull/run.js';
+import { counted, formatBytes } from '../../domain/quantities.js';
+
+export function describePull(summary: PullSummary): string {
+  const { source, directory, localFolder, files, bytes, versions, skipped, notReady } = summary;
+  const from = directory ? ` from ${directory}` : '';
+  const parts = [
+    `${source}: ${counted(files, 'file')} (${formatBytes(bytes)})${from} to ${localFolder}`,
+    counted(versions, 'new version'),
+    skipped > 0 && `${skipped} skipped as unchanged`,
+    notReady > 0 && `${notReady} not ready`,
+  ];
+  return parts.filter(Boolean).join('; ');
+}
+
+export function requireAllFiles({ unreadable }: PullSummary): void {
+  if (unreadable) throw new QuaysideError('FilesUnreadable', unreadable);
+}
