@@ -10,7 +10,7 @@ type Downloader = (remote: Remote, names: string[], target: string) => Promise<u
 
 const CONNECTIONS = 8;
 
-const sshOptions = ({ keyFile = '' }: Remote) => [
+export const sshOptions = ({ keyFile = '' }: Remote) => [
   '-F',
   '/dev/null',
   '-i',

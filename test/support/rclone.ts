@@ -17,8 +17,8 @@ export async function startRclone(options: RcloneOptions = {}): Promise<SftpServ
   const port = options.port ?? (await freePort());
   const rclone = await findServer('rclone');
   const flags = ['--addr', `${LOOPBACK}:${port}`, '--key', generateHostKey().file, '--config', '', '-v'];
-  // Without this it would not see, for five minutes, what is written to the folder behind its back.
-  flags.push('--dir-cache-time', '0s');
+  // By default it would not see, for five minutes, what is written behind its back. With 0s, a timer of its own spins.
+  flags.push('--dir-cache-time', '1ms');
   const server = await startServerProcess([rclone, 'serve', 'sftp', folder, ...flags], /server listening/, {
     RCLONE_USER: username,
     RCLONE_PASS: password,
