@@ -1,5 +1,4 @@
 import { once } from 'node:events';
-import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { createLog, type Log } from '../adapters/log.js';
@@ -9,6 +8,7 @@ import { failureOf } from '../domain/failures.js';
 import { useLocalServers, type LocalServers } from '../worker/local/local-servers.js';
 import { openServices } from '../worker/open-services.js';
 import { interruption } from './interruption.js';
+import { noteHomeApi } from './library/home-api.js';
 
 const CHECK_SERVERS_EVERY_MS = 3_000;
 
@@ -65,7 +65,7 @@ async function announce(
   apiUrl?: string,
   probesUrl?: string,
 ): Promise<void> {
-  if (apiUrl) await writeFile(join(home, 'api-url'), apiUrl);
+  if (apiUrl) await noteHomeApi(apiUrl);
   const addresses = [
     ['API and status page', apiUrl],
     ['Health and metrics', probesUrl],

@@ -1,11 +1,10 @@
 import { once } from 'node:events';
-import { readFile } from 'node:fs/promises';
 import http from 'node:http';
-import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { LARGE_READS } from '../../adapters/large-reads.js';
-import { homeOf, readSettings } from '../../adapters/settings.js';
+import { readSettings } from '../../adapters/settings.js';
 import { failureOf, QuaysideError, type FailureType } from '../../domain/failures.js';
+import { findHomeApi } from './home-api.js';
 
 export interface ApiAddress {
   /** By default `QUAYSIDE_URL`, or else the API that was last started with this `QUAYSIDE_HOME`. */
@@ -113,8 +112,7 @@ async function refusalIn(response: http.IncomingMessage, url: string): Promise<A
 
 async function findApi(given: ApiAddress): Promise<Required<ApiAddress>> {
   const { env } = process;
-  const url =
-    given.url || env.QUAYSIDE_URL || (await readFile(join(homeOf(env), 'api-url'), 'utf8').catch(() => undefined));
+  const url = given.url || env.QUAYSIDE_URL || (await findHomeApi())?.url;
   if (!url) throw new QuaysideError('NotRunning', `No API has been started here. ${HOW_TO_START}`);
   if (!/^https?:\/\//.test(url) || !URL.canParse(url))
     throw new QuaysideError(
