@@ -2,16 +2,12 @@ import { join } from 'node:path';
 import { QuaysideError } from '../domain/failures.js';
 import type { FeedMemory } from '../domain/feed/state.js';
 import type { ReadSettings } from '../domain/schemas/feed.js';
-import { detectFormat } from './detect-format.js';
+import { detectFormat, type Format } from './detect-format.js';
 import { unreadable } from './limits.js';
 import { withWriters } from './records/byte-writer.js';
 import { Reading, type Reader } from './records/reading.js';
 import { RecordWriter, type RecordFile } from './records/record-writer.js';
-import { csvReader } from './table/csv.js';
-import { jsonLinesReader, jsonReader } from './tree/json.js';
-import { xmlReader } from './tree/xml.js';
-import { unpack, type NamedFile } from './unpack/unpack.js';
-import { xlsxReader } from './xlsx/xlsx.js';
+import { unpack, type NamedFile, type Unpacked } from './unpack/unpack.js';
 
 export interface ReadRequest {
   file: NamedFile;
@@ -31,7 +27,6 @@ export interface RecordsRead {
   detected: Record<string, string>;
 }
 
-const TEXT_READERS = { csv: csvReader, xml: xmlReader, json: jsonReader, jsonl: jsonLinesReader };
 /** Most of what a file teaches shows early, and starting again then costs little. */
 const EARLY_ROWS = 2_000;
 const START_AGAIN = new Error('start again');
@@ -42,8 +37,7 @@ export async function readRecords({ file, folder, settings, memory }: ReadReques
     const unpacked = await unpack(file, folder, settings.entry);
     const reading = new Reading(settings, memory);
     const format = (reading.detected.format = detectFormat(unpacked, settings));
-    const reader =
-      format === 'xlsx' ? await xlsxReader(unpacked, folder, reading) : TEXT_READERS[format](unpacked.path, reading);
+    const reader = await readerFor(format, unpacked, folder, reading);
     const files = recordFilesIn(folder);
     let writer: RecordWriter | undefined;
     while (!writer) writer = readOnce(reader, reading, files);
@@ -64,6 +58,15 @@ export const recordFilesIn = (folder: string): Record<RecordFile, string> => ({
   errors: join(folder, 'errors.jsonl'),
   badKeys: join(folder, 'bad-keys.tsv'),
 });
+
+/** Loading all the readers takes longer than reading a small file. */
+async function readerFor(format: Format, file: Unpacked, folder: string, reading: Reading): Promise<Reader> {
+  if (format === 'csv') return (await import('./table/csv.js')).csvReader(file.path, reading);
+  if (format === 'xlsx') return (await import('./xlsx/xlsx.js')).xlsxReader(file, folder, reading);
+  if (format === 'xml') return (await import('./tree/xml.js')).xmlReader(file.path, reading);
+  const { jsonReader, jsonLinesReader } = await import('./tree/json.js');
+  return (format === 'json' ? jsonReader : jsonLinesReader)(file.path, reading);
+}
 
 /** Gives nothing if the reader learned something that changes records it had already written. */
 function readOnce(reader: Reader, reading: Reading, files: Record<RecordFile, string>): RecordWriter | undefined {

@@ -1,12 +1,12 @@
-import { createReadStream, mkdtempSync, rmSync } from 'node:fs';
+import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { basename, join } from 'node:path';
-import { pipeline } from 'node:stream/promises';
 import type { ErrorEntry } from '../../domain/feed/outcome.js';
 import { printable } from '../../domain/printable.js';
 import { counted } from '../../domain/quantities.js';
 import type { ReadSettings } from '../../domain/schemas/feed.js';
 import type { InboundPgp } from '../../domain/schemas/pgp.js';
+import { fileChunks } from '../../formats/file-chunks.js';
 import { fileLines } from '../../formats/lines.js';
 import { readRecords, type RecordsRead } from '../../formats/read-records.js';
 import { interruption } from '../interruption.js';
@@ -22,14 +22,25 @@ export async function preview(path: string, options: PreviewOptions): Promise<vo
   const signal = interruption();
   try {
     const read = await readAsFeedWould(path, folder, settings, pgp);
-    await pipeline(createReadStream(read.files.records, { highWaterMark: 1 << 20 }), process.stdout, {
-      end: false,
-      signal,
-    });
+    for (const chunk of fileChunks(read.files.records, 1 << 20)) await print(chunk, signal);
     process.stderr.write(`${remarksOn(read).map(printable).join('\n')}\n`);
   } finally {
     rmSync(folder, { recursive: true, force: true });
   }
+}
+
+/** Resolves once the chunk's buffer may be used again. */
+function print(chunk: Buffer, signal: AbortSignal): Promise<void> {
+  return new Promise((resolve, reject) => {
+    signal.throwIfAborted();
+    const cancel = () => reject(signal.reason as Error);
+    signal.addEventListener('abort', cancel);
+    process.stdout.write(chunk, (error) => {
+      signal.removeEventListener('abort', cancel);
+      if (error) reject(error);
+      else resolve();
+    });
+  });
 }
 
 async function readAsFeedWould(path: string, folder: string, settings: ReadSettings, pgp: InboundPgp | undefined) {

@@ -28,7 +28,7 @@ export function readDate(text: string, order: DateOrder, certain: boolean): stri
   const year = Number(yearText) + (yearText.length > 2 ? 0 : Number(yearText) < 69 ? 2000 : 1900);
   const [month, day] = [Number(monthText), Number(dayText)];
   if (!(year >= 1 && month >= 1 && month <= 12 && day >= 1 && day <= daysIn(year, month))) return undefined;
-  const date = `${String(year).padStart(4, '0')}-${two(month)}-${two(day)}`;
+  const date = isoDate(year, month, day);
   return time ? withTime(date, time) : date;
 }
 
@@ -58,6 +58,9 @@ function withTime(date: string, [, hours, minutes, seconds = '00', fraction = ''
   const instant = new Date(local + offset);
   return Number.isNaN(instant.getTime()) ? undefined : `${instant.toISOString().slice(0, -5)}${rest}Z`;
 }
+
+export const isoDate = (year: number, month: number, day: number): string =>
+  `${String(year).padStart(4, '0')}-${two(month)}-${two(day)}`;
 
 const two = (number: number): string => (number < 10 ? `0${number}` : String(number));
 

@@ -1,4 +1,5 @@
 import { closeSync, openSync } from 'node:fs';
+import { bytesToEscape, ESCAPES, firstMarked, LONGEST_ESCAPE } from './json-escapes.js';
 import { writeAll, WriteBehind } from './write-behind.js';
 
 const FLUSH_BYTES = 1 << 19;
@@ -58,6 +59,34 @@ export class ByteWriter {
       view.setInt32(to + 4, source.getInt32(from + 4, true), true);
     }
     this.length += end - start;
+  }
+
+  /** UTF-8 text, as it stands between the quotes of a JSON string. In the source, each quote may come twice. */
+  copyEscaped(source: DataView, start: number, end: number, hasDoubledQuotes: boolean): void {
+    this.reserve(end - start);
+    let { view, length: to } = this;
+    let from = start;
+    while (from < end) {
+      const word = source.getInt32(from, true);
+      view.setInt32(to, word, true);
+      const marks = bytesToEscape(word);
+      if (marks === 0) {
+        from += 4;
+        to += 4;
+        continue;
+      }
+      from += firstMarked(marks);
+      to += firstMarked(marks);
+      if (from >= end) break;
+      const byte = source.getUint8(from);
+      this.length = to;
+      this.reserve(end - from + LONGEST_ESCAPE);
+      view = this.view;
+      const escape = ESCAPES[byte]!;
+      for (let at = 0; at < escape.length; at++) view.setUint8(to++, escape[at]!);
+      from += byte === 0x22 && hasDoubledQuotes ? 2 : 1;
+    }
+    this.length = to - (from - end);
   }
 
   append(bytes: Buffer): void {

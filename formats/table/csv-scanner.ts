@@ -1,5 +1,7 @@
+import { ByteWindow } from '../byte-window.js';
 import { LIMITS, tooLong, unreadable } from '../limits.js';
-import { SLACK_BYTES, viewOf, type ByteWriter } from '../records/byte-writer.js';
+import type { ByteWriter } from '../records/byte-writer.js';
+import { nextToEscape } from '../records/json-escapes.js';
 import type { Row } from './row.js';
 
 export interface Dialect {
@@ -21,24 +23,16 @@ const PLAIN = 0;
 const NEEDS_ESCAPE = 1;
 const HAS_DOUBLED_QUOTES = 2;
 const ENDS_CELL = 4;
-/** Line feeds after the text spare the loops a test for its end. */
-const SENTINEL_BYTES = SLACK_BYTES + 1;
 const QUOTES_HINT = ' If its quotes are ordinary characters, set `quotes: false`';
 
 /**
  * Finds the cells of delimited UTF-8 text without decoding it: most go into the JSON as the bytes they are. The scanner
  * is its own current row. Lines may end in LF, CRLF or CR, in any mixture.
  */
-export class CsvScanner implements Row {
+export class CsvScanner extends ByteWindow implements Row {
   line = 0;
   count = 0;
   problem: string | undefined;
-  private bytes = Buffer.alloc(SENTINEL_BYTES);
-  private view = viewOf(this.bytes);
-  private asLatin1: string | undefined;
-  private position = 0;
-  private end = 0;
-  private isLastChunk = false;
   private nextLine = 1;
   private readonly starts = new Int32Array(LIMITS.columns);
   private readonly ends = new Int32Array(LIMITS.columns);
@@ -48,9 +42,10 @@ export class CsvScanner implements Row {
   private lineBreaks = 0;
 
   constructor(
-    private readonly chunks: Iterator<Buffer, void>,
+    chunks: Iterator<Buffer, void>,
     private readonly dialect: Dialect,
   ) {
+    super(chunks);
     this.kinds[QUOTE] = this.kinds[0x5c] = NEEDS_ESCAPE;
     this.kinds[LF] = this.kinds[CR] = this.kinds[dialect.separator.charCodeAt(0)] = ENDS_CELL;
   }
@@ -90,15 +85,14 @@ export class CsvScanner implements Row {
   }
 
   writeCell(index: number, out: ByteWriter): void {
-    if (index < this.count && this.needs[index] === PLAIN) out.copy(this.view, this.starts[index]!, this.ends[index]!);
-    else out.escaped(this.text(index));
+    if (index >= this.count) return;
+    const need = this.needs[index]!;
+    if (need === PLAIN) out.copy(this.view, this.starts[index]!, this.ends[index]!);
+    else out.copyEscaped(this.view, this.starts[index]!, this.ends[index]!, (need & HAS_DOUBLED_QUOTES) !== 0);
   }
 
-  /** A call to decode costs more than a short cell's bytes do, so ASCII is cut from one string for the whole chunk. */
-  private decode(start: number, end: number): string {
-    const { bytes } = this;
-    for (let at = start; at < end; at++) if (bytes[at]! > 0x7f) return bytes.toString('utf8', start, end);
-    return (this.asLatin1 ??= bytes.toString('latin1', 0, this.end)).slice(start, end);
+  protected tooLong(): Error {
+    return tooLong(this.nextLine, ' A quote may be left open.');
   }
 
   /** False if the row may go on in text that is still to be read. */
@@ -142,14 +136,14 @@ export class CsvScanner implements Row {
 
   /** Gives where the cell ends; `start` if it is not a quoted one; or -1 if more text is needed. */
   private scanQuoted(start: number, cell: number): number {
-    const { bytes, kinds, end } = this;
+    const { bytes, view, end } = this;
     let at = this.afterSpaces(start);
     if (bytes[at] !== QUOTE) return start;
     let need = PLAIN;
     let lineBreaks = 0;
     this.starts[cell] = ++at;
     for (; ; at++) {
-      while (kinds[bytes[at]!] === PLAIN) at++;
+      at = nextToEscape(view, at);
       if (at >= end && !this.isLastChunk) return -1;
       if (at >= end)
         throw unreadable(`a quote is never closed, so the file may be cut short.${QUOTES_HINT}.`, this.nextLine);
@@ -158,11 +152,11 @@ export class CsvScanner implements Row {
       if (byte === QUOTE) {
         need |= HAS_DOUBLED_QUOTES;
         at++;
-      } else if (byte < SPACE || byte === 0x5c) need |= NEEDS_ESCAPE;
+      } else need |= NEEDS_ESCAPE;
       if (byte === LF || (byte === CR && bytes[at + 1] !== LF)) lineBreaks++;
     }
     const after = this.afterSpaces(at + 1);
-    if (kinds[bytes[after]!] !== ENDS_CELL) {
+    if (this.kinds[bytes[after]!] !== ENDS_CELL) {
       // Read as plain text instead, the stray quote spoils this row alone and swallows no other.
       this.problem = `cell ${cell + 1} has text after its closing quote.${QUOTES_HINT}`;
       return start;
@@ -175,13 +169,20 @@ export class CsvScanner implements Row {
 
   /** Two stray quotes make one cell of the rows between them. In prose, a space follows a separator. */
   private refuseSwallowedRows(end: number, count: number): void {
-    const { separator } = this.dialect;
-    const text = this.decode(this.position, end);
-    if (text.split('"').length !== 3) return;
-    const lines = text.split(/[\r\n]+/);
-    if (lines.every((line) => line.replaceAll(`${separator} `, '').split(separator).length === count))
+    const { bytes, kinds } = this;
+    let [lines, quotes, cells] = [0, 0, 1];
+    for (let at = this.position; at <= end; at++) {
+      const byte = bytes[at]!;
+      if (byte === QUOTE) quotes++;
+      if (kinds[byte] !== ENDS_CELL) continue;
+      if (byte !== LF && byte !== CR) cells += Number(bytes[at + 1] !== SPACE);
+      else if (bytes[at - 1] === LF || bytes[at - 1] === CR) continue;
+      else if (cells === count) [lines, cells] = [lines + 1, 1];
+      else return;
+    }
+    if (quotes === 2)
       throw unreadable(
-        `a quoted cell spans ${lines.length} lines that each look like a row. Set \`quotes\` to true or false.`,
+        `a quoted cell spans ${lines} lines that each look like a row. Set \`quotes\` to true or false.`,
         this.nextLine,
       );
   }
@@ -198,28 +199,5 @@ export class CsvScanner implements Row {
       while (starts[cell]! < ends[cell]! && bytes[starts[cell]!]! <= SPACE) starts[cell]!++;
       while (starts[cell]! < ends[cell]! && bytes[ends[cell]! - 1]! <= SPACE) ends[cell]!--;
     }
-  }
-
-  /** At least doubles an unfinished row, so that scanning it again stays linear. */
-  private readMore(): void {
-    const unfinished = Math.max(0, this.end - this.position);
-    if (unfinished > LIMITS.recordBytes) throw tooLong(this.nextLine, ' A quote may be left open.');
-    this.bytes.copyWithin(0, this.position, this.end);
-    [this.position, this.end, this.asLatin1] = [0, unfinished, undefined];
-    while (this.end <= Math.min(2 * unfinished, LIMITS.recordBytes) && !this.isLastChunk) {
-      const { value: chunk } = this.chunks.next();
-      if (chunk) this.append(chunk);
-      else this.isLastChunk = true;
-    }
-    this.bytes.fill(LF, this.end, this.end + SENTINEL_BYTES);
-  }
-
-  private append(chunk: Buffer): void {
-    const needed = this.end + chunk.length + SENTINEL_BYTES;
-    if (needed > this.bytes.length) {
-      this.bytes = Buffer.concat([this.bytes], 2 * needed);
-      this.view = viewOf(this.bytes);
-    }
-    this.end += chunk.copy(this.bytes, this.end);
   }
 }

@@ -1,7 +1,7 @@
 import { isFailure } from '../../domain/failures.js';
 import { unreadable } from '../limits.js';
 import type { Reader, Reading } from '../records/reading.js';
-import { utf8Chunks } from '../utf8-chunks.js';
+import { utf8Chunks } from '../text-chunks.js';
 import { CsvScanner, type Dialect } from './csv-scanner.js';
 import { findHeader, holds, sampleOf, type Header } from './find-header.js';
 import type { RowSource } from './row.js';

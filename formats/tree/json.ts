@@ -3,7 +3,7 @@ import { quoted } from '../../domain/feed/names.js';
 import { linesOf } from '../lines.js';
 import { LIMITS, tooDeep, tooLong } from '../limits.js';
 import type { Reader, Reading } from '../records/reading.js';
-import { textChunks } from '../utf8-chunks.js';
+import { textChunks } from '../text-chunks.js';
 import { valueAt, type Value } from '../value.js';
 import { JsonParser } from './json-parser.js';
 import { noSuchRecords, onlyShallowest, pathMatcher } from './records-path.js';

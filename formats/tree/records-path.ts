@@ -1,7 +1,9 @@
 import { quoted, quotedList } from '../../domain/feed/names.js';
 import { unreadable } from '../limits.js';
 import { folded } from '../value.js';
-import { localName } from '../xml-events.js';
+
+/** Without its namespace prefix. */
+export const localName = (name: string): string => name.slice(name.indexOf(':') + 1);
 
 /** Whether `path`, the names from the document's root down, ends as `records` says. `$` starts at the root. */
 export function pathMatcher(records: string): (path: string[]) => boolean {

@@ -1,10 +1,10 @@
 import { fileStart } from '../file-chunks.js';
 import type { Reader, Reading } from '../records/reading.js';
-import { textChunks } from '../utf8-chunks.js';
+import { textChunks } from '../text-chunks.js';
 import { folded } from '../value.js';
-import { localName, parseXml } from '../xml-events.js';
-import { noSuchRecords, onlyShallowest, pathMatcher } from './records-path.js';
+import { localName, noSuchRecords, onlyShallowest, pathMatcher } from './records-path.js';
 import { treeRecords } from './tree-records.js';
+import { parseXml } from './xml-events.js';
 import { XmlRecord } from './xml-record.js';
 import { Shape } from './xml-shape.js';
 

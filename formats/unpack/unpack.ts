@@ -1,15 +1,11 @@
-import { randomUUID } from 'node:crypto';
-import { createReadStream, createWriteStream } from 'node:fs';
+import { createReadStream } from 'node:fs';
 import { stat } from 'node:fs/promises';
-import { join } from 'node:path';
-import { pipeline } from 'node:stream/promises';
 import { createGunzip } from 'node:zlib';
 import { quoted, quotedList } from '../../domain/feed/names.js';
-import { globMatcher } from '../../domain/globs.js';
 import { fileStart } from '../file-chunks.js';
 import { unreadable } from '../limits.js';
+import { CHUNK_BYTES, inflateInto, refuseDamaged } from './inflate.js';
 import { Inflation } from './inflation.js';
-import { refuseDamaged, withZip } from './zip.js';
 
 export interface NamedFile {
   path: string;
@@ -32,9 +28,10 @@ export async function unpack(file: NamedFile, folder: string, entryGlob?: string
     if (start.startsWith('1f8b')) {
       file = { path: await gunzip(file.path, folder, inflation), name: file.name.replace(/\.gz(ip)?$/i, '') };
     } else if (start === '504b0304' || start === '504b0506') {
+      const { withZip } = await import('./zip.js');
       const inner = await withZip(file.path, { folder, inflation }, async (zip) => {
         if (zip.names.includes('[Content_Types].xml') || zip.names.includes('xl/workbook.xml')) return undefined;
-        const name = chooseEntry(zip.names, entryGlob);
+        const name = await chooseEntry(zip.names, entryGlob);
         return { name, path: await zip.extract(name) };
       });
       if (!inner) return { ...file, isWorkbook: true, inflation };
@@ -44,10 +41,11 @@ export async function unpack(file: NamedFile, folder: string, entryGlob?: string
   throw unreadable(`it is compressed more than ${MOST_LAYERS} times over, which is the limit.`);
 }
 
-function chooseEntry(names: string[], glob: string | undefined): string {
+async function chooseEntry(names: string[], glob: string | undefined): Promise<string> {
   if (names.includes('mimetype') && names.includes('content.xml'))
     throw unreadable('it is an OpenDocument file. Have it saved as XLSX or CSV.');
   const files = names.filter((name) => !CLUTTER.test(name));
+  const { globMatcher } = await import('../../domain/globs.js');
   const isWanted = globMatcher([glob ?? '*']);
   const [chosen, ...others] = files.filter((name) => isWanted(name));
   if (chosen !== undefined && others.length === 0) return chosen;
@@ -58,17 +56,8 @@ function chooseEntry(names: string[], glob: string | undefined): string {
   throw unreadable(`the archive holds ${quotedList(files)}. ${advice}.`);
 }
 
-async function gunzip(path: string, folder: string, inflation: Inflation): Promise<string> {
-  const inflated = join(folder, randomUUID());
-  const counted = async function* (chunks: AsyncIterable<Buffer>) {
-    for await (const chunk of chunks) {
-      inflation.use(chunk.length);
-      yield chunk;
-    }
-  };
-  const inflater = createGunzip({ chunkSize: 1 << 18 });
-  await pipeline(createReadStream(path), inflater, counted, createWriteStream(inflated)).catch(
-    refuseDamaged('gzip file'),
-  );
-  return inflated;
+function gunzip(path: string, folder: string, inflation: Inflation): Promise<string> {
+  const packed = createReadStream(path, { highWaterMark: CHUNK_BYTES });
+  const inflater = createGunzip({ chunkSize: CHUNK_BYTES });
+  return inflateInto(folder, packed, inflater, ({ length }) => inflation.use(length)).catch(refuseDamaged('gzip file'));
 }

@@ -1,10 +1,9 @@
-import { randomUUID } from 'node:crypto';
-import { createWriteStream } from 'node:fs';
-import { join } from 'node:path';
-import { pipeline } from 'node:stream/promises';
-import { crc32 } from 'node:zlib';
+import { createReadStream } from 'node:fs';
+import { PassThrough, Readable } from 'node:stream';
+import { crc32, createInflateRaw } from 'node:zlib';
 import yauzl from 'yauzl';
 import { LIMITS, unreadable } from '../limits.js';
+import { CHUNK_BYTES, inflateInto, refuseDamaged } from './inflate.js';
 import type { Inflation } from './inflation.js';
 
 export interface Zip {
@@ -19,33 +18,35 @@ export async function withZip<T>(
   { folder, inflation }: { folder: string; inflation: Inflation },
   work: (zip: Zip) => Promise<T>,
 ): Promise<T> {
-  const archive = await yauzl.openPromise(path, { autoClose: false }).catch(refuseDamaged('zip archive'));
+  // Left to decode the names, yauzl refuses a whole archive for one that is an absolute path.
+  const archive = await yauzl
+    .openPromise(path, { autoClose: false, decodeStrings: false })
+    .catch(refuseDamaged('zip archive'));
   try {
-    if (archive.entryCount > LIMITS.archiveEntries)
-      throw unreadable(`the archive has more than ${LIMITS.archiveEntries} entries, which is the limit.`);
-    const entries = new Map<string, yauzl.Entry>();
-    const list = async () => {
-      for await (const entry of archive.eachEntry())
-        if (!entry.fileName.endsWith('/')) entries.set(entry.fileName, entry);
-    };
-    await list().catch(refuseDamaged('zip archive'));
+    const entries = await filesIn(archive).catch(refuseDamaged('zip archive'));
 
     async function extract(name: string): Promise<string> {
       const entry = entries.get(name);
       if (!entry) throw unreadable(`the archive lacks ${name}.`);
       if (entry.isEncrypted()) throw unreadable('the archive has a password. Have it sent without one, or with PGP.');
-      // yauzl fails an entry that outgrows its stated size, so a bomb is refused before a byte is inflated.
-      inflation.use(entry.uncompressedSize);
-      const extracted = join(folder, randomUUID());
-      const checked = async function* (chunks: AsyncIterable<Buffer>) {
-        let sum = 0;
-        for await (const chunk of chunks) {
-          sum = crc32(chunk, sum);
-          yield chunk;
-        }
-        if (sum !== entry.crc32) throw new Error('wrong checksum');
-      };
-      await pipeline(await archive.openReadStreamPromise(entry), checked, createWriteStream(extracted));
+      if (!entry.canDecodeFileData())
+        throw unreadable('the archive is compressed by another method than Deflate. Have it sent as gzip.');
+      const { compressedSize, uncompressedSize, compressionMethod } = entry;
+      // An entry may not outgrow its stated size, so a bomb is refused before a byte is inflated.
+      inflation.use(uncompressedSize);
+      // yauzl's own streams have no setting for the size of their chunks.
+      const { fileDataStart: start } = await archive.readLocalFileHeaderPromise(entry, { minimal: true });
+      const packed =
+        compressedSize > 0
+          ? createReadStream(path, { start, end: start + compressedSize - 1, highWaterMark: CHUNK_BYTES })
+          : Readable.from([]);
+      const inflater = compressionMethod === 0 ? new PassThrough() : createInflateRaw({ chunkSize: CHUNK_BYTES });
+      let [size, sum] = [0, 0];
+      const extracted = await inflateInto(folder, packed, inflater, (chunk) => {
+        [size, sum] = [size + chunk.length, crc32(chunk, sum)];
+        if (size > uncompressedSize) throw new Error('an entry is longer than it says');
+      });
+      if (size < uncompressedSize || sum !== entry.crc32) throw new Error('wrong checksum');
       return extracted;
     }
 
@@ -58,10 +59,13 @@ export async function withZip<T>(
   }
 }
 
-/** A fault of the local disk is not the file's fault, and may pass. */
-export const refuseDamaged =
-  (kind: string) =>
-  (error: Error): never => {
-    if ('syscall' in error || error.name === 'BadData') throw error;
-    throw unreadable(`the ${kind} is damaged or cut short (${error.message}). Have it sent again.`);
-  };
+async function filesIn(archive: yauzl.ZipFile): Promise<Map<string, yauzl.Entry>> {
+  if (archive.entryCount > LIMITS.archiveEntries)
+    throw unreadable(`the archive has more than ${LIMITS.archiveEntries} entries, which is the limit.`);
+  const entries = new Map<string, yauzl.Entry>();
+  for await (const entry of archive.eachEntry()) {
+    const name = yauzl.getFileNameLowLevel(entry.generalPurposeBitFlag, entry.fileNameRaw, entry.extraFields, false);
+    if (!name.endsWith('/')) entries.set(name.replace(/^\//, ''), entry);
+  }
+  return entries;
+}

@@ -1,3 +1,4 @@
+import { isoDate } from '../../domain/feed/dates.js';
 import { readNumber } from '../../domain/feed/numbers.js';
 import { Literal } from '../value.js';
 
@@ -24,10 +25,9 @@ export function numberStyleOf(id: number, code: string | undefined): NumberStyle
 /** A numeric cell: dates and times in ISO 8601, and numbers with the 15 digits that a spreadsheet shows. */
 export function numericCell(stored: string, style: NumberStyle, is1904: boolean): string | Literal {
   if (typeof style === 'number' && /^\d+$/.test(stored)) return stored.padStart(style, '0');
-  const days = Number(stored);
-  if (typeof style === 'string' && style !== 'plain' && days >= 0 && days < 2_957_000)
-    return moment(days, style, is1904);
-  const shown = stored.length > 15 && !/^-?\d+$/.test(stored) ? days.toPrecision(15) : stored;
+  const days = typeof style === 'string' && style !== 'plain' ? Number(stored) : NaN;
+  if (days >= 0 && days < 2_957_000) return moment(days, style, is1904);
+  const shown = stored.length > 15 && !/^-?\d+$/.test(stored) ? Number(stored).toPrecision(15) : stored;
   const number = readNumber(shown, '.');
   return number === undefined ? stored : new Literal(number);
 }
@@ -36,8 +36,11 @@ function moment(days: number, style: NumberStyle, is1904: boolean): string {
   const elapsedMs = Math.round(days * DAY_MS);
   // The 1900 system counts a 29 February that never was.
   const epochMs = is1904 ? Date.UTC(1904, 0, 1) : Date.UTC(1899, 11, days < 60 ? 31 : 30);
-  const iso = new Date(epochMs + elapsedMs).toISOString().replace(/(\.000)?Z$/, '');
+  const date = new Date(epochMs + elapsedMs);
+  // Several times faster than `toISOString`.
+  if (style === 'date' && elapsedMs % DAY_MS === 0)
+    return isoDate(date.getUTCFullYear(), date.getUTCMonth() + 1, date.getUTCDate());
+  const iso = date.toISOString().replace(/(\.000)?Z$/, '');
   if (style === 'duration') return `${String(Math.floor(elapsedMs / 3_600_000)).padStart(2, '0')}${iso.slice(13)}`;
-  if (style === 'time' && days < 1) return iso.slice(11);
-  return style === 'date' && elapsedMs % DAY_MS === 0 ? iso.slice(0, 10) : iso;
+  return style === 'time' && days < 1 ? iso.slice(11) : iso;
 }

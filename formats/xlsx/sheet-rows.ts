@@ -1,65 +1,59 @@
 import { LIMITS, unreadable } from '../limits.js';
 import { TextRow, type RowSource } from '../table/row.js';
-import { textChunks } from '../utf8-chunks.js';
 import type { Literal } from '../value.js';
-import { localName, parseXml } from '../xml-events.js';
 import { numericCell } from './number-styles.js';
-import { unescapeText, type Workbook } from './workbook.js';
+import { damaged, withTags, type TagScanner } from './tag-scanner.js';
+import { richText, unescapeText, type Workbook } from './workbook.js';
 
 /** Streams the rows of the sheet whose XML is at `path`. */
 export const sheetRows =
-  (path: string, { sharedTexts, styles, is1904 }: Workbook): RowSource =>
-  (onRow) => {
-    let cells: (string | Literal | undefined)[] = [];
-    let attributes: Record<string, string> = {};
-    let problem: string | undefined;
-    let stored = '';
-    let [line, column] = [0, -1];
-    let [isInValue, isPhonetic, hasFormula, isDone] = [false, false, false, false];
-
-    function cellValue(): string | Literal {
-      const { t: type = 'n', s: style } = attributes;
-      if (hasFormula && stored === '' && type !== 'str')
-        problem = `the formula in column ${column + 1} has no stored result. Have the workbook opened and saved`;
-      if (stored === '') return '';
-      if (type === 'n') return numericCell(stored, styles[Number(style ?? 0)] ?? 'plain', is1904);
-      if (type === 'b') return String(stored === '1' || stored === 'true');
-      if (type === 'd') return stored.replace(/T00:00:00(\.0+)?Z?$/, '');
-      const text = type === 's' ? sharedTexts[Number(stored)] : unescapeText(stored);
-      if (text === undefined) throw unreadable('the workbook is damaged: a cell refers to a text that it lacks.', line);
-      return text;
-    }
-
-    parseXml(textChunks(path), {
-      open(qualified, given) {
-        const name = localName(qualified);
-        if (name === 'c') {
-          attributes = given;
-          column = given.r ? columnOf(given.r) : column + 1;
-          if (column >= LIMITS.columns)
-            throw unreadable(`more than ${LIMITS.columns} columns, which is the limit.`, line);
-          stored = '';
-          hasFormula = false;
-        } else if (name === 'v' || name === 't') isInValue = name === 'v' ? attributes.t !== 'inlineStr' : !isPhonetic;
-        else if (name === 'row') [line, column, cells, problem] = [Number(given.r) || line + 1, -1, [], undefined];
-        else if (name === 'f') hasFormula = true;
-        else if (name === 'rPh') isPhonetic = true;
-      },
-      text(text) {
-        if (isInValue) stored += text;
-      },
-      close(qualified) {
-        const name = localName(qualified);
-        isInValue = false;
-        if (name === 'c') {
-          const value = cellValue();
-          if (value !== '') cells[column] = value;
-        } else if (name === 'row') isDone ||= !onRow(new TextRow(line, cells, problem));
-        else if (name === 'rPh') isPhonetic = false;
-      },
-      isDone: () => isDone,
+  (path: string, workbook: Workbook): RowSource =>
+  (onRow) =>
+    withTags(path, (tags) => {
+      for (let line = 0; tags.next();) {
+        if (tags.name !== 'row') continue;
+        line = Number(tags.attribute('r')) || line + 1;
+        if (!onRow(readRow(tags, line, workbook))) return;
+      }
     });
-  };
+
+/** From a row's opening tag to its closing one. */
+function readRow(tags: TagScanner, line: number, workbook: Workbook): TextRow {
+  const cells: (string | Literal | undefined)[] = [];
+  let problem: string | undefined;
+  for (let column = -1; tags.next() && tags.name !== 'row';) {
+    if (tags.name !== 'c') continue;
+    const reference = tags.attribute('r');
+    column = reference ? columnOf(reference) : column + 1;
+    if (column < 0) throw damaged(`a cell in row ${line} has no column`);
+    if (column >= LIMITS.columns) throw unreadable(`more than ${LIMITS.columns} columns, which is the limit.`, line);
+    const value = readCell(tags, workbook);
+    if (value === undefined)
+      problem = `the formula in column ${column + 1} has no stored result. Have the workbook opened and saved`;
+    else if (value !== '') cells[column] = value;
+  }
+  return new TextRow(line, cells, problem);
+}
+
+/** Gives nothing for a formula that was never worked out. */
+function readCell(tags: TagScanner, { sharedTexts, styles, is1904 }: Workbook): string | Literal | undefined {
+  const type = tags.attribute('t') ?? 'n';
+  const style = tags.attribute('s');
+  let stored = '';
+  let hasFormula = false;
+  while (tags.next() && tags.name !== 'c') {
+    if (tags.name === 'v' && !tags.isOpening && type !== 'inlineStr') stored += tags.text();
+    else if (tags.name === 'is') stored += richText(tags);
+    else if (tags.name === 'f') hasFormula = true;
+  }
+  if (stored === '') return hasFormula && type !== 'str' ? undefined : '';
+  if (type === 'n') return numericCell(stored, styles[Number(style ?? 0)] ?? 'plain', is1904);
+  if (type === 'b') return String(stored === '1' || stored === 'true');
+  if (type === 'd') return stored.replace(/T00:00:00(\.0+)?Z?$/, '');
+  const text = type === 's' ? sharedTexts[Number(stored)] : unescapeText(stored);
+  if (text === undefined) throw damaged('a cell refers to a text that it lacks');
+  return text;
+}
 
 /** From 0, for a reference such as `AB12`. */
 function columnOf(reference: string): number {

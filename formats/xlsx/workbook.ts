@@ -1,9 +1,8 @@
 import { posix } from 'node:path';
 import { LIMITS, unreadable } from '../limits.js';
 import type { Zip } from '../unpack/zip.js';
-import { textChunks } from '../utf8-chunks.js';
-import { localName, parseXml } from '../xml-events.js';
 import { numberStyleOf, type NumberStyle } from './number-styles.js';
+import { withTags, type TagScanner } from './tag-scanner.js';
 
 export interface Workbook {
   sheets: { name: string; isVisible: boolean; entry: string }[];
@@ -30,7 +29,7 @@ export async function openWorkbook(zip: Zip): Promise<Workbook> {
   });
   for (const { type, entry } of relations.filter((relation) => zip.names.includes(relation.entry))) {
     if (type === 'styles') workbook.styles = await readStyles(zip, entry);
-    if (type === 'sharedStrings') workbook.sharedTexts = readSharedTexts(await zip.extract(entry));
+    if (type === 'sharedStrings') workbook.sharedTexts = withTags(await zip.extract(entry), readSharedTexts);
   }
   return workbook;
 }
@@ -47,12 +46,13 @@ async function eachElement(
   visit: (name: string, attributes: Attributes, parent?: string) => void,
 ) {
   const parents: string[] = [];
-  parseXml(textChunks(await zip.extract(entry)), {
-    open(name, attributes) {
-      visit(localName(name), attributes, parents.at(-1));
-      parents.push(localName(name));
-    },
-    close: () => parents.pop(),
+  withTags(await zip.extract(entry), (tags) => {
+    while (tags.next()) {
+      if (tags.isOpening) {
+        visit(tags.name, tags.attributes(), parents.at(-1));
+        parents.push(tags.name);
+      } else parents.pop();
+    }
   });
 }
 
@@ -80,29 +80,26 @@ async function readStyles(zip: Zip, entry: string): Promise<NumberStyle[]> {
   return ids.map((id) => numberStyleOf(Number(id), codes.get(id)));
 }
 
-function readSharedTexts(path: string): string[] {
+/** Reads on to the end of the element that has just opened, and joins its runs of text, without phonetic hints. */
+export function richText(tags: TagScanner): string {
+  const { name } = tags;
+  let [text, isPhonetic] = ['', false];
+  while (tags.next() && tags.name !== name) {
+    if (tags.name === 'rPh') isPhonetic = tags.isOpening;
+    else if (tags.name === 't' && !tags.isOpening && !isPhonetic) text += tags.text();
+  }
+  return text;
+}
+
+function readSharedTexts(tags: TagScanner): string[] {
   const texts: string[] = [];
-  let [text, bytes, isInText, isPhonetic] = ['', 0, false, false];
-  parseXml(textChunks(path), {
-    open(name) {
-      isPhonetic ||= localName(name) === 'rPh';
-      isInText = localName(name) === 't' && !isPhonetic;
-    },
-    text(piece) {
-      if (isInText) text += piece;
-    },
-    close(name) {
-      isInText = false;
-      if (localName(name) === 'rPh') isPhonetic = false;
-      if (localName(name) !== 'si') return;
-      bytes += text.length + 40;
-      if (bytes > LIMITS.sharedTextBytes)
-        throw unreadable(
-          `its texts exceed ${LIMITS.sharedTextBytes / 1e6} MB, which is the limit. Have it sent as CSV.`,
-        );
-      texts.push(unescapeText(text));
-      text = '';
-    },
-  });
+  for (let bytes = 0; tags.next();) {
+    if (tags.name !== 'si') continue;
+    const text = richText(tags);
+    bytes += text.length + 40;
+    if (bytes > LIMITS.sharedTextBytes)
+      throw unreadable(`its texts exceed ${LIMITS.sharedTextBytes / 1e6} MB, which is the limit. Have it sent as CSV.`);
+    texts.push(unescapeText(text));
+  }
   return texts;
 }

@@ -1,12 +1,10 @@
 import { SaxesParser } from 'saxes';
-import { LIMITS, tooDeep, tooLong, unreadable } from './limits.js';
+import { LIMITS, tooDeep, tooLong, unreadable } from '../limits.js';
 
 export interface XmlHandlers {
   open(name: string, attributes: Record<string, string>, line: number): void;
   close(name: string): void;
   text?(text: string, isCdata: boolean): void;
-  /** Asked between chunks. */
-  isDone?(): boolean;
 }
 
 /** Streams well-formed XML. Nothing that a document declares is expanded or fetched. */
@@ -45,10 +43,6 @@ export function parseXml(chunks: Iterable<string>, handlers: XmlHandlers): void 
     parser.line += chunk.slice(0, start).split('\n').length - 1;
     parser.write(chunk.slice(start));
     isStarted = true;
-    if (handlers.isDone?.()) return;
   }
   parser.close();
 }
-
-/** Without its namespace prefix. */
-export const localName = (name: string): string => name.slice(name.indexOf(':') + 1);

@@ -1,0 +1,49 @@
+import { LIMITS } from './limits.js';
+import { SLACK_BYTES, viewOf } from './records/byte-writer.js';
+
+/** Line feeds after the text spare a scanner's loops a test for its end. */
+const SENTINEL_BYTES = SLACK_BYTES + 1;
+
+/** The part of some UTF-8 text that a scanner has in hand: all from `position` to `end` is still to be scanned. */
+export abstract class ByteWindow {
+  protected bytes = Buffer.alloc(SENTINEL_BYTES);
+  protected view = viewOf(this.bytes);
+  protected position = 0;
+  protected end = 0;
+  protected isLastChunk = false;
+  private asLatin1: string | undefined;
+
+  constructor(private readonly chunks: Iterator<Buffer, void>) {}
+
+  protected abstract tooLong(): Error;
+
+  /** A call to decode costs more than a short value's bytes do, so ASCII is cut from one string for the whole window. */
+  protected decode(start: number, end: number): string {
+    const { bytes } = this;
+    for (let at = start; at < end; at++) if (bytes[at]! > 0x7f) return bytes.toString('utf8', start, end);
+    return (this.asLatin1 ??= bytes.toString('latin1', 0, this.end)).slice(start, end);
+  }
+
+  /** At least doubles what is unfinished, so that scanning it again stays linear. */
+  protected readMore(): void {
+    const unfinished = Math.max(0, this.end - this.position);
+    if (unfinished > LIMITS.recordBytes) throw this.tooLong();
+    this.bytes.copyWithin(0, this.position, this.end);
+    [this.position, this.end, this.asLatin1] = [0, unfinished, undefined];
+    while (this.end <= Math.min(2 * unfinished, LIMITS.recordBytes) && !this.isLastChunk) {
+      const { value: chunk } = this.chunks.next();
+      if (chunk) this.append(chunk);
+      else this.isLastChunk = true;
+    }
+    this.bytes.fill('\n', this.end, this.end + SENTINEL_BYTES);
+  }
+
+  private append(chunk: Buffer): void {
+    const needed = this.end + chunk.length + SENTINEL_BYTES;
+    if (needed > this.bytes.length) {
+      this.bytes = Buffer.concat([this.bytes], 2 * needed);
+      this.view = viewOf(this.bytes);
+    }
+    this.end += chunk.copy(this.bytes, this.end);
+  }
+}

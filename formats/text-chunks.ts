@@ -1,0 +1,50 @@
+import { isUtf8 } from 'node:buffer';
+import { getBOMEncoding, normalizeEncoding, TextDecoder } from '@exodus/bytes/encoding.js';
+import { QuaysideError } from '../domain/failures.js';
+import { quoted } from '../domain/feed/names.js';
+import { fileChunks, fileStart } from './file-chunks.js';
+import { unreadable } from './limits.js';
+
+const MARK_BYTES = 3;
+
+/** A partner's file as text. Node's own decoder would do, but that it reads windows-1252 as Latin-1. */
+export function* textChunks(path: string, declared?: string): Generator<string, void> {
+  const decoder = new TextDecoder(encodingOf(path, declared), { fatal: true });
+  try {
+    for (const chunk of fileChunks(path, 1 << 16)) yield decoder.decode(chunk, { stream: true });
+    yield decoder.decode();
+  } catch (error) {
+    throw error instanceof TypeError ? notValid(decoder.encoding) : error;
+  }
+}
+
+/** The same as UTF-8, for a reader that never makes text of it. A file in UTF-8 is only checked. */
+export function* utf8Chunks(path: string, declared?: string): Generator<Buffer, void> {
+  if (encodingOf(path, declared) !== 'utf-8') {
+    for (const text of textChunks(path, declared)) yield Buffer.from(text);
+    return;
+  }
+  let start = getBOMEncoding(fileStart(path)) ? MARK_BYTES : 0;
+  for (const chunk of fileChunks(path, undefined, startOfLastCharacter)) {
+    if (!isUtf8(chunk)) throw notValid('utf-8');
+    yield chunk.subarray(start);
+    start = 0;
+  }
+}
+
+const startOfLastCharacter = (chunk: Buffer): number =>
+  Math.max(
+    0,
+    chunk.findLastIndex((byte) => byte >> 6 !== 0b10),
+  );
+
+function encodingOf(path: string, declared = 'utf-8'): string {
+  const encoding = getBOMEncoding(fileStart(path)) ?? normalizeEncoding(declared);
+  if (encoding && encoding !== 'replacement') return encoding;
+  throw new QuaysideError('BadConfiguration', `\`encoding\` is ${quoted(declared)}, which is not a known encoding.`);
+}
+
+const notValid = (encoding: string): QuaysideError =>
+  unreadable(
+    `its bytes are not valid ${encoding.toUpperCase()}. Set \`encoding\` to the one it was saved in, such as windows-1252.`,
+  );

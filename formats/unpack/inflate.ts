@@ -1,0 +1,35 @@
+import { randomUUID } from 'node:crypto';
+import { createWriteStream } from 'node:fs';
+import { join } from 'node:path';
+import type { Readable, Transform } from 'node:stream';
+import { pipeline } from 'node:stream/promises';
+import { unreadable } from '../limits.js';
+
+/** Each chunk is a round trip to one of libuv's threads, and in the default 16 KB those outlast the inflating. */
+export const CHUNK_BYTES = 1 << 20;
+
+/** Resolves to the path of a new scratch file. `check` sees each chunk before it is written, and may throw. */
+export async function inflateInto(
+  folder: string,
+  packed: Readable,
+  inflater: Transform,
+  check: (chunk: Buffer) => void,
+): Promise<string> {
+  const path = join(folder, randomUUID());
+  async function* checked(chunks: AsyncIterable<Buffer>) {
+    for await (const chunk of chunks) {
+      check(chunk);
+      yield chunk;
+    }
+  }
+  await pipeline(packed, inflater, checked, createWriteStream(path, { highWaterMark: 2 * CHUNK_BYTES }));
+  return path;
+}
+
+/** A fault of the local disk is not the file's fault, and may pass. */
+export const refuseDamaged =
+  (kind: string) =>
+  (error: Error): never => {
+    if ('syscall' in error || error.name === 'BadData') throw error;
+    throw unreadable(`the ${kind} is damaged or cut short (${error.message}). Have it sent again.`);
+  };

@@ -1,0 +1,163 @@
+import { ByteWindow } from '../byte-window.js';
+import { LIMITS, unreadable } from '../limits.js';
+import { utf8Chunks } from '../text-chunks.js';
+
+const [OPEN, CLOSE, SLASH, COLON, EQUALS, AMPERSAND, BANG, QUESTION, QUOTE, APOSTROPHE, SPACE, CR] = [
+  0x3c, 0x3e, 0x2f, 0x3a, 0x3d, 0x26, 0x21, 0x3f, 0x22, 0x27, 0x20, 0x0d,
+] as const;
+/** How each thing that is neither a tag nor plain text starts and ends. */
+const ASIDES = [
+  ['<![CDATA[', ']]>'],
+  ['<!--', '-->'],
+  ['<?', '?>'],
+] as const;
+const ENTITIES = new Map(Object.entries({ '&amp;': '&', '&lt;': '<', '&gt;': '>', '&quot;': '"', '&apos;': "'" }));
+
+export const damaged = (cause: string): Error => unreadable(`the workbook is damaged: ${cause}. Have it sent again.`);
+
+/** Gives `work` a scanner for one XML part of a workbook. */
+export function withTags<T>(path: string, work: (tags: TagScanner) => T): T {
+  const chunks = utf8Chunks(path);
+  try {
+    return work(new TagScanner(chunks));
+  } finally {
+    chunks.return();
+  }
+}
+
+/**
+ * Steps from tag to tag. A sheet is mostly tags, and a general XML parser spends most of its time on making objects of
+ * their attributes: here only what is asked for becomes a string.
+ */
+export class TagScanner extends ByteWindow {
+  /** Without its namespace prefix. An empty element opens and then closes. */
+  name = '';
+  isOpening = false;
+  private isEmpty = false;
+  private readonly openNames: string[] = [];
+  /** The text before the tag: what came before the last aside, and where the rest is. */
+  private earlierText = '';
+  private textStart = 0;
+  private textEnd = 0;
+  /** For each attribute, where its name starts and ends, and where its value does. */
+  private readonly places: number[] = [];
+  private placeCount = 0;
+
+  /** Moves to the next tag, if there is one. */
+  next(): boolean {
+    this.earlierText = '';
+    if (this.isEmpty) {
+      this.isEmpty = this.isOpening = false;
+      this.textStart = this.textEnd;
+      return true;
+    }
+    while (!this.scanTag()) {
+      if (!this.isLastChunk) this.readMore();
+      else if (this.openNames.length > 0) throw damaged('a part of it is cut short');
+      else return false;
+    }
+    if (this.isEmpty) return true;
+    if (!this.isOpening) {
+      if (this.openNames.pop() !== this.name) throw damaged('its tags do not match');
+    } else if (this.openNames.push(this.name) > LIMITS.nesting) throw damaged('its tags are nested too deep');
+    return true;
+  }
+
+  /** What stands between the last tag and this one. */
+  text(): string {
+    return this.earlierText + this.unescaped(this.textStart, this.textEnd);
+  }
+
+  /** For a name of one letter, as all of a cell's are. */
+  attribute(letter: 'r' | 's' | 't'): string | undefined {
+    const { places } = this;
+    for (let at = 0; at < this.placeCount; at += 4)
+      if (this.bytes[places[at]!] === letter.charCodeAt(0) && places[at + 1] === places[at]! + 1)
+        return this.unescaped(places[at + 2]!, places[at + 3]!);
+    return undefined;
+  }
+
+  attributes(): Record<string, string> {
+    const { places } = this;
+    const all: Record<string, string> = {};
+    for (let at = 0; at < this.placeCount; at += 4)
+      all[this.decode(places[at]!, places[at + 1]!)] = this.unescaped(places[at + 2]!, places[at + 3]!);
+    return all;
+  }
+
+  protected tooLong(): Error {
+    return unreadable(`a cell is longer than ${LIMITS.recordBytes / 1e6} MB, which is the limit.`);
+  }
+
+  /** False if the tag may go on in text that is still to be read. */
+  private scanTag(): boolean {
+    const { bytes, end, places } = this;
+    let at = this.position;
+    for (;;) {
+      while (at < end && bytes[at] !== OPEN) at++;
+      if (at >= end) return false;
+      if (bytes[at + 1] !== BANG && bytes[at + 1] !== QUESTION) break;
+      if (!this.passAside(at)) return false;
+      at = this.position;
+    }
+    this.textStart = this.position;
+    this.textEnd = at++;
+    const isOpening = bytes[at] !== SLASH;
+    if (!isOpening) at++;
+    let nameStart = at;
+    for (let byte; (byte = bytes[at]!) > SPACE && byte !== CLOSE && byte !== SLASH; at++)
+      if (byte === COLON) nameStart = at + 1;
+    const nameEnd = at;
+    let count = 0;
+    for (; at < end && bytes[at] !== CLOSE; at++) {
+      if (bytes[at]! <= SPACE || bytes[at] === SLASH) continue;
+      places[count++] = at;
+      while (bytes[at]! > SPACE && bytes[at] !== EQUALS) at++;
+      places[count++] = at;
+      while (at < end && (bytes[at] === EQUALS || bytes[at]! <= SPACE)) at++;
+      const quote = bytes[at];
+      if (at < end && quote !== QUOTE && quote !== APOSTROPHE) throw damaged('an attribute has no quotes');
+      places[count++] = ++at;
+      while (at < end && bytes[at] !== quote) at++;
+      places[count++] = at;
+    }
+    if (at >= end) return false;
+    this.name = this.decode(nameStart, nameEnd);
+    this.isOpening = isOpening;
+    this.isEmpty = isOpening && bytes[at - 1] === SLASH;
+    this.placeCount = count;
+    this.position = at + 1;
+    return true;
+  }
+
+  private passAside(start: number): boolean {
+    const rest = this.bytes.subarray(start, this.end);
+    const aside = ASIDES.find(([opening]) => opening.startsWith(rest.toString('latin1', 0, opening.length)));
+    if (!aside) throw damaged('it declares a document type');
+    const [opening, closing] = aside;
+    const length = rest.indexOf(closing, opening.length);
+    if (length < 0) return false;
+    this.earlierText += this.unescaped(this.position, start);
+    if (aside === ASIDES[0]) this.earlierText += withLineFeeds(rest.toString('utf8', opening.length, length));
+    if (this.earlierText.length > LIMITS.recordBytes) throw this.tooLong();
+    this.position = start + length + closing.length;
+    return true;
+  }
+
+  private unescaped(start: number, end: number): string {
+    const { bytes } = this;
+    const text = this.decode(start, end);
+    for (let at = start; at < end; at++)
+      if (bytes[at] === AMPERSAND || bytes[at] === CR) return withLineFeeds(text).replace(/&[#\w]*;?/g, characterOf);
+    return text;
+  }
+}
+
+const withLineFeeds = (text: string): string => text.replace(/\r\n?/g, '\n');
+
+function characterOf(entity: string): string {
+  const code = Number(/^&#(\d+|x[\da-fA-F]+);$/.exec(entity)?.[1]?.replace('x', '0x'));
+  const character = code <= 0x10_ffff ? String.fromCodePoint(code) : ENTITIES.get(entity);
+  if (character === undefined) throw damaged('it holds an & that stands for no character');
+  return character;
+}
