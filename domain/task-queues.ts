@@ -6,3 +6,7 @@ export const HEAVY_QUEUE = 'quayside-heavy';
 
 /** Tells a draining workflow to look in the bucket again. */
 export const WAKE_SIGNAL = 'wake';
+
+/** What Temporal's UI can filter our workflows by. All are keywords. */
+export const SEARCH_ATTRIBUTE_OF = { source: 'QuaysideSource', feed: 'QuaysideFeed', firehose: 'QuaysideFirehose' };
+export const SEARCH_ATTRIBUTES = Object.values(SEARCH_ATTRIBUTE_OF);

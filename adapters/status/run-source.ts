@@ -1,7 +1,7 @@
 import { WorkflowFailedError } from '@temporalio/client';
 import { failureOf, QuaysideError } from '../../domain/failures.js';
 import { pullWorkflowId } from '../../domain/pull/run.js';
-import type { RunReport } from '../../domain/schemas/status-replies.js';
+import type { RunReport, RunStart } from '../../domain/schemas/status-replies.js';
 import { followFeeds } from '../feed/follow.js';
 import type { Services } from '../services.js';
 import { getSource } from '../sources.js';
@@ -10,10 +10,7 @@ import { requireWorker } from '../temporal/require-worker.js';
 import { outcomeReport } from './read-status.js';
 
 /** Starts a pull on the workers, unless one is running. */
-export async function startRun(
-  { temporal, vault }: Services,
-  source: string,
-): Promise<{ id: string; started: boolean }> {
+export async function startRun({ temporal, vault }: Services, source: string): Promise<RunStart> {
   const { sftp, url } = await getSource(vault, source);
   if (!sftp && !url)
     throw new QuaysideError(
@@ -21,7 +18,8 @@ export async function startRun(
       `${source} has neither sftp nor url. Give it files with \`quayside ingest\`.`,
     );
   await requireWorker(temporal);
-  return { id: pullWorkflowId(source), started: (await startPull(temporal, source)) !== undefined };
+  const run = await startPull(temporal, source);
+  return { id: pullWorkflowId(source), run_id: (await run?.describe())?.runId, started: run !== undefined };
 }
 
 /** Waits for the source's latest pull and then for its feeds, until `signal` says that the wait is over. */
@@ -29,7 +27,7 @@ export async function awaitRun(
   services: Services,
   source: string,
   signal: AbortSignal,
-): Promise<Omit<RunReport, 'id' | 'started'>> {
+): Promise<Omit<RunReport, keyof RunStart>> {
   const { temporal } = services;
   const handle: PullHandle = temporal.workflow.getHandle(pullWorkflowId(source));
   try {

@@ -1,17 +1,17 @@
 import type { Client, Connection } from '@temporalio/client';
 import type { SearchAttributePair } from '@temporalio/common';
+import { SEARCH_ATTRIBUTE_OF, SEARCH_ATTRIBUTES } from '../../domain/task-queues.js';
 
-const NAMES = { source: 'QuaysideSource', feed: 'QuaysideFeed', firehose: 'QuaysideFirehose' } as const;
 const KEYWORD = 2;
 
-export type Subject = Partial<Record<keyof typeof NAMES, string>>;
+export type Subject = Partial<Record<keyof typeof SEARCH_ATTRIBUTE_OF, string>>;
 
 const registeredFor = new WeakMap<Client, Promise<string[]>>();
 
 /** Registers our search attributes. Resolves to false where that is not allowed, as on Temporal Cloud. */
 export async function registerSearchAttributes(temporal: Client): Promise<boolean> {
   const registered = await registeredNames(temporal);
-  const missing = Object.values(NAMES).filter((name) => !registered.includes(name));
+  const missing = SEARCH_ATTRIBUTES.filter((name) => !registered.includes(name));
   if (missing.length === 0) return true;
   registeredFor.delete(temporal);
   const searchAttributes = Object.fromEntries(missing.map((name) => [name, KEYWORD]));
@@ -26,7 +26,7 @@ export async function registerSearchAttributes(temporal: Client): Promise<boolea
 /** Leaves out the attributes that the server does not know, since a start that names one is refused. */
 export async function searchAttributesFor(temporal: Client, subject: Subject): Promise<SearchAttributePair[]> {
   const registered = await registeredNames(temporal);
-  return Object.entries(NAMES).flatMap(([field, name]): SearchAttributePair[] => {
+  return Object.entries(SEARCH_ATTRIBUTE_OF).flatMap(([field, name]): SearchAttributePair[] => {
     const value = subject[field as keyof Subject];
     return value && registered.includes(name) ? [{ key: { name, type: 'KEYWORD' }, value }] : [];
   });

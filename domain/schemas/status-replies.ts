@@ -5,6 +5,7 @@ const time = z.iso.datetime();
 
 export const runReportSchema = z.object({
   id: z.string().describe("The workflow's id."),
+  run_id: z.string().optional().describe('The run that was started.'),
   started: z.boolean().describe('False if a pull was running already. The report is then about that one.'),
   state: z.enum(['running', 'succeeded', 'failed']).describe('running: nobody waited, or the wait is over.'),
   failure: failureSchema.optional().describe("The pull's, or else that of the first feed that failed."),
@@ -34,6 +35,7 @@ export const changesSchema = z.object({
 });
 
 export type RunReport = z.output<typeof runReportSchema>;
+export type RunStart = Pick<RunReport, 'id' | 'run_id' | 'started'>;
 export type Version = z.output<typeof versionSchema>;
 export type SourceFiles = z.output<typeof sourceFilesSchema>;
 export type Changes = z.output<typeof changesSchema>;
