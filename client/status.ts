@@ -1,4 +1,4 @@
-import { failureOf } from '../domain/failures.js';
+import { isFailure } from '../domain/failures.js';
 import { counted } from '../domain/quantities.js';
 import type { FeedReport, SourceStatus, Status } from '../domain/schemas/status.js';
 import { lastLoadOf } from '../domain/status/problems.js';
@@ -6,24 +6,31 @@ import type { JsonOption } from './commands/define.js';
 import { firehoseTable } from './firehose/reports.js';
 import { interruption } from './interruption.js';
 import { ApiCaller } from './library/api-caller.js';
+import { apiOnSameServers } from './library/home-api.js';
 import { printResult, table } from './output.js';
 
 const API_PATIENCE_MS = 30_000;
 
 export async function status(options: JsonOption & { check?: boolean }): Promise<void> {
-  const found = await fromApi().catch(fromBucket);
+  const found = await findStatus();
   printResult(options, found, asLines);
   if (options.check && found.problems.length > 0) process.exitCode = 1;
 }
 
 /** A running API has read most of it before, and so is quicker. */
-const fromApi = (): Promise<Status> =>
-  new ApiCaller().call('GET', '/v1/status', { signal: interruption(), timeoutMs: API_PATIENCE_MS });
-
-async function fromBucket(apiError: unknown): Promise<Status> {
+async function findStatus(): Promise<Status> {
   const { QUAYSIDE_URL, MINIO_ENDPOINT } = process.env;
-  // The local bucket is not that API's, and its status would be a false all-clear.
-  if ((QUAYSIDE_URL && !MINIO_ENDPOINT) || failureOf(apiError).type === 'Cancelled') throw apiError;
+  if (!QUAYSIDE_URL && !(await apiOnSameServers())) return fromBucket();
+  try {
+    return await new ApiCaller().call('GET', '/v1/status', { signal: interruption(), timeoutMs: API_PATIENCE_MS });
+  } catch (error) {
+    // The local bucket is not that API's, and its status would be a false all-clear.
+    if ((QUAYSIDE_URL && !MINIO_ENDPOINT) || isFailure(error, 'Cancelled')) throw error;
+    return fromBucket();
+  }
+}
+
+async function fromBucket(): Promise<Status> {
   const [{ withServices }, { readStatus }] = await Promise.all([
     import('./with-services.js'),
     import('../adapters/status/read-status.js'),
