@@ -14,3 +14,9 @@ export interface AttemptContext extends StoreServices {
   summary: PullSummary;
   trace?: (line: string) => void;
 }
+
+export function countFile(summary: PullSummary, bytes: number, isNew: boolean): void {
+  summary.files++;
+  summary.bytes += bytes;
+  if (isNew) summary.versions++;
+}

@@ -1,10 +1,11 @@
 import pLimit from 'p-limit';
-import type { RawHistory } from '../../adapters/history/raw-history.js';
-import type { Store } from '../../adapters/store/store.js';
+import type { LentBytes } from '../../adapters/history/version-writer.js';
 import { allOf } from '../../domain/all-of.js';
 import { QuaysideError } from '../../domain/failures.js';
 import { rawKey } from '../../domain/layout.js';
 import type { WantedFile } from '../../domain/pull/choose-files.js';
+import { formatBytes } from '../../domain/quantities.js';
+import { countFile, type AttemptContext } from './attempt-context.js';
 import type { LocalCopies } from './local-copies.js';
 import type { Spool } from './spool.js';
 
@@ -13,34 +14,40 @@ const LARGE_BYTES = 4 << 20;
 
 /** Takes a download to its two homes, the local folder and the bucket, whichever protocol brings it. */
 export class Receiver {
-  private readonly streamedUploads = pLimit(8);
+  private readonly uploads = pLimit(8);
+  private readonly spareBuffers: Buffer[] = [];
 
   constructor(
-    private readonly store: Store,
-    private readonly history: RawHistory,
+    private readonly context: AttemptContext,
     private readonly copies: LocalCopies,
     /** The remote file is about to be removed, so an unchanged one counts only if retention has left its version. */
     private readonly isOnlyCopy: boolean,
   ) {}
 
-  /** Resolves to whether the file added a version. It is recorded after `turn`, and not at all if that rejects. */
+  /** The file is recorded after `turn`, and not at all if that rejects. */
   async receive(
     file: WantedFile,
     spool: Spool,
     download: () => Promise<unknown>,
     turn?: Promise<unknown>,
-  ): Promise<boolean> {
+  ): Promise<void> {
+    const { history, log, progress, summary } = this.context;
     const hashed = spool.fill(download);
     const published = hashed.then(() => this.copies.publish(spool, file.path));
     const recorded = Promise.resolve(turn).then(() => this.record(file, spool, hashed));
     await allOf([hashed, recorded, published]);
-    await this.history.noteFetched(file.feed, file.path, file.modifiedMs);
-    return recorded;
+    await history.noteFetched(file.feed, file.path, file.modifiedMs);
+    const isNew = await recorded;
+    log.info(`${file.path}: ${formatBytes(spool.size)}, ${isNew ? 'new version' : 'unchanged'}`);
+    countFile(summary, spool.size, isNew);
+    progress.files++;
   }
 
+  /** Resolves to whether the file added a version. */
   private async record(file: WantedFile, spool: Spool, hashed: Promise<string>): Promise<boolean> {
+    const { history, store } = this.context;
     const { feed, path: name, size: listedSize = 0 } = file;
-    const last = this.history.lastRecorded(feed, name);
+    const last = history.lastRecorded(feed, name);
     const stream = spool.bytes.bind(spool);
 
     // Another size means other content, so the upload need not wait for the hash.
@@ -51,9 +58,7 @@ export class Receiver {
       sha256.catch(() => {});
       try {
         await spool.grownTo(1);
-        await this.streamedUploads(() =>
-          this.history.record({ feed, name, size: listedSize, sha256, content: stream }),
-        );
+        await this.uploads(() => history.record({ feed, name, size: listedSize, sha256, content: stream }));
         return true;
       } catch (error) {
         // A listed size is only a hint. If it was wrong, the file is recorded below, at its true size.
@@ -63,15 +68,26 @@ export class Receiver {
     }
 
     const sha256 = await hashed;
-    if (
-      last?.sha256 === sha256 &&
-      (!this.isOnlyCopy || (await this.store.stat(rawKey(feed, last.at, last.extension))))
-    ) {
+    if (last?.sha256 === sha256 && (!this.isOnlyCopy || (await store.stat(rawKey(feed, last.at, last.extension))))) {
       return false;
     }
-    const { size, buffer } = spool;
-    const record = () => this.history.record({ feed, name, size, sha256, content: buffer ?? stream });
-    await (buffer ? record() : this.streamedUploads(record));
+    const { size } = spool;
+    if (size < LARGE_BYTES)
+      await history.record({ feed, name, size, sha256, content: spool.buffer ?? this.lent(spool) });
+    else await this.uploads(() => history.record({ feed, name, size, sha256, content: stream }));
     return true;
+  }
+
+  /** One read serves both objects, and the memory serves the next file: fresh buffers keep the garbage collector busy. */
+  private lent(spool: Spool): LentBytes {
+    return {
+      lend: (use) =>
+        this.uploads(async () => {
+          const buffer = this.spareBuffers.pop() ?? Buffer.allocUnsafeSlow(LARGE_BYTES);
+          await use(await spool.readInto(buffer));
+          // Not after a failure, when a socket may still be sending it.
+          this.spareBuffers.push(buffer);
+        }),
+    };
   }
 }

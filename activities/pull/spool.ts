@@ -82,6 +82,13 @@ export class Spool {
     });
   }
 
+  /** Resolves to the part of `buffer` that holds the whole file. */
+  async readInto(buffer: Buffer): Promise<Buffer> {
+    const { bytesRead } = await this.file.read(buffer, 0, this.size, 0);
+    if (bytesRead < this.size) throw new QuaysideError('Unexpected', `Another program shortened ${this.path}.`);
+    return buffer.subarray(0, this.size);
+  }
+
   async sync(): Promise<void> {
     await this.syncing;
     await this.file.datasync();

@@ -1,7 +1,6 @@
 import { extension as extensionOfType } from 'mime-types';
 import { sourceStatePrefix } from '../../adapters/history/ledger.js';
 import { withHttpDownload } from '../../adapters/http-download.js';
-import { formatBytes } from '../../domain/quantities.js';
 import { extensionOf, feedChooser } from '../../domain/source-feeds.js';
 import type { AttemptContext } from './attempt-context.js';
 import { LocalCopies } from './local-copies.js';
@@ -20,7 +19,7 @@ const DATA_EXTENSION = /\.(csv|tsv|txt|xlsx|xml|json|jsonl|ndjson|gz|zip|pgp|gpg
 
 /** Fetches a source's one URL, unless the server says that it has not changed. */
 export function pullFromUrl(context: AttemptContext, url: string): Promise<void> {
-  const { store, vault, settings, log, source, history, signal, progress, summary } = context;
+  const { store, vault, settings, source, signal, progress, summary } = context;
   const validatorsKey = `${sourceStatePrefix(source.name)}validators.json`;
   const fingerprint = vault.fingerprint(source);
 
@@ -51,11 +50,7 @@ export function pullFromUrl(context: AttemptContext, url: string): Promise<void>
             progress.bytes = spool.size;
           }
         };
-        const isNew = await new Receiver(store, history, copies, false)
-          .receive(file, spool, download)
-          .finally(() => spool.close());
-        log.info(`${name}: ${formatBytes(spool.size)}, ${isNew ? 'new version' : 'unchanged'}`);
-        Object.assign(summary, { files: 1, bytes: spool.size, versions: Number(isNew) });
+        await new Receiver(context, copies, false).receive(file, spool, download).finally(() => spool.close());
         const [etag, modified] = [header('etag'), header('last-modified')];
         const conditions = {
           ...(etag && { 'if-none-match': etag }),

@@ -1,24 +1,18 @@
 import pLimit from 'p-limit';
-import { allOf } from '../../domain/all-of.js';
-import { pendingPrefix, rawKey, rawLatestKey, type Timestamp } from '../../domain/layout.js';
+import { pendingPrefix, rawKey, type Timestamp } from '../../domain/layout.js';
 import type { Source } from '../../domain/schemas/source.js';
 import { declaredFeeds, extensionOf, undeclaredFeed } from '../../domain/source-feeds.js';
 import type { PendingVersion, RawVersion } from '../../domain/versions.js';
-import { bulkWriter, type SmallObject } from '../store/bulk-writer.js';
-import { holdingLastByte } from '../store/holding-last-byte.js';
-import type { ByteSource, Metadata, Store } from '../store/store.js';
+import type { Store } from '../store/store.js';
 import { settleLatest } from './latest.js';
 import { Ledger, type Change, type FileRecord, type Reservation } from './ledger.js';
-import { describeVersion, lateHashKey } from './versions.js';
+import { versionWriter, type VersionBody } from './version-writer.js';
+import { describeVersion } from './versions.js';
 
-export interface IncomingFile {
+export interface IncomingFile extends VersionBody {
   feed: string;
   name: string;
   size: number;
-  /** A promise if the file is still arriving. If that rejects, nothing is recorded. */
-  sha256: string | Promise<string>;
-  /** Its bytes, or the key of an earlier raw version to take again. */
-  content: Buffer | ByteSource | { replayOf: string };
   allowDeletions?: boolean;
 }
 
@@ -33,7 +27,7 @@ const MOST_GONE_FILES = 100_000;
  */
 export class RawHistory {
   readonly ledger: Ledger;
-  private readonly putSmall: Record<'history' | 'latest', (object: SmallObject) => Promise<void>>;
+  private readonly write: ReturnType<typeof versionWriter>;
 
   private constructor(
     private readonly store: Store,
@@ -41,7 +35,7 @@ export class RawHistory {
     private readonly nowMs: number,
   ) {
     this.ledger = new Ledger(store, source.name);
-    this.putSmall = { history: bulkWriter(store), latest: bulkWriter(store) };
+    this.write = versionWriter(store);
   }
 
   /** Versions take the time `nowMs`, or the first second after their feed's last. */
@@ -61,11 +55,14 @@ export class RawHistory {
   async record(file: IncomingFile): Promise<RawVersion> {
     const reservation = await this.reserve(file);
     const { feed, at, extension, name, size } = reservation;
-    const close: Change = { op: 'close', feed, at };
-    const sha256 = await this.upload(file, reservation);
+    await this.write(reservation, file);
+    const sha256 = await file.sha256;
     await this.announce(reservation, sha256);
     if (!reservation.superseded) await settleLatest(this.store, this.ledger, feed, reservation);
-    await this.ledger.commit(() => [{ op: 'record', feed, reservation, sha256 }, close]);
+    await this.ledger.commit(() => [
+      { op: 'record', feed, reservation, sha256 },
+      { op: 'close', feed, at },
+    ]);
     return { feed, at, extension, name, size, sha256 };
   }
 
@@ -122,32 +119,6 @@ export class RawHistory {
       return [{ op: 'reserve', feed, reservation }];
     });
     return reservation;
-  }
-
-  /** Writes the history object and then `latest`. Resolves to the hash. */
-  private async upload(
-    { content, size, sha256 }: IncomingFile,
-    { feed, at, extension, name, superseded }: Reservation,
-  ): Promise<string> {
-    const key = rawKey(feed, at, extension);
-    const latestKey = rawLatestKey(feed, extension);
-    const metadata: Metadata = { name, version: at, ...(typeof sha256 === 'string' && { sha256 }) };
-    if (Buffer.isBuffer(content)) {
-      await this.putSmall.history({ key, body: content, metadata });
-      if (!superseded) await this.putSmall.latest({ key: latestKey, body: content, metadata });
-      return sha256;
-    }
-    // Both objects stream side by side. Each is held one byte short, and so does not exist, until its turn has come.
-    const source: ByteSource =
-      'replayOf' in content ? (start, end) => this.store.readRange(content.replayOf, start, end) : content;
-    const putAfter = async (target: string, turn: Promise<unknown>) => {
-      if (size === 0) await turn;
-      await this.store.putStream(target, size, holdingLastByte(source, size, turn), metadata);
-    };
-    const inHistory = putAfter(key, Promise.resolve(sha256));
-    await allOf([inHistory, ...(superseded ? [] : [putAfter(latestKey, inHistory)])]);
-    if (typeof sha256 !== 'string') await this.store.put(lateHashKey(key), await sha256);
-    return sha256;
   }
 
   /** Leaves a declared feed's version for the workflow that transforms and loads. */

@@ -80,7 +80,21 @@ export function steadyPeriodMs({ ready }: SftpSettings, file: ListedFile, nowMs:
   return isRecent && !ready.done_file ? DEFAULT_STEADY_MS : 0;
 }
 
-export function doneFileOf(pattern: string, path: string): string {
+/** A done-file goes the way of its files, once all of them have gone. */
+export function spentDoneFiles(
+  { ready }: SftpSettings,
+  listing: Listing,
+  wanted: ListedFile[],
+  gone: Set<string>,
+): ListedFile[] {
+  const pattern = ready.done_file;
+  if (!pattern) return [];
+  const spent = new Set([...gone].map((path) => doneFileOf(pattern, path)));
+  for (const { path } of wanted) if (!gone.has(path)) spent.delete(doneFileOf(pattern, path));
+  return [...spent].flatMap((path) => listing.get(path) ?? []);
+}
+
+function doneFileOf(pattern: string, path: string): string {
   const { dir, base, name } = posix.parse(path);
   return posix.join(
     dir,

@@ -1,0 +1,52 @@
+import { allOf } from '../../domain/all-of.js';
+import { rawKey, rawLatestKey } from '../../domain/layout.js';
+import { bulkWriter, SMALL_OBJECT_BYTES } from '../store/bulk-writer.js';
+import { holdingLastByte } from '../store/holding-last-byte.js';
+import type { ByteSource, Metadata, Store } from '../store/store.js';
+import type { Reservation } from './ledger.js';
+import { lateHashKey } from './versions.js';
+
+/** Bytes that are in memory only while `use` runs, which may have to wait for its turn. */
+export interface LentBytes {
+  lend: (use: (body: Buffer) => Promise<void>) => Promise<void>;
+}
+
+export interface VersionBody {
+  /** A promise if the file is still arriving. If that rejects, nothing is written. */
+  sha256: string | Promise<string>;
+  /** Its bytes, or the key of an earlier raw version to take again. */
+  content: Buffer | LentBytes | ByteSource | { replayOf: string };
+}
+
+/** Gives the function that writes a version's history object, and then `latest`. */
+export function versionWriter(store: Store): (reservation: Reservation, body: VersionBody) => Promise<void> {
+  const [smallHistory, smallLatest] = [bulkWriter(store), bulkWriter(store)];
+
+  return async ({ feed, at, extension, name, size, superseded }, { content, sha256 }) => {
+    const [key, latestKey] = [rawKey(feed, at, extension), rawLatestKey(feed, extension)];
+    const metadata: Metadata = { name, version: at, ...(typeof sha256 === 'string' && { sha256 }) };
+
+    async function putBoth(body: Buffer): Promise<void> {
+      const isSmall = size <= SMALL_OBJECT_BYTES;
+      await (isSmall ? smallHistory({ key, body, metadata }) : store.put(key, body, metadata));
+      if (superseded) return;
+      await (isSmall ? smallLatest({ key: latestKey, body, metadata }) : store.put(latestKey, body, metadata));
+    }
+
+    /** Side by side. Each is held one byte short, and so does not exist, until its turn has come. */
+    async function streamBoth(source: ByteSource): Promise<void> {
+      const putAfter = async (target: string, turn: Promise<unknown>) => {
+        if (size === 0) await turn;
+        await store.putStream(target, size, holdingLastByte(source, size, turn), metadata);
+      };
+      const inHistory = putAfter(key, Promise.resolve(sha256));
+      await allOf([inHistory, ...(superseded ? [] : [putAfter(latestKey, inHistory)])]);
+    }
+
+    if (Buffer.isBuffer(content)) await putBoth(content);
+    else if ('lend' in content) await content.lend(putBoth);
+    else if ('replayOf' in content) await streamBoth((start, end) => store.readRange(content.replayOf, start, end));
+    else await streamBoth(content);
+    if (typeof sha256 !== 'string') await store.put(lateHashKey(key), await sha256);
+  };
+}
