@@ -1,37 +1,43 @@
-import { requireWorker } from '../../adapters/temporal/require-worker.js';
-import { openStoreServices } from '../../worker/open-services.js';
+import { readSettings } from '../../adapters/settings.js';
+import type { RunReport } from '../../domain/schemas/status-replies.js';
 import type { JsonOption } from '../commands/define.js';
+import { interruption } from '../interruption.js';
+import { apiOnSameServers } from '../library/home-api.js';
+import { Quayside } from '../library/quayside.js';
 import { printResult } from '../output.js';
-import { commandLog, withServices, withTemporal } from '../with-services.js';
-import { followPull, startPullInTurn } from './follow-pull.js';
-import { ProgressView } from './progress-view.js';
-import { describePull, requireAllFiles } from './summary.js';
 
-export function run(source: string, options: JsonOption & { detach?: boolean }): Promise<void> {
-  return options.detach ? startOnly(source, options) : runAndFollow(source, options);
+const API_PATIENCE_MS = 5_000;
+
+export async function run(source: string, options: JsonOption & { detach?: boolean }): Promise<void> {
+  const interrupted = interruption();
+  // Loading Temporal's client takes as long as a small pull, so a running API starts it meanwhile. Whatever makes the API
+  // refuse is met again, and explained, when this command tries for itself.
+  const url = await apiOnSameServers();
+  const api = url ? new Quayside({ url, token: readSettings().adminToken, timeoutMs: API_PATIENCE_MS }) : undefined;
+  const begun = await api?.run(source).catch(() => undefined);
+  if (options.detach) return reportStart(source, begun ?? (await startHere(source)), options);
+  try {
+    await (await import('./follow-run.js')).followRun(source, begun?.run_id, options);
+  } catch (error) {
+    // Ctrl-C may have come before there was anything here to cancel the pull with.
+    if (interrupted.aborted && begun?.started) await api?.cancel(source).catch(() => {});
+    throw error;
+  }
 }
 
-function startOnly(source: string, options: JsonOption): Promise<void> {
-  return withServices(async (services) => {
-    const run = await (await import('../../adapters/status/run-source.js')).startRun(services, source);
-    if (!run.started) process.stderr.write(`${source} is being pulled already\n`);
-    printResult(options, run, ({ id }) => [id]);
-  });
+async function startHere(source: string) {
+  const [{ withServices }, { startRun }] = await Promise.all([
+    import('../with-services.js'),
+    import('../../adapters/status/run-source.js'),
+  ]);
+  return withServices((services) => startRun(services, source));
 }
 
-function runAndFollow(source: string, options: JsonOption): Promise<void> {
-  return withTemporal(async (temporal, settings) => {
-    await requireWorker(temporal);
-    const handle = await startPullInTurn(temporal, source);
-    const summary = await followPull(temporal, source, handle, new ProgressView(true));
-    if (summary.feeds.length === 0) printResult(options, { ...summary, outcomes: [] }, () => [describePull(summary)]);
-    else {
-      const { followFeeds, outcomeLines, requireSuccess } = await import('../feed/follow.js');
-      const services = { ...(await openStoreServices(settings, commandLog(settings))), temporal };
-      const outcomes = await followFeeds(services, summary.feeds, summary.startedMs);
-      printResult(options, { ...summary, outcomes }, () => [describePull(summary), ...outcomeLines(outcomes)]);
-      requireSuccess(outcomes);
-    }
-    requireAllFiles(summary);
-  });
+function reportStart(
+  source: string,
+  { id, run_id, started }: Pick<RunReport, 'id' | 'run_id' | 'started'>,
+  options: JsonOption,
+) {
+  if (!started) process.stderr.write(`${source} is being pulled already\n`);
+  printResult(options, { id, run_id, started }, () => [id]);
 }
