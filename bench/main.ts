@@ -2,7 +2,7 @@ import { randomInt } from 'node:crypto';
 import { existsSync, readdirSync } from 'node:fs';
 import { availableParallelism, cpus } from 'node:os';
 import { Command } from 'commander';
-import { Bench, type Cases } from './bench.js';
+import { Bench, seconds, type Cases } from './bench.js';
 
 const command = new Command('npm run bench --')
   .description('Times Quayside beside its peers, on inputs made from a seed, and checks every result.')
@@ -33,7 +33,19 @@ if (list) {
   console.log(
     `Seed ${seed}, scale ${scale}, ${availableParallelism()} cores of ${cpus()[0]?.model}, Node ${process.version}\n`,
   );
-  for (const [, run] of wanted) await run(bench);
-  const header = ['What', 'Quayside', 'Peers', 'Ratio to the best', 'Target', 'Note'];
-  for (const row of [header, header.map(() => '---'), ...bench.rows]) console.log(`| ${row.join(' | ')} |`);
+  const rows: string[][] = [];
+  for (const [name, run] of wanted) {
+    // One case that fails must not cost the figures of the others.
+    const elapsed = await seconds(() =>
+      run(bench).catch((error: unknown) => {
+        console.error(error);
+        bench.rows.push(['FAILED']);
+        process.exitCode = 1;
+      }),
+    );
+    console.error(`${name} took ${Math.round(elapsed)} s`);
+    rows.push(...bench.rows.splice(0).map((row) => [name, ...row]));
+  }
+  const header = ['Case', 'What', 'Quayside', 'Peers', 'Ratio to the best', 'Target', 'Note'];
+  for (const row of [header, header.map(() => '---'), ...rows]) console.log(`| ${row.join(' | ')} |`);
 }
