@@ -10,26 +10,25 @@ import type { Services } from '../adapters/services.js';
 import { requireCreateOnlyWrites } from '../adapters/store/open-store.js';
 import { setSchedule } from '../adapters/temporal/schedules.js';
 import { registerSearchAttributes } from '../adapters/temporal/search-attributes.js';
+import { allOf } from '../domain/all-of.js';
 import { HEAVY_QUEUE, MAIN_QUEUE } from '../domain/task-queues.js';
 import { startTemporalWorkers, type RunningWorkers } from './temporal-workers.js';
 
 const HEAVY_SLOTS = Math.max(2, Math.min(4, availableParallelism() / 2) | 0);
 
+const CHORES = [
+  { name: 'sweep', variable: 'QUAYSIDE_SWEEP_EVERY', every: '1m', summary: 'Wake whatever has work pending' },
+  {
+    name: 'retention',
+    variable: 'QUAYSIDE_RETENTION_EVERY',
+    every: '1h',
+    summary: 'Remove what has outlived its retention',
+  },
+] as const;
+
 /** Everything that `quayside worker` runs. */
 export async function startWorker(services: Services): Promise<RunningWorkers> {
-  const { settings, log, store, temporal } = services;
-  const chores = [
-    {
-      name: 'sweep',
-      everyMs: durationSetting(settings, 'QUAYSIDE_SWEEP_EVERY', '1m'),
-      summary: 'Wake whatever has work pending',
-    },
-    {
-      name: 'retention',
-      everyMs: durationSetting(settings, 'QUAYSIDE_RETENTION_EVERY', '1h'),
-      summary: 'Remove what has outlived its retention',
-    },
-  ];
+  const { settings, log, store } = services;
   await requireCreateOnlyWrites(store);
   const activities = {
     ...createPullActivities(services),
@@ -39,19 +38,24 @@ export async function startWorker(services: Services): Promise<RunningWorkers> {
     ...createRetentionActivities(services),
     ...createSweepActivities(services),
   };
-  const workers = await startTemporalWorkers(settings, log, [
+  const starting = startTemporalWorkers(settings, log, [
     { taskQueue: MAIN_QUEUE, activities, runsWorkflows: true, maxConcurrentActivityTaskExecutions: 200 },
     { taskQueue: HEAVY_QUEUE, activities, runsWorkflows: false, maxConcurrentActivityTaskExecutions: HEAVY_SLOTS },
   ]);
-  try {
-    if (!(await registerSearchAttributes(temporal)))
-      log.info('Temporal lets us register no search attributes; going on without them');
-    for (const { name, everyMs, summary } of chores) {
-      await setSchedule(temporal, { scheduleId: name, timing: { everyMs }, workflowType: name, args: [], summary });
-    }
-  } catch (error) {
-    await workers.stop();
+  await allOf([starting, scheduleChores(services)]).catch(async (error: unknown) => {
+    await (await starting).stop();
     throw error;
-  }
-  return workers;
+  });
+  return starting;
+}
+
+async function scheduleChores({ settings, log, temporal }: Services): Promise<void> {
+  if (!(await registerSearchAttributes(temporal)))
+    log.info('Temporal lets us register no search attributes; going on without them');
+  await allOf(
+    CHORES.map(async ({ name, variable, every, summary }) => {
+      const timing = { everyMs: durationSetting(settings, variable, every) };
+      await setSchedule(temporal, { scheduleId: name, timing, workflowType: name, args: [], summary });
+    }),
+  );
 }

@@ -10,11 +10,12 @@ import {
 import type { Log } from '../adapters/log.js';
 import type { Settings } from '../adapters/settings.js';
 import { temporalConfig } from '../adapters/temporal/connect.js';
+import { allOf } from '../domain/all-of.js';
 import { failureOf, QuaysideError } from '../domain/failures.js';
 import { activityInterceptor, HEARTBEAT_EVERY_MS } from './activity-interceptor.js';
 
 export interface RunningWorkers {
-  /** Rejects if a worker fails, and resolves once all have stopped. */
+  /** Settles once all have stopped, and rejects if one failed. */
   finished: Promise<void>;
   /** Takes no new work, lets activities finish for a while, then cancels them so that another worker takes over. */
   stop(): Promise<void>;
@@ -65,11 +66,16 @@ export async function startTemporalWorkers(
       }),
     ),
   );
-  const finished = Promise.all(workers.map((worker) => worker.run())).then(() => connection.close());
+  const runs = workers.map((worker) => worker.run());
+  const shutDown = () => {
+    for (const worker of workers) if (worker.getState() === 'RUNNING') worker.shutdown();
+  };
+  // One that fails takes the others with it: a process that serves half its queues would look healthy.
+  const finished = allOf(runs.map((run) => run.finally(shutDown))).then(() => connection.close());
   return {
     finished,
     stop() {
-      for (const worker of workers) if (worker.getState() === 'RUNNING') worker.shutdown();
+      shutDown();
       return finished;
     },
   };

@@ -1,0 +1,46 @@
+import pLimit from 'p-limit';
+import { allOf } from '../domain/all-of.js';
+import { DRAINERS, PENDING, type Drainer } from '../domain/layout.js';
+import { findFirehose } from './firehose/firehoses.js';
+import { listPending } from './firehose/pending.js';
+import type { Services } from './services.js';
+import { findDeclaredFeed } from './sources.js';
+import { wake } from './temporal/wake.js';
+
+/** More than this may be worth compacting. */
+const FEW_SEGMENTS = 100;
+/** Until then a window's end is left to its workflow's own timer. */
+const OVERDUE_AFTER_MS = 5_000;
+
+/** A wake-up costs Temporal and a worker twenty times what these looks cost the store. */
+const HAS_WORK: Record<Drainer, (services: Services, id: string) => Promise<boolean>> = {
+  // The versions of a feed that is no longer declared stay pending, in case it is declared again.
+  feed: async ({ vault }, feed) => (await findDeclaredFeed(vault, feed)) !== undefined,
+
+  async aggregate({ store, vault }, id) {
+    const { notes, runs, segments, isComplete } = await listPending(store, id, 'messages', FEW_SEGMENTS);
+    const isOverdue = segments.some(({ endMs }) => endMs + OVERDUE_AFTER_MS < Date.now());
+    if (isOverdue || !isComplete || notes.length + runs.length > 0) return true;
+    return (await findFirehose(vault, id))?.deletedMs !== undefined;
+  },
+
+  deliver: async () => true,
+};
+
+/** Wakes each workflow that has something to do now, and resolves to their number. One that fails holds up no other. */
+export async function wakePending(services: Services): Promise<number> {
+  const limit = pLimit(4);
+  let woken = 0;
+  async function wakeIfNeeded(drainer: Drainer, id: string): Promise<void> {
+    if (!(await HAS_WORK[drainer](services, id))) return;
+    await wake(services.temporal, drainer, id);
+    woken++;
+  }
+  await allOf(
+    DRAINERS.map(async (drainer) => {
+      const folders = await services.store.folders(`${PENDING}${drainer}/`);
+      await allOf(folders.map((folder) => limit(wakeIfNeeded, drainer, decodeURIComponent(folder))));
+    }),
+  );
+  return woken;
+}

@@ -1,0 +1,55 @@
+import assert from 'node:assert/strict';
+import { listPending } from '#dist/adapters/firehose/pending.js';
+import { removeSource } from '#dist/adapters/sources.js';
+import { wakePending } from '#dist/adapters/wake-pending.js';
+import { TestFeed } from '#dist/test/support/feeds.js';
+import { firehoseDocument } from '#dist/test/support/firehose-api.js';
+import { Stack } from '#dist/test/support/stack.js';
+import { clientOf, rows } from './helpers.js';
+
+describe('the sweep', () => {
+  let stack, client;
+  const woken = async () => {
+    const ids = [];
+    const signalWithStart = async (_type, { workflowId }) => void ids.push(workflowId);
+    const temporal = Object.create(stack.services.temporal, { workflow: { value: { signalWithStart } } });
+    assert.equal(await wakePending({ ...stack.services, temporal }), ids.length);
+    return ids;
+  };
+  /** Nothing is delivered, since no worker runs. */
+  async function firehoseWith(messages) {
+    const connection = { host: '127.0.0.1', port: 1, username: 'nobody', password: 'never sent' };
+    const { id } = await client.firehoses.create(firehoseDocument({ connection }));
+    for (let n = 0; n < messages; n++) await client.send(id, { n });
+    return id;
+  }
+
+  before(async () => {
+    stack = await Stack.start();
+    client = clientOf(stack, await stack.serve('api'));
+  });
+  afterEach(async () => stack.services.store.remove(await stack.keys('_quayside/pending/')));
+  after(() => stack.stop());
+
+  it('leaves the versions of a pruned source alone, until it is declared again', async () => {
+    const feed = await TestFeed.declare(stack, 'pruned', { key: ['sku'] });
+    await feed.record(rows(1));
+    await removeSource(stack.services.vault, 'pruned');
+    assert.deepEqual(await woken(), []);
+    await feed.configure({ key: ['sku'] });
+    assert.deepEqual(await woken(), ['feed/pruned']);
+  });
+
+  it('wakes a firehose that is flushed, deleted, crowded or overdue, and none that only gathers', async () => {
+    const { store } = stack.services;
+    const [, flushed, deleted, crowded, overdue] = await Promise.all([1, 1, 1, 100, 1].map(firehoseWith));
+    await client.firehoses.flush(flushed, { waitMs: 0 });
+    await client.firehoses.delete(deleted);
+    const [{ key, startMs, endMs }] = (await listPending(store, overdue, 'messages')).segments;
+    await store.put(key.replace(`${startMs}-${endMs}`, '1000000000000-1000086400000'), await store.get(key));
+    assert.deepEqual(
+      new Set(await woken()),
+      new Set([flushed, deleted, crowded, overdue].map((id) => `aggregate/${id}`)),
+    );
+  });
+});
