@@ -9,7 +9,7 @@ import { counted } from '../../domain/quantities.js';
 import type { PendingVersion } from '../../domain/versions.js';
 import type { Baseline } from '../../formats/diff/baseline.js';
 import { compare } from '../../formats/diff/compare.js';
-import { writeIndex } from '../../formats/diff/index-tables.js';
+import { toTsv, writeIndex } from '../../formats/diff/index-tables.js';
 import { writeChanges } from '../../formats/diff/write-changes.js';
 import type { Results } from '../../formats/diff/write-results.js';
 import type { RecordsRead } from '../../formats/read-records.js';
@@ -31,29 +31,38 @@ export class ResultStage {
     await this.finish(await this.writeResults(), undefined, why);
   }
 
-  /** With nothing to compare and nowhere to send, the records are the `_created` file as they stand. */
+  /** For a feed that has loaded nothing yet. With nowhere to send them, the records are the `_created` file as they stand. */
   async finishAsAllNew(): Promise<void> {
+    const { work, db } = this;
     const { records, files } = this.read;
-    const index = join(this.work.folder, 'index.parquet');
-    await writeIndex(this.db, 'fresh', index);
+    const pathOf = (name: string) => join(work.folder, name);
+    const [index, keys, changes] = [pathOf('index.parquet'), pathOf('keys.tsv'), pathOf('changes.tsv')];
+    const keepIndex = () => writeIndex(db, 'fresh', index).then(() => this.keepAsLoaded(index));
+    if (work.settings.load && records > 0) {
+      await db.run(`COPY (SELECT key, line FROM fresh ORDER BY start) ${toTsv(keys)}`);
+      const next = work.meanwhile(keepIndex());
+      await work.run('listAsCreated', { records: files.records, keys, changes });
+      return this.plan(changes, records, next);
+    }
     const empty = await this.writeResults();
     const results = {
       files: { ...empty.files, created: files.records },
       counts: { ...empty.counts, created: records },
     };
-    await this.finish(results, await this.keepAsLoaded(index));
+    await this.finish(results, await keepIndex());
   }
 
   async compareWith(loaded: Loaded | undefined, baseline: Baseline | undefined): Promise<void> {
+    if (!loaded) return this.finishAsAllNew();
     const { work, read, version } = this;
     const { feed, folder, readSettings: settings } = work;
     const { load } = work.settings;
-    const sendsAll = Boolean(load) && loaded?.target !== targetIdentity(work.settings);
+    const sendsAll = Boolean(load) && loaded.target !== targetIdentity(work.settings);
     const request = { read, baseline, settings, sendsAll, folder };
     const { deleted, kept, spared } = await compare(this.db, work.run, request);
 
     const shrinkage = {
-      before: loaded ? loaded.versionRecords + loaded.keptRecords : 0,
+      before: loaded.versionRecords + loaded.keptRecords,
       deleted,
       after: read.records + kept,
     };
@@ -71,9 +80,15 @@ export class ResultStage {
     const { count: changes, files } = await writeChanges(this.db, work.run, request);
     const next = work.meanwhile(this.keepAsLoaded(files.index, kept, files.kept));
     if (!load || changes === 0) return this.finish(await this.writeResults(files.changes), await next);
-    const [changesKey, errorsKey] = await Promise.all([
-      work.keep('changes.tsv', files.changes),
+    await this.plan(files.changes, changes, next);
+  }
+
+  private async plan(path: string, changes: number, loaded: Promise<Loaded>): Promise<void> {
+    const { work, read, version } = this;
+    const [changesKey, errorsKey, next] = await Promise.all([
+      work.keep('changes.tsv', path),
       work.keep('errors.jsonl', read.files.errors),
+      loaded,
       this.published,
     ]);
     const plan: Plan = {
@@ -84,7 +99,7 @@ export class ResultStage {
       changes,
       sent: 0,
       refusalKeys: [],
-      next: await next,
+      next,
     };
     await work.commit({ type: 'planned', plan }, hasNoPlan);
   }

@@ -16,15 +16,25 @@ export interface Change {
 
 export type ChangeKind = 'created' | 'updated' | 'deleted';
 
-export const kindOf = ({ before, after }: Change): ChangeKind => (before ? (after ? 'updated' : 'deleted') : 'created');
+export const kindOf = ({ before, after }: Pick<Change, 'before' | 'after'>): ChangeKind =>
+  before ? (after ? 'updated' : 'deleted') : 'created';
 
 /** A file of changes has one on each line. JSON and keys hold no tab. */
 export const changeLine = ({ key, before, after, changed, line }: Change): string =>
   `${key}\t${before}\t${after}\t${changed}\t${line ?? ''}`;
 
 export function parseChange(text: string): Change {
-  const [key = '', before = '', after = '', changed = '', line] = text.split('\t');
-  return { key, before, after, changed, line: line ? Number(line) : undefined };
+  const keyEnd = text.indexOf('\t');
+  const beforeEnd = text.indexOf('\t', keyEnd + 1);
+  const afterEnd = text.indexOf('\t', beforeEnd + 1);
+  const changedEnd = text.indexOf('\t', afterEnd + 1);
+  return {
+    key: text.slice(0, keyEnd),
+    before: text.slice(keyEnd + 1, beforeEnd),
+    after: text.slice(beforeEnd + 1, afterEnd),
+    changed: text.slice(afterEnd + 1, changedEnd),
+    line: Number(text.slice(changedEnd + 1)) || undefined,
+  };
 }
 
 /** The top-level fields that differ, whatever their order or letter case. */

@@ -1,11 +1,12 @@
 import { join } from 'node:path';
 import type { Counts } from '../../domain/feed/outcome.js';
 import type { ResultKind } from '../../domain/layout.js';
+import { LineCursor } from '../line-cursor.js';
 import { fileLines } from '../lines.js';
-import { withWriters } from '../records/byte-writer.js';
+import { Snippet, withWriters } from '../records/byte-writer.js';
 import { errorEntry } from '../records/error-entry.js';
 import { JsonArray } from '../records/json-array.js';
-import { kindOf, parseChange } from './change.js';
+import { parseChange, type ChangeKind } from './change.js';
 
 export interface ResultsRequest {
   changes?: string;
@@ -50,18 +51,18 @@ export function writeResults({ changes, errors, refusals = [], folder }: Results
     const listed = refusalsIn(refusals);
     let [number, refused, refusal] = [0, 0, listed.next().value];
     const firstRefusal = refusal?.[1];
-    for (const text of changes ? fileLines(changes) : []) {
-      const change = parseChange(text);
-      const { before, after, changed, line } = change;
-      if (number++ === refusal?.[0]) {
-        arrays.error.add(errorEntry({ stage: 'load', reason: refusal[1], line }, after || before));
-        out.refused.line(text);
-        [refused, refusal] = [refused + 1, listed.next().value];
-      } else {
-        arrays[kindOf(change)].add(
-          changed ? `{"before":${before},"after":${after},"changed":${changed}}` : after || before,
-        );
+    const cursor = changes ? new LineCursor(changes) : undefined;
+    try {
+      while (cursor?.next()) {
+        if (number++ === refusal?.[0]) {
+          const { before, after, line } = parseChange(cursor.text());
+          arrays.error.add(errorEntry({ stage: 'load', reason: refusal[1], line }, after || before));
+          out.refused.line(cursor.text());
+          [refused, refusal] = [refused + 1, listed.next().value];
+        } else addResult(cursor, arrays);
       }
+    } finally {
+      cursor?.close();
     }
     for (const array of Object.values(arrays)) array.end();
     const { created, updated, deleted, error } = arrays;
@@ -74,4 +75,31 @@ export function writeResults({ changes, errors, refusals = [], folder }: Results
     };
     return { files, counts, firstRefusal };
   });
+}
+
+const [BEFORE, AFTER, CHANGED, END] = [
+  new Snippet('{"before":'),
+  new Snippet(',"after":'),
+  new Snippet(',"changed":'),
+  new Snippet('}'),
+];
+
+/** Takes the `changeLine` under the cursor apart as bytes, which is several times faster than `parseChange`. */
+function addResult(change: LineCursor, arrays: Record<ChangeKind, JsonArray>): void {
+  const keyEnd = change.tabAfter(change.start - 1);
+  const beforeEnd = change.tabAfter(keyEnd);
+  const afterEnd = change.tabAfter(beforeEnd);
+  const array =
+    beforeEnd === keyEnd + 1 ? arrays.created : afterEnd === beforeEnd + 1 ? arrays.deleted : arrays.updated;
+  const { out } = array;
+  array.beginItem();
+  if (array === arrays.created) return change.copyTo(out, beforeEnd + 1, afterEnd);
+  if (array === arrays.deleted) return change.copyTo(out, keyEnd + 1, beforeEnd);
+  out.snippet(BEFORE);
+  change.copyTo(out, keyEnd + 1, beforeEnd);
+  out.snippet(AFTER);
+  change.copyTo(out, beforeEnd + 1, afterEnd);
+  out.snippet(CHANGED);
+  change.copyTo(out, afterEnd + 1, change.tabAfter(afterEnd));
+  out.snippet(END);
 }
