@@ -4,18 +4,14 @@ import { isFailure, QuaysideError } from '../../domain/failures.js';
 
 const ATTEMPTS = 4;
 const BACKOFF = { baseDelayMs: 250, maxDelayMs: 2_000 };
-const LONGEST_WAIT_MS = 5 * 60_000;
 
 /** The server is busy or broken, and may have said when to come back. */
 export class Busy extends QuaysideError {
-  readonly waitMs: number;
-
-  constructor(message: string, retryAfter: string | null) {
+  constructor(
+    message: string,
+    readonly waitMs = 0,
+  ) {
     super('NetworkError', message);
-    const waitMs = /^\d+$/.test(retryAfter ?? '')
-      ? Number(retryAfter) * 1000
-      : Date.parse(retryAfter ?? '') - Date.now();
-    this.waitMs = Math.min(waitMs || 0, LONGEST_WAIT_MS);
   }
 }
 

@@ -3,6 +3,7 @@ import { MAX_FILES, type Listing, type Query } from '../../domain/delta-sharing/
 import { nameOfTable, type Table } from '../../domain/delta-sharing/table.js';
 import { failureOf, QuaysideError } from '../../domain/failures.js';
 import { hideSecret } from '../../domain/redaction.js';
+import { retryAfterMs } from '../../domain/retry-after.js';
 import { parseProfile, type DeltaSharingSettings, type Profile } from '../../domain/schemas/delta-sharing.js';
 import { Busy, patiently } from './patiently.js';
 import { filesOf, readPage, type Page } from './read-reply.js';
@@ -83,7 +84,7 @@ export class ShareClient {
       room -= page.files.length + page.added.length;
       page = await this.page('query', { ...body, pageToken: page.nextPageToken }, room).catch((error: unknown) => {
         // Page tokens expire. The next attempt starts from the first page.
-        throw error instanceof Refused && error.status === 400 ? new Busy(error.message, null) : error;
+        throw error instanceof Refused && error.status === 400 ? new Busy(error.message) : error;
       });
     }
     return { query, version: first.version ?? query.version, ...filesOf(pages) };
@@ -130,7 +131,8 @@ export class ShareClient {
     for await (const line of this.linesOf(response)) if ((text += line).length > 10_000) break;
     const said = /"message"\s*:\s*"((?:[^"\\]|\\.)+)/.exec(text.replaceAll(this.profile.bearerToken, '***'))?.[1];
     const message = `${new URL(this.url).host} answered HTTP ${status} for ${this.name}${said ? ` ("${said.slice(0, 500)}")` : ''}.`;
-    if (status >= 500 || status === 408 || status === 429) return new Busy(message, headers.get('retry-after'));
+    if (status >= 500 || status === 408 || status === 429)
+      return new Busy(message, retryAfterMs(headers.get('retry-after')));
     return new Refused(status, `${message} ${this.adviceFor(status)}`);
   }
 

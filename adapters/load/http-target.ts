@@ -4,6 +4,7 @@ import { Agent } from 'undici';
 import { backoffMs } from '../../domain/backoff.js';
 import { failureOf, QuaysideError } from '../../domain/failures.js';
 import { hideSecret, redact } from '../../domain/redaction.js';
+import { retryAfterMs } from '../../domain/retry-after.js';
 import type { HttpSettings } from '../../domain/schemas/load.js';
 import { kindOf } from '../../formats/diff/change.js';
 import { fillUrl } from './fill-url.js';
@@ -27,7 +28,6 @@ const TRIES = { failed: 3, throttled: 10 };
 const ROUNDS_IN_BATCH = { least: 16, most: 256 };
 const QUICK_BATCH_MS = 500;
 const QUICK_BACKOFF = { baseDelayMs: 200, maxDelayMs: 10_000 };
-const LONGEST_PAUSE_MS = 5 * 60_000;
 const REPLY_DEADLINE_MS = 60_000;
 /** Well under the time that Temporal takes to give the load to another worker. */
 const TRUST_TURN_MS = 3_000;
@@ -108,7 +108,7 @@ export class HttpTarget implements Target {
       if (status > 0 && status < 500 && status !== 429 && status !== 408) return { status, summary, isRepeat };
       if (tries >= (status === 429 ? TRIES.throttled : TRIES.failed))
         throw new QuaysideError('NetworkError', `The load's target is unavailable: ${summary}.`);
-      const waitMs = Math.min(LONGEST_PAUSE_MS, waitAskedFor(retryAfter) || backoffMs(QUICK_BACKOFF, tries));
+      const waitMs = retryAfterMs(retryAfter) || backoffMs(QUICK_BACKOFF, tries);
       if (status === 429 || retryAfter) this.pausedUntilMs = Math.max(this.pausedUntilMs, Date.now() + waitMs);
       else await sleep(waitMs, undefined, { signal });
       isRepeat ||= status !== 429;
@@ -132,7 +132,3 @@ export class HttpTarget implements Target {
 
 const isSuccess = (status: number): boolean => status >= 200 && status < 300;
 const isGone = (status: number): boolean => status === 404 || status === 410;
-
-function waitAskedFor(retryAfter = ''): number {
-  return Math.max(0, /^\d+$/.test(retryAfter) ? Number(retryAfter) * 1000 : Date.parse(retryAfter) - Date.now());
-}
