@@ -1,14 +1,11 @@
 import { openTarget } from '../../adapters/load/open-target.js';
-import type { Delivery, Target } from '../../adapters/load/target.js';
+import { readBatches } from '../../adapters/load/read-batches.js';
+import type { Delivery } from '../../adapters/load/target.js';
 import { QuaysideError } from '../../domain/failures.js';
 import type { FeedState, Plan } from '../../domain/feed/state.js';
-import { parseChange } from '../../formats/diff/change.js';
 import { refusalLine } from '../../formats/diff/write-results.js';
-import { fileLines } from '../../formats/lines.js';
 import { showProgress } from '../activity-context.js';
 import type { FeedWork } from './feed-work.js';
-
-const BATCH_CHARACTERS = 4_000_000;
 
 /** Sends what the target has not yet answered, and notes each batch's answers before the next. `plan` is as it was found. */
 export async function sendChanges(
@@ -58,45 +55,25 @@ export async function sendChanges(
   };
   const target = await openTarget(work.services, work.settings, context);
   if (!target) return;
-  const batches = batchesOf(path, plan.sent, target);
+  const batches = readBatches(path, plan.sent, target);
+  async function readNext(): Promise<Delivery[] | void> {
+    const { value: batch } = await batches.next();
+    if (batch) await target?.prepare?.(batch);
+    return batch;
+  }
   const close = () => target.close().catch(() => {});
   const onAbort = () => void close();
   signal.addEventListener('abort', onAbort);
   try {
-    for (let batch = batches.next().value; batch;) {
+    for (let upcoming = readNext(), batch; (batch = await upcoming);) {
       const sending = batch;
+      // Its failure is thrown when its turn comes.
+      (upcoming = readNext()).catch(() => {});
       for (const delivery of sending) if (appliedEarlier.has(delivery.number)) delivery.answer = true;
-      let next: IteratorResult<Delivery[], void> | undefined;
-      const upcoming = () => (next ??= batches.next()).value ?? undefined;
-      await target.send(sending, upcoming).finally(() => noteAnswers(sending));
-      batch = upcoming();
+      await target.send(sending).finally(() => noteAnswers(sending));
     }
   } finally {
     signal.removeEventListener('abort', onAbort);
-    batches.return();
-    await close();
+    await Promise.all([batches.return(), close()]);
   }
-}
-
-/** From the same place and of the same size, the same batches: a target may know a repeat by where it starts. */
-function* batchesOf(path: string, from: number, target: Target): Generator<Delivery[], void> {
-  let batch: Delivery[] = [];
-  let [number, characters] = [-1, 0];
-  for (const text of fileLines(path)) {
-    if (++number < from) continue;
-    const delivery: Delivery = Object.assign(parseChange(text), { number });
-    const [first] = batch;
-    if (
-      first &&
-      (batch.length >= target.batchSize ||
-        characters + text.length > BATCH_CHARACTERS ||
-        !first.after !== !delivery.after)
-    ) {
-      yield batch;
-      [batch, characters] = [[], 0];
-    }
-    batch.push(delivery);
-    characters += text.length;
-  }
-  if (batch.length > 0) yield batch;
 }

@@ -1,7 +1,7 @@
 import type { Timestamp } from '../../domain/layout.js';
 import type { Change } from '../../formats/diff/change.js';
 
-export interface Delivery extends Change {
+export interface Delivery extends Pick<Change, 'key' | 'before' | 'after'> {
   /** Its place in the load. */
   number: number;
   /** Set by the target: `true` once the change is applied, or else why it was refused. */
@@ -23,11 +23,12 @@ export interface LoadContext {
 
 export interface Target {
   readonly batchSize: number;
+  /** Comes before each `send`, while the batch before is still being sent. */
+  prepare?(batch: Delivery[]): Promise<void>;
   /**
    * Answers every delivery, or rejects: with a transient failure if trying again may help. A batch has at most one
-   * change for a key, and holds only deletions or none. It may be sent again. `upcoming` gives the batch after
-   * it, for a target that prepares that while it waits.
+   * change for a key, and holds only deletions or none. It may be sent again.
    */
-  send(batch: Delivery[], upcoming: () => Delivery[] | undefined): Promise<void>;
+  send(batch: Delivery[]): Promise<void>;
   close(): Promise<void>;
 }

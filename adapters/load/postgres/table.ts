@@ -12,7 +12,8 @@ export interface TableColumn {
   name: string;
   /** As the catalogue writes it, which is fit for a statement. */
   type: string;
-  isText: boolean;
+  /** `nested` is an array or a composite. */
+  kind: 'text' | 'json' | 'nested' | 'other';
   isKey: boolean;
 }
 
@@ -47,8 +48,10 @@ export async function openTable(
     [asGiven, asGiven.toLowerCase()],
   );
   const name = found.rows[0]?.name ?? (await createTable(client, asGiven, all, settings));
-  const { rows } = await client.query<{ name: string; type: string; isText: boolean }>(
-    `SELECT attname AS name, format_type(atttypid, atttypmod) AS type, typcategory = 'S' AS "isText"
+  const { rows } = await client.query<Pick<TableColumn, 'name' | 'type' | 'kind'>>(
+    `SELECT attname AS name, format_type(atttypid, atttypmod) AS type,
+       CASE WHEN typcategory = 'S' THEN 'text' WHEN typcategory IN ('A', 'C') THEN 'nested'
+            WHEN typoutput IN ('json_out'::regproc, 'jsonb_out'::regproc) THEN 'json' ELSE 'other' END AS kind
      FROM pg_attribute JOIN pg_type ON pg_type.oid = atttypid
      WHERE attrelid = $1::regclass AND attnum > 0 AND NOT attisdropped AND attgenerated = ''`,
     [name],

@@ -1,0 +1,68 @@
+import { parseRecord } from '../../../formats/tree/json-parser.js';
+import { Literal, NULL, textAt, toJson, valueAt, type Fields, type Value } from '../../../formats/value.js';
+import type { TableColumn } from './table.js';
+
+/** Records that have the same names in the same order, and nothing nested. */
+interface Shape {
+  /** Captures each value. */
+  pattern: RegExp;
+  /** For each column, the capture that fills it, or 0. */
+  captures: number[];
+}
+
+const TEXT = String.raw`"[^"\\]*(?:\\.[^"\\]*)*"`;
+/** Beyond this, a text of nothing but escapes could overflow a pattern's stack. */
+const LONGEST_MATCHED = 1_000_000;
+/** Where each record has fields of its own, making patterns would cost more than they save. */
+const MOST_SHAPES = 4;
+
+/** Finds each column's value in a record, as JSON. Most feeds have one shape, and a pattern spares parsing its records. */
+export class CellReader {
+  private readonly shapes: Shape[] = [];
+
+  constructor(private readonly columns: TableColumn[]) {}
+
+  cellsOf(json: string): string[] {
+    if (json.length > LONGEST_MATCHED) return this.parsedCells(parseRecord(json));
+    for (const { pattern, captures } of this.shapes) {
+      const values = pattern.exec(json);
+      if (values)
+        return this.columns.map((column, at) => cellOf(column, captures[at] ? values[captures[at]]! : 'null'));
+    }
+    const record = parseRecord(json);
+    if (this.shapes.length < MOST_SHAPES && [...record.values()].every(isScalar))
+      this.shapes.push(this.shapeOf(record));
+    return this.parsedCells(record);
+  }
+
+  private parsedCells(record: Fields): string[] {
+    return this.columns.map((column) =>
+      cellOf(column, toJson(column.isKey ? textAt(record, column.field) : (valueFor(column, record) ?? NULL))),
+    );
+  }
+
+  private shapeOf(record: Fields): Shape {
+    const names = [...record.keys()];
+    const members = names.map((name) => `${JSON.stringify(name).replace(/[^\w" ]/g, asEscape)}:(${TEXT}|[-+.\\w]+)`);
+    const numbered: Fields = new Map(names.map((name, at) => [name, String(at + 1)]));
+    return {
+      pattern: new RegExp(`^\\{${members.join(',')}\\}$`),
+      captures: this.columns.map((column) => Number(valueFor(column, numbered) ?? 0)),
+    };
+  }
+}
+
+const isScalar = (value: Value): boolean => typeof value === 'string' || value instanceof Literal;
+const asEscape = (character: string): string => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`;
+
+function valueFor({ field, aliases, isKey }: TableColumn, record: Fields): Value | undefined {
+  let value = valueAt(record, field);
+  if (!isKey) for (const alias of aliases) value ??= valueAt(record, alias);
+  return value;
+}
+
+/** A key is always text, and an empty text is null in a column of any other type. */
+function cellOf({ kind, isKey }: TableColumn, json: string): string {
+  const cell = !isKey || json.startsWith('"') ? json : json === 'null' ? '""' : `"${json}"`;
+  return cell === '""' && kind !== 'text' ? 'null' : cell;
+}

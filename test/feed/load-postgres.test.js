@@ -1,0 +1,93 @@
+import assert from 'node:assert/strict';
+import fc from 'fast-check';
+import { PostgresTarget } from '#dist/adapters/load/postgres/postgres-target.js';
+import { Postgres } from '#dist/test/support/postgres.js';
+
+describe('the PostgreSQL target', () => {
+  let postgres;
+  before(async () => (postgres = await Postgres.start()));
+  after(() => postgres.stop());
+
+  /** Sends each list of records as a batch, and resolves to the answers. New records are copied, and others upserted. */
+  async function send(table, batches, { before = '', confirmTurn = async () => {} } = {}) {
+    const names = [...new Set(batches.flat().flatMap(Object.keys))];
+    const settings = { connection_string: postgres.url, table };
+    const target = new PostgresTarget(settings, { key: ['id'] }, { feed: table, names, confirmTurn }, console);
+    const answers = [];
+    try {
+      for (const records of batches) {
+        const batch = records.map((record) => ({ before, after: JSON.stringify(record) }));
+        await target.prepare(batch);
+        await target.send(batch);
+        answers.push(batch.map(({ answer }) => answer));
+      }
+    } finally {
+      await target.close();
+    }
+    return answers.flat();
+  }
+  const numbered = (count, rest) => Array.from({ length: count }, (_, id) => ({ id, ...rest }));
+
+  it('stores the same values by COPY as by an upsert', async () => {
+    const pieces = ['\\', 'N', '.', '\t', '\n', '\r', '\b', '"', 'é', '😀', 'null', ' ', '\u2028', 'x41'];
+    const text = fc.string({ unit: fc.constantFrom(...pieces), maxLength: 5 });
+    const value = fc.oneof(text, text, fc.integer(), fc.boolean(), fc.constant(null), fc.array(text, { maxLength: 2 }));
+    const record = fc.record(
+      { 'a.(b': value, j: value, n: fc.constantFrom('', '1.50', 2, null) },
+      { requiredKeys: [] },
+    );
+    const records = fc.sample(record, { seed: 3, numRuns: 600 }).map((rest, id) => ({ id, ...rest }));
+    await postgres.query(`
+      CREATE DOMAIN document AS jsonb;
+      CREATE TABLE copied (id int PRIMARY KEY, "a.(b" text, j document, n numeric, how text DEFAULT left(current_query(), 4));
+      CREATE TABLE upserted (LIKE copied INCLUDING ALL)`);
+    const odd = [{ id: 600, 'a.(b': '\u0001 C:\\users' }];
+    await send('copied', [records, odd]);
+    await send('upserted', [records, odd], { before: '{}' });
+
+    const [copied, upserted] = await Promise.all(
+      ['copied', 'upserted'].map((table) => postgres.query(`SELECT * FROM ${table} ORDER BY id`)),
+    );
+    assert.deepEqual([copied[0].how, copied[600].how, upserted[0].how], ['COPY', 'INSE', 'INSE']);
+    const expected = [...records, ...odd].map(({ id, 'a.(b': a = null, j = null, n }) => ({
+      id,
+      'a.(b': a === null || typeof a === 'string' ? a : JSON.stringify(a),
+      j: j === '' ? null : j,
+      n: n ? String(n) : null,
+    }));
+    for (const rows of [copied, upserted])
+      assert.deepEqual(
+        rows.map(({ how: _, ...row }) => row),
+        expected,
+      );
+  });
+
+  it('fills an array column from a list', async () => {
+    await postgres.query('CREATE TABLE lists (id int PRIMARY KEY, tags text[])');
+    await send('lists', [[{ id: 1, tags: ['a,b', 'c'] }]]);
+    assert.deepEqual(await postgres.query('TABLE lists'), [{ id: 1, tags: ['a,b', 'c'] }]);
+  });
+
+  it('finds the bad rows of a long COPY, and takes new records that the table already holds', async () => {
+    await postgres.query('CREATE TABLE long (id int PRIMARY KEY, n int, v text)');
+    const records = numbered(2_000, { n: 1, v: 'x'.repeat(5_000) });
+    [records[1].n, records[1_500].v] = ['many', '\0'];
+    const answers = await send('long', [records.slice(0, 1_400), records.slice(1_400), numbered(10, { n: 2 })]);
+    assert.deepEqual(
+      answers.flatMap((answer, index) => (answer === true ? [] : index)),
+      [1, 1_500],
+    );
+    assert.deepEqual(await postgres.query('SELECT n, count(*)::int FROM long GROUP BY n ORDER BY n'), [
+      { n: 1, count: 1_989 },
+      { n: 2, count: 10 },
+    ]);
+  });
+
+  it('writes nothing to a table with no unique key, or once another attempt has taken over', async () => {
+    await postgres.query('CREATE TABLE keyless (id int); CREATE TABLE taken (id int PRIMARY KEY)');
+    await assert.rejects(send('keyless', [numbered(3)]), { type: 'LoadRefused', message: /a primary key/ });
+    const confirmTurn = () => Promise.reject(new Error('overtaken'));
+    await assert.rejects(send('taken', [numbered(3)], { confirmTurn }), /overtaken/);
+    assert.deepEqual(await postgres.query('TABLE keyless UNION TABLE taken'), []);
+  });
+});
