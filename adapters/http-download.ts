@@ -14,6 +14,8 @@ export interface HttpDownload {
   /** `If-None-Match` and the like, which go everywhere. */
   conditions: Record<string, string>;
   signal: AbortSignal;
+  /** Keeps its connections for further downloads, and the caller closes it. By default, one for this download. */
+  dispatcher?: Dispatcher;
 }
 
 export interface HttpReply {
@@ -21,19 +23,26 @@ export interface HttpReply {
   header: (name: string) => string | undefined;
 }
 
+export const downloadAgent = (): Agent =>
+  new Agent({ connectTimeout: 30_000, headersTimeout: 120_000, bodyTimeout: 60_000 });
+
 /** Runs `consume` on a 200 or 304 reply. No failure names more of the URL than its host. */
 export async function withHttpDownload<T>(
   download: HttpDownload,
   consume: (reply: HttpReply, body: AsyncIterable<Buffer>) => Promise<T>,
 ): Promise<T> {
-  const dispatcher = new Agent({ connectTimeout: 30_000, headersTimeout: 120_000, bodyTimeout: 60_000 });
+  const dispatcher = download.dispatcher ?? downloadAgent();
   const { host } = new URL(download.url);
   try {
     const { reply, body } = await follow(download, dispatcher);
-    if (reply.status !== 200 && reply.status !== 304) throw refusal(host, reply.status);
-    return await consume(reply, decoded(body, reply, host));
+    try {
+      if (reply.status !== 200 && reply.status !== 304) throw refusal(host, reply.status);
+      return await consume(reply, decoded(body, reply, host));
+    } finally {
+      body.destroy();
+    }
   } finally {
-    await dispatcher.destroy();
+    if (!download.dispatcher) await dispatcher.destroy();
   }
 }
 

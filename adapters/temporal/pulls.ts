@@ -26,17 +26,17 @@ export async function startPull(
   temporal: Client,
   source: string,
   taskQueue = MAIN_QUEUE,
-): Promise<PullHandle | undefined> {
+): Promise<(PullHandle & { runId: string }) | undefined> {
   const workflowId = pullWorkflowId(source);
   try {
-    const { firstExecutionRunId } = await temporal.workflow.start('pull', {
+    const { firstExecutionRunId: runId } = await temporal.workflow.start('pull', {
       workflowId,
       taskQueue,
       args: [{ source, scheduled: false } satisfies PullRequest],
       staticSummary: `Pull ${source}`,
       typedSearchAttributes: await searchAttributesFor(temporal, { source }),
     });
-    return temporal.workflow.getHandle(workflowId, firstExecutionRunId);
+    return Object.assign(temporal.workflow.getHandle(workflowId, runId), { runId });
   } catch (error) {
     if (!(error instanceof WorkflowExecutionAlreadyStartedError)) throw error;
     return (await endAbandonedPull(temporal, source)) ? startPull(temporal, source, taskQueue) : undefined;

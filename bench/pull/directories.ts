@@ -9,7 +9,7 @@ export const MIB = 1024 * KIB;
 /** Each file's SHA-256, by name. */
 export type Manifest = Map<string, string>;
 
-const smallFiles = (bench: Bench, count: number) =>
+export const smallFiles = (bench: Bench, count: number) =>
   Array.from({ length: count }, () => bench.integer(4 * KIB, 28 * KIB));
 
 /** The sizes of each directory's files. */

@@ -1,18 +1,26 @@
 import assert from 'node:assert/strict';
 import { join } from 'node:path';
 import { execute, findPeer, peakMemoryMb, type Bench, type Cases } from '../bench.js';
-import { DIRECTORIES, KIB, MIB } from './directories.js';
-import { rcloneSource, timePeers } from './peers.js';
+import { DIRECTORIES, KIB, MIB, smallFiles } from './directories.js';
+import { describeLink } from './partner.js';
+import { rcloneSource, timePeers, type ClientName } from './peers.js';
 import { Rig, type Link } from './rig.js';
+import { upload } from './uploads.js';
+import { urlSource } from './url.js';
 
-const describeLink = ({ roundTripMs, server }: Link) =>
-  `${roundTripMs > 0 ? `${roundTripMs} ms` : 'loopback'}${server === 'rclone' ? ', rclone server' : ''}`;
+const firstPull =
+  (directory: keyof typeof DIRECTORIES, link: Link, target?: number, clients?: ClientName[]) => (bench: Bench) =>
+    Rig.use(bench, DIRECTORIES[directory](bench), link, async (rig) => {
+      const ours = await bench.median(async () => rig.timeFirstRun(await rig.newSource()));
+      const peers = await timePeers(bench, rig, clients);
+      bench.compare({ what: `Pull ${directory}, ${describeLink(link)}`, ours, target, ...peers });
+    });
 
-const firstPull = (directory: keyof typeof DIRECTORIES, link: Link, target?: number) => (bench: Bench) =>
-  Rig.use(bench, DIRECTORIES[directory](bench), link, async (rig) => {
-    const ours = await bench.median(async () => rig.timeFirstRun(await rig.newSource()));
-    bench.compare({ what: `Pull ${directory}, ${describeLink(link)}`, ours, target, ...(await timePeers(bench, rig)) });
-  });
+const uploadBig = (sizeMib: number, roundTripMs: number) =>
+  upload(`one file of ${sizeMib} MiB`, (bench) => [bench.scaled(sizeMib * MIB)], { roundTripMs });
+
+const uploadSmall = (count: number, roundTripMs: number) =>
+  upload(`${count} small files`, (bench) => smallFiles(bench, bench.scaled(count)), { roundTripMs });
 
 const incremental = (bench: Bench) =>
   Rig.use(bench, Array<number>(bench.scaled(10_000)).fill(KIB), { roundTripMs: 40 }, async (rig) => {
@@ -49,16 +57,22 @@ const capacity = (what: string, sizes: (bench: Bench) => number[]) => (bench: Be
 
 export const cases: Cases = {
   mixed: firstPull('mixed', { roundTripMs: 40 }, 2),
-  small: firstPull('small', { roundTripMs: 40 }, 4),
-  big: firstPull('big', { roundTripMs: 40 }, 1.5),
+  // Where only lftp is named, the others are far slower, and would only make the run long.
+  small: firstPull('small', { roundTripMs: 40 }, 4, ['lftp']),
+  big: firstPull('big', { roundTripMs: 40 }, 1.5, ['lftp']),
   'loopback/mixed': firstPull('mixed', { roundTripMs: 0 }, 1),
   'loopback/small': firstPull('small', { roundTripMs: 0 }, 1),
   'loopback/big': firstPull('big', { roundTripMs: 0 }, 1),
   incremental,
   'other/one': firstPull('one', { roundTripMs: 40 }),
   'other/near': firstPull('medium', { roundTripMs: 10 }),
-  'other/far': firstPull('medium', { roundTripMs: 150 }),
-  'other/rclone-server': firstPull('mixed', { roundTripMs: 40, server: 'rclone' }),
+  'other/far': firstPull('medium', { roundTripMs: 150 }, undefined, ['lftp']),
+  'other/rclone-server': firstPull('mixed', { roundTripMs: 40, server: 'rclone' }, undefined, ['rclone']),
+  'other/url': urlSource,
+  'upload/big-near': uploadBig(256, 10),
+  'upload/big-far': uploadBig(40, 150),
+  'upload/small-near': uploadSmall(300, 10),
+  'upload/small-far': uploadSmall(32, 150),
   'capacity/huge': capacity('one file of 5 GiB', (bench) => [bench.scaled(5 * 1024 * MIB)]),
   'capacity/many': capacity('50,000 files', (bench) => Array<number>(bench.scaled(50_000)).fill(KIB)),
 };

@@ -1,12 +1,19 @@
 import { mkdtemp, rm, writeFile } from 'node:fs/promises';
 import { basename, join } from 'node:path';
-import type { Stack } from '../../test/support/stack.js';
 import { execute, findPeer, type Bench } from '../bench.js';
 import { rcloneStoreEnv } from '../rclone.js';
+import { checkObjects } from './checks.js';
 import type { Remote, Rig } from './rig.js';
 
-/** Downloads the named files, which are all that the directory holds, into `target`. */
-type Downloader = (remote: Remote, names: string[], target: string) => Promise<unknown>;
+/** Copies the named files, which are all that their folder holds, between `local` and the remote directory. */
+export type SftpClient = (job: {
+  way: 'get' | 'put';
+  remote: Remote;
+  local: string;
+  names: string[];
+}) => Promise<unknown>;
+
+export type ClientName = 'rclone' | 'lftp' | 'sftp';
 
 const CONNECTIONS = 8;
 
@@ -40,62 +47,48 @@ export async function rcloneSource({ port, username, keyFile, password = '', dir
   ];
 }
 
-const DOWNLOADERS: Record<string, Downloader> = {
-  async rclone(remote, _, target) {
-    const streams = [
-      '--multi-thread-streams',
-      String(CONNECTIONS),
-      '--multi-thread-cutoff',
-      '16M',
-      '--multi-thread-chunk-size',
-      '16M',
-    ];
+const words = (text: string) => text.split(' ');
+
+export const SFTP_CLIENTS: Record<ClientName, SftpClient> = {
+  async rclone({ way, remote, local }) {
+    const [directory = '', ...settings] = await rcloneSource(remote);
     await execute(await findPeer('rclone'), [
       'copy',
-      ...(await rcloneSource(remote)),
-      target,
-      ...streams,
-      '--ignore-checksum',
-      '--no-check-dest',
+      ...(way === 'get' ? [directory, local] : [local, directory.replace(',', ',set_modtime=false,'), '--inplace']),
+      ...settings,
+      ...words(`--multi-thread-streams ${CONNECTIONS} --multi-thread-cutoff 16M --multi-thread-chunk-size 16M`),
+      ...words('--ignore-checksum --no-check-dest'),
     ]);
   },
 
-  async lftp(remote, names, target) {
-    const parallel =
-      names.length > 4 * CONNECTIONS + 8
-        ? `--parallel=${CONNECTIONS}`
-        : `--parallel=${CONNECTIONS} --use-pget-n=${CONNECTIONS}`;
+  async lftp({ way, remote, local, names }) {
+    const inParts = names.length > 5 * CONNECTIONS ? '' : `--use-pget-n=${CONNECTIONS}`;
+    const what = way === 'get' ? `${inParts} ${remote.directory} ${local}` : `--reverse ${local} ${remote.directory}`;
     const script = [
       `set sftp:connect-program "${await findPeer('ssh')} -a -x ${sshOptions(remote).join(' ')}"`,
-      'set sftp:max-packets-in-flight 64; set sftp:size-read 131072; set pget:min-chunk-size 4M',
+      'set sftp:max-packets-in-flight 64; set sftp:size-read 131072',
+      'set pget:min-chunk-size 4M',
       `open -u ${remote.username}, sftp://127.0.0.1:${remote.port}`,
-      `mirror --no-perms ${parallel} ${remote.directory} ${target}`,
+      `mirror --no-perms --parallel=${CONNECTIONS} ${what}`,
     ];
-    await execute(await findPeer('lftp'), ['--norc', '-c', script.join('; ')], {
-      env: { LFTP_HOME: `${target}.lftp` },
-    });
+    await execute(await findPeer('lftp'), ['--norc', '-c', script.join('; ')], { env: { LFTP_HOME: `${local}.lftp` } });
   },
 
   /** It moves one file at a time, so the files are dealt out to several of it. */
-  async sftp(remote, names, target) {
+  async sftp({ way, remote, local, names }) {
     const options = [
       ...sshOptions(remote),
       '-S',
       await findPeer('ssh'),
-      '-P',
-      String(remote.port),
-      '-R',
-      '256',
-      '-B',
-      '261120',
+      ...words(`-P ${remote.port} -R 256 -B 261120`),
     ];
+    const [from, to] = way === 'get' ? [remote.directory, local] : [local, remote.directory];
     const deal = async (hand: number) => {
-      const batch = `${target}.batch${hand}`;
+      const batch = `${local}.batch${hand}`;
+      const own = names.filter((_, index) => index % CONNECTIONS === hand);
       await writeFile(
         batch,
-        names
-          .filter((_, index) => index % CONNECTIONS === hand)
-          .map((name) => `get ${join(remote.directory, name)} ${target}\n`),
+        own.map((name) => `${way} ${join(from, name)} ${to}\n`),
       );
       await execute(await findPeer('sftp'), [...options, '-b', batch, `${remote.username}@127.0.0.1`]);
     };
@@ -103,43 +96,44 @@ const DOWNLOADERS: Record<string, Downloader> = {
   },
 };
 
-/** What a script does next: the files to history, and then to `latest`. */
-async function storeWithRclone(stack: Stack, folder: string, prefix: string): Promise<void> {
-  const flags = [
-    '--transfers',
-    '16',
-    '--no-check-dest',
-    '--ignore-checksum',
-    '--s3-no-head',
-    '--s3-disable-checksum',
-    '--s3-chunk-size',
-    '32M',
-  ];
-  for (const place of ['history', 'latest']) {
-    await execute(await findPeer('rclone'), ['copy', folder, `store:quayside/${prefix}/${place}`, ...flags], {
-      env: rcloneStoreEnv(stack),
-    });
-  }
+/** What a script does after the download: the files to history, and then to `latest`. */
+export async function timeStoring(bench: Bench, rig: Rig, folder: string): Promise<number> {
+  const [rclone, env] = [await findPeer('rclone'), rcloneStoreEnv(rig.stack)];
+  const flags = words(
+    '--transfers 16 --no-check-dest --ignore-checksum --s3-no-head --s3-disable-checksum --s3-chunk-size 32M',
+  );
+  const elapsed = await bench.median((run) =>
+    rig.time(async () => {
+      for (const place of ['history', 'latest'])
+        await execute(rclone, ['copy', folder, `store:quayside/peer${run}/${place}`, ...flags], { env });
+    }),
+  );
+  await checkObjects(rig.manifest, rig.stack, 'peer0/', basename);
+  return elapsed;
 }
 
 /** Storing is the same work whoever downloaded, so it is timed once and added to each. */
-export async function timePeers(bench: Bench, rig: Rig): Promise<{ peers: Record<string, number>; note: string }> {
+export async function timePeers(
+  bench: Bench,
+  rig: Rig,
+  clients: ClientName[] = ['rclone', 'lftp', 'sftp'],
+): Promise<{ peers: Record<string, number>; note: string }> {
   const downloads: [string, number][] = [];
-  let folder = '';
-  for (const [peer, download] of Object.entries(DOWNLOADERS)) {
-    if (!rig.remote.keyFile && peer !== 'rclone') continue;
+  let local = '';
+  for (const client of clients) {
     const elapsed = await bench.median(async () => {
-      if (folder) await rm(folder, { recursive: true });
-      folder = await mkdtemp(join(rig.stack.folder, 'peer-'));
-      return rig.time(() => download(rig.remote, [...rig.manifest.keys()], folder));
+      if (local) await rm(local, { recursive: true });
+      local = await mkdtemp(join(rig.stack.folder, 'peer-'));
+      return rig.time(() =>
+        SFTP_CLIENTS[client]({ way: 'get', remote: rig.remote, local, names: [...rig.manifest.keys()] }),
+      );
     });
-    await rig.checkFolder(folder);
-    downloads.push([peer, elapsed]);
+    await rig.checkFolder(local);
+    downloads.push([client, elapsed]);
   }
-  const storing = await bench.median((run) => rig.time(() => storeWithRclone(rig.stack, folder, `peer${run}`)));
-  await rig.checkObjects('peer0/', basename);
+  const storing = await timeStoring(bench, rig, local);
   return {
-    peers: Object.fromEntries(downloads.map(([peer, elapsed]) => [peer, elapsed + storing])),
+    peers: Object.fromEntries(downloads.map(([client, elapsed]) => [client, elapsed + storing])),
     note: `${storing.toFixed(1)} s of each peer's is storing`,
   };
 }

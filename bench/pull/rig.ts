@@ -1,20 +1,13 @@
-import assert from 'node:assert/strict';
-import { createHash } from 'node:crypto';
-import { createReadStream } from 'node:fs';
-import { readdir, rm } from 'node:fs/promises';
-import { join } from 'node:path';
-import { pipeline } from 'node:stream/promises';
-import pLimit from 'p-limit';
+import { rm } from 'node:fs/promises';
 import { putSource } from '../../adapters/sources.js';
 import { sourceSchema } from '../../domain/schemas/source.js';
-import { startDelayProxy } from '../../test/support/delay-proxy.js';
-import { startOpenSsh } from '../../test/support/openssh.js';
 import type { QuaysideProcess } from '../../test/support/quayside-process.js';
-import { startRclone } from '../../test/support/rclone.js';
 import type { SftpServer } from '../../test/support/sftp-server.js';
 import { Stack } from '../../test/support/stack.js';
 import { execute, seconds, type Bench } from '../bench.js';
+import { checkFolder, checkPulled } from './checks.js';
 import { writeFiles, type Manifest } from './directories.js';
+import { withPartner } from './partner.js';
 
 export interface Remote {
   port: number;
@@ -42,32 +35,17 @@ export class Rig {
     readonly manifest: Manifest,
   ) {}
 
-  static async use(
-    bench: Bench,
-    sizes: number[],
-    { roundTripMs, server: kind }: Link,
-    work: (rig: Rig) => Promise<void>,
-  ): Promise<void> {
-    const [stack, server] = await Promise.all([Stack.start(), kind === 'rclone' ? startRclone() : startOpenSsh()]);
-    const proxy =
-      roundTripMs > 0 ? await startDelayProxy({ port: server.port, roundTripMs, ownProcess: true }) : undefined;
-    try {
-      const [worker, manifest] = await Promise.all([stack.serve('up'), writeFiles(bench, server.folder, sizes)]);
-      const { username, password } = server.connection;
-      const keyFile = 'keyFile' in server ? String(server.keyFile) : undefined;
-      await work(
-        new Rig(
-          stack,
-          worker,
-          server,
-          { port: proxy?.port ?? server.port, username, password, keyFile, directory: server.directory },
-          manifest,
-        ),
-      );
-    } finally {
-      await Promise.all([stack.stop(), server.stop(), proxy?.stop()]);
-      await Promise.all([stack.folder, server.folder].map((folder) => rm(folder, { recursive: true })));
-    }
+  static use(bench: Bench, sizes: number[], link: Link, work: (rig: Rig) => Promise<void>): Promise<void> {
+    return withPartner(link, async (server, remote) => {
+      const stack = await Stack.start();
+      try {
+        const [worker, manifest] = await Promise.all([stack.serve('up'), writeFiles(bench, server.folder, sizes)]);
+        await work(new Rig(stack, worker, server, remote, manifest));
+      } finally {
+        await stack.stop();
+        await rm(stack.folder, { recursive: true });
+      }
+    });
   }
 
   /** A source that has no history yet. */
@@ -90,34 +68,11 @@ export class Rig {
     run = (name: string): Promise<unknown> => this.stack.output(['run', name]),
   ): Promise<number> {
     const elapsed = await this.time(() => run(source));
-    await this.checkFolder(join(this.stack.folder, 'inputs', source));
-    await this.checkObjects(`raw/${source}/`, (key) => key.split('/')[2]);
+    await checkPulled(this.manifest, this.stack, source);
     return elapsed;
   }
 
-  async checkFolder(folder: string): Promise<void> {
-    assert.equal((await readdir(folder)).length, this.manifest.size);
-    await pLimit(4).map(this.manifest, async ([name, hash]) =>
-      assert.equal(await hashOf(createReadStream(join(folder, name), { highWaterMark: 1 << 20 })), hash, name),
-    );
+  checkFolder(folder: string): Promise<void> {
+    return checkFolder(this.manifest, folder);
   }
-
-  /** Each file must be there twice. */
-  async checkObjects(prefix: string, nameIn: (key: string) => string | undefined): Promise<void> {
-    const keys = await this.stack.keys(prefix);
-    assert.equal(keys.length, 2 * this.manifest.size);
-    await pLimit(8).map(keys, async (key) =>
-      assert.equal(
-        await hashOf(await this.stack.services.store.openStream(key)),
-        this.manifest.get(nameIn(key) ?? ''),
-        key,
-      ),
-    );
-  }
-}
-
-async function hashOf(bytes: AsyncIterable<Buffer> | undefined): Promise<string> {
-  const hash = createHash('sha256');
-  await pipeline(bytes ?? [], hash);
-  return hash.digest('hex');
 }
