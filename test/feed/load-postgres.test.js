@@ -57,7 +57,7 @@ describe('the PostgreSQL target', () => {
     }));
     for (const rows of [copied, upserted])
       assert.deepEqual(
-        rows.map(({ how: _, ...row }) => row),
+        rows.map(({ how: _how, ...row }) => row),
         expected,
       );
   });
