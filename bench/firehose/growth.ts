@@ -52,7 +52,8 @@ export const manyMessages = growth(
 
 export const oneAtATime = growth(
   'messages one at a time, first request to delivered',
-  100_000,
+  // Compaction runs every 1,000 segments, so the tenth has it too.
+  10_000,
   async ({ api }, id, _folder, size, bench) => {
     const url = `${api.url}/v1/webhook?firehose-ids=${id}`;
     const load = { url, token: api.token, body: orderMaker(bench)(0), connections: 1, requests: size };

@@ -1,14 +1,31 @@
 import type { Cases } from '../bench.js';
-import { largeWindow, smallFiles } from './delivery.js';
+import { largeFile, smallFiles } from './documents.js';
 import { manyMessages, manyPaths, oneAtATime } from './growth.js';
-import { intake } from './intake.js';
+import { awaited, intake } from './intake.js';
+import { orderMaker, textMaker, wideMaker } from './messages.js';
+import { send } from './send.js';
+import { window } from './windows.js';
+
+const orders = { kind: 'nested messages', maker: orderMaker, count: 300_000, roundTripMs: 40 };
 
 export const cases: Cases = {
   // Long enough for compaction to take its share of the machine.
   'intake-lone': intake({ batch: 1, connections: 256, forMs: 14_000, target: 0.5 }),
   'intake-batches': intake({ batch: 500, connections: 32, forMs: 4_000, target: 0.35 }),
-  'large-window': largeWindow,
+  'intake-gzip': intake({ batch: 500, connections: 32, forMs: 2_000, target: 0.35, gzip: true }),
+  'intake-awaited': awaited,
+  send,
+  'large-window': window({ ...orders, count: 1_000_000, target: 3 }),
+  'window/tiny': window({ ...orders, count: 100, flushBy: ['HTTP', '`firehose flush`'] }),
+  'window/wide': window({ ...orders, kind: 'messages of 200 fields', maker: wideMaker, count: 20_000 }),
+  'window/text': window({ ...orders, kind: 'long texts', maker: textMaker, count: 40_000 }),
+  'window/json': window({ ...orders, output: 'JSON' }),
+  'window/gzip': window({ ...orders, output: 'gzipped CSV' }),
+  'window/near': window({ ...orders, roundTripMs: 10 }),
+  'window/far': window({ ...orders, count: 150_000, roundTripMs: 150 }),
+  'window/rclone-server': window({ ...orders, server: 'rclone' }),
   'small-files': smallFiles,
+  'large-file': largeFile,
   'many-messages': manyMessages,
   'one-at-a-time': oneAtATime,
   'many-paths': manyPaths,

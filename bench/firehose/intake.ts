@@ -1,32 +1,36 @@
 import { equal } from 'node:assert/strict';
 import { fileURLToPath } from 'node:url';
 import { startServerProcess } from '../../test/support/sftp-server.js';
-import type { Bench } from '../bench.js';
+import { seconds, type Bench } from '../bench.js';
 import { applyLoad } from './load.js';
 import { orderMaker } from './messages.js';
 import { flush, withRig } from './rig.js';
 
 const WARM_UP_MS = 2_000;
 
+interface Intake {
+  batch: number;
+  connections: number;
+  forMs: number;
+  target: number;
+  gzip?: boolean;
+}
+
 /** Durable intake, with a worker compacting beside it, against a server that parses and discards. */
-export function intake({
-  batch,
-  connections,
-  forMs,
-  target,
-}: Record<'batch' | 'connections' | 'forMs' | 'target', number>) {
+export function intake({ batch, connections, forMs, target, gzip }: Intake) {
   return (bench: Bench) =>
     withRig(0, async (rig) => {
       const { api, partner } = rig;
       const program = fileURLToPath(new URL('discarding-server.js', import.meta.url));
-      const peer = await startServerProcess([process.execPath, program], /listening at \S+ now/);
+      const flags = gzip ? ['--gzip'] : [];
+      const peer = await startServerProcess([process.execPath, program, ...flags], /listening at \S+ now/);
       const order = orderMaker(bench);
       const body = batch === 1 ? order(0) : `[${Array.from({ length: batch }, (_, number) => order(number)).join()}]`;
       const id = await api.create(partner);
       const { token } = (await api.call<{ token: string }>('POST', '/v1/tokens', { firehoses: [id] })).body;
 
       async function rateAt(base: string, tally = { messages: 0 }): Promise<number> {
-        const load = { url: `${base}/v1/webhook?firehose-ids=${id}`, token, body, connections };
+        const load = { url: `${base}/v1/webhook?firehose-ids=${id}`, token, body, gzip, connections };
         const { accepted, rate } = await applyLoad({ ...load, warmUpMs: WARM_UP_MS, forMs: WARM_UP_MS + forMs });
         tally.messages += accepted * batch;
         return rate * batch;
@@ -37,7 +41,7 @@ export function intake({
       const ours = await bench.median(() => rateAt(api.url, tally));
       await flush(api, id);
       equal((await api.status(id)).totals.rows, tally.messages);
-      const what = `Intake: ${batch === 1 ? 'lone messages' : `batches of ${batch}`}, ${connections} connections`;
+      const what = `Intake: ${batch === 1 ? 'lone messages' : `${gzip ? 'gzipped ' : ''}batches of ${batch}`}, ${connections} connections`;
       bench.compare({
         what,
         unit: 'messages/s',
@@ -48,3 +52,20 @@ export function intake({
       });
     });
 }
+
+/** A message is answered once it is stored, so the limit is a PUT of the same bytes. */
+export const awaited = (bench: Bench) =>
+  withRig(0, async ({ api, partner, stack }) => {
+    const [count, body] = [bench.scaled(900), orderMaker(bench)(0)];
+    const msEach = (all: (run: number) => Promise<unknown>) =>
+      bench.median(async (run) => (1000 * (await seconds(() => all(run)))) / count);
+    const put = await msEach(async (run) => {
+      for (let number = 0; number < count; number++) await stack.services.store.put(`peer/${run}-${number}`, body);
+    });
+    const id = await api.create(partner);
+    const url = `${api.url}/v1/webhook?firehose-ids=${id}`;
+    const ours = await msEach(() => applyLoad({ url, token: api.token, body, connections: 1, requests: count }));
+    await flush(api, id);
+    equal((await api.status(id)).totals.rows, count * bench.runs);
+    bench.compare({ what: 'Intake: one message, awaited', unit: 'ms', ours, peers: { 'a bare PUT': put } });
+  });

@@ -1,9 +1,11 @@
 import { connect } from 'node:net';
+import { gzipSync } from 'node:zlib';
 
 export interface Load {
   url: string;
   token: string | undefined;
   body: string;
+  gzip?: boolean;
   connections: number;
   /** It ends at whichever comes first. */
   forMs?: number;
@@ -20,16 +22,23 @@ export async function applyLoad({
   url,
   token,
   body,
+  gzip,
   connections,
   forMs = Infinity,
   requests = Infinity,
   warmUpMs = 0,
 }: Load) {
   const { hostname, port, pathname, search } = new URL(url);
-  const head = `POST ${pathname}${search} HTTP/1.1\r\nhost: ${hostname}\r\nauthorization: ${token}\r\n`;
-  const request = Buffer.from(
-    `${head}content-type: application/json\r\ncontent-length: ${Buffer.byteLength(body)}\r\n\r\n${body}`,
-  );
+  const bytes = gzip ? gzipSync(body) : Buffer.from(body);
+  const head = [
+    `POST ${pathname}${search} HTTP/1.1`,
+    `host: ${hostname}`,
+    `authorization: ${token}`,
+    'content-type: application/json',
+    `content-length: ${bytes.length}`,
+    ...(gzip ? ['content-encoding: gzip'] : []),
+  ];
+  const request = Buffer.concat([Buffer.from(`${head.join('\r\n')}\r\n\r\n`), bytes]);
   const startedMs = performance.now();
   let [sent, answeredWarm] = [0, 0];
 

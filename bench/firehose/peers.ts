@@ -1,0 +1,30 @@
+import { equal } from 'node:assert/strict';
+import { statSync, writeFileSync } from 'node:fs';
+import { basename, join } from 'node:path';
+import { execute, findPeer, seconds, type Bench } from '../bench.js';
+import { rcloneSource, sshOptions } from '../pull/peers.js';
+import type { Rig } from './rig.js';
+
+/** Copies a file or a folder into the partner's folder `to`. Like us, it uploads under another name and renames. */
+export async function rcloneTo({ remote }: Rig, from: string, to: string, ...flags: string[]): Promise<void> {
+  const [directory, ...settings] = await rcloneSource(remote);
+  const args = [from, `${directory}/${to}`, ...settings, '--no-check-dest', '--sftp-set-modtime=false', ...flags];
+  await execute(await findPeer('rclone'), ['copy', ...args]);
+}
+
+async function sftpTo({ remote }: Rig, file: string, to: string): Promise<void> {
+  const script = `${file}.batch`;
+  writeFileSync(script, `mkdir ${to}\nput ${file} ${to}/.part\nrename ${to}/.part ${to}/${basename(file)}\n`);
+  const options = [...sshOptions(remote), '-S', await findPeer('ssh'), '-P', String(remote.port), '-b', script];
+  await execute(await findPeer('sftp'), [...options, `${remote.username}@127.0.0.1`]);
+}
+
+/** How long each peer takes to deliver `file`. In a script, sftp cannot give a password. */
+export async function timeUploads(bench: Bench, rig: Rig, file: string): Promise<[string, number][]> {
+  const times: [string, number][] = [];
+  for (const [peer, upload] of Object.entries({ rclone: rcloneTo, ...(rig.remote.keyFile && { sftp: sftpTo }) })) {
+    times.push([peer, await bench.median((run) => seconds(() => upload(rig, file, `${peer}-${run}`)))]);
+    equal(statSync(join(rig.partner.folder, `${peer}-0`, basename(file))).size, statSync(file).size);
+  }
+  return times;
+}
