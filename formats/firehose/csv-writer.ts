@@ -95,9 +95,11 @@ export class CsvWriter extends ValueWriter {
     } else if (first !== OPEN_OBJECT && first !== OPEN_ARRAY) at = this.scalar(at);
     else at = this.style.nested === 'map' ? this.goNotation(at) : this.compactJson(at);
 
-    let special = 0;
-    for (let index = start, end = this.length; index < end; index++) special |= needsQuotes[out[index]!]!;
-    if (special !== 0) this.quote(start);
+    for (let index = start, end = this.length; index < end; index++) {
+      if (needsQuotes[out[index]!] === 0) continue;
+      this.quote(start);
+      break;
+    }
     return at;
   }
 
@@ -108,14 +110,16 @@ export class CsvWriter extends ValueWriter {
     out[start] = APOSTROPHE;
   }
 
-  /** In place, from the end backwards. */
+  /** The cell steps aside by as much as it can grow, and is copied back. */
   private quote(start: number): void {
     const { out, length: end } = this;
-    let to = end + 2;
-    for (let from = start; from < end; from++) if (out[from] === QUOTE) to++;
+    const shift = end - start + 1;
+    out.copyWithin(start + shift, start, end);
+    let to = start;
+    out[to++] = QUOTE;
+    for (let from = start + shift; from < end + shift; from++)
+      if ((out[to++] = out[from]!) === QUOTE) out[to++] = QUOTE;
+    out[to++] = QUOTE;
     this.length = to;
-    out[--to] = QUOTE;
-    for (let from = end - 1; from >= start; from--) if ((out[--to] = out[from]!) === QUOTE) out[--to] = QUOTE;
-    out[start] = QUOTE;
   }
 }

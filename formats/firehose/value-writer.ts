@@ -21,6 +21,10 @@ export const MOST_GROWTH = 6;
 const MAP = Buffer.from('map[');
 const NIL = Buffer.from('<nil>');
 const IN_SCALAR = byteSet('0123456789+-.eEtruefalsn');
+/** What each short escape stands for. Text with a `\u` is left to `JSON.parse`. */
+const UNESCAPED = new Uint8Array(256);
+for (const letter of '"\\/bfnrt')
+  UNESCAPED[letter.charCodeAt(0)] = (JSON.parse(`"\\${letter}"`) as string).charCodeAt(0);
 const FEW_ENTRIES = 12;
 
 /**
@@ -49,12 +53,12 @@ export class ValueWriter {
     const { json, out } = this;
     let { length } = this;
     for (let at = start + 1; at < json.length; at++) {
-      const byte = json[at]!;
-      if (byte === BACKSLASH) break;
+      let byte = json[at]!;
       if (byte === QUOTE) {
         this.length = length;
         return at + 1;
       }
+      if (byte === BACKSLASH && (byte = UNESCAPED[json[++at]!]!) === 0) break;
       out[length++] = byte;
     }
     const end = skipString(json, start);
