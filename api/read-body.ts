@@ -15,71 +15,72 @@ export interface BodyLimit {
 const MOST_HELD_BYTES = 256_000_000;
 /** What a request costs beside its body. */
 const REQUEST_BYTES = 10_000;
+const GZIP = ['gzip', 'x-gzip'];
 
-/** Reads bodies into memory, and refuses those that would make it hold too much. */
+const inflating = pLimit(2);
+
+/** Reads one body into memory, unless that would make all the readers that share `memory` hold too much. */
 export class BodyReader {
-  private heldBytes = 0;
-  private readonly inflating = pLimit(2);
+  private ownBytes = 0;
 
-  async withBody<Result>(
-    request: IncomingMessage,
-    limit: BodyLimit,
-    use: (body: Buffer) => Promise<Result>,
-  ): Promise<Result> {
+  constructor(
+    private readonly memory: { heldBytes: number },
+    private readonly limit: BodyLimit,
+  ) {}
+
+  read(request: IncomingMessage): Promise<Buffer> {
     const encoding = request.headers['content-encoding']?.toLowerCase() ?? 'identity';
-    const isGzip = encoding === 'gzip' || encoding === 'x-gzip';
-    if (!isGzip && encoding !== 'identity') throw new HttpError(415, 'Content-Encoding must be gzip, or be left out.');
-    if (Number(request.headers['content-length']) > limit.bytes) throw tooLarge(limit, '');
-
-    let ownBytes = 0;
-    const hold = (bytes: number): HttpError | undefined => {
-      if (this.heldBytes + bytes > MOST_HELD_BYTES)
-        return new HttpError(429, 'More is arriving than the store can take. Nothing was stored: try again.');
-      this.heldBytes += bytes;
-      ownBytes += bytes;
-      return undefined;
-    };
-    try {
-      const sent = await read(request, limit, hold);
-      return await use(isGzip ? await this.inflating(() => inflate(sent, limit, hold)) : sent);
-    } finally {
-      this.heldBytes -= ownBytes;
-    }
+    if (encoding === 'identity') return this.receive(request);
+    if (!GZIP.includes(encoding)) throw new HttpError(415, 'Content-Encoding must be gzip, or be left out.');
+    return this.receive(request).then((sent) => inflating(() => this.inflate(sent)));
   }
-}
 
-type Hold = (bytes: number) => HttpError | undefined;
+  /** Call it once the body is no longer needed, or has been refused. */
+  release(): void {
+    this.memory.heldBytes -= this.ownBytes;
+  }
 
-const tooLarge = ({ bytes, advice }: BodyLimit, when: string): HttpError =>
-  new HttpError(413, `The body is larger than ${formatBytes(bytes)}${when}. ${advice}`);
+  /** After a refusal the rest is read and thrown away, or the client would see a broken pipe and not the reply. */
+  private receive(request: IncomingMessage): Promise<Buffer> {
+    return new Promise((resolve, reject) => {
+      if (Number(request.headers['content-length']) > this.limit.bytes) throw this.tooLarge('');
+      const chunks: Buffer[] = [];
+      let length = 0;
+      const onData = (chunk: Buffer): void => {
+        const bytes = chunk.length + (length === 0 ? REQUEST_BYTES : 0);
+        const refusal = (length += chunk.length) > this.limit.bytes ? this.tooLarge('') : this.hold(bytes);
+        if (!refusal) return void chunks.push(chunk);
+        request.off('data', onData).off('end', onEnd);
+        chunks.length = 0;
+        reject(refusal);
+      };
+      const onEnd = (): void => resolve(chunks.length === 1 ? chunks[0]! : Buffer.concat(chunks.splice(0), length));
+      const onBreak = (): void => reject(new HttpError(400, 'The request broke off.'));
+      if (request.destroyed) onBreak();
+      else request.on('data', onData).on('end', onEnd).on('error', onBreak);
+    });
+  }
 
-/** After a refusal the rest is read and thrown away, or the client would see a broken pipe and not the reply. */
-function read(request: IncomingMessage, limit: BodyLimit, hold: Hold): Promise<Buffer> {
-  return new Promise((resolve, reject) => {
-    const chunks: Buffer[] = [];
-    let length = 0;
-    const onData = (chunk: Buffer): void => {
-      const bytes = chunk.length + (length === 0 ? REQUEST_BYTES : 0);
-      const refusal = (length += chunk.length) > limit.bytes ? tooLarge(limit, '') : hold(bytes);
-      if (!refusal) return void chunks.push(chunk);
-      request.off('data', onData).off('end', onEnd);
-      chunks.length = 0;
-      reject(refusal);
-    };
-    const onEnd = (): void => resolve(chunks.length === 1 ? chunks[0]! : Buffer.concat(chunks.splice(0), length));
-    const onBreak = (): void => reject(new HttpError(400, 'The request broke off.'));
-    if (request.destroyed) onBreak();
-    else request.on('data', onData).on('end', onEnd).on('error', onBreak);
-  });
-}
+  private async inflate(sent: Buffer): Promise<Buffer> {
+    const body = await promisify(gunzip)(sent, { maxOutputLength: this.limit.bytes }).catch((error: Error) => {
+      throw error instanceof RangeError
+        ? this.tooLarge(' once inflated')
+        : new HttpError(400, `Content-Encoding says gzip, but the body cannot be inflated: ${error.message}.`);
+    });
+    const refusal = this.hold(body.length);
+    if (refusal) throw refusal;
+    return body;
+  }
 
-async function inflate(sent: Buffer, limit: BodyLimit, hold: Hold): Promise<Buffer> {
-  const body = await promisify(gunzip)(sent, { maxOutputLength: limit.bytes }).catch((error: Error) => {
-    throw error instanceof RangeError
-      ? tooLarge(limit, ' once inflated')
-      : new HttpError(400, `Content-Encoding says gzip, but the body cannot be inflated: ${error.message}.`);
-  });
-  const refusal = hold(body.length);
-  if (refusal) throw refusal;
-  return body;
+  private hold(bytes: number): HttpError | undefined {
+    if (this.memory.heldBytes + bytes > MOST_HELD_BYTES)
+      return new HttpError(429, 'More is arriving than the store can take. Nothing was stored: try again.');
+    this.memory.heldBytes += bytes;
+    this.ownBytes += bytes;
+    return undefined;
+  }
+
+  private tooLarge(when: string): HttpError {
+    return new HttpError(413, `The body is larger than ${formatBytes(this.limit.bytes)}${when}. ${this.limit.advice}`);
+  }
 }

@@ -1,10 +1,15 @@
+import { executionAsyncResource } from 'node:async_hooks';
 import { setFlagsFromString } from 'node:v8';
 import type { Client, Connection } from '@temporalio/client';
 
-/** Keeps the intake out of two slow modes of Node. Nothing but speed depends on it. */
+const keptAlive: object[] = [];
+
+/** Keeps the intake out of three slow modes of Node. Nothing but speed depends on it. */
 export function tuneRuntime(temporal: Client): void {
   // V8 can take requests that wait for a write for long-lived objects, and from then on collects them the slow way.
   setFlagsFromString('--no-allocation-site-pretenuring');
+  // When a full collection finds no tick alive, V8 forgets their shape, and each `nextTick` costs five times as much.
+  process.nextTick(() => keptAlive.push(executionAsyncResource()));
   restAsyncHooks(temporal);
 }
 

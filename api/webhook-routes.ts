@@ -2,7 +2,13 @@ import type { IncomingHttpHeaders } from 'node:http';
 import type { FastifyRequest } from 'fastify';
 import mime from 'mime-types';
 import { z } from 'zod';
-import { documentLimitOf, intakeOf, type Envelope } from '../adapters/firehose/intake.js';
+import {
+  acceptDocument,
+  acceptMessages,
+  documentLimitOf,
+  intakeOf,
+  type Envelope,
+} from '../adapters/firehose/intake.js';
 import {
   KEY_LIFE_MS,
   MAX_FIREHOSES_PER_REQUEST,
@@ -11,7 +17,8 @@ import {
 } from '../domain/firehose/limits.js';
 import { faultOfFilePath } from '../domain/firehose/names.js';
 import type { Token } from '../domain/schemas/firehose-reports.js';
-import { scanMessages, type BodyFormat } from '../formats/firehose/scan-messages.js';
+import { formatOf, mediaTypeOf, NDJSON } from '../formats/firehose/body-format.js';
+import { scanMessages } from '../formats/firehose/scan-messages.js';
 import { identifier } from './access.js';
 import { HttpError } from './errors.js';
 import { BodyReader } from './read-body.js';
@@ -26,7 +33,7 @@ const schema = {
   description:
     'JSON and NDJSON are gathered into a file per period. Any other type is delivered at once, as it is. ' +
     'After a 5xx or no reply, send again with the same Idempotency-Key.',
-  consumes: ['application/json', 'application/x-ndjson', '*/*'],
+  consumes: ['application/json', NDJSON, '*/*'],
   querystring: z.object({ 'firehose-ids': z.string().describe('One id, or several with commas between.') }),
   headers: z.object({
     'file-path': z.string().optional().describe('Replaces file.path. Relative to the login directory.'),
@@ -39,38 +46,39 @@ const schema = {
 export const webhookRoutes: Routes = (app, services) => {
   const identify = identifier(services);
   const intake = intakeOf(services);
-  const bodies = new BodyReader();
+  const memory = { heldBytes: 0 };
 
   // The handler reads the body itself, once it knows who is sending and how much they may. The schema only describes.
   app.removeAllContentTypeParsers();
-  app.addContentTypeParser('*', (_request, _body, done) => done(null));
+  // Fastify remembers which types matched a pattern, but parses the header anew each time it falls back on `*`.
+  for (const types of [/^/, '*']) app.addContentTypeParser(types, (_request, _body, done) => done(null));
   app.setValidatorCompiler(() => () => true);
 
   app.post('/v1/webhook', { schema }, async (request, reply) => {
     const ids = idsIn(request, await identify(request));
-    const mediaType = mediaTypeOf(request.headers);
+    const mediaType = mediaTypeOf(contentTypeOf(request.headers));
     const envelope = envelopeOf(request.headers);
-    const inlets = await Promise.all(ids.map((id) => intake.inlet(id)));
+    const inlets = ids.length === 1 ? [await intake.inlet(ids[0]!)] : await Promise.all(ids.map(intake.inlet));
     const format = formatOf(mediaType);
     const limit = format ? JSON_LIMIT : { bytes: documentLimitOf(inlets), advice: DOCUMENT_ADVICE };
-    const accepted = await bodies.withBody(request.raw, limit, async (body) => {
-      if (!format)
-        return intake.acceptDocument(inlets, body, mime.extension(mediaType) || 'bin', envelope).then(() => 1);
-      const messages = scanMessages(body, format);
-      await intake.acceptMessages(inlets, messages, envelope);
-      return messages.count;
-    });
-    reply.code(202);
-    return { accepted };
+    const reader = new BodyReader(memory, limit);
+    try {
+      const body = await reader.read(request.raw);
+      const messages = format && scanMessages(body, format);
+      await (messages
+        ? acceptMessages(inlets, messages, envelope)
+        : acceptDocument(inlets, body, mime.extension(mediaType) || 'bin', envelope));
+      reply.code(202);
+      return { accepted: messages?.count ?? 1 };
+    } finally {
+      reader.release();
+    }
   });
 };
 
 function idsIn({ query }: FastifyRequest, sender: Token | 'admin'): string[] {
   const given = (query as Record<string, string | string[] | undefined>)['firehose-ids'] ?? '';
-  const ids = String(given)
-    .split(',')
-    .map((id) => id.trim())
-    .filter((id, place, all) => id && all.indexOf(id) === place);
+  const ids = (String(given).match(/[^,\s]+/g) ?? []).filter((id, place, all) => all.indexOf(id) === place);
   if (ids.length === 0 || ids.length > MAX_FIREHOSES_PER_REQUEST)
     throw new HttpError(
       400,
@@ -81,15 +89,9 @@ function idsIn({ query }: FastifyRequest, sender: Token | 'admin'): string[] {
   return ids;
 }
 
-function mediaTypeOf({ 'content-type': contentType }: IncomingHttpHeaders): string {
-  if (!contentType)
-    throw new HttpError(415, 'Content-Type is missing. It tells messages (application/json) from files.');
-  return contentType.split(';', 1)[0]!.trim().toLowerCase();
-}
-
-function formatOf(mediaType: string): BodyFormat | undefined {
-  if (mediaType === 'application/json' || mediaType.endsWith('+json')) return 'json';
-  return mediaType === 'application/x-ndjson' || mediaType === 'application/ndjson' ? 'ndjson' : undefined;
+function contentTypeOf({ 'content-type': contentType }: IncomingHttpHeaders): string {
+  if (contentType) return contentType;
+  throw new HttpError(415, 'Content-Type is missing. It tells messages (application/json) from files.');
 }
 
 function envelopeOf(headers: IncomingHttpHeaders): Envelope {

@@ -22,3 +22,6 @@ export function inLots<Item>(items: Iterable<Item>, mostBytes: number, bytesOf: 
   }
   return lots;
 }
+
+export const sumOf = <Item>(items: readonly Item[], amountOf: (item: Item) => number): number =>
+  items.reduce((sum, item) => sum + amountOf(item), 0);

@@ -1,9 +1,10 @@
 import { failureOf, isTransient } from '../../domain/failures.js';
-import { groupBy, inLots } from '../../domain/grouping.js';
-import { batchOf, runsPrefix, type Stored } from '../../domain/firehose/keys.js';
+import { groupBy, inLots, sumOf } from '../../domain/grouping.js';
+import { batchOf, bytesOf, runsPrefix, type Stored } from '../../domain/firehose/keys.js';
 import type { Services } from '../services.js';
 import { Claimant, untilNotOvertaken } from './claimant.js';
 import { findFirehose } from './firehoses.js';
+import { putPieces } from './put-pieces.js';
 import { sealWindow, type WindowWork } from './seal-window.js';
 
 /** `heavy`: nothing was done, since it is too much for a light slot. */
@@ -17,8 +18,6 @@ const COMPACT_FROM_SEGMENTS = 200;
 /** Larger segments are read as quickly as runs. */
 const SMALL_SEGMENT_BYTES = 100_000;
 const AFTER_FAILURE_MS = 60_000;
-
-const bytesOf = (sources: Stored[]): number => sources.reduce((sum, { bytes }) => sum + bytes, 0);
 
 /** Seals the windows that have ended, or all of them if a flush asks, and compacts the others. */
 export async function aggregate(
@@ -66,9 +65,9 @@ async function compact({ services, firehose, claimant, signal }: WindowWork, seg
     const buffers: Buffer[] = [];
     for await (const bytes of claimant.read(lot)) buffers.push(bytes);
     const key = runsPrefix(firehose.id) + claimant.newName();
-    await services.store.put(key, Buffer.concat(buffers));
+    await putPieces(services.store, key, buffers);
     const { startMs, endMs, revision, acceptedMs } = lot[0]!;
-    const count = lot.reduce((sum, segment) => sum + segment.count, 0);
+    const count = sumOf(lot, (segment) => segment.count);
     await claimant.claim(lot, { runs: [{ key, bytes: bytesOf(lot), count, startMs, endMs, revision, acceptedMs }] });
   }
 }

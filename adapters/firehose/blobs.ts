@@ -1,11 +1,11 @@
 import { randomUUID } from 'node:crypto';
-import { Readable } from 'node:stream';
 import { QuaysideError } from '../../domain/failures.js';
-import { groupBy } from '../../domain/grouping.js';
+import { groupBy, sumOf } from '../../domain/grouping.js';
 import { blobsPrefix, sortable } from '../../domain/firehose/keys.js';
 import { mapAhead } from '../../domain/map-ahead.js';
 import type { Extent } from '../../domain/firehose/outbox-file.js';
 import type { Store } from '../store/store.js';
+import { putPieces } from './put-pieces.js';
 
 /** Files up to this size share blobs, and are held in memory while they are sent. */
 export const SMALL_FILE_BYTES = 1_000_000;
@@ -23,10 +23,10 @@ export class BlobWriter {
   ) {}
 
   async add(content: Uint8Array[]): Promise<Extent> {
-    const size = content.reduce((sum, bytes) => sum + bytes.length, 0);
+    const size = sumOf(content, ({ length }) => length);
     if (size > SMALL_FILE_BYTES) {
       const blob = newBlobName();
-      await this.write(blob, content, size);
+      await this.write(blob, content);
       return { blob, offset: 0, size };
     }
     const shared = (this.shared ??= { blob: newBlobName(), content: [], size: 0 });
@@ -45,13 +45,13 @@ export class BlobWriter {
   private async writeShared(): Promise<void> {
     const { shared } = this;
     this.shared = undefined;
-    if (shared) await this.write(shared.blob, shared.content, shared.size);
+    if (shared) await this.write(shared.blob, shared.content);
   }
 
   /** One blob is written while the next is made. */
-  private async write(blob: string, content: Uint8Array[], size: number): Promise<void> {
+  private async write(blob: string, content: Uint8Array[]): Promise<void> {
     await this.writing;
-    this.writing = this.store.putStream(blobsPrefix(this.id) + blob, size, () => Readable.from(content));
+    this.writing = putPieces(this.store, blobsPrefix(this.id) + blob, content);
     this.writing.catch(() => {});
   }
 }
@@ -70,24 +70,28 @@ export function blobReader(store: Store, id: string, extents: Extent[]) {
     spans.set(group[0].blob, { start, end: Math.max(...group.map(({ offset, size }) => offset + size)) });
   }
 
-  async function readRange(blob: string, start: number, end: number): Promise<Buffer> {
+  async function readRange(blob: string, start: number, end: number): Promise<Buffer[]> {
     const body = await store.openStream(blobsPrefix(id) + blob, { start, end });
     if (!body) throw new QuaysideError('FileRefused', "The file's content is no longer in the bucket.");
-    const chunks = await body.toArray().catch(() => {
+    return body.toArray().catch(() => {
       throw new QuaysideError('StoreUnavailable', `The store broke off while ${blob} was being read.`);
     });
-    return Buffer.concat(chunks as Buffer[]);
+  }
+
+  /** In ranges, because the store drops a reader that waits for a slow partner. */
+  async function* readLarge(blob: string, size: number): AsyncGenerator<Buffer> {
+    const starts = Array.from({ length: Math.ceil(size / RANGE_BYTES) }, (_, index) => index * RANGE_BYTES);
+    const read = (start: number) => readRange(blob, start, Math.min(size, start + RANGE_BYTES));
+    for await (const chunks of mapAhead(starts, 3, read)) yield* chunks;
   }
 
   return async ({ blob, offset, size }: Extent): Promise<Buffer | AsyncIterable<Buffer>> => {
     if (size === 0) return Buffer.alloc(0);
     const span = spans.get(blob);
     if (span) {
-      const bytes = await (span.bytes ??= readRange(blob, span.start, span.end));
+      const bytes = await (span.bytes ??= readRange(blob, span.start, span.end).then((all) => Buffer.concat(all)));
       return bytes.subarray(offset - span.start, offset - span.start + size);
     }
-    // In ranges, because the store drops a reader that waits for a slow partner.
-    const starts = Array.from({ length: Math.ceil(size / RANGE_BYTES) }, (_, index) => index * RANGE_BYTES);
-    return mapAhead(starts, 3, (start) => readRange(blob, start, Math.min(size, start + RANGE_BYTES)));
+    return readLarge(blob, size);
   };
 }

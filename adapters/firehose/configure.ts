@@ -10,7 +10,7 @@ import type { Services } from '../services.js';
 import { checkConnectionSettings } from '../sftp/check-connection.js';
 import { configName, connectionOf, readFirehose, revisionName, type Firehose } from './firehoses.js';
 import { outwaitLeases } from './leased.js';
-import { wakeLane } from './ledgers.js';
+import { leaveNote, wakeLane } from './ledgers.js';
 import { retryFirehose } from './operate.js';
 
 export const createFirehose = (services: Services, document: FirehoseDocument): Promise<Firehose> =>
@@ -29,6 +29,8 @@ export async function deleteFirehose(services: Services, id: string): Promise<vo
   await services.vault.put(configName(id), { ...firehose, deletedMs: Date.now() } satisfies Firehose);
   if (firehose.config.input) await followConfiguration(services, id);
   await outwaitLeases();
+  // A flush, which the sweep sees if the wake-up is lost.
+  await leaveNote(services.store, id, 'messages');
   await wakeLane(services, id, 'messages');
 }
 

@@ -22,6 +22,7 @@ export interface Inlet extends Revision {
   format: RowFormat;
   /** A message up to this length surely fits in a file. */
   safeMessageBytes: number;
+  writers: Record<IntakeLane, SegmentWriter>;
 }
 
 export interface Envelope {
@@ -36,58 +37,53 @@ export class TooLarge extends QuaysideError {
   }
 }
 
-/** The one way in. Each `accept` resolves once the request is in the bucket, for every firehose. */
+/** The one way in: a process has one writer for each lane of a firehose, which keeps its requests in order. */
 export class Intake {
-  private readonly writers = new Map<string, SegmentWriter>();
+  private readonly writers = new Map<string, Inlet['writers']>();
   private readonly lingerMs: number;
 
-  private readonly findInlet = leased(async (id): Promise<Inlet | undefined> => {
+  /** Throws `NotFound`. */
+  readonly inlet = leased(async (id): Promise<Inlet> => {
     const firehose = await findFirehose(this.services.vault, id).catch((error: unknown) => {
       // A wrong secret key is our fault. The producer must keep its messages and try again.
       throw new QuaysideError('StoreUnavailable', failureOf(error).message);
     });
     if (!firehose || firehose.deletedMs) {
-      for (const lane of ['messages', 'documents']) this.writers.delete(lane + id);
-      return undefined;
+      this.writers.delete(id);
+      throw noSuchFirehose(id);
     }
     const settings = fileSettingsOf(firehose.config);
     const format = rowFormatOf(settings);
-    return { id, revision: firehose.revision, settings, format, safeMessageBytes: safeMessageBytes(format) };
+    const writers = this.writers.get(id) ?? {
+      messages: new SegmentWriter(this.services, id, 'messages', this.lingerMs),
+      documents: new SegmentWriter(this.services, id, 'documents', this.lingerMs),
+    };
+    this.writers.set(id, writers);
+    return { id, revision: firehose.revision, settings, format, safeMessageBytes: safeMessageBytes(format), writers };
   });
 
   constructor(private readonly services: Services) {
     this.lingerMs = durationSetting(services.settings, 'QUAYSIDE_INTAKE_LINGER', '0ms');
   }
+}
 
-  /** Throws `NotFound`. */
-  async inlet(id: string): Promise<Inlet> {
-    const inlet = await this.findInlet(id);
-    if (!inlet) throw noSuchFirehose(id);
-    return inlet;
-  }
+/** Resolves once the messages are in the bucket, for every firehose. Throws `TooLarge` at once. */
+export function acceptMessages(inlets: Inlet[], messages: Messages, envelope: Envelope): Promise<unknown> {
+  const { json: body, count, fields, longestBytes } = messages;
+  const { filePath, idempotency } = envelope;
+  for (const inlet of inlets) if (longestBytes > inlet.safeMessageBytes) requireRowsToFit(inlet, body);
+  return write(count > 0 ? inlets : [], 'messages', { body, count, fields, filePath, idempotency });
+}
 
-  async acceptMessages(inlets: Inlet[], messages: Messages, { filePath, idempotency }: Envelope): Promise<void> {
-    const { json: body, count, fields, longestBytes } = messages;
-    for (const inlet of inlets) if (longestBytes > inlet.safeMessageBytes) requireRowsToFit(inlet, body);
-    if (count > 0) await this.write(inlets, 'messages', { body, count, fields, filePath, idempotency });
-  }
+/** The caller has kept `body` within `documentLimitOf`. `extension` is for a document with no `filePath`. */
+export function acceptDocument(inlets: Inlet[], body: Buffer, extension: string, envelope: Envelope): Promise<unknown> {
+  const ownName = envelope.filePath === undefined ? `${randomUUID()}.${extension}` : undefined;
+  return write(inlets, 'documents', { body, count: 1, ownName, ...envelope });
+}
 
-  /** The caller has kept `body` within `documentLimitOf`. `extension` is for a document with no `filePath`. */
-  async acceptDocument(inlets: Inlet[], body: Buffer, extension: string, envelope: Envelope): Promise<void> {
-    const ownName = envelope.filePath === undefined ? `${randomUUID()}.${extension}` : undefined;
-    await this.write(inlets, 'documents', { body, count: 1, ownName, ...envelope });
-  }
-
-  private write(inlets: Inlet[], lane: IntakeLane, accepted: Accepted): Promise<unknown> {
-    return Promise.all(
-      inlets.map((inlet) => {
-        let writer = this.writers.get(lane + inlet.id);
-        if (!writer)
-          this.writers.set(lane + inlet.id, (writer = new SegmentWriter(this.services, inlet.id, lane, this.lingerMs)));
-        return writer.write(accepted, inlet);
-      }),
-    );
-  }
+function write(inlets: Inlet[], lane: IntakeLane, accepted: Accepted): Promise<unknown> {
+  const writes = inlets.map((inlet) => inlet.writers[lane].write(accepted, inlet));
+  return writes.length === 1 ? writes[0]! : Promise.all(writes);
 }
 
 export const documentLimitOf = (inlets: Inlet[]): number =>
@@ -129,8 +125,8 @@ export async function sendMessages(
   ndjson: Buffer,
   idempotencyKey: string,
 ): Promise<void> {
-  const intake = intakeOf(services);
+  const inlet = await intakeOf(services).inlet(id);
   // The line end keeps these keys apart from those that come in a header.
   const idempotency = { key: `\n${idempotencyKey}`, lifeMs: KEY_LIFE_MS.internal };
-  await intake.acceptMessages([await intake.inlet(id)], scanMessages(ndjson, 'ndjson'), { idempotency });
+  await acceptMessages([inlet], scanMessages(ndjson, 'ndjson'), { idempotency });
 }

@@ -13,12 +13,15 @@ interface Reading<Value> {
   next?: Reading<Value>;
 }
 
-/** Remembers what `read` gives for a moment, and reads again ahead of time while it is in use. */
-export function leased<Value>(read: (name: string) => Promise<Value | undefined>) {
-  const readings = new Map<string, Reading<Value | undefined>>();
+/**
+ * Remembers what `read` gives for a moment, and reads again ahead of time while it is in use. Neither a
+ * failure nor `undefined` is remembered.
+ */
+export function leased<Value>(read: (name: string) => Promise<Value>) {
+  const readings = new Map<string, Reading<Value>>();
   let tidiedMs = 0;
 
-  function start(name: string): Reading<Value | undefined> {
+  function start(name: string): Reading<Value> {
     const reading = { startedMs: performance.now(), value: read(name) };
     reading.value.then(
       (value) => (value === undefined ? readings.delete(name) : readings.set(name, reading)),
@@ -31,7 +34,7 @@ export function leased<Value>(read: (name: string) => Promise<Value | undefined>
     return reading;
   }
 
-  return (name: string): Promise<Value | undefined> => {
+  return (name: string): Promise<Value> => {
     const nowMs = performance.now();
     let reading = readings.get(name);
     if (reading && nowMs - reading.startedMs <= LEASE_MS) {

@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { failureOf } from '../../domain/failures.js';
-import { DRAINER_OF, ledgerPrefix, notesPrefix, type IntakeLane } from '../../domain/firehose/keys.js';
+import { DRAINER_OF, foretelling, ledgerPrefix, notesPrefix, type IntakeLane } from '../../domain/firehose/keys.js';
 import { applyEntry, type Ledger, type LedgerEntry, type Trouble } from '../../domain/firehose/ledger.js';
 import type { Services } from '../services.js';
 import { Journal, type JournalRules } from '../store/journal.js';
@@ -47,8 +47,8 @@ export const troubleOf = ({ trouble }: Ledger, { version }: Firehose): Trouble |
   trouble?.configVersion === version ? trouble : undefined;
 
 /** Resolves to the note's key. */
-export async function leaveNote(store: Store, id: string, lane: IntakeLane): Promise<string> {
-  const key = notesPrefix(id, lane) + randomUUID();
+export async function leaveNote(store: Store, id: string, lane: IntakeLane, ending = ''): Promise<string> {
+  const key = notesPrefix(id, lane) + randomUUID() + ending;
   await store.put(key, '');
   return key;
 }
@@ -70,4 +70,10 @@ export function wakeLane({ temporal, log }: Services, id: string, lane: IntakeLa
 export async function announceFiles(services: Services, id: string): Promise<void> {
   await leaveNote(services.store, id, 'documents');
   await wakeLane(services, id, 'documents');
+}
+
+/** Lets the delivery log in while files are being made. They are still to be announced. */
+export async function foretellFiles(services: Services, id: string, bytes: number): Promise<void> {
+  await leaveNote(services.store, id, 'documents', foretelling(bytes));
+  void wakeLane(services, id, 'documents');
 }

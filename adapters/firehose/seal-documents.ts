@@ -20,15 +20,19 @@ const LONGEST_OUTBOX = 2_000;
 /** A document may be 100 MB, and a worker delivers for many firehoses at once. */
 const inMemory = pLimit(2);
 
-/** Moves some of the waiting documents into the outbox. Resolves to what it saw. */
-export function sealDocuments(services: Services, firehose: Firehose): Promise<{ notes: string[]; found: boolean }> {
+/** Moves some of the waiting documents into the outbox, and tells `onFile` of each on its way. Resolves to what it saw. */
+export function sealDocuments(
+  services: Services,
+  firehose: Firehose,
+  onFile: (bytes: number) => void,
+): Promise<{ notes: string[]; found: boolean }> {
   return untilNotOvertaken(async () => {
     const claimant = await Claimant.of(services, firehose.id, 'documents', SEGMENTS_AT_ONCE);
     const { notes, isComplete } = claimant.pending;
     const [lot] = inLots(claimant.segments, BYTES_AT_ONCE, ({ bytes }) => bytes);
     if (!lot || claimant.ledger.state.outbox.size >= LONGEST_OUTBOX) return { notes, found: !lot && !isComplete };
     try {
-      await claimant.claim(lot, { files: await inMemory(() => filesOf(services, firehose, claimant, lot)) });
+      await claimant.claim(lot, { files: await inMemory(() => filesOf(services, firehose, claimant, lot, onFile)) });
       return { notes, found: true };
     } catch (error) {
       if (isTransient(failureOf(error))) throw error;
@@ -43,6 +47,7 @@ async function filesOf(
   firehose: Firehose,
   claimant: Claimant,
   segments: Segment[],
+  onFile: (bytes: number) => void,
 ) {
   const blobs = new BlobWriter(store, firehose.id);
   const files: SealedFile[] = [];
@@ -57,6 +62,7 @@ async function filesOf(
         settings,
         fileSettingsOf(firehose.config),
       );
+      onFile(body.length);
       files.push({
         name: nameOfDocument(settings, filePath, ownName),
         firstIndex: 0,

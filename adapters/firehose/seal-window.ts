@@ -1,5 +1,5 @@
 import { join } from 'node:path';
-import type { Batch, Stored } from '../../domain/firehose/keys.js';
+import { bytesOf, type Batch, type Stored } from '../../domain/firehose/keys.js';
 import { nameOfRows } from '../../domain/firehose/names.js';
 import type { SealedFile } from '../../domain/firehose/outbox-file.js';
 import { windowLabel } from '../../domain/firehose/windows.js';
@@ -12,6 +12,7 @@ import type { Services } from '../services.js';
 import { BlobWriter } from './blobs.js';
 import type { Claimant } from './claimant.js';
 import { settingsAt, type Firehose } from './firehoses.js';
+import { foretellFiles } from './ledgers.js';
 import { rowFormatOf } from './packing.js';
 import { sealRows } from './seal-rows.js';
 
@@ -22,6 +23,9 @@ export interface WindowWork {
   signal?: AbortSignal;
 }
 
+/** Less is written sooner than the delivery could wake. */
+const FORETELL_FROM_BYTES = 4_000_000;
+
 /** Turns the runs and segments of one batch into files in the outbox. */
 export async function sealWindow(work: WindowWork, sources: [Stored, ...Stored[]]): Promise<void> {
   const { services, firehose, claimant } = work;
@@ -30,6 +34,10 @@ export async function sealWindow(work: WindowWork, sources: [Stored, ...Stored[]
     const spool = new Spool(join(folder, 'spool'));
     try {
       const plans = await sortByFile(work, settings, sources, spool);
+      const bytes = bytesOf(sources);
+      const isBlocked = claimant.ledger.state.lanes.messages.failure !== undefined;
+      if (bytes > FORETELL_FROM_BYTES && plans.size > 0 && !isBlocked)
+        await foretellFiles(services, firehose.id, bytes);
       await claimant.claim(sources, { files: await render(work, settings, sources[0], spool, plans) });
     } finally {
       await spool.close();

@@ -4,21 +4,26 @@ import { QuaysideError } from '../../domain/failures.js';
 import { segmentName, segmentsPrefix, type IntakeLane } from '../../domain/firehose/keys.js';
 import { windowAt, type Window } from '../../domain/firehose/windows.js';
 import { groupCommit } from '../../domain/group-commit.js';
+import { sumOf } from '../../domain/grouping.js';
 import type { FileSettings } from '../../domain/schemas/firehose.js';
 import { encodeSegment, type Accepted } from '../../formats/firehose/segment.js';
 import type { Services } from '../services.js';
 import { wakeLane } from './ledgers.js';
+import { putPieces } from './put-pieces.js';
 
 export interface Revision {
   revision: string;
   settings: FileSettings;
 }
 
-interface Waiter {
-  accepted: Accepted;
-  under: Revision;
-  resolve: () => void;
-  reject: (error: unknown) => void;
+/** The requests that will share a segment. */
+class Group {
+  readonly requests: Accepted[] = [];
+  bytes = 0;
+  settleAs!: (write: Promise<void>) => void;
+  readonly stored = new Promise<void>((resolve) => (this.settleAs = resolve));
+
+  constructor(readonly under: Revision) {}
 }
 
 const SEGMENT_BYTES = 16_000_000;
@@ -32,7 +37,8 @@ const NO_WINDOW: Window = { startMs: 0, endMs: 0 };
 
 /** Stores one firehose's requests of one lane. Those that arrive during a write share the next one. */
 export class SegmentWriter {
-  private readonly waiting: Waiter[] = [];
+  private readonly waiting: Group[] = [];
+  private arrivals = 0;
   private isWriting = false;
   private readonly writer = randomBytes(6).toString('hex');
   private sequence = 0;
@@ -53,25 +59,22 @@ export class SegmentWriter {
   ) {}
 
   write(accepted: Accepted, under: Revision): Promise<void> {
-    return new Promise((resolve, reject) => {
-      this.waiting.push({ accepted, under, resolve, reject });
-      if (!this.isWriting) void this.writeAll();
-    });
+    let group = this.waiting.at(-1);
+    if (group?.under.revision !== under.revision || group.bytes + accepted.body.length > SEGMENT_BYTES)
+      this.waiting.push((group = new Group(under)));
+    group.requests.push(accepted);
+    group.bytes += accepted.body.length;
+    this.arrivals++;
+    if (!this.isWriting) void this.writeAll();
+    return group.stored;
   }
 
   private async writeAll(): Promise<void> {
     this.isWriting = true;
     while (await this.gather()) {
-      const group = this.takeGroup();
-      try {
-        await this.storeSegment(
-          group.map(({ accepted }) => accepted),
-          group[0]!.under,
-        );
-        for (const { resolve } of group) resolve();
-      } catch (error) {
-        for (const { reject } of group) reject(error);
-      }
+      const group = this.waiting.shift()!;
+      group.settleAs(this.storeSegment(group));
+      await group.stored.catch(() => {});
     }
   }
 
@@ -80,31 +83,22 @@ export class SegmentWriter {
    * The producers that were just answered then share it. Resolves to whether there is anything to write.
    */
   private async gather(): Promise<boolean> {
+    // Behind a group that is closed already, nobody is waited for.
+    if (this.waiting.length > 1) return true;
     await (this.lingerMs > 0 ? sleep(this.lingerMs) : nextTurn());
     const untilMs = performance.now() + LONGEST_GATHERING_MS;
-    for (let seen = -1; this.waiting.length > seen && performance.now() < untilMs; await nextTurn())
-      seen = this.waiting.length;
+    for (let seen = -1; this.arrivals > seen && performance.now() < untilMs; await nextTurn()) seen = this.arrivals;
     return (this.isWriting = this.waiting.length > 0);
   }
 
-  private takeGroup(): Waiter[] {
-    const { waiting } = this;
-    let bytes = 0;
-    const end = waiting.findIndex(({ accepted, under }, place) => {
-      bytes += accepted.body.length;
-      return place > 0 && (bytes > SEGMENT_BYTES || under.revision !== waiting[0]!.under.revision);
-    });
-    return waiting.splice(0, end < 0 ? waiting.length : end);
-  }
-
-  private async storeSegment(accepted: Accepted[], under: Revision): Promise<void> {
+  private async storeSegment({ requests, under }: Group): Promise<void> {
     // Keys must keep the order of writing, whatever the clock does.
     const acceptedMs = (this.acceptedMs = Math.max(this.acceptedMs, Date.now()));
     const window = this.windowFor(acceptedMs, under);
-    const count = accepted.reduce((sum, request) => sum + request.count, 0);
+    const count = sumOf(requests, (request) => request.count);
     const [writer, sequence] = [this.writer, ++this.sequence];
     const name = segmentName({ ...window, revision: under.revision, acceptedMs, sequence, writer, count });
-    await this.put(segmentsPrefix(this.id, this.lane) + name, encodeSegment(accepted, acceptedMs));
+    await this.put(segmentsPrefix(this.id, this.lane) + name, encodeSegment(requests, acceptedMs));
 
     // Within a window, its workflow needs no news: it sleeps until the end.
     if (!this.isOpenWindowAnnounced || Date.now() >= window.endMs || sequence % COMPACT_EVERY_SEGMENTS === 0) {
@@ -121,16 +115,14 @@ export class SegmentWriter {
     return this.open.window;
   }
 
-  private put(key: string, segment: Buffer): Promise<void> {
+  private put(key: string, segment: Buffer[]): Promise<void> {
     const deadline = new AbortController();
     return new Promise((resolve, reject) => {
       const timer = setTimeout(() => {
         reject(new QuaysideError('StoreUnavailable', `The store did not answer in ${WRITE_DEADLINE_MS / 1000} s.`));
         deadline.abort();
       }, WRITE_DEADLINE_MS);
-      void this.services.store
-        .with({ signal: deadline.signal })
-        .put(key, segment)
+      void putPieces(this.services.store.with({ signal: deadline.signal }), key, segment)
         .then(resolve, reject)
         .finally(() => clearTimeout(timer));
     });

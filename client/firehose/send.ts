@@ -1,10 +1,10 @@
 import { randomUUID } from 'node:crypto';
 import { createReadStream } from 'node:fs';
+import { readFile } from 'node:fs/promises';
 import { basename } from 'node:path';
-import { buffer } from 'node:stream/consumers';
-import mime from 'mime-types';
 import { failureOf, QuaysideError } from '../../domain/failures.js';
 import { counted } from '../../domain/quantities.js';
+import { formatOf, mediaTypeOf, NDJSON, type BodyFormat } from '../../formats/firehose/body-format.js';
 import { wholeLines } from '../../formats/whole-lines.js';
 import type { JsonOption } from '../commands/define.js';
 import { interruption } from '../interruption.js';
@@ -18,19 +18,18 @@ export interface SendOptions extends JsonOption {
   idempotencyKey?: string;
 }
 
-const NDJSON = 'application/x-ndjson';
 const LINES_PER_REQUEST_BYTES = 8_000_000;
 
 /** Lines of JSON may be of any number: they go in several requests, in order. */
 export async function send(ids: string, file: string | undefined, options: SendOptions): Promise<void> {
   const path = file === '-' ? undefined : file;
-  const type = options.type ?? typeOf(path);
-  const isMessages = /json\b/i.test(type);
-  const filePath = options.filePath ?? (path && !isMessages ? basename(path) : undefined);
+  const type = options.type ?? (await typeOf(path));
+  const format = formatOf(mediaTypeOf(type));
+  const filePath = options.filePath ?? (path && !format ? basename(path) : undefined);
   const key = options.idempotencyKey ?? randomUUID();
-  const [caller, source] = [new ApiCaller(), read(path)];
+  const caller = new ApiCaller();
   let [accepted, requests] = [0, 0];
-  for await (const body of type === NDJSON ? wholeLines(source, LINES_PER_REQUEST_BYTES) : [await buffer(source)]) {
+  for await (const body of bodiesIn(path, format)) {
     const idempotencyKey = requests++ === 0 ? key : `${key}/${requests}`;
     const posting = { body, contentType: type, filePath, idempotencyKey, signal: interruption() };
     accepted += await postWithRetries(caller, ids, posting).catch((error: unknown) => {
@@ -39,18 +38,24 @@ export async function send(ids: string, file: string | undefined, options: SendO
       throw new QuaysideError(cause, message + (accepted > 0 ? progress : ''));
     });
   }
-  printResult(options, { accepted }, () => [`Accepted ${counted(accepted, isMessages ? 'message' : 'file')}.`]);
+  printResult(options, { accepted }, () => [`Accepted ${counted(accepted, format ? 'message' : 'file')}.`]);
 }
 
-function typeOf(path: string | undefined): string {
+async function typeOf(path: string | undefined): Promise<string> {
   if (path === undefined) return 'application/json';
-  return /\.(ndjson|jsonl)$/i.test(path) ? NDJSON : mime.lookup(path) || 'application/octet-stream';
+  if (/\.(ndjson|jsonl)$/i.test(path)) return NDJSON;
+  return (await import('mime-types')).lookup(path) || 'application/octet-stream';
 }
 
-async function* read(path: string | undefined): AsyncGenerator<Buffer> {
+async function* bodiesIn(path: string | undefined, format: BodyFormat | undefined): AsyncGenerator<Buffer> {
   try {
-    yield* path === undefined ? process.stdin : createReadStream(path, { highWaterMark: 1 << 20 });
+    if (format !== 'ndjson') yield path ? await readFile(path) : Buffer.concat(await process.stdin.toArray());
+    else {
+      // The stream reads the next request's lines while this one is on its way.
+      const source = path ? createReadStream(path, { highWaterMark: LINES_PER_REQUEST_BYTES }) : process.stdin;
+      yield* wholeLines(source, LINES_PER_REQUEST_BYTES);
+    }
   } catch (error) {
-    throw new QuaysideError('BadConfiguration', `Cannot read ${path}: ${failureOf(error).message}`);
+    throw new QuaysideError('BadConfiguration', `Cannot read ${path ?? 'standard input'}: ${failureOf(error).message}`);
   }
 }

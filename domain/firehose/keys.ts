@@ -1,3 +1,4 @@
+import { sumOf } from '../grouping.js';
 import { INTERNAL, pendingPrefix } from '../layout.js';
 import type { Window } from './windows.js';
 
@@ -18,6 +19,10 @@ export const lanePrefix = (id: string, lane: IntakeLane): string => pendingPrefi
 
 /** Empty objects: under `messages` each asks for a flush, under `documents` each says that the outbox has files. */
 export const notesPrefix = (id: string, lane: IntakeLane): string => `${lanePrefix(id, lane)}notes/`;
+/** Ends the name of a note which says that files of about this size are being made. */
+export const foretelling = (bytes: number): string => `.foretells-${bytes}`;
+export const bytesForetoldIn = (notes: string[]): number =>
+  sumOf(notes, (key) => Number(/\.foretells-(\d+)$/.exec(key)?.[1] ?? 0));
 /** Segments that compaction has joined. */
 export const runsPrefix = (id: string): string => `${lanePrefix(id, 'messages')}runs/`;
 export const segmentsPrefix = (id: string, lane: IntakeLane): string => `${lanePrefix(id, lane)}segments/`;
@@ -37,6 +42,8 @@ export interface Stored extends Batch {
   /** Of its oldest request. */
   acceptedMs: number;
 }
+
+export const bytesOf = (sources: Stored[]): number => sumOf(sources, ({ bytes }) => bytes);
 
 /** One writer stores its segments one at a time, each with a greater `sequence`. Its key tells all this. */
 export interface Segment extends Stored {

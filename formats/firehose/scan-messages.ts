@@ -1,6 +1,7 @@
 import { isUtf8 } from 'node:buffer';
 import { QuaysideError } from '../../domain/failures.js';
 import { MAX_FIELDS } from '../../domain/firehose/limits.js';
+import type { BodyFormat } from './body-format.js';
 import { FieldIndex } from './field-index.js';
 import { CLOSE_ARRAY, CLOSE_OBJECT, COMMA, LF, OPEN_ARRAY, OPEN_OBJECT, QUOTE } from './json-bytes.js';
 import { checkColon, checkString, checkValue, expected, JsonFault, skipWhite } from './json-grammar.js';
@@ -13,8 +14,6 @@ export interface Messages {
   /** Every first-level name, in order of appearance. Absent if there are more than one file can have. */
   fields: string[] | undefined;
 }
-
-export type BodyFormat = 'json' | 'ndjson';
 
 /** Names outlive their request, since the next one mostly has the same. Many or long ones must not stay for ever. */
 const FORGET_NAMES_AFTER_CHARACTERS = 1_000_000;

@@ -29,7 +29,8 @@ interface Header {
 
 const LENGTH_BYTES = 4;
 
-export function encodeSegment(accepted: Accepted[], acceptedMs: number): Buffer {
+/** In pieces, so that large bodies are not copied. */
+export function encodeSegment(accepted: Accepted[], acceptedMs: number): Buffer[] {
   const header: Header = { acceptedMs, fieldLists: [], requests: [] };
   for (const { body, count, fields, filePath, ownName, idempotency } of accepted) {
     if (fields && !isSameList(fields, header.fieldLists.at(-1))) header.fieldLists.push(fields);
@@ -51,7 +52,7 @@ export function encodeSegment(accepted: Accepted[], acceptedMs: number): Buffer 
   const text = Buffer.from(JSON.stringify(header));
   const length = Buffer.alloc(LENGTH_BYTES);
   length.writeUInt32BE(text.length);
-  return Buffer.concat([length, text, ...accepted.map(({ body }) => body)]);
+  return [Buffer.concat([length, text]), ...accepted.map(({ body }) => body)];
 }
 
 export function* decodeSegments(bytes: Buffer): Generator<Accepted & { acceptedMs: number }> {

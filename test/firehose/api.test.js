@@ -1,5 +1,6 @@
 import assert from 'node:assert/strict';
 import { gzipSync } from 'node:zlib';
+import { segmentsPrefix } from '#dist/domain/firehose/keys.js';
 import { FirehoseApi, firehoseDocument } from '#dist/test/support/firehose-api.js';
 import { Stack } from '#dist/test/support/stack.js';
 import { until } from '#dist/test/support/wait.js';
@@ -149,6 +150,22 @@ describe('the HTTP API, while Temporal is down', () => {
     await producer.send(id, {});
     assert.equal((await api.call('DELETE', `/v1/tokens/${listed.id}`)).status, 204);
     assert.match(await refusal(producer.post(id, {})), /^401 .*revoked/);
+  });
+
+  it('lets requests that come apart share one write under QUAYSIDE_INTAKE_LINGER', async () => {
+    const lingering = await stack.serve('api', { QUAYSIDE_INTAKE_LINGER: '2s' });
+    const producer = new FirehoseApi(lingering.url, api.token);
+    const [slow, quick] = [await api.create(NOWHERE), await api.create(NOWHERE)];
+    const first = producer.send(slow, { n: 1 });
+    // Time enough for a node that does not linger to store two segments.
+    for (const n of [1, 2]) await api.send(quick, { n });
+    await Promise.all([first, producer.send(slow, { n: 2 })]);
+    const segmentsOf = async (firehose) => (await stack.keys(segmentsPrefix(firehose, 'messages'))).length;
+    assert.deepEqual([await segmentsOf(slow), await segmentsOf(quick)], [1, 2]);
+    await lingering.stop();
+
+    const { status, stderr } = await stack.run(['api'], { QUAYSIDE_INTAKE_LINGER: 'soon' });
+    assert.deepEqual([status, stderr.includes('QUAYSIDE_INTAKE_LINGER')], [2, true]);
   });
 
   it('serves an OpenAPI document made from its schemas', async () => {

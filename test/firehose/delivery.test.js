@@ -6,6 +6,7 @@ import { aggregate } from '#dist/adapters/firehose/aggregate.js';
 import { deliver } from '#dist/adapters/firehose/delivery/deliver.js';
 import { expireFirehose } from '#dist/adapters/firehose/expire.js';
 import { findFirehose } from '#dist/adapters/firehose/firehoses.js';
+import { foretellFiles } from '#dist/adapters/firehose/ledgers.js';
 import { blobsPrefix, runsPrefix, segmentsPrefix, sortable } from '#dist/domain/firehose/keys.js';
 import { startFaultServer } from '#dist/test/support/fault-server.js';
 import { findSecret } from '#dist/test/support/find-secret.js';
@@ -61,6 +62,21 @@ describe('a firehose whose partner goes wrong', () => {
     await until('the backlog is sent', () => taken.length === 3);
     assert.deepEqual([taken, partner.counts.logins], [['n\n1\n', 'n\n2\n', 'n\n3\n'], 3]);
     for (const secret of ['not-the-password', partner.password]) assert.deepEqual(await findSecret(stack, secret), []);
+  });
+
+  it('logs in once for a large window, which it does while sealing, whether or not the login is refused', async () => {
+    const messages = Array.from({ length: 5_000 }, (_, n) => ({ n, text: 'x'.repeat(1_000) }));
+    const id = await api.create({ connection: { ...partner.connection, password: 'not-the-password' } });
+    await api.send(id, messages).then(() => flushedAs(id, 'parked'));
+    await stack.services.temporal.workflow.getHandle(`deliver/${id}`).result();
+    assert.equal(partner.counts.logins, 1);
+    await update(id).then(() => flushedAs(id, 'delivered'));
+    await stack.services.temporal.workflow.getHandle(`deliver/${id}`).result();
+
+    await foretellFiles(stack.services, id, 5_000_000);
+    await until('it has logged in with an empty outbox', () => partner.counts.logins === 3);
+    await api.send(id, messages).then(() => flushedAs(id, 'delivered'));
+    assert.deepEqual([partner.counts.logins, contents().length], [3, 2]);
   });
 
   it('parks on a changed host key before any password is sent, until the key is accepted', async () => {

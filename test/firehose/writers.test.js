@@ -24,7 +24,7 @@ async function filesOf(bodies, { drop = false, ...settings } = {}) {
   );
   const spool = new Spool(`${folder}/spool`);
   const plan = new FilePlan(spool, format, drop);
-  for (const { body, fields } of decodeSegments(segment)) {
+  for (const { body, fields } of decodeSegments(Buffer.concat(segment))) {
     plan.add(body, fields);
     await spool.took(settings.spills ? 20e6 : 0, 1);
   }

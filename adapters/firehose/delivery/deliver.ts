@@ -1,22 +1,17 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { backoffMs } from '../../../domain/backoff.js';
-import { failureOf, type Failure, type FailureType } from '../../../domain/failures.js';
+import { bytesForetoldIn } from '../../../domain/firehose/keys.js';
 import type { Ledger, Trouble } from '../../../domain/firehose/ledger.js';
 import { pathOf } from '../../../domain/firehose/names.js';
 import type { OutboxFile } from '../../../domain/firehose/outbox-file.js';
-import { redact } from '../../../domain/redaction.js';
 import type { Services } from '../../services.js';
-import { openSession } from '../../sftp/open-session.js';
-import type { SftpSession } from '../../sftp/session-types.js';
-import { storedPins } from '../../store/host-key-pins.js';
 import { SMALL_FILE_BYTES } from '../blobs.js';
 import { Overtaken } from '../claimant.js';
-import { durationSetting } from '../../duration-setting.js';
-import { connectionOf, findFirehose, type Firehose } from '../firehoses.js';
-import { ledgerOf, troubleOf } from '../ledgers.js';
+import { findFirehose } from '../firehoses.js';
+import { ledgerOf } from '../ledgers.js';
 import { archiveSettled } from '../receipts.js';
 import { sealDocuments } from '../seal-documents.js';
 import { Shipment } from './shipment.js';
+import { Visit } from './visit.js';
 
 export interface DeliverStep {
   next: 'again' | 'idle' | { waitMs: number };
@@ -24,58 +19,59 @@ export interface DeliverStep {
   trouble?: Trouble;
 }
 
-/** Trying again would only lock the account, or fail the same way. */
-const PARKS: FailureType[] = ['AuthenticationFailed', 'HostKeyMismatch', 'Unsupported', 'BadConfiguration'];
-const BACKS_OFF: FailureType[] = ['NetworkError', 'Stalled'];
-
 const SHIPMENT = { files: 500, bytes: 256_000_000, bytesInMemory: 32_000_000 };
 /** Wake-ups pile up in the workflow's history until the activity returns. */
 const LONGEST_TURN_MS = 5 * 60_000;
-/** Documents tend to come in bursts, and a login is dear. */
-const LINGER = { forMs: 1_000, lookEveryMs: 100 };
+/** A login is dear, so it is kept for more documents, which tend to come in bursts, and for a window that is foretold. */
+const LINGER = { afterDocumentsMs: 1_000, forWindowMs: 15_000, lookEveryMs: 100 };
 
 /** Sends the outbox over one login, until it is empty or something stands in the way. */
 export async function deliver(services: Services, id: string, signal?: AbortSignal): Promise<DeliverStep> {
-  const { store, vault } = services;
-  const ledger = ledgerOf(store, id);
-  const startedMs = Date.now();
-  let session: SftpSession | undefined;
-  let version: string | undefined;
-  let lingerUntilMs = 0;
+  const firehose = await findFirehose(services.vault, id);
+  if (!firehose) return { next: 'idle' };
+  const visit = new Visit(services, firehose, signal);
   try {
-    while (Date.now() - startedMs < LONGEST_TURN_MS) {
-      signal?.throwIfAborted();
-      const firehose = await findFirehose(vault, id);
-      if (!firehose) return { next: 'idle' };
-      if ((version ??= firehose.version) !== firehose.version) break;
-      const { notes, found } = await sealDocuments(services, firehose);
-      const isEmpty = ledger.state.outbox.size === 0;
-      await store.remove(notes.slice(isEmpty ? 0 : 1));
-      if (isEmpty && !found) {
-        if (Date.now() >= lingerUntilMs) return await ledger.checkpoint().then(() => ({ next: 'idle' }));
-        await sleep(LINGER.lookEveryMs);
-      }
-      if (isEmpty) continue;
-
-      const trouble = troubleOf(ledger.state, firehose);
-      if (trouble && Date.now() < (trouble.nextTryMs ?? Infinity)) return waitOut(trouble);
-      try {
-        const afterStall = trouble?.failure.type === 'Stalled';
-        session ??= await openSession(connectionOf(firehose.config), { pins: storedPins(store), signal, afterStall });
-        await Shipment.send(services, firehose, session, (state) => nextShipment(state, trouble));
-      } catch (error) {
-        signal?.throwIfAborted();
-        if (error instanceof Overtaken) break;
-        if (![...PARKS, ...BACKS_OFF].includes(failureOf(error).type)) throw error;
-        return waitOut(await recordTrouble(services, firehose, failureOf(error), signal));
-      }
-      await archiveSettled(store, id);
-      if (found) lingerUntilMs = Date.now() + LINGER.forMs;
-    }
-    return { next: 'again' };
+    return await sendUntilEmpty(services, visit, signal);
+  } catch (error) {
+    if (error instanceof Overtaken) return { next: 'again' };
+    throw error;
   } finally {
-    await session?.close();
+    await visit.end();
   }
+}
+
+async function sendUntilEmpty(services: Services, visit: Visit, signal?: AbortSignal): Promise<DeliverStep> {
+  const { store, vault } = services;
+  const { firehose } = visit;
+  const ledger = ledgerOf(store, firehose.id);
+  const startedMs = Date.now();
+  const isCurrent = async () => (await findFirehose(vault, firehose.id))?.version === firehose.version;
+  let lingerUntilMs = 0;
+  let hasSent = false;
+  do {
+    signal?.throwIfAborted();
+    const { notes, found } = await sealDocuments(services, firehose, (bytes) => visit.prepareFor(bytes));
+    const { trouble } = visit;
+    const isEmpty = ledger.state.outbox.size === 0;
+    await store.remove(notes.slice(isEmpty ? 0 : 1));
+    if (!isEmpty) {
+      if (trouble && Date.now() < (trouble.nextTryMs ?? Infinity)) return waitOut(trouble);
+      const met = await visit.use((session) =>
+        Shipment.send(services, firehose, session, (state) => nextShipment(state, trouble)),
+      );
+      if (met) return waitOut(met);
+      await archiveSettled(store, firehose.id);
+      hasSent = true;
+      lingerUntilMs = found ? Date.now() + LINGER.afterDocumentsMs : 0;
+    } else if (!hasSent && bytesForetoldIn(notes) > 0) {
+      visit.prepareFor(bytesForetoldIn(notes));
+      lingerUntilMs = Date.now() + LINGER.forWindowMs;
+    } else if (!found) {
+      if (trouble || Date.now() >= lingerUntilMs) return ledger.checkpoint().then(() => ({ next: 'idle' }));
+      await sleep(LINGER.lookEveryMs);
+    }
+  } while (Date.now() - startedMs < LONGEST_TURN_MS && (await isCurrent()));
+  return { next: 'again' };
 }
 
 const waitOut = (trouble: Trouble): DeliverStep => ({
@@ -101,30 +97,4 @@ function nextShipment({ outbox }: Ledger, trouble: Trouble | undefined): OutboxF
     if (files.push(file) === mostFiles || bytes >= SHIPMENT.bytes || bytesInMemory >= SHIPMENT.bytesInMemory) break;
   }
   return files;
-}
-
-async function recordTrouble(services: Services, firehose: Firehose, { type, message }: Failure, signal?: AbortSignal) {
-  const { id, version: configVersion } = firehose;
-  const baseDelayMs = durationSetting(services.settings, 'QUAYSIDE_DELIVERY_DELAY', '5s');
-  const failure = { type, message: redact(message) };
-  const isParked = PARKS.includes(type);
-  services.log.warn({ firehose: id, type }, `Firehose ${id} ${isParked ? 'is parked' : 'will try again'}: ${message}`);
-  for (;;) {
-    try {
-      const entry = await ledgerOf(services.store, id).append((ledger) => {
-        const { sinceMs = Date.now(), attempts = 0 } = troubleOf(ledger, firehose) ?? {};
-        const waitMs = backoffMs({ baseDelayMs, maxDelayMs: 12 * baseDelayMs }, attempts + 1);
-        const nextTryMs = isParked ? undefined : Date.now() + waitMs;
-        return {
-          type: 'trouble',
-          trouble: { failure, configVersion, sinceMs, attempts: attempts + 1, nextTryMs },
-        } as const;
-      });
-      return entry.trouble;
-    } catch (error) {
-      // Failing here would have Temporal run the activity again, and that is another refused login.
-      if (failureOf(error).type !== 'StoreUnavailable') throw error;
-      await sleep(1_000, undefined, { signal });
-    }
-  }
 }

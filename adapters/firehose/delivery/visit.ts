@@ -1,0 +1,100 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { backoffMs } from '../../../domain/backoff.js';
+import { failureOf, type Failure, type FailureType } from '../../../domain/failures.js';
+import type { Trouble } from '../../../domain/firehose/ledger.js';
+import { redact } from '../../../domain/redaction.js';
+import { durationSetting } from '../../duration-setting.js';
+import type { Services } from '../../services.js';
+import { openSession } from '../../sftp/open-session.js';
+import type { SftpSession } from '../../sftp/session-types.js';
+import { storedPins } from '../../store/host-key-pins.js';
+import { connectionOf, type Firehose } from '../firehoses.js';
+import { ledgerOf, troubleOf } from '../ledgers.js';
+
+/** Trying again would only lock the account, or fail the same way. */
+const PARKS: FailureType[] = ['AuthenticationFailed', 'HostKeyMismatch', 'Unsupported', 'BadConfiguration'];
+const BACKS_OFF: FailureType[] = ['NetworkError', 'Stalled'];
+
+/** At most one login to the partner's server. Whatever ends it is recorded in the ledger as trouble. */
+export class Visit {
+  private login: Promise<Trouble | undefined> | undefined;
+  private session: SftpSession | undefined;
+
+  constructor(
+    private readonly services: Services,
+    readonly firehose: Firehose,
+    private readonly signal: AbortSignal | undefined,
+  ) {}
+
+  /** As the ledger had it when it was last read. */
+  get trouble(): Trouble | undefined {
+    return troubleOf(ledgerOf(this.services.store, this.firehose.id).state, this.firehose);
+  }
+
+  /** Logs in while files of about this size are still being made, unless the server is in trouble. */
+  prepareFor(bytes: number): void {
+    // A failure to record is thrown by `use`, if the files come.
+    if (!this.trouble)
+      this.logIn().then(
+        () => this.session?.expect({ files: 1, bytes }),
+        () => {},
+      );
+  }
+
+  /** Resolves to the trouble that stopped the login or the work, if any did. */
+  async use(work: (session: SftpSession) => Promise<void>): Promise<Trouble | undefined> {
+    return (await this.logIn()) ?? this.recording(() => work(this.session!));
+  }
+
+  /** Waits for a login that is under way, since a refusal that went unrecorded would be tried again. */
+  async end(): Promise<void> {
+    await this.login?.catch(() => {});
+    await this.session?.close();
+  }
+
+  private logIn(): Promise<Trouble | undefined> {
+    return (this.login ??= this.recording(async () => {
+      const { services, firehose, signal } = this;
+      const afterStall = this.trouble?.failure.type === 'Stalled';
+      const pins = storedPins(services.store);
+      this.session = await openSession(connectionOf(firehose.config), { pins, signal, afterStall });
+    }));
+  }
+
+  private async recording(work: () => Promise<void>): Promise<Trouble | undefined> {
+    try {
+      await work();
+      return undefined;
+    } catch (error) {
+      this.signal?.throwIfAborted();
+      if (![...PARKS, ...BACKS_OFF].includes(failureOf(error).type)) throw error;
+      return recordTrouble(this.services, this.firehose, failureOf(error), this.signal);
+    }
+  }
+}
+
+async function recordTrouble(services: Services, firehose: Firehose, { type, message }: Failure, signal?: AbortSignal) {
+  const { id, version: configVersion } = firehose;
+  const baseDelayMs = durationSetting(services.settings, 'QUAYSIDE_DELIVERY_DELAY', '5s');
+  const failure = { type, message: redact(message) };
+  const isParked = PARKS.includes(type);
+  services.log.warn({ firehose: id, type }, `Firehose ${id} ${isParked ? 'is parked' : 'will try again'}: ${message}`);
+  for (;;) {
+    try {
+      const entry = await ledgerOf(services.store, id).append((ledger) => {
+        const { sinceMs = Date.now(), attempts = 0 } = troubleOf(ledger, firehose) ?? {};
+        const waitMs = backoffMs({ baseDelayMs, maxDelayMs: 12 * baseDelayMs }, attempts + 1);
+        const nextTryMs = isParked ? undefined : Date.now() + waitMs;
+        return {
+          type: 'trouble',
+          trouble: { failure, configVersion, sinceMs, attempts: attempts + 1, nextTryMs },
+        } as const;
+      });
+      return entry.trouble;
+    } catch (error) {
+      // Failing here would have Temporal run the activity again, and that is another refused login.
+      if (failureOf(error).type !== 'StoreUnavailable') throw error;
+      await sleep(1_000, undefined, { signal });
+    }
+  }
+}
