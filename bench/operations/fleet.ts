@@ -36,7 +36,7 @@ export async function fleet(bench: Bench): Promise<void> {
     const [api, ...workers] = await Promise.all([stack.serve('api'), stack.serve('worker'), stack.serve('worker')]);
     const client = new Quayside({ url: api.url, token: stack.env.QUAYSIDE_TOKEN });
     const time = timer(bench, `${count} sources and ${count} firehoses`);
-    await time('quayside apply', () => stack.output(['apply']));
+    await stack.output(['apply']);
     const ids = await each(names, async (name) => {
       const document = firehoseDocument(partner, { path: `out/${name}.csv` }) as FirehoseDocument;
       return (await client.firehoses.create(document)).id;
