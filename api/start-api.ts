@@ -1,8 +1,8 @@
-import { createRequire } from 'node:module';
 import swagger from '@fastify/swagger';
 import Fastify, { type FastifyInstance, type FastifyReply } from 'fastify';
 import { jsonSchemaTransform } from 'fastify-type-provider-zod';
 import type { z } from 'zod';
+import { VERSION } from '../adapters/package-version.js';
 import type { Services } from '../adapters/services.js';
 import { failureOf, QuaysideError } from '../domain/failures.js';
 import { parseDocument } from '../domain/schemas/parse-document.js';
@@ -111,11 +111,10 @@ function readBodiesAsJson(app: FastifyInstance): void {
 }
 
 async function describeRoutes(app: FastifyInstance): Promise<void> {
-  const { version } = createRequire(import.meta.url)('quayside/package.json') as { version: string };
   await app.register(swagger, {
     openapi: {
       openapi: '3.1.0',
-      info: { title: 'Quayside', version },
+      info: { title: 'Quayside', version: VERSION },
       components: { securitySchemes: { token: { type: 'http', scheme: 'bearer' } } },
       security: [{ token: [] }],
     },
