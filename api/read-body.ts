@@ -62,11 +62,15 @@ export class BodyReader {
   }
 
   private async inflate(sent: Buffer): Promise<Buffer> {
-    const body = await promisify(gunzip)(sent, { maxOutputLength: this.limit.bytes }).catch((error: Error) => {
-      throw error instanceof RangeError
-        ? this.tooLarge(' once inflated')
-        : new HttpError(400, `Content-Encoding says gzip, but the body cannot be inflated: ${error.message}.`);
-    });
+    // Each chunk is a trip to another thread, and JSON mostly shrinks to no less than an eighth.
+    const chunkSize = Math.min(1 << 20, 1024 + 8 * sent.length);
+    const body = await promisify(gunzip)(sent, { chunkSize, maxOutputLength: this.limit.bytes }).catch(
+      (error: Error) => {
+        throw error instanceof RangeError
+          ? this.tooLarge(' once inflated')
+          : new HttpError(400, `Content-Encoding says gzip, but the body cannot be inflated: ${error.message}.`);
+      },
+    );
     const refusal = this.hold(body.length);
     if (refusal) throw refusal;
     return body;

@@ -2,20 +2,23 @@ import { deepEqual, ok } from 'node:assert/strict';
 import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import pLimit from 'p-limit';
+import { groupBy } from '../../domain/grouping.js';
 import { pathsIn } from '../../test/support/firehose-api.js';
 import { seconds, type Bench } from '../bench.js';
-import { rcloneTo, timeUploads } from './peers.js';
+import { sftpTo, timeUploads } from './peers.js';
 import { flush, withRig } from './rig.js';
 
-/** From the first request to the last delivered file. */
+const CONNECTIONS = 8;
+
+/** From the first request to the last delivered file. rclone is left out: it starts only a dozen files a second. */
 export const smallFiles = (bench: Bench) =>
   withRig(40, async (rig) => {
     const { api, partner, stack } = rig;
-    const files = Array.from({ length: bench.scaled(1_000) }, (_, number) => ({
+    const files = Array.from({ length: bench.scaled(500) }, (_, number) => ({
       name: `${number}.pdf`,
       body: bench.bytes(bench.integer(4_096, 28_672)),
     }));
-    async function timeInto(folder: string, deliver: () => Promise<void>): Promise<number> {
+    async function timeInto(folder: string, deliver: () => Promise<unknown>): Promise<number> {
       const taken = await seconds(deliver);
       deepEqual(
         pathsIn(join(partner.folder, folder)),
@@ -29,7 +32,7 @@ export const smallFiles = (bench: Bench) =>
       const id = await api.create(partner);
       const headers = (name: string) => ({ 'content-type': 'application/pdf', 'file-path': `ours-${run}/${name}` });
       return timeInto(`ours-${run}`, async () => {
-        await pLimit(8).map(files, ({ name, body }) => api.send(id, body, headers(name)));
+        await pLimit(CONNECTIONS).map(files, ({ name, body }) => api.send(id, body, headers(name)));
         await flush(api, id);
       });
     });
@@ -37,11 +40,14 @@ export const smallFiles = (bench: Bench) =>
     const local = join(stack.folder, 'files');
     mkdirSync(local);
     for (const { name, body } of files) writeFileSync(join(local, name), body);
-    const rclone = await bench.median((run) =>
-      timeInto(`rclone-${run}`, () => rcloneTo(rig, local, `rclone-${run}`, '--transfers=64')),
+    const hands = groupBy(files.entries(), ([place]) => String(place % CONNECTIONS)).map((hand) =>
+      hand.map(([, { name }]) => join(local, name)),
+    );
+    const sftp = await bench.median((run) =>
+      timeInto(`sftp-${run}`, () => Promise.all(hands.map((paths) => sftpTo(rig, paths, `sftp-${run}`)))),
     );
     const what = `${files.length.toLocaleString('en')} small files sent as they are, ${rig.link}`;
-    bench.compare({ what, ours, peers: { 'rclone, 64 transfers': rclone }, target: 2, note: await rig.memory() });
+    bench.compare({ what, ours, peers: { [`${CONNECTIONS} of sftp`]: sftp }, target: 2, note: await rig.memory() });
   });
 
 /** From the start of `firehose send` to the delivered file. The peers keep no copy to send again. */

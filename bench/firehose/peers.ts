@@ -5,16 +5,22 @@ import { execute, findPeer, seconds, type Bench } from '../bench.js';
 import { rcloneSource, sshOptions } from '../pull/peers.js';
 import type { Rig } from './rig.js';
 
-/** Copies a file or a folder into the partner's folder `to`. Like us, it uploads under another name and renames. */
-export async function rcloneTo({ remote }: Rig, from: string, to: string, ...flags: string[]): Promise<void> {
+/** Both peers, like us, upload under another name and rename. `to` is a folder on the server. */
+
+async function rcloneTo({ remote }: Rig, file: string, to: string): Promise<void> {
   const [directory, ...settings] = await rcloneSource(remote);
-  const args = [from, `${directory}/${to}`, ...settings, '--no-check-dest', '--sftp-set-modtime=false', ...flags];
+  const args = [file, `${directory}/${to}`, ...settings, '--no-check-dest', '--sftp-set-modtime=false'];
   await execute(await findPeer('rclone'), ['copy', ...args]);
 }
 
-async function sftpTo({ remote }: Rig, file: string, to: string): Promise<void> {
-  const script = `${file}.batch`;
-  writeFileSync(script, `mkdir ${to}\nput ${file} ${to}/.part\nrename ${to}/.part ${to}/${basename(file)}\n`);
+export async function sftpTo({ remote }: Rig, files: string | string[], to: string): Promise<void> {
+  const paths = [files].flat();
+  const script = `${paths[0]}.batch`;
+  const steps = paths.map((file) => {
+    const path = `${to}/${basename(file)}`;
+    return `put ${file} ${path}.part\nrename ${path}.part ${path}\n`;
+  });
+  writeFileSync(script, `-mkdir ${to}\n${steps.join('')}`);
   const options = [...sshOptions(remote), '-S', await findPeer('ssh'), '-P', String(remote.port), '-b', script];
   await execute(await findPeer('sftp'), [...options, `${remote.username}@127.0.0.1`]);
 }
