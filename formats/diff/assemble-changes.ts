@@ -1,11 +1,8 @@
 import { statSync } from 'node:fs';
-import { fileLines } from '../lines.js';
-import { withWriters } from '../records/byte-writer.js';
+import { numberIn, withCursors, type LineCursor, type Span } from '../line-cursor.js';
+import { withWriters, type ByteWriter } from '../records/byte-writer.js';
 import { ignoredPaths } from '../records/ignored.js';
-import { itemOn } from '../records/json-array.js';
-import { parseRecord } from '../tree/json-parser.js';
-import { changedFields, changeLine, parseChange } from './change.js';
-import { LineReader } from './line-reader.js';
+import { changedFields } from './changed-fields.js';
 
 interface AssembleRequest {
   /**
@@ -20,48 +17,61 @@ interface AssembleRequest {
   files: Record<'changes' | 'kept' | 'keptIndex', string>;
 }
 
-/** Fetches the records that a comparison paired, and writes what really changed. Gives the number of changes. */
+const [TAB, COMMA, OPEN_OBJECT, CLOSE_OBJECT] = [0x09, 0x2c, 0x7b, 0x7d];
+
+/** Fetches the records that a comparison paired, and writes a `changeLine` for what really changed. Gives their number. */
 export function assembleChanges({ pairs, sources, ignore, sendsAll, files }: AssembleRequest): number {
-  const [fresh, loaded, refused] = [
-    new LineReader(sources.fresh),
-    new LineReader(sources.loaded),
-    new LineReader(sources.refused),
-  ];
   const freshBytes = statSync(sources.fresh).size;
-  const recordAt = (reader: LineReader, start: number) => {
-    const record = itemOn(reader.lineAt(start));
-    if (record?.endsWith('}')) return record;
-    throw new Error("the json object of the version last loaded does not fit the feed's index: was it changed?");
-  };
   const ignored = ignoredPaths(ignore);
-  try {
-    return withWriters(files, (out) => {
+  return withCursors({ pair: pairs, ...sources }, ({ pair, fresh, loaded, refused }) =>
+    withWriters(files, ({ changes, kept, keptIndex }) => {
       let count = 0;
-      for (const pair of fileLines(pairs)) {
-        const [key = '', loadedStart, freshStart, refusedStart, line, keptFingerprint] = pair.split('\t');
-        let before = loadedStart ? recordAt(loaded, Number(loadedStart)) : '';
-        let after = freshStart ? recordAt(fresh, Number(freshStart)) : keptFingerprint ? before : '';
+      while (pair.next()) {
+        const [key, loadedStart, freshStart, refusedStart, line, keptFingerprint] = pair.cells();
+        let before = loadedStart && recordAt(loaded, loadedStart);
+        let after = freshStart ? recordAt(fresh, freshStart) : keptFingerprint && before;
         if (keptFingerprint) {
-          out.keptIndex.line(`${key}\t${keptFingerprint}\t0\t${freshBytes + out.kept.position}`);
-          out.kept.line(before);
+          writeCells(keptIndex, [key, keptFingerprint]);
+          keptIndex.line(`0\t${freshBytes + kept.position}`);
+          write(kept, before);
+          kept.endLine();
         }
         if (refusedStart) {
           // The target never took that change. It still stands, unless this version makes another.
-          const earlier = parseChange(refused.lineAt(Number(refusedStart)));
-          before = earlier.before;
-          if (keptFingerprint || !(loadedStart || freshStart)) after = earlier.after;
+          const [, earlierBefore, earlierAfter] = refused.moveTo(numberIn(refusedStart)).cells();
+          before = earlierBefore;
+          if (keptFingerprint || !(loadedStart || freshStart)) after = earlierAfter;
         }
-        if (sendsAll && after) before = '';
-        if (before === after) continue;
-        const fields = before && after ? changedFields(parseRecord(before), parseRecord(after), ignored) : undefined;
-        if (fields?.length === 0) continue;
-        const changed = fields ? JSON.stringify(fields) : '';
-        out.changes.line(changeLine({ key, before, after, changed, line: line ? Number(line) : undefined }));
+        if (sendsAll && after) before = undefined;
+        const fields = before && after && changedFields(before, after, ignored);
+        if (fields?.length === 0 || !(before || after)) continue;
+        writeCells(changes, [key, before, after]);
+        if (fields) changes.text(JSON.stringify(fields));
+        changes.byte(TAB);
+        write(changes, line);
+        changes.endLine();
         count++;
       }
       return count;
-    });
-  } finally {
-    for (const reader of [fresh, loaded, refused]) reader.close();
+    }),
+  );
+}
+
+function recordAt(cursor: LineCursor, place: Span): Span {
+  const { bytes, view, start, end: lineEnd } = cursor.moveTo(numberIn(place));
+  const end = bytes[lineEnd - 1] === COMMA ? lineEnd - 1 : lineEnd;
+  if (bytes[start] === OPEN_OBJECT && bytes[end - 1] === CLOSE_OBJECT) return { bytes, view, start, end };
+  throw new Error("the json object of the version last loaded does not fit the feed's index: was it changed?");
+}
+
+function write(out: ByteWriter, span: Span | undefined): void {
+  if (span) out.copy(span.view, span.start, span.end);
+}
+
+/** With a tab after each. */
+function writeCells(out: ByteWriter, cells: (Span | undefined)[]): void {
+  for (const cell of cells) {
+    write(out, cell);
+    out.byte(TAB);
   }
 }

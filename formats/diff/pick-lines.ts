@@ -1,4 +1,4 @@
-import { fileLines } from '../lines.js';
+import { LineCursor, numberIn } from '../line-cursor.js';
 import { ByteWriter } from '../records/byte-writer.js';
 
 /** Bytes that can be read from any place on: an object in the bucket, or a file. */
@@ -19,8 +19,8 @@ export async function pickLines(
   starts: string,
   to: Record<'lines' | 'places', string>,
 ): Promise<void> {
-  const [lines, places, listed] = [new ByteWriter(to.lines), new ByteWriter(to.places), fileLines(starts)];
-  const nextStart = () => Number(listed.next().value ?? Infinity);
+  const [lines, places, listed] = [new ByteWriter(to.lines), new ByteWriter(to.places), new LineCursor(starts)];
+  const nextStart = () => (listed.next() ? numberIn(listed) : Infinity);
   let [start, base] = [nextStart(), 0];
 
   async function readOn(source: Seekable): Promise<void> {
@@ -28,10 +28,15 @@ export async function pickLines(
     let isInLine = false;
     for await (const chunk of await source.from(start - base)) {
       while (start < position + chunk.length) {
-        if (!isInLine) places.line(`${start}\t${lines.position}`);
+        if (!isInLine) {
+          places.number(start);
+          places.byte(0x09);
+          places.number(lines.position);
+          places.endLine();
+        }
         const from = Math.max(0, start - position);
         const end = chunk.indexOf(0x0a, from);
-        lines.append(chunk.subarray(from, end < 0 ? undefined : end));
+        lines.append(chunk, from, end < 0 ? chunk.length : end);
         isInLine = end < 0;
         if (isInLine) break;
         lines.endLine();
@@ -49,7 +54,7 @@ export async function pickLines(
       base += source.size;
     }
   } finally {
-    listed.return();
+    listed.close();
     lines.close();
     places.close();
   }

@@ -24,6 +24,8 @@ export class Snippet {
   }
 }
 
+const HEX_PREFIX = new Snippet('0x');
+
 /** Writes a file in very many small pieces. Nothing leaves the buffer before `endLine` or `flushIfFull`. */
 export class ByteWriter {
   private bytes = Buffer.allocUnsafe(2 * FLUSH_BYTES);
@@ -89,9 +91,10 @@ export class ByteWriter {
     this.length = to - (from - end);
   }
 
-  append(bytes: Buffer): void {
-    this.reserve(bytes.length);
-    this.length += bytes.copy(this.bytes, this.length);
+  /** Unlike `copy`, it reads nothing past the end. */
+  append(bytes: Buffer, start = 0, end = bytes.length): void {
+    this.reserve(end - start);
+    this.length += bytes.copy(this.bytes, this.length, start, end);
   }
 
   snippet({ view, length }: Snippet): void {
@@ -123,6 +126,13 @@ export class ByteWriter {
     this.view.setInt32(this.length, (HEX_PAIRS[word >>> 24]! << 16) | HEX_PAIRS[(word >>> 16) & 255]!);
     this.view.setInt32(this.length + 4, (HEX_PAIRS[(word >>> 8) & 255]! << 16) | HEX_PAIRS[word & 255]!);
     this.length += 8;
+  }
+
+  /** For DuckDB, in hexadecimal: that is several times quicker to write than decimal. */
+  number(value: number): void {
+    this.snippet(HEX_PREFIX);
+    if (value >= 2 ** 32) this.hex(value / 2 ** 32);
+    this.hex(value);
   }
 
   endLine(): void {

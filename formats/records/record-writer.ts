@@ -34,6 +34,7 @@ export interface Cells {
   writeCell(index: number, out: ByteWriter): void;
 }
 
+const TAB = 0x09;
 const QUOTE = 0x22;
 const COMMA = 0x2c;
 const KEY_JOINT = 0x1f;
@@ -126,11 +127,10 @@ export class RecordWriter {
     this.out.byte(0x7d);
     index.snippet(HEX_COLUMN);
     this.fingerprint.moveTo(index);
-    index.snippet(HEX_COLUMN);
-    index.hex(line);
-    index.snippet(HEX_COLUMN);
-    if (this.start >= 2 ** 32) index.hex(this.start / 2 ** 32);
-    index.hex(this.start);
+    index.byte(TAB);
+    index.number(line);
+    index.byte(TAB);
+    index.number(this.start);
     index.endLine();
     this.onRow();
   }

@@ -1,0 +1,68 @@
+import { readNumber } from '../../domain/feed/numbers.js';
+import { skipString, skipValue, textOf } from '../firehose/json-bytes.js';
+import type { Span } from '../line-cursor.js';
+import { ignoredUnder, type Ignored } from '../records/ignored.js';
+import { parseRecord } from '../tree/json-parser.js';
+import { Literal, nameIn, type Fields, type Value } from '../value.js';
+
+const QUOTE = 0x22;
+
+/**
+ * The top-level fields that differ, whatever their order or letter case. Two versions of a record nearly always have
+ * the same names in the same order, and then only a value whose bytes differ is looked at.
+ */
+export function changedFields(before: Span, after: Span, ignored: Ignored): string[] {
+  const [one, other] = [before.bytes, after.bytes];
+  const changed: string[] = [];
+  let [from, at] = [before.start + 1, after.start + 1];
+  while (from < before.end - 1 && at < after.end - 1) {
+    const nameBytes = skipString(other, at) - at;
+    const end = skipValue(other, at + nameBytes + 1);
+    // The comma or brace too, or 12 would pass for the start of 123.
+    let same = 0;
+    while (at + same <= end && one[from + same] === other[at + same]) same++;
+    if (same < nameBytes) break;
+    let earlierEnd = from + end - at;
+    if (at + same <= end) {
+      earlierEnd = skipValue(one, from + nameBytes + 1);
+      const name = textOf(other, at, at + nameBytes);
+      const within = ignoredUnder(ignored, name);
+      // We spell a text in only one way.
+      const differs =
+        other[at + nameBytes + 1] === QUOTE && at + same < end
+          ? within !== true
+          : !isSame(memberAt(one, from, earlierEnd), memberAt(other, at, end), ignored);
+      if (differs) changed.push(name);
+    }
+    [from, at] = [earlierEnd + 1, end + 1];
+  }
+  if (from >= before.end - 1 && at >= after.end - 1) return changed;
+  return differingNames(recordIn(before), recordIn(after), ignored);
+}
+
+const recordIn = ({ bytes, start, end }: Span): Fields => parseRecord(bytes.toString('utf8', start, end));
+const memberAt = (bytes: Buffer, start: number, end: number): Fields =>
+  parseRecord(`{${bytes.toString('utf8', start, end)}}`);
+
+function differingNames(before: Fields, after: Fields, ignored: Ignored): string[] {
+  const changed: string[] = [];
+  const matched = new Set<string | undefined>();
+  for (const [name, value] of after) {
+    const earlier = nameIn(before, name);
+    matched.add(earlier);
+    if (!isSame(before.get(earlier ?? name), value, ignoredUnder(ignored, name))) changed.push(name);
+  }
+  for (const [name, value] of before)
+    if (!matched.has(name) && !isSame(value, undefined, ignoredUnder(ignored, name))) changed.push(name);
+  return changed;
+}
+
+function isSame(one: Value | undefined, other: Value | undefined, ignored: Ignored): boolean {
+  if (one === other || ignored === true) return true;
+  if (one instanceof Map && other instanceof Map) return differingNames(one, other, ignored).length === 0;
+  if (Array.isArray(one) && Array.isArray(other))
+    return one.length === other.length && one.every((item, position) => isSame(item, other[position], ignored));
+  return one instanceof Literal && other instanceof Literal && shortest(one) === shortest(other);
+}
+
+const shortest = ({ text }: Literal): string => readNumber(text, '.') ?? text;
