@@ -1,5 +1,5 @@
 import pLimit from 'p-limit';
-import { FeedJournal, pendingVersions } from '../../adapters/feed/feed-journal.js';
+import { keptFeedJournal, pendingVersions } from '../../adapters/feed/feed-journal.js';
 import { RawHistory } from '../../adapters/history/raw-history.js';
 import type { Services } from '../../adapters/services.js';
 import { findSource } from '../../adapters/sources.js';
@@ -26,7 +26,7 @@ export async function afterPull(
   const history = failure && (await RawHistory.open(store, source, Date.parse(runAt)));
 
   await pLimit(8).map(declaredFeeds(source), async ({ name: feed }) => {
-    const journal = new FeedJournal(store, feed);
+    const journal = keptFeedJournal(store, feed);
     await journal.askToRetry();
     if (history) {
       const at = await history.takeTimestamp(feed);

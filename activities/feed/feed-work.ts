@@ -1,5 +1,4 @@
-import { createHash } from 'node:crypto';
-import { FeedJournal, markerKey } from '../../adapters/feed/feed-journal.js';
+import { keptFeedJournal, markerKey, type FeedJournal } from '../../adapters/feed/feed-journal.js';
 import { withScratch } from '../../adapters/scratch.js';
 import type { Services } from '../../adapters/services.js';
 import { findDeclaredFeed } from '../../adapters/sources.js';
@@ -26,7 +25,7 @@ const RETRY_REFUSED_MS = 60 * 60_000;
 export class FeedWork {
   readonly turn: number;
   readonly run: RunTask;
-  /** The feed's settings without their secrets. */
+  /** The feed's settings without their secrets; or those that this turn's version was begun with. */
   readonly readSettings: ReadSettings;
   private readonly background: Promise<unknown>[] = [];
 
@@ -43,14 +42,14 @@ export class FeedWork {
     this.turn = journal.state.turn;
     this.run = inThreads(signal);
     const { load: _load, ...readSettings } = settings;
-    this.readSettings = readSettings;
+    this.readSettings = journal.state.begun?.settings ?? readSettings;
   }
 
   /** Does nothing for a feed that is no longer declared. */
   static async with(services: Services, feed: string, work: (work: FeedWork) => Promise<void>): Promise<void> {
     const signal = activitySignal();
     const store = services.store.with({ signal });
-    const journal = new FeedJournal(store, feed);
+    const journal = keptFeedJournal(services.store, feed);
     const [declared] = await Promise.all([findDeclaredFeed(services.vault, feed), journal.refresh()]);
     if (!declared) return;
     await withScratch(services.settings.home, async (folder) => {
@@ -83,23 +82,19 @@ export class FeedWork {
     return (await this.store.getFile(key, path)) ? path : missingObject(key);
   }
 
-  /** Marks a history object with what it was made from: an attempt that finds the same mark has nothing to write. */
-  get stamp(): string {
-    return createHash('sha256')
-      .update(JSON.stringify([this.turn, this.readSettings]))
-      .digest('hex')
-      .slice(0, 16);
-  }
-
-  async isWritten(key: string): Promise<boolean> {
-    return (await this.store.stat(key))?.metadata.stamp === this.stamp;
+  /** Comes before a version's first object in history. Resolves to whether this attempt may write them. */
+  async begin(at: Timestamp): Promise<boolean> {
+    const begun = { at, settings: this.readSettings };
+    await this.commit({ type: 'begun', ...begun }, (state) => state.begun?.at !== at);
+    const state = await this.journal.refresh();
+    return state.turn === this.turn && JSON.stringify(state.begun) === JSON.stringify(begun);
   }
 
   /** `_error` goes last, so that whoever sees it finds the others. */
   async publish(at: Timestamp, { files }: Results): Promise<void> {
     const put = async (kind: (typeof RESULT_KINDS)[number]) => {
       const key = resultKey(this.feed, at, kind);
-      if (!(await this.isWritten(key))) await this.store.putFile(key, files[kind], { stamp: this.stamp });
+      if (!(await this.store.stat(key))) await this.store.putFile(key, files[kind]);
     };
     await Promise.all(RESULT_KINDS.filter((kind) => kind !== 'error').map(put));
     await put('error');

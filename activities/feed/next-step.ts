@@ -1,4 +1,4 @@
-import { FeedJournal, markerKey, pendingVersions } from '../../adapters/feed/feed-journal.js';
+import { keptFeedJournal, markerKey, pendingVersions } from '../../adapters/feed/feed-journal.js';
 import type { Services } from '../../adapters/services.js';
 import { findDeclaredFeed } from '../../adapters/sources.js';
 import { isFinished } from '../../domain/feed/state.js';
@@ -12,11 +12,11 @@ export type FeedStep =
 
 const MARKERS_AT_ONCE = 100;
 
-/** A load that was cut off comes first, then the pending versions, then another try at refused records. */
+/** A load or a version that was cut off comes first, then the pending versions, then another try at refused records. */
 export async function nextStep({ store, vault }: Services, feed: string): Promise<FeedStep> {
   const [declared, state, pending] = await Promise.all([
     findDeclaredFeed(vault, feed),
-    new FeedJournal(store, feed).refresh(),
+    keptFeedJournal(store, feed).refresh(),
     pendingVersions(store, feed, MARKERS_AT_ONCE),
   ]);
   // Its versions stay pending, in case it is declared again.
@@ -29,7 +29,7 @@ export async function nextStep({ store, vault }: Services, feed: string): Promis
   await store.remove(spent.map((at) => markerKey(feed, at)));
   if (spent.length === MARKERS_AT_ONCE) return { action: 'wait', waitMs: 0 };
 
-  const at = pending[spent.length];
+  const at = pending.find((each) => each === state.begun?.at) ?? pending[spent.length];
   const { plan, setback, isRetryWanted } = state;
   if (!(plan || at || isRetryWanted)) return { action: 'none' };
   if (setback && setback.retryAtMs > Date.now() && setback.fingerprint === vault.fingerprint(declared.source))

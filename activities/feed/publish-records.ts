@@ -12,9 +12,9 @@ export async function publishRecords(
   path: string,
   isSuperseded: boolean,
 ): Promise<void> {
-  const { store, journal, feed, stamp } = work;
-  const [{ size }, isWritten] = await Promise.all([stat(path), work.isWritten(jsonKey(feed, at))]);
-  const metadata = { stamp, version: at };
+  const { store, journal, feed } = work;
+  const [{ size }, isWritten] = await Promise.all([stat(path), store.stat(jsonKey(feed, at))]);
+  const metadata = { version: at };
   const inHistory = isWritten ? Promise.resolve() : store.putStream(jsonKey(feed, at), size, fileBytes(path), metadata);
   if (isSuperseded) return inHistory;
 

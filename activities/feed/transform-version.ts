@@ -33,11 +33,12 @@ export async function transformVersion(work: FeedWork, at: Timestamp): Promise<v
     showProgress({ at, stage: 'comparing', records: withRepeats.records });
     await withDuckDb({ folder, signal }, async (db) => {
       const read = await uniqueRecords(db, run, withRepeats, Boolean(settings.key?.length));
-      await Promise.all([rm(file.path), rm(read.files.index)]);
+      const [mayWrite] = await Promise.all([work.begin(at), rm(file.path), rm(read.files.index)]);
+      if (!mayWrite) return;
       const published = work.meanwhile(publishRecords(work, at, read.files.records, superseded));
       const stage = new ResultStage(work, db, version, read, published);
       if (!isLoadable) await stage.finishUnloaded({ superseded });
-      else if (!loaded && !work.settings.load) await stage.finishAsAllNew();
+      else if (!loaded) await stage.finishAsAllNew();
       else await stage.compareWith(loaded, await baseline);
     });
   } catch (error) {

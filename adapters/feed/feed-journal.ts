@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { applyEvent, emptyState, keysInUse, type FeedEvent, type FeedState } from '../../domain/feed/state.js';
 import { INTERNAL, pendingPrefix, type Timestamp } from '../../domain/layout.js';
+import { kept } from '../kept.js';
 import { Journal } from '../store/journal.js';
 import type { Store } from '../store/store.js';
 
@@ -52,3 +53,6 @@ export class FeedJournal extends Journal<FeedState, FeedEvent> {
     );
   }
 }
+
+/** Its state is shared by all in this process that use this `store`. */
+export const keptFeedJournal = kept((store, feed) => new FeedJournal(store, feed));

@@ -1,5 +1,6 @@
 import type { Failure } from '../failures.js';
 import type { Timestamp } from '../layout.js';
+import type { ReadSettings } from '../schemas/feed.js';
 import type { Outcome } from './outcome.js';
 
 /** What reading one version tells the next. */
@@ -63,6 +64,8 @@ export interface FeedState {
   /** Counts what was finished. Work that began in one turn cannot be committed in another. */
   turn: number;
   loaded?: Loaded;
+  /** This version may have objects in history, which are never written again: so it is finished by the same settings. */
+  begun?: { at: Timestamp; settings: ReadSettings };
   plan?: Plan;
   setback?: Setback;
   held?: { at: Timestamp; failure: Failure };
@@ -75,6 +78,7 @@ export interface FeedState {
 }
 
 export type FeedEvent =
+  | { type: 'begun'; at: Timestamp; settings: ReadSettings }
   | { type: 'transformed'; at: Timestamp }
   | { type: 'planned'; plan: Plan }
   | { type: 'claimed'; sender: string }
@@ -93,6 +97,9 @@ export function applyEvent(state: FeedState, event: FeedEvent): void {
   const { plan } = state;
   if ('outcome' in event) state.outcomes = [...state.outcomes, event.outcome].slice(-KEPT_OUTCOMES);
   switch (event.type) {
+    case 'begun':
+      state.begun = { at: event.at, settings: event.settings };
+      break;
     case 'transformed':
       state.latest = event.at;
       break;
@@ -123,7 +130,7 @@ export function applyEvent(state: FeedState, event: FeedEvent): void {
 
 function finish(state: FeedState, { at, kind, failure, superseded }: Outcome, loaded: Loaded | undefined): void {
   state.turn++;
-  state.plan = state.setback = undefined;
+  state.begun = state.plan = state.setback = undefined;
   if (loaded) [state.loaded, state.isRetryWanted] = [loaded, false];
   if (kind !== 'version') return;
   state.finished = [...state.finished, at].sort().slice(-KEPT_FINISHED);

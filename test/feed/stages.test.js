@@ -3,7 +3,7 @@ import { gzipSync } from 'node:zlib';
 import { afterPull } from '#dist/activities/feed/after-pull.js';
 import { feedPrefix, markerKey } from '#dist/adapters/feed/feed-journal.js';
 import { feedStatus } from '#dist/adapters/feed/status.js';
-import { timestampOf } from '#dist/domain/layout.js';
+import { jsonKey, timestampOf } from '#dist/domain/layout.js';
 import { TestFeed } from '#dist/test/support/feeds.js';
 import { Stack } from '#dist/test/support/stack.js';
 import { until } from '#dist/test/support/wait.js';
@@ -152,6 +152,25 @@ describe('a feed', () => {
     await feed.configure({ ignore: 'qty' });
     const whole = await feed.add('qty,ean,sku\n5,b,2\n6,b,2\n');
     assert.deepEqual([whole.created.length, whole.updated, whole.deleted.map(({ ean }) => ean)], [1, [], ['a']]);
+  });
+
+  it('finishes a version that was cut off by the settings that it began with, and rewrites no history', async () => {
+    const feed = await TestFeed.declare(stack, 'begun', { key: 'sku' });
+    await feed.add('sku,qty\na,1\n');
+    const [indexKey] = await stack.keys(`${feedPrefix('begun')}data/`);
+    const index = await store.get(indexKey);
+    await store.remove([indexKey]);
+    const { outcome: stopped } = await feed.add('sku,qty\na,2\n');
+    assert.match(stopped.failure.message, /missing from the bucket/);
+    const written = await until('its records are in history', () => store.get(jsonKey('begun', stopped.at)));
+
+    await store.put(indexKey, index);
+    await feed.configure({ key: 'ean', columns: { ean: { from: 'sku' }, qty: { type: 'number' } } });
+    const { outcome, updated } = await feed.run();
+    assert.deepEqual([outcome.at, updated[0].after], [stopped.at, { sku: 'a', qty: '2' }]);
+    assert.deepEqual(await store.get(jsonKey('begun', stopped.at)), written);
+    const next = await feed.add('sku,qty\na,3\n');
+    assert.deepEqual([next.outcome.failure, await feed.latest()], [undefined, [{ ean: 'a', qty: 3 }]]);
   });
 
   it("writes a failed pull's error beside a version of the same second", async () => {
