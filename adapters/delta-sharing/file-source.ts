@@ -2,6 +2,7 @@ import { createWriteStream } from 'node:fs';
 import { pipeline } from 'node:stream/promises';
 import type { Query, SharedFile } from '../../domain/delta-sharing/listing.js';
 import { failureOf, isTransient, QuaysideError } from '../../domain/failures.js';
+import type { LocalFile } from '../../formats/parquet/rows-sql.js';
 import { withHttpDownload } from '../http-download.js';
 import { patiently } from './patiently.js';
 import type { Poll } from './poll.js';
@@ -33,14 +34,14 @@ export class FileSource {
     return (await this.urls).files.get(id) ?? this.loseTrack();
   }
 
-  async download(id: string, path: string): Promise<void> {
+  async download(id: string, path: string): Promise<LocalFile> {
     for (let attempt = 1; ; attempt++) {
       const used = this.urls;
       const [urls, file] = await Promise.all([used, this.find(id)]);
       try {
         await patiently(this.poll.signal, () => this.save(file, path));
         urls.mayHaveExpired = true;
-        return;
+        return { ...file, path };
       } catch (error) {
         this.poll.signal.throwIfAborted();
         // The local disk's.
@@ -56,11 +57,11 @@ export class FileSource {
   }
 
   private async save({ url, size }: SharedFile, path: string): Promise<void> {
-    const { client, signal } = this.poll;
+    const { client, downloads: dispatcher, signal } = this.poll;
     const protocol = URL.parse(url)?.protocol;
     if (protocol !== 'https:' && (protocol !== 'http:' || client.isEncrypted))
       throw new QuaysideError('Unsupported', "The file's URL is not HTTPS.");
-    await withHttpDownload({ url, headers: {}, conditions: {}, signal }, (_, body) =>
+    await withHttpDownload({ url, headers: {}, conditions: {}, signal, dispatcher }, (_, body) =>
       pipeline(exactly(size, body), createWriteStream(path, { highWaterMark: 1 << 20 })),
     );
   }

@@ -1,7 +1,9 @@
+import type { Dispatcher } from 'undici';
 import type { DeltaSharingSettings } from '../../domain/schemas/delta-sharing.js';
 import { failureOf, isTransient } from '../../domain/failures.js';
 import { redact } from '../../domain/redaction.js';
 import { findFirehose, type Firehose } from '../firehose/firehoses.js';
+import { downloadAgent } from '../http-download.js';
 import type { Services } from '../services.js';
 import { clearTrouble, inputTroubleOf, progressOf, type ProgressJournal } from './progress-journal.js';
 import { inputOf } from './schedule.js';
@@ -13,6 +15,8 @@ export interface Poll {
   firehose: Firehose;
   settings: DeltaSharingSettings;
   client: ShareClient;
+  /** Keeps connections to where the files are. */
+  downloads: Dispatcher;
   journal: ProgressJournal;
   signal: AbortSignal;
 }
@@ -34,9 +38,9 @@ export async function inPoll(
   const trouble = inputTroubleOf(await journal.refresh(), firehose);
   if (trouble && !isTransient(trouble.failure)) return 'parked';
 
-  const client = new ShareClient(settings, signal);
+  const [client, downloads] = [new ShareClient(settings, signal), downloadAgent()];
   try {
-    const next = await step({ services, firehose, settings, client, journal, signal });
+    const next = await step({ services, firehose, settings, client, downloads, journal, signal });
     if (next === 'done') await clearTrouble(journal);
     await journal.checkpoint();
     return next;
@@ -48,6 +52,6 @@ export async function inPoll(
     await journal.append(() => ({ type: 'trouble', trouble: { failure, configVersion: firehose.version, sinceMs } }));
     throw error;
   } finally {
-    await client.close();
+    await Promise.all([client.close(), downloads.destroy()]);
   }
 }

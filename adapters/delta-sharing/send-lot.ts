@@ -3,14 +3,17 @@ import { join } from 'node:path';
 import pLimit from 'p-limit';
 import type { Change, KnownFile } from '../../domain/delta-sharing/progress.js';
 import { failureOf, type Failure } from '../../domain/failures.js';
-import { ParquetFile } from '../../formats/parquet/parquet-file.js';
+import { readParquet } from '../../formats/parquet/read-parquet.js';
+import type { LocalFile } from '../../formats/parquet/rows-sql.js';
 import { sendRows, type Rows } from '../firehose/send-rows.js';
 import { DownloadFailed, type FileSource } from './file-source.js';
 import type { Poll } from './poll.js';
 import { markFiles } from './progress-journal.js';
 import { withWorkbench } from './workbench.js';
 
-const DOWNLOADS_AT_ONCE = 8;
+type Refusal = Change & { failure: Failure };
+
+const DOWNLOADS_AT_ONCE = 16;
 
 /**
  * Puts some files in the outbox together, and resolves to why others were set aside. It downloads and converts at once,
@@ -45,49 +48,52 @@ export async function sendLot(
 function sendTogether(poll: Poll, source: FileSource, lot: KnownFile[], turn: Promise<unknown>): Promise<Failure[]> {
   const { services, firehose, journal, client, signal } = poll;
   return withWorkbench(poll, async (folder, db) => {
-    const pathAt = (place: number) => join(folder, `${place}.parquet`);
-    const limit = pLimit(DOWNLOADS_AT_ONCE);
-    const downloads = await Promise.allSettled(
-      lot.map(({ id }, place) => limit(() => source.download(id, pathAt(place)))),
-    );
-
-    const refused: (Change & { failure: Failure })[] = [];
-    const ready: { id: string; digest?: string; rows: Rows }[] = [];
-    for (const [place, { id, day, stage }] of lot.entries()) {
-      const download = downloads[place]!;
-      if (download.status === 'rejected') {
-        if (!(download.reason instanceof DownloadFailed)) throw download.reason;
-        refused.push({ id, stage, failure: failureOf(download.reason) });
-        continue;
-      }
-      const { table, partitionValues } = await source.find(id);
-      const file = await ParquetFile.open(db, pathAt(place), table, partitionValues);
+    const { arrived, refused } = await downloadLot(source, lot, folder);
+    const started: Change[] = [];
+    const outputs: Rows[] = [];
+    for (const [place, file] of (await readParquet(db, arrived)).entries()) {
+      const { id, day, table } = arrived[place]!;
       await file.prepare();
-      const rows: Rows = {
+      started.push({
+        id,
+        stage: 'started',
+        digest: journal.state.position?.hasHistory ? undefined : await file.digest(),
+      });
+      outputs.push({
         key: `${client.name.toLowerCase()}/${id}`,
         label: `${inName(id)}-${day}`,
         columns: table.columns.map(({ name }) => name),
         open: () => file.rows(),
-      };
-      ready.push({ id, rows, digest: journal.state.position?.hasHistory ? undefined : await file.digest() });
+      });
     }
     await setAside(poll, refused);
 
     await turn;
-    await markFiles(journal, () => ready.map(({ id, digest }) => ({ id, digest, stage: 'started' })));
-    if (ready.length > 0)
-      await sendRows(
-        services,
-        firehose,
-        ready.map(({ rows }) => rows),
-        signal,
-      );
-    await markFiles(journal, () => ready.map(({ id }) => ({ id, stage: 'done' })));
+    await markFiles(journal, () => started);
+    if (outputs.length > 0) await sendRows(services, firehose, outputs, signal);
+    await markFiles(journal, () => started.map(({ id }) => ({ id, stage: 'done' })));
     return refused.map(({ failure }) => failure);
   });
 }
 
-async function setAside({ services, firehose, journal }: Poll, changes: (Change & { failure: Failure })[]) {
+async function downloadLot(source: FileSource, lot: KnownFile[], folder: string) {
+  const limit = pLimit(DOWNLOADS_AT_ONCE);
+  const downloads = await Promise.allSettled(
+    lot.map(({ id }, place) => limit(() => source.download(id, join(folder, `${place}.parquet`)))),
+  );
+  const arrived: (LocalFile & Pick<KnownFile, 'id' | 'day'>)[] = [];
+  const refused: Refusal[] = [];
+  for (const [place, { id, day, stage }] of lot.entries()) {
+    const download = downloads[place]!;
+    if (download.status === 'fulfilled') arrived.push({ ...download.value, id, day });
+    else if (download.reason instanceof DownloadFailed)
+      refused.push({ id, stage, failure: failureOf(download.reason) });
+    else throw download.reason;
+  }
+  return { arrived, refused };
+}
+
+async function setAside({ services, firehose, journal }: Poll, changes: Refusal[]) {
   await markFiles(journal, () => changes);
   for (const { id, failure } of changes)
     services.log.warn(

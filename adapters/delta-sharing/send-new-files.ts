@@ -10,8 +10,8 @@ import { inputOf } from './schedule.js';
 import { sendLot } from './send-lot.js';
 import { settleRewrite } from './settle-rewrite.js';
 
-/** Small files share one write to the store and one wake-up. */
-const LOT = { bytes: 4_000_000, files: 50 };
+/** Small files share their statements, one write to the store and one wake-up. */
+const LOT = { bytes: 4_000_000, files: 200 };
 const LOTS_AT_ONCE = 2;
 /** Other heavy work gets its turn. */
 const LONGEST_TURN_MS = 5 * 60_000;

@@ -2,7 +2,7 @@ import { join } from 'node:path';
 import { filesHolding } from '../../domain/delta-sharing/digests.js';
 import type { Change, KnownFile } from '../../domain/delta-sharing/progress.js';
 import { isFailure } from '../../domain/failures.js';
-import { ParquetFile } from '../../formats/parquet/parquet-file.js';
+import { readParquet } from '../../formats/parquet/read-parquet.js';
 import { DownloadFailed, type FileSource } from './file-source.js';
 import type { Poll } from './poll.js';
 import { markFiles } from './progress-journal.js';
@@ -16,11 +16,10 @@ export async function settleRewrite(poll: Poll, source: FileSource, suspects: Kn
   const read: { id: string; size: number; digest: string }[] = [];
   for (const { id } of suspects) {
     try {
-      const { size, table, partitionValues } = await source.find(id);
+      const { size } = await source.find(id);
       const digest = await withWorkbench(poll, async (folder, db) => {
-        const path = join(folder, 'suspect.parquet');
-        await source.download(id, path);
-        return (await ParquetFile.open(db, path, table, partitionValues)).digest();
+        const [file] = await readParquet(db, [await source.download(id, join(folder, 'suspect.parquet'))]);
+        return file!.digest();
       });
       read.push({ id, size, digest });
     } catch (error) {

@@ -77,10 +77,11 @@ describe('the Delta Sharing input', () => {
   /** Before the other tests, which then run while Temporal waits to be sure that the worker is dead. */
   async function killPartWay(worker) {
     const one = await rows('one', [1]);
-    const ids = Array.from({ length: 120 }, (_, index) => `f${index}`);
-    sharing.faultFor = ({ fileId }) => (fileId === 'f110' ? 'hang' : undefined);
+    const ids = Array.from({ length: 230 }, (_, index) => `f${index}`);
+    sharing.faultFor = ({ fileId }) => (fileId === 'f220' ? 'hang' : undefined);
     const firehose = await follow(orders().append(...ids.map((id) => ({ ...one, id }))));
-    await until('a download hangs', () => firehose.requests('file').some(({ fileId }) => fileId === 'f110'));
+    await until('a download hangs', () => firehose.requests('file').some(({ fileId }) => fileId === 'f220'));
+    await until('the lot before it is taken', async () => (await firehose.input()).files_taken);
     await worker.stop('SIGKILL');
     return { firehose, ids, takenAtKill: (await firehose.input()).files_taken };
   }

@@ -1,13 +1,14 @@
 import assert from 'node:assert/strict';
 import { copyFileSync, existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { text } from 'node:stream/consumers';
 import { fileURLToPath } from 'node:url';
 import { parse } from 'csv-parse/sync';
 import fc from 'fast-check';
 import { withDuckDb } from '#dist/formats/duckdb.js';
-import { ParquetFile } from '#dist/formats/parquet/parquet-file.js';
+import { readParquet } from '#dist/formats/parquet/read-parquet.js';
 import { scratchFolder } from '#dist/test/support/scratch.js';
-import { parquetOf, structOf } from '#dist/test/support/shared-table.js';
+import { dataFile, parquetOf, structOf } from '#dist/test/support/shared-table.js';
 
 const PUBLIC = fileURLToPath(new URL('../../../shared/data/parquet-testing/', import.meta.url));
 const array = (elementType) => ({ type: 'array', elementType });
@@ -20,16 +21,14 @@ function withFile(path, columns, partition, work) {
   const copy = join(folder, 'copy.parquet');
   copyFileSync(path, copy);
   return withDuckDb({ folder, threads: 1 }, async (db) =>
-    work(await ParquetFile.open(db, copy, table, new Map(Object.entries(partition)))),
+    work(
+      (await readParquet(db, [{ ...dataFile(copy), table, partitionValues: new Map(Object.entries(partition)) }]))[0],
+    ),
   );
 }
 
 const linesOf = (path, columns, partition = {}) =>
-  withFile(path, columns, partition, async (file) => {
-    const buffers = [];
-    for await (const buffer of file.rows()) buffers.push(buffer);
-    return Buffer.concat(buffers).toString().split('\n').slice(0, -1);
-  });
+  withFile(path, columns, partition, async (file) => (await text(file.rows())).split('\n').slice(0, -1));
 
 /** The JSON text of each value of a column `v`. */
 const valuesIn = (lines) => lines.map((line) => line.slice('{"v":'.length, -1));
@@ -100,7 +99,7 @@ describe('parquet values', () => {
     const texts = sample(
       fc.string({ unit: fc.oneof(fc.string({ unit: 'binary' }), fc.string({ unit: 'binary-ascii' })) }),
     );
-    const literals = texts.map((text) => `decode(from_hex('${Buffer.from(text).toString('hex')}'))`);
+    const literals = texts.map((each) => `decode(from_hex('${Buffer.from(each).toString('hex')}'))`);
     assert.deepEqual(
       (await written('string', 'VARCHAR', ...literals)).map((v) => JSON.parse(v)),
       texts,
@@ -141,6 +140,34 @@ describe('parquet values', () => {
     for (let depth = 25; depth < 64; depth++)
       [type, value, json] = [structOf({ a: type }), `{'a': ${value}}`, `{"a":${json}}`];
     assert.deepEqual(valuesIn(await linesOf((await parquetOf(`SELECT ${value} AS v`)).path, { v: type })), [json]);
+  });
+
+  it('gives small files that are read together the rows and digests that each has alone', async () => {
+    const { fields } = structOf({ file_index: 'long', v: 'string', day: 'date', zone: 'string' });
+    const table = { id: 'id', columns: fields, partitionColumns: fields.slice(2) };
+    const selects = [
+      "SELECT range AS file_index, 'a' || chr(10) AS v FROM range(3)",
+      "SELECT range AS file_index, 'empty' AS v FROM range(0)",
+      "SELECT 'another order' AS v, 1 AS file_index",
+      "SELECT range AS file_index, 'é' AS v FROM range(5000)",
+      'SELECT 7::BIGINT AS file_index',
+      "SELECT range AS file_index, 'last' AS v FROM range(2)",
+    ];
+    const files = [];
+    for (const [index, select] of selects.entries()) {
+      const partitionValues = new Map(Object.entries({ day: index === 3 ? null : `2027-01-1${index}`, zone: 'EU' }));
+      files.push({ ...(await parquetOf(select)), table, partitionValues });
+    }
+    await withDuckDb({ folder: scratchFolder('lot'), threads: 1 }, async (db) => {
+      const read = async (some) => {
+        const results = [];
+        for (const file of await readParquet(db, some)) results.push([await text(file.rows()), await file.digest()]);
+        return results;
+      };
+      const together = await read(files);
+      assert.equal(together[5][0].split('\n')[1], '{"file_index":1,"v":"last","day":"2027-01-15","zone":"EU"}');
+      for (const [index, file] of files.entries()) assert.deepEqual([together[index]], await read([file]));
+    });
   });
 
   it('gives no rows for an empty file', async () => {
