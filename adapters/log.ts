@@ -11,8 +11,8 @@ const LEVELS = ['debug', 'info', 'warn', 'error', 'silent'];
 
 /** Logs to standard error, without secrets. A message must make sense alone: the text format shows no fields. */
 export function createLog(env: Environment, defaultFormat: LogFormat, write = writeToStderr): Log {
-  const format = env.QUAYSIDE_LOG_FORMAT ?? defaultFormat;
-  const level = env.QUAYSIDE_LOG_LEVEL ?? 'info';
+  const format = env.QUAYSIDE_LOG_FORMAT || defaultFormat;
+  const level = env.QUAYSIDE_LOG_LEVEL || 'info';
   if (!LEVELS.includes(level))
     throw new QuaysideError('BadConfiguration', `QUAYSIDE_LOG_LEVEL must be one of ${LEVELS.join(', ')}.`);
   return pino(

@@ -1,9 +1,7 @@
 import { existsSync } from 'node:fs';
 import { CommanderError } from 'commander';
-import { exitStatusOf, failureOf } from '../domain/failures.js';
-import { printable } from '../domain/printable.js';
-import { redact } from '../domain/redaction.js';
 import { createProgram } from './program.js';
+import { reportFailure } from './report-failure.js';
 
 const BAD_USAGE = 2;
 
@@ -21,10 +19,7 @@ function report(error: unknown): number {
   if (error instanceof CommanderError) return error.exitCode === 0 ? 0 : BAD_USAGE;
   // The reader of a pipe has seen enough, as `head` does.
   if ((error as NodeJS.ErrnoException).code === 'EPIPE') return 0;
-  const failure = failureOf(error);
-  const message = redact(failure.message);
-  process.stderr.write(`${failure.type}: ${message.split('\n').map(printable).join('\n')}\n`);
-  return exitStatusOf(failure);
+  return reportFailure(error);
 }
 
 process.stdout.on('error', (error: NodeJS.ErrnoException) => {

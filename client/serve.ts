@@ -9,18 +9,20 @@ import { useLocalServers, type LocalServers } from '../worker/local/local-server
 import { openServices } from '../worker/open-services.js';
 import { interruption } from './interruption.js';
 import { noteHomeApi } from './library/home-api.js';
+import { reportFailuresTo } from './report-failure.js';
 
 const CHECK_SERVERS_EVERY_MS = 3_000;
 
 /** Runs the given parts until Ctrl-C or SIGTERM, then lets the work in hand finish. */
 export async function serve(parts: { worker?: true; api?: true }): Promise<void> {
+  const log = createLog(process.env, process.stderr.isTTY ? 'text' : 'json');
+  reportFailuresTo(log);
   const interrupted = once(interruption(), 'abort');
   const loadWorker = async () => parts.worker && import('../worker/start-worker.js');
   const loadApi = async () => parts.api && import('../api/start-api.js');
   const servers = await useLocalServers(readSettings(), ['temporal', 'minio'], () =>
     Promise.all([loadWorker(), loadApi()]),
   );
-  const log = createLog(servers.settings.env, process.stderr.isTTY ? 'text' : 'json');
   const logError = (error: unknown) => log.error(failureOf(error).message);
   const stops: (() => Promise<unknown>)[] = [() => servers.release(), keepAlive(servers, log)];
   try {
