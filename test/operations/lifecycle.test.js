@@ -4,6 +4,8 @@ import { once } from 'node:events';
 import { request } from 'node:http';
 import { connect, createServer } from 'node:http2';
 import { join } from 'node:path';
+import { Client } from '@temporalio/client';
+import { registerSearchAttributes, searchAttributesFor } from '#dist/adapters/temporal/search-attributes.js';
 import { startFaultServer } from '#dist/test/support/fault-server.js';
 import { filesIn, firehoseDocument } from '#dist/test/support/firehose-api.js';
 import { Stack } from '#dist/test/support/stack.js';
@@ -45,7 +47,7 @@ async function startRestrictedTemporal(address) {
   return Object.assign(proxy, { address: `127.0.0.1:${server.address().port}`, stop });
 }
 
-describe('processes, on a Temporal that allows no search attributes', () => {
+describe('processes, on a Temporal that closes its operator service', () => {
   let stack, partner, temporal, worker, api, client, firehose;
   const start = async (env) => {
     [worker, api] = await Promise.all([
@@ -75,14 +77,32 @@ describe('processes, on a Temporal that allows no search attributes', () => {
     temporal.stop();
   });
 
-  it('pulls on a schedule and loads, under readable ids', async () => {
+  it('pulls on a schedule and loads, under readable ids and the search attributes that were added by hand', async () => {
     const { schedule, workflow } = stack.services.temporal;
     await schedule.getHandle('pull/shop').trigger();
     await until('the feed is loaded', async () => (await client.status()).feeds[0].loaded?.records === 3);
+    for (const id of ['pull/shop', 'feed/shop']) {
+      const description = await workflow.getHandle(id).describe();
+      assert.ok(await description.staticSummary());
+      assert.deepEqual(description.searchAttributes.QuaysideSource, ['shop']);
+    }
+  });
+
+  it('works in a namespace without the attributes, and adds them where it may', async () => {
+    const { workflowService, connection } = stack.services.temporal;
+    const namespace = 'bare';
+    await workflowService.registerNamespace({ namespace, workflowExecutionRetentionPeriod: { seconds: 86_400 } });
+    const env = { TEMPORAL_NAMESPACE: namespace, MINIO_BUCKET: namespace };
+    const allowed = new Client({ connection, namespace });
+    await until('the namespace serves', () => allowed.workflow.count().catch(() => false));
+    const bareWorker = await stack.serve('worker', env);
+    await apply(stack, { bare: { sftp: sftpOf(partner, { directory: '/in' }), feed: {} } }, env);
+    await stack.output(['run', 'bare'], env);
+    assert.match((await bareWorker.stop()).stderr, /no search attributes/);
     assert.ok(temporal.refused > 0);
-    assert.match(worker.stderr, /no search attributes/);
-    for (const id of ['pull/shop', 'feed/shop'])
-      assert.ok(await (await workflow.getHandle(id).describe()).staticSummary());
+
+    assert.equal(await registerSearchAttributes(allowed), true);
+    await until('they are used', async () => (await searchAttributesFor(allowed, { source: 'bare' })).length === 1);
   });
 
   it("serves a bare worker's health and metrics, and nothing else", async () => {
@@ -128,6 +148,21 @@ describe('processes, on a Temporal that allows no search attributes', () => {
       assert.deepEqual([status, lines.at(-1).msg], [0, 'Stopped']);
     }
     assert.equal((await stack.keys('raw/shop/history/')).length, 2);
+  });
+
+  it('logs as JSON the error that ends it, be it a setting or a crash', async () => {
+    const crash = 'process.on("SIGUSR2",()=>{throw(Error("crashed"))})';
+    const crashing = await stack.serve('api', {
+      NODE_OPTIONS: `--import=data:text/javascript,${encodeURIComponent(crash)}`,
+      QUAYSIDE_HOME: join(stack.folder, 'crashing'),
+    });
+    const ends = await Promise.all([crashing.stop('SIGUSR2'), stack.run(['worker'], { QUAYSIDE_LISTEN: 'nowhere' })]);
+    const [crashed, refused] = ends.map(({ status, stderr }) => ({
+      status,
+      ...JSON.parse(stderr.trim().split('\n').at(-1)),
+    }));
+    assert.deepEqual([crashed.status, crashed.level, crashed.msg], [1, 'error', 'Unexpected: crashed']);
+    assert.deepEqual([refused.status, refused.type], [2, 'BadConfiguration']);
   });
 
   it('carries on with both under a new secret key', async () => {
