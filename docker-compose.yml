@@ -42,7 +42,8 @@ services:
   temporal:
     # Pinned: the development server never migrates its database file.
     image: temporalio/temporal:1.7.0
-    command: [server, start-dev, --ip, 0.0.0.0, --db-filename, /home/temporal/temporal.db]
+    command:
+      [server, start-dev, --ip, 0.0.0.0, --db-filename, /home/temporal/temporal.db, --sqlite-pragma, journal_mode=WAL]
     restart: unless-stopped
     ports: ['127.0.0.1:7233:7233', '127.0.0.1:8233:8233']
     volumes: ['temporal:/home/temporal']
@@ -69,7 +70,7 @@ services:
   partner:
     image: rclone/rclone:1.73.3
     # Its host keys are kept in the cache folder; a new key at each start would be refused as a mismatch.
-    command: [serve, sftp, /data, --addr, ':2022', --dir-cache-time, 0s, --cache-dir, /keys]
+    command: [serve, sftp, /data, --addr, ':2022', --dir-cache-time, 1s, --cache-dir, /keys]
     restart: unless-stopped
     environment:
       RCLONE_USER: partner
