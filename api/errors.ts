@@ -1,3 +1,4 @@
+import { ServiceError } from '@temporalio/client';
 import type { FastifyError, FastifyReply, FastifyRequest } from 'fastify';
 import { z } from 'zod';
 import { TooLarge } from '../adapters/firehose/intake.js';
@@ -68,6 +69,7 @@ export function errorHandler(log: Log) {
 function describe(error: FastifyError | TooLarge): { status: number; code: string; message: string } {
   const { type, message } = failureOf(error);
   if (error instanceof TooLarge) return { status: 413, code: HTTP_CODES[413], message };
+  if (error instanceof ServiceError) return { status: 503, code: HTTP_CODES[503], message: `Temporal: ${message}` };
   const status = error.statusCode;
   if (type !== 'Unexpected' || status === undefined) return { status: STATUS_OF[type] ?? 500, code: type, message };
   return { status, code: HTTP_CODES[status as RefusalStatus] ?? (status < 500 ? HTTP_CODES[400] : type), message };

@@ -1,10 +1,7 @@
 import { alertJournal } from '../alerts/alert-journal.js';
-import { FeedJournal } from '../feed/feed-journal.js';
 import { Ledger } from '../history/ledger.js';
 import { kept } from '../kept.js';
 import type { Store } from '../store/store.js';
-
-export const keptFeedJournal = kept((store, feed) => new FeedJournal(store, feed));
 
 const keptLedger = kept((store, source) => new Ledger(store, source));
 const keptAlerts = kept(alertJournal);

@@ -7,6 +7,7 @@ import type { Source } from '../../domain/schemas/source.js';
 import type { FeedReport, Problem, Status } from '../../domain/schemas/status.js';
 import { declaredFeeds } from '../../domain/source-feeds.js';
 import { findProblems, systemProblem } from '../../domain/status/problems.js';
+import { keptFeedJournal } from '../feed/feed-journal.js';
 import { feedStatus } from '../feed/status.js';
 import { durationSetting } from '../duration-setting.js';
 import { listStatuses } from '../firehose/status.js';
@@ -14,7 +15,7 @@ import type { StoreServices } from '../services.js';
 import type { Environment, Settings } from '../settings.js';
 import { listSources } from '../sources.js';
 import type { Store } from '../store/store.js';
-import { keptFeedJournal, readAlertState } from './kept-readers.js';
+import { readAlertState } from './kept-readers.js';
 import { plansOf, sourceStatus, type LinkMaker } from './source-status.js';
 import { viewTemporal, type TemporalView } from './temporal-view.js';
 

@@ -1,7 +1,7 @@
 import type { Client } from '@temporalio/client';
 import pLimit from 'p-limit';
 import { failureOf, isFailure } from '../../domain/failures.js';
-import { pullWorkflowId } from '../../domain/pull/run.js';
+import { pullWorkflowId, type PullProgress } from '../../domain/pull/run.js';
 import type { Source } from '../../domain/schemas/source.js';
 import type { Problem } from '../../domain/schemas/status.js';
 import { systemProblem } from '../../domain/status/problems.js';
@@ -9,8 +9,11 @@ import { describeSchedule, stateOfSchedule, type ScheduleState } from '../tempor
 import { pullScheduleId, runningPull } from '../temporal/pulls.js';
 import { requireWorker } from '../temporal/require-worker.js';
 
-type RunningPull = Pick<NonNullable<Awaited<ReturnType<typeof runningPull>>>, 'runId' | 'startedAt'> &
-  Partial<Pick<NonNullable<Awaited<ReturnType<typeof runningPull>>>, 'progress'>>;
+interface RunningPull {
+  runId: string;
+  startedAt: Date;
+  progress?: PullProgress;
+}
 
 /** What only Temporal knows. The maps are by source, and absent if it does not answer. */
 export interface TemporalView {

@@ -1,12 +1,13 @@
 import { z } from 'zod';
 import { getSource } from '../../adapters/sources.js';
+import { startRun } from '../../adapters/start-run.js';
 import { feedsOfSource } from '../../adapters/status/kept-readers.js';
-import { awaitRun, startRun } from '../../adapters/status/run-source.js';
 import { cancelPull, changeSchedule } from '../../adapters/temporal/operate-pulls.js';
 import { durationMs } from '../../domain/schemas/duration.js';
 import { runReportSchema, sourceFilesSchema } from '../../domain/schemas/status-replies.js';
 import { statusSchema } from '../../domain/schemas/status.js';
 import type { Routes } from '../routes.js';
+import { awaitRun } from './await-run.js';
 import { currentStatus } from './current-status.js';
 import { needTemporal } from './need-temporal.js';
 
@@ -47,7 +48,7 @@ export const sourceRoutes: Routes = (app, context) => {
       if (!query.wait) return reply.code(202).send({ ...run, state: 'running', outcomes: [] });
       // On Node 20, an `AbortSignal.timeout` that only `any` refers to can be collected before it fires.
       const timer = setTimeout(() => patience.abort(), query.wait);
-      const report = await awaitRun(context, source, signal).finally(() => clearTimeout(timer));
+      const report = await awaitRun(context, run, signal).finally(() => clearTimeout(timer));
       return reply.code(report.state === 'running' ? 202 : 200).send({ ...run, ...report });
     },
   );

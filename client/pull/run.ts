@@ -28,7 +28,7 @@ export async function run(source: string, options: JsonOption & { detach?: boole
 async function startHere(source: string) {
   const [{ withServices }, { startRun }] = await Promise.all([
     import('../with-services.js'),
-    import('../../adapters/status/run-source.js'),
+    import('../../adapters/start-run.js'),
   ]);
   return withServices((services) => startRun(services, source));
 }

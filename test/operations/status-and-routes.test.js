@@ -183,7 +183,11 @@ describe('the status, its routes and the library', () => {
   });
 
   it('stays ready, and shows what the bucket knows, while Temporal is down; not while the store is', async () => {
+    partner.faults.before = () => 'stall';
+    const cutOff = assert.rejects(client.run('shop', { waitMs: 60_000 }), { status: 503, message: /^Temporal/ });
+    await until('the pull has begun', async () => (await sourceNamed('shop')).running?.attempt);
     await stack.killServer('temporal');
+    await cutOff;
     const expected = ['load_held held', 'run_failed broken', 'temporal_down Quayside'];
     const [withoutApi, status] = await Promise.all([
       stack.output(['status', '--json'], { QUAYSIDE_HOME: join(stack.folder, 'no-api-here') }),
