@@ -1,97 +1,84 @@
-import { rm, writeFile } from 'node:fs/promises';
+import { equal } from 'node:assert/strict';
+import { mkdir, readdir, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { counted } from '../../domain/quantities.js';
 import { scratchFolder } from '../../test/support/scratch.js';
 import { parquetOf, SharedTable } from '../../test/support/shared-table.js';
 import { SharingServer } from '../../test/support/sharing-server.js';
-import { execute, findPeer, seconds, type Bench, type Cases } from '../bench.js';
+import { seconds, type Bench, type Cases } from '../bench.js';
 import { checkOrders, withRig, type Rig } from '../firehose/rig.js';
+import { SFTP_CLIENTS } from '../pull/peers.js';
+import { longTexts, orders, wideRows, type MadeTable } from '../tables.js';
 import { deliverTable } from './deliver-table.js';
 import { officialClient } from './official-client.js';
 
-const COLUMNS = {
-  id: 'long',
-  customer: 'string',
-  country: 'string',
-  quantity: 'integer',
-  price: 'decimal(12,2)',
-  weight: 'double',
-  paid: 'boolean',
-  ordered_at: 'timestamp',
-  day: 'date',
-};
-
+/** What `load_as_pandas` does, short of joining the files into one. */
 const TO_CSV = `
-import resource
-delta_sharing.load_as_pandas(url).to_csv(args[0], sep=';', index=False)
+import json, resource
+from delta_sharing.converter import to_converters
+from delta_sharing.protocol import DeltaSharingProfile, Table
+from delta_sharing.reader import DeltaSharingReader
+from delta_sharing.rest_client import DataSharingRestClient
+profile, name = url.split('#')
+client = DataSharingRestClient(DeltaSharingProfile.read_from_file(profile))
+listing = client.list_files_in_table(Table(name.split('.')[2], 'share', 'default'))
+converters = to_converters(json.loads(listing.metadata.schema_string))
+for file in listing.add_files:
+  DeltaSharingReader._to_pandas(file, converters, False, None).to_csv(f'{args[0]}/{file.id}.csv', sep=';', index=False)
 print(round(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6))`;
 
 interface Shape {
+  table: MadeTable;
   rows: number;
   files: number;
-  historyShared: boolean;
-  target?: number;
+  historyShared?: boolean;
 }
 
-async function ordersTable(bench: Bench, { rows, files, historyShared }: Shape): Promise<SharedTable> {
-  const table = Object.assign(new SharedTable(COLUMNS, ['day']), { historyShared });
-  const salt = bench.integer(0, 2 ** 30);
-  for (let file = 0; file < files; file++) {
-    const [from, to] = [file, file + 1].map((edge) => Math.floor((edge * rows) / files));
-    const select = `SELECT i AS id, 'Customer ' || (h % 1000003) AS customer, ['IT', 'FR', 'DE', 'ES'][1 + h % 4] AS country,
-      (h % 97)::INTEGER AS quantity, (h % 99991 / 100)::DECIMAL(12,2) AS price, h % 9973 / 8 AS weight, h % 3 = 0 AS paid,
-      make_timestamp(1798761600000000 + h % 86400000000)::TIMESTAMPTZ AS ordered_at
-      FROM (SELECT range AS i, (hash(range + ${salt}) >> 1)::BIGINT AS h FROM range(${from}, ${to}))`;
-    table.append(await parquetOf(select, { day: `2027-01-${10 + (file % 20)}` }));
-  }
-  return table;
+async function sharedTable({ table, rows, files, historyShared = false }: Shape): Promise<SharedTable> {
+  const shared = Object.assign(new SharedTable({ ...table.columns, day: 'date' }, ['day']), { historyShared });
+  const edge = (file: number) => Math.floor((file * rows) / files);
+  for (let file = 0; file < files; file++)
+    shared.append(await parquetOf(table.select(edge(file), edge(file + 1)), { day: `2027-01-${10 + (file % 20)}` }));
+  return shared;
 }
 
-async function upload({ partner }: Rig, path: string): Promise<void> {
-  await writeFile(`${path}.batch`, `mkdir peer\nput ${path} peer/orders.csv\n`);
-  const trust = ['-F', '/dev/null', '-oStrictHostKeyChecking=no', '-oUserKnownHostsFile=/dev/null'];
-  const login = ['-S', await findPeer('ssh'), '-i', partner.keyFile, '-P', String(partner.port)];
-  const account = `${partner.connection.username}@${partner.connection.host}`;
-  await execute(await findPeer('sftp'), [
-    ...trust,
-    ...login,
-    '-c',
-    'aes128-gcm@openssh.com',
-    '-b',
-    `${path}.batch`,
-    account,
-  ]);
+async function upload({ partner }: Rig, local: string): Promise<void> {
+  const { port, keyFile, connection, folder } = partner;
+  const remote = { port, keyFile, username: connection.username, directory: join(folder, 'peer') };
+  await mkdir(remote.directory);
+  await SFTP_CLIENTS.sftp({ way: 'put', remote, local, names: await readdir(local) });
 }
 
 /** From the request that creates the firehose, or the start of Python, until the partner has every row. */
 async function compare(bench: Bench, shape: Shape): Promise<void> {
-  const { rows, files, historyShared, target } = shape;
-  const [table, sharing] = await Promise.all([ordersTable(bench, shape), SharingServer.start()]);
+  const { table, rows, files, historyShared } = shape;
+  const [shared, sharing] = await Promise.all([sharedTable(shape), SharingServer.start()]);
   try {
     const python = await officialClient(sharing);
-    const input = sharing.share('orders', table);
+    const input = sharing.share('orders', shared);
     await withRig(0, async (rig) => {
       const timed = (name: string, work: () => Promise<unknown>) =>
         bench.median(async () => {
-          const time = await seconds(work);
-          await checkOrders(join(rig.partner.folder, name), rows);
-          await rm(join(rig.partner.folder, name), { recursive: true });
+          const [time, folder] = [await seconds(work), join(rig.partner.folder, name)];
+          await checkOrders(folder, rows);
+          if (files > 1) equal((await readdir(folder)).length, files);
+          await rm(folder, { recursive: true });
           return time;
         });
       const ours = await timed('ours', () => deliverTable(rig, input, { path: 'ours/orders.csv' }, files));
-      const csv = join(scratchFolder('peer'), 'orders.csv');
+      const local = scratchFolder('peer');
       let peerMb = '';
       const peer = await timed('peer', async () => {
-        peerMb = (await python('orders', TO_CSV, csv)).trim();
-        await upload(rig, csv);
+        peerMb = (await python('orders', TO_CSV, local)).trim();
+        await upload(rig, local);
       });
-      await rm(csv);
+      await rm(local, { recursive: true });
       bench.compare({
-        what: `Delta Sharing: ${rows.toLocaleString('en')} rows in ${counted(files, 'file')}, ${historyShared ? 'with' : 'no'} history`,
+        what: `Delta Sharing: ${rows.toLocaleString('en')} ${table.what} in ${counted(files, 'file')}, ${historyShared ? 'with' : 'no'} history`,
         ours,
         peers: { 'Python client, to_csv, sftp': peer },
-        target,
-        note: `${await rig.memory()}, Python ${peerMb}. The peer delivers one file in all.`,
+        target: 2,
+        note: `${await rig.memory()}, Python ${peerMb}`,
       });
     });
   } finally {
@@ -100,8 +87,11 @@ async function compare(bench: Bench, shape: Shape): Promise<void> {
 }
 
 export const cases: Cases = {
-  table: (bench) => compare(bench, { rows: bench.scaled(5_000_000), files: 10, historyShared: true, target: 2 }),
-  'one-file': (bench) => compare(bench, { rows: bench.scaled(5_000_000), files: 1, historyShared: false, target: 2 }),
+  table: (bench) =>
+    compare(bench, { table: orders(bench), rows: bench.scaled(5_000_000), files: 10, historyShared: true }),
+  'one-file': (bench) => compare(bench, { table: orders(bench), rows: bench.scaled(5_000_000), files: 1 }),
   'small-files': (bench) =>
-    compare(bench, { rows: bench.scaled(100_000), files: bench.scaled(1_000), historyShared: false }),
+    compare(bench, { table: orders(bench), rows: bench.scaled(100_000), files: bench.scaled(1_000) }),
+  wide: (bench) => compare(bench, { table: wideRows(bench), rows: bench.scaled(40_000), files: 8 }),
+  'long-text': (bench) => compare(bench, { table: longTexts(bench), rows: bench.scaled(50_000), files: 4 }),
 };

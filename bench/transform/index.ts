@@ -1,6 +1,5 @@
 import type { Cases } from '../bench.js';
 import { formats, xlsx } from './formats.js';
-import { firehose, http, postgres } from './loads.js';
 import { csv, large, rewritten, tiny, typed } from './second-version.js';
 import { shapes, wrapped } from './shapes.js';
 
@@ -14,7 +13,4 @@ export const cases: Cases = {
   xlsx,
   shapes,
   wrapped,
-  postgres,
-  http,
-  firehose,
 };
