@@ -52,8 +52,7 @@ export class ResultStage {
     await this.finish(results, await keepIndex());
   }
 
-  async compareWith(loaded: Loaded | undefined, baseline: Baseline | undefined): Promise<void> {
-    if (!loaded) return this.finishAsAllNew();
+  async compareWith(loaded: Loaded, baseline: Baseline | undefined): Promise<void> {
     const { work, read, version } = this;
     const { feed, folder, readSettings: settings } = work;
     const { load } = work.settings;
@@ -125,7 +124,7 @@ export class ResultStage {
       indexKey,
       keptKey,
       memory: read.memory,
-      keyedBy: keyedBy(work.settings),
+      keyedBy: keyedBy(work.readSettings),
       target: targetIdentity(work.settings),
     };
   }

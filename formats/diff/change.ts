@@ -1,7 +1,3 @@
-import { readNumber } from '../../domain/feed/numbers.js';
-import { ignoredUnder, type Ignored } from '../records/ignored.js';
-import { Literal, nameIn, type Fields, type Value } from '../value.js';
-
 /** What one record must undergo. `before` is empty for a new record, and `after` for a deleted one. */
 export interface Change {
   key: string;
@@ -36,27 +32,3 @@ export function parseChange(text: string): Change {
     line: Number(text.slice(changedEnd + 1)) || undefined,
   };
 }
-
-/** The top-level fields that differ, whatever their order or letter case. */
-export function changedFields(before: Fields, after: Fields, ignored: Ignored): string[] {
-  const changed: string[] = [];
-  const matched = new Set<string | undefined>();
-  for (const [name, value] of after) {
-    const earlier = nameIn(before, name);
-    matched.add(earlier);
-    if (!isSame(before.get(earlier ?? name), value, ignoredUnder(ignored, name))) changed.push(name);
-  }
-  for (const [name, value] of before)
-    if (!matched.has(name) && !isSame(value, undefined, ignoredUnder(ignored, name))) changed.push(name);
-  return changed;
-}
-
-function isSame(one: Value | undefined, other: Value | undefined, ignored: Ignored): boolean {
-  if (one === other || ignored === true) return true;
-  if (one instanceof Map && other instanceof Map) return changedFields(one, other, ignored).length === 0;
-  if (Array.isArray(one) && Array.isArray(other))
-    return one.length === other.length && one.every((item, position) => isSame(item, other[position], ignored));
-  return one instanceof Literal && other instanceof Literal && shortest(one) === shortest(other);
-}
-
-const shortest = ({ text }: Literal): string => readNumber(text, '.') ?? text;

@@ -1,4 +1,4 @@
-import { LineCursor } from '../line-cursor.js';
+import { withCursors } from '../line-cursor.js';
 import { Snippet, withWriters } from '../records/byte-writer.js';
 
 interface CreatedRequest {
@@ -13,10 +13,9 @@ const TWO_TABS = new Snippet('\t\t');
 const CLOSING_BRACE = 0x7d;
 
 /** Writes the `changeLine` that creates each record. A first load has nothing to compare with. */
-export function listAsCreated(paths: CreatedRequest): void {
-  const [records, keys] = [new LineCursor(paths.records), new LineCursor(paths.keys)];
-  try {
-    withWriters({ out: paths.changes }, ({ out }) => {
+export function listAsCreated({ changes, ...sources }: CreatedRequest): void {
+  withCursors(sources, ({ records, keys }) => {
+    withWriters({ out: changes }, ({ out }) => {
       // The array's opening bracket.
       records.next();
       while (keys.next() && records.next()) {
@@ -30,8 +29,5 @@ export function listAsCreated(paths: CreatedRequest): void {
         out.endLine();
       }
     });
-  } finally {
-    records.close();
-    keys.close();
-  }
+  });
 }
