@@ -1,11 +1,10 @@
 import pLimit from 'p-limit';
 import { allOf } from '../domain/all-of.js';
 import { DRAINERS, PENDING, type Drainer } from '../domain/layout.js';
-import { findFirehose } from './firehose/firehoses.js';
 import { listPending } from './firehose/pending.js';
 import type { Services } from './services.js';
 import { findDeclaredFeed } from './sources.js';
-import { wake } from './temporal/wake.js';
+import { isBusy, wake } from './temporal/wake.js';
 
 /** More than this may be worth compacting. */
 const FEW_SEGMENTS = 100;
@@ -17,22 +16,21 @@ const HAS_WORK: Record<Drainer, (services: Services, id: string) => Promise<bool
   // The versions of a feed that is no longer declared stay pending, in case it is declared again.
   feed: async ({ vault }, feed) => (await findDeclaredFeed(vault, feed)) !== undefined,
 
-  async aggregate({ store, vault }, id) {
+  async aggregate({ store }, id) {
     const { notes, runs, segments, isComplete } = await listPending(store, id, 'messages', FEW_SEGMENTS);
     const isOverdue = segments.some(({ endMs }) => endMs + OVERDUE_AFTER_MS < Date.now());
-    if (isOverdue || !isComplete || notes.length + runs.length > 0) return true;
-    return (await findFirehose(vault, id))?.deletedMs !== undefined;
+    return isOverdue || !isComplete || notes.length + runs.length > 0;
   },
 
   deliver: async () => true,
 };
 
-/** Wakes each workflow that has something to do now, and resolves to their number. One that fails holds up no other. */
+/** Wakes the workflows that have work and are not at it, and resolves to their number. A failure holds up no other. */
 export async function wakePending(services: Services): Promise<number> {
   const limit = pLimit(4);
   let woken = 0;
   async function wakeIfNeeded(drainer: Drainer, id: string): Promise<void> {
-    if (!(await HAS_WORK[drainer](services, id))) return;
+    if (!(await HAS_WORK[drainer](services, id)) || (await isBusy(services.temporal, drainer, id))) return;
     await wake(services.temporal, drainer, id);
     woken++;
   }

@@ -1,4 +1,4 @@
-import type { Client, WorkflowHandle } from '@temporalio/client';
+import { WorkflowNotFoundError, type Client, type WorkflowHandle } from '@temporalio/client';
 import { sourceOfFeed, type Drainer } from '../../domain/layout.js';
 import { MAIN_QUEUE, WAKE_SIGNAL } from '../../domain/task-queues.js';
 import { searchAttributesFor } from './search-attributes.js';
@@ -9,6 +9,8 @@ const SUMMARIES: Record<Drainer, string> = {
   deliver: 'Send the outbox to the partner',
 };
 
+const workflowIdOf = (drainer: Drainer, id: string): string => `${drainer}/${id}`;
+
 /**
  * Starts the workflow `<drainer>/<id>` with `id` as its argument, or tells the running one to look again. Write the
  * pending object first: then a wake-up that is lost only delays the work until the next sweep.
@@ -16,11 +18,22 @@ const SUMMARIES: Record<Drainer, string> = {
 export async function wake(temporal: Client, drainer: Drainer, id: string): Promise<WorkflowHandle> {
   const subject = drainer === 'feed' ? { source: sourceOfFeed(id), feed: id } : { firehose: id };
   return temporal.workflow.signalWithStart(drainer, {
-    workflowId: `${drainer}/${id}`,
+    workflowId: workflowIdOf(drainer, id),
     taskQueue: MAIN_QUEUE,
     args: [id],
     signal: WAKE_SIGNAL,
     staticSummary: SUMMARIES[drainer],
     typedSearchAttributes: await searchAttributesFor(temporal, subject),
   });
+}
+
+/** Whether it has a task that runs or waits for a worker. To wake such a one only adds to a backlog, and to its history. */
+export async function isBusy(temporal: Client, drainer: Drainer, id: string): Promise<boolean> {
+  try {
+    const { status, raw } = await temporal.workflow.getHandle(workflowIdOf(drainer, id)).describe();
+    return status.name === 'RUNNING' && Boolean(raw.pendingWorkflowTask ?? raw.pendingActivities?.length);
+  } catch (error) {
+    if (error instanceof WorkflowNotFoundError) return false;
+    throw error;
+  }
 }

@@ -5,17 +5,19 @@ import { wakePending } from '#dist/adapters/wake-pending.js';
 import { TestFeed } from '#dist/test/support/feeds.js';
 import { firehoseDocument } from '#dist/test/support/firehose-api.js';
 import { Stack } from '#dist/test/support/stack.js';
+import { until } from '#dist/test/support/wait.js';
 import { clientOf, rows } from './helpers.js';
 
 describe('the sweep', () => {
   let stack, client;
-  const woken = async () => {
-    const ids = [];
-    const signalWithStart = async (_type, { workflowId }) => void ids.push(workflowId);
-    const temporal = Object.create(stack.services.temporal, { workflow: { value: { signalWithStart } } });
-    assert.equal(await wakePending({ ...stack.services, temporal }), ids.length);
-    return ids;
-  };
+  const handleOf = (id) => stack.services.temporal.workflow.getHandle(id);
+  const isRunning = (id) =>
+    handleOf(id)
+      .describe()
+      .then(
+        ({ status }) => status.name === 'RUNNING',
+        () => false,
+      );
   /** Nothing is delivered, since no worker runs. */
   async function firehoseWith(messages) {
     const connection = { host: '127.0.0.1', port: 1, username: 'nobody', password: 'never sent' };
@@ -35,21 +37,25 @@ describe('the sweep', () => {
     const feed = await TestFeed.declare(stack, 'pruned', { key: ['sku'] });
     await feed.record(rows(1));
     await removeSource(stack.services.vault, 'pruned');
-    assert.deepEqual(await woken(), []);
+    assert.equal(await wakePending(stack.services), 0);
     await feed.configure({ key: ['sku'] });
-    assert.deepEqual(await woken(), ['feed/pruned']);
+    assert.deepEqual([await wakePending(stack.services), await isRunning('feed/pruned')], [1, true]);
+    assert.equal(await wakePending(stack.services), 0, 'it waits for a worker already');
   });
 
   it('wakes a firehose that is flushed, deleted, crowded or overdue, and none that only gathers', async () => {
     const { store } = stack.services;
-    const [, flushed, deleted, crowded, overdue] = await Promise.all([1, 1, 1, 100, 1].map(firehoseWith));
+    const ids = await Promise.all([1, 1, 1, 100, 1].map(firehoseWith));
+    const [, flushed, deleted, crowded, overdue] = ids;
     await client.firehoses.flush(flushed, { waitMs: 0 });
     await client.firehoses.delete(deleted);
     const [{ key, startMs, endMs }] = (await listPending(store, overdue, 'messages')).segments;
     await store.put(key.replace(`${startMs}-${endMs}`, '1000000000000-1000086400000'), await store.get(key));
-    assert.deepEqual(
-      new Set(await woken()),
-      new Set([flushed, deleted, crowded, overdue].map((id) => `aggregate/${id}`)),
-    );
+    for (const id of ids) {
+      await until('the API has woken it', () => isRunning(`aggregate/${id}`));
+      await handleOf(`aggregate/${id}`).terminate('As if its wake-up were lost');
+    }
+    assert.equal(await wakePending(stack.services), 4);
+    for (const id of [flushed, deleted, crowded, overdue]) assert.ok(await isRunning(`aggregate/${id}`));
   });
 });
