@@ -4,6 +4,7 @@ import { deliver } from '../../adapters/firehose/delivery/deliver.js';
 import { expireFirehose } from '../../adapters/firehose/expire.js';
 import { listFirehoses } from '../../adapters/firehose/firehoses.js';
 import type { Services } from '../../adapters/services.js';
+import { sumOf } from '../../domain/grouping.js';
 import { activitySignal } from '../activity-context.js';
 
 export function createFirehoseActivities(services: Services) {
@@ -18,7 +19,7 @@ export function createFirehoseActivities(services: Services) {
     async expireFirehoseData(): Promise<number> {
       const firehoses = await listFirehoses(services.vault);
       const counts = await pLimit(4).map(firehoses, (firehose) => expireFirehose(services, firehose));
-      return counts.reduce((sum, count) => sum + count, 0);
+      return sumOf(counts, (count) => count);
     },
   };
 }

@@ -22,6 +22,7 @@ import { isClaimed, listPending, withoutGaps, type Pending } from './pending.js'
 export class Overtaken extends Error {}
 
 const KEEP_MARKS_MS = 3_600_000;
+/** Requests are read oldest first, give or take this: a late write, or another node's clock. */
 const CLOCK_SLACK_MS = 10 * 60_000;
 const READ_LOT_BYTES = 8_000_000;
 const READ_LOT_OBJECTS = 8;
@@ -35,6 +36,8 @@ export class Claimant {
   private keySet: string | undefined;
   private keys: KeySet | undefined;
   private hasNewKeys = false;
+  /** Of the requests that wait beside those being read. */
+  private othersFromMs = Infinity;
 
   private constructor(
     private readonly services: Services,
@@ -71,6 +74,7 @@ export class Claimant {
   }
 
   async *read(sources: Stored[]): AsyncGenerator<Buffer> {
+    this.othersFromMs = this.oldestBeside(sources);
     const lots = inLots(sources, READ_LOT_BYTES, ({ bytes }) => Math.max(bytes, READ_LOT_BYTES / READ_LOT_OBJECTS));
     for await (const lot of mapAhead(lots, 3, (lot) => Promise.all(lot.map(({ key }) => this.get(key))))) yield* lot;
   }
@@ -81,7 +85,7 @@ export class Claimant {
       this.keys = new KeySet();
       if (this.keySet) this.keys.load(await this.get(this.keySet));
     }
-    const isFirst = this.keys.admit(idempotency, acceptedMs);
+    const isFirst = this.keys.admit(idempotency, acceptedMs, Math.min(acceptedMs, this.othersFromMs) - CLOCK_SLACK_MS);
     this.hasNewKeys ||= isFirst;
     return isFirst;
   }
@@ -91,7 +95,7 @@ export class Claimant {
     const { services, id, lane } = this;
     const { files = [], runs: newRuns = [] } = made;
     const used = new Set(sources.map(({ key }) => key));
-    const keySet = await this.saveKeys(used);
+    const keySet = await this.saveKeys(sources);
     const entry: Claim = {
       type: 'claim',
       lane,
@@ -127,15 +131,20 @@ export class Claimant {
   }
 
   /** A key is kept for as long as a request that is still to be sealed could repeat it. */
-  private async saveKeys(used: Set<string>): Promise<string | undefined> {
+  private async saveKeys(used: Stored[]): Promise<string | undefined> {
     if (!this.keys || !this.hasNewKeys) return undefined;
-    const unseenFromMs = this.pending.isComplete ? Date.now() : (this.pending.segments.at(-1)?.acceptedMs ?? 0);
-    const oldestMs = [...this.ledger.state.runs, ...this.segments]
-      .filter(({ key }) => !used.has(key))
-      .reduce((oldest, { acceptedMs }) => Math.min(oldest, acceptedMs), unseenFromMs);
     const key = `${keySetsPrefix(this.id)}${this.lane}/${this.newName()}`;
-    await this.services.store.put(key, this.keys.encode(oldestMs - CLOCK_SLACK_MS));
+    await this.services.store.put(key, this.keys.encode(this.oldestBeside(used) - CLOCK_SLACK_MS));
     return key;
+  }
+
+  /** When the oldest request was accepted that is still to be sealed after `sources`. */
+  private oldestBeside(sources: Stored[]): number {
+    const keys = new Set(sources.map(({ key }) => key));
+    const unseenFromMs = this.pending.isComplete ? Date.now() : (this.pending.segments.at(-1)?.acceptedMs ?? 0);
+    return [...this.ledger.state.runs, ...this.segments]
+      .filter(({ key }) => !keys.has(key))
+      .reduce((oldest, { acceptedMs }) => Math.min(oldest, acceptedMs), unseenFromMs);
   }
 
   private async get(key: string): Promise<Buffer> {

@@ -6,7 +6,7 @@ import { durationMs } from '../../domain/schemas/duration.js';
 import type { Services } from '../services.js';
 import type { Store } from '../store/store.js';
 import { configName, revisionName, type Firehose } from './firehoses.js';
-import { announceFiles, forgetLedger, ledgerOf } from './ledgers.js';
+import { announceFiles, ledgerOf } from './ledgers.js';
 import { listPending } from './pending.js';
 import { listReceipts, readReceipts } from './receipts.js';
 
@@ -89,6 +89,5 @@ async function removeRemains({ store, vault }: Services, id: string): Promise<nu
   const objects = (await Promise.all(prefixes.map((prefix) => store.listAll(prefix)))).flat();
   await store.remove(objects.map(({ key }) => key));
   await vault.remove([configName(id)]);
-  forgetLedger(store, id);
   return objects.length + 1;
 }

@@ -23,7 +23,10 @@ export async function flushFirehose(
   const firehose = await readFirehose(vault, id, { evenDeleted: true });
   const journal = ledgerOf(store, id);
   const before = await journal.refresh();
-  const [earlier, firstNew] = [[...before.outbox.keys()], before.fileCount + 1];
+  // A file that was set aside before the flush has not arrived either.
+  const setAside = [...before.held.values()].filter(({ fate }) => fate === 'set_aside');
+  const earlier = [...setAside, ...before.outbox.values()].map(({ number }) => number);
+  const firstNew = before.fileCount + 1;
   const { segments: documents } = await listPending(store, id, 'documents', Infinity);
   const note = await leaveNote(store, id, 'messages');
   const startedMs = Date.now();

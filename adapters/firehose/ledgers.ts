@@ -3,6 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { failureOf } from '../../domain/failures.js';
 import { DRAINER_OF, foretelling, ledgerPrefix, notesPrefix, type IntakeLane } from '../../domain/firehose/keys.js';
 import { applyEntry, type Ledger, type LedgerEntry, type Trouble } from '../../domain/firehose/ledger.js';
+import { kept } from '../kept.js';
 import type { Services } from '../services.js';
 import { Journal, type JournalRules } from '../store/journal.js';
 import type { Store } from '../store/store.js';
@@ -31,17 +32,7 @@ const RULES: JournalRules<Ledger, LedgerEntry, Saved> = {
   }),
 };
 
-const journals = new WeakMap<Store, Map<string, LedgerJournal>>();
-
-/** One for each firehose in a process, so that catching up is usually one request. */
-export function ledgerOf(store: Store, id: string): LedgerJournal {
-  const byId = journals.get(store) ?? new Map<string, LedgerJournal>();
-  const journal = byId.get(id) ?? new Journal(store, ledgerPrefix(id), RULES);
-  journals.set(store, byId.set(id, journal));
-  return journal;
-}
-
-export const forgetLedger = (store: Store, id: string): void => void journals.get(store)?.delete(id);
+export const ledgerOf = kept((store, id): LedgerJournal => new Journal(store, ledgerPrefix(id), RULES));
 
 export const troubleOf = ({ trouble }: Ledger, { version }: Firehose): Trouble | undefined =>
   trouble?.configVersion === version ? trouble : undefined;

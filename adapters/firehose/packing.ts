@@ -4,6 +4,7 @@ import { promisify } from 'node:util';
 import { gzip } from 'node:zlib';
 import { isFailure } from '../../domain/failures.js';
 import { MB } from '../../domain/firehose/limits.js';
+import { sumOf } from '../../domain/grouping.js';
 import type { FileSettings } from '../../domain/schemas/firehose.js';
 import type { OutboundPgp } from '../../domain/schemas/pgp.js';
 import type { RowFormat } from '../../formats/firehose/row-format.js';
@@ -43,7 +44,7 @@ export async function encrypted(
 
 /** In memory, the library holds several copies and blocks the event loop, so large content is streamed through files. */
 async function encrypt(home: string, content: Uint8Array[], pgp: OutboundPgp): Promise<Buffer> {
-  if (content.reduce((sum, { length }) => sum + length, 0) <= MB) return encryptBytes(Buffer.concat(content), pgp);
+  if (sumOf(content, ({ length }) => length) <= MB) return encryptBytes(Buffer.concat(content), pgp);
   return withScratch(home, async (folder) => {
     const [from, to] = [join(folder, 'plain'), join(folder, 'encrypted')];
     await writeFile(from, content);

@@ -1,5 +1,5 @@
 import { KEY_LIFE_MS } from '../../domain/firehose/limits.js';
-import { nameOfRows } from '../../domain/firehose/names.js';
+import { nameOfRows, type FileName } from '../../domain/firehose/names.js';
 import type { SealedFile } from '../../domain/firehose/outbox-file.js';
 import { fileSettingsOf } from '../../domain/schemas/firehose.js';
 import { wholeLines } from '../../formats/whole-lines.js';
@@ -36,7 +36,7 @@ export function sendRows(services: Services, firehose: Firehose, files: Rows[], 
       columns: settings.schema?.map(({ name }) => name) ?? columns,
       chunks: wholeLines(open(), CHUNK_BYTES),
     };
-    const name = nameOfRows(settings, undefined, label);
+    const name: FileName = { ...nameOfRows(settings, undefined, label), standsAlone: true };
     return sealRows(
       { home: services.settings.home, firehose, settings, blobs, signal },
       { name, closesMs: Date.now(), sections: [section] },

@@ -1,9 +1,10 @@
 import pLimit from 'p-limit';
-import type { IntakeLane, Stored } from '../../domain/firehose/keys.js';
+import { bytesOf, type IntakeLane, type Stored } from '../../domain/firehose/keys.js';
 import type { Ledger } from '../../domain/firehose/ledger.js';
 import { pathOf } from '../../domain/firehose/names.js';
 import type { Fate, OutboxFile, SettledFile } from '../../domain/firehose/outbox-file.js';
 import { windowAt } from '../../domain/firehose/windows.js';
+import { sumOf } from '../../domain/grouping.js';
 import { PENDING } from '../../domain/layout.js';
 import { redact } from '../../domain/redaction.js';
 import type { FileReport, FirehoseStatus } from '../../domain/schemas/firehose-reports.js';
@@ -20,8 +21,6 @@ const MOST_SEGMENTS = 3_000;
 const MOST_HELD_SHOWN = 100;
 
 const iso = (timeMs: number): string => new Date(timeMs).toISOString();
-const sum = <Item>(items: Item[], amountOf: (item: Item) => number) =>
-  items.reduce((all, item) => all + amountOf(item), 0);
 
 /** A deleted firehose is listed for as long as it has something to deliver. */
 export async function listStatuses(services: StoreServices): Promise<FirehoseStatus[]> {
@@ -76,13 +75,13 @@ export async function statusOf(
     window: {
       start: iso(startMs),
       end: iso(endMs),
-      messages: sum(open, (one) => one.count),
-      bytes: sum(open, (one) => one.bytes),
+      messages: sumOf(open, (one) => one.count),
+      bytes: bytesOf(open),
     },
     backlog: {
-      files: outbox.length + sum(waiting, (one) => one.count),
-      bytes: sum(outbox, ({ content }) => content.size) + sum([...late, ...waiting], (one) => one.bytes),
-      unsealed_messages: sum(late, (one) => one.count),
+      files: outbox.length + sumOf(waiting, (one) => one.count),
+      bytes: sumOf(outbox, ({ content }) => content.size) + bytesOf([...late, ...waiting]),
+      unsealed_messages: sumOf(late, (one) => one.count),
       oldest: oldestMs === Infinity ? undefined : iso(oldestMs),
     },
     set_aside_count: setAside.length,

@@ -7,6 +7,8 @@ export interface FileName {
   extension: string;
   /** What `base` was taken from, if the settings gave it: a retry takes it from there again. */
   follows?: 'path' | 'folder';
+  /** It need not appear after the older files of its `base`, as a window must. */
+  standsAlone?: true;
 }
 
 const LONGEST_PATH_BYTES = 1_000;

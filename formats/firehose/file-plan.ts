@@ -1,4 +1,5 @@
 import { MAX_FIELDS } from '../../domain/firehose/limits.js';
+import { sumOf } from '../../domain/grouping.js';
 import { fieldsOf, messagesIn } from './json-bytes.js';
 import { contentLimitOf, type RowFormat } from './row-format.js';
 import { Pile, type Spool } from './spool.js';
@@ -91,4 +92,4 @@ export class FilePlan {
   }
 }
 
-const bytesOf = (names: string[]): number => names.reduce((sum, name) => sum + Buffer.byteLength(name), 0);
+const bytesOf = (names: string[]): number => sumOf(names, (name) => Buffer.byteLength(name));

@@ -4,14 +4,27 @@ import type { Idempotency } from './segment.js';
 /** Three words of a key's digest, then the second at which it lapses, which is never 0. */
 const WORDS = 4;
 const ENTRY_BYTES = 4 * WORDS;
+const LEAST_SLOTS = 1024;
+const FULLEST = 0.7;
 
-/** Idempotency keys at 16 bytes each, outside the JavaScript heap: a window may hold millions. */
+/**
+ * Idempotency keys at 16 bytes each, outside the JavaScript heap: a window may hold millions. Lapsed ones make room, so
+ * a day of keys takes no more memory than their life's worth.
+ */
 export class KeySet {
-  private table = new Uint32Array(1024 * WORDS);
+  private table = new Uint32Array(LEAST_SLOTS * WORDS);
   private size = 0;
 
-  /** Adds the key, and returns false if it was there already and had not lapsed by `acceptedMs`. */
-  admit({ key, lifeMs }: Idempotency, acceptedMs: number): boolean {
+  get slots(): number {
+    return this.table.length / WORDS;
+  }
+
+  /**
+   * Adds the key, and returns false if it was there already and had not lapsed by `acceptedMs`. No later call will ask
+   * about a time before `earliestMs`.
+   */
+  admit({ key, lifeMs }: Idempotency, acceptedMs: number, earliestMs = 0): boolean {
+    if (this.size >= this.slots * FULLEST) this.rebuild(earliestMs);
     const digest = hash('sha256', key, 'buffer');
     const slot = this.slotOf(digest.readUInt32LE(0), digest.readUInt32LE(4), digest.readUInt32LE(8));
     if (this.table[slot + 3]! * 1000 > acceptedMs) return false;
@@ -21,6 +34,8 @@ export class KeySet {
 
   /** Takes in what `encode` gave. */
   load(bytes: Buffer): void {
+    // They come in the order of their slots. In a table that grew meanwhile they would pile up, in quadratic time.
+    this.rebuild(0, bytes.length / ENTRY_BYTES);
     for (let at = 0; at < bytes.length; at += ENTRY_BYTES) {
       const slot = this.slotOf(bytes.readUInt32LE(at), bytes.readUInt32LE(at + 4), bytes.readUInt32LE(at + 8));
       this.table[slot + 3] = Math.max(this.table[slot + 3]!, bytes.readUInt32LE(at + 12));
@@ -40,9 +55,9 @@ export class KeySet {
 
   /** Where the digest stands. If it is new, the caller must give it its time. */
   private slotOf(a: number, b: number, c: number): number {
-    if (this.size * WORDS > this.table.length * 0.7) this.grow();
     const { table } = this;
-    for (let slot = (a * WORDS) % table.length; ; slot = (slot + WORDS) % table.length) {
+    const mask = table.length - 1;
+    for (let slot = (a * WORDS) & mask; ; slot = (slot + WORDS) & mask) {
       if (table[slot + 3] === 0) {
         table[slot] = a;
         table[slot + 1] = b;
@@ -53,10 +68,15 @@ export class KeySet {
     }
   }
 
-  private grow(): void {
+  /** Keeps the keys that lapse after `afterMs`, in a table that is at most half full once `more` are added. */
+  private rebuild(afterMs: number, more = 0): void {
     const old = this.table;
-    [this.table, this.size] = [new Uint32Array(old.length * 2), 0];
+    let kept = 0;
+    for (let slot = 0; slot < old.length; slot += WORDS) if (old[slot + 3]! * 1000 > afterMs) kept++;
+    const slots = Math.max(LEAST_SLOTS, 2 ** Math.ceil(Math.log2(2 * (kept + more))));
+    [this.table, this.size] = [new Uint32Array(slots * WORDS), 0];
     for (let slot = 0; slot < old.length; slot += WORDS)
-      if (old[slot + 3] !== 0) this.table[this.slotOf(old[slot]!, old[slot + 1]!, old[slot + 2]!) + 3] = old[slot + 3]!;
+      if (old[slot + 3]! * 1000 > afterMs)
+        this.table[this.slotOf(old[slot]!, old[slot + 1]!, old[slot + 2]!) + 3] = old[slot + 3]!;
   }
 }

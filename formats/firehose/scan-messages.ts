@@ -34,7 +34,7 @@ export function scanMessages(body: Buffer, format: BodyFormat): Messages {
     if (at < json.length) expected('the end (send one message per line as application/x-ndjson)', at);
     return messages;
   } catch (error) {
-    throw error instanceof JsonFault ? describe(json, error) : error;
+    throw error instanceof JsonFault ? describe(json, format, error) : error;
   } finally {
     if (learnedCharacters > FORGET_NAMES_AFTER_CHARACTERS) [index, learnedCharacters] = [new FieldIndex(), 0];
   }
@@ -77,7 +77,7 @@ function checkMessage(messages: Messages, start: number): number {
   return at + 1;
 }
 
-function describe(json: Buffer, { at, message }: JsonFault): QuaysideError {
+function describe(json: Buffer, format: BodyFormat, { at, message }: JsonFault): QuaysideError {
   let [line, lineStart] = [1, 0];
   for (let byte = 0; byte < at; byte++) {
     if (json[byte] !== LF) continue;
@@ -85,5 +85,17 @@ function describe(json: Buffer, { at, message }: JsonFault): QuaysideError {
     lineStart = byte + 1;
   }
   const place = at >= json.length ? 'its end' : `line ${line}, byte ${at - lineStart + 1}`;
-  return new QuaysideError('BadData', `The body cannot be read at ${place}: ${message}.`);
+  const [before, after] = [json.toString('latin1', at - 40, at), json.toString('latin1', at, at + 8)];
+  const habit = habitIn(format, before.trimEnd(), after);
+  return new QuaysideError('BadData', `The body cannot be read at ${place}: ${message}.${habit ? ` ${habit}.` : ''}`);
+}
+
+/** What was most likely meant at a fault. The body is not quoted, since it may hold anything. */
+function habitIn(format: BodyFormat, before: string, after: string): string | undefined {
+  if (/^(NaN|Infinity)/.test(after)) return 'JSON has no NaN or Infinity: send null';
+  if (/^(\/[/*]|#)/.test(after)) return 'JSON has no comments';
+  if (after.startsWith('```')) return 'Remove the Markdown fence around it';
+  if (before.endsWith(',') && /^[\]}]/.test(after)) return 'Remove the comma before it';
+  if (format === 'ndjson' && before === '' && after.startsWith('[')) return 'Send an array as application/json';
+  return undefined;
 }

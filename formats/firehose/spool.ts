@@ -1,5 +1,5 @@
 import { open, type FileHandle } from 'node:fs/promises';
-import { inLots } from '../../domain/grouping.js';
+import { inLots, sumOf } from '../../domain/grouping.js';
 import { CHUNK_BYTES } from './write-parts.js';
 
 interface Spilled {
@@ -57,7 +57,7 @@ export class Spool {
 
   async *chunksOf(pile: Pile): AsyncGenerator<Buffer> {
     for (const lot of inLots([...pile.spilled, ...pile.held], CHUNK_BYTES, ({ length }) => length)) {
-      const chunk = Buffer.allocUnsafeSlow(lot.reduce((sum, { length }) => sum + length, 0));
+      const chunk = Buffer.allocUnsafeSlow(sumOf(lot, ({ length }) => length));
       const reads: Promise<unknown>[] = [];
       let at = 0;
       for (const piece of lot) {

@@ -103,6 +103,7 @@ describe('a firehose whose partner goes wrong', () => {
     const { set_aside } = await api.status(id);
     assert.deepEqual(set_aside.map(({ path }) => path).sort(), ['b.txt', 'locked/c.txt']);
     assert.match(set_aside[0].reason, /refused/);
+    await flushedAs(id, 'incomplete');
     await until('no temporary file is left', () => pathsIn(partner.folder).join() === 'a.txt,d.txt');
 
     partner.faults.forbidden = [];
@@ -283,7 +284,7 @@ describe('a firehose whose partner goes wrong', () => {
 
     assert.equal(await expireAfter(9), 0);
     assert.equal((await act(id, 'resend', 1)).status, 202);
-    await flushedAs(id, 'delivered');
+    await flushedAs(id, 'incomplete');
     assert.equal(contents().length, 71);
     await expireAfter(11);
     assert.equal((await act(id, 'resend', 1)).status, 404);

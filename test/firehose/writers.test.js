@@ -176,6 +176,21 @@ describe('the firehose writers', () => {
     assert.ok(refused > 500);
   });
 
+  it('name what people write that is not JSON', () => {
+    const cases = [
+      ['json', '{"a":NaN}', /NaN/],
+      ['json', '{"a":-Infinity}', /Infinity/],
+      ['json', '{"a":1, }', /comma/],
+      ['json', '[{"a":[1]},\n]', /line 2, byte 1: .*comma/],
+      ['ndjson', '// orders\n{"a":1}', /comments/],
+      ['ndjson', '```json\n{"a":1}', /Markdown/],
+      ['ndjson', '[{"a":1}]', /array .*application\/json/],
+      ['json', "{'a':1}", /double quotes/],
+    ];
+    for (const [format, body, message] of cases)
+      assert.throws(() => scanMessages(Buffer.from(body), format), { message });
+  });
+
   it('escape formulas, and leave numbers and phone numbers alone', async () => {
     const kept = ['-5.00', '+33100000000', '+1 (555) 010-0000', '-1e5', '-', 'a=b', '-Infinity'];
     const run = ['=1+1', '@SUM(A1)', '+cmd|x', '-2+3', '\t=1', '=A1;B1'];
@@ -214,6 +229,27 @@ describe('the firehose writers', () => {
       rows,
       short.map(({ f0 }) => f0 + ';'.repeat(1_999)),
     );
+  });
+
+  it('hold no more keys than are alive, however long the window', () => {
+    const keys = new KeySet();
+    const keyAt = (second) => ({ key: `key ${second}`, lifeMs: 600_000 });
+    for (let second = 1_000; second < 100_000; second++) {
+      assert.ok(keys.admit(keyAt(second), second * 1_000, (second - 300) * 1_000));
+      // A repeat that was written five minutes late.
+      if (second > 2_000) assert.ok(!keys.admit(keyAt(second - 899), (second - 300) * 1_000));
+    }
+    assert.ok(keys.slots <= 4_096);
+  });
+
+  it('take in stored keys without growing meanwhile, which would take quadratic time', () => {
+    const [first, second] = [new KeySet(), new KeySet()];
+    for (let n = 0; n < 20_000; n++) first.admit({ key: `key ${n}`, lifeMs: 1_000 }, 1_000);
+    const sizes = new Set();
+    const { slotOf } = second;
+    second.slotOf = (...digest) => (sizes.add(second.slots), slotOf.apply(second, digest));
+    second.load(first.encode(0));
+    assert.deepEqual([...sizes], [65_536]);
   });
 
   it('remember idempotency keys until they lapse', () => {

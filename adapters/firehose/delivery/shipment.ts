@@ -1,4 +1,4 @@
-import { groupBy } from '../../../domain/grouping.js';
+import { groupBy, sumOf } from '../../../domain/grouping.js';
 import type { Ledger, Outcome } from '../../../domain/firehose/ledger.js';
 import { folderOf, pathOf } from '../../../domain/firehose/names.js';
 import type { Intent, OutboxFile } from '../../../domain/firehose/outbox-file.js';
@@ -15,9 +15,9 @@ import * as remote from './remote-steps.js';
 /** How many earlier tries' temporary files are looked for. Each try removes those before it, unless it dies first. */
 const TRIES_TO_TIDY = 5;
 
-/** Files that must appear in order: the windows of one path, or documents of one name. */
+/** Files that must appear in order: the windows of one path, the parts of one file, or documents of one name. */
 const seriesOf = ({ name }: OutboxFile): string =>
-  name.base + (name.follows === 'folder' ? name.tag : '') + name.extension;
+  name.base + (name.follows === 'folder' || name.standsAlone ? name.tag : '') + name.extension;
 
 /**
  * One try at some files of the outbox. All are uploaded under temporary names; then one ledger entry fixes, for each,
@@ -62,7 +62,7 @@ export class Shipment {
   }
 
   private async run(files: OutboxFile[]): Promise<void> {
-    this.session.expect({ files: files.length, bytes: files.reduce((sum, { content }) => sum + content.size, 0) });
+    this.session.expect({ files: files.length, bytes: sumOf(files, ({ content }) => content.size) });
     const folders = [...new Set(files.map(({ name }) => folderOf(name.base)))];
     // If a folder is refused, its files are too, each with its own reason.
     await Promise.all(folders.map((folder) => this.session.makeDirectories(folder).catch(remote.ignoreRefusal)));
