@@ -1,4 +1,4 @@
-import { LF } from './firehose/json-bytes.js';
+import { LF } from './ascii.js';
 
 /** Cuts a stream after the first line end past each `leastBytes`, so the cuts do not depend on how it arrived. */
 export async function* wholeLines(buffers: AsyncIterable<Buffer>, leastBytes: number): AsyncGenerator<Buffer> {

@@ -1,6 +1,7 @@
 import type { FileSettings } from '../../domain/schemas/firehose.js';
+import { byteSet, LF, OPEN_ARRAY, OPEN_OBJECT, QUOTE } from '../ascii.js';
 import { FieldIndex } from './field-index.js';
-import { byteSet, LF, OPEN_ARRAY, OPEN_OBJECT, QUOTE, skipFiller, skipValue, START_OF_NULL } from './json-bytes.js';
+import { skipFiller, skipValue, START_OF_NULL } from './json-bytes.js';
 import { ValueWriter } from './value-writer.js';
 
 export type CsvStyle = Pick<FileSettings, 'separator' | 'nested' | 'formulas'>;

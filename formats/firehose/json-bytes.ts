@@ -1,24 +1,8 @@
+import { BACKSLASH, byteSet, CLOSE_ARRAY, CLOSE_OBJECT, OPEN_ARRAY, OPEN_OBJECT, QUOTE } from '../ascii.js';
+
 /** Walks JSON that is known to be valid, as bytes: parsing it would lose numbers' digits and the order of keys. */
 
-export const LF = 0x0a;
-export const CR = 0x0d;
-export const SPACE = 0x20;
-export const QUOTE = 0x22;
-export const COMMA = 0x2c;
-export const COLON = 0x3a;
-export const OPEN_ARRAY = 0x5b;
-export const BACKSLASH = 0x5c;
-export const CLOSE_ARRAY = 0x5d;
-export const OPEN_OBJECT = 0x7b;
-export const CLOSE_OBJECT = 0x7d;
 export const START_OF_NULL = 0x6e;
-
-/** A table in which the bytes of these characters are 1. */
-export function byteSet(characters: string): Uint8Array {
-  const table = new Uint8Array(256);
-  for (const byte of Buffer.from(characters)) table[byte] = 1;
-  return table;
-}
 
 const FILLER = byteSet(' \t\r\n,:');
 const ENDS_SCALAR = byteSet(' \t\r\n,]}');

@@ -9,7 +9,7 @@ import {
   OPEN_ARRAY,
   OPEN_OBJECT,
   QUOTE,
-} from './json-bytes.js';
+} from '../ascii.js';
 
 /** Checks bytes against RFC 8259. Each function takes where something starts, and returns where it ends. */
 

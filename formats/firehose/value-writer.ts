@@ -7,13 +7,9 @@ import {
   OPEN_ARRAY,
   OPEN_OBJECT,
   QUOTE,
-  skipFiller,
-  skipString,
-  skipValue,
   SPACE,
-  START_OF_NULL,
-  textOf,
-} from './json-bytes.js';
+} from '../ascii.js';
+import { skipFiller, skipString, skipValue, START_OF_NULL, textOf } from './json-bytes.js';
 
 /** `{}` becomes `map[]`, and sorting a map's entries takes as much room again. */
 export const MOST_GROWTH = 6;

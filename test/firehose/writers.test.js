@@ -235,9 +235,10 @@ describe('the firehose writers', () => {
     const keys = new KeySet();
     const keyAt = (second) => ({ key: `key ${second}`, lifeMs: 600_000 });
     for (let second = 1_000; second < 100_000; second++) {
-      assert.ok(keys.admit(keyAt(second), second * 1_000, (second - 300) * 1_000));
+      const lateMs = (second - 300) * 1_000;
+      assert.ok(keys.admit(keyAt(second), second * 1_000, lateMs));
       // A repeat that was written five minutes late.
-      if (second > 2_000) assert.ok(!keys.admit(keyAt(second - 899), (second - 300) * 1_000));
+      if (second > 2_000) assert.ok(!keys.admit(keyAt(second - 899), lateMs, lateMs));
     }
     assert.ok(keys.slots <= 4_096);
   });
