@@ -7,6 +7,7 @@ export function dateOrderOf(pattern: string): DateOrder | undefined {
 }
 
 const TIME = /(?:T|,? +)(\d\d?):(\d\d)(?::(\d\d)(?:[.,](\d{1,9}))?)? ?([AP]M)? ?(Z|UTC|GMT|[+-]\d\d(?::?\d\d)?)?$/i;
+const PLAIN_ISO = /^[12]\d{3}-(?:0[1-9]|1[0-2])-(?:0[1-9]|1\d|2[0-8])$/;
 const YEAR_FIRST = /^(\d{4})[-/.](\d\d?)[-/.](\d\d?)$/;
 const THREE_PARTS = /^(\d\d?)[-/.] ?(\d\d?)[-/.] ?(\d{4}|\d\d)$/;
 const DAY_THEN_NAME = /^(?:\p{L}+, )?(\d\d?)(?:st|nd|rd|th|er|\.)?[-/ ]?(\p{L}+)\.?,?[-/ ]?(\d{4}|\d\d)$/u;
@@ -31,6 +32,9 @@ export function readDate(text: string, order: DateOrder, certain: boolean): stri
   const date = isoDate(year, month, day);
   return time ? withTime(date, time) : date;
 }
+
+/** A quick test for most of the dates that `readDate` would give back as they are. */
+export const isPlainIsoDate = (text: string): boolean => PLAIN_ISO.test(text);
 
 function partsOf(text: string, order: DateOrder, certain: boolean): Parts | undefined {
   let found = YEAR_FIRST.exec(text);

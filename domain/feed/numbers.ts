@@ -1,12 +1,14 @@
 export type DecimalMark = '.' | ',';
 
-const PLAIN = /^-?(?:0|[1-9]\d{0,30})(?:\.\d{1,30})?$/;
 const SPELLINGS: Record<DecimalMark, RegExp> = {
   '.': /^(\d*|[1-9]\d{0,2}([, '’])(?:\d{2,3}\2)*\d{3})(?:\.(\d*))?(?:e([+-]?\d{1,3}))?$/i,
   ',': /^(\d*|[1-9]\d{0,2}([. '’])(?:\d{3}\2)*\d{3})(?:,(\d*))?(?:e([+-]?\d{1,3}))?$/i,
 };
 const SIGNED = /^(?:[-−–] ?(.+)|\((.+)\)|(.+)-|\+?(.+))$/;
 const LONGEST = 400;
+const MINUS = 0x2d;
+const POINT = 0x2e;
+const ZERO = 0x30;
 
 /**
  * The number that `text` spells with this decimal mark, as JSON in its shortest form with no exponent. It never passes
@@ -14,11 +16,39 @@ const LONGEST = 400;
  */
 export function readNumber(text: string, mark: DecimalMark): string | undefined {
   if (text.length > LONGEST) return undefined;
-  if (PLAIN.test(text)) {
-    const point = text.indexOf('.');
-    if (mark === '.' || point < 0) return withoutTrailingZeros(text);
-    if (point !== text.length - 4) return undefined;
-  }
+  const point = pointInPlain(text);
+  if (point >= 0 && (mark === '.' || point === text.length)) return shortestPlain(text, point);
+  if (point >= 0 && !mayGroupThousands(text, point)) return undefined;
+  return readSpelled(text, mark);
+}
+
+/** For a number such as `-12.50` or `7`, where its point is, or its length if it has none. Otherwise -1. */
+export function pointInPlain(text: string): number {
+  const first = text.charCodeAt(0) === MINUS ? 1 : 0;
+  const point = endOfDigits(text, first);
+  if (point === first || text.length > LONGEST || (text.charCodeAt(first) === ZERO && point > first + 1)) return -1;
+  if (point === text.length) return point;
+  const hasFraction = text.charCodeAt(point) === POINT && point + 1 < text.length;
+  return hasFraction && endOfDigits(text, point + 1) === text.length ? point : -1;
+}
+
+export const mayGroupThousands = (plain: string, point: number): boolean => point === plain.length - 4;
+
+export function shortestPlain(plain: string, point: number): string {
+  let end = plain.length;
+  while (end > point && plain.charCodeAt(end - 1) === ZERO) end--;
+  if (end === point + 1) end = point;
+  const shortest = end === plain.length ? plain : plain.slice(0, end);
+  return end === 2 && shortest === '-0' ? '0' : shortest;
+}
+
+function endOfDigits(text: string, start: number): number {
+  let at = start;
+  while (at < text.length && (text.charCodeAt(at) - ZERO) >>> 0 < 10) at++;
+  return at;
+}
+
+function readSpelled(text: string, mark: DecimalMark): string | undefined {
   const [, minus, bracketed, trailing, positive] =
     SIGNED.exec(/[^ -~]/.test(text) ? text.normalize('NFKC') : text) ?? [];
   const spelled = SPELLINGS[mark].exec(minus ?? bracketed ?? trailing ?? positive ?? '');
@@ -32,11 +62,4 @@ export function readNumber(text: string, mark: DecimalMark): string | undefined 
   const after = digits.slice(Math.max(0, point)).replace(/0+$/, '');
   const magnitude = after ? `${before}.${after}` : before;
   return positive === undefined && magnitude !== '0' ? `-${magnitude}` : magnitude;
-}
-
-function withoutTrailingZeros(plain: string): string {
-  let end = plain.length;
-  if (plain.includes('.')) while (plain[end - 1] === '0') end--;
-  const shortest = plain.slice(0, plain[end - 1] === '.' ? end - 1 : end);
-  return shortest === '-0' ? '0' : shortest;
 }

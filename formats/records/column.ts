@@ -1,6 +1,6 @@
-import { dateOrderOf, readDate } from '../../domain/feed/dates.js';
+import { dateOrderOf, isPlainIsoDate, readDate } from '../../domain/feed/dates.js';
 import { quoted } from '../../domain/feed/names.js';
-import { readNumber } from '../../domain/feed/numbers.js';
+import { mayGroupThousands, pointInPlain, readNumber, shortestPlain } from '../../domain/feed/numbers.js';
 import type { ColumnSettings, ReadSettings } from '../../domain/schemas/feed.js';
 import { unreadable } from '../limits.js';
 import { FALSE, Literal, NULL, textOf, TRUE, type Value } from '../value.js';
@@ -29,6 +29,8 @@ export class Column {
   private readonly shown = [false, false];
   /** Few dates fill a long column. */
   private readonly knownDates = new Map<string, string>();
+  readonly type: ColumnSettings['type'];
+  private readonly decimal: ColumnSettings['decimal'];
   private doubt?: { text: string; line: number };
   private readonly readings: ((text: string) => string | undefined)[];
 
@@ -38,7 +40,8 @@ export class Column {
     feed: ReadSettings,
   ) {
     this.from = settings.from ?? name;
-    const decimal = settings.decimal ?? feed.decimal;
+    this.type = settings.type;
+    const decimal = (this.decimal = settings.decimal ?? feed.decimal);
     const order = dateOrderOf(settings.date_format ?? feed.date_format ?? '');
     this.readings =
       settings.type === 'number'
@@ -46,8 +49,24 @@ export class Column {
         : (order ? [order] : (['dmy', 'mdy'] as const)).map((each) => (text) => readDate(text, each, Boolean(order)));
   }
 
-  /** A `Literal` is a number by the file's own account, and so has no other reading. */
   convert(given: Value | undefined, line: number): Value | Problem {
+    return (typeof given === 'string' && this.convertPlain(given)) || this.convertAny(given, line);
+  }
+
+  /** Most values are spelled much as their record will have them, and can be read in only one way. */
+  private convertPlain(text: string): Value | undefined {
+    if (this.type === 'date') return isPlainIsoDate(text) ? text : undefined;
+    const point = this.type === 'number' ? pointInPlain(text) : -1;
+    if (point < 0) return undefined;
+    if (point < text.length && this.decimal !== '.') {
+      if (this.decimal || mayGroupThousands(text, point)) return undefined;
+      this.shown[0] = true;
+    }
+    return new Literal(shortestPlain(text, point));
+  }
+
+  /** A `Literal` is a number by the file's own account, and so has no other reading. */
+  private convertAny(given: Value | undefined, line: number): Value | Problem {
     const { type, required } = this.settings;
     let value = type && Array.isArray(given) && given.length <= 1 ? given[0] : given;
     // An XML element with no content, whatever its attributes.

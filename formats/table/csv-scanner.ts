@@ -38,6 +38,9 @@ export class CsvScanner extends ByteWindow implements Row {
   private readonly ends = new Int32Array(LIMITS.columns);
   private readonly needs = new Uint8Array(LIMITS.columns);
   private readonly kinds = new Uint8Array(256).fill(NEEDS_ESCAPE, 0, SPACE);
+  private doubtsQuotes: boolean;
+  /** Stands unless some other cell shows that quotes are meant. */
+  private doubt: Error | undefined;
   /** Set by `scanQuoted`. */
   private lineBreaks = 0;
 
@@ -46,6 +49,7 @@ export class CsvScanner extends ByteWindow implements Row {
     private readonly dialect: Dialect,
   ) {
     super(chunks);
+    this.doubtsQuotes = dialect.doubtsQuotes;
     this.kinds[QUOTE] = this.kinds[0x5c] = NEEDS_ESCAPE;
     this.kinds[LF] = this.kinds[CR] = this.kinds[dialect.separator.charCodeAt(0)] = ENDS_CELL;
   }
@@ -53,6 +57,7 @@ export class CsvScanner extends ByteWindow implements Row {
   /** Moves to the next row, if there is one. */
   next(): boolean {
     while (this.position >= this.end || !this.scanRow()) {
+      if (this.isLastChunk && this.doubt) throw this.doubt;
       if (this.isLastChunk) return false;
       this.readMore();
     }
@@ -126,7 +131,7 @@ export class CsvScanner extends ByteWindow implements Row {
       if (bytes[at] === LF || bytes[at] === CR) break;
     }
     if (at + 1 >= this.end && !this.isLastChunk) return false;
-    if (this.lineBreaks > 0 && count > 1 && this.dialect.doubtsQuotes) this.refuseSwallowedRows(at, count);
+    if (this.lineBreaks > 0 && count > 1 && this.doubtsQuotes) this.weighQuotes(at, count);
     this.position = at + (bytes[at] === CR && bytes[at + 1] === LF ? 2 : 1);
     this.count = count;
     this.line = this.nextLine;
@@ -168,7 +173,7 @@ export class CsvScanner extends ByteWindow implements Row {
   }
 
   /** Two stray quotes make one cell of the rows between them. In prose, a space follows a separator. */
-  private refuseSwallowedRows(end: number, count: number): void {
+  private weighQuotes(end: number, count: number): void {
     const { bytes, kinds } = this;
     let [lines, quotes, cells] = [0, 0, 1];
     for (let at = this.position; at <= end; at++) {
@@ -178,10 +183,13 @@ export class CsvScanner extends ByteWindow implements Row {
       if (byte !== LF && byte !== CR) cells += Number(bytes[at + 1] !== SPACE);
       else if (bytes[at - 1] === LF || bytes[at - 1] === CR) continue;
       else if (cells === count) [lines, cells] = [lines + 1, 1];
-      else return;
+      else {
+        [this.doubtsQuotes, this.doubt] = [false, undefined];
+        return;
+      }
     }
     if (quotes === 2)
-      throw unreadable(
+      this.doubt ??= unreadable(
         `a quoted cell spans ${lines} lines that each look like a row. Set \`quotes\` to true or false.`,
         this.nextLine,
       );

@@ -107,7 +107,7 @@ export class Table {
     for (const slot of this.converted) {
       const { column, cell } = slot;
       const isSkipped = keyOnly && !this.layout.keySlots.includes(slot);
-      const given = cell < 0 ? undefined : column?.settings.type ? row.value(cell) : row.text(cell);
+      const given = cell < 0 ? undefined : column?.type ? row.value(cell) : row.text(cell);
       const value = isSkipped ? undefined : column?.convert(given, row.line);
       slot.value = value instanceof Problem ? undefined : value;
       if (value instanceof Problem) problem ??= value;

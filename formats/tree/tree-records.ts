@@ -1,5 +1,4 @@
 import { Problem, type Column } from '../records/column.js';
-
 import type { Reading } from '../records/reading.js';
 import type { RecordWriter } from '../records/record-writer.js';
 import { LIMITS } from '../limits.js';
@@ -19,7 +18,13 @@ export function treeRecords(reading: Reading, writer: RecordWriter) {
   }
   for (const { name } of reading.columns) reading.noteName(name);
 
+  function staysAsItIs(given: Fields): boolean {
+    for (const name of given.keys()) if (fateOf(name) !== name) return false;
+    return reading.columns.length === 0;
+  }
+
   function reshape(given: Fields, line: number): { record: Fields; problem?: Problem } {
+    if (staysAsItIs(given)) return { record: given };
     const record: Fields = new Map();
     let problem: Problem | undefined;
     for (const [name, value] of given) {

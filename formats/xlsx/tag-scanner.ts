@@ -2,9 +2,18 @@ import { ByteWindow } from '../byte-window.js';
 import { LIMITS, unreadable } from '../limits.js';
 import { utf8Chunks } from '../text-chunks.js';
 
-const [OPEN, CLOSE, SLASH, COLON, EQUALS, AMPERSAND, BANG, QUESTION, QUOTE, APOSTROPHE, SPACE, CR] = [
-  0x3c, 0x3e, 0x2f, 0x3a, 0x3d, 0x26, 0x21, 0x3f, 0x22, 0x27, 0x20, 0x0d,
-] as const;
+const OPEN = 0x3c;
+const CLOSE = 0x3e;
+const SLASH = 0x2f;
+const COLON = 0x3a;
+const EQUALS = 0x3d;
+const AMPERSAND = 0x26;
+const BANG = 0x21;
+const QUESTION = 0x3f;
+const QUOTE = 0x22;
+const APOSTROPHE = 0x27;
+const SPACE = 0x20;
+const CR = 0x0d;
 /** How each thing that is neither a tag nor plain text starts and ends. */
 const ASIDES = [
   ['<![CDATA[', ']]>'],
@@ -122,7 +131,7 @@ export class TagScanner extends ByteWindow {
       places[count++] = at;
     }
     if (at >= end) return false;
-    this.name = this.decode(nameStart, nameEnd);
+    this.name = nameEnd === nameStart + 1 ? String.fromCharCode(bytes[nameStart]!) : this.decode(nameStart, nameEnd);
     this.isOpening = isOpening;
     this.isEmpty = isOpening && bytes[at - 1] === SLASH;
     this.placeCount = count;

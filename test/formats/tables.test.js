@@ -75,6 +75,14 @@ describe('a table', () => {
     assert.match((await read('name,weight\n,kg\na,1\nb,2\n')).errors[0].reason, /units/);
   });
 
+  it('takes a quoted cell that looks like rows for prose, if another one is prose', async () => {
+    const { records } = await read('id,text\n1,"one\n2,5 kg"\n3,"two\nlines"\n');
+    assert.deepEqual(
+      records.map(({ text }) => text),
+      ['one\n2,5 kg', 'two\nlines'],
+    );
+  });
+
   it('keeps names that mean something to JavaScript, in their order', async () => {
     const { text } = await read('b,2,__proto__,b,\nx,y,z,w,v\n');
     assert.equal(text, '[\n{"b":"x","2":"y","__proto__":"z","b_2":"w","column_5":"v"}\n]\n');
