@@ -4,7 +4,7 @@ import { manyMessages, manyPaths, oneAtATime } from './growth.js';
 import { awaited, intake } from './intake.js';
 import { orderMaker, textMaker, wideMaker } from './messages.js';
 import { send } from './send.js';
-import { window } from './windows.js';
+import { flushed } from './windows.js';
 
 const orders = { kind: 'nested messages', maker: orderMaker, count: 300_000, roundTripMs: 40 };
 
@@ -15,15 +15,15 @@ export const cases: Cases = {
   'intake-gzip': intake({ batch: 500, connections: 32, forMs: 2_000, target: 0.35, gzip: true }),
   'intake-awaited': awaited,
   send,
-  'large-window': window({ ...orders, count: 1_000_000, target: 3 }),
-  'window/tiny': window({ ...orders, count: 100, flushBy: ['HTTP', '`firehose flush`'] }),
-  'window/wide': window({ ...orders, kind: 'messages of 200 fields', maker: wideMaker, count: 20_000 }),
-  'window/text': window({ ...orders, kind: 'long texts', maker: textMaker, count: 40_000 }),
-  'window/json': window({ ...orders, output: 'JSON' }),
-  'window/gzip': window({ ...orders, output: 'gzipped CSV' }),
-  'window/near': window({ ...orders, roundTripMs: 10 }),
-  'window/far': window({ ...orders, count: 150_000, roundTripMs: 150 }),
-  'window/rclone-server': window({ ...orders, server: 'rclone' }),
+  'large-window': flushed({ ...orders, count: 1_000_000, target: 3 }),
+  'window/tiny': flushed({ ...orders, count: 100, flushBy: ['HTTP', '`firehose flush`'] }),
+  'window/wide': flushed({ ...orders, kind: 'messages of 200 fields', maker: wideMaker, count: 20_000 }),
+  'window/text': flushed({ ...orders, kind: 'long texts', maker: textMaker, count: 40_000 }),
+  'window/json': flushed({ ...orders, output: 'JSON' }),
+  'window/gzip': flushed({ ...orders, output: 'gzipped CSV' }),
+  'window/near': flushed({ ...orders, roundTripMs: 10 }),
+  'window/far': flushed({ ...orders, count: 150_000, roundTripMs: 150 }),
+  'window/rclone-server': flushed({ ...orders, server: 'rclone' }),
   'small-files': smallFiles,
   'large-file': largeFile,
   'many-messages': manyMessages,

@@ -30,7 +30,7 @@ interface Window extends Link {
 }
 
 /** From the flush to the delivered file, against a script that converts the same messages and uploads the result. */
-export const window = (shape: Window) => (bench: Bench) =>
+export const flushed = (shape: Window) => (bench: Bench) =>
   withRig(shape.roundTripMs, (rig) => compare(bench, rig, shape), shape.server);
 
 async function compare(bench: Bench, rig: Rig, shape: Window): Promise<void> {

@@ -2,12 +2,13 @@ import { QuaysideError, type FailureType } from '../../domain/failures.js';
 import { counted } from '../../domain/quantities.js';
 import type { CheckReport, FileReport, FlushReport } from '../../domain/schemas/firehose-reports.js';
 import type { JsonOption } from '../commands/define.js';
+import { firehosePath } from '../library/firehoses.js';
 import { printResult } from '../output.js';
 import { callApi } from './call-api.js';
-import { fileTable, pathFor } from './reports.js';
+import { fileTable } from './reports.js';
 
 export async function check(id: string, options: JsonOption & { acceptHostKey?: boolean }): Promise<void> {
-  const path = pathFor(id, `/check${options.acceptHostKey ? '?accept_host_key=true' : ''}`);
+  const path = firehosePath(id, `/check${options.acceptHostKey ? '?accept_host_key=true' : ''}`);
   printResult(options, await callApi<CheckReport>('POST', path), ({ host_key, steps }) => [
     `Host key: ${host_key.type} ${host_key.fingerprint}`,
     `Works: ${steps.join(', ')}`,
@@ -15,7 +16,10 @@ export async function check(id: string, options: JsonOption & { acceptHostKey?: 
 }
 
 export async function flush(id: string, options: JsonOption & { wait: string }): Promise<void> {
-  const report = await callApi<FlushReport>('POST', pathFor(id, `/flush?wait=${encodeURIComponent(options.wait)}`));
+  const report = await callApi<FlushReport>(
+    'POST',
+    firehosePath(id, `/flush?wait=${encodeURIComponent(options.wait)}`),
+  );
   const { state, failure, files, delivered_count } = report;
   printResult(options, report, () => [...fileTable(files), `Delivered ${counted(delivered_count, 'file')}.`]);
   if (state === 'delivered') return;
@@ -33,7 +37,7 @@ export async function flush(id: string, options: JsonOption & { wait: string }):
 }
 
 export async function retry(id: string, options: JsonOption): Promise<void> {
-  printResult(options, await callApi<{ files: number }>('POST', pathFor(id, '/retry')), ({ files }) => [
+  printResult(options, await callApi<{ files: number }>('POST', firehosePath(id, '/retry')), ({ files }) => [
     `${counted(files, 'file')} to send.`,
   ]);
 }
@@ -45,7 +49,7 @@ export async function actOnFile(
   options: JsonOption,
 ): Promise<void> {
   const request = { body: JSON.stringify({ file }), headers: { 'content-type': 'application/json' } };
-  printResult(options, await callApi<FileReport>('POST', pathFor(id, `/${action}`), request), (report) =>
+  printResult(options, await callApi<FileReport>('POST', firehosePath(id, `/${action}`), request), (report) =>
     fileTable([report]),
   );
 }

@@ -1,11 +1,10 @@
 import { counted, formatBytes } from '../../domain/quantities.js';
 import type { InputStatus } from '../../domain/schemas/delta-sharing.js';
 import type { FileReport, FirehoseStatus } from '../../domain/schemas/firehose-reports.js';
+import { firehosePath } from '../library/firehoses.js';
 import { printResult, table } from '../output.js';
 import type { JsonOption } from '../commands/define.js';
 import { callApi } from './call-api.js';
-
-export const pathFor = (id: string, action = ''): string => `/v1/configs/${encodeURIComponent(id)}${action}`;
 
 export async function list(options: JsonOption): Promise<void> {
   printResult(options, await callApi<FirehoseStatus[]>('GET', '/v1/firehoses'), firehoseTable);
@@ -29,7 +28,7 @@ export function firehoseTable(statuses: FirehoseStatus[]): string[] {
 }
 
 export async function show(id: string, options: JsonOption): Promise<void> {
-  printResult(options, await callApi<FirehoseStatus>('GET', pathFor(id, '/status')), (status) => {
+  printResult(options, await callApi<FirehoseStatus>('GET', firehosePath(id, '/status')), (status) => {
     const { problem, window, backlog, totals } = status;
     const facts = [
       ['Name', status.name],

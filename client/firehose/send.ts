@@ -8,7 +8,7 @@ import { formatOf, mediaTypeOf, NDJSON, type BodyFormat } from '../../formats/fi
 import { wholeLines } from '../../formats/whole-lines.js';
 import type { JsonOption } from '../commands/define.js';
 import { interruption } from '../interruption.js';
-import { ApiCaller } from '../library/api-caller.js';
+import { ApiCaller, ApiError } from '../library/api-caller.js';
 import { postWithRetries } from '../library/send.js';
 import { printResult } from '../output.js';
 
@@ -33,12 +33,22 @@ export async function send(ids: string, file: string | undefined, options: SendO
     const idempotencyKey = requests++ === 0 ? key : `${key}/${requests}`;
     const posting = { body, contentType: type, filePath, idempotencyKey, signal: interruption() };
     accepted += await postWithRetries(caller, ids, posting).catch((error: unknown) => {
-      const { type: cause, message } = failureOf(error);
-      const progress = ` Lines count from after the first ${counted(accepted, 'message')}, which were accepted. To send the file again without repeating them, add --idempotency-key ${key}.`;
-      throw new QuaysideError(cause, message + (accepted > 0 ? progress : ''));
+      throw withAdvice(error, accepted, key);
     });
   }
   printResult(options, { accepted }, () => [`Accepted ${counted(accepted, format ? 'message' : 'file')}.`]);
+}
+
+function withAdvice(error: unknown, accepted: number, key: string): unknown {
+  const mayBeStored = error instanceof ApiError && (error.status ?? 500) >= 500;
+  if (accepted === 0 && !mayBeStored) return error;
+  const { type, message } = failureOf(error);
+  const progress =
+    accepted > 0 ? ` Lines count from after the first ${counted(accepted, 'message')}, which were accepted.` : '';
+  return new QuaysideError(
+    type,
+    `${message}${progress} To send it again without repeating any, add --idempotency-key ${key}.`,
+  );
 }
 
 async function typeOf(path: string | undefined): Promise<string> {

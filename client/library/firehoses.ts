@@ -11,7 +11,10 @@ import { withQuery, type JsonApi, type Wait } from './json-api.js';
 /** A configuration as the API shows it: with its id, and `"*"` for each secret. */
 export type StoredFirehose = FirehoseDocument & { id: string };
 
-const pathOf = (id: string, action = ''): string => `/v1/configs/${encodeURIComponent(id)}${action}`;
+/** A login alone may take two minutes, and as long again through a jump host. */
+const LONGEST_CHECK_MS = 5 * 60_000;
+
+export const firehosePath = (id: string, action = ''): string => `/v1/configs/${encodeURIComponent(id)}${action}`;
 
 export class Firehoses {
   readonly #api: JsonApi;
@@ -29,46 +32,47 @@ export class Firehoses {
   }
 
   get(id: string): Promise<StoredFirehose> {
-    return this.#api.call('GET', pathOf(id));
+    return this.#api.call('GET', firehosePath(id));
   }
 
   /** `"*"` keeps a stored secret, unless the target changes. */
   update(id: string, document: FirehoseDocument): Promise<StoredFirehose> {
-    return this.#api.call('PUT', pathOf(id), document);
+    return this.#api.call('PUT', firehosePath(id), document);
   }
 
   /** Stops intake. What was accepted is still delivered. */
   async delete(id: string): Promise<void> {
-    await this.#api.call('DELETE', pathOf(id));
+    await this.#api.call('DELETE', firehosePath(id));
   }
 
   status(id: string): Promise<FirehoseStatus> {
-    return this.#api.call('GET', pathOf(id, '/status'));
+    return this.#api.call('GET', firehosePath(id, '/status'));
   }
 
   /** Seals everything accepted so far, and waits for its delivery, by default for a minute. */
   flush(id: string, { waitMs = 60_000, signal }: Wait = {}): Promise<FlushReport> {
-    return this.#api.postAndWait(pathOf(id, '/flush'), { waitMs, signal });
+    return this.#api.postAndWait(firehosePath(id, '/flush'), { waitMs, signal });
   }
 
   /** Tries a login, a write, a rename and a delete on the partner's server. */
   check(id: string, options: { acceptHostKey?: boolean } = {}): Promise<CheckReport> {
-    return this.#api.call('POST', withQuery(pathOf(id, '/check'), { accept_host_key: options.acceptHostKey }));
+    const path = withQuery(firehosePath(id, '/check'), { accept_host_key: options.acceptHostKey });
+    return this.#api.caller.call('POST', path, { timeoutMs: this.#api.timeoutMs + LONGEST_CHECK_MS });
   }
 
   /** Ends a parking, and tries the files that were set aside. */
   retry(id: string): Promise<{ files: number }> {
-    return this.#api.call('POST', pathOf(id, '/retry'));
+    return this.#api.call('POST', firehosePath(id, '/retry'));
   }
 
   /** `file` is its number, its path or its name. */
   resend(id: string, file: number | string): Promise<FileReport> {
-    return this.#api.call('POST', pathOf(id, '/resend'), { file });
+    return this.#api.call('POST', firehosePath(id, '/resend'), { file });
   }
 
   /** Takes an unconfirmed or set-aside file off the status. */
   dismiss(id: string, file: number | string): Promise<FileReport> {
-    return this.#api.call('POST', pathOf(id, '/dismiss'), { file });
+    return this.#api.call('POST', firehosePath(id, '/dismiss'), { file });
   }
 }
 

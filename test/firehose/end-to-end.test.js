@@ -242,6 +242,21 @@ describe('a firehose that delivers to OpenSSH', () => {
     assert.deepEqual([unknown.status, /no file "99"/.test(unknown.stderr)], [2, true]);
   });
 
+  it('says how to send a mended file without repeating what was accepted before its bad line', async () => {
+    const [id, file] = [await create('mended'), join(stack.folder, 'mended.ndjson')];
+    const good = lines(Array.from({ length: 9_000 }, (_, n) => ({ n, text: 'x'.repeat(1_000) })));
+    writeFileSync(file, `${good}\n{"n":NaN}\n`);
+    const { status, stderr } = await stack.run(['firehose', 'send', id, file]);
+    assert.deepEqual([status, /NaN.* after the first [\d,]+ messages/.test(stderr)], [6, true], stderr);
+    writeFileSync(file, `${good}\n{"n":9000}\n`);
+    await stack.output(['firehose', 'send', id, file, ...stderr.match(/--idempotency-key [\w-]+/)[0].split(' ')]);
+    const rows = parse(Object.values(await flushed(id, 'mended'))[0], { delimiter: ';', columns: true });
+    assert.deepEqual(
+      rows.map(({ n }) => Number(n)),
+      [...Array(9_001).keys()],
+    );
+  });
+
   it('closes a 1m window by its own timer', async () => {
     const arrived = () => existsSync(folderOf('minute')) && pathsIn(folderOf('minute')).some((path) => !isHidden(path));
     await until('the window has closed', arrived, 90_000);
