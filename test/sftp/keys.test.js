@@ -85,8 +85,16 @@ describe('private keys', () => {
       `\uFEFF${privateKey.replaceAll('\n', '\r\n')}`,
       privateKey.replace(/^/gm, '  '),
       privateKey.replaceAll('\n', '\\n'),
+      privateKey.replaceAll('\n', '\\r\\n'),
+      privateKey.replaceAll('\n', ' '),
     ];
     await assertAllLogIn(saved.map((text) => ({ privateKey: text, publicKey })));
+  });
+
+  it('unlocks a key once, and only for its passphrase', async () => {
+    const { privateKey } = await generateKeyPair('ed25519', PASSPHRASE, '-a', '1');
+    assert.equal(readPrivateKey(privateKey, PASSPHRASE, ''), readPrivateKey(privateKey, PASSPHRASE, ''));
+    assertBad({ private_key: privateKey, passphrase: 'wrong' }, /does not open with passphrase/);
   });
 
   it('explains what is no key, without repeating it', async () => {

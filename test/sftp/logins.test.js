@@ -46,6 +46,16 @@ describe('logging in', () => {
     await assert.rejects(connect(await using(startRclone()), { password: 'wrong' }), REFUSED);
   });
 
+  it('says so when the server takes no RSA key, and goes on to the password', async () => {
+    const { privateKey, publicKey } = await generateKeyPair('rsa');
+    const config = ['PubkeyAcceptedAlgorithms ssh-ed25519', 'PasswordAuthentication yes'];
+    const server = await using(startOpenSsh({ config, authorizedKeys: [publicKey] }));
+    await assert.rejects(connect(server, { private_key: privateKey }), { ...REFUSED, message: /not accept the key\./ });
+    await assert.rejects(connect(server, { private_key: privateKey, password: 'wrong' }), {
+      message: /key and password/,
+    });
+  });
+
   it('stops at a wrong key, also where the server then hangs up', async () => {
     const { privateKey } = await generateKeyPair();
     for (const config of [[], ['MaxAuthTries 1']])

@@ -44,7 +44,9 @@ export class LoginDialogue {
   private choose(allowed: string[] | null, partlyAccepted: boolean): AnyAuthMethod | undefined {
     const { username, password, key } = this.hop;
     // Offering the key draws the server's list just as `none` does, a round trip sooner.
-    if (!allowed) return key ? { type: 'publickey', username, key } : { type: 'none', username };
+    // ssh2 asks again without sending anything if the server has said that it takes no key of the type.
+    if (!allowed && this.last === 'publickey') this.keySpent = true;
+    if (!allowed) return key && !this.keySpent ? { type: 'publickey', username, key } : { type: 'none', username };
     if (this.awaitsVerdict && !partlyAccepted) return undefined;
     this.awaitsVerdict = false;
     if (this.last === 'publickey' && (partlyAccepted || allowed.includes('publickey'))) this.keySpent = true;
