@@ -1,6 +1,10 @@
+import { Writable } from 'node:stream';
+import { callbackify } from 'node:util';
+import { pipeline } from 'node:stream/promises';
 import { extension as extensionOfType } from 'mime-types';
 import { sourceStatePrefix } from '../../adapters/history/ledger.js';
 import { withHttpDownload } from '../../adapters/http-download.js';
+import type { PullProgress } from '../../domain/pull/run.js';
 import { extensionOf, feedChooser } from '../../domain/source-feeds.js';
 import type { AttemptContext } from './attempt-context.js';
 import { LocalCopies } from './local-copies.js';
@@ -36,20 +40,16 @@ export function pullFromUrl(context: AttemptContext, url: string): Promise<void>
         }
         // A URL's path may be a secret, so the file is named after the source.
         const name = source.name + extensionFor(url, header('content-type'));
+        const size = header('content-encoding') ? undefined : Number(header('content-length')) || undefined;
         const file = {
           path: name,
           feed: feedChooser(source)(name) ?? source.name,
-          size: undefined,
+          size,
           modifiedMs: undefined,
         };
-        Object.assign(progress, { totalFiles: 1, totalBytes: Number(header('content-length') ?? 0) });
+        Object.assign(progress, { totalFiles: 1, totalBytes: size ?? 0 });
         const spool = await Spool.create(copies.temporaryPath());
-        const download = async () => {
-          for await (const chunk of body) {
-            await spool.write([chunk]);
-            progress.bytes = spool.size;
-          }
-        };
+        const download = () => pipeline(body, writerTo(spool, progress));
         await new Receiver(context, copies, false).receive(file, spool, download).finally(() => spool.close());
         const [etag, modified] = [header('etag'), header('last-modified')];
         const conditions = {
@@ -59,6 +59,17 @@ export function pullFromUrl(context: AttemptContext, url: string): Promise<void>
         await store.putJson(validatorsKey, { fingerprint, name, conditions } satisfies Validators);
       });
     await logIn(context, new URL(url).host, [url, source.headers], fetchFile);
+  });
+}
+
+/** What arrives during one write goes into the next. */
+function writerTo(spool: Spool, progress: PullProgress): Writable {
+  return new Writable({
+    highWaterMark: 2 << 20,
+    writev: callbackify(async (writes: { chunk: Buffer }[]) => {
+      await spool.write(writes.map(({ chunk }) => chunk));
+      progress.bytes = spool.size;
+    }),
   });
 }
 

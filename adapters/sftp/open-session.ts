@@ -7,14 +7,10 @@ import type { SessionOptions, SftpSession } from './session-types.js';
 import { ChannelPool } from './transfer/channel-pool.js';
 import { FileQueue } from './transfer/file-queue.js';
 import { readFile } from './transfer/read-file.js';
-import { MIB } from './transfer/tuning.js';
+import { breadthFor } from './transfer/tuning.js';
 import { writeFile } from './transfer/write-file.js';
 import { explainRefusal } from './wire/explain-refusal.js';
 import { isRefusal, OPEN, STATUS } from './wire/protocol.js';
-
-/** A login takes about ten round trips, so it must bring more than one connection would move meanwhile. */
-const BYTES_PER_CONNECTION = 128 * MIB;
-const ROUNDS_OF_FILES_PER_CONNECTION = 16;
 
 /** Logs in, after waiting its turn if this process already has `max_connections` to the server. */
 export async function openSession(connection: Connection, options: SessionOptions): Promise<SftpSession> {
@@ -44,7 +40,6 @@ function operationsOn(pool: ChannelPool): Omit<SftpSession, 'hostKey' | 'close'>
   const { tuning } = pool;
   const paths = new RemotePaths(pool.main, tuning);
   const queue = new FileQueue(pool);
-  let expectedBytes = 0;
   return {
     list: (directory) => paths.list(directory),
     stat: (path) => paths.stat(path),
@@ -52,15 +47,7 @@ function operationsOn(pool: ChannelPool): Omit<SftpSession, 'hostKey' | 'close'>
     remove: (path) => queue.closed(path).then(() => paths.remove(path)),
     rename: (from, to, options) => queue.closed(from).then(() => paths.rename(from, to, options?.overwrite ?? false)),
 
-    expect({ files, bytes }) {
-      expectedBytes = bytes;
-      const rounds = files / tuning.filesPerChannel;
-      const worthwhile = Math.max(1 + bytes / BYTES_PER_CONNECTION, rounds / ROUNDS_OF_FILES_PER_CONNECTION);
-      pool.grow({
-        connections: Math.min(Math.floor(worthwhile), tuning.striped ? Infinity : files),
-        channels: Math.max(Math.floor(rounds), tuning.striped && bytes >= 2 * BYTES_PER_CONNECTION ? 2 : 1),
-      });
-    },
+    expect: (work) => pool.grow(breadthFor(work, tuning)),
 
     download: (path, listed, sink, fromOffset = 0) =>
       queue
@@ -70,12 +57,10 @@ function operationsOn(pool: ChannelPool): Omit<SftpSession, 'hostKey' | 'close'>
         .catch((error: unknown) => Promise.reject(explainUnopened(error, path))),
 
     upload(path, content) {
-      // The server, not we, sets how much a channel may carry in this direction.
-      pool.grow({ channels: Math.ceil(expectedBytes / (4 * MIB)) });
       const size = Buffer.isBuffer(content) ? content.length : undefined;
       return queue
         .run(path, OPEN.write | OPEN.create | OPEN.truncate, size, (file, window) =>
-          writeFile(pool, file, content, window).catch(midway(`write ${path}`)),
+          writeFile(file, tuning, content, window).catch(midway(`write ${path}`)),
         )
         .catch((error: unknown) => Promise.reject(explainRefusal(error, `create ${path}`)));
     },

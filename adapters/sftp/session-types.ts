@@ -9,7 +9,7 @@ export interface SftpSession {
   list(directory: string): Promise<RemoteEntry[] | undefined>;
   stat(path: string): Promise<RemoteAttributes | undefined>;
   /** Says how much is about to move, so that further channels and connections open only when they pay. */
-  expect(work: { files: number; bytes: number }): void;
+  expect(work: Work): void;
   /**
    * Reads a file to its end and resolves to its length. Call it for many files at once: the session queues them and
    * bounds the bytes in flight. Rejects with `FileNotSteady` if the file no longer matches `listed` once it is read.
@@ -24,6 +24,12 @@ export interface SftpSession {
   makeDirectories(path: string): Promise<void>;
   /** Resolves once every socket is closed. Never rejects. */
   close(): Promise<void>;
+}
+
+export interface Work {
+  files: number;
+  bytes: number;
+  upload?: boolean;
 }
 
 /**

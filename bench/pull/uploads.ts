@@ -21,7 +21,7 @@ export const upload = (what: string, sizesOf: (bench: Bench) => number[], link: 
 
     const engine: SftpClient = async ({ remote: { port, directory } }) => {
       const session = await openSession(connectionSchema.parse({ ...server.connection, port }), { pins: memoryPins() });
-      session.expect({ files: sizes.length, bytes: sizes.reduce((sum, size) => sum + size) });
+      session.expect({ files: sizes.length, bytes: sizes.reduce((sum, size) => sum + size), upload: true });
       const send = async (name: string, index: number) => {
         const [path, size = 0] = [join(local, name), sizes[index]];
         await session.upload(join(directory, name), size < MIB ? await readFile(path) : fileBytes(path)(0, size));

@@ -7,6 +7,7 @@ import { startFaultServer } from '#dist/test/support/fault-server.js';
 import { startOpenSsh } from '#dist/test/support/openssh.js';
 import { hasProFtpd, startProFtpd } from '#dist/test/support/proftpd.js';
 import { startRclone } from '#dist/test/support/rclone.js';
+import { until } from '#dist/test/support/wait.js';
 import {
   assertSame,
   assertSameFiles,
@@ -96,7 +97,7 @@ for (const [name, start] of Object.entries(SERVERS)) {
       const listed = await session.stat(remote(here, 'a'));
       for (const size of [50, 150]) {
         put(here, 'a', size);
-        await session.list(here.directory);
+        await until('the server sees it', async () => (await session.stat(remote(here, 'a'))).size === size);
         await assert.rejects(fetchFile(session, remote(here, 'a'), { listed }), { type: 'FileNotSteady' });
       }
     });

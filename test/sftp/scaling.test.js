@@ -53,6 +53,14 @@ describe('further channels and connections', () => {
     assert.ok(count(/open "a"/) === 8 && count(/open "b"/) >= 8);
   });
 
+  it('opens channels for an upload by its size', async () => {
+    const { session, count } = await traced(await using(startOpenSsh()));
+    session.expect({ files: 1, bytes: 12 * MIB, upload: true });
+    await until('there are three', () => count(/: version/) === 3);
+    session.expect({ files: 1, bytes: 100 * MIB, upload: true });
+    await until('there are eight', () => count(/: version/) === 8);
+  });
+
   it('stripes elsewhere only when told', async () => {
     const server = await using(startFaultServer());
     const content = put(server, 'a', 10 * MIB);
@@ -82,6 +90,7 @@ describe('further channels and connections', () => {
     const files = putMany(server, 1100, 10).set('large', put(server, 'large', 10 * MIB));
     const { session, count } = await traced(server);
     assertSameFiles(await fetchAll(session, ''), files);
+    session.expect({ files: 1, bytes: 100 * MIB, upload: true });
     await session.upload('copy', files.get('large'));
     assertSame(readFileSync(join(server.folder, 'copy')), files.get('large'));
     assert.ok(count(/CHANNEL_OPEN_FAILURE/) > 0);

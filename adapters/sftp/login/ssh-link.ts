@@ -1,4 +1,5 @@
 import { setMaxListeners } from 'node:events';
+import type { Socket } from 'node:net';
 import type { Duplex } from 'node:stream';
 import type { Client } from 'ssh2';
 import { QuaysideError } from '../../../domain/failures.js';
@@ -15,7 +16,7 @@ type Login = Pick<Handshake, 'hop' | 'algorithms' | 'checkKey' | 'beforeLogin' |
 export class SshLink {
   /** Resolves once the socket is closed. */
   readonly closed: Promise<void>;
-  private readonly socket;
+  readonly socket: Socket;
   private readonly clients: Client[] = [];
   private readonly life = new AbortController();
 

@@ -136,6 +136,7 @@ export class ChannelPool {
     const channel = await SftpChannel.open(line.link.client, line.link.ended, {
       address: this.address,
       stalls: line.stalls,
+      socket: line.link.socket,
       onProgress: this.options.onProgress,
       trace: this.options.trace,
     });

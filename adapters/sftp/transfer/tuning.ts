@@ -1,4 +1,5 @@
 import type { Connection } from '../../../domain/schemas/connection.js';
+import type { Work } from '../session-types.js';
 
 export const KIB = 1024;
 export const MIB = 1024 * KIB;
@@ -56,10 +57,33 @@ export function tuningFor(
     windowBytes: Math.min(striped ? 24 : 8, Math.max(4, Math.round(server.roundTripMs))) * MIB,
     filesPerChannel: openSsh ? 512 : 64,
     listingsInFlight: openSsh || LISTS_IN_ORDER.test(server.software) ? 128 : 1,
-    channelsPerConnection: 4,
+    // OpenSSH allows ten by default.
+    channelsPerConnection: openSsh ? 8 : 4,
     connections: max_connections,
     striped,
     inOrder: openSsh,
     statAfterRead: true,
+  };
+}
+
+/** A login takes about ten round trips, so it must bring more than one connection would move meanwhile. */
+const BYTES_PER_CONNECTION = 128 * MIB;
+const ROUNDS_OF_FILES_PER_CONNECTION = 16;
+/** In this direction the server sets what a channel may carry, usually 2 MiB in a round trip. */
+const UPLOAD_BYTES_PER_CHANNEL = 4 * MIB;
+
+/** How many connections, and channels on each, would pay for themselves. */
+export function breadthFor(
+  { files, bytes, upload }: Work,
+  { filesPerChannel, striped }: Tuning,
+): { connections: number; channels: number } {
+  const rounds = files / filesPerChannel;
+  const mostLanes = striped ? Infinity : files;
+  const connections = Math.max(1 + bytes / BYTES_PER_CONNECTION, rounds / ROUNDS_OF_FILES_PER_CONNECTION);
+  const forDownload = bytes >= 2 * BYTES_PER_CONNECTION && striped ? 2 : 1;
+  const forBytes = upload ? Math.min(mostLanes, Math.ceil(bytes / UPLOAD_BYTES_PER_CHANNEL)) : forDownload;
+  return {
+    connections: Math.min(Math.floor(connections), mostLanes),
+    channels: Math.max(Math.min(Math.floor(rounds), 4), forBytes),
   };
 }

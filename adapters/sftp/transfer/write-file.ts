@@ -1,26 +1,21 @@
-import type { ChannelPool } from './channel-pool.js';
 import type { RemoteFile } from './remote-file.js';
-import { MIB } from './tuning.js';
+import { MIB, type Tuning } from './tuning.js';
 
 /** A server usually takes 2 MiB per channel and round trip. More than this would only wait in our memory. */
 const CHANNEL_WINDOW_BYTES = 3 * MIB;
 
 /** Writes in ascending order without waiting for each reply, and closes the file. */
 export async function writeFile(
-  pool: ChannelPool,
   file: RemoteFile,
+  { blockBytes, inOrder }: Tuning,
   content: Buffer | AsyncIterable<Buffer>,
   window: () => number,
 ): Promise<void> {
-  const { blockBytes, striped, inOrder, channelsPerConnection } = pool.tuning;
   const writes: { end: number; done: Promise<unknown> }[] = [];
   let [sent, confirmed] = [0, 0];
   for await (const chunk of Buffer.isBuffer(content) ? [content] : content) {
     for (let at = 0; at < chunk.length; at += blockBytes) {
-      if (striped && sent + chunk.length - at > CHANNEL_WINDOW_BYTES) {
-        pool.grow({ channels: channelsPerConnection });
-        file.spread();
-      }
+      if (sent + chunk.length - at > CHANNEL_WINDOW_BYTES) file.spread();
       while (writes[0] && sent - confirmed >= Math.min(window(), CHANNEL_WINDOW_BYTES * file.width)) {
         await writes[0].done;
         confirmed = writes.shift()!.end;

@@ -1,11 +1,11 @@
-/** The bodies of replies to full reads, at the two block sizes. */
+/** Full writes, and the replies to full reads, at the two block sizes. */
 const SIZES = [33 * 1024, 256 * 1024];
 const KEPT_BYTES_PER_SIZE = 32 * 1024 * 1024;
 
 const free = new Map<number, ArrayBufferLike[]>(SIZES.map((size) => [size, []]));
 const lent = new WeakSet<ArrayBufferLike>();
 
-/** A fresh buffer for each reply would have the garbage collector take a quarter of a download's time. */
+/** A fresh buffer for each block would have the garbage collector take a quarter of a transfer's time. */
 export function borrowBuffer(length: number): Buffer {
   const size = SIZES.find((candidate) => length <= candidate && length > candidate * 0.9);
   if (!size) return Buffer.allocUnsafe(length);

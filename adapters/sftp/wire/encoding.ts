@@ -14,8 +14,12 @@ function sizeOf(fields: Field[]): number {
 }
 
 /** SSH's encoding of values (RFC 4251), after `headroom` bytes that are left for the caller to fill. */
-export function encode(fields: Field[], headroom = 0): Buffer {
-  const bytes = Buffer.allocUnsafe(headroom + sizeOf(fields));
+export function encode(
+  fields: Field[],
+  headroom = 0,
+  allocate = (size: number): Buffer => Buffer.allocUnsafe(size),
+): Buffer {
+  const bytes = allocate(headroom + sizeOf(fields));
   let at = headroom;
   for (const field of fields) {
     if (typeof field === 'number') at = bytes.writeUInt32BE(field, at);

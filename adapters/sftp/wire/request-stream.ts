@@ -1,5 +1,7 @@
+import type { Writable } from 'node:stream';
 import type { ClientChannel } from 'ssh2';
 import { QuaysideError } from '../../../domain/failures.js';
+import { borrowBuffer, giveBack } from './buffer-pool.js';
 import { Decoder, encode, type Field } from './encoding.js';
 import { Refusal, REPLY, REQUEST, STATUS } from './protocol.js';
 import { ReplySplitter } from './reply-splitter.js';
@@ -11,6 +13,8 @@ const VERSION = 3;
 export interface StreamSettings {
   address: string;
   stalls: StallWatch;
+  /** The connection's, to be corked. */
+  socket: Writable;
   onProgress?: () => void;
   trace?: (line: string) => void;
 }
@@ -96,7 +100,7 @@ export class RequestStream {
 
   private send(type: number, id: number, fields: Field[], expected: number): Promise<Buffer | undefined> {
     if (this.failure) return Promise.reject(this.failure.error);
-    const packet = encode([id, ...fields], 5);
+    const packet = encode([id, ...fields], 5, borrowBuffer);
     packet.writeUInt32BE(packet.length - 4);
     packet[4] = type;
     this.settings.trace?.(`SFTP request ${id}: ${describe(type, fields)}`);
@@ -112,10 +116,14 @@ export class RequestStream {
 
   private flush(): void {
     if (this.batch.length === 0 || this.failure) return;
-    const bytes = this.batch.length === 1 ? this.batch[0] : Buffer.concat(this.batch);
+    const packets = this.batch;
+    const bytes = packets.length === 1 ? packets[0] : Buffer.concat(packets);
     this.batch = [];
     this.batchBytes = 0;
-    this.whileOpen(() => this.channel.write(bytes));
+    // ssh2 would spend a system call on each 32 KiB.
+    this.settings.socket.cork();
+    this.whileOpen(() => this.channel.write(bytes, () => packets.forEach(giveBack)));
+    this.settings.socket.uncork();
   }
 
   private whileOpen(write: () => void): void {
