@@ -23,20 +23,14 @@ export function deleteSql(table: Table): string {
 export const copySql = ({ name, columns }: Table): string => `COPY ${name} (${namesOf(columns)}) FROM STDIN`;
 
 /** An object whose names are the columns' positions. */
-export function jsonRow(cells: string[]): string {
-  let row = '';
-  cells.forEach((cell, position) => (row += `${row && ','}"c${position}":${cell}`));
-  return `{${row}}`;
-}
+export const jsonRow = (cells: string[]): string =>
+  `{${cells.map((cell, position) => `"c${position}":${cell}`).join()}}`;
 
 /** COPY reads JSON's escapes as JSON does, except `\u`: a row that holds one must not be copied. */
 export function copyRow(cells: string[], columns: TableColumn[]): string {
-  let row = '';
-  cells.forEach((cell, position) => {
-    if (position > 0) row += '\t';
-    if (cell === 'null') row += '\\N';
-    else if (cell.startsWith('"') && columns[position]!.kind !== 'json') row += cell.slice(1, -1);
-    else row += cell.replaceAll('\\', '\\\\');
+  const texts = cells.map((cell, position) => {
+    if (cell.startsWith('"') && columns[position]!.kind !== 'json') return cell.slice(1, -1);
+    return cell === 'null' ? '\\N' : cell.replaceAll('\\', '\\\\');
   });
-  return `${row}\n`;
+  return `${texts.join('\t')}\n`;
 }
