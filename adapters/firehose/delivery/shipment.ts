@@ -62,7 +62,7 @@ export class Shipment {
   }
 
   private async run(files: OutboxFile[]): Promise<void> {
-    this.session.expect({ files: files.length, bytes: sumOf(files, ({ content }) => content.size) });
+    this.session.expect({ files: files.length, bytes: sumOf(files, ({ content }) => content.size), upload: true });
     const folders = [...new Set(files.map(({ name }) => folderOf(name.base)))];
     // If a folder is refused, its files are too, each with its own reason.
     await Promise.all(folders.map((folder) => this.session.makeDirectories(folder).catch(remote.ignoreRefusal)));

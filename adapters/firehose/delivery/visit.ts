@@ -36,7 +36,7 @@ export class Visit {
     // A failure to record is thrown by `use`, if the files come.
     if (!this.trouble)
       this.logIn().then(
-        () => this.session?.expect({ files: 1, bytes }),
+        () => this.session?.expect({ files: 1, bytes, upload: true }),
         () => {},
       );
   }
