@@ -79,7 +79,11 @@ export class FeedWork {
   }
 
   async fetch(key: string, path: string): Promise<string> {
-    return (await this.store.getFile(key, path)) ? path : missingObject(key);
+    if (await this.store.getFile(key, path)) return path;
+    throw new QuaysideError(
+      'StoreRefused',
+      `${key} is missing from the bucket, and the feed compares with it. Restore it.`,
+    );
   }
 
   /** Comes before a version's first object in history. Resolves to whether this attempt may write them. */
@@ -148,11 +152,4 @@ export class FeedWork {
         `${this.feed} ${at}: attempt ${attempts}: ${failure.type}: ${failure.message}`,
       );
   }
-}
-
-export function missingObject(key: string): never {
-  throw new QuaysideError(
-    'StoreRefused',
-    `${key} is missing from the bucket, and the feed compares with it. Restore it.`,
-  );
 }

@@ -38,8 +38,8 @@ export async function transformVersion(work: FeedWork, at: Timestamp): Promise<v
       const published = work.meanwhile(publishRecords(work, at, read.files.records, superseded));
       const stage = new ResultStage(work, db, version, read, published);
       if (!isLoadable) await stage.finishUnloaded({ superseded });
-      else if (!loaded) await stage.finishAsAllNew();
-      else await stage.compareWith(loaded, await baseline);
+      else if (loaded && baseline) await stage.compareWith(loaded, await baseline);
+      else await stage.finishAsAllNew();
     });
   } catch (error) {
     const { type, message } = failureOf(error);

@@ -8,12 +8,11 @@ import { keyOf, RecordWriter } from '../records/record-writer.js';
 import { parseRecord } from '../tree/json-parser.js';
 import { textAt, type Fields } from '../value.js';
 import { changeLine, parseChange } from './change.js';
-import type { Seekable } from './pick-lines.js';
 
 /** What was last loaded. */
 export interface Baseline {
-  /** The index counts its bytes through all of these. */
-  records: Seekable[];
+  /** A version's `json` object, and after it the records that were kept from earlier ones. */
+  records: string;
   /** The changes that the target refused. */
   refused?: string;
   /** Parquet; or, after `rekey`, as a reader writes it. */
@@ -32,24 +31,22 @@ export function listRefusedKeys({ refused, to }: { refused: string; to: string }
 }
 
 interface RekeyRequest {
-  records: string[];
+  records: string;
   refused: string | undefined;
   settings: ReadSettings;
   folder: string;
 }
 
 /** Writes and indexes the baseline again, after the feed's `key` was changed. */
-export function rekey({ records, refused, settings, folder }: RekeyRequest) {
+export function rekey({ records, refused, settings, folder }: RekeyRequest): Baseline {
   const files = { ...recordFilesIn(folder), refused: join(folder, 'refused.tsv') };
   const partsOf = (record: Fields) => (settings.key ?? []).map((path) => textAt(record, path));
   withWriters(files, (writers) => {
     const writer = new RecordWriter(writers, settings);
-    for (const path of records) {
-      for (const line of fileLines(path)) {
-        const json = itemOn(line);
-        const record = json && parseRecord(json);
-        if (record) writer.record(record, partsOf(record), 0);
-      }
+    for (const line of fileLines(records)) {
+      const json = itemOn(line);
+      const record = json && parseRecord(json);
+      if (record) writer.record(record, partsOf(record), 0);
     }
     writer.finish();
     for (const line of refused ? fileLines(refused) : []) {

@@ -27,7 +27,7 @@ export interface Comparison {
 
 /** Joins two indexes on their keys. Only the records whose fingerprints differ are ever read again. */
 export async function compare(db: DuckDBConnection, run: RunTask, request: CompareRequest): Promise<Comparison> {
-  const { read, baseline, settings, sendsAll } = request;
+  const { read, settings, sendsAll } = request;
   const keepsAll = settings.deletes === false || read.unkeyed !== undefined;
   await loadBaseline(db, run, request);
   await db.run(`CREATE TABLE bad AS FROM ${readTsv(read.files.badKeys, { key: 'VARCHAR' })}`);
@@ -36,7 +36,7 @@ export async function compare(db: DuckDBConnection, run: RunTask, request: Compa
      SELECT coalesce(fresh.key, loaded.key) AS key, loaded.start AS before, fresh.start AS after, line,
             loaded.fingerprint
      FROM fresh FULL JOIN loaded ON fresh.key = loaded.key
-     WHERE ${sendsAll || !baseline} OR fresh.fingerprint IS DISTINCT FROM loaded.fingerprint`,
+     WHERE ${sendsAll} OR fresh.fingerprint IS DISTINCT FROM loaded.fingerprint`,
   );
   await db.run(
     `CREATE TABLE kept AS
@@ -50,8 +50,8 @@ export async function compare(db: DuckDBConnection, run: RunTask, request: Compa
 }
 
 async function loadBaseline(db: DuckDBConnection, run: RunTask, { baseline, settings, folder }: CompareRequest) {
-  if (!baseline) await db.run('CREATE TABLE loaded (key VARCHAR, fingerprint UBIGINT, start BIGINT)');
-  else if (baseline.index.endsWith('.parquet'))
+  if (!baseline) return;
+  if (baseline.index.endsWith('.parquet'))
     await db.run(`CREATE VIEW loaded AS FROM read_parquet(${sqlPath(baseline.index)}, hive_partitioning = false)`);
   else {
     await loadIndex(db, 'rekeyed', baseline.index, Boolean(settings.key?.length));
@@ -62,7 +62,7 @@ async function loadBaseline(db: DuckDBConnection, run: RunTask, { baseline, sett
     );
   }
   await db.run('CREATE TABLE refused (key VARCHAR, start BIGINT)');
-  if (!baseline?.refused) return;
+  if (!baseline.refused) return;
   const to = join(folder, 'refused-keys.tsv');
   await run('listRefusedKeys', { refused: baseline.refused, to });
   await db.run(

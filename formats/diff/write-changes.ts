@@ -3,8 +3,7 @@ import type { DuckDBConnection } from '@duckdb/node-api';
 import { allOf } from '../../domain/all-of.js';
 import type { RunTask } from '../tasks.js';
 import type { CompareRequest } from './compare.js';
-import { countOf, readIndex, readTsv, toTsv, writeIndex } from './index-tables.js';
-import { pickLines } from './pick-lines.js';
+import { countOf, readIndex, toTsv, writeIndex } from './index-tables.js';
 
 export interface ChangesWritten {
   count: number;
@@ -20,27 +19,23 @@ export async function writeChanges(
 ): Promise<ChangesWritten> {
   const { read, baseline, settings, sendsAll, folder } = request;
   const pathOf = (name: string) => join(folder, name);
-  const [starts, pairs, index] = [pathOf('starts.tsv'), pathOf('pairs.tsv'), pathOf('index.parquet')];
-  const picked = { lines: pathOf('picked.jsonl'), places: pathOf('places.tsv') };
+  const [pairs, index] = [pathOf('pairs.tsv'), pathOf('index.parquet')];
   const files = { changes: pathOf('changes.tsv'), kept: pathOf('kept.jsonl'), keptIndex: pathOf('kept.tsv') };
 
-  const keepsNone = (await countOf(db, 'kept')) === 0;
-  await db.run(`COPY (SELECT before FROM differing WHERE before IS NOT NULL ORDER BY before) ${toTsv(starts)}`);
-  await allOf([
-    pickLines(baseline?.records ?? [], starts, picked),
-    keepsNone ? writeIndex(db, 'fresh', index) : Promise.resolve(),
-  ]);
   // Deletions come first: they may free a unique value that a new record takes.
   await db.run(
     `COPY (
-       SELECT key, place, after, refused.start, line, kept.fingerprint
-       FROM differing LEFT JOIN ${readTsv(picked.places, { before: 'BIGINT', place: 'BIGINT' })} USING (before)
-       LEFT JOIN kept USING (key) FULL JOIN refused USING (key)
-       ORDER BY after NULLS FIRST, place, refused.start
+       SELECT key, before, after, refused.start, line, kept.fingerprint
+       FROM differing LEFT JOIN kept USING (key) FULL JOIN refused USING (key)
+       ORDER BY after NULLS FIRST, before, refused.start
      ) ${toTsv(pairs)}`,
   );
-  const sources = { fresh: read.files.records, loaded: picked.lines, refused: baseline?.refused ?? '' };
-  const count = await run('assembleChanges', { pairs, sources, ignore: settings.ignore, sendsAll, files });
-  if (!keepsNone) await writeIndex(db, `(FROM fresh UNION ALL FROM ${readIndex(files.keptIndex)})`, index);
-  return { count, files: { ...files, index } };
+  const keepsNone = (await countOf(db, 'kept')) === 0;
+  const sources = { fresh: read.files.records, loaded: baseline?.records ?? '', refused: baseline?.refused ?? '' };
+  const assembled = run('assembleChanges', { pairs, sources, ignore: settings.ignore, sendsAll, files });
+  const indexed = keepsNone
+    ? writeIndex(db, 'fresh', index)
+    : assembled.then(() => writeIndex(db, `(FROM fresh UNION ALL FROM ${readIndex(files.keptIndex)})`, index));
+  await allOf([assembled, indexed]);
+  return { count: await assembled, files: { ...files, index } };
 }

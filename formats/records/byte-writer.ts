@@ -91,12 +91,6 @@ export class ByteWriter {
     this.length = to - (from - end);
   }
 
-  /** Unlike `copy`, it reads nothing past the end. */
-  append(bytes: Buffer, start = 0, end = bytes.length): void {
-    this.reserve(end - start);
-    this.length += bytes.copy(this.bytes, this.length, start, end);
-  }
-
   snippet({ view, length }: Snippet): void {
     this.copy(view, 0, length);
   }
