@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import pLimit from 'p-limit';
 import { groupBy } from '../../domain/grouping.js';
 import { pathsIn } from '../../test/support/firehose-api.js';
-import { seconds, type Bench } from '../bench.js';
+import type { Bench } from '../bench.js';
 import { sftpTo, timeUploads } from './peers.js';
 import { flush, withRig } from './rig.js';
 
@@ -19,7 +19,7 @@ export const smallFiles = (bench: Bench) =>
       body: bench.bytes(bench.integer(4_096, 28_672)),
     }));
     async function timeInto(folder: string, deliver: () => Promise<unknown>): Promise<number> {
-      const taken = await seconds(deliver);
+      const taken = await rig.time(deliver);
       deepEqual(
         pathsIn(join(partner.folder, folder)),
         files.map(({ name }) => name),
@@ -58,7 +58,7 @@ export const largeFile = (bench: Bench) =>
     writeFileSync(file, body);
     const ours = await bench.median(async (run) => {
       const [id, path] = [await api.create(partner), `ours-${run}/large.bin`];
-      const taken = await seconds(async () => {
+      const taken = await rig.time(async () => {
         await stack.output(['firehose', 'send', id, file, '--file-path', path]);
         await flush(api, id);
       });

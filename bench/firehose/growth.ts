@@ -1,8 +1,9 @@
-import { equal } from 'node:assert/strict';
+import { equal, ok } from 'node:assert/strict';
 import { rmSync } from 'node:fs';
 import { join } from 'node:path';
+import { segmentsPrefix } from '../../domain/firehose/keys.js';
 import { pathsIn } from '../../test/support/firehose-api.js';
-import { seconds, type Bench } from '../bench.js';
+import type { Bench } from '../bench.js';
 import { applyLoad } from './load.js';
 import { batchesOf, orderMaker } from './messages.js';
 import { checkOrders, flush, NDJSON, withRig, type Rig } from './rig.js';
@@ -26,6 +27,8 @@ function growth(what: string, fullSize: number, measure: Measure) {
         return taken;
       }
       const size = bench.scaled(fullSize);
+      // Or the tenth would pay for the first login and the cold code, and flatter the whole.
+      await timeAt(Math.ceil(size / 100));
       const tenth = await bench.median(() => timeAt(Math.ceil(size / 10)));
       const ours = await bench.median(() => timeAt(size));
       const peers = { 'ten times a tenth': 10 * tenth };
@@ -42,9 +45,10 @@ function growth(what: string, fullSize: number, measure: Measure) {
 export const manyMessages = growth(
   'messages in one window, flush to delivered',
   10_000_000,
-  async ({ api }, id, folder, size, bench) => {
+  async (rig, id, folder, size, bench) => {
+    const { api } = rig;
     for (const batch of batchesOf(orderMaker(bench), size, 20_000)) await api.send(id, batch, NDJSON);
-    const taken = await seconds(() => flush(api, id));
+    const taken = await rig.time(() => flush(api, id));
     await checkOrders(folder, size);
     return taken;
   },
@@ -52,12 +56,19 @@ export const manyMessages = growth(
 
 export const oneAtATime = growth(
   'messages one at a time, first request to delivered',
-  // Compaction runs every 1,000 segments, so the tenth has it too.
-  10_000,
-  async ({ api }, id, _folder, size, bench) => {
+  // Compaction runs every 1,000 segments.
+  6_000,
+  async (rig, id, _folder, size, bench) => {
+    const { api } = rig;
     const url = `${api.url}/v1/webhook?firehose-ids=${id}`;
     const load = { url, token: api.token, body: orderMaker(bench)(0), connections: 1, requests: size };
-    const taken = await seconds(() => applyLoad(load).then(() => flush(api, id)));
+    const taken = await rig.time(async () => {
+      await applyLoad(load);
+      // This is what keeps a longer run linear too.
+      const { length } = await rig.stack.keys(segmentsPrefix(id, 'messages'));
+      ok(length < 3_000, `${length} segments were left uncompacted`);
+      await flush(api, id);
+    });
     equal((await api.status(id)).totals.rows, size);
     return taken;
   },
@@ -66,9 +77,10 @@ export const oneAtATime = growth(
 export const manyPaths = growth(
   'file-path values of 1,000 messages each, first request to delivered',
   1_000,
-  async ({ api }, id, folder, size, bench) => {
+  async (rig, id, folder, size, bench) => {
+    const { api } = rig;
     const batches = [...batchesOf(orderMaker(bench), size * 1_000, 500)];
-    const taken = await seconds(async () => {
+    const taken = await rig.time(async () => {
       for (const [place, batch] of batches.entries())
         await api.send(id, batch, { ...NDJSON, 'file-path': `out/${place % size}.csv` });
       await flush(api, id);

@@ -1,7 +1,7 @@
 import { equal } from 'node:assert/strict';
 import { statSync, writeFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
-import { execute, findPeer, seconds, type Bench } from '../bench.js';
+import { execute, findPeer, type Bench } from '../bench.js';
 import { rcloneSource, sshOptions } from '../pull/peers.js';
 import type { Rig } from './rig.js';
 
@@ -29,7 +29,7 @@ export async function sftpTo({ remote }: Rig, files: string | string[], to: stri
 export async function timeUploads(bench: Bench, rig: Rig, file: string): Promise<[string, number][]> {
   const times: [string, number][] = [];
   for (const [peer, upload] of Object.entries({ rclone: rcloneTo, ...(rig.remote.keyFile && { sftp: sftpTo }) })) {
-    times.push([peer, await bench.median((run) => seconds(() => upload(rig, file, `${peer}-${run}`)))]);
+    times.push([peer, await bench.median((run) => rig.time(() => upload(rig, file, `${peer}-${run}`)))]);
     equal(statSync(join(rig.partner.folder, `${peer}-0`, basename(file))).size, statSync(file).size);
   }
   return times;

@@ -10,7 +10,7 @@ import { startOpenSsh } from '../../test/support/openssh.js';
 import { startRclone } from '../../test/support/rclone.js';
 import type { SftpServer } from '../../test/support/sftp-server.js';
 import { Stack } from '../../test/support/stack.js';
-import { peakMemoryMb } from '../bench.js';
+import { execute, peakMemoryMb, seconds } from '../bench.js';
 import type { Link, Remote } from '../pull/rig.js';
 
 export const NDJSON = { 'content-type': 'application/x-ndjson' };
@@ -24,6 +24,8 @@ export interface Rig {
   remote: Remote;
   /** In words. */
   link: string;
+  /** Times `work` once nothing is left to write back from before it, which the store's writes would wait for. */
+  time(work: () => Promise<unknown>): Promise<number>;
   /** The most that the API and the worker have held. */
   memory(): Promise<string>;
 }
@@ -51,6 +53,7 @@ export async function withRig(
       partner: { ...server, keyFile, port, connection: { ...server.connection, port } },
       remote: { port, username, password, keyFile, directory: server.directory },
       link: `${roundTripMs} ms${kind === 'rclone' ? ', to `rclone serve sftp`' : ''}`,
+      time: (work) => execute('sync', ['--file-system', stack.folder]).then(() => seconds(work)),
       memory: async () =>
         `peak MB: API ${await peakMemoryMb(node.child.pid)}, worker ${await peakMemoryMb(worker.child.pid)}`,
     });

@@ -2,7 +2,7 @@ import { equal } from 'node:assert/strict';
 import { stat, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { Quayside } from '../../client/index.js';
-import { execute, findPeer, seconds, type Bench } from '../bench.js';
+import { execute, findPeer, type Bench } from '../bench.js';
 import { rcloneStoreEnv } from '../rclone.js';
 import { withRig } from './rig.js';
 
@@ -10,21 +10,22 @@ const BATCH = 10_000;
 
 /** No peer takes messages, so the limit is to store the same bytes unread. */
 export const send = (bench: Bench) =>
-  withRig(0, async ({ api, partner, stack }) => {
+  withRig(0, async (rig) => {
+    const { api, partner, stack } = rig;
     const count = bench.scaled(500_000);
     const messages = Array.from({ length: count }, (_, n) => ({ n, note: bench.bytes(90).toString('base64') }));
     const file = join(stack.folder, 'messages.ndjson');
     const save = () => writeFile(file, messages.map((message) => JSON.stringify(message)).join('\n'));
-    const saving = await bench.median(() => seconds(save));
+    const saving = await bench.median(() => rig.time(save));
     const rclone = await findPeer('rclone');
     const storing = await bench.median((run) =>
-      seconds(() => execute(rclone, ['copyto', file, `store:quayside/peer${run}`], { env: rcloneStoreEnv(stack) })),
+      rig.time(() => execute(rclone, ['copyto', file, `store:quayside/peer${run}`], { env: rcloneStoreEnv(stack) })),
     );
 
     const timeSending = (sendAll: (id: string) => Promise<unknown>) =>
       bench.median(async () => {
         const id = await api.create(partner);
-        const taken = await seconds(() => sendAll(id));
+        const taken = await rig.time(() => sendAll(id));
         const { window, backlog } = await api.status(id);
         equal(window.messages + backlog.unsealed_messages, count);
         return taken;

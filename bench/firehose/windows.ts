@@ -1,6 +1,6 @@
 import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { execute, findPeer, seconds, type Bench } from '../bench.js';
+import { execute, findPeer, type Bench } from '../bench.js';
 import type { Link } from '../pull/rig.js';
 import { batchesOf, type MessageMaker } from './messages.js';
 import { timeUploads } from './peers.js';
@@ -43,7 +43,7 @@ async function compare(bench: Bench, rig: Rig, shape: Window): Promise<void> {
   const [input, converted] = [join(stack.folder, 'messages.jsonl'), join(stack.folder, 'converted')];
   await writeFile(input, batches);
   const convert = ['-c', `${command} > "$2"`, await findPeer('mlr'), input, converted];
-  const converting = await bench.median(() => seconds(() => execute('sh', convert)));
+  const converting = await bench.median(() => rig.time(() => execute('sh', convert)));
   const uploads = await timeUploads(bench, rig, converted);
   const peers = Object.fromEntries(uploads.map(([peer, taken]) => [`${tools} and ${peer}`, converting + taken]));
 
@@ -52,7 +52,7 @@ async function compare(bench: Bench, rig: Rig, shape: Window): Promise<void> {
       const folder = `ours-${way}-${run}`;
       const id = await api.create(partner, { path: `${folder}/messages`, ...file });
       for (const batch of batches) await api.send(id, batch, NDJSON);
-      const taken = await seconds(() => FLUSHES[by](rig, id));
+      const taken = await rig.time(() => FLUSHES[by](rig, id));
       await checkOrders(join(partner.folder, folder), count);
       return taken;
     });
