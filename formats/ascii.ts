@@ -1,4 +1,7 @@
-/** The bytes that readers and writers look for. */
+/**
+ * The bytes that readers and writers look for. V8 looks an import up at each use, which costs a hot loop a tenth of its
+ * time, so such a module first copies what it needs into constants of its own.
+ */
 
 export const TAB = 0x09;
 export const LF = 0x0a;

@@ -1,5 +1,8 @@
 import { closeSync, openSync, readSync } from 'node:fs';
+import * as ascii from './ascii.js';
 import { SLACK_BYTES, viewOf, type ByteWriter } from './records/byte-writer.js';
+
+const { LF, TAB } = ascii;
 
 /** Some bytes of a cursor's buffer. They are valid until it moves. */
 export interface Span {
@@ -12,7 +15,6 @@ export interface Span {
 const FIRST_BUFFER_BYTES = 1 << 18;
 /** After a jump, each read is this much longer than all since, so neither scattered nor close lines cost many. */
 const READ_AFTER_JUMP_BYTES = 1024;
-const [TAB, LF] = [0x09, 0x0a];
 
 /** Walks the lines of a file that we wrote, for copying parts of them without making strings. It spans the current line. */
 export class LineCursor implements Span {

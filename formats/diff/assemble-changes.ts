@@ -1,4 +1,5 @@
 import { statSync } from 'node:fs';
+import { CLOSE_OBJECT, COMMA, OPEN_OBJECT, TAB } from '../ascii.js';
 import { numberIn, withCursors, type LineCursor, type Span } from '../line-cursor.js';
 import { withWriters, type ByteWriter } from '../records/byte-writer.js';
 import { ignoredPaths } from '../records/ignored.js';
@@ -16,8 +17,6 @@ interface AssembleRequest {
   sendsAll: boolean;
   files: Record<'changes' | 'kept' | 'keptIndex', string>;
 }
-
-const [TAB, COMMA, OPEN_OBJECT, CLOSE_OBJECT] = [0x09, 0x2c, 0x7b, 0x7d];
 
 /** Fetches the records that a comparison paired, and writes a `changeLine` for what really changed. Gives their number. */
 export function assembleChanges({ pairs, sources, ignore, sendsAll, files }: AssembleRequest): number {

@@ -1,11 +1,12 @@
 import { readNumber } from '../../domain/feed/numbers.js';
+import * as ascii from '../ascii.js';
 import { skipString, skipValue, textOf } from '../firehose/json-bytes.js';
 import type { Span } from '../line-cursor.js';
 import { ignoredUnder, type Ignored } from '../records/ignored.js';
 import { parseRecord } from '../tree/json-parser.js';
 import { Literal, nameIn, type Fields, type Value } from '../value.js';
 
-const QUOTE = 0x22;
+const { QUOTE } = ascii;
 
 /**
  * The top-level fields that differ, whatever their order or letter case. Two versions of a record nearly always have

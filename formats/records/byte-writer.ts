@@ -1,7 +1,11 @@
 import { closeSync, openSync } from 'node:fs';
+import * as ascii from '../ascii.js';
 import { bytesToEscape, ESCAPES, firstMarked, LONGEST_ESCAPE } from './json-escapes.js';
 import { writeAll, WriteBehind } from './write-behind.js';
 
+const { BACKSLASH, LF, QUOTE, SPACE } = ascii;
+
+const FIRST_BUFFER_BYTES = 1 << 14;
 const FLUSH_BYTES = 1 << 19;
 const WRITE_BEHIND_AFTER_BYTES = 16_000_000;
 /** Copies move whole words, and so reach this far past their end, in the source and here. */
@@ -28,7 +32,7 @@ const HEX_PREFIX = new Snippet('0x');
 
 /** Writes a file in very many small pieces. Nothing leaves the buffer before `endLine` or `flushIfFull`. */
 export class ByteWriter {
-  private bytes = Buffer.allocUnsafe(2 * FLUSH_BYTES);
+  private bytes = Buffer.allocUnsafe(FIRST_BUFFER_BYTES);
   view = viewOf(this.bytes);
   length = 0;
   private flushedBytes = 0;
@@ -86,7 +90,7 @@ export class ByteWriter {
       view = this.view;
       const escape = ESCAPES[byte]!;
       for (let at = 0; at < escape.length; at++) view.setUint8(to++, escape[at]!);
-      from += byte === 0x22 && hasDoubledQuotes ? 2 : 1;
+      from += byte === QUOTE && hasDoubledQuotes ? 2 : 1;
     }
     this.length = to - (from - end);
   }
@@ -107,7 +111,7 @@ export class ByteWriter {
     const { bytes, length } = this;
     for (let index = 0; index < text.length; index++) {
       const code = text.charCodeAt(index);
-      if (code < 0x20 || code > 0x7e || code === 0x22 || code === 0x5c)
+      if (code < SPACE || code > 0x7e || code === QUOTE || code === BACKSLASH)
         return this.text(JSON.stringify(text).slice(1, -1));
       bytes[length + index] = code;
     }
@@ -130,7 +134,7 @@ export class ByteWriter {
   }
 
   endLine(): void {
-    this.byte(0x0a);
+    this.byte(LF);
     this.flushIfFull();
   }
 

@@ -1,3 +1,7 @@
+import * as ascii from '../ascii.js';
+
+const { BACKSLASH, QUOTE, SPACE } = ascii;
+
 /** Finds the bytes that a JSON string must escape, four at a time: control characters, quotes and backslashes. */
 
 export const ESCAPES = Array.from({ length: 0x80 }, (_, byte) =>
@@ -9,8 +13,8 @@ const EACH = 0x01_01_01_01;
 
 /** Sets the top bit of each such byte of a little-endian word. Only the first mark is certain. */
 export function bytesToEscape(word: number): number {
-  const [quotes, backslashes] = [word ^ (0x22 * EACH), word ^ (0x5c * EACH)];
-  return ((word - 0x20 * EACH) | (quotes - EACH) | (backslashes - EACH)) & ~word & (0x80 * EACH);
+  const [quotes, backslashes] = [word ^ (QUOTE * EACH), word ^ (BACKSLASH * EACH)];
+  return ((word - SPACE * EACH) | (quotes - EACH) | (backslashes - EACH)) & ~word & (0x80 * EACH);
 }
 
 export const firstMarked = (marks: number): number => (31 - Math.clz32(marks & -marks)) >> 3;

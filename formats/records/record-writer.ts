@@ -1,4 +1,5 @@
 import type { ReadSettings } from '../../domain/schemas/feed.js';
+import * as ascii from '../ascii.js';
 import { LIMITS } from '../limits.js';
 import { Literal, textOf, toJson, type Fields, type Value } from '../value.js';
 import { Snippet, type ByteWriter } from './byte-writer.js';
@@ -6,6 +7,8 @@ import { errorEntry } from './error-entry.js';
 import { Fingerprint, seedOfName, seedUnder } from './fingerprint.js';
 import { ignoredPaths, ignoredUnder, type Ignored } from './ignored.js';
 import { JsonArray } from './json-array.js';
+
+const { CLOSE_ARRAY, CLOSE_OBJECT, COMMA, OPEN_ARRAY, OPEN_OBJECT, QUOTE, TAB } = ascii;
 
 /** What reading a file leaves in its folder. */
 export type RecordFile =
@@ -34,9 +37,6 @@ export interface Cells {
   writeCell(index: number, out: ByteWriter): void;
 }
 
-const TAB = 0x09;
-const QUOTE = 0x22;
-const COMMA = 0x2c;
 const KEY_JOINT = 0x1f;
 const HEX_COLUMN = new Snippet('\t0x');
 
@@ -91,7 +91,7 @@ export class RecordWriter {
   begin(): void {
     this.array.beginItem();
     this.start = this.out.position;
-    this.out.byte(0x7b);
+    this.out.byte(OPEN_OBJECT);
     this.isFirstField = true;
   }
 
@@ -124,7 +124,7 @@ export class RecordWriter {
 
   end(line: number): void {
     const { index } = this.files;
-    this.out.byte(0x7d);
+    this.out.byte(CLOSE_OBJECT);
     index.snippet(HEX_COLUMN);
     this.fingerprint.moveTo(index);
     index.byte(TAB);
@@ -166,20 +166,20 @@ export class RecordWriter {
     }
     if (value instanceof Literal) out.escaped(value.text);
     else if (Array.isArray(value)) {
-      out.byte(0x5b);
+      out.byte(OPEN_ARRAY);
       for (const [position, item] of value.entries()) {
         if (position > 0) out.byte(COMMA);
         this.write(item, seedUnder(seed, position), ignored);
       }
-      out.byte(0x5d);
+      out.byte(CLOSE_ARRAY);
     } else {
-      out.byte(0x7b);
+      out.byte(OPEN_OBJECT);
       for (const [name, member] of value) {
         const field = this.field(name);
         this.label(field, out.length === start + 1);
         this.write(member, seedUnder(seed, field.seed), ignoredUnder(ignored, name));
       }
-      out.byte(0x7d);
+      out.byte(CLOSE_OBJECT);
     }
     // An array or object adds its closing bracket, so that an empty one counts too.
     if (ignored !== true) this.fingerprint.add(~seed, out, value instanceof Literal ? start : out.length - 1);

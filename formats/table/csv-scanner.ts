@@ -1,8 +1,11 @@
+import * as ascii from '../ascii.js';
 import { ByteWindow } from '../byte-window.js';
 import { LIMITS, tooLong, unreadable } from '../limits.js';
 import type { ByteWriter } from '../records/byte-writer.js';
 import { nextToEscape } from '../records/json-escapes.js';
 import type { Row } from './row.js';
+
+const { BACKSLASH, CR, LF, QUOTE, SPACE } = ascii;
 
 export interface Dialect {
   separator: string;
@@ -14,10 +17,6 @@ export interface Dialect {
   trim: boolean;
 }
 
-const LF = 0x0a;
-const CR = 0x0d;
-const SPACE = 0x20;
-const QUOTE = 0x22;
 /** What a byte is to the scanner, and what a cell needs on its way into JSON. */
 const PLAIN = 0;
 const NEEDS_ESCAPE = 1;
@@ -50,7 +49,7 @@ export class CsvScanner extends ByteWindow implements Row {
   ) {
     super(chunks);
     this.doubtsQuotes = dialect.doubtsQuotes;
-    this.kinds[QUOTE] = this.kinds[0x5c] = NEEDS_ESCAPE;
+    this.kinds[QUOTE] = this.kinds[BACKSLASH] = NEEDS_ESCAPE;
     this.kinds[LF] = this.kinds[CR] = this.kinds[dialect.separator.charCodeAt(0)] = ENDS_CELL;
   }
 

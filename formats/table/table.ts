@@ -1,5 +1,6 @@
 import { foldName } from '../../domain/feed/names.js';
 import { counted } from '../../domain/quantities.js';
+import { QUOTE } from '../ascii.js';
 import { LIMITS, unreadable } from '../limits.js';
 import { Problem } from '../records/column.js';
 import type { Reading } from '../records/reading.js';
@@ -127,7 +128,7 @@ export class Table {
     const { keySlots } = this.layout;
     if (!this.kind.hasFixedWidth) return true;
     return (
-      row.count > keySlots.length && keySlots.every(({ cell }) => cell < keySlots.length && row.initial(cell) !== 0x22)
+      row.count > keySlots.length && keySlots.every(({ cell }) => cell < keySlots.length && row.initial(cell) !== QUOTE)
     );
   }
 

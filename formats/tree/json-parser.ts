@@ -1,6 +1,10 @@
 import { quoted } from '../../domain/feed/names.js';
+import * as ascii from '../ascii.js';
 import { LIMITS, tooDeep, tooLong, unreadable } from '../limits.js';
 import { FALSE, Literal, NULL, TRUE, type Fields, type Value } from '../value.js';
+
+const { BACKSLASH, CLOSE_ARRAY, CLOSE_OBJECT, COLON, COMMA, CR, LF, OPEN_ARRAY, OPEN_OBJECT, QUOTE, SPACE, TAB } =
+  ascii;
 
 const NUMBER = /-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][+-]?\d+)?/y;
 const WORDS = [TRUE, FALSE, NULL];
@@ -58,11 +62,11 @@ export class JsonParser {
 
   private parse(depth: number): Value {
     const code = this.skipSpace();
-    if (code === 0x22) return this.string();
-    if (code === 0x7b || code === 0x5b) {
+    if (code === QUOTE) return this.string();
+    if (code === OPEN_OBJECT || code === OPEN_ARRAY) {
       if (depth >= LIMITS.nesting) throw tooDeep(this.line);
       this.at++;
-      return code === 0x7b ? this.object(depth + 1) : this.array(depth + 1);
+      return code === OPEN_OBJECT ? this.object(depth + 1) : this.array(depth + 1);
     }
     const { text, at } = this;
     NUMBER.lastIndex = at;
@@ -76,17 +80,17 @@ export class JsonParser {
 
   private object(depth: number): Fields {
     const fields: Fields = new Map();
-    if (this.skipSpace() !== 0x7d) {
+    if (this.skipSpace() !== CLOSE_OBJECT) {
       for (; ; this.at++) {
-        if (this.skipSpace() !== 0x22) this.fail('a name in double quotes');
+        if (this.skipSpace() !== QUOTE) this.fail('a name in double quotes');
         const name = this.string();
-        if (this.skipSpace() !== 0x3a) this.fail('":"');
+        if (this.skipSpace() !== COLON) this.fail('":"');
         this.at++;
         const { size } = fields;
         if (fields.set(name, this.parse(depth)).size === size) this.repeatedName = name;
-        if (this.skipSpace() !== 0x2c) break;
+        if (this.skipSpace() !== COMMA) break;
       }
-      if (this.skipSpace() !== 0x7d) this.fail('"," or "}"');
+      if (this.skipSpace() !== CLOSE_OBJECT) this.fail('"," or "}"');
     }
     this.at++;
     return fields;
@@ -94,9 +98,9 @@ export class JsonParser {
 
   private array(depth: number): Value[] {
     const items: Value[] = [];
-    if (this.skipSpace() !== 0x5d) {
-      for (items.push(this.parse(depth)); this.skipSpace() === 0x2c; items.push(this.parse(depth))) this.at++;
-      if (this.skipSpace() !== 0x5d) this.fail('"," or "]"');
+    if (this.skipSpace() !== CLOSE_ARRAY) {
+      for (items.push(this.parse(depth)); this.skipSpace() === COMMA; items.push(this.parse(depth))) this.at++;
+      if (this.skipSpace() !== CLOSE_ARRAY) this.fail('"," or "]"');
     }
     this.at++;
     return items;
@@ -108,10 +112,10 @@ export class JsonParser {
     let at = start + 1;
     for (; at < text.length; at++) {
       const code = text.charCodeAt(at);
-      if (code === 0x22) break;
-      if (code < 0x20)
+      if (code === QUOTE) break;
+      if (code < SPACE)
         throw unreadable('the JSON is not valid: a text holds a line break or a control character.', this.line);
-      if (code === 0x5c) [isPlain, at] = [false, at + 1];
+      if (code === BACKSLASH) [isPlain, at] = [false, at + 1];
     }
     this.at = at + 1;
     if (at >= text.length) this.fail('a closing quote');
@@ -128,8 +132,8 @@ export class JsonParser {
     const { text } = this;
     for (; this.at < text.length; this.at++) {
       const code = text.charCodeAt(this.at);
-      if (code === 0x0a) this.line++;
-      else if (code !== 0x20 && code !== 0x0d && code !== 0x09) return code;
+      if (code === LF) this.line++;
+      else if (code !== SPACE && code !== CR && code !== TAB) return code;
     }
     return -1;
   }

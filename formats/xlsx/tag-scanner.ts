@@ -1,19 +1,18 @@
+import * as ascii from '../ascii.js';
 import { ByteWindow } from '../byte-window.js';
 import { LIMITS, unreadable } from '../limits.js';
 import { utf8Chunks } from '../text-chunks.js';
 
-const OPEN = 0x3c;
-const CLOSE = 0x3e;
+const { COLON, CR, QUOTE, SPACE } = ascii;
+
+const LESS_THAN = 0x3c;
+const GREATER_THAN = 0x3e;
 const SLASH = 0x2f;
-const COLON = 0x3a;
 const EQUALS = 0x3d;
 const AMPERSAND = 0x26;
-const BANG = 0x21;
-const QUESTION = 0x3f;
-const QUOTE = 0x22;
+const EXCLAMATION_MARK = 0x21;
+const QUESTION_MARK = 0x3f;
 const APOSTROPHE = 0x27;
-const SPACE = 0x20;
-const CR = 0x0d;
 /** How each thing that is neither a tag nor plain text starts and ends. */
 const ASIDES = [
   ['<![CDATA[', ']]>'],
@@ -103,9 +102,9 @@ export class TagScanner extends ByteWindow {
     const { bytes, end, places } = this;
     let at = this.position;
     for (;;) {
-      while (at < end && bytes[at] !== OPEN) at++;
+      while (at < end && bytes[at] !== LESS_THAN) at++;
       if (at >= end) return false;
-      if (bytes[at + 1] !== BANG && bytes[at + 1] !== QUESTION) break;
+      if (bytes[at + 1] !== EXCLAMATION_MARK && bytes[at + 1] !== QUESTION_MARK) break;
       if (!this.passAside(at)) return false;
       at = this.position;
     }
@@ -114,11 +113,11 @@ export class TagScanner extends ByteWindow {
     const isOpening = bytes[at] !== SLASH;
     if (!isOpening) at++;
     let nameStart = at;
-    for (let byte; (byte = bytes[at]!) > SPACE && byte !== CLOSE && byte !== SLASH; at++)
+    for (let byte; (byte = bytes[at]!) > SPACE && byte !== GREATER_THAN && byte !== SLASH; at++)
       if (byte === COLON) nameStart = at + 1;
     const nameEnd = at;
     let count = 0;
-    for (; at < end && bytes[at] !== CLOSE; at++) {
+    for (; at < end && bytes[at] !== GREATER_THAN; at++) {
       if (bytes[at]! <= SPACE || bytes[at] === SLASH) continue;
       places[count++] = at;
       while (bytes[at]! > SPACE && bytes[at] !== EQUALS) at++;
