@@ -21,6 +21,14 @@ export async function getSource(vault: Vault, name: string): Promise<Source> {
   );
 }
 
+export function requirePullable({ name, sftp, url }: Source): void {
+  if (sftp || url) return;
+  throw new QuaysideError(
+    'BadConfiguration',
+    `${name} has neither sftp nor url. Give it files with \`quayside ingest\`.`,
+  );
+}
+
 export async function listSources(vault: Vault): Promise<Source[]> {
   const sources = await pLimit(16).map(await vault.names(PREFIX), (name) => vault.get<Source>(name));
   return sources.filter((source) => source !== undefined);

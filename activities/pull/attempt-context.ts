@@ -1,7 +1,14 @@
-import type { RawHistory } from '../../adapters/history/raw-history.js';
+import { join } from 'node:path';
+import { RawHistory } from '../../adapters/history/raw-history.js';
 import type { StoreServices } from '../../adapters/services.js';
+import { Vault } from '../../adapters/vault.js';
+import type { Failure } from '../../domain/failures.js';
 import type { PullAttempt, PullProgress, PullSummary } from '../../domain/pull/run.js';
 import type { Source } from '../../domain/schemas/source.js';
+import { declaredFeeds } from '../../domain/source-feeds.js';
+import { activitySignal, showProgress } from '../activity-context.js';
+
+const REPEAT_WARNING_MS = 10_000;
 
 /** What one attempt works with. Its store waits out an outage, for as long as the attempt is not cancelled. */
 export interface AttemptContext extends StoreServices {
@@ -13,6 +20,52 @@ export interface AttemptContext extends StoreServices {
   progress: PullProgress;
   summary: PullSummary;
   trace?: (line: string) => void;
+}
+
+export async function openAttempt(
+  services: StoreServices,
+  attempt: PullAttempt,
+  sourceNamed: (vault: Vault, name: string) => Promise<Source>,
+  trace: AttemptContext['trace'],
+): Promise<AttemptContext> {
+  const { settings } = services;
+  const { source: name, startedMs, attempts, previousFailure } = attempt;
+  const log = services.log.child({ source: name }, { msgPrefix: `${name}: ` });
+  log.info(`attempt ${attempt.attempt} of ${attempts}`);
+  const progress: PullProgress = {
+    attempt: attempt.attempt,
+    attempts,
+    previousFailure,
+    files: 0,
+    totalFiles: 0,
+    bytes: 0,
+    totalBytes: 0,
+  };
+  showProgress(progress);
+
+  const signal = activitySignal();
+  const onRetry = ({ message }: Failure) => {
+    if (Date.now() - (progress.storeFailure?.atMs ?? 0) < REPEAT_WARNING_MS) return;
+    progress.storeFailure = { message, atMs: Date.now() };
+    log.warn(`${message}; waiting for it`);
+  };
+  const store = services.store.with({ signal, attempts: Infinity, onRetry });
+  const vault = new Vault(store, settings.secretKeys);
+  const source = await sourceNamed(vault, name);
+  const history = await RawHistory.open(store, source, startedMs);
+  const summary: PullSummary = {
+    source: name,
+    startedMs,
+    attempts: attempt.attempt,
+    localFolder: join(settings.inputsDir, name),
+    files: 0,
+    bytes: 0,
+    versions: 0,
+    skipped: 0,
+    notReady: 0,
+    feeds: declaredFeeds(source).map((feed) => feed.name),
+  };
+  return { settings, log, store, vault, attempt, source, history, signal, progress, summary, trace };
 }
 
 export function countFile(summary: PullSummary, bytes: number, isNew: boolean): void {

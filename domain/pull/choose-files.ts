@@ -53,9 +53,9 @@ export function chooseFiles(
   );
   const timeOf = (file: WantedFile) => (byName.has(file.feed) ? 0 : (file.modifiedMs ?? 0));
   const wanted = [...listing.values()]
-    .flatMap((file) => {
-      const feed = isDoneFile(file.path) ? undefined : feedOf(file.path);
-      return feed === undefined ? [] : [{ ...file, feed }];
+    .flatMap(({ path, size, modifiedMs }) => {
+      const feed = isDoneFile(path) ? undefined : feedOf(path);
+      return feed === undefined ? [] : [{ path, size, modifiedMs, feed }];
     })
     .sort((a, b) => timeOf(a) - timeOf(b) || (a.path < b.path ? -1 : 1));
   const isReady = (file: ListedFile) => isOldEnough(sftp, file, nowMs) && isMarkedDone(sftp, file, listing);

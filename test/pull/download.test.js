@@ -4,11 +4,12 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { isListening } from '#dist/adapters/ports.js';
 import { startFaultServer } from '#dist/test/support/fault-server.js';
+import { pathsIn } from '#dist/test/support/firehose-api.js';
 import { QuaysideProcess } from '#dist/test/support/quayside-process.js';
 import { startRclone } from '#dist/test/support/rclone.js';
 import { scratchFolder } from '#dist/test/support/scratch.js';
 import { until } from '#dist/test/support/wait.js';
-import { filesIn, putFiles } from './helpers.js';
+import { putFiles } from './helpers.js';
 
 describe('quayside download, with nothing running', () => {
   let cwd, server;
@@ -59,13 +60,13 @@ describe('quayside download, with nothing running', () => {
     assert.equal(status, 0, stderr);
     assert.equal(JSON.parse(stdout).directory, '/out/italy/italy__galbani');
     assert.match(stderr, /attempt 1 of 5[^]*PRODUCT-BASE\.txt/);
-    assert.deepEqual(filesIn(join(cwd, 'inputs/italy_galbani')), Object.keys(files));
+    assert.deepEqual(pathsIn(join(cwd, 'inputs/italy_galbani')), Object.keys(files));
     await assertServersStopped();
     for (const [name, content] of Object.entries(files)) {
       assert.ok(readFileSync(join(cwd, 'inputs/italy_galbani', name), 'utf8') === content);
       assert.ok((await start(['get', `italy_galbani/${name}`, '--stage', 'raw']).finished).stdout === content);
     }
-    for (const path of filesIn(join(cwd, '.quayside')))
+    for (const path of pathsIn(join(cwd, '.quayside')))
       assert.ok(!readFileSync(join(cwd, '.quayside', path)).includes('of-the-partner'), path);
   });
 

@@ -1,10 +1,11 @@
 import assert from 'node:assert/strict';
-import { mkdirSync, readdirSync, readFileSync, utimesSync, writeFileSync } from 'node:fs';
-import { dirname, join, relative } from 'node:path';
+import { existsSync, mkdirSync, readFileSync, utimesSync, writeFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
 import { putSource } from '#dist/adapters/sources.js';
 import { startPull } from '#dist/adapters/temporal/pulls.js';
 import { failureOf } from '#dist/domain/failures.js';
 import { sourceSchema } from '#dist/domain/schemas/source.js';
+import { pathsIn } from '#dist/test/support/firehose-api.js';
 
 const QUICK_RETRY = { attempts: 5, base_delay: '10ms', max_delay: '20ms' };
 
@@ -18,12 +19,7 @@ export function putFiles(folder, files, ageSeconds = 3600) {
   }
 }
 
-/** Every file under the folder, hidden ones too, by relative path. */
-export function filesIn(folder) {
-  mkdirSync(folder, { recursive: true });
-  const files = readdirSync(folder, { recursive: true, withFileTypes: true }).filter((entry) => entry.isFile());
-  return files.map((entry) => relative(folder, join(entry.parentPath, entry.name))).sort();
-}
+export const filesIn = pathsIn;
 
 let sourceCount = 0;
 
@@ -52,6 +48,10 @@ export class TestSource {
     return handle.result().catch(failureOf);
   }
 
+  localFiles() {
+    return existsSync(this.folder) ? pathsIn(this.folder) : [];
+  }
+
   /** The contents of a file's versions, oldest first. */
   async versionsOf(feed) {
     const keys = await this.stack.keys(`raw/${[this.name, feed].filter(Boolean).join('/')}/history/`);
@@ -60,7 +60,7 @@ export class TestSource {
 
   /** Exactly these files, and nothing partial, are on disk, in `latest` and at the end of their history. */
   async assertHolds(files) {
-    assert.deepEqual(filesIn(this.folder), Object.keys(files).sort());
+    assert.deepEqual(new Set(this.localFiles()), new Set(Object.keys(files)));
     const keys = await this.stack.keys(`raw/${this.name}/`);
     assert.equal(keys.filter((key) => /\/latest[^/]*$/.test(key)).length, Object.keys(files).length);
     for (const [name, content] of Object.entries(files)) {

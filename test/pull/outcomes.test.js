@@ -9,7 +9,7 @@ import { startOpenSsh } from '#dist/test/support/openssh.js';
 import { startRclone } from '#dist/test/support/rclone.js';
 import { Stack } from '#dist/test/support/stack.js';
 import { until } from '#dist/test/support/wait.js';
-import { filesIn, putFiles, TestSource } from './helpers.js';
+import { putFiles, TestSource } from './helpers.js';
 
 const PASSWORD = 'c0rrect "horse" #battery';
 const FILES = { 'a.txt': 'first', 'b + é #1.csv': 'second', empty: '', 'big.bin': randomBytes(9_000_001) };
@@ -59,6 +59,16 @@ describe("a pull's outcomes", () => {
       assert.deepEqual(await source.versionsOf('a.txt'), ['first', 'FIRST']);
     });
   }
+
+  it('keeps files of every size apart, though their memory is reused', async () => {
+    const edges = [128 << 10, 4 << 20].flatMap((size) => [size - 1, size, size + 1]);
+    const sizes = [...edges, ...Array.from({ length: 24 }, (_, index) => 500_000 - index * 9_999)];
+    const files = Object.fromEntries(sizes.map((size) => [`${size}.bin`, randomBytes(size)]));
+    putFiles(server.folder, files);
+    const source = await TestSource.create(stack, server);
+    await source.pull();
+    await source.assertHolds(files);
+  });
 
   it('stops after one login with a wrong password', async () => {
     await assertStatus(
@@ -246,7 +256,7 @@ describe("a pull's outcomes", () => {
     const hasPart = (path) => path.startsWith('.') && readFileSync(join(source.folder, path)).length > 5_000_000;
     await until(
       'most of the file is on disk',
-      () => server.fired.includes('stall') && filesIn(source.folder).some(hasPart),
+      () => server.fired.includes('stall') && source.localFiles().some(hasPart),
     );
     await worker.stop('SIGKILL');
     assert.equal(readFileSync(join(source.folder, 'big.bin'), 'utf8'), 'yesterday');

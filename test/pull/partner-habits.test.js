@@ -3,11 +3,12 @@ import { randomBytes } from 'node:crypto';
 import { readFileSync, rmSync, statSync, symlinkSync, utimesSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { startFaultServer } from '#dist/test/support/fault-server.js';
+import { pathsIn } from '#dist/test/support/firehose-api.js';
 import { startOpenSsh } from '#dist/test/support/openssh.js';
 import { scratchFolder } from '#dist/test/support/scratch.js';
 import { Stack } from '#dist/test/support/stack.js';
 import { until } from '#dist/test/support/wait.js';
-import { filesIn, putFiles, TestSource } from './helpers.js';
+import { putFiles, TestSource } from './helpers.js';
 
 describe("a pull, with partners' habits", () => {
   let stack, openSsh, real, faulty;
@@ -117,7 +118,7 @@ describe("a pull, with partners' habits", () => {
     async function pullThroughCut(change) {
       putFiles(faulty.folder, { 'big.bin': content });
       const source = await TestSource.create(stack, faulty);
-      const onDisk = () => filesIn(source.folder).map((path) => statSync(join(source.folder, path)).size)[0];
+      const onDisk = () => source.localFiles().map((path) => statSync(join(source.folder, path)).size)[0];
       let listings = 0;
       let firstOffset;
       faulty.faults.before = async ({ type, offset }) => {
@@ -160,7 +161,7 @@ describe("a pull, with partners' habits", () => {
       const source = await TestSource.create(stack, real, { after: 'delete', ready: { done_file: '{name}.done' } });
       await source.pull();
       await source.assertHolds({ 'a.csv': 'a' });
-      assert.deepEqual(filesIn(real.folder), ['b.csv']);
+      assert.deepEqual(pathsIn(real.folder), ['b.csv']);
     });
 
     it('moves into an archive that it neither overwrites nor reads', async () => {
@@ -169,7 +170,7 @@ describe("a pull, with partners' habits", () => {
         putFiles(real.folder, { 'x/a.csv': day });
         assert.equal((await source.pull()).files, 1);
       }
-      const archived = filesIn(real.folder).map((path) => [
+      const archived = pathsIn(real.folder).map((path) => [
         path.replace(/\d{8}T\d{6}Z/, 'TIME'),
         readFileSync(join(real.folder, path), 'utf8'),
       ]);
@@ -186,7 +187,7 @@ describe("a pull, with partners' habits", () => {
       };
       const source = await TestSource.create(stack, faulty, { after: 'delete' });
       await source.pull();
-      assert.deepEqual([await source.versionsOf('a.csv'), filesIn(faulty.folder)], [['monday'], ['a.csv']]);
+      assert.deepEqual([await source.versionsOf('a.csv'), pathsIn(faulty.folder)], [['monday'], ['a.csv']]);
     });
 
     it('deletes only once the version is in the bucket, even one that retention had removed', async () => {

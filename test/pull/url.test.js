@@ -1,4 +1,5 @@
 import assert from 'node:assert/strict';
+import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
 import { createServer } from 'node:http';
 import { gzipSync } from 'node:zlib';
@@ -55,6 +56,18 @@ describe('a url source', () => {
     const source = await sourceAt((await serve(status(503), status(429), cut, whole)).origin, '/feed.php');
     assert.equal((await source.pull()).attempts, 4);
     assert.deepEqual(await source.versionsOf(`${source.name}.xml`), ['<a/>']);
+  });
+
+  it('stores a large file while it arrives, and nothing of one that is cut', async () => {
+    const content = randomBytes(9_000_000);
+    const cut = (response) =>
+      response
+        .writeHead(200, { 'content-length': content.length })
+        .write(content.subarray(1), () => response.destroy());
+    const source = await sourceAt((await serve(cut, (response) => response.end(content))).origin);
+    assert.equal((await source.pull()).attempts, 2);
+    await source.assertHolds({ [`${source.name}.csv`]: content });
+    assert.equal((await source.versionsOf(`${source.name}.csv`)).length, 1);
   });
 
   it('takes a gzip stream that was cut short for a cut, though its framing is whole', async () => {

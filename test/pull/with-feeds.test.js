@@ -6,9 +6,10 @@ import { RawHistory } from '#dist/adapters/history/raw-history.js';
 import { getSource, putSource } from '#dist/adapters/sources.js';
 import { wake } from '#dist/adapters/temporal/wake.js';
 import { startFaultServer } from '#dist/test/support/fault-server.js';
+import { pathsIn } from '#dist/test/support/firehose-api.js';
 import { Stack } from '#dist/test/support/stack.js';
 import { generateKey } from 'openpgp';
-import { filesIn, putFiles, TestSource } from './helpers.js';
+import { putFiles, TestSource } from './helpers.js';
 
 describe('a pull with declared feeds', () => {
   let stack, server;
@@ -100,7 +101,7 @@ describe('a pull with declared feeds', () => {
     );
     assert.equal((await stack.run(['run', source.name])).status, 6);
 
-    assert.deepEqual([filesIn(source.folder), filesIn(server.folder)], [['products.csv'], ['stock.csv.pgp']]);
+    assert.deepEqual([source.localFiles(), pathsIn(server.folder)], [['products.csv'], ['stock.csv.pgp']]);
     assert.equal(readFileSync(join(source.folder, 'products.csv'), 'utf8'), 'id\n1\n');
     assert.ok((await stack.services.store.get(`raw/${source.name}/products/latest.csv.pgp`)).equals(signed));
     assert.deepEqual(await get(`${source.name}/products`), [{ id: '1' }]);
