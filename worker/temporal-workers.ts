@@ -65,7 +65,9 @@ export async function startTemporalWorkers(
         shutdownGraceTime: SHUTDOWN_GRACE_MS,
       }),
     ),
-  );
+  ).catch((error: unknown) => {
+    throw explainNamespace(error, namespace);
+  });
   const runs = workers.map((worker) => worker.run());
   const shutDown = () => {
     for (const worker of workers) if (worker.getState() === 'RUNNING') worker.shutdown();
@@ -79,6 +81,16 @@ export async function startTemporalWorkers(
       return finished;
     },
   };
+}
+
+/** The SDK's message is a dump of the gRPC status. */
+function explainNamespace(error: unknown, namespace = 'default'): unknown {
+  const [, reason] =
+    /^Namespace .* (?:NotFound|PermissionDenied|Unauthenticated), message: "(.*?)"/.exec(failureOf(error).message) ??
+    [];
+  if (!reason) return error;
+  const advice = 'Check TEMPORAL_NAMESPACE, and the API key or certificate.';
+  return new QuaysideError('BadConfiguration', `Temporal refused the namespace ${namespace}: ${reason} ${advice}`);
 }
 
 /** Workflows' own lines pass at their level. The SDK's pass only as errors: its warnings repeat ours, unredacted. */

@@ -7,7 +7,7 @@ import type { Problem } from '../../domain/schemas/status.js';
 import { systemProblem } from '../../domain/status/problems.js';
 import { describeSchedule, stateOfSchedule, type ScheduleState } from '../temporal/operate-pulls.js';
 import { pullScheduleId, runningPull } from '../temporal/pulls.js';
-import { requireWorker } from '../temporal/require-worker.js';
+import { HOW_TO_START_A_WORKER, requireWorker } from '../temporal/require-worker.js';
 
 interface RunningPull {
   runId: string;
@@ -48,7 +48,7 @@ function workerProblems(temporal: Client): Promise<Problem[]> {
     () => [],
     (error: unknown) => {
       if (!isFailure(error, 'NotRunning')) throw error;
-      return systemProblem('no_worker', failureOf(error).message);
+      return systemProblem('no_worker', HOW_TO_START_A_WORKER);
     },
   );
 }

@@ -3,6 +3,8 @@ import type { Client } from '@temporalio/client';
 import { QuaysideError } from '../../domain/failures.js';
 import { MAIN_QUEUE } from '../../domain/task-queues.js';
 
+export const HOW_TO_START_A_WORKER = 'Start one with `quayside up` or `quayside worker`.';
+
 const WORKFLOW_TASKS = 1;
 /** A worker that has just said that it is ready may not have polled yet. */
 const LOOKS = { count: 10, everyMs: 200 };
@@ -18,5 +20,5 @@ export async function requireWorker(temporal: Client): Promise<void> {
     if (pollers.length > 0) return;
     await sleep(LOOKS.everyMs);
   }
-  throw new QuaysideError('NotRunning', 'No worker is running. Start one with `quayside up` or `quayside worker`.');
+  throw new QuaysideError('NotRunning', `No worker is running. ${HOW_TO_START_A_WORKER}`);
 }

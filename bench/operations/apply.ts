@@ -2,6 +2,7 @@ import assert from 'node:assert/strict';
 import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import pLimit from 'p-limit';
+import { freePort, LOOPBACK } from '../../adapters/ports.js';
 import { pullScheduleId } from '../../adapters/temporal/pulls.js';
 import { Stack } from '../../test/support/stack.js';
 import { findServer } from '../../worker/local/programs.js';
@@ -14,7 +15,8 @@ export async function apply(bench: Bench): Promise<void> {
   const count = bench.scaled(200);
   const [stack, temporal] = await Promise.all([Stack.start(), findServer('temporal')]);
   const namesOf = (prefix: string) => Array.from({ length: count }, (_, place) => `${prefix}_${place}`);
-  const source = { url: 'https://partner.example.com/products.csv', schedule: { cron: CRON }, feed: { key: ['sku'] } };
+  const url = `http://${LOOPBACK}:${await freePort()}/never-pulled.csv`;
+  const source = { url, schedule: { cron: CRON }, feed: { key: ['sku'] } };
 
   async function applying(names: string[], expected: string): Promise<number> {
     const sources = Object.fromEntries(names.map((name) => [name, source]));

@@ -156,13 +156,14 @@ describe('processes, on a Temporal that closes its operator service', () => {
       NODE_OPTIONS: `--import=data:text/javascript,${encodeURIComponent(crash)}`,
       QUAYSIDE_HOME: join(stack.folder, 'crashing'),
     });
-    const ends = await Promise.all([crashing.stop('SIGUSR2'), stack.run(['worker'], { QUAYSIDE_LISTEN: 'nowhere' })]);
+    const ends = await Promise.all([crashing.stop('SIGUSR2'), stack.run(['worker'], { TEMPORAL_NAMESPACE: 'typo' })]);
     const [crashed, refused] = ends.map(({ status, stderr }) => ({
       status,
       ...JSON.parse(stderr.trim().split('\n').at(-1)),
     }));
     assert.deepEqual([crashed.status, crashed.level, crashed.msg], [1, 'error', 'Unexpected: crashed']);
     assert.deepEqual([refused.status, refused.type], [2, 'BadConfiguration']);
+    assert.match(refused.msg, /namespace typo: .* Check TEMPORAL_NAMESPACE/);
   });
 
   it('carries on with both under a new secret key', async () => {

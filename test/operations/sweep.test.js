@@ -1,5 +1,6 @@
 import assert from 'node:assert/strict';
 import { listPending } from '#dist/adapters/firehose/pending.js';
+import { freePort } from '#dist/adapters/ports.js';
 import { removeSource } from '#dist/adapters/sources.js';
 import { wakePending } from '#dist/adapters/wake-pending.js';
 import { TestFeed } from '#dist/test/support/feeds.js';
@@ -20,7 +21,7 @@ describe('the sweep', () => {
       );
   /** Nothing is delivered, since no worker runs. */
   async function firehoseWith(messages) {
-    const connection = { host: '127.0.0.1', port: 1, username: 'nobody', password: 'never sent' };
+    const connection = { host: '127.0.0.1', port: await freePort(), username: 'nobody', password: 'never sent' };
     const { id } = await client.firehoses.create(firehoseDocument({ connection }));
     for (let n = 0; n < messages; n++) await client.send(id, { n });
     return id;
