@@ -49,8 +49,10 @@ export async function openVersion(
   const body = key && (await store.openStream(key));
   if (body) return { key, body };
   await requireVersions(store, feed);
-  const advice =
-    form === 'raw' ? '' : ' Only a declared feed has records and results; the stage raw is the file as received.';
+  const hasNoRecords = form !== 'raw' && !(await store.stat(jsonLatestKey(feed)));
+  const advice = hasNoRecords
+    ? ' Only a declared feed has records and results; the stage raw is the file as received.'
+    : '';
   throw new QuaysideError(
     'NotFound',
     `${feed} has no ${form} version${until ? ` at or before ${until}` : ''}.${advice}`,

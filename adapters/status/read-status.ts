@@ -1,6 +1,6 @@
 import type { Client } from '@temporalio/client';
 import pLimit from 'p-limit';
-import type { Outcome } from '../../domain/feed/outcome.js';
+import { outcomeReport } from '../../domain/feed/outcome.js';
 import { PENDING, sourceOfFeed, timestampOf } from '../../domain/layout.js';
 import { counted } from '../../domain/quantities.js';
 import type { Source } from '../../domain/schemas/source.js';
@@ -49,11 +49,6 @@ export async function readStatus(services: StoreServices, temporal?: Client): Pr
   };
   return { problems: [...view.problems, ...ofAlerts, ...findProblems(facts, lagLimitMsOf(settings))], ...facts };
 }
-
-export const outcomeReport = <Given extends Outcome>({ finishedMs, ...outcome }: Given) => ({
-  ...outcome,
-  finished: timestampOf(finishedMs),
-});
 
 async function feedReports(store: Store, sources: Source[], linkTo: LinkMaker): Promise<FeedReport[]> {
   const busy = new Set((await store.folders(`${PENDING}feed/`)).map(decodeURIComponent));

@@ -1,7 +1,7 @@
 import { WorkflowFailedError } from '@temporalio/client';
 import { followFeeds } from '../../adapters/feed/follow.js';
 import type { Services } from '../../adapters/services.js';
-import { outcomeReport } from '../../adapters/status/read-status.js';
+import { outcomeReport } from '../../domain/feed/outcome.js';
 import { summaryDespite, type PullHandle } from '../../adapters/temporal/pulls.js';
 import { failureOf } from '../../domain/failures.js';
 import type { RunReport, RunStart } from '../../domain/schemas/status-replies.js';

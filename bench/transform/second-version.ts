@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { readFile, rm } from 'node:fs/promises';
 import { join } from 'node:path';
-import type { FeedOutcome } from '../../client/feed/follow.js';
+import type { FeedOutcome } from '../../adapters/feed/follow.js';
 import { sqlText, withDuckDb } from '../../formats/duckdb.js';
 import { TestFeed } from '../../test/support/feeds.js';
 import { Stack } from '../../test/support/stack.js';

@@ -6,7 +6,7 @@ import { withServices } from '../with-services.js';
 import { withDebugLog } from './debug-log.js';
 import { ProgressView } from './progress-view.js';
 import { sourceFromEnvironment } from './source-from-environment.js';
-import { describePull, requireAllFiles } from './summary.js';
+import { describePull, pullReport, requireAllFiles } from './summary.js';
 
 const loadWorker = () => import('./pull-here.js');
 
@@ -20,6 +20,6 @@ export async function download(options: JsonOption & { debugLog?: string }): Pro
       preload: loadWorker,
     }),
   );
-  printResult(options, summary, () => [describePull(summary)]);
+  printResult(options, pullReport(summary), () => [describePull(summary)]);
   requireAllFiles(summary);
 }

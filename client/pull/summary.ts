@@ -1,4 +1,5 @@
 import { QuaysideError } from '../../domain/failures.js';
+import { timestampOf } from '../../domain/layout.js';
 import type { PullSummary } from '../../domain/pull/run.js';
 import { counted, formatBytes } from '../../domain/quantities.js';
 
@@ -12,6 +13,11 @@ export function describePull(summary: PullSummary): string {
     notReady > 0 && `${notReady} not ready`,
   ];
   return parts.filter(Boolean).join('; ');
+}
+
+/** As `--json` shows it. */
+export function pullReport({ startedMs, localFolder, notReady, ...summary }: PullSummary) {
+  return { ...summary, started: timestampOf(startedMs), local_folder: localFolder, not_ready: notReady };
 }
 
 export function requireAllFiles({ unreadable }: PullSummary): void {

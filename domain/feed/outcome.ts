@@ -1,5 +1,5 @@
 import type { Failure } from '../failures.js';
-import type { Timestamp } from '../layout.js';
+import { timestampOf, type Timestamp } from '../layout.js';
 
 /** One entry of `_error`, without its record. */
 export interface ErrorEntry {
@@ -29,3 +29,9 @@ export interface Outcome extends Counts {
   failure?: Failure;
   finishedMs: number;
 }
+
+/** As the API and `--json` show it. */
+export const outcomeReport = <Given extends Outcome>({ finishedMs, ...outcome }: Given) => ({
+  ...outcome,
+  finished: timestampOf(finishedMs),
+});

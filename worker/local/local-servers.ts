@@ -25,7 +25,11 @@ export interface LocalServers {
  * start, `preload` imports what the command needs next.
  */
 export async function useLocalServers(given: Settings, needed: ServerName[], preload?: Preload): Promise<LocalServers> {
-  const outside = { temporal: given.env.TEMPORAL_ADDRESS ?? given.env.TEMPORAL_PROFILE, minio: given.store.endpoint };
+  const { TEMPORAL_ADDRESS, TEMPORAL_PROFILE, TEMPORAL_CONFIG_FILE } = given.env;
+  const outside = {
+    temporal: TEMPORAL_ADDRESS ?? TEMPORAL_PROFILE ?? TEMPORAL_CONFIG_FILE,
+    minio: given.store.endpoint,
+  };
   // An import that fails here fails again where it is awaited.
   const onLaunch = () => void preload?.().catch(() => {});
   const servers = needed.filter((name) => !outside[name]).map((name) => new ServerProcess(given, name, onLaunch));

@@ -1,15 +1,6 @@
-import * as feeds from '../../adapters/feed/follow.js';
 import type { FeedOutcome } from '../../adapters/feed/follow.js';
-import type { Services } from '../../adapters/services.js';
 import { QuaysideError } from '../../domain/failures.js';
 import { counted } from '../../domain/quantities.js';
-import { interruption } from '../interruption.js';
-
-export type { FeedOutcome };
-
-/** Until Ctrl-C at the latest. */
-export const followFeeds = (services: Services, names: string[], sinceMs: number): Promise<FeedOutcome[]> =>
-  feeds.followFeeds(services, names, sinceMs, interruption());
 
 /** Failures other than refused records are left to `requireSuccess`. */
 export function outcomeLines(outcomes: FeedOutcome[]): string[] {
