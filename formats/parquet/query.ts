@@ -1,8 +1,8 @@
 import type { DuckDBConnection, DuckDBResultReader } from '@duckdb/node-api';
 import { QuaysideError } from '../../domain/failures.js';
 
-/** What says nothing against the file. */
-const FAULT_OF_MACHINE = /^(IO|Interrupt|Connection) Error/i;
+/** What says nothing against the file. A read past its end does: its footer points there. */
+const FAULT_OF_MACHINE = /^(IO|Interrupt|Connection) Error(?!: Could not read enough bytes)/i;
 
 /** For a statement that reads parquet files. Throws `BadData` if one is at fault. */
 export async function query(db: DuckDBConnection, sql: string): Promise<DuckDBResultReader> {

@@ -174,6 +174,14 @@ describe('parquet values', () => {
     assert.deepEqual(await linesOf((await parquetOf('SELECT 1 AS v LIMIT 0')).path, { v: 'long' }), []);
   });
 
+  it('blames the file, and not the disk, if a text in its footer runs past its end', async () => {
+    const { path } = await parquetOf('SELECT 1 AS v');
+    const bytes = readFileSync(path);
+    bytes[bytes.lastIndexOf('DuckDB version') - 1] = 127;
+    writeFileSync(path, bytes);
+    await assert.rejects(linesOf(path, { v: 'long' }), { type: 'BadData', message: /not read enough bytes/ });
+  });
+
   it('refuses what it cannot read, and says why', async () => {
     const { path } = await parquetOf("SELECT [1] AS v, '\\xFF'::BLOB AS b");
     const bad = (message) => ({ type: 'BadData', message });
