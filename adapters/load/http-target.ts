@@ -67,7 +67,7 @@ export class HttpTarget implements Target {
     if (failures.length === 0) await Promise.all(Array.from({ length: this.settings.concurrency }, () => work()));
     if (failures.length > 0) throw failures[0];
     const { least, most } = ROUNDS_IN_BATCH;
-    const rounds = (this.batchSize / this.settings.concurrency) * (Date.now() - startedMs < QUICK_BATCH_MS ? 2 : 0.5);
+    const rounds = (batch.length / this.settings.concurrency) * (Date.now() - startedMs < QUICK_BATCH_MS ? 2 : 0.5);
     this.batchSize = Math.max(least, Math.min(most, rounds)) * this.settings.concurrency;
   }
 
@@ -96,6 +96,8 @@ export class HttpTarget implements Target {
     if (typeof filled === 'string') return { status: 400, summary: filled, isRepeat: false };
     const body = delivery.after || undefined;
     const headers = {
+      // undici sends none, and firewalls refuse a request without.
+      'user-agent': 'Quayside',
       ...(body && { 'content-type': 'application/json' }),
       ...(filled.authorization && { authorization: filled.authorization }),
       ...this.headers,
