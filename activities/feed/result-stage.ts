@@ -1,7 +1,7 @@
 import { appendFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { DuckDBConnection } from '@duckdb/node-api';
-import { targetIdentity } from '../../adapters/load/open-target.js';
+import { objectionOfTarget, targetIdentity } from '../../adapters/load/open-target.js';
 import { tooManyDeletions } from '../../domain/feed/deletion-guard.js';
 import type { ErrorEntry, Outcome } from '../../domain/feed/outcome.js';
 import { hasNoPlan, type Loaded, type Plan } from '../../domain/feed/state.js';
@@ -52,7 +52,7 @@ export class ResultStage {
     await this.finish(results, await keepIndex());
   }
 
-  async compareWith(loaded: Loaded, baseline: Baseline | undefined): Promise<void> {
+  async compareWith(loaded: Loaded, baseline: Baseline): Promise<void> {
     const { work, read, version } = this;
     const { feed, folder, readSettings: settings } = work;
     const { load } = work.settings;
@@ -65,7 +65,10 @@ export class ResultStage {
       deleted,
       after: read.records + kept,
     };
-    const failure = version.allowDeletions ? undefined : tooManyDeletions(feed, shrinkage, settings.max_deletions);
+    const failure = version.allowDeletions
+      ? undefined
+      : (tooManyDeletions(feed, shrinkage, settings.max_deletions) ??
+        (await objectionOfTarget({ feed, settings: work.settings, before: loaded.memory, after: read.memory })));
     if (failure) {
       await this.addError({ stage: 'load', reason: failure.message });
       return this.finishUnloaded({ failure });

@@ -1,7 +1,9 @@
+import type { Failure } from '../../domain/failures.js';
 import type { FeedSettings } from '../../domain/schemas/feed.js';
 import type { Services } from '../services.js';
 import { hideSecretsInUrl } from './fill-url.js';
 import { firehoseTarget } from './firehose-target.js';
+import type { NextVersion } from './postgres/renamed-columns.js';
 import type { LoadContext, Target } from './target.js';
 
 /**
@@ -12,6 +14,15 @@ export function targetIdentity({ load }: FeedSettings): string {
   if (load?.postgres) return `postgres ${load.postgres.table}`;
   if (load?.firehose) return `firehose ${load.firehose}`;
   return load?.http ? 'http' : '';
+}
+
+/** Why the target cannot take this version without loss, if it cannot. */
+export async function objectionOfTarget(version: NextVersion): Promise<Failure | undefined> {
+  const { settings, before, after } = version;
+  const postgres = settings.load?.postgres;
+  if (!postgres || !after.absent?.some((name) => !before.absent?.includes(name))) return undefined;
+  hideSecretsInUrl(postgres.connection_string);
+  return (await import('./postgres/renamed-columns.js')).renamedColumns(postgres, version);
 }
 
 /** The drivers are loaded on use. */

@@ -37,7 +37,7 @@ async function firstLoad(bench: Bench, stack: Stack, database: Postgres, { what,
   const feed = `of-${fields.length}-fields`;
   await database.query('DROP TABLE IF EXISTS ours, theirs');
   const load = { postgres: { connection_string: database.url, table: 'ours' } };
-  await TestFeed.declare(stack, feed, { key: fields[0], quotes: true, load });
+  await TestFeed.declare(stack, feed, { key: fields[0], load });
   const ours = await timeIngest(stack, feed, csv, { created: rows, updated: 0, deleted: 0 });
   const psql = await timePsql(database, [
     'CREATE TABLE theirs (LIKE ours INCLUDING ALL)',

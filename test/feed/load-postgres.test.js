@@ -62,6 +62,17 @@ describe('the PostgreSQL target', () => {
       );
   });
 
+  it('refuses a date whose day and month it would have to guess', async () => {
+    await postgres.query('CREATE TABLE dated (id int PRIMARY KEY, day date)');
+    const days = ['2027-02-01', '1 Feb 2027', '01/02/2027', '01/02/27', '01-Feb-27'];
+    const answers = await send('dated', [days.map((day, id) => ({ id, day }))]);
+    assert.match(answers[3], /01\/02\/27 is ambiguous/);
+    assert.deepEqual(await postgres.query('SELECT id, day::text FROM dated ORDER BY id'), [
+      { id: 0, day: '2027-02-01' },
+      { id: 1, day: '2027-02-01' },
+    ]);
+  });
+
   it('fills an array column from a list', async () => {
     await postgres.query('CREATE TABLE lists (id int PRIMARY KEY, tags text[])');
     await send('lists', [[{ id: 1, tags: ['a,b', 'c'] }]]);

@@ -141,7 +141,7 @@ describe('a load', () => {
   it('sends every record to a target that is added later', async () => {
     await (await TestFeed.declare(stack, 'later', { key: 'id' })).add(csvOf(numbered(3, 'x')));
     await (await intoApi('later')).add(csvOf(numbered(3, 'x')));
-    assert.equal(api.records.size, 3);
+    assert.deepEqual([api.records.size, api.requests[0].headers['user-agent']], [3, 'Quayside']);
   });
 
   it('gives a firehose one message for each change', async () => {
@@ -179,6 +179,36 @@ describe('a load', () => {
       assert.deepEqual(await postgres.query('SELECT * FROM renamed'), [
         { id: '1', in_stock: 'no', price: null, unit_price: '6' },
       ]);
+    });
+
+    it("holds a version that would erase a column of the user's table which the partner renamed", async () => {
+      await postgres.query('CREATE TABLE priced (id int PRIMARY KEY, price int, note text)');
+      const feed = await into('priced');
+      const prices = async () => (await postgres.query('SELECT price FROM priced ORDER BY id')).map((row) => row.price);
+      await feed.add('id,price\n1,5\n2,6\n');
+      const { outcome, error } = await feed.add('id,unit_price\n1,5\n2,7\n');
+      assert.deepEqual([outcome.failure?.type, await prices()], ['TooManyDeletions', [5, 6]]);
+      assert.match(error[0].reason, /erase "price" in the table priced.*"unit_price"/);
+
+      await into('priced', { columns: { price: { from: 'unit_price' } } });
+      await stack.output(['replay', 'priced']);
+      assert.deepEqual(await prices(), [5, 7]);
+    });
+
+    it('also holds a renaming in two steps, but not a field that is optional or that only went away', async () => {
+      await postgres.query('CREATE TABLE stepped (id int PRIMARY KEY, price int, note text, size int)');
+      const feed = await into('stepped');
+      const failureAt = async (...records) =>
+        (await feed.add(JSON.stringify(records.map((record, id) => ({ id, ...record }))))).outcome.failure?.type;
+      const both = { price: 5, unit_price: 5 };
+      assert.equal(await failureAt({ price: 5, note: 'rare', size: 1 }, { price: 5, size: 1 }), undefined);
+      assert.equal(await failureAt({ price: 5, note: 'rare' }, { price: 5 }), undefined);
+      assert.equal(await failureAt({ ...both, note: 'rare' }, both), undefined);
+      assert.equal(await failureAt(both, both), undefined);
+      assert.equal(await failureAt({ unit_price: 5 }, { unit_price: 5 }), 'TooManyDeletions');
+      await stack.output(['replay', 'stepped', '--allow-deletions']);
+      assert.deepEqual(await postgres.query('SELECT DISTINCT price FROM stepped'), [{ price: null }]);
+      assert.equal(await failureAt({ unit_price: 6 }, { unit_price: 5 }), undefined);
     });
 
     it('makes its table, and keeps names and values as data', async () => {

@@ -1,6 +1,6 @@
 import { parseRecord } from '../../../formats/tree/json-parser.js';
 import { Literal, NULL, textAt, toJson, valueAt, type Fields, type Value } from '../../../formats/value.js';
-import type { TableColumn } from './table.js';
+import type { TableColumn } from './match-columns.js';
 
 /** Records that have the same names in the same order, and nothing nested. */
 interface Shape {
@@ -11,6 +11,7 @@ interface Shape {
 }
 
 const TEXT = String.raw`"[^"\\]*(?:\\.[^"\\]*)*"`;
+const SHORT_DATE = /^"\s*\d\d?[-/. ]+\w+[-/. ]+\d\d?(?!\d)/;
 /** Beyond this, a text of nothing but escapes could overflow a pattern's stack. */
 const LONGEST_MATCHED = 1_000_000;
 /** Where each record has fields of its own, making patterns would cost more than they save. */
@@ -64,5 +65,7 @@ function valueFor({ field, aliases, isKey }: TableColumn, record: Fields): Value
 /** A key is always text, and an empty text is null in a column of any other type. */
 function cellOf({ kind, isKey }: TableColumn, json: string): string {
   const cell = !isKey || json.startsWith('"') ? json : json === 'null' ? '""' : `"${json}"`;
+  // The server would read it year first. With these words it refuses the record, and quotes them.
+  if (kind === 'time' && SHORT_DATE.test(cell)) return `${cell.slice(0, -1)} is ambiguous: type its field as a date"`;
   return cell === '""' && kind !== 'text' ? 'null' : cell;
 }

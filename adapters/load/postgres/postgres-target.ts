@@ -17,6 +17,12 @@ import { openTable, type Table } from './table.js';
 
 /** By SQLSTATE: one key twice, a bad value, a broken constraint, a trigger's exception, a row too large to index. */
 const REFUSES_RECORD = /^(21|22|23|P0|54)/;
+/**
+ * Made in each transaction, since a pooler keeps none for the session. Without YMD, the server would read an untyped
+ * 01/02/2027 month first, and not refuse it.
+ */
+const SETTINGS = `SET CONSTRAINTS ALL IMMEDIATE; SET LOCAL DateStyle = 'ISO, YMD';
+  SET LOCAL idle_in_transaction_session_timeout = '60s'`;
 /** Rows are made between the turns of the batch that is being sent. */
 const SLICE_CHARACTERS = 100_000;
 
@@ -57,8 +63,6 @@ export class PostgresTarget implements Target {
   private async open(): Promise<void> {
     const { client, context } = this;
     await client.connect();
-    // Otherwise the server reads an untyped 01/02/2027 month first. Now it refuses it.
-    await client.query("SET DateStyle = 'ISO, YMD'");
     const table = await openTable(client, this.settings.table, context.names, this.feed);
     if (table.leftOut.length > 0)
       this.log.warn(`${context.feed}: the table ${table.name} has no column for ${quotedList(table.leftOut)}`);
@@ -91,7 +95,7 @@ export class PostgresTarget implements Target {
     const { client, context } = this;
     // An attempt that was given up for dead either commits before its successor starts, or learns here that it has one.
     await client.query(
-      `BEGIN; SET CONSTRAINTS ALL IMMEDIATE; SET LOCAL idle_in_transaction_session_timeout = '60s';
+      `BEGIN; ${SETTINGS};
        SELECT pg_advisory_xact_lock(hashtextextended(${pg.escapeLiteral(`quayside/${context.feed}`)}, 0)); SAVEPOINT rows`,
     );
     const [, result] = await Promise.all([context.confirmTurn(0), work()]);

@@ -1,4 +1,5 @@
-import type { Table, TableColumn } from './table.js';
+import type { TableColumn } from './match-columns.js';
+import type { Table } from './table.js';
 
 // Values travel apart from the statements: as `jsonRow`s in one parameter, or as `copyRow`s.
 

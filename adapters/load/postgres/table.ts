@@ -2,27 +2,13 @@ import pg from 'pg';
 import { QuaysideError } from '../../../domain/failures.js';
 import { foldName, quoted } from '../../../domain/feed/names.js';
 import type { ColumnSettings, FeedSettings } from '../../../domain/schemas/feed.js';
+import { matchColumns, storedName, type Matching, type StoredColumn } from './match-columns.js';
 
-/** A column of the table, and the field or path that fills it. */
-export interface TableColumn {
-  field: string;
-  /** Other spellings of it, such as `In stock` for `in_stock`. */
-  aliases: string[];
+export interface Table extends Matching {
   /** Quoted for a statement. */
   name: string;
-  /** As the catalogue writes it, which is fit for a statement. */
-  type: string;
-  /** `nested` is an array or a composite. */
-  kind: 'text' | 'json' | 'nested' | 'other';
-  isKey: boolean;
-}
-
-export interface Table {
-  /** Quoted for a statement. */
-  name: string;
-  columns: TableColumn[];
-  /** The fields that the table has no column for. */
-  leftOut: string[];
+  /** Quayside made it, and may add columns. */
+  isOurs: boolean;
 }
 
 /** A `date` may carry a time, with an offset or without, and only text keeps all three as they are. */
@@ -30,10 +16,40 @@ const SQL_TYPES: Partial<Record<NonNullable<ColumnSettings['type']>, string>> = 
   number: 'numeric',
   boolean: 'boolean',
 };
-const LONGEST_NAME_BYTES = 63;
 const OURS = 'Made by Quayside, which adds a column for each new field.';
 
-/** Matches the fields to the columns of the table, which is made if it is not there. */
+const quotedTable = (given: string): string => given.split('.').map(pg.escapeIdentifier).join('.');
+const withKey = (fields: string[], key: string[]): string[] => [
+  ...key,
+  ...fields.filter((field) => !key.some((part) => foldName(part) === foldName(field))),
+];
+
+/** Matches the fields to the columns of the table, if it is there. */
+export async function findTable(
+  client: pg.Client,
+  given: string,
+  fields: string[],
+  { key = [] }: FeedSettings,
+): Promise<Table | undefined> {
+  const found = await client.query<Pick<Table, 'name' | 'isOurs'>>(
+    `SELECT id::text AS name, obj_description(id, 'pg_class') IS NOT DISTINCT FROM $3 AS "isOurs"
+     FROM coalesce(to_regclass($1), to_regclass($2)) AS id WHERE id IS NOT NULL`,
+    [quotedTable(given), quotedTable(given).toLowerCase(), OURS],
+  );
+  const [table] = found.rows;
+  if (!table) return undefined;
+  const { rows } = await client.query<StoredColumn>(
+    `SELECT attname AS name, format_type(atttypid, atttypmod) AS type,
+       CASE WHEN typcategory = 'S' THEN 'text' WHEN typcategory = 'D' THEN 'time' WHEN typcategory IN ('A', 'C') THEN 'nested'
+            WHEN typoutput IN ('json_out'::regproc, 'jsonb_out'::regproc) THEN 'json' ELSE 'other' END AS kind
+     FROM pg_attribute JOIN pg_type ON pg_type.oid = atttypid
+     WHERE attrelid = $1::regclass AND attnum > 0 AND NOT attisdropped AND attgenerated = '' ORDER BY attnum`,
+    [table.name],
+  );
+  return { ...table, ...matchColumns(rows, withKey(fields, key), key) };
+}
+
+/** Makes the table if it is not there, and gives one that we made a column for each new field. */
 export async function openTable(
   client: pg.Client,
   given: string,
@@ -41,77 +57,32 @@ export async function openTable(
   settings: FeedSettings,
 ): Promise<Table> {
   const { key = [] } = settings;
-  const all = [...key, ...fields.filter((field) => !key.some((part) => foldName(part) === foldName(field)))];
-  const asGiven = given.split('.').map(pg.escapeIdentifier).join('.');
-  const found = await client.query<{ name: string | null }>(
-    'SELECT coalesce(to_regclass($1), to_regclass($2))::text AS name',
-    [asGiven, asGiven.toLowerCase()],
-  );
-  const name = found.rows[0]?.name ?? (await createTable(client, asGiven, all, settings));
-  const { rows } = await client.query<Pick<TableColumn, 'name' | 'type' | 'kind'>>(
-    `SELECT attname AS name, format_type(atttypid, atttypmod) AS type,
-       CASE WHEN typcategory = 'S' THEN 'text' WHEN typcategory IN ('A', 'C') THEN 'nested'
-            WHEN typoutput IN ('json_out'::regproc, 'jsonb_out'::regproc) THEN 'json' ELSE 'other' END AS kind
-     FROM pg_attribute JOIN pg_type ON pg_type.oid = atttypid
-     WHERE attrelid = $1::regclass AND attnum > 0 AND NOT attisdropped AND attgenerated = ''`,
-    [name],
-  );
-
-  const table: Table = { name, columns: [], leftOut: [] };
-  const unused = new Set(rows);
-  const matches = new Map<string, (typeof rows)[number]>();
-  for (const spell of [stored, (text: string) => foldName(stored(text)), snakeCase]) {
-    for (const field of all) {
-      const row = matches.has(field) ? undefined : [...unused].find((each) => spell(each.name) === spell(field));
-      if (row && unused.delete(row)) matches.set(field, row);
-    }
-  }
-  const unmatched = all.filter((field) => !matches.has(field) && !key.includes(field));
-  for (const field of all) {
-    const row = matches.get(field);
-    if (row) {
-      const aliases = unmatched.filter((other) => snakeCase(other) && snakeCase(other) === snakeCase(field));
-      table.columns.push({ ...row, field, aliases, name: pg.escapeIdentifier(row.name), isKey: key.includes(field) });
-    } else if (!key.includes(field)) table.leftOut.push(field);
-    else
-      throw new QuaysideError(
-        'LoadRefused',
-        `The table ${name} has no column for the key ${quoted(field)}. Add it, or rename the field under \`columns\`.`,
-      );
-  }
-  table.leftOut = table.leftOut.filter((field) => !table.columns.some(({ aliases }) => aliases.includes(field)));
-  const added = table.leftOut.find((field) => stored(field) && !rows.some((row) => row.name === stored(field)));
-  if (!added) return table;
-  const ours = await client.query("SELECT WHERE obj_description($1::regclass, 'pg_class') = $2", [name, OURS]);
-  if (!ours.rowCount) return table;
-  await client.query(`ALTER TABLE ${name} ADD COLUMN ${definitionOf(added, settings)}`);
-  return openTable(client, given, fields, settings);
+  const find = () => findTable(client, given, fields, settings);
+  const table = (await find()) ?? (await createTable(client, given, withKey(fields, key), settings).then(find))!;
+  const keyless = table.leftOut.find((field) => key.includes(field));
+  if (keyless !== undefined)
+    throw new QuaysideError(
+      'LoadRefused',
+      `The table ${table.name} has no column for the key ${quoted(keyless)}. Add it, or rename the field under \`columns\`.`,
+    );
+  const added = table.isOurs ? table.leftOut.filter(storedName) : [];
+  if (added.length === 0) return table;
+  const additions = added.map((field) => `ADD COLUMN IF NOT EXISTS ${definitionOf(field, settings)}`);
+  await client.query(`ALTER TABLE ${table.name} ${additions.join(', ')}`);
+  return (await find())!;
 }
 
 function definitionOf(field: string, { columns = {} }: FeedSettings): string {
   const type = Object.entries(columns).find(([column]) => foldName(column) === foldName(field))?.[1].type;
-  return `${pg.escapeIdentifier(stored(field))} ${(type && SQL_TYPES[type]) ?? 'text'}`;
+  return `${pg.escapeIdentifier(storedName(field))} ${(type && SQL_TYPES[type]) ?? 'text'}`;
 }
 
-async function createTable(client: pg.Client, name: string, fields: string[], settings: FeedSettings) {
-  const { key = [] } = settings;
-  const nameOf = (field: string) => pg.escapeIdentifier(stored(field));
-  const definitions = fields.filter(stored).map((field) => definitionOf(field, settings));
+async function createTable(client: pg.Client, given: string, fields: string[], settings: FeedSettings) {
+  const name = quotedTable(given);
+  const keyNames = (settings.key ?? []).map((field) => pg.escapeIdentifier(storedName(field)));
+  const definitions = fields.filter(storedName).map((field) => definitionOf(field, settings));
   await client.query(
-    `CREATE TABLE IF NOT EXISTS ${name} (${definitions.join(', ')}, PRIMARY KEY (${key.map(nameOf).join(', ')}));
+    `CREATE TABLE IF NOT EXISTS ${name} (${definitions.join(', ')}, PRIMARY KEY (${keyNames.join(', ')}));
      COMMENT ON TABLE ${name} IS ${pg.escapeLiteral(OURS)}`,
   );
-  return name;
 }
-
-/** What PostgreSQL keeps of a name. */
-function stored(name: string): string {
-  return Buffer.from(name.replaceAll('\0', ''))
-    .toString('utf8', 0, LONGEST_NAME_BYTES)
-    .replace(/\uFFFD$/, '');
-}
-
-const snakeCase = (name: string): string =>
-  foldName(name)
-    .replace(/[^\p{L}\p{N}]+/gu, '_')
-    .replace(/^_|_$/g, '');
