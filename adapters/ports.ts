@@ -1,3 +1,4 @@
+import { createSocket } from 'node:dgram';
 import { once } from 'node:events';
 import { connect, createServer, type AddressInfo } from 'node:net';
 
@@ -15,6 +16,26 @@ export async function freePort(preferred = 0): Promise<number> {
   const { port } = server.address() as AddressInfo;
   await once(server.close(), 'close');
   return port;
+}
+
+/**
+ * Runs `work` with a free port that no other Quayside picks meanwhile, for a server that takes a while to bind it. The
+ * UDP port of the same number is the lock: it holds across the machine, and ends with the process.
+ */
+export async function withFreePort<T>(preferred: number, work: (port: number) => Promise<T>): Promise<T> {
+  const port = preferred || (await freePort());
+  const lock = createSocket('udp4').bind(port, LOOPBACK);
+  try {
+    const isLocked = await once(lock, 'listening').then(
+      () => true,
+      (error: unknown) => {
+        if (!['EADDRINUSE', 'EACCES'].includes((error as NodeJS.ErrnoException).code ?? '')) throw error;
+      },
+    );
+    return await (isLocked && (await freePort(port)) === port ? work(port) : withFreePort(0, work));
+  } finally {
+    lock.close();
+  }
 }
 
 export async function isListening(port: number): Promise<boolean> {

@@ -2,7 +2,7 @@ import { spawn, type ChildProcess } from 'node:child_process';
 import { open, readFile, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { freePort, isListening } from '../../adapters/ports.js';
+import { isListening, withFreePort } from '../../adapters/ports.js';
 import { isRunning } from '../../adapters/process-ids.js';
 import type { Settings } from '../../adapters/settings.js';
 import { QuaysideError } from '../../domain/failures.js';
@@ -43,8 +43,10 @@ export class ServerProcess {
     // Another program may take a port between our look and the server's bind.
     for (let tries = 1; tries <= START_TRIES; tries++) {
       const [port, webPort] = tries === 1 ? (record?.ports ?? preferredPorts) : [0, 0];
-      const ports: Ports = [await freePort(port), await freePort(webPort)];
-      if (await this.start(program, ports)) return ports;
+      const ports = await withFreePort(port, (free) =>
+        withFreePort(webPort, (web) => this.start(program, [free, web])),
+      );
+      if (ports) return ports;
     }
     const output = (await readFile(this.logPath, 'utf8')).trim().slice(-500);
     throw new QuaysideError(
@@ -65,7 +67,7 @@ export class ServerProcess {
     await this.writeRecord({ ports: record.ports });
   }
 
-  private async start(program: string, ports: Ports): Promise<boolean> {
+  private async start(program: string, ports: Ports): Promise<Ports | undefined> {
     const kind = SERVER_KINDS[this.name];
     const { args, env } = kind.command(this.settings, ports);
     await rm(this.logPath, { force: true });
@@ -84,11 +86,11 @@ export class ServerProcess {
     const deadline = Date.now() + START_LIMIT_MS;
     const isUp = () => child.exitCode === null && child.signalCode === null;
     while (isUp() && Date.now() < deadline) {
-      if ((await kind.isReady(program, ports)) && isUp()) return true;
+      if ((await kind.isReady(program, ports)) && isUp()) return ports;
       await sleep(20);
     }
     child.kill('SIGKILL');
-    return false;
+    return undefined;
   }
 
   private readRecord(): Promise<ServerRecord | undefined> {
