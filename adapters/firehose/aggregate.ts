@@ -4,7 +4,6 @@ import { batchOf, bytesOf, runsPrefix, type Stored } from '../../domain/firehose
 import type { Services } from '../services.js';
 import { Claimant, untilNotOvertaken } from './claimant.js';
 import { findFirehose } from './firehoses.js';
-import { putPieces } from './put-pieces.js';
 import { sealWindow, type WindowWork } from './seal-window.js';
 
 /** `heavy`: nothing was done, since it is too much for a light slot. */
@@ -65,7 +64,7 @@ async function compact({ services, firehose, claimant, signal }: WindowWork, seg
     const buffers: Buffer[] = [];
     for await (const bytes of claimant.read(lot)) buffers.push(bytes);
     const key = runsPrefix(firehose.id) + claimant.newName();
-    await putPieces(services.store, key, buffers);
+    await services.store.put(key, Buffer.concat(buffers));
     const { startMs, endMs, revision, acceptedMs } = lot[0]!;
     const count = sumOf(lot, (segment) => segment.count);
     await claimant.claim(lot, { runs: [{ key, bytes: bytesOf(lot), count, startMs, endMs, revision, acceptedMs }] });

@@ -1,11 +1,11 @@
 import { randomUUID } from 'node:crypto';
+import { Readable } from 'node:stream';
 import { QuaysideError } from '../../domain/failures.js';
 import { groupBy, sumOf } from '../../domain/grouping.js';
 import { blobsPrefix, sortable } from '../../domain/firehose/keys.js';
 import { mapAhead } from '../../domain/map-ahead.js';
 import type { Extent } from '../../domain/firehose/outbox-file.js';
 import type { Store } from '../store/store.js';
-import { putPieces } from './put-pieces.js';
 
 /** Files up to this size share blobs, and are held in memory while they are sent. */
 export const SMALL_FILE_BYTES = 1_000_000;
@@ -26,7 +26,7 @@ export class BlobWriter {
     const size = sumOf(content, ({ length }) => length);
     if (size > SMALL_FILE_BYTES) {
       const blob = newBlobName();
-      await this.write(blob, content);
+      await this.write(blob, content, size);
       return { blob, offset: 0, size };
     }
     const shared = (this.shared ??= { blob: newBlobName(), content: [], size: 0 });
@@ -45,13 +45,13 @@ export class BlobWriter {
   private async writeShared(): Promise<void> {
     const { shared } = this;
     this.shared = undefined;
-    if (shared) await this.write(shared.blob, shared.content);
+    if (shared) await this.write(shared.blob, shared.content, shared.size);
   }
 
   /** One blob is written while the next is made. */
-  private async write(blob: string, content: Uint8Array[]): Promise<void> {
+  private async write(blob: string, content: Uint8Array[], size: number): Promise<void> {
     await this.writing;
-    this.writing = putPieces(this.store, blobsPrefix(this.id) + blob, content);
+    this.writing = this.store.putStream(blobsPrefix(this.id) + blob, size, () => Readable.from(content));
     this.writing.catch(() => {});
   }
 }

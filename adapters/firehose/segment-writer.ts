@@ -1,4 +1,5 @@
 import { randomBytes } from 'node:crypto';
+import { Readable } from 'node:stream';
 import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
 import { QuaysideError } from '../../domain/failures.js';
 import { segmentName, segmentsPrefix, type IntakeLane } from '../../domain/firehose/keys.js';
@@ -8,8 +9,8 @@ import { sumOf } from '../../domain/grouping.js';
 import type { FileSettings } from '../../domain/schemas/firehose.js';
 import { encodeSegment, type Accepted } from '../../formats/firehose/segment.js';
 import type { Services } from '../services.js';
+import type { Store } from '../store/store.js';
 import { wakeLane } from './ledgers.js';
-import { putPieces } from './put-pieces.js';
 
 export interface Revision {
   revision: string;
@@ -33,6 +34,8 @@ const WRITE_DEADLINE_MS = 20_000;
 const COMPACT_EVERY_SEGMENTS = 1_000;
 /** Temporal takes about five signals a second for one workflow. */
 const WAKE_EVERY_MS = 1_000;
+/** Smaller pieces are quicker joined than sent one by one. */
+const LARGE_PIECE_BYTES = 1_000_000;
 const NO_WINDOW: Window = { startMs: 0, endMs: 0 };
 
 /** Stores one firehose's requests of one lane. Those that arrive during a write share the next one. */
@@ -127,4 +130,11 @@ export class SegmentWriter {
         .finally(() => clearTimeout(timer));
     });
   }
+}
+
+function putPieces(store: Store, key: string, pieces: Buffer[]): Promise<void> {
+  const size = sumOf(pieces, ({ length }) => length);
+  return size < pieces.length * LARGE_PIECE_BYTES
+    ? store.put(key, Buffer.concat(pieces, size))
+    : store.putStream(key, size, () => Readable.from(pieces));
 }

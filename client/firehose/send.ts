@@ -66,6 +66,8 @@ async function* bodiesIn(path: string | undefined, format: BodyFormat | undefine
       yield* wholeLines(source, LINES_PER_REQUEST_BYTES);
     }
   } catch (error) {
-    throw new QuaysideError('BadConfiguration', `Cannot read ${path ?? 'standard input'}: ${failureOf(error).message}`);
+    const cause =
+      (error as NodeJS.ErrnoException).code === 'ENOENT' ? 'there is no such file' : failureOf(error).message;
+    throw new QuaysideError('BadConfiguration', `Cannot read ${path ?? 'standard input'}: ${cause}.`);
   }
 }

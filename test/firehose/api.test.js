@@ -67,7 +67,7 @@ describe('the HTTP API, while Temporal is down', () => {
       [firehoseDocument(NOWHERE, { period: '5m' }), /output.sftp.file.period: /],
       [firehoseDocument(NOWHERE, { period: '1h' }, { period: '1d' }), /file.period: differs/],
       [firehoseDocument(NOWHERE, { path: undefined }), /file.path: is required/],
-      [firehoseDocument(NOWHERE, { path: 'a/../b.csv' }), /file.path: must not hold \.\./],
+      [firehoseDocument(NOWHERE, { path: 'a/../b.csv' }), /file.path: must not hold "\.\."/],
       [
         firehoseDocument(NOWHERE, { max_size_mb: 101, seperator: ',' }),
         /file.max_size_mb: .*file.seperator: is not a known field/,
