@@ -1,6 +1,7 @@
 import { equal } from 'node:assert/strict';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { firehoseDocument, isHidden, pathsIn } from '../../test/support/firehose-api.js';
+import { isHidden } from '../../domain/pull/choose-files.js';
+import { firehoseDocument, pathsIn } from '../../test/support/firehose-api.js';
 import type { Rig } from '../firehose/rig.js';
 
 /** Creates a firehose with this input, and resolves once the partner has its `files` parquet files. */

@@ -1,3 +1,4 @@
+import { timestampOf } from '../../domain/layout.js';
 import { counted, formatBytes } from '../../domain/quantities.js';
 import type { InputStatus } from '../../domain/schemas/delta-sharing.js';
 import type { FileReport, FirehoseStatus } from '../../domain/schemas/firehose-reports.js';
@@ -80,7 +81,7 @@ function inputFacts(input: InputStatus): (string | undefined)[][] {
 
 const stateOf = ({ state, deleted, input }: FirehoseStatus): string =>
   `${state}${deleted ? ', deleted' : ''}${input && input.state !== 'ok' ? `, input ${input.state}` : ''}`;
-const shortTime = (iso: string): string => iso.replace(/\.\d+Z$/, 'Z');
+const shortTime = (iso: string): string => timestampOf(Date.parse(iso));
 
 const describeBacklog = (
   { files, unsealed_messages: messages, bytes }: FirehoseStatus['backlog'],

@@ -8,9 +8,10 @@ import { expireFirehose } from '#dist/adapters/firehose/expire.js';
 import { findFirehose } from '#dist/adapters/firehose/firehoses.js';
 import { foretellFiles } from '#dist/adapters/firehose/ledgers.js';
 import { blobsPrefix, runsPrefix, segmentsPrefix, sortable } from '#dist/domain/firehose/keys.js';
+import { isHidden } from '#dist/domain/pull/choose-files.js';
 import { startFaultServer } from '#dist/test/support/fault-server.js';
 import { findSecret } from '#dist/test/support/find-secret.js';
-import { filesIn, FirehoseApi, firehoseDocument, isHidden, pathsIn } from '#dist/test/support/firehose-api.js';
+import { filesIn, FirehoseApi, firehoseDocument, pathsIn } from '#dist/test/support/firehose-api.js';
 import { Stack } from '#dist/test/support/stack.js';
 import { until } from '#dist/test/support/wait.js';
 

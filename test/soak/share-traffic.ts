@@ -1,6 +1,7 @@
 import { deepEqual } from 'node:assert/strict';
+import { isHidden } from '../../domain/pull/choose-files.js';
 import type { FaultServer } from '../support/fault-server.js';
-import { filesIn, firehoseDocument, isHidden } from '../support/firehose-api.js';
+import { filesIn, firehoseDocument } from '../support/firehose-api.js';
 import { parquetOf, SharedTable } from '../support/shared-table.js';
 import type { Fault, SharingServer } from '../support/sharing-server.js';
 import { until } from '../support/wait.js';

@@ -1,5 +1,5 @@
 import { readdirSync, readFileSync } from 'node:fs';
-import { basename, join, relative } from 'node:path';
+import { join, relative } from 'node:path';
 import type { FirehoseStatus, FlushReport } from '../../domain/schemas/firehose-reports.js';
 import type { SftpServer } from './sftp-server.js';
 
@@ -82,8 +82,6 @@ export function pathsIn(folder: string): string[] {
     .map(({ parentPath, name }) => relative(folder, join(parentPath, name)))
     .sort((one, other) => one.localeCompare(other, 'en', { numeric: true }));
 }
-
-export const isHidden = (path: string): boolean => basename(path).startsWith('.');
 
 /** The text of each file under `folder`, by its path. */
 export const filesIn = (folder: string): Record<string, string> =>

@@ -2,8 +2,9 @@ import { deepEqual, equal } from 'node:assert/strict';
 import { existsSync, readFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { isHidden } from '../../domain/pull/choose-files.js';
 import type { FaultServer } from './fault-server.js';
-import { isHidden, pathsIn, type FirehoseApi } from './firehose-api.js';
+import { pathsIn, type FirehoseApi } from './firehose-api.js';
 
 const END = 'end';
 

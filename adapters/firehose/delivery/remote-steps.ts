@@ -16,14 +16,14 @@ export const RENAME_HINT = ' If the server cannot rename, set file.atomic to fal
 export const temporaryPathOf = (id: string, file: OutboxFile, tries = file.tries): string =>
   `${folderOf(file.name.base)}.quayside-${id.slice(0, 13)}-${file.number}-${tries}.part`;
 
-export function ignoreRefusal(error: unknown): undefined {
+export function ignoreFileRefused(error: unknown): undefined {
   if (isFailure(error, 'FileRefused')) return undefined;
   throw error;
 }
 
 /** Some drop boxes take files and show none. */
 export const look = (session: SftpSession, path: string): Promise<RemoteAttributes | 'unseen' | undefined> =>
-  session.stat(path).catch((error: unknown) => ignoreRefusal(error) ?? 'unseen');
+  session.stat(path).catch((error: unknown) => ignoreFileRefused(error) ?? 'unseen');
 
 /** A name that cannot be looked at counts as free. */
 export const isOnServer = async (session: SftpSession, path: string): Promise<boolean> =>
@@ -48,7 +48,7 @@ export async function rename(
   try {
     await session.rename(intent.temporaryPath, intent.path, { overwrite });
   } catch (error) {
-    ignoreRefusal(error);
+    ignoreFileRefused(error);
     const temporary = await look(session, intent.temporaryPath);
     if (!temporary || (temporary === 'unseen' && wasInterrupted)) return afterLostReply(session, file, intent);
     if (!overwrite && (await isOnServer(session, intent.path))) return undefined;
@@ -84,7 +84,7 @@ async function finish(session: SftpSession, file: OutboxFile, intent: Intent): P
   // partner may take a file the moment it is there.
   const found = intent.path.includes(':') ? await look(session, intent.path) : undefined;
   if (typeof found === 'object' && found.size === 0 && content.size > 0) {
-    await session.remove(intent.path).catch(ignoreRefusal);
+    await session.remove(intent.path).catch(ignoreFileRefused);
     return setAside(
       file,
       new QuaysideError('FileRefused', `The server made ${intent.path} an empty file.`),
@@ -102,7 +102,7 @@ async function finish(session: SftpSession, file: OutboxFile, intent: Intent): P
 
 /** Throws whatever is not a refusal of this one file. */
 export function setAside({ number }: OutboxFile, error: unknown, hint = ''): Outcome {
-  ignoreRefusal(error);
+  ignoreFileRefused(error);
   return { number, fate: 'set_aside', failure: { type: 'FileRefused', message: failureOf(error).message + hint } };
 }
 

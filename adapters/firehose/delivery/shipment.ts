@@ -65,7 +65,7 @@ export class Shipment {
     this.session.expect({ files: files.length, bytes: sumOf(files, ({ content }) => content.size), upload: true });
     const folders = [...new Set(files.map(({ name }) => folderOf(name.base)))];
     // If a folder is refused, its files are too, each with its own reason.
-    await Promise.all(folders.map((folder) => this.session.makeDirectories(folder).catch(remote.ignoreRefusal)));
+    await Promise.all(folders.map((folder) => this.session.makeDirectories(folder).catch(remote.ignoreFileRefused)));
     await Promise.all(files.map((file) => this.attempt(file, () => this.prepare(file))));
 
     const series = groupBy(
@@ -92,7 +92,7 @@ export class Shipment {
     const earlier = Array.from({ length: Math.min(TRIES_TO_TIDY, file.tries - 1) }, (_, back) =>
       this.temporaryPathOf(file, file.tries - 1 - back),
     ).filter((path) => path !== intent?.temporaryPath);
-    await Promise.all(earlier.map((path) => session.remove(path).catch(remote.ignoreRefusal)));
+    await Promise.all(earlier.map((path) => session.remove(path).catch(remote.ignoreFileRefused)));
 
     if (intent?.temporaryPath) {
       if (await remote.look(session, intent.temporaryPath)) return undefined;
@@ -158,7 +158,9 @@ export class Shipment {
       if (!outcome) return;
       await this.settle(outcome);
       if (outcome.fate !== 'set_aside' || !this.settled.has(file.number)) return;
-      await this.session.remove(file.intent?.temporaryPath ?? this.temporaryPathOf(file)).catch(remote.ignoreRefusal);
+      await this.session
+        .remove(file.intent?.temporaryPath ?? this.temporaryPathOf(file))
+        .catch(remote.ignoreFileRefused);
     } catch (error) {
       this.errors.set(file, error);
     }
