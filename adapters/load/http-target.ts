@@ -7,6 +7,7 @@ import { hideSecret, redact } from '../../domain/redaction.js';
 import { retryAfterMs } from '../../domain/retry-after.js';
 import type { HttpSettings } from '../../domain/schemas/load.js';
 import { kindOf } from '../../formats/diff/change.js';
+import { secretHeaders } from '../secret-headers.js';
 import { fillUrl } from './fill-url.js';
 import { httpRequest, type HttpRequest } from './http-request.js';
 import type { Delivery, LoadContext, Target } from './target.js';
@@ -35,7 +36,7 @@ const TRUST_TURN_MS = 3_000;
 export class HttpTarget implements Target {
   batchSize: number;
   private readonly agent = new Agent({ headersTimeout: REPLY_DEADLINE_MS, bodyTimeout: REPLY_DEADLINE_MS });
-  private readonly headers: Record<string, string>;
+  private readonly headers = new Map<RequestLine, Record<string, string>>();
   private isProven = false;
   /** A 429 holds back every request, not only the one that got it. */
   private pausedUntilMs = 0;
@@ -45,11 +46,12 @@ export class HttpTarget implements Target {
     private readonly context: LoadContext,
   ) {
     this.batchSize = ROUNDS_IN_BATCH.least * settings.concurrency;
-    this.headers = Object.fromEntries(
-      Object.entries(settings.headers ?? {}).map(([name, value]) => [name.toLowerCase(), value]),
-    );
+    for (const line of [settings.create, settings.update, settings.delete]) {
+      // undici sends no User-Agent, and firewalls refuse a request without one.
+      if (line) this.headers.set(line, { 'user-agent': 'Quayside', ...secretHeaders(line.url, settings.headers) });
+    }
     // A server that echoes a token leaves out the word before it.
-    for (const value of Object.values(this.headers)) hideSecret(/^\w+ (\S+)$/.exec(value)?.[1]);
+    for (const value of Object.values(settings.headers ?? {})) hideSecret(/^\w+ (\S+)$/.exec(value)?.[1]);
   }
 
   async send(batch: Delivery[]): Promise<void> {
@@ -90,23 +92,21 @@ export class HttpTarget implements Target {
     throw new QuaysideError('LoadRefused', `The load stopped: ${summary}. Check ${advice}.`);
   }
 
-  private async exchange({ method, url }: RequestLine, delivery: Delivery): Promise<Reply> {
+  private async exchange(line: RequestLine, delivery: Delivery): Promise<Reply> {
     const { feed, at, signal, isResumed } = this.context;
-    const filled = fillUrl(url, delivery.after || delivery.before);
-    if (typeof filled === 'string') return { status: 400, summary: filled, isRepeat: false };
+    const { method } = line;
+    const url = fillUrl(line.url, delivery.after || delivery.before);
+    if (typeof url === 'string') return { status: 400, summary: url, isRepeat: false };
     const body = delivery.after || undefined;
     const headers = {
-      // undici sends none, and firewalls refuse a request without.
-      'user-agent': 'Quayside',
       ...(body && { 'content-type': 'application/json' }),
-      ...(filled.authorization && { authorization: filled.authorization }),
-      ...this.headers,
+      ...this.headers.get(line),
       'idempotency-key': hash('sha256', `${feed}\n${at}\n${method}\n${delivery.key}`),
     };
     for (let tries = 1, isRepeat = isResumed; ; tries++) {
       while (Date.now() < this.pausedUntilMs) await sleep(this.pausedUntilMs - Date.now(), undefined, { signal });
       await this.context.confirmTurn(TRUST_TURN_MS);
-      const { status, summary, retryAfter } = await this.ask({ url: filled.url, method, headers, body });
+      const { status, summary, retryAfter } = await this.ask({ url, method, headers, body });
       if (status > 0 && status < 500 && status !== 429 && status !== 408) return { status, summary, isRepeat };
       if (tries >= (status === 429 ? TRIES.throttled : TRIES.failed))
         throw new QuaysideError('NetworkError', `The load's target is unavailable: ${summary}.`);

@@ -1,8 +1,8 @@
 import type { Failure } from '../../domain/failures.js';
 import type { FeedSettings } from '../../domain/schemas/feed.js';
 import type { Services } from '../services.js';
-import { hideSecretsInUrl } from './fill-url.js';
 import { firehoseTarget } from './firehose-target.js';
+import { hideSecretsInUrl } from './hide-secrets-in-url.js';
 import type { NextVersion } from './postgres/renamed-columns.js';
 import type { LoadContext, Target } from './target.js';
 

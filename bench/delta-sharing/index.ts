@@ -42,11 +42,10 @@ async function sharedTable({ table, rows, files, historyShared = false }: Shape)
   return shared;
 }
 
-async function upload({ partner }: Rig, local: string): Promise<void> {
-  const { port, keyFile, connection, folder } = partner;
-  const remote = { port, keyFile, username: connection.username, directory: join(folder, 'peer') };
-  await mkdir(remote.directory);
-  await SFTP_CLIENTS.sftp({ way: 'put', remote, local, names: await readdir(local) });
+async function upload({ remote, partner }: Rig, local: string): Promise<void> {
+  const directory = join(partner.folder, 'peer');
+  await mkdir(directory);
+  await SFTP_CLIENTS.sftp({ way: 'put', remote: { ...remote, directory }, local, names: await readdir(local) });
 }
 
 /** From the request that creates the firehose, or the start of Python, until the partner has every row. */

@@ -1,3 +1,4 @@
+import { COMMA } from '../ascii.js';
 import { withCursors } from '../line-cursor.js';
 import { Snippet, withWriters } from '../records/byte-writer.js';
 
@@ -10,7 +11,6 @@ interface CreatedRequest {
 }
 
 const TWO_TABS = new Snippet('\t\t');
-const CLOSING_BRACE = 0x7d;
 
 /** Writes the `changeLine` that creates each record. A first load has nothing to compare with. */
 export function listAsCreated({ changes, ...sources }: CreatedRequest): void {
@@ -20,7 +20,7 @@ export function listAsCreated({ changes, ...sources }: CreatedRequest): void {
       records.next();
       while (keys.next() && records.next()) {
         const keyEnd = keys.tabAfter(keys.start - 1);
-        const hasComma = records.bytes[records.end - 1] !== CLOSING_BRACE;
+        const hasComma = records.bytes[records.end - 1] === COMMA;
         keys.copyTo(out, keys.start, keyEnd);
         out.snippet(TWO_TABS);
         records.copyTo(out, records.start, hasComma ? records.end - 1 : records.end);

@@ -2,6 +2,7 @@ import { createReadStream } from 'node:fs';
 import { rm, stat } from 'node:fs/promises';
 import type { DuckDBConnection } from '@duckdb/node-api';
 import { QuaysideError } from '../../domain/failures.js';
+import { LF } from '../ascii.js';
 import { sqlText } from '../duckdb.js';
 import { query } from './query.js';
 import type { RowsSql } from './rows-sql.js';
@@ -56,7 +57,7 @@ export class JsonSlices {
     const lineEnds: number[] = [];
     let position = 0;
     for await (const bytes of this.part(0, Infinity)) {
-      for (let at = 0; (at = bytes.indexOf(0x0a, at) + 1) > 0;) lineEnds.push(position + at);
+      for (let at = 0; (at = bytes.indexOf(LF, at) + 1) > 0;) lineEnds.push(position + at);
       position += bytes.length;
     }
     let rows = 0;

@@ -9,9 +9,9 @@ describe('the PostgreSQL target', () => {
   after(() => postgres.stop());
 
   /** Sends each list of records as a batch, and resolves to the answers. New records are copied, and others upserted. */
-  async function send(table, batches, { before = '', confirmTurn = async () => {} } = {}) {
+  async function send(table, batches, { before = '', confirmTurn = async () => {}, url = postgres.url } = {}) {
     const names = [...new Set(batches.flat().flatMap(Object.keys))];
-    const settings = { connection_string: postgres.url, table };
+    const settings = { connection_string: url, table };
     const target = new PostgresTarget(settings, { key: ['id'] }, { feed: table, names, confirmTurn }, console);
     const answers = [];
     try {
@@ -92,6 +92,18 @@ describe('the PostgreSQL target', () => {
       { n: 1, count: 1_989 },
       { n: 2, count: 10 },
     ]);
+  });
+
+  it('takes a connection that is lost during a COPY for an outage, and a missing certificate for none', async () => {
+    await postgres.query(
+      'CREATE TABLE cut (id int PRIMARY KEY CHECK (id < 5 OR pg_terminate_backend(pg_backend_pid())), v text)',
+    );
+    await assert.rejects(send('cut', [numbered(2_000, { v: 'x'.repeat(5_000) })]), { type: 'NetworkError' });
+    await assert.rejects(send('cut', [numbered(1)], { url: `${postgres.url}?sslrootcert=missing.pem` }), {
+      type: 'LoadRefused',
+      message: /missing\.pem/,
+    });
+    assert.deepEqual(await postgres.query('TABLE cut'), []);
   });
 
   it('writes nothing to a table with no unique key, or once another attempt has taken over', async () => {

@@ -144,6 +144,12 @@ describe('a load', () => {
     assert.deepEqual([api.records.size, api.requests[0].headers['user-agent']], [3, 'Quayside']);
   });
 
+  it("sends a URL's login as a header", async () => {
+    const create = `POST ${api.url.replace('//', '//cms:p%40ss-7c1e@')}`;
+    await (await TestFeed.declare(stack, 'login', { key: 'id', load: { http: { create } } })).add('id,v\na,1\n');
+    assert.equal(api.requests[0].headers.authorization, `Basic ${btoa('cms:p@ss-7c1e')}`);
+  });
+
   it('gives a firehose one message for each change', async () => {
     const partner = await startFaultServer();
     try {

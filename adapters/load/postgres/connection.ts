@@ -7,15 +7,21 @@ const PASSES = /^(08|40|53|55|57|58|25)/;
 
 /** It is not connected yet. */
 export function clientFor({ connection_string }: PostgresSettings): pg.Client {
-  const client = new pg.Client({
-    connectionString: connection_string,
-    application_name: 'quayside',
-    connectionTimeoutMillis: 30_000,
-    query_timeout: 10 * 60_000,
-    keepAlive: true,
-  });
-  // The query in flight fails too, and reports it.
-  return client.on('error', () => {});
+  try {
+    const client = new pg.Client({
+      connectionString: connection_string,
+      application_name: 'quayside',
+      connectionTimeoutMillis: 30_000,
+      query_timeout: 10 * 60_000,
+      keepAlive: true,
+    });
+    // The query in flight fails too, and reports it.
+    return client.on('error', () => {});
+  } catch (error) {
+    // The driver parses the string at once, and reads the certificates that it names.
+    const advice = 'Percent-encode its password, and check the files that it names';
+    throw new QuaysideError('LoadRefused', `connection_string cannot be used: ${failureOf(error).message}. ${advice}.`);
+  }
 }
 
 /** Throws the driver's error as ours, which says whether to try again. */
