@@ -13,7 +13,7 @@ const accountShape = {
   host: text
     .regex(/^(?![^:]*:[^:]*$)[^\s/@]+$/, 'expected a host name or address alone, such as sftp.example.com')
     .describe("The server's name or address."),
-  port: z.int().min(1).max(65_535).default(22).describe("The server's port."),
+  port: z.int('expected a port number').min(1).max(65_535).default(22).describe("The server's port."),
   username: text.describe('The account to log in to.'),
   password: z.string().optional().describe("The account's password. It also answers a keyboard-interactive prompt."),
 };

@@ -193,8 +193,9 @@ describe('logging in', () => {
   });
 
   describe('through a jump host', () => {
-    it('transfers, with a host key for each', async () => {
-      const [jump, server] = [await using(startOpenSsh()), await using(startOpenSsh())];
+    it('transfers, with a host key for each, while both change their keys', async () => {
+      const jump = await using(startOpenSsh({ config: ['RekeyLimit 3M'] }));
+      const server = await using(startOpenSsh({ config: ['RekeyLimit 2M'] }));
       const files = new Map([['a', put(server, 'a', 20 * MIB)]]);
       const session = await using(
         connect(server, { host_key: server.hostKeys, jump: { ...jump.connection, host_key: jump.hostKeys } }),

@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict';
 import { readFileSync, renameSync, truncateSync } from 'node:fs';
 import { join } from 'node:path';
+import { startDelayProxy } from '#dist/test/support/delay-proxy.js';
 import { startFaultServer } from '#dist/test/support/fault-server.js';
 import { startOpenSsh } from '#dist/test/support/openssh.js';
 import { until } from '#dist/test/support/wait.js';
@@ -53,12 +54,17 @@ describe('further channels and connections', () => {
     assert.ok(count(/open "a"/) === 8 && count(/open "b"/) >= 8);
   });
 
-  it('opens channels for an upload by its size', async () => {
-    const { session, count } = await traced(await using(startOpenSsh()));
-    session.expect({ files: 1, bytes: 12 * MIB, upload: true });
-    await until('there are three', () => count(/: version/) === 3);
-    session.expect({ files: 1, bytes: 100 * MIB, upload: true });
-    await until('there are eight', () => count(/: version/) === 8);
+  it('opens channels for an upload by its size, as far as the link needs them', async () => {
+    const server = await using(startOpenSsh());
+    const { port } = await using(startDelayProxy({ port: server.port, roundTripMs: 30 }));
+    const { session, count } = await traced(server, { port });
+    for (const [sizeMib, channels] of [
+      [12, 3],
+      [100, 8],
+    ]) {
+      session.expect({ files: 1, bytes: sizeMib * MIB, upload: true });
+      await until(`there are ${channels}`, () => count(/: version/) === channels);
+    }
   });
 
   it('stripes elsewhere only when told', async () => {

@@ -69,21 +69,21 @@ export function tuningFor(
 /** A login takes about ten round trips, so it must bring more than one connection would move meanwhile. */
 const BYTES_PER_CONNECTION = 128 * MIB;
 const ROUNDS_OF_FILES_PER_CONNECTION = 16;
-/** In this direction the server sets what a channel may carry, usually 2 MiB in a round trip. */
-const UPLOAD_BYTES_PER_CHANNEL = 4 * MIB;
+/** What a server usually lets us send on one channel in a round trip. */
+const GRANTED_BYTES = 2 * MIB;
 
 /** How many connections, and channels on each, would pay for themselves. */
 export function breadthFor(
   { files, bytes, upload }: Work,
-  { filesPerChannel, striped }: Tuning,
+  { filesPerChannel, windowBytes, striped }: Tuning,
 ): { connections: number; channels: number } {
   const rounds = files / filesPerChannel;
   const mostLanes = striped ? Infinity : files;
   const connections = Math.max(1 + bytes / BYTES_PER_CONNECTION, rounds / ROUNDS_OF_FILES_PER_CONNECTION);
   const forDownload = bytes >= 2 * BYTES_PER_CONNECTION && striped ? 2 : 1;
-  const forBytes = upload ? Math.min(mostLanes, Math.ceil(bytes / UPLOAD_BYTES_PER_CHANNEL)) : forDownload;
+  const forUpload = Math.min(mostLanes, Math.ceil(Math.min(bytes / 2, windowBytes) / GRANTED_BYTES));
   return {
     connections: Math.min(Math.floor(connections), mostLanes),
-    channels: Math.max(Math.min(Math.floor(rounds), 4), forBytes),
+    channels: Math.max(Math.min(Math.floor(rounds), 4), upload ? forUpload : forDownload),
   };
 }
