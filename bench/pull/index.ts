@@ -19,8 +19,8 @@ const firstPull =
 const uploadBig = (sizeMib: number, roundTripMs: number) =>
   upload(`one file of ${sizeMib} MiB`, (bench) => [bench.scaled(sizeMib * MIB)], { roundTripMs });
 
-const uploadSmall = (count: number, roundTripMs: number) =>
-  upload(`${count} small files`, (bench) => smallFiles(bench, bench.scaled(count)), { roundTripMs });
+const uploadSmall = (count: number, roundTripMs: number, clients?: ClientName[]) =>
+  upload(`${count} small files`, (bench) => smallFiles(bench, bench.scaled(count)), { roundTripMs }, clients);
 
 const incremental = (bench: Bench) =>
   Rig.use(bench, Array<number>(bench.scaled(10_000)).fill(KIB), { roundTripMs: 40 }, async (rig) => {
@@ -57,7 +57,7 @@ const capacity = (what: string, sizes: (bench: Bench) => number[]) => (bench: Be
 
 export const cases: Cases = {
   mixed: firstPull('mixed', { roundTripMs: 40 }, 2),
-  // Where only lftp is named, the others are far slower, and would only make the run long.
+  // Where peers are named, the others are far slower, and would only make the run long.
   small: firstPull('small', { roundTripMs: 40 }, 4, ['lftp']),
   big: firstPull('big', { roundTripMs: 40 }, 1.5, ['lftp']),
   'loopback/mixed': firstPull('mixed', { roundTripMs: 0 }, 1),
@@ -70,9 +70,9 @@ export const cases: Cases = {
   'other/rclone-server': firstPull('mixed', { roundTripMs: 40, server: 'rclone' }, undefined, ['rclone']),
   'other/url': urlSource,
   'upload/big-near': uploadBig(256, 10),
-  'upload/big-far': uploadBig(40, 150),
+  'upload/big-far': uploadBig(36, 150),
   'upload/small-near': uploadSmall(300, 10),
-  'upload/small-far': uploadSmall(32, 150),
+  'upload/small-far': uploadSmall(32, 150, ['lftp', 'sftp']),
   'capacity/huge': capacity('one file of 5 GiB', (bench) => [bench.scaled(5 * 1024 * MIB)]),
   'capacity/many': capacity('50,000 files', (bench) => Array<number>(bench.scaled(50_000)).fill(KIB)),
 };
