@@ -6,10 +6,11 @@ import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
 import { loadConfigFile } from '#dist/client/config/load-config-file.js';
 import { createProgram } from '#dist/client/program.js';
+import { pathsIn } from '#dist/test/support/firehose-api.js';
 import { CLI, QuaysideProcess } from '#dist/test/support/quayside-process.js';
 import { startRclone } from '#dist/test/support/rclone.js';
 import { scratchFolder } from '#dist/test/support/scratch.js';
-import { filesIn, putFiles } from '../pull/helpers.js';
+import { putFiles } from '../pull/helpers.js';
 
 const ROOT = fileURLToPath(new URL('../..', import.meta.url));
 const PAGES = [
@@ -61,8 +62,8 @@ describe('the manual', () => {
 
     it('README.md, from nothing to a scheduled source and a delivered file', async () => {
       await follow('README.md');
-      assert.deepEqual(filesIn(join(cwd, 'inputs')), ['acme/products.csv']);
-      const [delivered] = filesIn(join(partner.folder, 'inbox'));
+      assert.deepEqual(pathsIn(join(cwd, 'inputs')), ['acme/products.csv']);
+      const [delivered] = pathsIn(join(partner.folder, 'inbox'));
       assert.equal(readFileSync(join(partner.folder, 'inbox', delivered), 'utf8'), 'order;total\n17;12.50\n');
     });
 
