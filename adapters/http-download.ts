@@ -1,8 +1,8 @@
-import { unescape } from 'node:querystring';
 import { pipeline, type Readable } from 'node:stream';
 import { createUnzip } from 'node:zlib';
 import { Agent, request, type Dispatcher } from 'undici';
 import { failureOf, QuaysideError, type FailureType } from '../domain/failures.js';
+import { secretHeaders } from './secret-headers.js';
 
 const MOST_REDIRECTS = 10;
 const REDIRECTS = [301, 302, 303, 307, 308];
@@ -48,11 +48,7 @@ export async function withHttpDownload<T>(
 
 async function follow({ url, headers, conditions, signal }: HttpDownload, dispatcher: Dispatcher) {
   const first = new URL(url);
-  const login = unescape(`${first.username}:${first.password}`);
-  const secretHeaders = {
-    ...(login !== ':' && { authorization: `Basic ${Buffer.from(login).toString('base64')}` }),
-    ...Object.fromEntries(Object.entries(headers).map(([name, value]) => [name.toLowerCase(), value])),
-  };
+  const secrets = secretHeaders(url, headers);
   for (let target = new URL(url), hops = 0; hops <= MOST_REDIRECTS; hops++) {
     target.username = target.password = '';
     const sent = {
@@ -60,7 +56,7 @@ async function follow({ url, headers, conditions, signal }: HttpDownload, dispat
       'accept-encoding': 'gzip',
       'user-agent': 'Quayside',
       ...conditions,
-      ...(target.origin === first.origin && secretHeaders),
+      ...(target.origin === first.origin && secrets),
     };
     const response = await request(target, { headers: sent, signal, dispatcher }).catch((error: unknown) => {
       throw networkError(first.host, error);

@@ -33,7 +33,12 @@ describe('quayside download, with nothing running', () => {
     }
   }
 
-  beforeEach(() => (cwd = scratchFolder('download')));
+  beforeEach(() => {
+    cwd = scratchFolder('download');
+    // Any free ports: the usual ones may be wanted by somebody's own servers.
+    const record = JSON.stringify({ ports: [0, 0] });
+    putFiles(join(cwd, '.quayside'), { 'temporal.json': record, 'minio.json': record });
+  });
   afterEach(() => server?.stop());
 
   it('names every missing variable in one message', async () => {
@@ -60,7 +65,7 @@ describe('quayside download, with nothing running', () => {
     assert.equal(status, 0, stderr);
     assert.equal(JSON.parse(stdout).directory, '/out/italy/italy__galbani');
     assert.match(stderr, /attempt 1 of 5[^]*PRODUCT-BASE\.txt/);
-    assert.deepEqual(pathsIn(join(cwd, 'inputs/italy_galbani')), Object.keys(files));
+    assert.deepEqual(new Set(pathsIn(join(cwd, 'inputs/italy_galbani'))), new Set(Object.keys(files)));
     await assertServersStopped();
     for (const [name, content] of Object.entries(files)) {
       assert.ok(readFileSync(join(cwd, 'inputs/italy_galbani', name), 'utf8') === content);

@@ -19,8 +19,6 @@ export function putFiles(folder, files, ageSeconds = 3600) {
   }
 }
 
-export const filesIn = pathsIn;
-
 let sourceCount = 0;
 
 /** A stored source on a running stack, and what a test wants to know of it. */
