@@ -2,25 +2,21 @@ import Fastify from 'fastify';
 import type { ZodTypeProvider } from 'fastify-type-provider-zod';
 import type { Services } from '../../adapters/services.js';
 import { parseListen } from '../../adapters/settings.js';
-import { failureOf, QuaysideError } from '../../domain/failures.js';
 import { errorHandler } from '../errors.js';
+import { listen } from '../listen.js';
 import type { RunningApi } from '../start-api.js';
 import { workerHealthRoutes } from './health-routes.js';
 import { metricsRoutes } from './metrics-routes.js';
 
+const VARIABLE = 'QUAYSIDE_WORKER_LISTEN';
+
 /** Health and metrics for a worker that has no API beside it. */
 export async function startProbes(services: Services, address: string): Promise<RunningApi> {
-  const listen = parseListen(address, 'QUAYSIDE_WORKER_LISTEN');
   const app = Fastify({ forceCloseConnections: true }).withTypeProvider<ZodTypeProvider>();
   app.setErrorHandler(errorHandler(services.log));
   app.setSerializerCompiler(() => (reply) => JSON.stringify(reply));
   const context = { ...services, signalFor: () => new AbortController().signal };
   for (const routes of [workerHealthRoutes, metricsRoutes]) await routes(app, context);
-  const url = await app.listen(listen).catch((error: unknown) => {
-    throw new QuaysideError(
-      'BadConfiguration',
-      `Cannot listen on ${address}: ${failureOf(error).message}. Set QUAYSIDE_WORKER_LISTEN.`,
-    );
-  });
+  const url = await listen(app, parseListen(address, VARIABLE), VARIABLE);
   return { url, stop: () => app.close() };
 }

@@ -1,0 +1,88 @@
+import swagger from '@fastify/swagger';
+import Fastify, { type FastifyInstance } from 'fastify';
+import { jsonSchemaTransform } from 'fastify-type-provider-zod';
+import type { z } from 'zod';
+import { VERSION } from '../adapters/package-version.js';
+import { parseDocument } from '../domain/schemas/parse-document.js';
+import { adminGuard } from './access.js';
+import { configRoutes } from './config-routes.js';
+import { errorHandler, errorSchema, HttpError } from './errors.js';
+import { healthRoutes } from './operations/health-routes.js';
+import { historyRoutes } from './operations/history-routes.js';
+import { metricsRoutes } from './operations/metrics-routes.js';
+import { pageRoutes } from './operations/page-routes.js';
+import { sourceRoutes } from './operations/source-routes.js';
+import { outboxRoutes } from './outbox-routes.js';
+import type { ApiContext, Routes } from './routes.js';
+import { tokenRoutes } from './token-routes.js';
+import { webhookRoutes } from './webhook-routes.js';
+
+/** Behind the administrator's token. */
+const ADMIN_ROUTES: Routes[] = [configRoutes, outboxRoutes, tokenRoutes, sourceRoutes, historyRoutes];
+/** Open to all, or with a guard of their own. */
+const OTHER_ROUTES: Routes[] = [webhookRoutes, pageRoutes, healthRoutes, metricsRoutes];
+
+const REQUEST_TIMEOUT_MS = 10 * 60_000;
+
+/** Every route, with its guard, its checks and its place in the OpenAPI document. */
+export async function createApp(context: ApiContext): Promise<FastifyInstance> {
+  const onError = errorHandler(context.log);
+  const app = Fastify({ requestTimeout: REQUEST_TIMEOUT_MS, frameworkErrors: onError, return503OnClosing: false });
+  app.setErrorHandler(onError);
+  app.setNotFoundHandler(({ method }) => {
+    throw new HttpError(404, `There is no ${method} route at this path. /openapi.json lists the routes.`);
+  });
+  readBodiesAsJson(app);
+  await describeRoutes(app);
+  for (const routes of [...ADMIN_ROUTES, ...OTHER_ROUTES]) {
+    await app.register(async (scope) => {
+      if (ADMIN_ROUTES.includes(routes)) scope.addHook('onRequest', adminGuard(context));
+      await routes(scope, context);
+    });
+  }
+  return app;
+}
+
+/** Whatever type they claim, since `curl -d` calls everything a form. */
+function readBodiesAsJson(app: FastifyInstance): void {
+  app.removeAllContentTypeParsers();
+  app.addContentTypeParser('*', { parseAs: 'buffer' }, (_request, body, done) => {
+    try {
+      done(
+        null,
+        body.length === 0 ? undefined : JSON.parse(new TextDecoder('utf-8', { fatal: true }).decode(body as Buffer)),
+      );
+    } catch (error) {
+      // The parser's own message quotes the body, and that may hold a password.
+      const place = /at position \d+/.exec(String(error))?.[0];
+      done(new HttpError(400, `The body is not valid JSON in UTF-8${place ? `, ${place}` : ''}.`));
+    }
+  });
+  app.setSerializerCompiler(() => (reply) => JSON.stringify(reply));
+  // A body reaches its handler as it was sent, without defaults, so that it can be stored and shown that way.
+  app.setValidatorCompiler<z.ZodType>(({ schema, httpPart }) => (given: unknown) => {
+    try {
+      const parsed = parseDocument(schema, given);
+      return { value: httpPart === 'body' ? given : parsed };
+    } catch (error) {
+      return { error: error as Error };
+    }
+  });
+}
+
+async function describeRoutes(app: FastifyInstance): Promise<void> {
+  await app.register(swagger, {
+    openapi: {
+      openapi: '3.1.0',
+      info: { title: 'Quayside', version: VERSION },
+      components: { securitySchemes: { token: { type: 'http', scheme: 'bearer' } } },
+      security: [{ token: [] }],
+    },
+    transform: ({ schema, ...route }) =>
+      jsonSchemaTransform({
+        ...route,
+        schema: { ...schema, response: { ...(schema?.response as object), default: errorSchema } },
+      }),
+  });
+  app.get('/openapi.json', { schema: { hide: true } }, () => app.swagger());
+}
