@@ -3,9 +3,8 @@ import { Ledger } from '../../adapters/history/ledger.js';
 import type { StoreServices } from '../../adapters/services.js';
 import { openSession } from '../../adapters/sftp/open-session.js';
 import type { SessionOptions } from '../../adapters/sftp/session-types.js';
-import { getSource } from '../../adapters/sources.js';
+import { getSource, requirePullable } from '../../adapters/sources.js';
 import { replacingPins, storedPins } from '../../adapters/store/host-key-pins.js';
-import { QuaysideError } from '../../domain/failures.js';
 import { timestampOf } from '../../domain/layout.js';
 import { chooseFiles, isKnownUnchanged, type WantedFile } from '../../domain/pull/choose-files.js';
 import { formatBytes } from '../../domain/quantities.js';
@@ -25,13 +24,9 @@ interface CheckOptions extends JsonOption {
 export function check(name: string, options: CheckOptions): Promise<void> {
   return withStore(async (services) => {
     const source = await getSource(services.vault, name);
-    const { sftp, url } = source;
-    if (url) return checkUrl(source, url, options);
-    if (!sftp)
-      throw new QuaysideError(
-        'BadConfiguration',
-        `${name} has neither sftp nor url, so there is nothing to connect to.`,
-      );
+    requirePullable(source);
+    const { sftp, url = '' } = source;
+    if (!sftp) return checkUrl(source, url, options);
     const pins = (options.acceptHostKey ? replacingPins : storedPins)(services.store);
     const found = await withDebugLog(options.debugLog, (trace) =>
       look(services, source, sftp, { pins, trace, signal: interruption() }),

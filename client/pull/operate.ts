@@ -1,5 +1,5 @@
 import pLimit from 'p-limit';
-import { listSources } from '../../adapters/sources.js';
+import { getSource, listSources } from '../../adapters/sources.js';
 import * as pulls from '../../adapters/temporal/operate-pulls.js';
 import type { JsonOption } from '../commands/define.js';
 import { printResult, table } from '../output.js';
@@ -29,9 +29,10 @@ export function listSchedules(options: JsonOption): Promise<void> {
 }
 
 export function cancel(source: string, options: JsonOption): Promise<void> {
-  return withTemporal(async (temporal) =>
-    printResult(options, await pulls.cancelPull(temporal, source), ({ cancelled }) => [
-      `${source}: ${cancelled ? 'cancelled' : 'no pull is running'}`,
-    ]),
-  );
+  return withServices(async ({ temporal, vault }) => {
+    const result = await pulls.cancelPull(temporal, source);
+    // A `download` can be cancelled although its source is not stored.
+    if (!result.cancelled) await getSource(vault, source);
+    printResult(options, result, ({ cancelled }) => [`${source}: ${cancelled ? 'cancelled' : 'no pull is running'}`]);
+  });
 }

@@ -30,6 +30,12 @@ describe('quayside run', () => {
     await assert.rejects(starterOf(source), /not found/i);
   });
 
+  it('is cancelled only by a name that exists', async () => {
+    const source = await TestSource.create(stack, server);
+    assert.match(await stack.output(['cancel', source.name]), /no pull is running/);
+    assert.equal((await stack.run(['cancel', 'mistyped'])).status, 2);
+  });
+
   it('starts the pull itself once that API is gone', async () => {
     await Promise.all([up.stop('SIGKILL'), stack.serve('worker')]);
     const source = await TestSource.create(stack, server);
