@@ -1,3 +1,4 @@
+import { availableParallelism } from 'node:os';
 import { join } from 'node:path';
 import { DuckDBInstance, type DuckDBConnection } from '@duckdb/node-api';
 
@@ -9,6 +10,10 @@ export interface DuckDbOptions {
   memoryMb?: number;
   threads?: number;
 }
+
+/** By itself DuckDB takes a thread for each core, and with too little memory for each it only spills. */
+const MEMORY_PER_THREAD_MB = 100;
+const INTERRUPT_EVERY_MS = 50;
 
 /** Runs `work` on a private DuckDB that stays within its memory and never reaches for the network. */
 export async function withDuckDb<T>(
@@ -22,11 +27,11 @@ export async function withDuckDb<T>(
     autoinstall_known_extensions: 'false',
     autoload_known_extensions: 'false',
     allow_community_extensions: 'false',
-    ...(threads && { threads: String(threads) }),
+    threads: String(threads ?? Math.min(availableParallelism(), Math.ceil(memoryMb / MEMORY_PER_THREAD_MB))),
   });
   const db = await instance.connect();
-  const interrupt = () => db.interrupt();
-  signal?.addEventListener('abort', interrupt);
+  // DuckDB forgets an interrupt when a query starts, so one that comes between two would be lost.
+  const interrupting = setInterval(() => signal?.aborted && db.interrupt(), INTERRUPT_EVERY_MS);
   try {
     await db.run("SET TimeZone = 'UTC'");
     return await work(db);
@@ -34,7 +39,7 @@ export async function withDuckDb<T>(
     signal?.throwIfAborted();
     throw error;
   } finally {
-    signal?.removeEventListener('abort', interrupt);
+    clearInterval(interrupting);
     db.closeSync();
     instance.closeSync();
   }

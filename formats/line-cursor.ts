@@ -16,7 +16,10 @@ const FIRST_BUFFER_BYTES = 1 << 18;
 /** After a jump, each read is this much longer than all since, so neither scattered nor close lines cost many. */
 const READ_AFTER_JUMP_BYTES = 1024;
 
-/** Walks the lines of a file that we wrote, for copying parts of them without making strings. It spans the current line. */
+/**
+ * Walks the lines of a file that we wrote, so that parts of them can be copied without becoming strings. Every line ends
+ * in a line feed. The cursor is the span of its current line.
+ */
 export class LineCursor implements Span {
   bytes = Buffer.allocUnsafe(FIRST_BUFFER_BYTES);
   view = viewOf(this.bytes);
@@ -106,6 +109,15 @@ export function withCursors<Name extends string, T>(
     return work(Object.fromEntries(cursors) as Record<Name, LineCursor>);
   } finally {
     for (const [, cursor] of cursors) cursor.close();
+  }
+}
+
+export function* fileLines(path: string): Generator<string, void> {
+  const cursor = new LineCursor(path);
+  try {
+    while (cursor.next()) yield cursor.text();
+  } finally {
+    cursor.close();
   }
 }
 

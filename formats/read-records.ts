@@ -64,8 +64,8 @@ async function readerFor(format: Format, file: Unpacked, folder: string, reading
   if (format === 'csv') return (await import('./table/csv.js')).csvReader(file.path, reading);
   if (format === 'xlsx') return (await import('./xlsx/xlsx.js')).xlsxReader(file, folder, reading);
   if (format === 'xml') return (await import('./tree/xml.js')).xmlReader(file.path, reading);
-  const { jsonReader, jsonLinesReader } = await import('./tree/json.js');
-  return (format === 'json' ? jsonReader : jsonLinesReader)(file.path, reading);
+  if (format === 'json') return (await import('./tree/json.js')).jsonReader(file.path, reading);
+  return (await import('./tree/json-lines.js')).jsonLinesReader(file.path, reading);
 }
 
 /** Gives nothing if the reader learned something that changes records it had already written. */

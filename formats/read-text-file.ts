@@ -1,6 +1,7 @@
 import { readFile } from 'node:fs/promises';
 import { getBOMEncoding, TextDecoder } from '@exodus/bytes/encoding-lite.js';
-import { failureOf, QuaysideError } from '../domain/failures.js';
+import { QuaysideError } from '../domain/failures.js';
+import { cannotRead } from './cannot-read.js';
 
 /** Reads a settings file or a key: UTF-8, unless a byte-order mark says otherwise. */
 export async function readTextFile(path: string): Promise<string> {
@@ -8,7 +9,7 @@ export async function readTextFile(path: string): Promise<string> {
     const bytes = await readFile(path);
     return new TextDecoder(getBOMEncoding(bytes) ?? 'utf-8', { fatal: true }).decode(bytes);
   } catch (error) {
-    const cause = error instanceof TypeError ? 'it is not valid UTF-8. Save it as UTF-8' : failureOf(error).message;
-    throw new QuaysideError('BadConfiguration', `Cannot read ${path}: ${cause}.`);
+    const cause = error instanceof TypeError ? new Error('it is not valid UTF-8. Save it as UTF-8') : error;
+    throw new QuaysideError('BadConfiguration', cannotRead(path, cause));
   }
 }

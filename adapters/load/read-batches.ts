@@ -1,6 +1,6 @@
 import { setImmediate as yieldToLoop } from 'node:timers/promises';
 import { parseChange } from '../../formats/diff/change.js';
-import { fileLines } from '../../formats/lines.js';
+import { fileLines } from '../../formats/line-cursor.js';
 import type { Delivery, Target } from './target.js';
 
 const BATCH_CHARACTERS = 4_000_000;

@@ -1,7 +1,7 @@
 import { join } from 'node:path';
 import type { Stack } from '../../test/support/stack.js';
 import { execute, findPeer, seconds, type Bench } from '../bench.js';
-import { storeWithRclone } from '../transform/second-version.js';
+import { storeWithRclone } from '../transform/peers.js';
 
 export interface Load {
   what: string;

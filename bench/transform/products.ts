@@ -10,6 +10,12 @@ export interface Layout {
   end: string;
 }
 
+export interface Versions {
+  catalogue: Catalogue;
+  first: string;
+  second: string;
+}
+
 const CITIES = ['Milano', 'Lyon', 'Forlì, FC', 'Utrecht', 'Kraków', 'Porto', 'Leeds', 'Gent', 'Graz', 'Bilbao'];
 const PRIME = 1_000_000_007;
 const isReplaced = (position: number) => position % 200 === 7;

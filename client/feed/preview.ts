@@ -7,7 +7,7 @@ import { counted } from '../../domain/quantities.js';
 import type { ReadSettings } from '../../domain/schemas/feed.js';
 import type { InboundPgp } from '../../domain/schemas/pgp.js';
 import { fileChunks } from '../../formats/file-chunks.js';
-import { fileLines } from '../../formats/lines.js';
+import { fileLines } from '../../formats/line-cursor.js';
 import { readRecords, type RecordsRead } from '../../formats/read-records.js';
 import { interruption } from '../interruption.js';
 import { previewSettings, type PreviewOptions } from './preview-settings.js';

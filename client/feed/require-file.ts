@@ -1,6 +1,7 @@
 import type { Stats } from 'node:fs';
 import { access, constants, stat } from 'node:fs/promises';
-import { failureOf, QuaysideError } from '../../domain/failures.js';
+import { QuaysideError } from '../../domain/failures.js';
+import { cannotRead } from '../../formats/cannot-read.js';
 
 /** A pipe will not do, since the file is read more than once. */
 export async function requireFile(path: string): Promise<Stats> {
@@ -10,8 +11,6 @@ export async function requireFile(path: string): Promise<Stats> {
     if (stats.isFile()) return stats;
     throw new Error('it is not a regular file');
   } catch (error) {
-    const cause =
-      (error as NodeJS.ErrnoException).code === 'ENOENT' ? 'there is no such file' : failureOf(error).message;
-    throw new QuaysideError('NotFound', `Cannot read ${path}: ${cause}.`);
+    throw new QuaysideError('NotFound', cannotRead(path, error));
   }
 }

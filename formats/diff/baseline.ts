@@ -1,6 +1,7 @@
 import { join } from 'node:path';
 import type { ReadSettings } from '../../domain/schemas/feed.js';
-import { fileLines } from '../lines.js';
+import { LIMITS } from '../limits.js';
+import { fileLines } from '../line-cursor.js';
 import { recordFilesIn } from '../read-records.js';
 import { withWriters } from '../records/byte-writer.js';
 import { itemOn } from '../records/json-array.js';
@@ -40,7 +41,9 @@ interface RekeyRequest {
 /** Writes and indexes the baseline again, after the feed's `key` was changed. */
 export function rekey({ records, refused, settings, folder }: RekeyRequest): Baseline {
   const files = { ...recordFilesIn(folder), refused: join(folder, 'refused.tsv') };
-  const partsOf = (record: Fields) => (settings.key ?? []).map((path) => textAt(record, path));
+  // DuckDB takes no endless line. Cut to just over the limit, a key still matches none of a version's.
+  const partsOf = (record: Fields) =>
+    (settings.key ?? []).map((path) => textAt(record, path).slice(0, LIMITS.keyLength + 1));
   withWriters(files, (writers) => {
     const writer = new RecordWriter(writers, settings);
     for (const line of fileLines(records)) {

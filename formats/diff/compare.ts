@@ -10,7 +10,7 @@ import { countOf, loadIndex, readTsv } from './index-tables.js';
 export interface CompareRequest {
   /** After `uniqueRecords`, on the same database. */
   read: RecordsRead;
-  baseline: Baseline | undefined;
+  baseline: Baseline;
   settings: ReadSettings;
   /** The target is a new one, so every record is new to it. */
   sendsAll: boolean;
@@ -50,7 +50,6 @@ export async function compare(db: DuckDBConnection, run: RunTask, request: Compa
 }
 
 async function loadBaseline(db: DuckDBConnection, run: RunTask, { baseline, settings, folder }: CompareRequest) {
-  if (!baseline) return;
   if (baseline.index.endsWith('.parquet'))
     await db.run(`CREATE VIEW loaded AS FROM read_parquet(${sqlPath(baseline.index)}, hive_partitioning = false)`);
   else {

@@ -1,6 +1,6 @@
 import { appendFileSync, renameSync } from 'node:fs';
 import { fileChunks } from '../file-chunks.js';
-import { fileLines } from '../lines.js';
+import { fileLines } from '../line-cursor.js';
 import { withWriters } from '../records/byte-writer.js';
 import { errorEntry } from '../records/error-entry.js';
 import { itemOn, JsonArray } from '../records/json-array.js';

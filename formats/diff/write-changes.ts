@@ -31,7 +31,7 @@ export async function writeChanges(
      ) ${toTsv(pairs)}`,
   );
   const keepsNone = (await countOf(db, 'kept')) === 0;
-  const sources = { fresh: read.files.records, loaded: baseline?.records ?? '', refused: baseline?.refused ?? '' };
+  const sources = { fresh: read.files.records, loaded: baseline.records, refused: baseline.refused ?? '' };
   const assembled = run('assembleChanges', { pairs, sources, ignore: settings.ignore, sendsAll, files });
   const indexed = keepsNone
     ? writeIndex(db, 'fresh', index)

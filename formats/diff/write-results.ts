@@ -1,8 +1,7 @@
 import { join } from 'node:path';
 import type { Counts } from '../../domain/feed/outcome.js';
 import type { ResultKind } from '../../domain/layout.js';
-import { LineCursor } from '../line-cursor.js';
-import { fileLines } from '../lines.js';
+import { fileLines, LineCursor } from '../line-cursor.js';
 import { Snippet, withWriters } from '../records/byte-writer.js';
 import { errorEntry } from '../records/error-entry.js';
 import { JsonArray } from '../records/json-array.js';

@@ -15,8 +15,8 @@ const NEEDS_MORE = new Error('needs more text');
 /** Reads JSON a value at a time from chunks of text. It keeps each number's digits and each object's order. */
 export class JsonParser {
   line = 1;
-  /** A name that an object of the last value had twice. */
-  repeatedName: string | undefined;
+  /** Why the last value cannot stand as a record. */
+  damage: string | undefined;
   private at = 0;
 
   constructor(
@@ -43,7 +43,7 @@ export class JsonParser {
   value(depth = 0): Value {
     for (;;) {
       const { at, line } = this;
-      this.repeatedName = undefined;
+      this.damage = undefined;
       try {
         return this.parse(depth);
       } catch (error) {
@@ -87,7 +87,8 @@ export class JsonParser {
         if (this.skipSpace() !== COLON) this.fail('":"');
         this.at++;
         const { size } = fields;
-        if (fields.set(name, this.parse(depth)).size === size) this.repeatedName = name;
+        if (fields.set(name, this.parse(depth)).size === size)
+          this.damage = `an object has the name ${quoted(name)} twice`;
         if (this.skipSpace() !== COMMA) break;
       }
       if (this.skipSpace() !== CLOSE_OBJECT) this.fail('"," or "}"');

@@ -1,16 +1,10 @@
-import { failureOf, isFailure } from '../../domain/failures.js';
-import { quoted } from '../../domain/feed/names.js';
-import { linesOf } from '../lines.js';
-import { LIMITS, tooDeep, tooLong } from '../limits.js';
+import { LIMITS, tooDeep } from '../limits.js';
 import type { Reader, Reading } from '../records/reading.js';
 import { textChunks } from '../text-chunks.js';
-import { valueAt, type Value } from '../value.js';
+import type { Value } from '../value.js';
 import { JsonParser } from './json-parser.js';
-import { noSuchRecords, onlyShallowest, pathMatcher } from './records-path.js';
+import { noSuchRecords, onlyShallowest, pathMatcher, ROOT } from './records-path.js';
 import { treeRecords } from './tree-records.js';
-
-/** The document itself: the items of its array, or each object that stands at its top. */
-const ROOT = '$';
 
 type OnRecord = (record: Value, line: number, damage?: string) => void;
 
@@ -48,37 +42,11 @@ export function jsonReader(path: string, reading: Reading): Reader {
   };
 }
 
-/** Here a damaged line spoils only its own record. */
-export function jsonLinesReader(path: string, reading: Reading): Reader {
-  const { encoding, records } = reading.settings;
-  return (writer) => {
-    const onRecord = treeRecords(reading, writer);
-    let line = 0;
-    for (const text of linesOf(textChunks(path, encoding), LIMITS.recordBytes, () => tooLong(line + 1))) {
-      const parser = new JsonParser(text);
-      parser.line = ++line;
-      try {
-        if (parser.peek() === '') continue;
-        const whole = parser.value();
-        if (parser.peek() !== '') throw parser.unexpected('the end of the line');
-        const inner = records && records !== ROOT ? (valueAt(whole, records) ?? text) : whole;
-        for (const record of Array.isArray(inner) ? inner : [inner]) onRecord(record, line, damageOf(parser));
-      } catch (error) {
-        if (!isFailure(error, 'BadData')) throw error;
-        onRecord(text.slice(0, 1000), line, failureOf(error).message.replace(/^line \d+: |\.$/g, ''));
-      }
-    }
-  };
-}
-
 function takeRecord(parser: JsonParser, onRecord: OnRecord): void {
   parser.peek();
   const { line } = parser;
-  onRecord(parser.value(), line, damageOf(parser));
+  onRecord(parser.value(), line, parser.damage);
 }
-
-const damageOf = ({ repeatedName }: JsonParser): string | undefined =>
-  repeatedName === undefined ? undefined : `an object has the name ${quoted(repeatedName)} twice`;
 
 function eachItem(parser: JsonParser, takeItem: () => void, close = ']'): void {
   parser.take(close === ']' ? '[' : '{');

@@ -2,6 +2,9 @@ import { quoted, quotedList } from '../../domain/feed/names.js';
 import { unreadable } from '../limits.js';
 import { folded } from '../value.js';
 
+/** The document itself: the items of its array, or each object that stands at its top. */
+export const ROOT = '$';
+
 /** Without its namespace prefix. */
 export const localName = (name: string): string => name.slice(name.indexOf(':') + 1);
 
@@ -12,7 +15,7 @@ export function pathMatcher(records: string): (path: string[]) => boolean {
     .replace(/\[\*?\]/g, '');
   const wanted = `.${dotted.replace(/^\.+|\.$/g, '')}`;
   return (path) =>
-    [path, path.map(localName)].some((names) => ['', '$', ...names.map(folded)].join('.').endsWith(wanted));
+    [path, path.map(localName)].some((names) => ['', ROOT, ...names.map(folded)].join('.').endsWith(wanted));
 }
 
 /** The one path that lies nearest to the root, of those where records could be. */

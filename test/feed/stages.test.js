@@ -154,6 +154,14 @@ describe('a feed', () => {
     assert.deepEqual([whole.created.length, whole.updated, whole.deleted.map(({ ean }) => ean)], [1, [], ['a']]);
   });
 
+  it('changes its key to a field that was once far too long for one', async () => {
+    const feed = await TestFeed.declare(stack, 'long-key', { key: 'sku' });
+    await feed.add(`sku,ean\n1,${'x'.repeat(5e6)}\n2,b\n`);
+    await feed.configure({ key: 'ean' });
+    const { outcome } = await feed.add('sku,ean\n1,a\n2,b\n');
+    assert.deepEqual([outcome.failure, outcome.created, outcome.deleted], [undefined, 1, 1]);
+  });
+
   it('finishes a version that was cut off by the settings that it began with, and rewrites no history', async () => {
     const feed = await TestFeed.declare(stack, 'begun', { key: 'sku' });
     await feed.add('sku,qty\na,1\n');

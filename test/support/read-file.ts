@@ -1,7 +1,7 @@
 import { readFile, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { feedSchema } from '../../domain/schemas/feed.js';
-import { fileLines } from '../../formats/lines.js';
+import { fileLines } from '../../formats/line-cursor.js';
 import { readRecords } from '../../formats/read-records.js';
 import { scratchFolder } from './scratch.js';
 
