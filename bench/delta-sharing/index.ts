@@ -3,7 +3,7 @@ import { mkdir, readdir, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { counted } from '../../domain/quantities.js';
 import { scratchFolder } from '../../test/support/scratch.js';
-import { parquetOf, SharedTable } from '../../test/support/shared-table.js';
+import { dataFile, SharedTable, writeParquet } from '../../test/support/shared-table.js';
 import { SharingServer } from '../../test/support/sharing-server.js';
 import { seconds, type Bench, type Cases } from '../bench.js';
 import { checkOrders, withRig, type Rig } from '../firehose/rig.js';
@@ -37,8 +37,10 @@ interface Shape {
 async function sharedTable({ table, rows, files, historyShared = false }: Shape): Promise<SharedTable> {
   const shared = Object.assign(new SharedTable({ ...table.columns, day: 'date' }, ['day']), { historyShared });
   const edge = (file: number) => Math.floor((file * rows) / files);
-  for (let file = 0; file < files; file++)
-    shared.append(await parquetOf(table.select(edge(file), edge(file + 1)), { day: `2027-01-${10 + (file % 20)}` }));
+  const paths = await writeParquet(
+    Array.from({ length: files }, (_, file) => table.select(edge(file), edge(file + 1))),
+  );
+  for (const [file, path] of paths.entries()) shared.append(dataFile(path, { day: `2027-01-${10 + (file % 20)}` }));
   return shared;
 }
 

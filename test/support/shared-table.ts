@@ -30,11 +30,17 @@ export const dataFile = (path: string, partitionValues = {}, id = randomBytes(16
   partitionValues,
 });
 
-/** A parquet file that holds the result of `select`. */
+/** For each of `selects`, the path of a parquet file that holds its result. */
+export const writeParquet = (selects: string[]): Promise<string[]> =>
+  withDuckDb({ folder }, async (db) => {
+    const paths = selects.map(() => join(folder, `${randomUUID()}.parquet`));
+    for (const [place, path] of paths.entries()) await db.run(`COPY (${selects[place]}) TO ${sqlText(path)}`);
+    return paths;
+  });
+
 export async function parquetOf(select: string, partitionValues = {}, id?: string): Promise<DataFile> {
-  const path = join(folder, `${randomUUID()}.parquet`);
-  await withDuckDb({ folder }, (db) => db.run(`COPY (${select}) TO ${sqlText(path)}`));
-  return dataFile(path, partitionValues, id);
+  const [path] = await writeParquet([select]);
+  return dataFile(path!, partitionValues, id);
 }
 
 export const structOf = (columns: Record<string, DeltaType>) => ({
