@@ -7,6 +7,11 @@ export interface XmlHandlers {
   text?(text: string, isCdata: boolean): void;
 }
 
+const ADVICE: [cause: RegExp, advice: string][] = [
+  [/character entity|disallowed character$/, ' XML allows no control characters, even as &#1;.'],
+  [/entity/, ' An & must be written &amp;, and XML has no &nbsp;.'],
+];
+
 /** Streams well-formed XML. Nothing that a document declares is expanded or fetched. */
 export function parseXml(chunks: Iterable<string>, handlers: XmlHandlers): void {
   const parser = new SaxesParser();
@@ -32,7 +37,7 @@ export function parseXml(chunks: Iterable<string>, handlers: XmlHandlers): void 
   }
   parser.on('error', ({ message }) => {
     const cause = message.replace(/^\d+:\d+: /, '').replace(/\.$/, '');
-    const advice = /entity/.test(cause) ? ' An & must be written &amp;, and XML has no &nbsp;.' : '';
+    const [, advice = ''] = ADVICE.find(([pattern]) => pattern.test(cause)) ?? [];
     throw unreadable(`the XML is not well formed: ${cause.slice(0, 200)}.${advice}`, parser.line);
   });
   for (const chunk of chunks) {

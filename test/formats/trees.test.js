@@ -31,6 +31,11 @@ describe('XML', () => {
     assert.deepEqual(records, [{ at: { city: 'Forlì' }, tag: ['a'], town: 'Forlì' }]);
   });
 
+  it('says what XML does not allow', async () => {
+    await assert.rejects(read('<a><b>&nbsp;</b></a>'), /has no &nbsp;/);
+    for (const text of ['&#1;', '\x01']) await assert.rejects(read(`<a><b>${text}</b></a>`), /no control characters/);
+  });
+
   it('tells an empty feed from a wrong `records`', async () => {
     assert.deepEqual((await read('<offers/>', { records: 'offer' })).records, []);
     await assert.rejects(
