@@ -1,5 +1,5 @@
 import type { FileSettings } from '../../domain/schemas/firehose.js';
-import { byteSet, LF, OPEN_ARRAY, OPEN_OBJECT, QUOTE } from '../ascii.js';
+import { APOSTROPHE, byteSet, LF, OPEN_ARRAY, OPEN_OBJECT, QUOTE } from '../ascii.js';
 import { FieldIndex } from './field-index.js';
 import { skipFiller, skipValue, START_OF_NULL } from './json-bytes.js';
 import { ValueWriter } from './value-writer.js';
@@ -8,7 +8,6 @@ export type CsvStyle = Pick<FileSettings, 'separator' | 'nested' | 'formulas'>;
 
 const STARTS_FORMULA = byteSet('=+-@\t\r');
 const NUMBER_OR_PHONE = /^[+-][\d ().,/-]*(e[+-]?\d+)?%?$|^-Infinity$/i;
-const APOSTROPHE = 0x27;
 
 /** Writes messages as rows of the given columns. Other fields are left out. */
 export class CsvWriter extends ValueWriter {

@@ -3,7 +3,7 @@ import { ByteWindow } from '../byte-window.js';
 import { LIMITS, unreadable } from '../limits.js';
 import { utf8Chunks } from '../text-chunks.js';
 
-const { COLON, CR, QUOTE, SPACE } = ascii;
+const { APOSTROPHE, COLON, CR, QUOTE, SPACE } = ascii;
 
 const LESS_THAN = 0x3c;
 const GREATER_THAN = 0x3e;
@@ -12,7 +12,6 @@ const EQUALS = 0x3d;
 const AMPERSAND = 0x26;
 const EXCLAMATION_MARK = 0x21;
 const QUESTION_MARK = 0x3f;
-const APOSTROPHE = 0x27;
 /** How each thing that is neither a tag nor plain text starts and ends. */
 const ASIDES = [
   ['<![CDATA[', ']]>'],
