@@ -1,9 +1,10 @@
 import pLimit from 'p-limit';
 import { getSource, listSources } from '../../adapters/sources.js';
 import * as pulls from '../../adapters/temporal/operate-pulls.js';
+import { openStoreServices } from '../../worker/open-services.js';
 import type { JsonOption } from '../commands/define.js';
 import { printResult, table } from '../output.js';
-import { withServices, withTemporal } from '../with-services.js';
+import { commandLog, withServices, withTemporal } from '../with-services.js';
 
 export function changeSchedule(action: pulls.ScheduleAction, source: string, options: JsonOption): Promise<void> {
   return withTemporal(async (temporal) =>
@@ -29,10 +30,10 @@ export function listSchedules(options: JsonOption): Promise<void> {
 }
 
 export function cancel(source: string, options: JsonOption): Promise<void> {
-  return withServices(async ({ temporal, vault }) => {
+  return withTemporal(async (temporal, settings) => {
     const result = await pulls.cancelPull(temporal, source);
-    // A `download` can be cancelled although its source is not stored.
-    if (!result.cancelled) await getSource(vault, source);
+    // A `download` can be cancelled although its source is not stored, and a pull although the bucket is away.
+    if (!result.cancelled) await getSource((await openStoreServices(settings, commandLog(settings))).vault, source);
     printResult(options, result, ({ cancelled }) => [`${source}: ${cancelled ? 'cancelled' : 'no pull is running'}`]);
   });
 }
