@@ -1,5 +1,5 @@
 import { readSettings } from '../../adapters/settings.js';
-import type { RunReport } from '../../domain/schemas/status-replies.js';
+import type { RunStart } from '../../domain/schemas/status-replies.js';
 import type { JsonOption } from '../commands/define.js';
 import { interruption } from '../interruption.js';
 import { apiOnSameServers } from '../library/home-api.js';
@@ -33,11 +33,7 @@ async function startHere(source: string) {
   return withServices((services) => startRun(services, source));
 }
 
-function reportStart(
-  source: string,
-  { id, run_id, started }: Pick<RunReport, 'id' | 'run_id' | 'started'>,
-  options: JsonOption,
-) {
+function reportStart(source: string, { id, run_id, started }: RunStart, options: JsonOption) {
   if (!started) process.stderr.write(`${source} is being pulled already\n`);
   printResult(options, { id, run_id, started }, () => [id]);
 }
