@@ -47,7 +47,7 @@ export async function sendChanges(
 
   const context = {
     feed,
-    at: plan.at,
+    id: plan.id ?? plan.at,
     names: plan.next.memory.names,
     isResumed: Boolean(plan.sender),
     signal,

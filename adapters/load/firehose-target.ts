@@ -8,7 +8,7 @@ import type { Delivery, LoadContext, Target } from './target.js';
 /** A batch is named by its place in the load, so the firehose drops one that is sent again. */
 export function firehoseTarget(services: Services, id: string, context: LoadContext): Target {
   async function attempt(deliveries: Delivery[]): Promise<string | undefined> {
-    const key = `${context.feed} ${context.at} ${deliveries[0]?.number}+${deliveries.length}`;
+    const key = `${context.feed} ${context.id} ${deliveries[0]?.number}+${deliveries.length}`;
     try {
       await sendMessages(services, id, Buffer.from(deliveries.map(messageOf).join('\n')), key);
       return undefined;

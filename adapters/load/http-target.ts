@@ -93,7 +93,7 @@ export class HttpTarget implements Target {
   }
 
   private async exchange(line: RequestLine, delivery: Delivery): Promise<Reply> {
-    const { feed, at, signal, isResumed } = this.context;
+    const { feed, id, signal, isResumed } = this.context;
     const { method } = line;
     const url = fillUrl(line.url, delivery.after || delivery.before);
     if (typeof url === 'string') return { status: 400, summary: url, isRepeat: false };
@@ -101,7 +101,7 @@ export class HttpTarget implements Target {
     const headers = {
       ...(body && { 'content-type': 'application/json' }),
       ...this.headers.get(line),
-      'idempotency-key': hash('sha256', `${feed}\n${at}\n${method}\n${delivery.key}`),
+      'idempotency-key': hash('sha256', `${feed}\n${id}\n${method}\n${delivery.key}`),
     };
     for (let tries = 1, isRepeat = isResumed; ; tries++) {
       while (Date.now() < this.pausedUntilMs) await sleep(this.pausedUntilMs - Date.now(), undefined, { signal });

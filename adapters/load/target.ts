@@ -1,4 +1,3 @@
-import type { Timestamp } from '../../domain/layout.js';
 import type { Change } from '../../formats/diff/change.js';
 
 export interface Delivery extends Pick<Change, 'key' | 'before' | 'after'> {
@@ -11,7 +10,8 @@ export interface Delivery extends Pick<Change, 'key' | 'before' | 'after'> {
 /** One attempt at one load. */
 export interface LoadContext {
   feed: string;
-  at: Timestamp;
+  /** The same for every attempt at this load, and for no other load of the feed. */
+  id: string;
   /** The top-level fields that the records have, or once had. */
   names: string[];
   /** An earlier attempt may have applied changes without noting it. */

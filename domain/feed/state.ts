@@ -34,6 +34,8 @@ export interface Loaded {
 /** A load that has begun. Nothing else is compared until it is finished. */
 export interface Plan {
   at: Timestamp;
+  /** For a version that is planned again, so that a target does not take its changes for repeats. By default `at`. */
+  id?: string;
   kind: 'version' | 'retry';
   changesKey: string;
   errorsKey?: string;

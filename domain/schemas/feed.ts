@@ -26,6 +26,11 @@ const columnSchema = z.strictObject({
   date_format: dateFormat.optional(),
 });
 
+const numberOrShare = z.union(
+  [z.int().min(0), z.string().regex(/^(100|\d\d?(\.\d+)?) ?%$/)],
+  'expected a number of records, or a share such as 20%',
+);
+
 const SEPARATOR_NAMES: Record<string, string> = { tab: '\t', '\\t': '\t' };
 
 export const feedSchema = z
@@ -33,8 +38,8 @@ export const feedSchema = z
     match: z.string().min(1).optional().describe('A glob for the files that belong to this feed'),
     order: z
       .enum(['time', 'name'])
-      .default('time')
-      .describe('With `name`, a file that sorts before the newest does not become latest'),
+      .optional()
+      .describe('By default a late file is a problem. `name` goes by names, quietly; `time` loads files as they come'),
     format: z.enum(FORMATS).optional().describe("By default told from the file's name and first bytes"),
     encoding: z.string().min(1).optional().describe('Such as windows-1252. UTF-8 by default; a byte-order mark wins'),
     separator: z
@@ -74,13 +79,12 @@ export const feedSchema = z
     key: names.optional().describe('The fields that identify a record. Without it, the whole record does'),
     ignore: names.optional().describe('Fields that do not count as a change'),
     deletes: z.boolean().optional().describe('With false, a record that a version lacks is kept'),
-    max_deletions: z
-      .union(
-        [z.int().min(0), z.string().regex(/^(100|\d\d?(\.\d+)?) ?%$/)],
-        'expected a number of records, or a share such as 20%',
-      )
+    max_deletions: numberOrShare
       .optional()
       .describe('A version that deletes more is held. A number of records or a share; 50% by default'),
+    max_errors: numberOrShare
+      .optional()
+      .describe('More bad rows are a problem. A number or a share; 10% by default, and 0 with `deletes: false`'),
     load: loadSchema.optional().describe('Where the changes go. Without it, the result files are the output'),
   })
   .superRefine(({ key = [], ignore = [], load }, context) => {

@@ -29,6 +29,14 @@ const postgresSchema = z.strictObject({
     .string()
     .regex(/^[^.\0]+(\.[^.\0]+)?$/, 'expected a table, or schema.table')
     .describe('A table, or schema.table. It is created if it does not exist'),
+  when_emptied: z
+    .enum(['reload', 'ignore'])
+    .optional()
+    .describe('What to do when the table is found missing or empty: send every record again, or only the changes'),
+  shared: z
+    .boolean()
+    .optional()
+    .describe('With true, other feeds may load this table: their keys never overlap, or they fill other columns'),
 });
 
 export const loadSchema = z

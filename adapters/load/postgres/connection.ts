@@ -6,13 +6,13 @@ import type { PostgresSettings } from '../../../domain/schemas/load.js';
 const PASSES = /^(08|40|53|55|57|58|25)/;
 
 /** It is not connected yet. */
-export function clientFor({ connection_string }: PostgresSettings): pg.Client {
+export function clientFor({ connection_string }: PostgresSettings, patienceMs?: number): pg.Client {
   try {
     const client = new pg.Client({
       connectionString: connection_string,
       application_name: 'quayside',
-      connectionTimeoutMillis: 30_000,
-      query_timeout: 10 * 60_000,
+      connectionTimeoutMillis: patienceMs ?? 30_000,
+      query_timeout: patienceMs ?? 10 * 60_000,
       keepAlive: true,
     });
     // The query in flight fails too, and reports it.
