@@ -1,7 +1,8 @@
 import { getBOMEncoding, TextDecoder } from '@exodus/bytes/encoding.js';
 import type { ReadSettings } from '../domain/schemas/feed.js';
-import { fileStart } from './file-chunks.js';
+import { fileChunks, fileStart } from './file-chunks.js';
 import { unreadable } from './limits.js';
+import { DOS_END } from './text-chunks.js';
 import type { Unpacked } from './unpack/unpack.js';
 
 export type Format = NonNullable<ReadSettings['format']>;
@@ -12,6 +13,14 @@ const NOT_DATA: [start: RegExp, cause: string][] = [
   [/^-----BEGIN PGP /, 'it is encrypted or signed. Give the source `pgp`.'],
 ];
 const COMPOUND_FILE = 'd0cf11e0';
+
+/** It has no bytes, or only a byte-order mark and blank lines. */
+export function isEmpty({ path }: Unpacked): boolean {
+  const decoder = new TextDecoder(getBOMEncoding(fileStart(path)) ?? 'utf-8');
+  for (const chunk of fileChunks(path, 4096))
+    if (decoder.decode(chunk, { stream: true }).replaceAll(DOS_END, '').trim() !== '') return false;
+  return true;
+}
 
 /** Partners misname files, so the first bytes count for more than the extension. */
 export function detectFormat(file: Unpacked, { format, encoding }: ReadSettings): Format {

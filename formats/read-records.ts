@@ -2,10 +2,10 @@ import { join } from 'node:path';
 import { QuaysideError } from '../domain/failures.js';
 import type { FeedMemory } from '../domain/feed/state.js';
 import type { ReadSettings } from '../domain/schemas/feed.js';
-import { detectFormat, type Format } from './detect-format.js';
+import { detectFormat, isEmpty, type Format } from './detect-format.js';
 import { unreadable } from './limits.js';
 import { withWriters } from './records/byte-writer.js';
-import { Reading, type Reader } from './records/reading.js';
+import { Reading, type Ending, type Reader } from './records/reading.js';
 import { RecordWriter, type RecordFile } from './records/record-writer.js';
 import { unpack, type NamedFile, type Unpacked } from './unpack/unpack.js';
 
@@ -21,8 +21,18 @@ export interface RecordsRead {
   files: Record<RecordFile, string>;
   records: number;
   errors: number;
+  /** How many of `errors` are rows about the table, such as its totals, and so no lost records. */
+  setAside: number;
   /** The rows in error whose key cannot be read. */
   unkeyed: RecordWriter['unkeyed'];
+  /** Delimited text or a workbook. An empty file is neither. */
+  isTable: boolean;
+  /** Only where nothing else shows that the file is whole: delimited text and JSON Lines, uncompressed, with no `trailer`. */
+  ending?: Ending;
+  /** The file's own top-level names, before `columns` renames or drops them. */
+  fileFields: string[];
+  /** The entries of `columns` whose `from` is in no record or header. None for an empty file. */
+  unfilled: string[];
   memory: FeedMemory;
   detected: Record<string, string>;
 }
@@ -36,16 +46,30 @@ export async function readRecords({ file, folder, settings, memory }: ReadReques
   try {
     const unpacked = await unpack(file, folder, settings.entry);
     const reading = new Reading(settings, memory);
-    const format = (reading.detected.format = detectFormat(unpacked, settings));
-    const reader = await readerFor(format, unpacked, folder, reading);
+    const hasNoChanges = settings.deletes === false && !settings.trailer && isEmpty(unpacked);
+    const format = hasNoChanges ? undefined : detectFormat(unpacked, settings);
+    reading.detected.format = format ?? 'none, as the file is empty';
+    const reader = format ? await readerFor(format, unpacked, folder, reading) : () => {};
     const files = recordFilesIn(folder);
     let writer: RecordWriter | undefined;
     while (!writer) writer = readOnce(reader, reading, files);
 
     for (const column of reading.columns) column.requireNoDoubt();
-    const { records, errors, unkeyed, firstError } = writer;
+    const { records, errors, setAside, unkeyed, firstError } = writer;
     if (records === 0 && errors > 0) throw unreadable(`no row can be read. The first error is on ${firstError}.`);
-    return { files, records, errors, unkeyed, memory: reading.memory, detected: reading.detected };
+    return {
+      files,
+      records,
+      errors,
+      setAside,
+      unkeyed,
+      isTable: format === 'csv' || format === 'xlsx',
+      ending: unpacked.path === file.path && !settings.trailer ? reading.ending : undefined,
+      fileFields: [...reading.fileFields],
+      unfilled: format ? reading.columns.filter(({ isInFile }) => !isInFile).map(({ name }) => name) : [],
+      memory: format ? reading.memory : (memory ?? reading.memory),
+      detected: reading.detected,
+    };
   } catch (error) {
     if (error instanceof QuaysideError) throw new QuaysideError(error.type, `${file.name}: ${error.message}`);
     throw error;

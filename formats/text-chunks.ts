@@ -1,18 +1,26 @@
 import { isUtf8 } from 'node:buffer';
+import { statSync } from 'node:fs';
 import { getBOMEncoding, normalizeEncoding, TextDecoder } from '@exodus/bytes/encoding.js';
 import { QuaysideError } from '../domain/failures.js';
 import { quoted } from '../domain/feed/names.js';
+import { LF } from './ascii.js';
 import { fileChunks, fileStart } from './file-chunks.js';
 import { unreadable } from './limits.js';
 
 const MARK_BYTES = 3;
+/** It ends a file that was written for DOS, and is given to readers as a line end. */
+export const DOS_END = '\x1a';
 
 /** A partner's file as text. Node's own decoder would do, but that it reads windows-1252 as Latin-1. */
 export function* textChunks(path: string, declared?: string): Generator<string, void> {
   const decoder = new TextDecoder(encodingOf(path, declared), { fatal: true });
   try {
-    for (const chunk of fileChunks(path, 1 << 16)) yield decoder.decode(chunk, { stream: true });
-    yield decoder.decode();
+    let left = statSync(path).size;
+    for (const chunk of fileChunks(path, 1 << 16)) {
+      const stream = (left -= chunk.length) > 0;
+      const text = decoder.decode(chunk, { stream });
+      yield stream ? text : text.slice(0, startOfDosEnd(text)).padEnd(text.length, '\n');
+    }
   } catch (error) {
     throw error instanceof TypeError ? notValid(decoder.encoding) : error;
   }
@@ -25,11 +33,19 @@ export function* utf8Chunks(path: string, declared?: string): Generator<Buffer, 
     return;
   }
   let start = getBOMEncoding(fileStart(path)) ? MARK_BYTES : 0;
+  let left = statSync(path).size;
   for (const chunk of fileChunks(path, undefined, startOfLastCharacter)) {
     if (!isUtf8(chunk)) throw notValid('utf-8');
+    if ((left -= chunk.length) === 0) chunk.fill(LF, startOfDosEnd(chunk.toString('latin1')));
     yield chunk.subarray(start);
     start = 0;
   }
+}
+
+function startOfDosEnd(text: string): number {
+  let start = text.length;
+  while (text[start - 1] === DOS_END) start--;
+  return start;
 }
 
 const startOfLastCharacter = (chunk: Buffer): number =>

@@ -54,6 +54,11 @@ export const feedSchema = z
       .enum(['skip', 'keep'])
       .optional()
       .describe('What to do with a last row that starts with "Total". By default it is reported as an error'),
+    trailer: z
+      .string()
+      .min(1)
+      .optional()
+      .describe('The last line, such as END;{count}. It is no record, and must be there'),
     trim: z.boolean().optional().describe("With true, the spaces around a table's cells are dropped"),
     sheet: name.optional().describe("A sheet's name, or its number from 1. By default the first visible table"),
     entry: z.string().min(1).optional().describe('A glob for the file to read in a zip archive that holds several'),

@@ -26,6 +26,8 @@ export class Column {
   readonly from: string;
   /** Whether values were read before the one that showed how. */
   wasHasty = false;
+  /** Whether the header or some record has its `from`. */
+  isInFile = false;
   private readonly shown = [false, false];
   /** Few dates fill a long column. */
   private readonly knownDates = new Map<string, string>();

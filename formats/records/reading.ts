@@ -9,6 +9,14 @@ import type { RecordWriter } from './record-writer.js';
 /** Reads a file from its start. It may be called again. */
 export type Reader = (writer: RecordWriter) => void;
 
+/** The last row that is not blank, or else the header. It shows whether the file may have been cut. */
+export interface Ending {
+  line: number;
+  hasLineEnd: boolean;
+  /** It has fewer cells than the header needs, or is not whole JSON. A row of totals is never short. */
+  isShort: boolean;
+}
+
 /** What is known about one file. A reader that learns something late sets `isStale`, and is run again. */
 export class Reading {
   readonly columns: Column[];
@@ -16,6 +24,8 @@ export class Reading {
   /** For `preview`. */
   readonly detected: Record<string, string> = {};
   recordsPath: string | undefined;
+  ending: Ending | undefined;
+  readonly fileFields = new Set<string>();
   isStale = false;
   private readonly spellings = new Map<string, string>();
   private readonly names = new Set<string>();
@@ -67,6 +77,10 @@ export class Reading {
 
   noteName(name: string): void {
     if (this.names.size < LIMITS.columns) this.names.add(name);
+  }
+
+  noteFileField(name: string): void {
+    if (this.fileFields.size < LIMITS.columns) this.fileFields.add(name);
   }
 
   keyProblem(parts: string[]): Problem | undefined {

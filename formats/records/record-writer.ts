@@ -45,6 +45,8 @@ export const keyOf = (parts: string[]): string => parts.map((part) => JSON.strin
 
 export class RecordWriter {
   errors = 0;
+  /** How many of `errors` are rows about the table. */
+  setAside = 0;
   /** How many rows in error have no readable key, and where the first is. */
   unkeyed?: { count: number; line: number };
   firstError?: string;

@@ -31,6 +31,7 @@ const QUOTES_HINT = ' If its quotes are ordinary characters, set `quotes: false`
 export class CsvScanner extends ByteWindow implements Row {
   line = 0;
   count = 0;
+  hasLineEnd = true;
   problem: string | undefined;
   private nextLine = 1;
   private readonly starts = new Int32Array(LIMITS.columns);
@@ -133,6 +134,7 @@ export class CsvScanner extends ByteWindow implements Row {
     if (this.lineBreaks > 0 && count > 1 && this.doubtsQuotes) this.weighQuotes(at, count);
     this.position = at + (bytes[at] === CR && bytes[at + 1] === LF ? 2 : 1);
     this.count = count;
+    this.hasLineEnd = at < this.end;
     this.line = this.nextLine;
     this.nextLine += 1 + this.lineBreaks;
     return true;

@@ -6,6 +6,7 @@ import { Literal } from '../value.js';
 export interface Row extends Cells {
   readonly line: number;
   readonly count: number;
+  readonly hasLineEnd: boolean;
   /** Why its cells cannot be trusted. */
   readonly problem: string | undefined;
   text(index: number): string;
@@ -29,6 +30,8 @@ export function isBlankFrom(row: Row, start: number): boolean {
 }
 
 export class TextRow implements Row {
+  readonly hasLineEnd = true;
+
   constructor(
     readonly line: number,
     private readonly cells: (string | Literal | undefined)[],

@@ -46,8 +46,11 @@ export function layOut(header: Header, reading: Reading, writer: RecordWriter): 
     const fate = reading.fateOf(name);
     return typeof fate === 'string' ? [slotFor(fate, cell)] : fate.map((column) => slotFor(column.name, cell, column));
   });
-  for (const column of reading.columns)
-    if (!slots.some((slot) => slot.column === column)) slots.push(slotFor(column.name, -1, column));
+  for (const column of reading.columns) {
+    column.isInFile = slots.some((slot) => slot.column === column);
+    if (!column.isInFile) slots.push(slotFor(column.name, -1, column));
+  }
+  for (const [cell, name] of names.entries()) if (written[cell]) reading.noteFileField(name);
   for (const { field, isUnnamed } of slots) if (!isUnnamed) reading.noteName(field.name);
 
   const keySlots = reading.key.map((name) => {

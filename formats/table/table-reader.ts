@@ -13,8 +13,14 @@ export function tableReader(rows: RowSource, header: Header, reading: Reading, k
     const table = new Table(header, reading, writer, kind);
     const { totals_row: totalsRow } = reading.settings;
     let possibleTotals: Row | undefined;
+    const { width } = table;
+    const ending = { line: header.line, hasLineEnd: true, isShort: false };
     rows((row) => {
-      if (row.line <= header.line || isBlankFrom(row, 0) || table.isHeaderAgain(row)) return true;
+      if (isBlankFrom(row, 0)) return true;
+      ending.line = row.line;
+      ending.hasLineEnd = row.hasLineEnd;
+      ending.isShort = row.count < width;
+      if (row.line <= header.line || table.isHeaderAgain(row)) return true;
       if (row.line === header.unitsLine) {
         table.setAside(row, 'the row under the header looks like units, and is no record');
         return true;
@@ -24,6 +30,7 @@ export function tableReader(rows: RowSource, header: Header, reading: Reading, k
       if (!possibleTotals) table.write(row);
       return true;
     });
+    if (kind.hasFixedWidth) reading.ending = { ...ending, isShort: ending.isShort && !possibleTotals };
     if (possibleTotals && totalsRow !== 'skip')
       table.setAside(possibleTotals, 'the last row looks like totals. Set `totals_row` to skip or keep');
   };

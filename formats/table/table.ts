@@ -43,6 +43,11 @@ export class Table {
     this.mostCells = (kind.hasFixedWidth && header.mostCells) || Infinity;
   }
 
+  /** The cells that a row must have. */
+  get width(): number {
+    return this.layout.width;
+  }
+
   /** As where exports were joined, or a report has pages. */
   isHeaderAgain(row: Row): boolean {
     // The second cell, since a byte-order mark may stand before the first.
@@ -87,6 +92,7 @@ export class Table {
   setAside(row: Row, reason: string): void {
     this.convert(row, true);
     const key = this.keyOf(row);
+    this.writer.setAside++;
     this.writer.reject(
       row.line,
       reason,

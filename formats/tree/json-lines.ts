@@ -12,12 +12,16 @@ export function jsonLinesReader(path: string, reading: Reading): Reader {
   const { encoding, records } = reading.settings;
   return (writer) => {
     const onRecord = treeRecords(reading, writer);
-    eachLine(textChunks(path, encoding), (text, line) => {
+    const ending = { line: 0, hasLineEnd: true, isShort: false };
+    const lines = eachLine(textChunks(path, encoding), (text, line) => {
       const parser = new JsonParser(text);
       parser.line = line;
       try {
         if (parser.peek() === '') return;
+        ending.line = line;
+        ending.isShort = true;
         const whole = parser.value();
+        ending.isShort = false;
         if (parser.peek() !== '') throw parser.unexpected('the end of the line');
         const inner = records && records !== ROOT ? (valueAt(whole, records) ?? text) : whole;
         for (const record of Array.isArray(inner) ? inner : [inner]) onRecord(record, line, parser.damage);
@@ -26,11 +30,12 @@ export function jsonLinesReader(path: string, reading: Reading): Reader {
         onRecord(text.slice(0, 1000), line, failureOf(error).message.replace(/^line \d+: |\.$/g, ''));
       }
     });
+    reading.ending = { ...ending, hasLineEnd: ending.line < lines };
   };
 }
 
-/** `readline` is asynchronous, and has no limit on a line's length. */
-function eachLine(chunks: Iterable<string>, onLine: (text: string, line: number) => void): void {
+/** Gives the number of the last line, which has no line end and may be empty. `readline` is asynchronous, and has no limit on a line's length. */
+function eachLine(chunks: Iterable<string>, onLine: (text: string, line: number) => void): number {
   let [rest, line] = ['', 1];
   for (const chunk of chunks) {
     const texts = chunk.split('\n');
@@ -40,4 +45,5 @@ function eachLine(chunks: Iterable<string>, onLine: (text: string, line: number)
     if (rest.length > LIMITS.recordBytes) throw tooLong(line);
   }
   onLine(rest, line);
+  return line;
 }

@@ -11,6 +11,7 @@ export function treeRecords(reading: Reading, writer: RecordWriter) {
   function fateOf(name: string): Column[] | string {
     let fate = fates.get(name);
     if (fate !== undefined) return fate;
+    reading.noteFileField(name);
     fate = reading.fateOf(name);
     if (fates.size < LIMITS.names) fates.set(name, fate);
     if (typeof fate === 'string') reading.noteName(fate);
@@ -35,7 +36,9 @@ export function treeRecords(reading: Reading, writer: RecordWriter) {
       else for (const column of fate) record.set(column.name, value);
     }
     for (const column of reading.columns) {
-      const value = column.convert(valueAt(given, column.from), line);
+      const found = valueAt(given, column.from);
+      column.isInFile ||= found !== undefined;
+      const value = column.convert(found, line);
       if (value instanceof Problem) {
         problem ??= value;
         record.delete(column.name);

@@ -1,17 +1,23 @@
 import { readFile, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
+import type { FeedMemory } from '../../domain/feed/state.js';
 import { feedSchema } from '../../domain/schemas/feed.js';
 import { fileLines } from '../../formats/line-cursor.js';
 import { readRecords } from '../../formats/read-records.js';
 import { scratchFolder } from './scratch.js';
 
 /** Reads `content` as a feed with these settings would, in this process. `text` is the `json` stage as written. */
-export async function read(content: string | Buffer, settings: object = {}, name = 'file.txt') {
+export async function read(content: string | Buffer, settings: object = {}, name = 'file.txt', memory?: FeedMemory) {
   const folder = scratchFolder('read');
   const path = join(folder, 'file');
   await writeFile(path, content);
-  const { files } = await readRecords({ file: { path, name }, folder, settings: feedSchema.parse(settings) });
+  const { files, ...facts } = await readRecords({
+    file: { path, name },
+    folder,
+    settings: feedSchema.parse(settings),
+    memory,
+  });
   const text = await readFile(files.records, 'utf8');
   const errors = Array.from(fileLines(files.errors), (line): unknown => JSON.parse(line));
-  return { text, records: JSON.parse(text) as unknown[], errors };
+  return { text, records: JSON.parse(text) as unknown[], errors, facts };
 }
