@@ -7,10 +7,23 @@ import type { Vault } from './vault.js';
 
 const PREFIX = 'sources/';
 
-export const putSource = (vault: Vault, source: Source): Promise<void> => vault.put(PREFIX + source.name, source);
+/** Release 0.1.0 stored `order: time` for every feed that set no order. The mark tells a user's choice from that. */
+type StoredSource = Source & { isOrderChosen?: true };
+
+export const putSource = (vault: Vault, source: Source): Promise<void> =>
+  vault.put(PREFIX + source.name, { ...source, isOrderChosen: true } satisfies StoredSource);
 export const removeSource = (vault: Vault, name: string): Promise<void> => vault.remove([PREFIX + name]);
 export const findSource = (vault: Vault, name: string): Promise<Source | undefined> =>
-  vault.get<Source>(PREFIX + encodeSegment(name));
+  readSource(vault, PREFIX + encodeSegment(name));
+
+async function readSource(vault: Vault, key: string): Promise<Source | undefined> {
+  const stored = await vault.get<StoredSource>(key);
+  if (!stored) return undefined;
+  const { isOrderChosen, ...source } = stored;
+  for (const { settings } of isOrderChosen ? [] : declaredFeeds(source))
+    if (settings.order === 'time') delete settings.order;
+  return source;
+}
 
 export async function getSource(vault: Vault, name: string): Promise<Source> {
   const source = await findSource(vault, name);
@@ -30,7 +43,7 @@ export function requirePullable({ name, sftp, url }: Source): void {
 }
 
 export async function listSources(vault: Vault): Promise<Source[]> {
-  const sources = await pLimit(16).map(await vault.names(PREFIX), (name) => vault.get<Source>(name));
+  const sources = await pLimit(16).map(await vault.names(PREFIX), (name) => readSource(vault, name));
   return sources.filter((source) => source !== undefined);
 }
 

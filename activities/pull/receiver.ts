@@ -46,7 +46,7 @@ export class Receiver {
   /** Resolves to whether the file added a version. */
   private async record(file: WantedFile, spool: Spool, hashed: Promise<string>): Promise<boolean> {
     const { history, store } = this.context;
-    const { feed, path: name, size: listedSize = 0 } = file;
+    const { feed, path: name, size: listedSize = 0, modifiedMs } = file;
     const last = history.lastRecorded(feed, name);
     const stream = spool.bytes.bind(spool);
 
@@ -58,7 +58,7 @@ export class Receiver {
       sha256.catch(() => {});
       try {
         await spool.grownTo(1);
-        await this.uploads(() => history.record({ feed, name, size: listedSize, sha256, content: stream }));
+        await this.uploads(() => history.record({ feed, name, modifiedMs, size: listedSize, sha256, content: stream }));
         return true;
       } catch (error) {
         // A listed size is only a hint. If it was wrong, the file is recorded below, at its true size.
@@ -68,13 +68,12 @@ export class Receiver {
     }
 
     const sha256 = await hashed;
-    if (last?.sha256 === sha256 && (!this.isOnlyCopy || (await store.stat(rawKey(feed, last.at, last.extension))))) {
-      return false;
-    }
+    const isKnown = last?.sha256 === sha256 && !history.isSentAgain(feed, name, modifiedMs);
+    if (isKnown && (!this.isOnlyCopy || (await store.stat(rawKey(feed, last.at, last.extension))))) return false;
     const { size } = spool;
     if (size < LARGE_BYTES)
-      await history.record({ feed, name, size, sha256, content: spool.buffer ?? this.lent(spool) });
-    else await this.uploads(() => history.record({ feed, name, size, sha256, content: stream }));
+      await history.record({ feed, name, modifiedMs, size, sha256, content: spool.buffer ?? this.lent(spool) });
+    else await this.uploads(() => history.record({ feed, name, modifiedMs, size, sha256, content: stream }));
     return true;
   }
 

@@ -1,3 +1,4 @@
+import type { FileStamp } from '../../domain/feed/order.js';
 import { groupCommit } from '../../domain/group-commit.js';
 import { INTERNAL, timestampOf, type Timestamp } from '../../domain/layout.js';
 import type { PendingVersion } from '../../domain/versions.js';
@@ -27,7 +28,7 @@ export interface FileRecord {
 export interface FeedRecord {
   /** The last timestamp given out. */
   clock: Timestamp;
-  latest?: Pick<Reservation, 'at' | 'extension' | 'name'>;
+  latest?: Pick<Reservation, 'at' | 'extension' | 'name' | 'modifiedMs'>;
   /** Every extension that a `latest` may have been written with. */
   extensions: string[];
   open: Reservation[];
@@ -83,6 +84,14 @@ export class Ledger {
   }
 }
 
+/** The file that stands as a feed's `latest`. Release 0.1.0 noted its time only with its name. */
+export function newestFile(feed: FeedRecord | undefined): FileStamp | undefined {
+  if (!feed?.latest) return undefined;
+  const { name, at, modifiedMs } = feed.latest;
+  const listedMs = feed.files.get(name)?.modifiedMs;
+  return { name, modifiedMs: modifiedMs ?? (listedMs && Math.min(listedMs, Date.parse(at))) };
+}
+
 function decide(feeds: Feeds, decisions: Decision[]): Change[] | undefined {
   const clocks = new Map<string, Timestamp>();
   const nextTimestamp = (feed: string, nowMs: number): Timestamp => {
@@ -129,10 +138,10 @@ function apply(feeds: Feeds, change: Change): void {
 /** Records may arrive late or twice, so an older one never replaces a newer. */
 function record(
   feed: FeedRecord,
-  { at, extension, name, size, superseded, isReplay }: Reservation,
+  { at, extension, name, size, modifiedMs, superseded, isReplay }: Reservation,
   sha256: string,
 ): void {
-  if (!superseded && at > (feed.latest?.at ?? '')) feed.latest = { at, extension, name };
+  if (!superseded && at > (feed.latest?.at ?? '')) feed.latest = { at, extension, name, modifiedMs };
   if (!isReplay && at > (feed.files.get(name)?.at ?? '')) feed.files.set(name, { at, extension, sha256, size });
   for (const open of feed.open) if (open.at === at) open.recorded = true;
 }

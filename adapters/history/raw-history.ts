@@ -1,11 +1,12 @@
 import pLimit from 'p-limit';
+import { isOlder } from '../../domain/feed/order.js';
 import { pendingPrefix, rawKey, type Timestamp } from '../../domain/layout.js';
 import type { Source } from '../../domain/schemas/source.js';
 import { declaredFeeds, extensionOf, undeclaredFeed } from '../../domain/source-feeds.js';
 import type { PendingVersion, RawVersion } from '../../domain/versions.js';
 import type { Store } from '../store/store.js';
 import { settleLatest } from './latest.js';
-import { Ledger, type Change, type FileRecord, type Reservation } from './ledger.js';
+import { Ledger, newestFile, type Change, type FileRecord, type Reservation } from './ledger.js';
 import { versionWriter, type VersionBody } from './version-writer.js';
 import { describeVersion } from './versions.js';
 
@@ -13,7 +14,11 @@ export interface IncomingFile extends VersionBody {
   feed: string;
   name: string;
   size: number;
+  /** As the server lists it. A replay has its original's by default. */
+  modifiedMs?: number;
   allowDeletions?: boolean;
+  /** For a replay that must not become `latest`. Any other file is late by the feed's `order`. */
+  isLate?: boolean;
 }
 
 /** By then a reservation's writer is surely dead, and can no longer spoil `latest`. */
@@ -51,10 +56,18 @@ export class RawHistory {
     return this.ledger.feeds.get(feed)?.files.get(name);
   }
 
+  /** Whether a file whose bytes are known was uploaded again to take the place of the feed's newest, another file. */
+  isSentAgain(feed: string, name: string, modifiedMs: number | undefined): boolean {
+    const newest = newestFile(this.ledger.feeds.get(feed));
+    const knownMs = this.lastRecorded(feed, name)?.modifiedMs;
+    if (!newest || newest.name === name || !modifiedMs || !knownMs || modifiedMs === knownMs) return false;
+    return !isOlder({ name, modifiedMs: this.notInFuture(modifiedMs) }, newest, this.settingsOf(feed)?.order);
+  }
+
   /** Adds the file as its feed's next version, changed or not. Files of one feed go one after another. */
   async record(file: IncomingFile): Promise<RawVersion> {
     const reservation = await this.reserve(file);
-    const { feed, at, extension, name, size } = reservation;
+    const { feed, at } = reservation;
     await this.write(reservation, file);
     const sha256 = await file.sha256;
     await this.announce(reservation, sha256);
@@ -63,7 +76,7 @@ export class RawHistory {
       { op: 'record', feed, reservation, sha256 },
       { op: 'close', feed, at },
     ]);
-    return { feed, at, extension, name, size, sha256 };
+    return rawVersionOf(reservation, sha256);
   }
 
   /** Notes the remote time of a file that is both recorded and on disk. Only then may a later run skip it. */
@@ -99,15 +112,19 @@ export class RawHistory {
     return at;
   }
 
-  private async reserve({ feed, name, size, content, allowDeletions = false }: IncomingFile): Promise<Reservation> {
+  private async reserve(file: IncomingFile): Promise<Reservation> {
+    const { feed, name, size, content, allowDeletions = false, isLate = false } = file;
     const isReplay = 'replayOf' in content;
-    const byName = !isReplay && this.settingsOf(feed)?.order === 'name';
+    const original = isReplay ? await describeVersion(this.store, feed, content.replayOf) : undefined;
+    const order = this.settingsOf(feed)?.order;
     const reservation: Reservation = {
       feed,
       at: '',
       extension: extensionOf(name),
       name,
       size,
+      modifiedMs: this.notInFuture(file.modifiedMs ?? original?.modifiedMs),
+      replayOf: original?.replayOf ?? original?.at,
       superseded: false,
       allowDeletions,
       isReplay,
@@ -115,19 +132,24 @@ export class RawHistory {
     };
     await this.ledger.commit((feeds, nextTimestamp) => {
       reservation.at = nextTimestamp(feed, this.nowMs);
-      reservation.superseded = byName && name < (feeds.get(feed)?.latest?.name ?? '');
+      const newest = newestFile(feeds.get(feed));
+      reservation.superseded = isReplay ? isLate : newest !== undefined && isOlder(reservation, newest, order);
+      reservation.olderThan = reservation.superseded ? newest?.name : undefined;
       return [{ op: 'reserve', feed, reservation }];
     });
     return reservation;
   }
 
+  /** Servers give whole seconds, so a file that is uploaded later in this second must not look older. */
+  private notInFuture(modifiedMs: number | undefined): number | undefined {
+    return modifiedMs ? Math.min(modifiedMs, this.nowMs - (this.nowMs % 1_000)) : undefined;
+  }
+
   /** Leaves a declared feed's version for the workflow that transforms and loads. */
-  private async announce(
-    { feed, at, extension, name, size, superseded, allowDeletions }: Reservation,
-    sha256: string,
-  ): Promise<void> {
+  private async announce(reservation: Reservation, sha256: string): Promise<void> {
+    const { feed, at, superseded, olderThan, allowDeletions } = reservation;
     if (!this.settingsOf(feed)) return;
-    const pending: PendingVersion = { feed, at, extension, name, size, sha256, superseded, allowDeletions };
+    const pending: PendingVersion = { ...rawVersionOf(reservation, sha256), superseded, olderThan, allowDeletions };
     await this.store.putJson(`${pendingPrefix('feed', feed)}${at}.json`, pending);
   }
 
@@ -145,4 +167,9 @@ export class RawHistory {
   private settingsOf(feed: string) {
     return declaredFeeds(this.source).find(({ name }) => name === feed)?.settings;
   }
+}
+
+function rawVersionOf(reservation: Reservation, sha256: string): RawVersion {
+  const { feed, at, extension, name, size, modifiedMs, replayOf } = reservation;
+  return { feed, at, extension, name, size, sha256, ...(modifiedMs && { modifiedMs }), ...(replayOf && { replayOf }) };
 }

@@ -22,9 +22,15 @@ export interface VersionBody {
 export function versionWriter(store: Store): (reservation: Reservation, body: VersionBody) => Promise<void> {
   const [smallHistory, smallLatest] = [bulkWriter(store), bulkWriter(store)];
 
-  return async ({ feed, at, extension, name, size, superseded }, { content, sha256 }) => {
+  return async ({ feed, at, extension, name, size, superseded, modifiedMs, replayOf }, { content, sha256 }) => {
     const [key, latestKey] = [rawKey(feed, at, extension), rawLatestKey(feed, extension)];
-    const metadata: Metadata = { name, version: at, ...(typeof sha256 === 'string' && { sha256 }) };
+    const metadata: Metadata = {
+      name,
+      version: at,
+      ...(typeof sha256 === 'string' && { sha256 }),
+      ...(modifiedMs && { modified: String(modifiedMs) }),
+      ...(replayOf && { original: replayOf }),
+    };
 
     async function putBoth(body: Buffer): Promise<void> {
       const isSmall = size <= SMALL_OBJECT_BYTES;

@@ -31,7 +31,17 @@ export async function describeVersion(store: Store, feed: string, key: string): 
   const sha256 =
     object.metadata.sha256 ?? (await store.get(lateHashKey(key)))?.toString() ?? (await hashAndNote(store, key));
   const extension = key.slice(key.lastIndexOf(at) + at.length);
-  return { feed, at, extension, name: object.metadata.name ?? '', size: object.size, sha256 };
+  const { name = '', modified, original } = object.metadata;
+  return {
+    feed,
+    at,
+    extension,
+    name,
+    size: object.size,
+    sha256,
+    ...(modified && { modifiedMs: Number(modified) }),
+    ...(original && { replayOf: original }),
+  };
 }
 
 /** For a version whose writer died between the object and its hash. */

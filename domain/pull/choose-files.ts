@@ -1,4 +1,5 @@
 import { posix } from 'node:path';
+import { inVersionOrder } from '../feed/order.js';
 import { globMatcher } from '../globs.js';
 import type { SftpSettings, Source } from '../schemas/source.js';
 import { declaredFeeds, feedChooser } from '../source-feeds.js';
@@ -48,16 +49,13 @@ export function chooseFiles(
 ): { ready: WantedFile[]; notReady: WantedFile[] } {
   const feedOf = wantedFeedChooser(source, sftp);
   const isDoneFile = sftp.ready.done_file ? doneFileMatcher(sftp.ready.done_file) : () => false;
-  const byName = new Set(
-    declaredFeeds(source).flatMap(({ name, settings }) => (settings.order === 'name' ? [name] : [])),
-  );
-  const timeOf = (file: WantedFile) => (byName.has(file.feed) ? 0 : (file.modifiedMs ?? 0));
-  const wanted = [...listing.values()]
-    .flatMap(({ path, size, modifiedMs }) => {
+  const wanted = inVersionOrder(
+    [...listing.values()].flatMap(({ path, size, modifiedMs }) => {
       const feed = isDoneFile(path) ? undefined : feedOf(path);
       return feed === undefined ? [] : [{ path, size, modifiedMs, feed }];
-    })
-    .sort((a, b) => timeOf(a) - timeOf(b) || (a.path < b.path ? -1 : 1));
+    }),
+    new Map(declaredFeeds(source).map(({ name, settings }) => [name, settings.order])),
+  );
   const isReady = (file: ListedFile) => isOldEnough(sftp, file, nowMs) && isMarkedDone(sftp, file, listing);
   return { ready: wanted.filter(isReady), notReady: wanted.filter((file) => !isReady(file)) };
 }

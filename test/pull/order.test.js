@@ -1,0 +1,164 @@
+import assert from 'node:assert/strict';
+import fc from 'fast-check';
+import { RawHistory } from '#dist/adapters/history/raw-history.js';
+import { describeVersion, listVersions } from '#dist/adapters/history/versions.js';
+import { getSource } from '#dist/adapters/sources.js';
+import { compareFiles, inVersionOrder } from '#dist/domain/feed/order.js';
+import { startFaultServer } from '#dist/test/support/fault-server.js';
+import { Stack } from '#dist/test/support/stack.js';
+import { putFiles, TestSource } from './helpers.js';
+
+describe('comparing files', () => {
+  /** The first has the later modification time, so only a date in the names can make it the older. */
+  const compareNames = (a, b, order) =>
+    Math.sign(compareFiles({ name: a, modifiedMs: 2_000 }, { name: b, modifiedMs: 1_000 }, order));
+
+  it('goes by the year-first date in names that differ only in it', () => {
+    for (const [older, newer] of [
+      ['stock_20270101.csv', 'STOCK_20270102.CSV'],
+      ['2026-12-31 stock.csv', '2027-01-01 stock.csv'],
+      ['stock_2027-01-02T09:00:00Z.csv', 'stock_2027-01-02T10:00:00Z.csv'],
+      ['stock_20270102.csv', 'stock_20270102_0600.csv'],
+      ['stock20270102060000123.csv', 'stock20270102060000124.csv'],
+      ['2027/01/02/stock.csv', '2027/01/03/stock.csv'],
+      ['stock_202612.csv', 'stock_202701.csv'],
+      ['sales_20270101_20270107.csv', 'sales_20270108_20270114.csv'],
+    ])
+      assert.equal(compareNames(older, newer), -1, older);
+  });
+
+  it('goes by modification time otherwise', () => {
+    for (const [newer, older] of [
+      ['am_20270101.csv', 'pm_20270102.csv'],
+      ['stock_01022027.csv', 'stock_31012027.csv'],
+      ['stock_20270101_v2.csv', 'stock_20270102.csv'],
+      ['order_120270101.csv', 'order_120270102.csv'],
+    ])
+      assert.equal(compareNames(newer, older), 1, newer);
+  });
+
+  it('tells nothing of one name, of equal or missing times, or under order: time', () => {
+    const [a, b] = ['a', 'b'].map((name) => ({ name, modifiedMs: 1_000 }));
+    assert.equal(compareFiles(a, { ...a, modifiedMs: 2_000 }), undefined);
+    assert.equal(compareFiles(a, b), undefined);
+    assert.equal(compareFiles(a, { name: 'b' }), undefined);
+    assert.equal(compareFiles({ name: '20270101' }, { name: '20270102' }, 'time'), undefined);
+    assert.equal(compareNames('a', 'b', 'name'), -1);
+  });
+
+  it("puts each series of a run's files in date order, whatever their times", () => {
+    const file = fc.record({
+      path: fc
+        .tuple(fc.constantFrom('a', 'b'), fc.integer({ min: 10, max: 28 }))
+        .map(([s, day]) => `${s}_202701${day}`),
+      feed: fc.constant('f'),
+      modifiedMs: fc.integer({ min: 1, max: 9 }),
+    });
+    fc.assert(
+      fc.property(fc.uniqueArray(file, { selector: ({ path }) => path }), (files) => {
+        const paths = inVersionOrder(files, new Map([['f', undefined]])).map(({ path }) => path);
+        for (const series of ['a', 'b']) {
+          const inSeries = (path) => path.startsWith(series);
+          assert.deepEqual(
+            paths.filter(inSeries),
+            files
+              .map(({ path }) => path)
+              .filter(inSeries)
+              .toSorted(),
+          );
+        }
+      }),
+      { seed: 7 },
+    );
+  });
+});
+
+describe("the order of a feed's files", () => {
+  let stack, server, store;
+  const qty = (count) => `sku,qty\nA1,${count}\n`;
+  const stockSource = (sftp = {}, feed = {}) =>
+    TestSource.create(stack, server, sftp, { feed: { match: 'stock*', key: 'sku', ...feed } });
+  const latestOf = async ({ name }) => String(await store.get(`raw/${name}/latest.csv`));
+
+  before(async () => {
+    stack = await Stack.start();
+    ({ store } = stack.services);
+    await stack.serve('worker');
+  });
+  beforeEach(async () => (server = await startFaultServer()));
+  afterEach(() => server.stop());
+  after(() => stack.stop());
+
+  for (const sftp of [{}, { incremental: true }, { after: 'delete' }]) {
+    it(`takes known bytes that are uploaded again after another file, with ${JSON.stringify(sftp)}`, async () => {
+      const source = await stockSource(sftp);
+      for (const [name, count, age] of [
+        ['stock_am.csv', 10, 3000],
+        ['stock_pm.csv', 0, 2000],
+        ['stock_am.csv', 10, 1000],
+      ]) {
+        putFiles(server.folder, { [name]: qty(count) }, age);
+        assert.equal((await source.pull()).versions, 1);
+      }
+      await stack.output(['run', source.name]);
+      assert.deepEqual(await source.versionsOf(), [qty(10), qty(0), qty(10)]);
+      assert.deepEqual(JSON.parse(await stack.output(['get', source.name])), [{ sku: 'A1', qty: '10' }]);
+    });
+  }
+
+  it('keeps a late or corrected older file out of latest, and adds nothing when it is touched', async () => {
+    const source = await stockSource();
+    putFiles(server.folder, { 'stock_20270102.csv': qty(2) }, 4000);
+    await source.pull();
+    for (const [count, age, versions] of [
+      [1, 3000, 1],
+      [11, 2000, 1],
+      [11, 1000, 0],
+    ]) {
+      putFiles(server.folder, { 'stock_20270101.csv': qty(count) }, age);
+      assert.equal((await source.pull()).versions, versions);
+      assert.equal(await latestOf(source), qty(2));
+    }
+  });
+
+  it('records a backfill in date order', async () => {
+    const source = await stockSource();
+    for (const day of [1, 2, 3]) putFiles(server.folder, { [`stock_2027010${day}.csv`]: qty(day) }, 1000 * day);
+    await stack.output(['run', source.name]);
+    assert.deepEqual(await source.versionsOf(), [qty(1), qty(2), qty(3)]);
+  });
+
+  it('counts a time in the future as now', async () => {
+    const source = await stockSource({ ready: { steady_for: '1ms' } });
+    putFiles(server.folder, { 'stock_a.csv': qty(1) }, -86_400);
+    await source.pull();
+    putFiles(server.folder, { 'stock_b.csv': qty(2) }, 0);
+    await source.pull();
+    assert.equal(await latestOf(source), qty(2));
+  });
+
+  it('loads files as they come under order: time, unless an earlier release stored that', async () => {
+    const { vault } = stack.services;
+    const source = await stockSource({}, { order: 'time' });
+    for (const day of [2, 1]) {
+      putFiles(server.folder, { [`stock_2027010${day}.csv`]: qty(day) }, 1000 * day);
+      await source.pull();
+    }
+    assert.equal(await latestOf(source), qty(1));
+    await vault.put(`sources/${source.name}`, await getSource(vault, source.name));
+    assert.equal((await getSource(vault, source.name)).feed.order, undefined);
+  });
+
+  it('gives a replay the time and the version of the file first received', async () => {
+    const [feed, modifiedMs] = ['replays', Date.UTC(2026, 0, 1)];
+    const history = await RawHistory.open(store, { name: feed, feed: {} });
+    const file = { feed, name: 'a.csv', size: 1, sha256: 'a' };
+    const lastKey = async () => (await listVersions(store, feed)).at(-1).key;
+    const first = await history.record({ ...file, modifiedMs, content: Buffer.from('a') });
+    const second = await history.record({ ...file, content: { replayOf: await lastKey() } });
+    const { at } = await history.record({ ...file, isLate: true, content: { replayOf: await lastKey() } });
+    assert.deepEqual(await describeVersion(store, feed, await lastKey()), { ...first, at, replayOf: first.at });
+    assert.equal(first.modifiedMs, modifiedMs);
+    assert.equal(history.ledger.feeds.get(feed).latest.at, second.at);
+  });
+});
