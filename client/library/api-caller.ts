@@ -4,6 +4,7 @@ import { text } from 'node:stream/consumers';
 import { LARGE_READS } from '../../adapters/large-reads.js';
 import { readSettings } from '../../adapters/settings.js';
 import { failureOf, QuaysideError, type FailureType } from '../../domain/failures.js';
+import { parseExactly } from './exact-json.js';
 import { findHomeApi } from './home-api.js';
 
 export interface ApiAddress {
@@ -61,7 +62,7 @@ export class ApiCaller {
   async call<Reply>(method: string, path: string, request: ApiRequest = {}): Promise<Reply> {
     const response = await this.open(method, path, request);
     try {
-      return JSON.parse((await text(response)) || 'null') as Reply;
+      return parseExactly((await text(response)) || 'null') as Reply;
     } catch (error) {
       throw this.noAnswer(error, request);
     }

@@ -6,6 +6,7 @@ import type { Status } from '../../domain/schemas/status.js';
 import { wholeLines } from '../../formats/whole-lines.js';
 import { itemOn } from '../../formats/records/json-array.js';
 import { ApiCaller, type ApiAddress } from './api-caller.js';
+import { parseExactly } from './exact-json.js';
 import { Firehoses, Tokens } from './firehoses.js';
 import { JsonApi, withQuery, type Wait } from './json-api.js';
 import { postWithRetries, type SendOptions } from './send.js';
@@ -105,7 +106,7 @@ export class Quayside {
     for await (const lines of wholeLines(await this.download(feed, choice), LINES_AT_ONCE_BYTES)) {
       for (const line of lines.toString().split('\n')) {
         const item = itemOn(line);
-        if (item) yield JSON.parse(item) as Entry;
+        if (item) yield parseExactly(item) as Entry;
       }
     }
   }
