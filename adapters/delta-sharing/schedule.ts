@@ -1,10 +1,11 @@
+import { createHash } from 'node:crypto';
 import pLimit from 'p-limit';
 import { openFiles } from '../../domain/delta-sharing/progress.js';
 import { nameOfTable } from '../../domain/delta-sharing/table.js';
 import { failureOf } from '../../domain/failures.js';
 import { findFirehose, listFirehoses, type Firehose } from '../firehose/firehoses.js';
 import type { Services } from '../services.js';
-import { removeSchedule, setSchedule, unlessNoSchedule } from '../temporal/schedules.js';
+import { removeSchedule, setSchedule, specOf, unlessNoSchedule } from '../temporal/schedules.js';
 import { clearTrouble, markFiles, progressOf } from './progress-journal.js';
 
 const PREFIX = 'input/';
@@ -42,7 +43,10 @@ export async function mendSchedules(services: Services): Promise<number> {
   return changed.filter(Boolean).length;
 }
 
-/** A schedule names, after the firehose, the version of the configuration that it was made from. */
+/**
+ * A schedule names, after the firehose, the version of the configuration that it was made from, and a digest of its
+ * times, which also change with the rules of the time zone.
+ */
 async function matchSchedule(services: Services, id: string): Promise<boolean> {
   const { temporal, vault } = services;
   const scheduleId = PREFIX + id;
@@ -53,17 +57,23 @@ async function matchSchedule(services: Services, id: string): Promise<boolean> {
     if (existing) await removeSchedule(temporal, scheduleId);
     return existing !== undefined;
   }
-  if (existing?.action.args?.[1] === firehose.version) return false;
   const { cron, timezone, seconds = 0 } = input.scheduler;
+  const timing = cron ? { cron, timezone } : { everyMs: seconds * 1000 };
+  const times = createHash('sha256')
+    .update(JSON.stringify(await specOf(timing)))
+    .digest('hex')
+    .slice(0, 12);
+  const [, versionSet, timesSet] = existing?.action.args ?? [];
+  if (versionSet === firehose.version && timesSet === times) return false;
   await setSchedule(temporal, {
     scheduleId,
-    timing: cron ? { cron, timezone } : { everyMs: seconds * 1000 },
+    timing,
     workflowType: 'pollShare',
-    args: [id, firehose.version],
+    args: [id, firehose.version, times],
     summary: `Poll ${nameOfTable(input)}`.slice(0, 100),
     subject: { firehose: id },
   });
-  await pollNow(services, id);
+  if (versionSet !== firehose.version) await pollNow(services, id);
   return true;
 }
 

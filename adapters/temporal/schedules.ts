@@ -20,7 +20,7 @@ const INVALID_ARGUMENT = 3;
 export async function setSchedule(temporal: Client, wanted: ScheduledWorkflow): Promise<void> {
   const { scheduleId, timing, workflowType, args, summary, subject = {} } = wanted;
   const definition = {
-    spec: specOf(timing),
+    spec: await specOf(timing),
     action: {
       type: 'startWorkflow' as const,
       workflowType,
@@ -60,15 +60,9 @@ export function unlessNoSchedule<T>(request: Promise<T>): Promise<T | undefined>
   });
 }
 
-function specOf(timing: Timing): ScheduleSpec {
+/** The cron parser is loaded on use, since most commands only read schedules. */
+export async function specOf(timing: Timing): Promise<ScheduleSpec> {
   return 'cron' in timing
-    ? { cronExpressions: asCrontabMeans(timing.cron), timezone: timing.timezone }
+    ? (await import('./cron-spec.js')).cronSpec(timing.cron, timing.timezone)
     : { intervals: [{ every: timing.everyMs }] };
-}
-
-/** Given both a day of the month and a day of the week, a crontab fires on either, and Temporal only on both at once. */
-function asCrontabMeans(cron: string): string[] {
-  const fields = cron.split(/ +/);
-  const hasBothDays = [fields[2], fields[4]].every((days) => days && !/^[*?]/.test(days));
-  return hasBothDays ? [fields.with(2, '*').join(' '), fields.with(4, '*').join(' ')] : [cron];
 }

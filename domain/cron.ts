@@ -1,0 +1,91 @@
+import { CronExpressionParser } from 'cron-parser';
+import { IANAZone } from 'luxon';
+
+/** What a local clock shows, as the milliseconds at which a clock in UTC shows the same. */
+export type LocalTime = number;
+
+/** From `atMs` on, the zone is `afterMs` ahead of UTC. */
+export interface ClockChange {
+  atMs: number;
+  beforeMs: number;
+  afterMs: number;
+}
+
+export const MINUTE_MS = 60_000;
+export const HOUR_MS = 60 * MINUTE_MS;
+export const DAY_MS = 24 * HOUR_MS;
+
+/** The times that a cron line names, read as a crontab reads them. */
+export class CronTimes {
+  private readonly fields: Record<'minutes' | 'hours' | 'days' | 'months' | 'weekdays', number[]>;
+  /** Given both a day of the month and a day of the week, a crontab fires on either. */
+  readonly takesEitherDay: boolean;
+
+  constructor(cron: string) {
+    const { minute, hour, dayOfMonth, month, dayOfWeek } = CronExpressionParser.parse(cron).fields;
+    this.fields = {
+      minutes: minute.values,
+      hours: hour.values,
+      days: dayOfMonth.values.map(Number),
+      months: month.values,
+      weekdays: dayOfWeek.values.map((day) => Number(day) % 7),
+    };
+    const [, , days, , weekdays] = cron.split(/ +/);
+    this.takesEitherDay = [days, weekdays].every((field) => field && !/^[*?]/.test(field));
+  }
+
+  get isHourly(): boolean {
+    return this.fields.hours.length === 24;
+  }
+
+  /** Whether it names the same moments on a clock that is this far from UTC as in UTC. */
+  isSameAtOffset(offsetMs: number): boolean {
+    const { minutes, days, months, weekdays } = this.fields;
+    const isDaily = months.length === 12 && this.takesDay(days.length === 31, new Set(weekdays).size === 7);
+    const shifted = minutes.map((minute) => (minute + (DAY_MS + offsetMs) / MINUTE_MS) % 60);
+    return this.isHourly && isDaily && shifted.every((minute) => minutes.includes(minute));
+  }
+
+  /** Those in every hour that the span touches. With `asWeekday`, as if each day were that day of the week. */
+  inHoursOf(from: LocalTime, until: LocalTime, asWeekday?: number): LocalTime[] {
+    const { minutes, hours, days, months, weekdays } = this.fields;
+    const times: LocalTime[] = [];
+    for (let hour = from - (from % HOUR_MS); hour < until; hour += HOUR_MS) {
+      const date = new Date(hour);
+      const isDay = this.takesDay(days.includes(date.getUTCDate()), weekdays.includes(asWeekday ?? date.getUTCDay()));
+      if (isDay && months.includes(date.getUTCMonth() + 1) && hours.includes(date.getUTCHours()))
+        times.push(...minutes.map((minute) => hour + minute * MINUTE_MS));
+    }
+    return times;
+  }
+
+  private takesDay(byDate: boolean, byWeekday: boolean): boolean {
+    return this.takesEitherDay ? byDate || byWeekday : byDate && byWeekday;
+  }
+}
+
+/** No zone changes its clocks twice in less than a week. */
+const LOOK_EVERY_MS = 6 * DAY_MS;
+
+/** The changes from the start of one year to the end of another. */
+export function clockChanges(timezone: string, firstYear: number, lastYear: number): ClockChange[] {
+  const format = new Intl.DateTimeFormat('en', { timeZone: timezone, timeZoneName: 'longOffset' });
+  // Formatting is several times quicker than asking luxon, and tells as well whether two offsets differ.
+  const offsetText = (timeMs: number) => format.format(timeMs).replace(/.* /, '');
+  const offsetMs = (timeMs: number) => IANAZone.create(timezone).offset(timeMs) * MINUTE_MS;
+  const changes: ClockChange[] = [];
+  let before = offsetText(Date.UTC(firstYear, 0));
+  for (let fromMs = Date.UTC(firstYear, 0); fromMs < Date.UTC(lastYear + 1, 0); fromMs += LOOK_EVERY_MS) {
+    let [earlyMs, atMs] = [fromMs, fromMs + LOOK_EVERY_MS];
+    const after = offsetText(atMs);
+    if (after === before) continue;
+    while (atMs - earlyMs > MINUTE_MS) {
+      const middleMs = earlyMs + Math.floor((atMs - earlyMs) / MINUTE_MS / 2) * MINUTE_MS;
+      if (offsetText(middleMs) === before) earlyMs = middleMs;
+      else atMs = middleMs;
+    }
+    changes.push({ atMs, beforeMs: offsetMs(earlyMs), afterMs: offsetMs(atMs) });
+    before = after;
+  }
+  return changes;
+}
