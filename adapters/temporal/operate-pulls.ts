@@ -22,6 +22,8 @@ export interface ScheduleState {
 
 export async function changeSchedule(temporal: Client, action: ScheduleAction, source: string) {
   const { act, done } = SCHEDULE_ACTIONS[action];
+  // Temporal would take the trigger, and keep the run until a worker comes.
+  if (action === 'trigger' && (await describeSchedule(temporal, source))) await requireWorker(temporal);
   const exists = await unlessNoSchedule(act(temporal.schedule.getHandle(pullScheduleId(source))).then(() => true));
   if (exists) return { source, schedule: done };
   throw new QuaysideError('NotFound', `${source} has no schedule. \`quayside schedule list\` shows those there are.`);
