@@ -12,6 +12,19 @@ const NOT_DATA: [start: RegExp, cause: string][] = [
   [/^%PDF-/, 'it is a PDF, and holds no records.'],
   [/^-----BEGIN PGP /, 'it is encrypted or signed. Give the source `pgp`.'],
 ];
+/** What programs save under the name `.xls`. It would pass for XML or delimited text, and give records of its markup. */
+const NOT_A_WORKBOOK: [signs: RegExp[], what: string][] = [
+  [
+    [
+      /^(\s|<[?!][^<>]*>)*<(html|head|meta|style|link|title|body|div|center|font|span|h\d|p|br?|table)[\s/>]/i,
+      /<t[dh][\s>]|<style[\s>]/i,
+    ],
+    'a web page or an HTML table',
+  ],
+  [[/^MIME-Version:/i], 'a web archive'],
+  [[/^\s*</, /<(\w+:)?Workbook\s[^>]*office:spreadsheet/], 'an Excel 2003 XML workbook'],
+  [[/^\s*</, /<office:document\s/], 'an OpenDocument file'],
+];
 const COMPOUND_FILE = 'd0cf11e0';
 
 /** It has no bytes, or only a byte-order mark and blank lines. */
@@ -23,7 +36,8 @@ export function isEmpty({ path }: Unpacked): boolean {
 }
 
 /** Partners misname files, so the first bytes count for more than the extension. */
-export function detectFormat(file: Unpacked, { format, encoding }: ReadSettings): Format {
+export function detectFormat(file: Unpacked, settings: ReadSettings): Format {
+  const { format, encoding } = settings;
   if (file.isWorkbook) {
     if (format && format !== 'xlsx') throw unreadable(`it is a workbook, but \`format\` is ${format}.`);
     return 'xlsx';
@@ -35,12 +49,22 @@ export function detectFormat(file: Unpacked, { format, encoding }: ReadSettings)
   const text = new TextDecoder(marked ?? 'utf-8').decode(bytes).replaceAll('\0', '');
   if (bytes.length < 4096 && text.trim() === '') throw unreadable('it is empty.');
   if (format === 'xlsx') throw unreadable('it is not a workbook, but `format` is xlsx.');
+  for (const [signs, what] of settings.records ? [] : NOT_A_WORKBOOK)
+    if (signs.every((sign) => sign.test(text)))
+      throw unreadable(`it is ${what}, which is not read. Have it saved as XLSX or CSV.`);
   for (const [start, cause] of NOT_DATA) if (start.test(text)) throw unreadable(cause);
   if (!marked && !encoding && bytes.subarray(0, 4).includes(0))
     throw unreadable('it is not UTF-8 text. If it is UTF-16 with no byte-order mark, set `encoding` to utf-16le.');
   if (format) return format;
+  if (!settings.preamble && !settings.trailer) return formatOfText(text, file.name);
 
-  const extension = /\.(\w+)$/.exec(file.name)?.[1]?.toLowerCase() ?? '';
+  const body = settings.preamble ? text.replace(/^\s*.*/, '') : text;
+  const found = formatOfText(body, file.name);
+  return found === 'json' && !/^\s*\[/.test(body) ? 'jsonl' : found;
+}
+
+function formatOfText(text: string, name: string): Format {
+  const extension = /\.(\w+)$/.exec(name)?.[1]?.toLowerCase() ?? '';
   if (['jsonl', 'ndjson'].includes(extension)) return /^\s*\[\s*[{\]]/.test(text) ? 'json' : 'jsonl';
   if (extension === 'json' || /^\s*(\{\s*["}]|\[\s*[{\]])/.test(text)) return 'json';
   if (extension === 'xml' || /^\s*<[?!]/.test(text)) return 'xml';

@@ -11,6 +11,7 @@ export const LIMITS = {
   inflatedBytes: 100_000_000,
   inflationRatio: 200,
   archiveEntries: 10_000,
+  mergedCells: 1_000_000,
   /** A workbook's shared texts are held in memory. */
   sharedTextBytes: 500_000_000,
 };

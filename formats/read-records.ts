@@ -7,6 +7,7 @@ import { unreadable } from './limits.js';
 import { withWriters } from './records/byte-writer.js';
 import { Reading, type Ending, type Reader } from './records/reading.js';
 import { RecordWriter, type RecordFile } from './records/record-writer.js';
+import { utf8Chunks } from './text-chunks.js';
 import { unpack, type NamedFile, type Unpacked } from './unpack/unpack.js';
 
 export interface ReadRequest {
@@ -25,13 +26,13 @@ export interface RecordsRead {
   setAside: number;
   /** The rows in error whose key cannot be read. */
   unkeyed: RecordWriter['unkeyed'];
-  /** Delimited text or a workbook. An empty file is neither. */
+  /** Delimited text or a workbook. A file with no header, as it is empty or only a trailer, is neither. */
   isTable: boolean;
   /** Only where nothing else shows that the file is whole: delimited text and JSON Lines, uncompressed, with no `trailer`. */
   ending?: Ending;
   /** The file's own top-level names, before `columns` renames or drops them. */
   fileFields: string[];
-  /** The entries of `columns` whose `from` is in no record or header. None for an empty file. */
+  /** The entries of `columns` whose `from` is in no record or header. None for a file that is empty or only a trailer. */
   unfilled: string[];
   memory: FeedMemory;
   detected: Record<string, string>;
@@ -46,9 +47,8 @@ export async function readRecords({ file, folder, settings, memory }: ReadReques
   try {
     const unpacked = await unpack(file, folder, settings.entry);
     const reading = new Reading(settings, memory);
-    const hasNoChanges = settings.deletes === false && !settings.trailer && isEmpty(unpacked);
-    const format = hasNoChanges ? undefined : detectFormat(unpacked, settings);
-    reading.detected.format = format ?? 'none, as the file is empty';
+    const format = formatToRead(unpacked, reading);
+    reading.detected.format = format ?? 'none, as the file has no rows';
     const reader = format ? await readerFor(format, unpacked, folder, reading) : () => {};
     const files = recordFilesIn(folder);
     let writer: RecordWriter | undefined;
@@ -83,6 +83,22 @@ export const recordFilesIn = (folder: string): Record<RecordFile, string> => ({
   badKeys: join(folder, 'bad-keys.tsv'),
 });
 
+/** Nothing for a file that rightly has no rows, and so not even a header. */
+function formatToRead(file: Unpacked, { settings, frame }: Reading): Format | undefined {
+  const addsOnly = settings.deletes === false;
+  if (addsOnly && !settings.trailer && isEmpty(file)) return undefined;
+  const format = detectFormat(file, settings);
+  if (!frame) return format;
+  if (format !== 'csv' && format !== 'jsonl')
+    throw unreadable(
+      `it is ${format.toUpperCase()}, and \`trailer\` and \`preamble\` are for delimited text and JSON Lines. ` +
+        'Remove them, or set `format`.',
+    );
+  return (addsOnly || frame.provesEnd) && frame.isBodyBlank(utf8Chunks(file.path, settings.encoding))
+    ? undefined
+    : format;
+}
+
 /** Loading all the readers takes longer than reading a small file. */
 async function readerFor(format: Format, file: Unpacked, folder: string, reading: Reading): Promise<Reader> {
   if (format === 'csv') return (await import('./table/csv.js')).csvReader(file.path, reading);
@@ -99,6 +115,7 @@ function readOnce(reader: Reader, reading: Reading, files: Record<RecordFile, st
     const writer = new RecordWriter(writers, reading.settings, () => {
       if (++rows === EARLY_ROWS && reading.takeStale()) throw START_AGAIN;
     });
+    reading.frame?.resetTotals();
     try {
       reader(writer);
     } catch (error) {
@@ -106,6 +123,9 @@ function readOnce(reader: Reader, reading: Reading, files: Record<RecordFile, st
       throw error;
     }
     writer.finish();
-    return reading.takeStale() ? undefined : writer;
+    const mismatch = reading.frame?.mismatch(writer.rows);
+    if (reading.takeStale()) return undefined;
+    if (mismatch) throw unreadable(mismatch);
+    return writer;
   });
 }

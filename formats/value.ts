@@ -26,7 +26,7 @@ export function toJson(value: Value): string {
 export function textOf(value: Value | undefined): string {
   if (value instanceof Map && value.has('#text')) return textOf(value.get('#text'));
   if (typeof value === 'string') return value;
-  return value === undefined || value === NULL ? '' : toJson(value);
+  return value === undefined || value === NULL || (value instanceof Map && value.size === 0) ? '' : toJson(value);
 }
 
 const foldedNames = new Map<string, string>();
@@ -55,14 +55,20 @@ export function valueAt(value: Value | undefined, path: string): Value | undefin
   if (whole !== undefined) return whole;
   for (let dot = path.indexOf('.'); dot > 0; dot = path.indexOf('.', dot + 1)) {
     const inner = memberOf(value, path.slice(0, dot));
-    if (inner !== undefined) return valueAt(inner, path.slice(dot + 1));
+    if (inner === undefined) continue;
+    const rest = path.slice(dot + 1);
+    // In a file where an XML element never repeats, it is its own first item.
+    return (
+      valueAt(inner, rest) ?? (/^0(\.|$)/.test(rest) && !Array.isArray(inner) ? valueAt([inner], rest) : undefined)
+    );
   }
   return undefined;
 }
 
 function memberOf(value: Value | undefined, name: string): Value | undefined {
   if (value instanceof Map) return value.get(name) ?? value.get(nameIn(value, name) ?? name);
-  if (!Array.isArray(value)) return undefined;
+  // In a file where an XML element never has attributes, it is only its text.
+  if (!Array.isArray(value)) return name === '#text' && typeof value === 'string' ? value : undefined;
   if (/^\d+$/.test(name)) return value[Number(name)];
   // An XML element is an array in every record once it repeats in one of them.
   const members = value.flatMap((item) => memberOf(item, name) ?? []);

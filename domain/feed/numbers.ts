@@ -42,6 +42,27 @@ export function shortestPlain(plain: string, point: number): string {
   return end === 2 && shortest === '-0' ? '0' : shortest;
 }
 
+/** Adds numbers as `readNumber` gives them, with every digit. */
+export class DecimalSum {
+  private units = 0n;
+  private scale = 0;
+
+  add(number: string): void {
+    const point = number.indexOf('.');
+    const scale = point < 0 ? 0 : number.length - point - 1;
+    if (scale > this.scale) [this.units, this.scale] = [this.units * 10n ** BigInt(scale - this.scale), scale];
+    this.units += BigInt(number.replace('.', '') + '0'.repeat(this.scale - scale));
+  }
+
+  /** In its shortest form. */
+  get text(): string {
+    const digits = String(this.units < 0n ? -this.units : this.units).padStart(this.scale + 1, '0');
+    const point = digits.length - this.scale;
+    const sign = this.units < 0n ? '-' : '';
+    return shortestPlain(`${sign}${digits.slice(0, point)}.${digits.slice(point)}`, sign.length + point);
+  }
+}
+
 function endOfDigits(text: string, start: number): number {
   let at = start;
   while (at < text.length && (text.charCodeAt(at) - ZERO) >>> 0 < 10) at++;

@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { controlLineFault } from '../feed/control-line.js';
 import { dateOrderOf } from '../feed/dates.js';
 import { foldName } from '../feed/names.js';
 import { loadSchema } from './load.js';
@@ -31,6 +32,14 @@ const numberOrShare = z.union(
   'expected a number of records, or a share such as 20%',
 );
 
+const controlLine = z
+  .string('expected text. In YAML, put quotes around a pattern that starts with { or *')
+  .regex(/\S/, 'expected some text')
+  .superRefine((pattern, context) => {
+    const message = controlLineFault(pattern);
+    if (message) context.addIssue({ code: 'custom', message });
+  });
+
 const SEPARATOR_NAMES: Record<string, string> = { tab: '\t', '\\t': '\t' };
 
 export const feedSchema = z
@@ -45,20 +54,28 @@ export const feedSchema = z
     separator: z
       .string()
       .transform((text) => SEPARATOR_NAMES[text.toLowerCase()] ?? text)
-      .refine((text) => /^[\0-\x7f]$/.test(text) && !'"\r\n'.includes(text), 'expected one ASCII character, or tab')
+      .refine(
+        (text) => /^[^"\r\n]{1,8}$/.test(text) && !/^[a-z]{2,}$/i.test(text),
+        'expected the characters themselves, up to 8 and with no quote or line end; or tab',
+      )
       .optional()
-      .describe('One character, or `tab`. By default a comma, semicolon, tab or bar is recognised'),
+      .describe('One or more characters, or `tab`. By default a comma, semicolon, tab or bar is recognised'),
     quotes: z.boolean().optional().describe('With false, a double quote is a character like any other'),
+    escape: z
+      .literal('\\', 'expected a backslash')
+      .optional()
+      .describe('With a backslash, \\" is a quote within a cell'),
+    preamble: controlLine.optional().describe('The first line, above the header. Written as `trailer` is'),
     header_row: z.int().min(0).optional().describe('The line that holds the column names, from 1; 0 if there is none'),
     totals_row: z
       .enum(['skip', 'keep'])
       .optional()
       .describe('What to do with a last row that starts with "Total". By default it is reported as an error'),
-    trailer: z
-      .string()
-      .min(1)
+    trailer: controlLine
       .optional()
-      .describe('The last line, such as END;{count}. It is no record, and must be there'),
+      .describe(
+        'The last line, such as END;{count}. It must be there. `*` is any text; {count} and {sum:FIELD} are checked',
+      ),
     trim: z.boolean().optional().describe("With true, the spaces around a table's cells are dropped"),
     sheet: name.optional().describe("A sheet's name, or its number from 1. By default the first visible table"),
     entry: z.string().min(1).optional().describe('A glob for the file to read in a zip archive that holds several'),
@@ -92,12 +109,17 @@ export const feedSchema = z
       .describe('More bad rows are a problem. A number or a share; 10% by default, and 0 with `deletes: false`'),
     load: loadSchema.optional().describe('Where the changes go. Without it, the result files are the output'),
   })
-  .superRefine(({ key = [], ignore = [], load }, context) => {
+  .superRefine(({ key = [], ignore = [], load, ...settings }, context) => {
     const refuse = (path: string, message: string) => context.addIssue({ code: 'custom', path: [path], message });
     if (key.length === 0 && (load?.postgres || load?.http?.update))
       refuse('load', 'this target finds records by their key, so the feed needs `key`');
     if (key.some((field) => ignore.map(foldName).includes(foldName(field))))
       refuse('ignore', 'a key cannot be ignored');
+    for (const side of ['preamble', 'trailer'] as const)
+      if (settings[side] && !['csv', 'jsonl'].includes(settings.format ?? 'csv'))
+        refuse(side, 'only delimited text and JSON Lines can have one');
+    if (settings.escape && settings.separator?.includes(settings.escape))
+      refuse('escape', 'the separator cannot hold it');
   });
 
 export type FeedSettings = z.output<typeof feedSchema>;

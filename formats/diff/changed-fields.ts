@@ -4,12 +4,12 @@ import { skipString, skipValue, textOf } from '../firehose/json-bytes.js';
 import type { Span } from '../line-cursor.js';
 import { ignoredUnder, type Ignored } from '../records/ignored.js';
 import { parseRecord } from '../tree/json-parser.js';
-import { Literal, nameIn, type Fields, type Value } from '../value.js';
+import { Literal, nameIn, NULL, type Fields, type Value } from '../value.js';
 
 const { QUOTE } = ascii;
 
 /**
- * The top-level fields that differ, whatever their order or letter case. Two versions of a record nearly always have
+ * The top-level fields that differ, whatever their order, letter case or shape. Two versions of a record nearly always have
  * the same names in the same order, and then only a value whose bytes differ is looked at.
  */
 export function changedFields(before: Span, after: Span, ignored: Ignored): string[] {
@@ -30,7 +30,7 @@ export function changedFields(before: Span, after: Span, ignored: Ignored): stri
       const within = ignoredUnder(ignored, name);
       // We spell a text in only one way.
       const differs =
-        other[at + nameBytes + 1] === QUOTE && at + same < end
+        other[at + nameBytes + 1] === QUOTE && one[from + nameBytes + 1] === QUOTE && at + same < end
           ? within !== true
           : !isSame(memberAt(one, from, earlierEnd), memberAt(other, at, end), ignored);
       if (differs) changed.push(name);
@@ -63,7 +63,20 @@ function isSame(one: Value | undefined, other: Value | undefined, ignored: Ignor
   if (one instanceof Map && other instanceof Map) return differingNames(one, other, ignored).length === 0;
   if (Array.isArray(one) && Array.isArray(other))
     return one.length === other.length && one.every((item, position) => isSame(item, other[position], ignored));
+  if (isOtherShape(one, other)) return isSame(one, inShapeOf(one, other), ignored);
+  if (isOtherShape(other, one)) return isSame(inShapeOf(other, one), other, ignored);
   return one instanceof Literal && other instanceof Literal && shortest(one) === shortest(other);
+}
+
+/** An XML element is an array or an object in every record of a file, once it repeats or has attributes in one. */
+function isOtherShape(shaped: Value | undefined, plain: Value | undefined): boolean {
+  if (Array.isArray(shaped)) return typeof plain === 'string' || plain instanceof Map || plain === NULL;
+  return shaped instanceof Map && typeof plain === 'string';
+}
+
+function inShapeOf(shaped: Value | undefined, plain: Value = NULL): Value {
+  if (Array.isArray(shaped)) return [plain];
+  return new Map(typeof plain === 'string' && plain.trim() === '' ? [] : [['#text', plain]]);
 }
 
 const shortest = ({ text }: Literal): string => readNumber(text, '.') ?? text;

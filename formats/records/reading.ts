@@ -1,6 +1,7 @@
 import { foldName, quoted, quotedList } from '../../domain/feed/names.js';
 import type { FeedMemory } from '../../domain/feed/state.js';
 import type { ReadSettings } from '../../domain/schemas/feed.js';
+import { Frame } from '../frame.js';
 import { LIMITS } from '../limits.js';
 import { folded } from '../value.js';
 import { Column, Problem } from './column.js';
@@ -21,6 +22,7 @@ export interface Ending {
 export class Reading {
   readonly columns: Column[];
   readonly key: string[];
+  readonly frame: Frame | undefined;
   /** For `preview`. */
   readonly detected: Record<string, string> = {};
   recordsPath: string | undefined;
@@ -38,6 +40,7 @@ export class Reading {
     this.key = settings.key ?? [];
     this.recordsPath = settings.records ?? earlier.recordsPath;
     for (const name of [...earlier.names, ...this.key]) this.spellings.set(foldName(name), name);
+    this.frame = settings.preamble || settings.trailer ? new Frame(this) : undefined;
   }
 
   /** The names that a table's header must hold. */
@@ -92,9 +95,10 @@ export class Reading {
 
   /** Whether what was written must be written again. Asking resets it. */
   takeStale(): boolean {
-    const isStale = this.isStale || this.columns.some(({ wasHasty }) => wasHasty);
+    const columns = [...this.columns, ...(this.frame?.totals ?? []).map(({ column }) => column)];
+    const isStale = this.isStale || columns.some(({ wasHasty }) => wasHasty);
     this.isStale = false;
-    for (const column of this.columns) column.wasHasty = false;
+    for (const column of columns) column.wasHasty = false;
     return isStale;
   }
 }

@@ -73,6 +73,11 @@ export class RecordWriter {
     return this.array.count;
   }
 
+  /** The rows that stand for a record, bad ones too. */
+  get rows(): number {
+    return this.records + this.errors - this.setAside;
+  }
+
   field(name: string): Field {
     let field = this.fields.get(name);
     if (!field) {

@@ -3,13 +3,15 @@ import { ByteWindow } from '../byte-window.js';
 import { LIMITS, tooLong, unreadable } from '../limits.js';
 import type { ByteWriter } from '../records/byte-writer.js';
 import { nextToEscape } from '../records/json-escapes.js';
-import type { Row } from './row.js';
+import type { CellProblem, Row } from './row.js';
 
 const { BACKSLASH, CR, LF, QUOTE, SPACE } = ascii;
 
 export interface Dialect {
   separator: string;
   quotes: boolean;
+  /** A backslash makes a quote, a backslash, a separator or a line end plain text. */
+  escapes: boolean;
   /** Nobody has said whether quotes are special. */
   doubtsQuotes: boolean;
   /** A space follows every separator, and is not part of the cell. */
@@ -22,7 +24,11 @@ const PLAIN = 0;
 const NEEDS_ESCAPE = 1;
 const HAS_DOUBLED_QUOTES = 2;
 const ENDS_CELL = 4;
+const HAS_BACKSLASHES = 8;
+/** It may start a separator of several bytes, or an escape. */
+const DEPENDS = 16;
 const QUOTES_HINT = ' If its quotes are ordinary characters, set `quotes: false`';
+export const ESCAPE_HINT = ' If a backslash escapes what follows it, set `escape: "\\\\"`';
 
 /**
  * Finds the cells of delimited UTF-8 text without decoding it: most go into the JSON as the bytes they are. The scanner
@@ -32,7 +38,8 @@ export class CsvScanner extends ByteWindow implements Row {
   line = 0;
   count = 0;
   hasLineEnd = true;
-  problem: string | undefined;
+  problem: CellProblem | undefined;
+  private readonly separator: Buffer;
   private nextLine = 1;
   private readonly starts = new Int32Array(LIMITS.columns);
   private readonly ends = new Int32Array(LIMITS.columns);
@@ -51,7 +58,10 @@ export class CsvScanner extends ByteWindow implements Row {
     super(chunks);
     this.doubtsQuotes = dialect.doubtsQuotes;
     this.kinds[QUOTE] = this.kinds[BACKSLASH] = NEEDS_ESCAPE;
-    this.kinds[LF] = this.kinds[CR] = this.kinds[dialect.separator.charCodeAt(0)] = ENDS_CELL;
+    if (dialect.escapes) this.kinds[BACKSLASH] = DEPENDS;
+    this.kinds[LF] = this.kinds[CR] = ENDS_CELL;
+    this.separator = Buffer.from(dialect.separator);
+    this.kinds[this.separator[0]!] = this.separator.length > 1 ? DEPENDS : ENDS_CELL;
   }
 
   /** Moves to the next row, if there is one. */
@@ -68,6 +78,7 @@ export class CsvScanner extends ByteWindow implements Row {
   text(index: number): string {
     if (index >= this.count) return '';
     const text = this.decode(this.starts[index]!, this.ends[index]!);
+    if (this.needs[index]! & HAS_BACKSLASHES) return this.unescaped(text, this.needs[index]!);
     return this.needs[index]! & HAS_DOUBLED_QUOTES ? text.replaceAll('""', '"') : text;
   }
 
@@ -85,7 +96,7 @@ export class CsvScanner extends ByteWindow implements Row {
 
   isBlank(index: number): boolean {
     const initial = this.initial(index);
-    // 0x1a ends a file that was written for DOS.
+    // 0x1a ends a file that was written for DOS, and stays where such files were joined.
     return (initial <= SPACE || initial > 0x7f) && ['', '\x1a'].includes(this.text(index).trim());
   }
 
@@ -93,6 +104,7 @@ export class CsvScanner extends ByteWindow implements Row {
     if (index >= this.count) return;
     const need = this.needs[index]!;
     if (need === PLAIN) out.copy(this.view, this.starts[index]!, this.ends[index]!);
+    else if (need & HAS_BACKSLASHES) out.escaped(this.text(index));
     else out.copyEscaped(this.view, this.starts[index]!, this.ends[index]!, (need & HAS_DOUBLED_QUOTES) !== 0);
   }
 
@@ -104,11 +116,12 @@ export class CsvScanner extends ByteWindow implements Row {
   private scanRow(): boolean {
     const { bytes, kinds, starts, ends, needs } = this;
     const { quotes, padded } = this.dialect;
+    const step = this.separator.length;
     let at = this.position;
     let count = 0;
     this.lineBreaks = 0;
     this.problem = undefined;
-    for (; ; at++) {
+    for (; ; at += step) {
       if (count === LIMITS.columns)
         throw unreadable(`more than ${LIMITS.columns} columns, which is the limit.`, this.nextLine);
       if (padded && count > 0 && bytes[at] === SPACE) at++;
@@ -122,7 +135,13 @@ export class CsvScanner extends ByteWindow implements Row {
           let kind = kinds[bytes[at]!]!;
           while (kind === PLAIN) kind = kinds[bytes[++at]!]!;
           if (kind === ENDS_CELL) break;
-          need = NEEDS_ESCAPE;
+          if (kind === DEPENDS && this.endsCell(at)) break;
+          need |= NEEDS_ESCAPE;
+          if (kind === DEPENDS && this.isEscape(at)) {
+            need |= HAS_BACKSLASHES;
+            at = this.endOfEscape(at);
+            if (bytes[at] === LF || bytes[at] === CR) this.lineBreaks++;
+          }
         }
         ends[count] = at;
         needs[count] = need;
@@ -151,20 +170,29 @@ export class CsvScanner extends ByteWindow implements Row {
     for (; ; at++) {
       at = nextToEscape(view, at);
       if (at >= end && !this.isLastChunk) return -1;
-      if (at >= end)
-        throw unreadable(`a quote is never closed, so the file may be cut short.${QUOTES_HINT}.`, this.nextLine);
+      if (at >= end) {
+        const hint = this.hasEscapedQuote(start, end) ? ESCAPE_HINT : QUOTES_HINT;
+        throw unreadable(`a quote is never closed, so the file may be cut short.${hint}.`, this.nextLine);
+      }
       const byte = bytes[at]!;
       if (byte === QUOTE && bytes[at + 1] !== QUOTE) break;
       if (byte === QUOTE) {
         need |= HAS_DOUBLED_QUOTES;
         at++;
+      } else if (byte === BACKSLASH && this.isEscape(at)) {
+        need |= HAS_BACKSLASHES;
+        if (bytes[at + 1] === QUOTE || bytes[at + 1] === BACKSLASH) at++;
       } else need |= NEEDS_ESCAPE;
       if (byte === LF || (byte === CR && bytes[at + 1] !== LF)) lineBreaks++;
     }
     const after = this.afterSpaces(at + 1);
-    if (this.kinds[bytes[after]!] !== ENDS_CELL) {
+    if (this.kinds[bytes[after]!] !== ENDS_CELL && !this.endsCell(after)) {
+      if (after + this.separator.length > end && !this.isLastChunk) return -1;
+      const cause = this.hasEscapedQuote(start, after)
+        ? `has a backslash before a quote.${ESCAPE_HINT}`
+        : `has text after its closing quote.${QUOTES_HINT}`;
       // Read as plain text instead, the stray quote spoils this row alone and swallows no other.
-      this.problem = `cell ${cell + 1} has text after its closing quote.${QUOTES_HINT}`;
+      this.problem ??= { cell, cause };
       return start;
     }
     this.ends[cell] = at;
@@ -175,14 +203,16 @@ export class CsvScanner extends ByteWindow implements Row {
 
   /** Two stray quotes make one cell of the rows between them. In prose, a space follows a separator. */
   private weighQuotes(end: number, count: number): void {
-    const { bytes, kinds } = this;
+    const { bytes, separator } = this;
     let [lines, quotes, cells] = [0, 0, 1];
     for (let at = this.position; at <= end; at++) {
       const byte = bytes[at]!;
       if (byte === QUOTE) quotes++;
-      if (kinds[byte] !== ENDS_CELL) continue;
-      if (byte !== LF && byte !== CR) cells += Number(bytes[at + 1] !== SPACE);
-      else if (bytes[at - 1] === LF || bytes[at - 1] === CR) continue;
+      if (!this.endsCell(at)) continue;
+      if (byte !== LF && byte !== CR) {
+        at += separator.length - 1;
+        cells += Number(bytes[at + 1] !== SPACE);
+      } else if (bytes[at - 1] === LF || bytes[at - 1] === CR) continue;
       else if (cells === count) [lines, cells] = [lines + 1, 1];
       else {
         [this.doubtsQuotes, this.doubt] = [false, undefined];
@@ -194,6 +224,36 @@ export class CsvScanner extends ByteWindow implements Row {
         `a quoted cell spans ${lines} lines that each look like a row. Set \`quotes\` to true or false.`,
         this.nextLine,
       );
+  }
+
+  private endsCell(at: number): boolean {
+    const { bytes, separator } = this;
+    const kind = this.kinds[bytes[at]!];
+    if (kind !== DEPENDS) return kind === ENDS_CELL;
+    for (let offset = 0; offset < separator.length; offset++)
+      if (bytes[at + offset] !== separator[offset]) return false;
+    return true;
+  }
+
+  private isEscape(at: number): boolean {
+    return this.dialect.escapes && this.bytes[at] === BACKSLASH && at + 1 < this.end;
+  }
+
+  /** The last byte that the backslash at `at` makes plain. */
+  private endOfEscape(at: number): number {
+    return this.bytes[at + 1] === CR && this.bytes[at + 2] === LF && at + 2 < this.end ? at + 2 : at + 1;
+  }
+
+  /** Any other backslash stays, as in a Windows path. */
+  private unescaped(text: string, need: number): string {
+    return text.replace(/\\([^])|""/g, (whole, next: string | undefined) => {
+      if (next === undefined) return need & HAS_DOUBLED_QUOTES ? '"' : whole;
+      return `"\\\r\n${this.dialect.separator}`.includes(next) ? next : whole;
+    });
+  }
+
+  private hasEscapedQuote(start: number, end: number): boolean {
+    return !this.dialect.escapes && this.bytes.subarray(start, end).includes('\\"');
   }
 
   private afterSpaces(start: number): number {

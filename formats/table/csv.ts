@@ -8,6 +8,8 @@ import type { RowSource } from './row.js';
 import { tableReader } from './table-reader.js';
 
 const SEPARATORS = [',', ';', '\t', '|'];
+/** What separators are made of, and names seldom are. */
+const SYMBOLS = /(?:[,;|\t~^@#!*¦§]|::|[^\P{Cc}\r\n])+/gu;
 
 interface Candidate {
   dialect: Dialect;
@@ -17,14 +19,15 @@ interface Candidate {
 }
 
 export function csvReader(path: string, reading: Reading): Reader {
-  const { settings, detected } = reading;
+  const { settings, detected, frame } = reading;
   const [start] = utf8Chunks(path, settings.encoding);
   const hinted = /^"?sep=([\t -~])"?[\r\n]/i.exec(start?.toString('latin1', 0, 10) ?? '')?.[1];
   const known = settings.separator ?? hinted;
   const rowsIn =
     (dialect: Dialect): RowSource =>
     (onRow) => {
-      const chunks = utf8Chunks(path, settings.encoding);
+      const whole = utf8Chunks(path, settings.encoding);
+      const chunks = frame?.body(whole) ?? whole;
       const scanner = new CsvScanner(chunks, dialect);
       try {
         if (hinted) scanner.next();
@@ -38,12 +41,14 @@ export function csvReader(path: string, reading: Reading): Reader {
     const dialect = {
       separator,
       quotes: settings.quotes ?? true,
-      doubtsQuotes: settings.quotes === undefined,
+      escapes: settings.escape !== undefined,
+      doubtsQuotes: settings.quotes === undefined && !settings.escape,
       padded: false,
       trim: settings.trim ?? false,
     };
     return assess(dialect, rowsIn(dialect), reading);
   });
+  if (!known) refuseLongerSeparator(header, dialect.separator);
   detected.separator = JSON.stringify(dialect.separator);
   return tableReader(rowsIn(dialect), header, reading, { hasFixedWidth: true });
 }
@@ -68,6 +73,21 @@ function assess(dialect: Dialect, rows: RowSource, reading: Reading): Candidate 
     names.length,
   ];
   return { dialect: { ...dialect, padded }, header, merits: merits.map(Number) };
+}
+
+/** A separator such as `|@|` or `~` would give fields that are named after pieces of it, or one field for the whole row. */
+function refuseLongerSeparator({ line, names, sample }: Header, separator: string): void {
+  if (line === 0 || sample.length === 0) return;
+  const header = names.join(separator);
+  for (const other of new Set(header.match(SYMBOLS))) {
+    const parts = header.split(other);
+    const isLonger = names.length === 1 || (other.includes(separator) && other.replaceAll(separator, '') !== '');
+    if (!isLonger || other === separator || parts.filter(Boolean).length < 2) continue;
+    if (parts.some((part) => part.includes(separator))) continue;
+    const fitting = sample.filter(({ cells }) => cells.join(separator).split(other).length === parts.length);
+    if (fitting.length * 2 >= sample.length)
+      throw unreadable(`its cells seem to be separated by ${JSON.stringify(other)}. Set \`separator\`.`, line);
+  }
 }
 
 function bestOf(separators: string[], candidateFor: (separator: string) => Candidate): Candidate {

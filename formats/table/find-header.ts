@@ -18,6 +18,8 @@ export interface Header {
   line: number;
   /** As written. An empty name is a column without one. */
   names: string[];
+  /** The first rows under it. */
+  sample: SampleRow[];
   /** Why this may not be the header, where nothing settles it. */
   doubt?: string;
   /** A row under the header that only says what the columns of numbers are in. */
@@ -40,7 +42,13 @@ export function sampleOf(rows: RowSource, fromLine = 1): SampleRow[] {
       const cells = textsOf(row);
       const filled = cells.flatMap((cell, index) => (cell.trim() === '' ? [] : [index]));
       const text = cells.join('');
-      sample.push({ line: row.line, cells, filled, isSound: !row.problem, followsBlank: row.line > nextLine });
+      sample.push({
+        line: row.line,
+        cells,
+        filled,
+        isSound: !row.problem && !row.uncalculated,
+        followsBlank: row.line > nextLine,
+      });
       nextLine = row.line + text.split('\n').length;
       characters += text.length + cells.length;
       return sample.length < SAMPLE_ROWS && characters < SAMPLE_CHARACTERS;
@@ -55,15 +63,16 @@ export function sampleOf(rows: RowSource, fromLine = 1): SampleRow[] {
 export function findHeader(sample: SampleRow[], { settings, wantedNames }: Reading): Header {
   const [first] = sample;
   if (!first) throw unreadable(settings.header_row ? `it ends before \`header_row\`.` : 'it is empty.');
-  if (settings.header_row === 0) return unnamed(sample);
+  if (settings.header_row === 0) return { ...unnamed(sample), sample };
   if (settings.header_row && first.line !== settings.header_row)
     throw unreadable('`header_row` names this line, and it is blank.', settings.header_row);
   const named = settings.header_row
     ? first
     : wantedNames.length > 0 &&
       sample.filter((row) => holds(row.cells, wantedNames)).sort((a, b) => b.filled.length - a.filled.length)[0];
-  const header: Header = named ? { line: named.line, names: named.cells } : headerByShape(sample);
-  const below = sample.filter(({ line }) => line > header.line);
+  const chosen = named ? { line: named.line, names: named.cells } : headerByShape(sample);
+  const below = sample.filter(({ line }) => line > chosen.line);
+  const header: Header = { ...chosen, sample: below };
   const usual = Math.max(header.names.length, mostCommon(below.map(({ cells }) => cells.length)));
   if (below.some(({ cells, filled }) => cells.length === usual && !filled.includes(usual - 1)))
     header.mostCells = usual;
@@ -84,7 +93,7 @@ export function holds(cells: string[], names: string[]): boolean {
   return names.every((name) => present.has(foldName(name)));
 }
 
-function headerByShape(sample: SampleRow[]): Header {
+function headerByShape(sample: SampleRow[]): Omit<Header, 'sample'> {
   const usual = mostCommon(sample.filter((row) => !isComment(row)).map(({ cells }) => cells.length));
   const used = new Set(sample.flatMap(({ cells, filled }) => (cells.length === usual ? filled : [])));
   const width = Math.min(usual, used.size);
@@ -122,7 +131,7 @@ function headerByShape(sample: SampleRow[]): Header {
     : header;
 }
 
-function unnamed(sample: SampleRow[]): Header {
+function unnamed(sample: SampleRow[]): Omit<Header, 'sample'> {
   const width = mostCommon(sample.map(({ cells }) => cells.length));
   return { line: 0, names: Array.from({ length: width }, (_, index) => `column_${index + 1}`) };
 }

@@ -2,13 +2,21 @@ import type { ByteWriter } from '../records/byte-writer.js';
 import type { Cells } from '../records/record-writer.js';
 import { Literal } from '../value.js';
 
+export interface CellProblem {
+  cell: number;
+  /** It follows the column's name. */
+  cause: string;
+}
+
 /** One row of a table. It is valid only during the call that it is passed to. A cell past its end is empty. */
 export interface Row extends Cells {
   readonly line: number;
   readonly count: number;
   readonly hasLineEnd: boolean;
-  /** Why its cells cannot be trusted. */
-  readonly problem: string | undefined;
+  /** Why none of its cells can be trusted. */
+  readonly problem?: CellProblem;
+  /** The cells that hold a formula with no result. */
+  readonly uncalculated?: number[];
   text(index: number): string;
   /** A `Literal` where the file itself says that the cell is a number. */
   value(index: number): string | Literal;
@@ -20,7 +28,7 @@ export interface Row extends Cells {
 }
 
 /** Calls `onRow` for each row until that returns `false`. */
-export type RowSource = (onRow: (row: Row) => boolean) => void;
+export type RowSource<Each extends Row = Row> = (onRow: (row: Each) => boolean) => void;
 
 export const textsOf = (row: Row): string[] => Array.from({ length: row.count }, (_, index) => row.text(index));
 
@@ -34,13 +42,14 @@ export class TextRow implements Row {
 
   constructor(
     readonly line: number,
-    private readonly cells: (string | Literal | undefined)[],
-    readonly problem: string | undefined,
+    protected readonly cells: (string | Literal | undefined)[],
+    readonly problem?: CellProblem,
+    public uncalculated?: number[],
   ) {}
 
   static copyOf(row: Row): TextRow {
     const cells = Array.from({ length: row.count }, (_, index) => row.value(index));
-    return new TextRow(row.line, cells, row.problem);
+    return new TextRow(row.line, cells, row.problem, row.uncalculated);
   }
 
   get count(): number {

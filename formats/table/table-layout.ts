@@ -1,4 +1,5 @@
 import { foldName, quoted, quotedList } from '../../domain/feed/names.js';
+import type { Total } from '../frame.js';
 import { unreadable } from '../limits.js';
 import type { Column } from '../records/column.js';
 import { ignoredUnder, type Ignored } from '../records/ignored.js';
@@ -28,6 +29,8 @@ export interface TableLayout {
   width: number;
   slots: Slot[];
   keySlots: Slot[];
+  /** The cells that a trailer or a preamble gives the total of. */
+  summed: { cell: number; total: Total }[];
 }
 
 export function layOut(header: Header, reading: Reading, writer: RecordWriter): TableLayout {
@@ -58,7 +61,14 @@ export function layOut(header: Header, reading: Reading, writer: RecordWriter): 
     if (slot) return slot;
     throw unreadable(`\`key\` names ${quoted(name)}, which \`columns\` renames. Give \`key\` the new name.`);
   });
-  return { names, width: written.findLastIndex(Boolean) + 1, slots, keySlots };
+  const summed = (reading.frame?.totals ?? []).map((total) => {
+    const cell = names.findIndex((name) => foldName(name) === foldName(total.from));
+    if (cell >= 0) return { cell, total };
+    throw unreadable(
+      `there is no column ${quoted(total.from)} for {sum:${total.column.name}}. The columns are ${quotedList(names)}.`,
+    );
+  });
+  return { names, width: written.findLastIndex(Boolean) + 1, slots, keySlots, summed };
 }
 
 function uniqueNames(written: string[]): string[] {

@@ -1,4 +1,4 @@
-import { foldName } from '../../domain/feed/names.js';
+import { foldName, quoted } from '../../domain/feed/names.js';
 import { counted } from '../../domain/quantities.js';
 import { QUOTE } from '../ascii.js';
 import { LIMITS, unreadable } from '../limits.js';
@@ -7,6 +7,7 @@ import type { Reading } from '../records/reading.js';
 import type { RecordWriter } from '../records/record-writer.js';
 import { textOf, type Fields } from '../value.js';
 import type { Header } from './find-header.js';
+import { ESCAPE_HINT } from './csv-scanner.js';
 import { isBlankFrom, TextRow, textsOf, type Row } from './row.js';
 import { layOut, type Slot, type TableLayout } from './table-layout.js';
 
@@ -34,7 +35,7 @@ export class Table {
   ) {
     this.layout = layOut(header, reading, writer);
     this.converted = this.layout.slots.filter(({ column }) => column);
-    this.headerRow = new TextRow(header.line, header.names, undefined);
+    this.headerRow = new TextRow(header.line, header.names);
     const names = this.layout.width > 1 ? header.names : [];
     this.nameMarks = new Set(
       names.flatMap((name) => [name.length, Buffer.byteLength(name)].map((size) => markOf(size, name.charCodeAt(0)))),
@@ -63,17 +64,19 @@ export class Table {
     );
   }
 
-  write(row: Row): void {
+  /** `advice` is added to the reason, should the row be bad. */
+  write(row: Row, advice = ''): void {
     const { writer } = this;
-    const { slots, keySlots } = this.layout;
-    const damage = row.problem ?? this.damageOf(row);
+    const { slots, keySlots, summed } = this.layout;
+    for (const { cell, total } of summed) total.add(row.value(cell), row.line);
+    const damage = this.damageOf(row);
     const problem = this.convert(row, damage !== undefined);
     const keyProblem = this.hasPlainKey(row) ? undefined : this.reading.keyProblem(this.keyOf(row));
     const reason = damage ?? problem?.reason ?? keyProblem?.reason;
     if (reason !== undefined) {
       const isKeyed = keySlots.length > 0 && !keyProblem && (damage === undefined || this.keySurvives(row));
       const isReadable = isKeyed && keySlots.every(({ column, value }) => !column || value !== undefined);
-      return writer.reject(row.line, reason, this.asWritten(row), isReadable ? this.keyOf(row) : 'unreadable');
+      return writer.reject(row.line, reason + advice, this.asWritten(row), isReadable ? this.keyOf(row) : 'unreadable');
     }
     writer.begin();
     for (const { field, cell, ignored, value, isUnnamed } of slots) {
@@ -92,20 +95,32 @@ export class Table {
   setAside(row: Row, reason: string): void {
     this.convert(row, true);
     const key = this.keyOf(row);
+    // A count that stands in the key's column must not shield the record that has this number.
+    const isKeyed = key.length > 0 && !this.reading.keyProblem(key) && Number(key.join()) !== this.writer.rows;
     this.writer.setAside++;
-    this.writer.reject(
-      row.line,
-      reason,
-      this.asWritten(row),
-      key.length > 0 && !this.reading.keyProblem(key) ? key : 'none',
-    );
+    this.writer.reject(row.line, reason, this.asWritten(row), isKeyed ? key : 'none');
+  }
+
+  hasLostKey(row: Row): boolean {
+    return this.damageOf(row) !== undefined && !this.keySurvives(row);
   }
 
   private damageOf(row: Row): string | undefined {
-    const { names, width } = this.layout;
+    const { names, width, slots } = this.layout;
+    if (row.problem) return `${this.nameOf(row.problem.cell)} ${row.problem.cause}`;
+    const formula = row.uncalculated?.find((cell) => slots.some((slot) => slot.cell === cell));
+    if (formula !== undefined)
+      return `${this.nameOf(formula)} is a formula that was never calculated. Have the workbook opened in a spreadsheet program, and saved`;
     if (row.count >= width ? row.count <= this.mostCells && isBlankFrom(row, names.length) : !this.kind.hasFixedWidth)
       return undefined;
-    return `the row has ${counted(row.count, 'cell')}, and the header has ${width}`;
+    const escaped =
+      row.count > width && !this.reading.settings.escape ? textsOf(row).findIndex((text) => text.endsWith('\\')) : -1;
+    const hint = escaped < 0 ? '' : `, and ${this.nameOf(escaped)} ends in a backslash.${ESCAPE_HINT}`;
+    return `the row has ${counted(row.count, 'cell')}, and the header has ${width}${hint}`;
+  }
+
+  private nameOf(cell: number): string {
+    return quoted(this.layout.names[cell] ?? `column_${cell + 1}`);
   }
 
   /** A damaged row's cells may have shifted, and must not be taken as showing how a column is spelled. */
@@ -132,7 +147,7 @@ export class Table {
   /** A lost or stray separator shifts every cell after it, and a cut row's last cell may be cut too. */
   private keySurvives(row: Row): boolean {
     const { keySlots } = this.layout;
-    if (!this.kind.hasFixedWidth) return true;
+    if (!this.kind.hasFixedWidth) return !keySlots.some(({ cell }) => row.uncalculated?.includes(cell));
     return (
       row.count > keySlots.length && keySlots.every(({ cell }) => cell < keySlots.length && row.initial(cell) !== QUOTE)
     );

@@ -1,7 +1,7 @@
 import { failureOf, isFailure } from '../../domain/failures.js';
 import { LIMITS, tooLong } from '../limits.js';
 import type { Reader, Reading } from '../records/reading.js';
-import { textChunks } from '../text-chunks.js';
+import { textChunks, utf8Chunks } from '../text-chunks.js';
 import { valueAt } from '../value.js';
 import { JsonParser } from './json-parser.js';
 import { ROOT } from './records-path.js';
@@ -10,10 +10,12 @@ import { treeRecords } from './tree-records.js';
 /** Here a damaged line spoils only its own record. */
 export function jsonLinesReader(path: string, reading: Reading): Reader {
   const { encoding, records } = reading.settings;
+  const { frame } = reading;
   return (writer) => {
     const onRecord = treeRecords(reading, writer);
     const ending = { line: 0, hasLineEnd: true, isShort: false };
-    const lines = eachLine(textChunks(path, encoding), (text, line) => {
+    const chunks = frame ? asText(frame.body(utf8Chunks(path, encoding))) : textChunks(path, encoding);
+    const lines = eachLine(chunks, (text, line) => {
       const parser = new JsonParser(text);
       parser.line = line;
       try {
@@ -32,6 +34,10 @@ export function jsonLinesReader(path: string, reading: Reading): Reader {
     });
     reading.ending = { ...ending, hasLineEnd: ending.line < lines };
   };
+}
+
+function* asText(wholeLines: Iterable<Buffer>): Generator<string, void> {
+  for (const lines of wholeLines) yield lines.toString();
 }
 
 /** Gives the number of the last line, which has no line end and may be empty. `readline` is asynchronous, and has no limit on a line's length. */

@@ -6,6 +6,7 @@ import { textAt, valueAt, type Fields, type Value } from '../value.js';
 
 /** Takes the records of a JSON or XML file: applies `columns`, finds the key, and writes each one or its error. */
 export function treeRecords(reading: Reading, writer: RecordWriter) {
+  const totals = reading.frame?.totals ?? [];
   const fates = new Map<string, Column[] | string>();
 
   function fateOf(name: string): Column[] | string {
@@ -49,6 +50,7 @@ export function treeRecords(reading: Reading, writer: RecordWriter) {
 
   return (given: Value, line: number, damage?: string): void => {
     if (!(given instanceof Map)) return writer.reject(line, damage ?? 'this is not an object', given, 'unreadable');
+    for (const total of totals) total.add(valueAt(given, total.from), line);
     const { record, problem } = reshape(given, line);
     const key = reading.key.map((path) => textAt(record, path));
     const keyProblem = reading.keyProblem(key);

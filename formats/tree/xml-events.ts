@@ -1,5 +1,6 @@
 import { SaxesParser } from 'saxes';
 import { LIMITS, tooDeep, tooLong, unreadable } from '../limits.js';
+import { declareEntities } from './xml-entities.js';
 
 export interface XmlHandlers {
   open(name: string, attributes: Record<string, string>, line: number): void;
@@ -12,16 +13,25 @@ const ADVICE: [cause: RegExp, advice: string][] = [
   [/entity/, ' An & must be written &amp;, and XML has no &nbsp;.'],
 ];
 
-/** Streams well-formed XML. Nothing that a document declares is expanded or fetched. */
+/** Streams well-formed XML. Nothing that a document names is ever fetched. */
 export function parseXml(chunks: Iterable<string>, handlers: XmlHandlers): void {
   const parser = new SaxesParser();
   let depth = 0;
   let sinceElement = 0;
   let isStarted = false;
-  parser.on('doctype', (doctype) => {
-    if (doctype.includes('<!ENTITY'))
-      throw unreadable('it declares XML entities, which are never expanded. Have their text written out.');
-  });
+  let [read, expanded] = [0, 0];
+  parser.on('doctype', (doctype) =>
+    declareEntities(doctype, parser.ENTITIES, (characters) => {
+      [sinceElement, expanded] = [sinceElement + characters, expanded + characters];
+      if (sinceElement <= LIMITS.recordBytes && expanded <= Math.max(LIMITS.recordBytes, read * LIMITS.inflationRatio))
+        return;
+      throw unreadable(
+        `its XML entities expand to more than the limit: ${LIMITS.recordBytes / 1e6} MB in one element, and ` +
+          `${LIMITS.inflationRatio} times the file's size in all. Have their text written out.`,
+        parser.line,
+      );
+    }),
+  );
   parser.on('opentag', ({ name, attributes }) => {
     if (++depth > LIMITS.nesting) throw tooDeep(parser.line);
     sinceElement = 0;
@@ -43,6 +53,7 @@ export function parseXml(chunks: Iterable<string>, handlers: XmlHandlers): void 
   for (const chunk of chunks) {
     if (sinceElement > LIMITS.recordBytes) throw tooLong(parser.line);
     sinceElement += chunk.length;
+    read += chunk.length;
     // Templates leave blank lines above the declaration, which XML forbids.
     const start = isStarted ? 0 : Math.max(0, chunk.search(/\S/));
     parser.line += chunk.slice(0, start).split('\n').length - 1;

@@ -78,7 +78,7 @@ function candidatesIn(document: Shape): string[][] {
     return [`${name}s`, `${name}es`, `${name.slice(0, -1)}ies`, `${name}list`, `arrayof${name}`].includes(parent);
   };
   return [...document.descendants()]
-    .filter(([path, { isObject, isList }]) => isObject && (isList || isInPlural(path)))
+    .filter(([path, { isObject, isList }]) => isObject && (isList || (path.length > 1 && isInPlural(path))))
     .map(([path]) => path);
 }
 

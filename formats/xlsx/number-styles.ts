@@ -2,8 +2,18 @@ import { isoDate } from '../../domain/feed/dates.js';
 import { readNumber } from '../../domain/feed/numbers.js';
 import { Literal } from '../value.js';
 
-/** What a cell's format says that its number is. A number stands for that many digits, padded with zeros. */
-export type NumberStyle = 'plain' | 'date' | 'dateTime' | 'time' | 'duration' | number;
+/** What a cell's format says that its number is. A list stands for a code, such as a phone number, with leading zeros. */
+export type NumberStyle = 'plain' | 'date' | 'dateTime' | 'time' | 'duration' | Padding[];
+
+/** One section of a format. The first that applies to a number is used. */
+interface Padding {
+  applies: (number: number) => boolean;
+  /** Zeros that are written out before the digits. */
+  prefix: string;
+  width: number;
+}
+
+const LITERALS = /"[^"]*"|[\\_*].|\[[^\]]*\]|General|AM\/PM/gi;
 
 const DAY_MS = 86_400_000;
 const within = (id: number, ...ranges: [number, number][]) => ranges.some(([first, last]) => id >= first && id <= last);
@@ -15,16 +25,34 @@ export function numberStyleOf(id: number, code: string | undefined): NumberStyle
     if (within(id, [18, 21], [32, 33], [45, 47])) return 'time';
     return within(id, [14, 17], [27, 36], [50, 58]) ? 'date' : 'plain';
   }
-  if (/^0{2,30}$/.test(code)) return code.length;
   if (/\[(h+|m+|s+)\]/i.test(code)) return 'duration';
-  const tokens = code.slice(0, 255).replace(/"[^"]*"|[\\_*].|\[[^\]]*\]|General|AM\/PM/gi, '');
+  const tokens = code.slice(0, 255).replace(LITERALS, '');
   if (/[hs]/i.test(tokens)) return /[dy]/i.test(tokens) ? 'dateTime' : 'time';
-  return /[dmy]/i.test(tokens) ? 'date' : 'plain';
+  if (/[dmy]/i.test(tokens)) return 'date';
+  const paddings =
+    code
+      .slice(0, 255)
+      .match(/("[^"]*"|\\.|[^;])+/g)
+      ?.map(paddingOf) ?? [];
+  return paddings.some(({ prefix, width }) => prefix !== '' || width > 1) ? paddings : 'plain';
+}
+
+/** The spaces and dashes that a format puts between digits are left out. */
+function paddingOf(section: string): Padding {
+  const [, comparison = '<=>', bound = 0] = /\[([<=>]+)(\d+)\]/.exec(section) ?? [];
+  const applies = (number: number) =>
+    comparison.includes(number < Number(bound) ? '<' : number > Number(bound) ? '>' : '=');
+  const tokens = section.replace(LITERALS, '');
+  if (/[.,%/e]/i.test(tokens) || !/[0#]/.test(tokens)) return { applies, prefix: '', width: 0 };
+  const prefix = /^(?:\[[^\]]*\])*(?:"\(?(0+)"|(?:\\\()?\\(0))/.exec(section);
+  return { applies, prefix: prefix?.[1] ?? prefix?.[2] ?? '', width: tokens.replace(/^[^0]*|[^0#?]/g, '').length };
 }
 
 /** A numeric cell: dates and times in ISO 8601, and numbers with the 15 digits that a spreadsheet shows. */
 export function numericCell(stored: string, style: NumberStyle, is1904: boolean): string | Literal {
-  if (typeof style === 'number' && /^\d+$/.test(stored)) return stored.padStart(style, '0');
+  const padding =
+    typeof style !== 'string' && /^\d+$/.test(stored) && style.find(({ applies }) => applies(Number(stored)));
+  if (padding) return padding.prefix + stored.padStart(padding.width, '0');
   const days = typeof style === 'string' && style !== 'plain' ? Number(stored) : NaN;
   if (days >= 0 && days < 2_957_000) return moment(days, style, is1904);
   const shown = stored.length > 15 && !/^-?\d+$/.test(stored) ? Number(stored).toPrecision(15) : stored;

@@ -5,38 +5,72 @@ import { numericCell } from './number-styles.js';
 import { damaged, withTags, type TagScanner } from './tag-scanner.js';
 import { richText, unescapeText, type Workbook } from './workbook.js';
 
+export class SheetRow extends TextRow {
+  takeCell(column: number, source: SheetRow): void {
+    this.cells[column] = source.cells[column];
+    if (source.uncalculated?.includes(column)) (this.uncalculated ??= []).push(column);
+  }
+}
+
+/** A cell as the sheet stores it. */
+interface Cell {
+  type: string;
+  style: string | undefined;
+  stored: string;
+  hasFormula: boolean;
+}
+
 /** Streams the rows of the sheet whose XML is at `path`. */
-export const sheetRows =
-  (path: string, workbook: Workbook): RowSource =>
-  (onRow) =>
+export function sheetRows(path: string, workbook: Workbook): RowSource<SheetRow> {
+  let hasResults: boolean | undefined;
+  // Some programs store 0 for every formula, and leave the calculation to whoever opens the workbook.
+  const isUncalculated = ({ type, stored }: Cell) =>
+    stored === ''
+      ? type !== 'str'
+      : stored === '0' && workbook.asksCalculation && !(hasResults ??= withTags(path, hasAnyResult));
+  return (onRow) =>
     withTags(path, (tags) => {
       for (let line = 0; tags.next();) {
         if (tags.name !== 'row') continue;
         line = Number(tags.attribute('r')) || line + 1;
-        if (!onRow(readRow(tags, line, workbook))) return;
+        if (!onRow(readRow(tags, line, workbook, isUncalculated))) return;
       }
     });
+}
+
+function hasAnyResult(tags: TagScanner): boolean {
+  while (tags.next()) {
+    if (tags.name !== 'c') continue;
+    const { hasFormula, stored } = readCell(tags);
+    if (hasFormula && stored !== '' && stored !== '0') return true;
+  }
+  return false;
+}
 
 /** From a row's opening tag to its closing one. */
-function readRow(tags: TagScanner, line: number, workbook: Workbook): TextRow {
+function readRow(
+  tags: TagScanner,
+  line: number,
+  workbook: Workbook,
+  isUncalculated: (formula: Cell) => boolean,
+): SheetRow {
   const cells: (string | Literal | undefined)[] = [];
-  let problem: string | undefined;
+  let uncalculated: number[] | undefined;
   for (let column = -1; tags.next() && tags.name !== 'row';) {
     if (tags.name !== 'c') continue;
     const reference = tags.attribute('r');
     column = reference ? columnOf(reference) : column + 1;
     if (column < 0) throw damaged(`a cell in row ${line} has no column`);
     if (column >= LIMITS.columns) throw unreadable(`more than ${LIMITS.columns} columns, which is the limit.`, line);
-    const value = readCell(tags, workbook);
-    if (value === undefined)
-      problem = `the formula in column ${column + 1} has no stored result. Have the workbook opened and saved`;
-    else if (value !== '') cells[column] = value;
+    const cell = readCell(tags);
+    if (cell.hasFormula && isUncalculated(cell)) (uncalculated ??= []).push(column);
+    const value = valueOf(cell, workbook);
+    if (value !== '') cells[column] = value;
   }
-  return new TextRow(line, cells, problem);
+  return new SheetRow(line, cells, undefined, uncalculated);
 }
 
-/** Gives nothing for a formula that was never worked out. */
-function readCell(tags: TagScanner, { sharedTexts, styles, is1904 }: Workbook): string | Literal | undefined {
+function readCell(tags: TagScanner): Cell {
   const type = tags.attribute('t') ?? 'n';
   const style = tags.attribute('s');
   let stored = '';
@@ -46,7 +80,11 @@ function readCell(tags: TagScanner, { sharedTexts, styles, is1904 }: Workbook): 
     else if (tags.name === 'is') stored += richText(tags);
     else if (tags.name === 'f') hasFormula = true;
   }
-  if (stored === '') return hasFormula && type !== 'str' ? undefined : '';
+  return { type, style, stored, hasFormula };
+}
+
+function valueOf({ type, style, stored }: Cell, { sharedTexts, styles, is1904 }: Workbook): string | Literal {
+  if (stored === '') return '';
   if (type === 'n') return numericCell(stored, styles[Number(style ?? 0)] ?? 'plain', is1904);
   if (type === 'b') return String(stored === '1' || stored === 'true');
   if (type === 'd') return stored.replace(/T00:00:00(\.0+)?Z?$/, '');
@@ -56,7 +94,7 @@ function readCell(tags: TagScanner, { sharedTexts, styles, is1904 }: Workbook): 
 }
 
 /** From 0, for a reference such as `AB12`. */
-function columnOf(reference: string): number {
+export function columnOf(reference: string): number {
   let column = 0;
   for (let index = 0; reference.charCodeAt(index) >= 0x41; index++)
     column = column * 26 + (reference.charCodeAt(index) & 31);

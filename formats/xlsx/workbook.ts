@@ -9,18 +9,23 @@ export interface Workbook {
   sharedTexts: string[];
   styles: NumberStyle[];
   is1904: boolean;
+  /** It asks to be calculated when it is opened, as one does that a program wrote. */
+  asksCalculation: boolean;
 }
 
 type Attributes = Record<string, string>;
+
+const isTrue = (attribute: string | undefined): boolean => attribute === '1' || attribute === 'true';
 
 /** Reads all of a workbook but its sheets' cells. */
 export async function openWorkbook(zip: Zip): Promise<Workbook> {
   const main = (await relationsOf(zip, '')).find(({ type }) => type === 'officeDocument')?.entry ?? 'xl/workbook.xml';
   if (!/workbook[^/]*\.xml$/i.test(main)) throw unreadable('it is an Office file, but not an XLSX workbook.');
   const relations = await relationsOf(zip, main);
-  const workbook: Workbook = { sheets: [], sharedTexts: [], styles: [], is1904: false };
+  const workbook: Workbook = { sheets: [], sharedTexts: [], styles: [], is1904: false, asksCalculation: false };
   await eachElement(zip, main, (name, attributes) => {
-    if (name === 'workbookPr') workbook.is1904 ||= ['1', 'true'].includes(attributes.date1904 ?? '');
+    if (name === 'workbookPr') workbook.is1904 ||= isTrue(attributes.date1904);
+    if (name === 'calcPr') workbook.asksCalculation ||= isTrue(attributes.fullCalcOnLoad);
     if (name !== 'sheet') return;
     const id = Object.entries(attributes).find(([attribute]) => attribute.endsWith(':id'))?.[1];
     const entry = relations.find((relation) => relation.id === id && relation.type === 'worksheet')?.entry;

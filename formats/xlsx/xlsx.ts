@@ -6,25 +6,31 @@ import type { RowSource } from '../table/row.js';
 import { tableReader } from '../table/table-reader.js';
 import type { Unpacked } from '../unpack/unpack.js';
 import { withZip, type Zip } from '../unpack/zip.js';
-import { sheetRows } from './sheet-rows.js';
+import { withMergedCells } from './merged-cells.js';
+import { sheetRows, type SheetRow } from './sheet-rows.js';
 import { openWorkbook, type Workbook } from './workbook.js';
 
 interface Sheet {
   name: string;
-  rows: RowSource;
+  path: string;
+  rows: RowSource<SheetRow>;
   sample: SampleRow[];
 }
 
 export async function xlsxReader({ path, inflation }: Unpacked, folder: string, reading: Reading): Promise<Reader> {
-  const { name, rows, sample } = await withZip(path, { folder, inflation }, async (zip) =>
-    chooseSheet(zip, await openWorkbook(zip), reading),
-  );
+  const {
+    name,
+    path: sheetPath,
+    rows,
+    sample,
+  } = await withZip(path, { folder, inflation }, async (zip) => chooseSheet(zip, await openWorkbook(zip), reading));
   reading.detected.sheet = quoted(name);
   if (sample.length === 0) throw unreadable(`its sheet ${quoted(name)} is empty.`);
   // A sheet leaves out the empty cells at a row's end, and a header is told by comparing rows of one width.
   const width = Math.max(...sample.map(({ cells }) => cells.length));
   for (const { cells } of sample) while (cells.length < width) cells.push('');
-  return tableReader(rows, findHeader(sample, reading), reading, { hasFixedWidth: false });
+  const header = findHeader(sample, reading);
+  return tableReader(withMergedCells(rows, sheetPath, header.line), header, reading, { hasFixedWidth: false });
 }
 
 /** The sheet that `sheet` names; or else the first visible one that has the feed's columns, and is not notes. */
@@ -42,8 +48,9 @@ async function chooseSheet(zip: Zip, workbook: Workbook, reading: Reading): Prom
 
   let fallback: Sheet | undefined;
   for (const { name, entry } of candidates) {
-    const rows = sheetRows(await zip.extract(entry), workbook);
-    const sheet = { name, rows, sample: sampleOf(rows, headerRow) };
+    const path = await zip.extract(entry);
+    const rows = sheetRows(path, workbook);
+    const sheet = { name, path, rows, sample: sampleOf(rows, headerRow) };
     if (isTable(sheet.sample, reading.wantedNames)) return sheet;
     if (!fallback?.sample.length && (!fallback || sheet.sample.length > 0)) fallback = sheet;
   }

@@ -13,7 +13,22 @@ const changed = (before, after, ignore) => changedFields(spanOf(before), spanOf(
 
 describe("a record's changed fields", () => {
   it('are those whose values differ, in any order and whatever is ignored', () => {
-    const value = fc.constantFrom('', 'é', '","', '\\', '1', 1, 12, null, [], [1], ['}'], {}, { b: 1 }, { b: 12 });
+    const value = fc.constantFrom(
+      '',
+      'é',
+      '","',
+      '\\',
+      '1',
+      1,
+      12,
+      null,
+      [],
+      [1],
+      ['}'],
+      { b: '' },
+      { b: 1 },
+      { b: 12 },
+    );
     const names = fc.oneof(fc.constant(['a', 'ab', '"']), fc.shuffledSubarray(['a', 'ab', '"']));
     const record = fc
       .tuple(names, fc.array(value, { minLength: 3, maxLength: 3 }))

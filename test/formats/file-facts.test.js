@@ -41,7 +41,7 @@ describe('what reading tells of a file', () => {
       const { records, facts } = await read(content, { key: 'sku', deletes: false }, 'a.csv', memory);
       assert.deepEqual({ records, memory: facts.memory }, { records: [], memory });
       await assert.rejects(read(content, { key: 'sku' }), /it is empty/);
-      await assert.rejects(read(content, { key: 'sku', deletes: false, trailer: 'END' }), /it is empty/);
+      await assert.rejects(read(content, { key: 'sku', deletes: false, trailer: 'END' }), /it is empty|no trailer/);
     }
     await assert.rejects(read(Buffer.alloc(100), { deletes: false }), { type: 'BadData' });
   });

@@ -91,6 +91,8 @@ describe('the limits', () => {
     zip.writeUInt32LE(4e9, zip.lastIndexOf('a.csv') - 22);
     return zip;
   };
+  const tenfoldEntities = (levels) =>
+    Array.from({ length: levels }, (_, level) => `<!ENTITY e${level + 1} "${`&e${level};`.repeat(10)}">`).join('');
   const beyond = {
     'a gzip bomb': [
       () => gzipSync(Buffer.concat(Array(1000).fill(gzipSync(Buffer.alloc(1e7, 'a'))))),
@@ -98,7 +100,7 @@ describe('the limits', () => {
     ],
     'a zip bomb': [() => claimingGigabytes(zipOf({ 'a.csv': 'a' })), /inflates to more than/],
     'archives within archives': [() => gzipSync(gzipSync(gzipSync(gzipSync('a')))), /more than 3 times over/],
-    'entity expansion': [() => '<!DOCTYPE a [<!ENTITY b "bb"><!ENTITY c "&b;&b;">]><a>&c;</a>', /entities/],
+    'entity expansion': [() => `<!DOCTYPE a [<!ENTITY e0 "ha">${tenfoldEntities(12)}]><a>&e12;</a>`, /entities expand/],
     'deep XML': [() => '<a>'.repeat(1e5), /64 levels/],
     'deep JSON': [() => '[{"a":'.repeat(1e5), /64 levels/],
     'an endless row': [() => `a,b\n${'x'.repeat(17e6)}`, /longer than 16 MB/],

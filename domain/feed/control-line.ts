@@ -1,0 +1,76 @@
+/** The pattern of a `trailer` or `preamble`: text, `*` for any text, `{count}` and `{sum:FIELD}`. */
+export interface ControlLine {
+  /** What stands between the stars. `fields` has an entry for each capture: a sum's field, or nothing for the count. */
+  parts: { pattern: RegExp; fields: (string | undefined)[] }[];
+  hasCount: boolean;
+  sums: string[];
+}
+
+/** A count, or the total of a field, as the line spells it. */
+export interface Figure {
+  field: string | undefined;
+  text: string;
+}
+
+const FIGURE = /(\{count\}|\{sum:[^{}]*[^{}\s][^{}]*\})/;
+const LONGEST_LINE = 4_000;
+/** What a spreadsheet adds to a line when it saves the file again. */
+const PADDING = String.raw`[\s",;|]*`;
+
+/** Why this is no pattern, if it is none. Braces that start a JSON object are text. */
+export function controlLineFault(pattern: string): string | undefined {
+  const pieces = pattern.split(FIGURE);
+  const text = pieces.filter((_, at) => at % 2 === 0).join('0');
+  if (/[\r\n]/.test(pattern)) return 'expected one line';
+  if (/\{(?!\s*")/.test(text) || text.split('{').length !== text.split('}').length)
+    return 'expected only {count} and {sum:FIELD} in braces';
+  if (pieces.slice(1, -1).some((piece) => /^\**$/.test(piece)))
+    return 'expected some text between two figures, to tell where the first ends';
+  return undefined;
+}
+
+export function parseControlLine(pattern: string): ControlLine {
+  // A field's name may hold a star.
+  const texts = pattern.replace(/(?<=.)[\s,;|]+$/, '').split(/\*(?<!\{sum:[^{}]*)/);
+  const parts = texts.map((text, position) => {
+    const pieces = text.split(FIGURE);
+    const sources = pieces.map((piece, at) =>
+      at % 2 === 0 ? literalSource(piece) : figureSource(piece, `${pieces[at - 1]?.at(-1)}${pieces[at + 1]?.[0]}`),
+    );
+    const [start, end] = [position === 0 ? '^"?' : '', position === texts.length - 1 ? `${PADDING}$` : ''];
+    const fields = pieces.filter((_, at) => at % 2 === 1).map((piece) => /:(.*)\}/.exec(piece)?.[1]?.trim());
+    return { pattern: new RegExp(start + sources.join('') + end), fields };
+  });
+  const fields = parts.flatMap((part) => part.fields);
+  return { parts, hasCount: fields.includes(undefined), sums: fields.filter((field) => field !== undefined) };
+}
+
+/** Each part is found once, from left to right. One pattern with many stars could take for ever to fail. */
+export function matchControlLine({ parts }: ControlLine, line: string): Figure[] | undefined {
+  if (line.length > LONGEST_LINE) return undefined;
+  const figures: Figure[] = [];
+  let rest = line;
+  for (const { pattern, fields } of parts) {
+    const found = pattern.exec(rest);
+    if (!found) return undefined;
+    figures.push(...fields.map((field, at) => ({ field, text: found[at + 1]!.replaceAll('"', '').trim() })));
+    rest = rest.slice(found.index + found[0].length);
+  }
+  return figures;
+}
+
+/** The cells on either side of a separator may be quoted, and a space may follow it. */
+const literalSource = (text: string): string =>
+  text.replace(/[^\p{L}\p{N}]/gu, (character) => {
+    const escaped = character.replace(/[\\^$.+?()[\]{}|]/, '\\$&');
+    return /[,;|\t]/.test(character) ? `"?${escaped} ??"?` : escaped;
+  });
+
+/** A comma beside the figure separates cells, and so is part of a number only within quotes. */
+function figureSource(figure: string, neighbours: string): string {
+  const number = (marks: string) =>
+    figure === '{count}'
+      ? String.raw`\d{1,3}(?:[${marks}'’]\d{3})+(?!\d)|\d+`
+      : String.raw`[-+−(]?[${marks}]?\d+(?:[${marks}'’]\d+|\s\d{3}(?!\d)){0,12}[-)]?`;
+  return String.raw` {0,40}("(?:${number('.,')})"|${number(neighbours.includes(',') ? '.' : '.,')})`;
+}
