@@ -9,10 +9,10 @@ import { Literal, nameIn, NULL, type Fields, type Value } from '../value.js';
 const { QUOTE } = ascii;
 
 /**
- * The top-level fields that differ, whatever their order, letter case or shape. Two versions of a record nearly always have
+ * The top-level fields that differ, whatever their order or letter case, and in XML their shape. Two versions of a record nearly always have
  * the same names in the same order, and then only a value whose bytes differ is looked at.
  */
-export function changedFields(before: Span, after: Span, ignored: Ignored): string[] {
+export function changedFields(before: Span, after: Span, ignored: Ignored, isXml = true): string[] {
   const [one, other] = [before.bytes, after.bytes];
   const changed: string[] = [];
   let [from, at] = [before.start + 1, after.start + 1];
@@ -32,39 +32,39 @@ export function changedFields(before: Span, after: Span, ignored: Ignored): stri
       const differs =
         other[at + nameBytes + 1] === QUOTE && one[from + nameBytes + 1] === QUOTE && at + same < end
           ? within !== true
-          : !isSame(memberAt(one, from, earlierEnd), memberAt(other, at, end), ignored);
+          : !isSame(memberAt(one, from, earlierEnd), memberAt(other, at, end), ignored, isXml);
       if (differs) changed.push(name);
     }
     [from, at] = [earlierEnd + 1, end + 1];
   }
   if (from >= before.end - 1 && at >= after.end - 1) return changed;
-  return differingNames(recordIn(before), recordIn(after), ignored);
+  return differingNames(recordIn(before), recordIn(after), ignored, isXml);
 }
 
 const recordIn = ({ bytes, start, end }: Span): Fields => parseRecord(bytes.toString('utf8', start, end));
 const memberAt = (bytes: Buffer, start: number, end: number): Fields =>
   parseRecord(`{${bytes.toString('utf8', start, end)}}`);
 
-function differingNames(before: Fields, after: Fields, ignored: Ignored): string[] {
+function differingNames(before: Fields, after: Fields, ignored: Ignored, isXml: boolean): string[] {
   const changed: string[] = [];
   const matched = new Set<string | undefined>();
   for (const [name, value] of after) {
     const earlier = nameIn(before, name);
     matched.add(earlier);
-    if (!isSame(before.get(earlier ?? name), value, ignoredUnder(ignored, name))) changed.push(name);
+    if (!isSame(before.get(earlier ?? name), value, ignoredUnder(ignored, name), isXml)) changed.push(name);
   }
   for (const [name, value] of before)
-    if (!matched.has(name) && !isSame(value, undefined, ignoredUnder(ignored, name))) changed.push(name);
+    if (!matched.has(name) && !isSame(value, undefined, ignoredUnder(ignored, name), isXml)) changed.push(name);
   return changed;
 }
 
-function isSame(one: Value | undefined, other: Value | undefined, ignored: Ignored): boolean {
+function isSame(one: Value | undefined, other: Value | undefined, ignored: Ignored, isXml: boolean): boolean {
   if (one === other || ignored === true) return true;
-  if (one instanceof Map && other instanceof Map) return differingNames(one, other, ignored).length === 0;
+  if (one instanceof Map && other instanceof Map) return differingNames(one, other, ignored, isXml).length === 0;
   if (Array.isArray(one) && Array.isArray(other))
-    return one.length === other.length && one.every((item, position) => isSame(item, other[position], ignored));
-  if (isOtherShape(one, other)) return isSame(one, inShapeOf(one, other), ignored);
-  if (isOtherShape(other, one)) return isSame(inShapeOf(other, one), other, ignored);
+    return one.length === other.length && one.every((item, position) => isSame(item, other[position], ignored, isXml));
+  if (isXml && isOtherShape(one, other)) return isSame(one, inShapeOf(one, other), ignored, isXml);
+  if (isXml && isOtherShape(other, one)) return isSame(inShapeOf(other, one), other, ignored, isXml);
   return one instanceof Literal && other instanceof Literal && shortest(one) === shortest(other);
 }
 

@@ -35,6 +35,10 @@ describe('an XML element that gains an attribute or a sibling', () => {
     assert.deepEqual(await changesBetween(PLAIN, fileWith(changes[0][0]), ['name.@lang']), [[], [], []]);
   });
 
+  it('is not mistaken for a JSON value that its author has wrapped', () => {
+    assert.deepEqual(changedFields(spanOf({ tag: 'a' }), spanOf({ tag: ['a'] }), false, false), ['tag']);
+  });
+
   it('fills the same columns in either shape', async () => {
     const columns = { label: { from: 'name.#text' }, first: { from: 'tag.0' }, city: { from: 'at.0.city' } };
     const { records } = await read(PLAIN, { columns, other_columns: 'drop' });
