@@ -1,7 +1,7 @@
 import { isFailure } from '../domain/failures.js';
 import { counted } from '../domain/quantities.js';
 import type { FeedReport, SourceStatus, Status } from '../domain/schemas/status.js';
-import { lastLoadOf } from '../domain/status/problems.js';
+import { lastLoadOf } from '../domain/feed/outcome.js';
 import type { JsonOption } from './commands/define.js';
 import { firehoseTable } from './firehose/reports.js';
 import { interruption } from './interruption.js';
@@ -68,7 +68,9 @@ function sourceRow({ name, running, last_run: run, last_version, schedule }: Sou
 
 function feedRow(feed: FeedReport) {
   const last = lastLoadOf(feed);
-  const trouble = feed.held ? 'held' : (feed.failing ?? last)?.failure?.type;
+  const cause = feed.failing ?? feed.waiting ?? feed.gaps.at(-1);
+  const failure = cause?.failure ?? feed.loaded?.refusal;
+  const trouble = feed.held ? 'held' : (failure?.type ?? (feed.target?.reason && 'target behind'));
   const state =
     [trouble, feed.pending > 0 && `${feed.pending} pending`].filter(Boolean).join(', ') || (last && 'loaded');
   return [feed.name, last?.at, state, feed.loaded?.records, last?.created, last?.updated, last?.deleted, last?.errors];

@@ -17,7 +17,11 @@ const FAILURE_KINDS = {
   FilesUnreadable: lasting(6),
   BadData: lasting(6),
   TooManyDeletions: lasting(6),
+  FileIncomplete: lasting(6),
+  FileOutOfOrder: lasting(6),
+  PartlyLoaded: lasting(6),
   LoadRefused: lasting(6),
+  TargetEmptied: lasting(6),
   /** The server answered, and said no to one file or request. The connection is still good. */
   FileRefused: lasting(6),
   /** The other side cannot work with us as it is set up: no common algorithm, a login script, a table format. */

@@ -1,13 +1,23 @@
 import { failureOf, QuaysideError, type Failure } from '../domain/failures.js';
 import { assembleChanges } from './diff/assemble-changes.js';
-import { listRefusedKeys, rekey } from './diff/baseline.js';
-import { dropRepeats } from './diff/drop-repeats.js';
+import { countFilled, listDoubted, listRefusedKeys, rekey } from './diff/baseline.js';
+import { dropRecords } from './diff/drop-records.js';
 import { listAsCreated } from './diff/list-as-created.js';
 import { writeResults } from './diff/write-results.js';
 import { readRecords } from './read-records.js';
 
 /** The work that blocks its thread. Each task takes and gives plain data, and leaves anything large in files. */
-const TASKS = { readRecords, dropRepeats, rekey, listRefusedKeys, assembleChanges, listAsCreated, writeResults };
+const TASKS = {
+  readRecords,
+  dropRecords,
+  rekey,
+  listRefusedKeys,
+  listDoubted,
+  countFilled,
+  assembleChanges,
+  listAsCreated,
+  writeResults,
+};
 
 type Tasks = typeof TASKS;
 

@@ -41,5 +41,5 @@ export function changeCounts(outcome: OutcomeReport): HTMLElement {
   );
   return counts.length > 0
     ? make('span', 'counts', ...counts)
-    : make('span', '', outcome.failure ? 'not loaded' : 'no change');
+    : make('span', '', outcome.failure && outcome.failure.type !== 'PartlyLoaded' ? 'not loaded' : 'no change');
 }

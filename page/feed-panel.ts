@@ -2,7 +2,7 @@ import type { ResultKind } from '../domain/layout.js';
 import { formatBytes } from '../domain/quantities.js';
 import type { Changes, Version } from '../domain/schemas/status-replies.js';
 import type { OutcomeReport } from '../domain/schemas/status.js';
-import { lastLoadOf } from '../domain/status/problems.js';
+import { lastLoadOf } from '../domain/feed/outcome.js';
 import { download, get, Refusal, withQuery } from './api.js';
 import { chart, legend } from './chart.js';
 import { button, loading, openPanel } from './controls.js';
@@ -68,6 +68,7 @@ async function changesOf(feed: string, at: string, outcome: OutcomeReport | unde
       actions(hasRecords && downloadButton('Download all records', feed, 'json', at)),
     ),
     outcome?.failure && make('p', 'toned bad', `${outcome.failure.type}: ${outcome.failure.message}`),
+    outcome?.left_out && make('p', 'toned warn', `The table has no column for: ${outcome.left_out.join(', ')}`),
     ...(parts.some(Boolean) ? parts : [make('p', 'quiet', 'No record changed.')]),
   ];
 }

@@ -1,5 +1,5 @@
 import type { FeedReport, Problem } from '../domain/schemas/status.js';
-import { lastLoadOf } from '../domain/status/problems.js';
+import { lastLoadOf } from '../domain/feed/outcome.js';
 import { post } from './api.js';
 import { changeCounts, chart } from './chart.js';
 import { askingButton, button } from './controls.js';
@@ -36,11 +36,25 @@ async function replay(feed: string, options: object = {}): Promise<string> {
 
 export const retryLoadButton = (feed: string) => button('Retry', () => replay(feed));
 
+export const reloadButton = (feed: string) =>
+  askingButton('Reload', `Send every record of ${feed} to its target again?`, () => replay(feed, { reload: true }));
+
+export function dismissButton({ name, waiting, gaps }: FeedReport): Child {
+  const files = [...gaps, ...(waiting ? [waiting] : [])].map(({ at, file }) => file ?? at);
+  return (
+    files.length > 0 &&
+    askingButton('Dismiss', `Go on without what is not loaded of ${files.join(', ')}?`, async () => {
+      await post('history/dismiss', { feed: name });
+      return `${name}: dismissed`;
+    })
+  );
+}
+
 /** It names the held version, so that consent given to that one is refused for a newer one. */
 export const allowDeletionsButton = ({ name, held }: FeedReport): Child =>
   held &&
   Object.assign(
-    askingButton('Load anyway', `${held.failure.message}\n\nDelete these records?`, () =>
+    askingButton('Load anyway', `${held.failure.message}\n\nLoad this version?`, () =>
       replay(name, { at: held.at, allow_deletions: true }),
     ),
     { title: `Load the version of ${held.at}` },

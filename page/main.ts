@@ -20,7 +20,9 @@ async function refresh(): Promise<void> {
   clearTimeout(timer);
   const [ownTurn, startedMs] = [++turn, Date.now()];
   if (!hasToken()) return signOut();
-  const answer = await get<Status>('status').catch((error: Error) => error);
+  const answer = await get<Status>(quickRefreshes > 0 || !shown.status ? 'status' : 'status?recent=true').catch(
+    (error: Error) => error,
+  );
   if (ownTurn !== turn) return;
   if (answer instanceof Refusal && (answer.status === 401 || answer.status === 403))
     return signOut("That is not the administrator's token.");

@@ -3,7 +3,7 @@ import { legend } from './chart.js';
 import { button } from './controls.js';
 import { actions, find, make, small, table, temporalLink, update, type Child, type Tone } from './dom.js';
 import { showFeed } from './feed-panel.js';
-import { allowDeletionsButton, FEED_COLUMNS, feedRow, retryLoadButton } from './feeds.js';
+import { allowDeletionsButton, dismissButton, FEED_COLUMNS, feedRow, reloadButton, retryLoadButton } from './feeds.js';
 import { filesButton, FIREHOSE_COLUMNS, firehoseRow, labelOf, retryButton, updateFirehosePanel } from './firehoses.js';
 import { amount, number } from './format.js';
 import { runButton, SOURCE_COLUMNS, sourceRow } from './sources.js';
@@ -121,7 +121,10 @@ function remedies({ kind, about, subject }: Problem, { sources, feeds, firehoses
     const feed = feeds.find(({ name }) => name === subject)!;
     return [
       button('Details', () => showFeed(subject)),
-      kind === 'load_held' ? allowDeletionsButton(feed) : retryLoadButton(subject),
+      kind === 'load_held' && allowDeletionsButton(feed),
+      kind === 'target_behind' && reloadButton(subject),
+      (kind === 'load_failed' || kind === 'load_incomplete') && retryLoadButton(subject),
+      kind !== 'target_behind' && kind !== 'table_shared' && dismissButton(feed),
     ];
   }
   const firehose = firehoses.find(({ id }) => id === subject);

@@ -1,14 +1,20 @@
 import pLimit from 'p-limit';
 import { keptFeedJournal, pendingVersions } from '../../adapters/feed/feed-journal.js';
 import { RawHistory } from '../../adapters/history/raw-history.js';
+import { lookAtTarget } from '../../adapters/load/open-target.js';
 import type { Services } from '../../adapters/services.js';
 import { findSource } from '../../adapters/sources.js';
 import { wake } from '../../adapters/temporal/wake.js';
 import type { Failure } from '../../domain/failures.js';
 import { NO_COUNTS, type Outcome } from '../../domain/feed/outcome.js';
+import type { FeedState } from '../../domain/feed/state.js';
+import { whyBehind } from '../../domain/feed/target.js';
+import type { FeedSettings } from '../../domain/schemas/feed.js';
 import { resultKey, type Timestamp } from '../../domain/layout.js';
 import { declaredFeeds } from '../../domain/source-feeds.js';
 import { errorFile } from '../../formats/records/error-entry.js';
+
+const LOOK_PATIENCE_MS = 5_000;
 
 export interface PullEnd {
   source: string;
@@ -25,9 +31,11 @@ export async function afterPull(
   if (!source) return;
   const history = failure && (await RawHistory.open(store, source, Date.parse(runAt)));
 
-  await pLimit(8).map(declaredFeeds(source), async ({ name: feed }) => {
+  await pLimit(8).map(declaredFeeds(source), async ({ name: feed, settings }) => {
     const journal = keptFeedJournal(store, feed);
-    await journal.askToRetry();
+    const hasPending = (await pendingVersions(store, feed, 1)).length > 0;
+    // A version's own load looks at the target.
+    await journal.askToRetry(!hasPending && !failure && (await isBehind(feed, settings, await journal.refresh())));
     if (history) {
       const at = await history.takeTimestamp(feed);
       await store.create(
@@ -39,6 +47,13 @@ export async function afterPull(
       await journal.checkpoint();
     }
     const { plan, isRetryWanted } = journal.state;
-    if (plan || isRetryWanted || (await pendingVersions(store, feed, 1)).length > 0) await wake(temporal, 'feed', feed);
+    if (plan || isRetryWanted || hasPending) await wake(temporal, 'feed', feed);
   });
+}
+
+/** A table that cannot be looked at fails no run that has nothing for it. */
+async function isBehind(feed: string, settings: FeedSettings, state: FeedState): Promise<boolean> {
+  if (!state.loaded || state.plan) return false;
+  const look = await lookAtTarget(settings, state.loaded.memory.names, LOOK_PATIENCE_MS).catch(() => undefined);
+  return whyBehind(feed, state, settings, look) !== undefined;
 }

@@ -1,4 +1,5 @@
 import { keptFeedJournal, markerKey, type FeedJournal } from '../../adapters/feed/feed-journal.js';
+import { RawHistory } from '../../adapters/history/raw-history.js';
 import { withScratch } from '../../adapters/scratch.js';
 import type { Services } from '../../adapters/services.js';
 import { findDeclaredFeed } from '../../adapters/sources.js';
@@ -6,7 +7,7 @@ import type { Store } from '../../adapters/store/store.js';
 import { backoffMs } from '../../domain/backoff.js';
 import { failureOf, isTransient, QuaysideError, type Failure } from '../../domain/failures.js';
 import type { Outcome } from '../../domain/feed/outcome.js';
-import type { FeedEvent, FeedState, Loaded } from '../../domain/feed/state.js';
+import type { Block, Conclusion, FeedEvent, FeedState, Loaded } from '../../domain/feed/state.js';
 import { RESULT_KINDS, resultKey, type Timestamp } from '../../domain/layout.js';
 import { counted } from '../../domain/quantities.js';
 import { redact } from '../../domain/redaction.js';
@@ -24,6 +25,8 @@ const RETRY_REFUSED_MS = 60 * 60_000;
 /** One attempt at one turn of a feed. Another may be alive beside it, and only one of them can commit. */
 export class FeedWork {
   readonly turn: number;
+  /** What a person had decided about the version that holds up the others, when this attempt began. */
+  readonly decision: Block['decision'];
   readonly run: RunTask;
   /** The feed's settings without their secrets; or those that this turn's version was begun with. */
   readonly readSettings: ReadSettings;
@@ -40,6 +43,7 @@ export class FeedWork {
     readonly signal: AbortSignal,
   ) {
     this.turn = journal.state.turn;
+    this.decision = journal.state.block?.decision;
     this.run = inThreads(signal);
     const { load: _load, ...readSettings } = settings;
     this.readSettings = journal.state.begun?.settings ?? readSettings;
@@ -54,7 +58,7 @@ export class FeedWork {
     if (!declared) return;
     await withScratch(services.settings.home, async (folder) => {
       const attempt = new FeedWork(services, store, journal, feed, declared.settings, declared.source, folder, signal);
-      await work(attempt).finally(() => Promise.all(attempt.background));
+      await work(attempt).finally(() => attempt.settle());
     });
   }
 
@@ -62,6 +66,11 @@ export class FeedWork {
   meanwhile<T>(task: Promise<T>): Promise<T> {
     this.background.push(task.catch(() => {}));
     return task;
+  }
+
+  /** Waits for those tasks. A query that is still running when its database closes never ends. */
+  settle(): Promise<unknown> {
+    return Promise.all(this.background);
   }
 
   /** Resolves to whether the turn was still open, and `isAllowed`. */
@@ -86,6 +95,11 @@ export class FeedWork {
     );
   }
 
+  /** For results that belong to no version. */
+  async takeTimestamp(): Promise<Timestamp> {
+    return (await RawHistory.open(this.store, this.source)).takeTimestamp(this.feed);
+  }
+
   /** Comes before a version's first object in history. Resolves to whether this attempt may write them. */
   async begin(at: Timestamp): Promise<boolean> {
     const begun = { at, settings: this.readSettings };
@@ -106,11 +120,11 @@ export class FeedWork {
 
   async finish(
     outcome: Omit<Outcome, 'finishedMs'>,
-    loaded?: Loaded,
+    conclusion: Conclusion & { loaded?: Loaded },
     isAllowed?: (state: FeedState) => boolean,
   ): Promise<void> {
-    if (!(await this.commit({ type: 'finished', outcome: { ...outcome, finishedMs: Date.now() }, loaded }, isAllowed)))
-      return;
+    const event = { type: 'finished', outcome: { ...outcome, finishedMs: Date.now() }, ...conclusion } as const;
+    if (!(await this.commit(event, isAllowed))) return;
     const { at, records, created, updated, deleted, errors, failure } = outcome;
     const { feed } = this;
     const counts = `${counted(records, 'record')}, ${created} created, ${updated} updated, ${deleted} deleted, ${counted(errors, 'error')}`;

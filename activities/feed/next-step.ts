@@ -1,3 +1,4 @@
+import { fateOfBlock } from '../../adapters/feed/block.js';
 import { keptFeedJournal, markerKey, pendingVersions } from '../../adapters/feed/feed-journal.js';
 import type { Services } from '../../adapters/services.js';
 import { findDeclaredFeed } from '../../adapters/sources.js';
@@ -12,7 +13,7 @@ export type FeedStep =
 
 const MARKERS_AT_ONCE = 100;
 
-/** A load or a version that was cut off comes first, then the pending versions, then another try at refused records. */
+/** A load or a version that was cut off comes first, then the pending versions, then whatever else the target lacks. */
 export async function nextStep({ store, vault }: Services, feed: string): Promise<FeedStep> {
   const [declared, state, pending] = await Promise.all([
     findDeclaredFeed(vault, feed),
@@ -29,7 +30,10 @@ export async function nextStep({ store, vault }: Services, feed: string): Promis
   await store.remove(spent.map((at) => markerKey(feed, at)));
   if (spent.length === MARKERS_AT_ONCE) return { action: 'wait', waitMs: 0 };
 
-  const at = pending.find((each) => each === state.begun?.at) ?? pending[spent.length];
+  const first = pending.find((each) => each === (state.begun?.at ?? state.rereadAt)) ?? pending[spent.length];
+  const isWaiting =
+    first === state.block?.at && (await fateOfBlock({ store, vault }, declared.source, feed, state)) === 'wait';
+  const at = isWaiting ? undefined : first;
   const { plan, setback, isRetryWanted } = state;
   if (!(plan || at || isRetryWanted)) return { action: 'none' };
   if (setback && setback.retryAtMs > Date.now() && setback.fingerprint === vault.fingerprint(declared.source))

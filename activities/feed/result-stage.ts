@@ -1,91 +1,201 @@
-import { appendFile } from 'node:fs/promises';
+import { appendFile, link, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { DuckDBConnection } from '@duckdb/node-api';
-import { objectionOfTarget, targetIdentity } from '../../adapters/load/open-target.js';
-import { tooManyDeletions } from '../../domain/feed/deletion-guard.js';
+import type { Failure } from '../../domain/failures.js';
+import { cameLate, partlyLoaded, type Losses } from '../../domain/feed/guards.js';
 import type { ErrorEntry, Outcome } from '../../domain/feed/outcome.js';
-import { hasNoPlan, type Loaded, type Plan } from '../../domain/feed/state.js';
+import { hasNoPlan, type Conclusion, type FeedMemory, type Loaded, type Plan } from '../../domain/feed/state.js';
+import {
+  doubtsAbout,
+  keyedBy,
+  leftOutOf,
+  presentFields,
+  recordsTaken,
+  targetIdentity,
+  type TableLook,
+} from '../../domain/feed/target.js';
 import { counted } from '../../domain/quantities.js';
 import type { PendingVersion } from '../../domain/versions.js';
 import type { Baseline } from '../../formats/diff/baseline.js';
-import { compare } from '../../formats/diff/compare.js';
+import { compare, dropSetBy, openBaseline } from '../../formats/diff/compare.js';
 import { toTsv, writeIndex } from '../../formats/diff/index-tables.js';
 import { writeChanges } from '../../formats/diff/write-changes.js';
 import type { Results } from '../../formats/diff/write-results.js';
 import type { RecordsRead } from '../../formats/read-records.js';
 import { errorEntry } from '../../formats/records/error-entry.js';
+import { checkTarget } from './check-target.js';
 import type { FeedWork } from './feed-work.js';
-import { keyedBy } from './fetch-baseline.js';
+import { fetchDoubted } from './fetch-baseline.js';
+import { FileRanks } from './file-ranks.js';
+import { whyHeld, type Compared } from './hold-version.js';
+import { blockFeed, gapOf, gapsMendedBy, placeIn } from './not-loaded.js';
+import { commitPlan, doubtsAfter } from './plan-load.js';
+import { publishRecords } from './publish-records.js';
 
-/** What follows once a version's records are known. Its `json` objects are on their way up, until `published`. */
+/** What follows once a version's records are known. */
 export class ResultStage {
+  /** Its `json` objects are on their way up until this settles. */
+  private published: Promise<void> | undefined;
+  /** All the version's records, for those objects. `read.files.records` loses the outdated ones. */
+  private allRecords: string;
+  private outdated = 0;
+  private ranks: FileRanks | undefined;
+
   constructor(
     private readonly work: FeedWork,
     private readonly db: DuckDBConnection,
     private readonly version: PendingVersion,
     private readonly read: RecordsRead,
-    private readonly published: Promise<void>,
-  ) {}
+  ) {
+    this.allRecords = read.files.records;
+  }
 
-  async finishUnloaded(why: Pick<Outcome, 'failure' | 'superseded'>): Promise<void> {
-    await this.finish(await this.writeResults(), undefined, why);
+  /** Starts to write the `json` stage. Resolves to whether this attempt may. */
+  async begin(): Promise<boolean> {
+    const { work, version, read } = this;
+    if (this.published) return true;
+    const [mayWrite] = await Promise.all([work.begin(version.at), rm(read.files.index)]);
+    if (mayWrite)
+      this.published = work.meanwhile(publishRecords(work, version.at, this.allRecords, version.superseded));
+    return mayWrite;
+  }
+
+  async finishLate(): Promise<void> {
+    const { work, version } = this;
+    const { olderThan } = version;
+    const failure = olderThan && !work.readSettings.order ? cameLate(work.feed, version, olderThan) : undefined;
+    await this.finishUnloaded(failure, { superseded: true });
   }
 
   /** For a feed that has loaded nothing yet. With nowhere to send them, the records are the `_created` file as they stand. */
-  async finishAsAllNew(): Promise<void> {
+  async loadAsAllNew(): Promise<void> {
     const { work, db } = this;
     const { records, files } = this.read;
+    await this.openRanks();
+    if (!(await this.passesGuards())) return;
     const pathOf = (name: string) => join(work.folder, name);
     const [index, keys, changes] = [pathOf('index.parquet'), pathOf('keys.tsv'), pathOf('changes.tsv')];
-    const keepIndex = () => writeIndex(db, 'fresh', index).then(() => this.keepAsLoaded(index));
+    const conclusion = this.conclusion();
+    const rest = { reloadNumber: work.journal.state.reload?.number };
+    const keepIndex = () => writeIndex(db, index, this.ranks?.number).then(() => this.keepAsLoaded(index, rest));
     if (work.settings.load && records > 0) {
       await db.run(`COPY (SELECT key, line FROM fresh ORDER BY start) ${toTsv(keys)}`);
       const next = work.meanwhile(keepIndex());
       await work.run('listAsCreated', { records: files.records, keys, changes });
-      return this.plan(changes, records, next);
+      const isDoubted = doubtsAbout(work.journal.state, targetIdentity(work.settings)).length > 0;
+      return this.plan(changes, next, { changes: records, survivors: 0, conclusion }, isDoubted);
     }
     const empty = await this.writeResults();
     const results = {
       files: { ...empty.files, created: files.records },
       counts: { ...empty.counts, created: records },
     };
-    await this.finish(results, await keepIndex());
+    await this.finish(results, { ...conclusion, loaded: await keepIndex() });
   }
 
-  async compareWith(loaded: Loaded, baseline: Baseline): Promise<void> {
-    const { work, read, version } = this;
-    const { feed, folder, readSettings: settings } = work;
+  async compareWith(loaded: Loaded, baseline: Baseline, look: TableLook | undefined): Promise<void> {
+    const { work, db, read } = this;
+    const { folder, run, readSettings: settings } = work;
     const { load } = work.settings;
-    const sendsAll = Boolean(load) && loaded.target !== targetIdentity(work.settings);
-    const request = { read, baseline, settings, sendsAll, folder };
-    const { deleted, kept, spared } = await compare(this.db, work.run, request);
+    const [{ resend, reloadNumber }, unnamed] = await Promise.all([
+      checkTarget(work, loaded, look),
+      work.meanwhile(openBaseline(db, run, { baseline, settings, folder })),
+      this.openRanks(loaded),
+    ]);
+    await this.dropOutdated();
+    const doubted = await fetchDoubted(work, doubtsAbout(work.journal.state, targetIdentity(work.settings)));
+    const keepsAll = settings.deletes === false;
+    const request = { read, baseline, doubted, settings, keepsAll, resend, setBy: this.ranks?.number, folder };
+    const comparison = await compare(db, request);
+    if (!(await this.passesGuards({ loaded, baseline, comparison, outdated: this.outdated, look }))) return;
 
-    const shrinkage = {
-      before: loaded.versionRecords + loaded.keptRecords,
-      deleted,
-      after: read.records + kept,
-    };
-    const failure = version.allowDeletions
-      ? undefined
-      : (tooManyDeletions(feed, shrinkage, settings.max_deletions) ??
-        (await objectionOfTarget({ feed, settings: work.settings, before: loaded.memory, after: read.memory })));
-    if (failure) {
-      await this.addError({ stage: 'load', reason: failure.message });
-      return this.finishUnloaded({ failure });
-    }
+    const { deleted, kept, spared } = comparison;
     if (spared > 0 && read.unkeyed) {
       const cause = `the key of ${counted(read.unkeyed.count, 'row')} in error cannot be read`;
       const reason = `this version deletes nothing, because ${cause}. It lacks ${counted(spared, 'loaded record')}`;
       await this.addError({ stage: 'transform', reason, line: read.unkeyed.line });
     }
+    const isTargetNew = resend === 'created';
+    const losses = { spared, stranded: load && !isTargetNew ? unnamed : 0 };
+    const conclusion = { ...this.conclusion(losses), doubts: await doubtsAfter(work, loaded, baseline) };
 
-    const { count: changes, files } = await writeChanges(this.db, work.run, request);
-    const next = work.meanwhile(this.keepAsLoaded(files.index, kept, files.kept));
-    if (!load || changes === 0) return this.finish(await this.writeResults(files.changes), await next);
-    await this.plan(files.changes, changes, next);
+    const { count: changes, files } = await writeChanges(db, run, request);
+    const rest = { keptRecords: kept, reloadNumber, unmatched: look?.unmatched, ...this.carriedOver(loaded) };
+    const next = work.meanwhile(this.keepAsLoaded(files.index, rest, files.kept));
+    if (load && changes > 0) {
+      const survivors = isTargetNew ? 0 : recordsTaken(loaded) - deleted;
+      const mayBeThere = Boolean(doubted) || (isTargetNew && loaded.reloadNumber !== reloadNumber);
+      return this.plan(files.changes, next, { changes, survivors, resend, conclusion }, mayBeThere);
+    }
+    const results = await this.writeResults(files.changes);
+    await this.finish(results, { ...conclusion, loaded: await next }, { left_out: leftOutOf(look, read.memory) });
   }
 
-  private async plan(path: string, changes: number, loaded: Promise<Loaded>): Promise<void> {
+  private async openRanks(loaded?: Loaded): Promise<void> {
+    const { work, version } = this;
+    if (work.readSettings.deletes === false && work.readSettings.key?.length)
+      this.ranks = await FileRanks.open(work, version, placeIn(work, version), loaded);
+  }
+
+  private async dropOutdated(): Promise<void> {
+    const { work, read } = this;
+    const newer = this.ranks?.newer ?? [];
+    if (newer.length === 0) return;
+    await link(read.files.records, (this.allRecords = join(work.folder, 'all-records.json')));
+    this.outdated = await dropSetBy(this.db, work.run, read, newer);
+  }
+
+  /** Resolves to whether the version goes on. If not, all is done for it. */
+  private async passesGuards(compared?: Compared): Promise<boolean> {
+    const { work, version } = this;
+    const failure = version.allowDeletions ? undefined : await whyHeld(work, this.db, version, this.read, compared);
+    if (!failure) return this.begin();
+    if (this.published) await this.finishUnloaded(failure);
+    else await blockFeed(work, version, failure);
+    return false;
+  }
+
+  private async finishUnloaded(failure: Failure | undefined, rest: Partial<Outcome> = {}): Promise<void> {
+    const { work, version } = this;
+    if (failure) await this.addError({ stage: 'load', reason: failure.message });
+    const conclusion = failure && { gap: gapOf(work, version, failure), mends: gapsMendedBy(work, version) };
+    await this.finish(await this.writeResults(), conclusion ?? {}, rest);
+  }
+
+  private conclusion(
+    { spared, stranded }: Pick<Losses, 'spared' | 'stranded'> = { spared: 0, stranded: 0 },
+  ): Conclusion {
+    const { work, version, read } = this;
+    const { records, errors, setAside, unkeyed } = read;
+    const losses = { records, badRows: errors - setAside, unkeyedLine: unkeyed?.line, spared, stranded };
+    const failure = partlyLoaded(work.feed, version.name, losses, work.readSettings);
+    return {
+      gap: failure && { ...gapOf(work, version, failure), isLasting: stranded > 0 || undefined },
+      mends: work.readSettings.deletes === false ? gapsMendedBy(work, version) : undefined,
+    };
+  }
+
+  /** A late file and an empty one say nothing of how the partner's files look today. */
+  private carriedOver(loaded: Loaded): Partial<Loaded> {
+    const { version, read } = this;
+    const isEmptyChange = this.work.readSettings.deletes === false && read.records === 0;
+    if (!version.superseded && !isEmptyChange) return {};
+    const present = presentFields(loaded.memory);
+    const memory: FeedMemory = { ...read.memory, absent: read.memory.names.filter((name) => !present.includes(name)) };
+    return {
+      memory,
+      endsInLineEnd: loaded.endsInLineEnd,
+      renamed: loaded.renamed,
+      ...(version.superseded && { file: loaded.file }),
+    };
+  }
+
+  private async plan(
+    path: string,
+    loaded: Promise<Loaded>,
+    rest: Pick<Plan, 'changes' | 'survivors' | 'resend' | 'conclusion'>,
+    mayBeThere: boolean,
+  ): Promise<void> {
     const { work, read, version } = this;
     const [changesKey, errorsKey, next] = await Promise.all([
       work.keep('changes.tsv', path),
@@ -93,17 +203,16 @@ export class ResultStage {
       loaded,
       this.published,
     ]);
-    const plan: Plan = {
-      at: version.at,
-      kind: 'version',
-      changesKey,
-      errorsKey,
-      changes,
-      sent: 0,
-      refusalKeys: [],
-      next,
-    };
-    await work.commit({ type: 'planned', plan }, hasNoPlan);
+    const report = this.report();
+    await commitPlan(
+      work,
+      { at: version.at, kind: 'version', changesKey, errorsKey, next, report, ...rest },
+      mayBeThere,
+    );
+  }
+
+  private report(): Pick<Outcome, 'records' | 'outdated'> {
+    return { records: this.read.records, outdated: this.outdated || undefined };
   }
 
   private addError(entry: ErrorEntry): Promise<void> {
@@ -114,32 +223,47 @@ export class ResultStage {
     return this.work.run('writeResults', { changes, errors: this.read.files.errors, folder: this.work.folder });
   }
 
-  private async keepAsLoaded(index: string, keptRecords = 0, kept = ''): Promise<Loaded> {
-    const { work, read } = this;
-    const [indexKey, keptKey] = await Promise.all([
+  private async keepAsLoaded(index: string, rest: Partial<Loaded>, kept = ''): Promise<Loaded> {
+    const { work, read, version, outdated } = this;
+    const { readSettings: settings } = work;
+    const isOtherThanJson = outdated > 0 || work.journal.state.rereadAt === version.at;
+    const [indexKey, recordsKey, keptKey, filesKey] = await Promise.all([
       work.keep('index.parquet', index),
-      keptRecords > 0 ? work.keep('kept.jsonl', kept) : undefined,
+      isOtherThanJson ? work.keep('records.json', read.files.records) : undefined,
+      rest.keptRecords ? work.keep('kept.jsonl', kept) : undefined,
+      this.ranks?.keep(this.db),
     ]);
+    const renamed = Object.entries(settings.columns ?? {}).flatMap(([name, { from }]) => (from ? [[name, from]] : []));
     return {
-      at: this.version.at,
-      versionRecords: read.records,
-      keptRecords,
+      at: version.at,
+      file: placeIn(work, version),
+      endsInLineEnd: read.ending?.hasLineEnd ?? false,
+      versionRecords: read.records - outdated,
+      keptRecords: 0,
       indexKey,
+      recordsKey,
       keptKey,
+      filesKey,
       memory: read.memory,
-      keyedBy: keyedBy(work.readSettings),
+      keyedBy: keyedBy(settings),
+      ignored: settings.ignore,
+      renamed: Object.fromEntries(renamed) as Record<string, string>,
       target: targetIdentity(work.settings),
+      ...rest,
     };
   }
 
-  private async finish(results: Results, loaded?: Loaded, rest: Partial<Outcome> = {}): Promise<void> {
+  private async finish(results: Results, conclusion: Conclusion & { loaded?: Loaded }, rest: Partial<Outcome> = {}) {
     const { at } = this.version;
     await this.published;
     await this.work.publish(at, results);
-    await this.work.finish(
-      { at, kind: 'version', records: this.read.records, ...results.counts, ...rest },
-      loaded,
-      hasNoPlan,
-    );
+    const outcome = {
+      at,
+      kind: 'version',
+      ...this.report(),
+      ...results.counts,
+      failure: conclusion.gap?.failure,
+    } as const;
+    await this.work.finish({ ...outcome, ...rest }, conclusion, hasNoPlan);
   }
 }

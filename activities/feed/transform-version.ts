@@ -1,58 +1,76 @@
 import { rm } from 'node:fs/promises';
+import { fateOfBlock } from '../../adapters/feed/block.js';
 import { markerKey } from '../../adapters/feed/feed-journal.js';
-import { failureOf, type Failure } from '../../domain/failures.js';
-import { NO_COUNTS } from '../../domain/feed/outcome.js';
+import { lookAtTarget } from '../../adapters/load/open-target.js';
+import { failureOf } from '../../domain/failures.js';
 import { hasNoPlan, isFinished } from '../../domain/feed/state.js';
-import { resultKey, type Timestamp } from '../../domain/layout.js';
+import type { Timestamp } from '../../domain/layout.js';
 import { redact } from '../../domain/redaction.js';
 import type { PendingVersion } from '../../domain/versions.js';
 import { uniqueRecords } from '../../formats/diff/unique-records.js';
 import { withDuckDb } from '../../formats/duckdb.js';
-import { errorFile } from '../../formats/records/error-entry.js';
 import { showProgress } from '../activity-context.js';
+import { checkTarget } from './check-target.js';
 import type { FeedWork } from './feed-work.js';
 import { fetchBaseline } from './fetch-baseline.js';
 import { fetchVersion } from './fetch-version.js';
-import { publishRecords } from './publish-records.js';
+import { blockFeed, finishUnread } from './not-loaded.js';
 import { ResultStage } from './result-stage.js';
 
 /** Takes one pending version to its result files or, where the feed has a target, to a load that is ready to send. */
 export async function transformVersion(work: FeedWork, at: Timestamp): Promise<void> {
-  const { folder, run, signal, readSettings: settings } = work;
-  const version = await work.store.getJson<PendingVersion>(markerKey(work.feed, at));
+  const { feed, services, source, readSettings: settings } = work;
+  const pending = await work.store.getJson<PendingVersion>(markerKey(feed, at));
   const { state } = work.journal;
-  const { loaded, plan, latest = '' } = state;
-  if (!version || plan || isFinished(state, at)) return;
-  const superseded = version.superseded || at < latest;
-  const isLoadable = !superseded || settings.deletes === false;
+  const { plan, block, latest = '' } = state;
+  if (!pending || plan || isFinished(state, at)) return;
+  const fate = block?.at === at ? await fateOfBlock(services, source, feed, state) : undefined;
+  if (fate === 'wait') return;
+  const version = {
+    ...pending,
+    superseded: pending.superseded || at < latest,
+    allowDeletions: pending.allowDeletions || fate === 'load',
+  };
+  if (block && (fate === 'skip' || fate === 'replace')) return finishUnread(work, version, block.failure, fate);
   try {
-    showProgress({ at, stage: 'reading' });
-    const file = await fetchVersion(work, version);
-    const baseline = loaded && isLoadable ? work.meanwhile(fetchBaseline(work, loaded)) : undefined;
-    const withRepeats = await run('readRecords', { file, folder, settings, memory: loaded?.memory });
-    showProgress({ at, stage: 'comparing', records: withRepeats.records });
-    await withDuckDb({ folder, signal }, async (db) => {
-      const read = await uniqueRecords(db, run, withRepeats, Boolean(settings.key?.length));
-      const [mayWrite] = await Promise.all([work.begin(at), rm(file.path), rm(read.files.index)]);
-      if (!mayWrite) return;
-      const published = work.meanwhile(publishRecords(work, at, read.files.records, superseded));
-      const stage = new ResultStage(work, db, version, read, published);
-      if (!isLoadable) await stage.finishUnloaded({ superseded });
-      else if (loaded && baseline) await stage.compareWith(loaded, await baseline);
-      else await stage.finishAsAllNew();
-    });
+    await readAndCompare(work, version);
   } catch (error) {
     const { type, message } = failureOf(error);
-    if (type === 'BadData') await finishUnreadable(work, at, { type, message: redact(message) });
-    else await work.noteSetback(at, error, hasNoPlan);
+    const failure = { type, message: redact(message) };
+    if (type !== 'BadData') await work.noteSetback(at, error, hasNoPlan);
+    else if (settings.deletes === false) await blockFeed(work, version, failure);
+    else await finishUnread(work, version, failure);
   }
 }
 
-async function finishUnreadable(work: FeedWork, at: Timestamp, failure: Failure): Promise<void> {
-  const line = Number(/: line (\d+): /.exec(failure.message)?.[1]) || undefined;
-  await work.store.create(
-    resultKey(work.feed, at, 'error'),
-    errorFile({ stage: 'transform', reason: failure.message, line }),
-  );
-  await work.finish({ at, kind: 'version', ...NO_COUNTS, errors: 1, failure }, undefined, hasNoPlan);
+async function readAndCompare(work: FeedWork, version: PendingVersion): Promise<void> {
+  const { folder, run, signal, readSettings: settings } = work;
+  const { loaded, setback } = work.journal.state;
+  const { at } = version;
+  const isLoadable = !version.superseded || settings.deletes === false;
+  // While the target is away, each try would read the whole file only to find that out.
+  if (setback && loaded && isLoadable)
+    await checkTarget(work, loaded, await lookAtTarget(work.settings, loaded.memory.names));
+  showProgress({ at, stage: 'reading' });
+  const file = await fetchVersion(work, version);
+  const baseline = loaded && isLoadable ? work.meanwhile(fetchBaseline(work, loaded)) : undefined;
+  const withRepeats = await run('readRecords', { file, folder, settings, memory: loaded?.memory });
+  const look = baseline && work.meanwhile(lookAtTarget(work.settings, withRepeats.memory.names));
+  showProgress({ at, stage: 'comparing', records: withRepeats.records });
+  await withDuckDb({ folder, signal }, async (db) => {
+    const [read] = await Promise.all([
+      uniqueRecords(db, run, withRepeats, Boolean(settings.key?.length)),
+      rm(file.path),
+    ]);
+    const stage = new ResultStage(work, db, version, read);
+    // A version that may hold up the others may be read again, so nothing of it is written until it has passed.
+    if (settings.deletes !== false && !(await stage.begin())) return;
+    try {
+      if (!isLoadable) await stage.finishLate();
+      else if (loaded && baseline) await stage.compareWith(loaded, await baseline, await look);
+      else await stage.loadAsAllNew();
+    } finally {
+      await work.settle();
+    }
+  });
 }

@@ -14,7 +14,7 @@ const CLAIM_MS = 3 * POST_LIMIT_MS;
 export async function raiseAlerts(services: StoreServices, url: URL): Promise<number> {
   const journal = alertJournal(services.store);
   const { turn } = await journal.refresh();
-  const status = await readStatus(services);
+  const status = await readStatus(services, undefined, true);
   await journal.append((state) => (state.turn === turn ? observe(state, status) : undefined));
   const sent = await sendOutbox(services, journal, url);
   await journal.checkpoint();

@@ -8,19 +8,26 @@ import { getSource } from '../sources.js';
 import { requireWorker } from '../temporal/require-worker.js';
 import { wake } from '../temporal/wake.js';
 import { FeedJournal } from './feed-journal.js';
+import { outcomesFromNow } from './follow.js';
 
 export interface AddedVersion {
   /** Absent if there was no file to add. */
   version?: Timestamp;
-  /** For `followFeed`. Unlike a time, it holds however far the clocks are apart. */
+  /** For `followFeed`. */
   isNew: (outcome: Outcome) => boolean;
+}
+
+export interface OpenFeed {
+  history: RawHistory;
+  settings: FeedSettings;
+  journal: FeedJournal;
 }
 
 /** Records the file that `choose` gives, if any, as a declared feed's next version, and wakes the feed. */
 export async function addVersion(
   { store, vault, temporal }: Services,
   feed: string,
-  choose: (history: RawHistory, settings: FeedSettings) => Promise<IncomingFile | undefined>,
+  choose: (open: OpenFeed) => Promise<IncomingFile | undefined>,
 ): Promise<AddedVersion> {
   const { source, settings } = requireFeed([await getSource(vault, sourceOfFeed(feed))], feed);
   const journal = new FeedJournal(store, feed);
@@ -29,11 +36,11 @@ export async function addVersion(
     journal.refresh(),
     requireWorker(temporal),
   ]);
-  const earlier = new Set(state.outcomes.map(({ at }) => at));
-  const file = await choose(history, settings);
+  const isNew = outcomesFromNow(state);
+  const file = await choose({ history, settings, journal });
   const version = file && (await history.record(file)).at;
-  // A version's own load includes the refused records.
-  if (!version || state.setback) await journal.askToRetry();
+  // A version's own load includes the refused records, and looks at the target.
+  if (!version || state.setback) await journal.askToRetry(!version && Boolean(settings.load));
   await wake(temporal, 'feed', feed);
-  return { version, isNew: ({ at }) => !earlier.has(at) };
+  return { version, isNew };
 }

@@ -1,5 +1,6 @@
 import { randomUUID } from 'node:crypto';
-import { applyEvent, emptyState, keysInUse, type FeedEvent, type FeedState } from '../../domain/feed/state.js';
+import { applyEvent, restoreState } from '../../domain/feed/apply-event.js';
+import { keysInUse, type FeedEvent, type FeedState, type ReloadCause } from '../../domain/feed/state.js';
 import { INTERNAL, pendingPrefix, type Timestamp } from '../../domain/layout.js';
 import { kept } from '../kept.js';
 import { Journal } from '../store/journal.js';
@@ -24,7 +25,7 @@ export class FeedJournal extends Journal<FeedState, FeedEvent> {
     feed: string,
   ) {
     super(bucket, `${feedPrefix(feed)}journal/`, {
-      restore: (saved) => saved ?? emptyState(),
+      restore: restoreState,
       save: (state) => state,
       apply: applyEvent,
     });
@@ -45,12 +46,22 @@ export class FeedJournal extends Journal<FeedState, FeedEvent> {
     );
   }
 
-  /** Has refused records sent again, and a stopped load tried again, at the feed's next wake-up. */
-  async askToRetry(): Promise<void> {
+  /**
+   * Has refused records sent again, and a stopped load tried again, at the feed's next wake-up. With `mayBeBehind`, the
+   * target is then checked against what was loaded, too.
+   */
+  async askToRetry(mayBeBehind = false): Promise<void> {
     await this.refresh();
     await this.append(({ loaded, setback, isRetryWanted }) =>
-      setback?.isStopped || (loaded?.refused && !isRetryWanted) ? { type: 'retryWanted' } : undefined,
+      setback?.isStopped || (loaded && (loaded.refused || mayBeBehind) && !isRetryWanted)
+        ? { type: 'retryWanted', mayBeBehind: mayBeBehind && Boolean(loaded) }
+        : undefined,
     );
+  }
+
+  /** It is noted because the sign does not last: the next change that is sent makes a table no longer empty. */
+  async wantReload(cause: ReloadCause): Promise<void> {
+    await this.append(() => ({ type: 'reloadWanted', cause }));
   }
 }
 

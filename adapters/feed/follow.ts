@@ -3,7 +3,10 @@ import { FeedJournal, pendingVersions } from './feed-journal.js';
 import type { Services } from '../services.js';
 import { failureOf, QuaysideError, type Failure } from '../../domain/failures.js';
 import { NO_COUNTS, type Outcome } from '../../domain/feed/outcome.js';
-import { isFinished } from '../../domain/feed/state.js';
+import { holdsUpOthers } from '../../domain/feed/guards.js';
+import { isFinished, type FeedState } from '../../domain/feed/state.js';
+import { findDeclaredFeed } from '../sources.js';
+import { fateOfBlock } from './block.js';
 
 export interface FeedOutcome extends Outcome {
   feed: string;
@@ -11,6 +14,12 @@ export interface FeedOutcome extends Outcome {
 
 const POLL_MS = { first: 15, longest: 250 };
 const CHECK_WORKFLOW_EVERY_MS = 2_000;
+
+/** Tells the outcomes that come after this state. Unlike a time, it holds however far the clocks are apart. */
+export function outcomesFromNow({ outcomes }: FeedState): (outcome: Outcome) => boolean {
+  const earlier = new Set(outcomes.map(({ at }) => at));
+  return ({ at }) => !earlier.has(at);
+}
 
 /** Waits until the feeds have nothing pending, or are stopped. Resolves to what they finished since `sinceMs`. */
 export async function followFeeds(
@@ -40,11 +49,18 @@ export async function followFeed(
   ];
   for (;;) {
     const state = await journal.refresh();
-    const { plan, setback, isRetryWanted } = state;
+    const { plan, setback, block, isRetryWanted } = state;
     for (const outcome of state.outcomes)
       if (outcome.kind !== 'pull' && isNew(outcome)) outcomes.set(outcome.at, { feed, ...outcome });
     pending = pending.filter((at) => !isFinished(state, at));
-    if (pending.length === 0 && !plan && !isRetryWanted) return [...outcomes.values()];
+    const isIdle = !plan && !isRetryWanted;
+    if (isIdle && pending.length === 0) {
+      // Trying again with the same file is no success.
+      const gap = outcomes.size === 0 && state.gaps.find(({ at }) => at === state.finished.at(-1));
+      return gap ? stoppedBy(gap.at, gap.failure) : [...outcomes.values()];
+    }
+    if (isIdle && block && (await isWaiting(services, feed, journal)))
+      return stoppedBy(block.at, holdsUpOthers(feed, block.failure));
     if (setback?.isStopped) return stoppedBy(setback.at, setback.failure);
     if (setback && setback.retryAtMs !== shownRetryAtMs)
       log.warn(`${feed}: attempt ${setback.attempts} failed: ${setback.failure.message}`);
@@ -60,6 +76,14 @@ export async function followFeed(
       throw new QuaysideError('Cancelled', `Stopped following ${feed}. The workers go on with it.`);
     });
   }
+}
+
+async function isWaiting(services: Services, feed: string, journal: FeedJournal): Promise<boolean> {
+  const { turn } = journal.state;
+  const declared = await findDeclaredFeed(services.vault, feed);
+  const fate = declared ? await fateOfBlock(services, declared.source, feed, journal.state) : 'wait';
+  // A worker may have gone past it, and past its correction, meanwhile.
+  return fate === 'wait' && (await journal.refresh()).turn === turn;
 }
 
 async function workflowFailure({ temporal }: Services, feed: string): Promise<Failure | undefined> {

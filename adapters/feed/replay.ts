@@ -1,36 +1,74 @@
-import { describeVersion, listVersions, versionAt } from '../history/versions.js';
 import { QuaysideError } from '../../domain/failures.js';
+import type { Block, FeedState } from '../../domain/feed/state.js';
+import type { Timestamp } from '../../domain/layout.js';
 import { parseTime } from '../../domain/parse-time.js';
+import type { IncomingFile, RawHistory } from '../history/raw-history.js';
+import { describeVersion, listVersions, versionAt } from '../history/versions.js';
 import type { Services } from '../services.js';
-import { addVersion, type AddedVersion } from './add-version.js';
+import { addVersion, type AddedVersion, type OpenFeed } from './add-version.js';
 
 export interface ReplayOptions {
   at?: string;
   rollBack?: boolean;
   allowDeletions?: boolean;
+  reload?: boolean;
 }
 
-/** Takes a raw version again as a new one, and wakes the feed. It does not wait for the outcome. */
+/**
+ * Takes a raw version again as a new one, and wakes the feed. A version that holds up the others is still pending, and
+ * is tried again in its own place. It does not wait for the outcome.
+ */
 export async function replayVersion(services: Services, feed: string, options: ReplayOptions): Promise<AddedVersion> {
-  const { store } = services;
-  const { rollBack, allowDeletions } = options;
+  const { rollBack, allowDeletions, reload } = options;
   const time = options.at && parseTime(options.at);
   if (rollBack && !time) throw new QuaysideError('BadConfiguration', '--roll-back needs --at, to say which version.');
-  return addVersion(services, feed, async ({ ledger }) => {
-    const versions = await listVersions(store, feed);
-    // Under `order: name`, the version that came last need not be the one that stands.
-    const newest = versions.find(({ at }) => at === ledger.feeds.get(feed)?.latest?.at) ?? versions.at(-1);
-    const chosen = time ? versionAt(versions, time) : newest;
-    const version = chosen && (await describeVersion(store, feed, chosen.key));
-    if (!version)
-      throw new QuaysideError('NotFound', `${feed} has no version${time ? ` from ${time} or before` : ' yet'}.`);
-    if (chosen !== newest && !rollBack) {
-      throw new QuaysideError(
-        'BadConfiguration',
-        `${chosen.at} is not the newest version of ${feed}, so replaying it undoes later changes. Add --roll-back if that is meant.`,
-      );
-    }
-    const { name, size, sha256 } = version;
-    return { feed, name, size, sha256, content: { replayOf: chosen.key }, allowDeletions };
+  let block: Block | undefined;
+  const added = await addVersion(services, feed, async (open) => {
+    const { journal, settings } = open;
+    if (reload && !settings.load)
+      throw new QuaysideError('BadConfiguration', `${feed} has no \`load\`, so there is no target to reload.`);
+    block = journal.state.block;
+    if (block?.decision === 'skip' || (time && time !== block?.at)) block = undefined;
+    const file = block ? undefined : await chooseVersion(services, feed, open, time, options);
+    if (reload) await journal.wantReload('asked');
+    const decide = (state: FeedState) =>
+      block && state.block?.at === block.at
+        ? ({ type: 'decided', decision: allowDeletions ? 'load' : 'retry' } as const)
+        : undefined;
+    await journal.append(decide);
+    return file;
   });
+  return { ...added, version: added.version ?? block?.at };
 }
+
+async function chooseVersion(
+  { store }: Services,
+  feed: string,
+  { history, settings, journal }: OpenFeed,
+  time: Timestamp | undefined,
+  { rollBack, allowDeletions }: ReplayOptions,
+): Promise<IncomingFile> {
+  const versions = await listVersions(store, feed);
+  const newest = standingIn(versions, history, feed);
+  const chosen = time ? versionAt(versions, time) : newest;
+  const version = chosen && (await describeVersion(store, feed, chosen.key));
+  if (!version)
+    throw new QuaysideError('NotFound', `${feed} has no version${time ? ` from ${time} or before` : ' yet'}.`);
+  const { name, size, sha256, at, replayOf = at } = version;
+  const carriesChanges = settings.deletes === false && Boolean(settings.key?.length);
+  if (chosen !== newest && !rollBack && !carriesChanges) {
+    throw new QuaysideError(
+      'BadConfiguration',
+      `${at} is not the newest version of ${feed}, so replaying it undoes later changes. Add --roll-back if that is meant.`,
+    );
+  }
+  const { file } = journal.state.loaded ?? {};
+  // The newest version may be the correction of an older file.
+  const isCorrection = file?.name === name && file.cameAt < replayOf && journal.state.loaded?.at === at;
+  const isLate = carriesChanges && !rollBack && (chosen !== newest || isCorrection);
+  return { feed, name, size, sha256, content: { replayOf: chosen.key }, allowDeletions, isLate };
+}
+
+/** The version that came last need not be the one that stands. */
+const standingIn = <Version extends { at: Timestamp }>(versions: Version[], { ledger }: RawHistory, feed: string) =>
+  versions.find(({ at }) => at === ledger.feeds.get(feed)?.latest?.at) ?? versions.at(-1);

@@ -1,5 +1,8 @@
 import type { Failure } from '../../domain/failures.js';
+import type { Gap } from '../../domain/feed/gaps.js';
+import { isHold } from '../../domain/feed/guards.js';
 import type { Outcome } from '../../domain/feed/outcome.js';
+import { recordsIn } from '../../domain/feed/target.js';
 import type { Timestamp } from '../../domain/layout.js';
 import type { Store } from '../store/store.js';
 import { FeedJournal, pendingVersions } from './feed-journal.js';
@@ -8,9 +11,12 @@ export interface FeedStatus {
   /** The last 30, oldest first. */
   outcomes: Outcome[];
   /** The next comparison reads this version's `json` object. `refused` records wait for the next run. */
-  loaded?: { at: Timestamp; records: number; refused: number };
-  /** The deletion guard holds this version. */
+  loaded?: { at: Timestamp; records: number; refused: number; refusal?: Failure };
+  /** A guard holds this version. */
   held?: { at: Timestamp; failure: Failure };
+  /** Later versions wait behind this one, which is unreadable or held. */
+  block?: Gap;
+  gaps: Gap[];
   /** The last try at this version failed, and later versions wait behind it. */
   failing?: { at: Timestamp; failure: Failure; retryAtMs: number; isStopped: boolean };
   pending: number;
@@ -27,15 +33,20 @@ export async function feedStatus(
 ): Promise<FeedStatus> {
   // In this order, a version that finishes meanwhile shows as pending or as loaded, and never as neither.
   const pendingAt = mayHavePending ? await pendingVersions(store, feed) : [];
-  const { outcomes, loaded, held, setback } = await journal.refresh();
+  const { outcomes, loaded, gaps, setback, block: found } = await journal.refresh();
+  const block = found?.decision === 'skip' ? undefined : found;
+  const held = [...gaps, ...(block ? [block] : [])].findLast(({ failure }) => isHold(failure));
   return {
     outcomes,
     loaded: loaded && {
       at: loaded.at,
-      records: loaded.versionRecords + loaded.keptRecords,
+      records: recordsIn(loaded),
       refused: loaded.refused?.count ?? 0,
+      refusal: loaded.refused && (loaded.refused.failure ?? outcomes.findLast(({ refused }) => refused > 0)?.failure),
     },
-    held,
+    held: held && { at: held.at, failure: held.failure },
+    block,
+    gaps,
     failing: setback && {
       at: setback.at,
       failure: setback.failure,

@@ -107,8 +107,8 @@ async function neededVersions(
   for (const [feed, record] of ledger.feeds) keep(feed, inUse(record));
   // A feed that is no longer declared may be again, and must then find what it last loaded.
   for (const feed of withRecords) {
-    const { loaded, held, pendingAt } = await feedStatus(store, feed);
-    keep(feed, [loaded?.at, held?.at, ...pendingAt]);
+    const { loaded, gaps, pendingAt } = await feedStatus(store, feed);
+    keep(feed, [loaded?.at, ...gaps.map(({ at }) => at), ...pendingAt]);
   }
   return needed;
 }

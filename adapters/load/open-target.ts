@@ -1,28 +1,22 @@
-import type { Failure } from '../../domain/failures.js';
+import type { TableLook } from '../../domain/feed/target.js';
 import type { FeedSettings } from '../../domain/schemas/feed.js';
 import type { Services } from '../services.js';
 import { firehoseTarget } from './firehose-target.js';
 import { hideSecretsInUrl } from './hide-secrets-in-url.js';
-import type { NextVersion } from './postgres/renamed-columns.js';
 import type { LoadContext, Target } from './target.js';
 
-/**
- * When this changes, the target is taken to be empty. An address is no part of it: a server that moved still has its
- * records, and an API would create them all twice.
- */
-export function targetIdentity({ load }: FeedSettings): string {
-  if (load?.postgres) return `postgres ${load.postgres.table}`;
-  if (load?.firehose) return `firehose ${load.firehose}`;
-  return load?.http ? 'http' : '';
-}
+const LOOK_PATIENCE_MS = 30_000;
 
-/** Why the target cannot take this version without loss, if it cannot. */
-export async function objectionOfTarget(version: NextVersion): Promise<Failure | undefined> {
-  const { settings, before, after } = version;
+/** Only a table can be looked at. */
+export async function lookAtTarget(
+  settings: FeedSettings,
+  fields: string[],
+  patienceMs = LOOK_PATIENCE_MS,
+): Promise<TableLook | undefined> {
   const postgres = settings.load?.postgres;
-  if (!postgres || !after.absent?.some((name) => !before.absent?.includes(name))) return undefined;
+  if (!postgres) return undefined;
   hideSecretsInUrl(postgres.connection_string);
-  return (await import('./postgres/renamed-columns.js')).renamedColumns(postgres, version);
+  return (await import('./postgres/look.js')).lookAtTable(postgres, settings, fields, patienceMs);
 }
 
 /** The drivers are loaded on use. */

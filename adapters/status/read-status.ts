@@ -1,20 +1,16 @@
 import type { Client } from '@temporalio/client';
 import pLimit from 'p-limit';
-import { outcomeReport } from '../../domain/feed/outcome.js';
-import { PENDING, sourceOfFeed, timestampOf } from '../../domain/layout.js';
+import { timestampOf } from '../../domain/layout.js';
 import { counted } from '../../domain/quantities.js';
-import type { Source } from '../../domain/schemas/source.js';
-import type { FeedReport, Problem, Status } from '../../domain/schemas/status.js';
-import { declaredFeeds } from '../../domain/source-feeds.js';
+import type { Problem, Status } from '../../domain/schemas/status.js';
 import { findProblems, systemProblem } from '../../domain/status/problems.js';
-import { keptFeedJournal } from '../feed/feed-journal.js';
-import { feedStatus } from '../feed/status.js';
 import { durationSetting } from '../duration-setting.js';
 import { listStatuses } from '../firehose/status.js';
 import type { StoreServices } from '../services.js';
 import type { Environment, Settings } from '../settings.js';
 import { listSources } from '../sources.js';
 import type { Store } from '../store/store.js';
+import { feedReports } from './feed-reports.js';
 import { readAlertState } from './kept-readers.js';
 import { plansOf, sourceStatus, type LinkMaker } from './source-status.js';
 import { viewTemporal, type TemporalView } from './temporal-view.js';
@@ -24,8 +20,11 @@ const ALERT_FAILURE_COUNTS_MS = 3_600_000;
 
 export const lagLimitMsOf = (settings: Settings): number => durationSetting(settings, 'QUAYSIDE_LAG_LIMIT', '15m');
 
-/** Everything an operator asks. Without `temporal`, or while it is down, it is what the bucket knows. */
-export async function readStatus(services: StoreServices, temporal?: Client): Promise<Status> {
+/**
+ * Everything an operator asks. Without `temporal`, or while it is down, it is what the bucket knows. With
+ * `isRecentEnough`, a look at a table from the last minutes will do.
+ */
+export async function readStatus(services: StoreServices, temporal?: Client, isRecentEnough = false): Promise<Status> {
   const { settings, store, vault } = services;
   // Taken first, so that a slow reading makes nothing look late.
   const at = timestampOf(Date.now());
@@ -37,7 +36,7 @@ export async function readStatus(services: StoreServices, temporal?: Client): Pr
       temporal ? viewTemporal(temporal, all) : { problems: [] },
     ),
     listing.then((all) => pLimit(16).map(all, (source) => sourceStatus(store, source, linkTo))),
-    listing.then((all) => feedReports(store, all, linkTo)),
+    listing.then((all) => feedReports(store, all, linkTo, isRecentEnough)),
     listStatuses(services),
     alertProblems(store),
   ]);
@@ -48,36 +47,6 @@ export async function readStatus(services: StoreServices, temporal?: Client): Pr
     firehoses: firehoses.map((firehose) => ({ ...firehose, url: linkTo(`deliver/${firehose.id}`) })),
   };
   return { problems: [...view.problems, ...ofAlerts, ...findProblems(facts, lagLimitMsOf(settings))], ...facts };
-}
-
-async function feedReports(store: Store, sources: Source[], linkTo: LinkMaker): Promise<FeedReport[]> {
-  const busy = new Set((await store.folders(`${PENDING}feed/`)).map(decodeURIComponent));
-  return pLimit(16).map(sources.flatMap(declaredFeeds), ({ name }) => feedReport(store, name, busy.has(name), linkTo));
-}
-
-async function feedReport(store: Store, name: string, isBusy: boolean, linkTo: LinkMaker): Promise<FeedReport> {
-  const { outcomes, loaded, held, failing, pending, pendingAt } = await feedStatus(
-    store,
-    name,
-    keptFeedJournal(store, name),
-    isBusy,
-  );
-  return {
-    name,
-    source: sourceOfFeed(name),
-    url: linkTo(`feed/${name}`),
-    outcomes: outcomes.map(outcomeReport),
-    loaded,
-    held,
-    failing: failing && {
-      at: failing.at,
-      failure: failing.failure,
-      next_try: timestampOf(failing.retryAtMs),
-      stopped: failing.isStopped,
-    },
-    pending,
-    oldest_pending: pendingAt[0],
-  };
 }
 
 async function alertProblems(store: Store): Promise<Problem[]> {

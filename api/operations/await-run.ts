@@ -1,7 +1,7 @@
 import { WorkflowFailedError } from '@temporalio/client';
 import { followFeeds } from '../../adapters/feed/follow.js';
 import type { Services } from '../../adapters/services.js';
-import { outcomeReport } from '../../domain/feed/outcome.js';
+import { failedOutcomes, outcomeReport } from '../../domain/feed/outcome.js';
 import { summaryDespite, type PullHandle } from '../../adapters/temporal/pulls.js';
 import { failureOf } from '../../domain/failures.js';
 import type { RunReport, RunStart } from '../../domain/schemas/status-replies.js';
@@ -20,7 +20,7 @@ export async function awaitRun(
     const outcomes = await followFeeds(services, summary.feeds, summary.startedMs, signal);
     const failure = unreadable
       ? { type: 'FilesUnreadable', message: unreadable }
-      : outcomes.find((one) => one.failure)?.failure;
+      : failedOutcomes(outcomes)[0]?.failure;
     return {
       state: failure ? 'failed' : 'succeeded',
       failure,

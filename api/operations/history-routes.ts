@@ -1,10 +1,11 @@
 import { z } from 'zod';
+import { dismissGaps } from '../../adapters/feed/dismiss.js';
 import { replayVersion } from '../../adapters/feed/replay.js';
 import { findVersions, openVersion } from '../../adapters/history/find-versions.js';
 import { previewChanges } from '../../adapters/history/preview-changes.js';
 import { RESULT_KINDS } from '../../domain/layout.js';
 import { parseTime } from '../../domain/parse-time.js';
-import { changesSchema, versionSchema } from '../../domain/schemas/status-replies.js';
+import { changesSchema, dismissalSchema, versionSchema } from '../../domain/schemas/status-replies.js';
 import type { Routes } from '../routes.js';
 import { needTemporal } from './need-temporal.js';
 
@@ -78,16 +79,38 @@ export const historyRoutes: Routes = (app, services) => {
           feed,
           at,
           roll_back: z.boolean().optional().describe('Allows an older version, which undoes the changes since.'),
-          allow_deletions: z.boolean().optional().describe('Loads it however many records it deletes.'),
+          allow_deletions: z.boolean().optional().describe('Loads it although a guard would hold it.'),
+          reload: z.boolean().optional().describe('Sends every record to the target again.'),
         }),
         response: { 202: z.object({ feed: z.string(), version: z.iso.datetime() }) },
       },
     },
     async ({ body }, reply) => {
       await needTemporal(services.temporal);
-      const options = { at: body.at, rollBack: body.roll_back, allowDeletions: body.allow_deletions };
+      const options = {
+        at: body.at,
+        rollBack: body.roll_back,
+        allowDeletions: body.allow_deletions,
+        reload: body.reload,
+      };
       const { version } = await replayVersion(services, body.feed, options);
       return reply.code(202).send({ feed: body.feed, version: version! });
+    },
+  );
+
+  app.post(
+    '/v1/history/dismiss',
+    {
+      schema: {
+        tags,
+        summary: "Give up on what a feed's held, unreadable, late or partly loaded versions have left out",
+        body: z.strictObject({ feed }),
+        response: { 200: dismissalSchema },
+      },
+    },
+    async ({ body }) => {
+      await needTemporal(services.temporal);
+      return dismissGaps(services, body.feed);
     },
   );
 };

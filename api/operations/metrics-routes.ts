@@ -30,7 +30,7 @@ export const metricsRoutes: Routes = (app, services) => {
 
   app.get('/metrics', { schema }, async (request, reply) => {
     if (!isScraper(request)) await requireAdmin(request);
-    const status = await currentStatus(services).catch((error: unknown) => {
+    const status = await currentStatus(services, true).catch((error: unknown) => {
       services.log.warn(`The metrics lack the status: ${failureOf(error).message}`);
       return undefined;
     });

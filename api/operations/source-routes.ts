@@ -25,8 +25,17 @@ export const sourceRoutes: Routes = (app, context) => {
 
   app.get(
     '/v1/status',
-    { schema: { tags: ['Status'], summary: 'What there is, and what is wrong', response: { 200: statusSchema } } },
-    () => currentStatus(context),
+    {
+      schema: {
+        tags: ['Status'],
+        summary: 'What there is, and what is wrong',
+        querystring: z.object({
+          recent: z.stringbool().optional().describe("With true, a look at a feed's table may be up to 5 minutes old."),
+        }),
+        response: { 200: statusSchema },
+      },
+    },
+    ({ query }) => currentStatus(context, query.recent),
   );
 
   app.post(

@@ -1,6 +1,6 @@
 import { Counter, Gauge, Registry } from 'prom-client';
 import type { Status } from '../../domain/schemas/status.js';
-import { lastLoadOf } from '../../domain/status/problems.js';
+import { lastLoadOf } from '../../domain/feed/outcome.js';
 
 const seconds = (time: string | undefined) => (time === undefined ? undefined : Date.parse(time) / 1000);
 const secondsBetween = (from: string, to: string) => Math.max(0, Date.parse(to) - Date.parse(from)) / 1000;

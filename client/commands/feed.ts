@@ -23,10 +23,18 @@ export function addFeedCommands(program: Command): void {
   )
     .option('--at <time>', 'the version that stood at this time, instead of the newest')
     .option('--roll-back', 'allow an older version, which undoes the changes since')
-    .option('--allow-deletions', 'load it however many records it deletes')
+    .option('--allow-deletions', 'load it although a guard would hold it')
+    .option('--reload', 'send every record to the target again')
     .action(async (feed: string, options: ReplayOptions & JsonOption) =>
       (await import('../feed/replay.js')).replay(feed, options),
     );
+
+  defineReport(
+    program,
+    'dismiss <feed>',
+    'Go on without what a held, unreadable, late or partly loaded version has left out',
+    'quayside dismiss italy_galbani/payments',
+  ).action(async (feed: string, options: JsonOption) => (await import('../feed/dismiss.js')).dismiss(feed, options));
 
   defineCommand(
     program,
@@ -38,7 +46,10 @@ export function addFeedCommands(program: Command): void {
     .option('--config <file>', 'where to find the feed (default: quayside.yaml)')
     .option('--format <format>', 'csv, xlsx, xml, json or jsonl')
     .option('--encoding <encoding>', 'such as windows-1252')
-    .option('--separator <character>', 'one character, or tab')
+    .option('--separator <text>', 'one or more characters, or tab')
+    .option('--escape <character>', 'what stands before a quote within quotes, such as \\')
+    .option('--preamble <pattern>', 'the first line, with * for any text')
+    .option('--trailer <pattern>', 'the last line, with *, {count} and {sum:FIELD}')
     .option('--header-row <line>', 'the line with the column names; 0 if there is none', Number)
     .option('--sheet <sheet>', "a sheet's name or number")
     .option('--records <path>', 'the repeated XML element, or the JSON array')

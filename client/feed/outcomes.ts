@@ -1,24 +1,34 @@
 import type { FeedOutcome } from '../../adapters/feed/follow.js';
 import { QuaysideError } from '../../domain/failures.js';
+import { quotedList } from '../../domain/feed/names.js';
+import { failedOutcomes } from '../../domain/feed/outcome.js';
 import { counted } from '../../domain/quantities.js';
 
-/** Failures other than refused records are left to `requireSuccess`. */
-export function outcomeLines(outcomes: FeedOutcome[]): string[] {
-  return outcomes.map(
-    ({ feed, at, kind, superseded, failure, records, created, updated, deleted, errors, refused }) => {
-      if (failure && refused === 0) return `${feed} ${at}: not loaded (${failure.type})`;
-      const subject = kind === 'retry' ? 'refused records tried again' : counted(records, 'record');
-      const changes = superseded
-        ? 'kept in history only'
-        : `${created} created, ${updated} updated, ${deleted} deleted`;
-      return `${feed} ${at}: ${subject}, ${changes}, ${counted(errors, 'error')}`;
-    },
-  );
+/** The failures' messages are left to `requireSuccess`. */
+export const outcomeLines = (outcomes: FeedOutcome[]): string[] =>
+  outcomes.map((outcome) => `${outcome.feed} ${outcome.at}: ${summaryOf(outcome)}`);
+
+function summaryOf(outcome: FeedOutcome): string {
+  const { kind, superseded, skipped, failure, records, created, updated, deleted, errors, refused } = outcome;
+  const { outdated, left_out: leftOut } = outcome;
+  if (failure?.type === 'PartlyLoaded' && records === 0) return 'loaded in part, as before';
+  if (failure && failure.type !== 'PartlyLoaded' && refused === 0)
+    return `${skipped ? 'passed over' : 'not loaded'} (${failure.type})`;
+  return [
+    kind === 'retry' ? 'records tried again' : counted(records, 'record'),
+    superseded ? 'kept in history only' : `${created} created, ${updated} updated, ${deleted} deleted`,
+    counted(errors, 'error'),
+    ...(outdated ? [`${outdated} left as a newer file set them`] : []),
+    ...(leftOut ? [`no column for ${quotedList(leftOut)}`] : []),
+  ].join(', ');
 }
 
 /** Throws the first failure, with the messages of all. */
 export function requireSuccess(outcomes: FeedOutcome[]): void {
-  const failures = outcomes.flatMap(({ feed, failure }) => (failure ? [{ ...failure, feed }] : []));
-  if (failures[0])
-    throw new QuaysideError(failures[0].type, failures.map(({ feed, message }) => `${feed}: ${message}`).join('\n'));
+  const failed = failedOutcomes(outcomes);
+  if (failed[0])
+    throw new QuaysideError(
+      failed[0].failure.type,
+      failed.map(({ feed, failure }) => `${feed}: ${failure.message}`).join('\n'),
+    );
 }

@@ -1,7 +1,7 @@
 import type { Readable } from 'node:stream';
 import type { RetryPolicy } from '../../domain/backoff.js';
 import type { ResultKind } from '../../domain/layout.js';
-import type { Changes, RunReport, SourceFiles, Version } from '../../domain/schemas/status-replies.js';
+import type { Changes, Dismissal, RunReport, SourceFiles, Version } from '../../domain/schemas/status-replies.js';
 import type { Status } from '../../domain/schemas/status.js';
 import { wholeLines } from '../../formats/whole-lines.js';
 import { itemOn } from '../../formats/records/json-array.js';
@@ -114,10 +114,21 @@ export class Quayside {
   /** Takes a raw version again. Resolves to the new version's time, before it is loaded. */
   async replay(
     feed: string,
-    options: { at?: Date | string; rollBack?: boolean; allowDeletions?: boolean } = {},
+    options: { at?: Date | string; rollBack?: boolean; allowDeletions?: boolean; reload?: boolean } = {},
   ): Promise<string> {
-    const body = { feed, at: options.at, roll_back: options.rollBack, allow_deletions: options.allowDeletions };
+    const body = {
+      feed,
+      at: options.at,
+      roll_back: options.rollBack,
+      allow_deletions: options.allowDeletions,
+      reload: options.reload,
+    };
     return (await this.#api.call<{ version: string }>('POST', '/v1/history/replay', body)).version;
+  }
+
+  /** Goes on without what held, unreadable, late or partly loaded versions have left out. Resolves to those versions. */
+  async dismiss(feed: string): Promise<Dismissal['dismissed']> {
+    return (await this.#api.call<Dismissal>('POST', '/v1/history/dismiss', { feed })).dismissed;
   }
 }
 

@@ -2,7 +2,7 @@ import { unescape } from 'node:querystring';
 import { groupBy } from '../grouping.js';
 import type { PostgresSettings } from '../schemas/load.js';
 import type { Source } from '../schemas/source.js';
-import { declaredFeeds } from '../source-feeds.js';
+import { declaredFeeds, type DeclaredFeed } from '../source-feeds.js';
 
 /** Feeds that would overwrite and delete each other's rows. It holds nothing of a connection string. */
 export interface TableClash {
@@ -12,13 +12,23 @@ export interface TableClash {
 }
 
 /** The groups of feeds that load one PostgreSQL table, unless every feed of the group has `shared: true`. */
-export function tableClashes(sources: Source[]): TableClash[] {
-  const loaders = sources
-    .flatMap(declaredFeeds)
-    .flatMap(({ name, settings: { load } }) => (load?.postgres ? { name, postgres: load.postgres } : []));
-  return groupBy(loaders, ({ postgres }) => tableIdentity(postgres))
+export const tableClashes = (sources: Source[]): TableClash[] =>
+  feedsByTable(sources)
     .filter((group) => group.length > 1 && !group.every(({ postgres }) => postgres.shared))
     .map((group) => ({ table: group[0].postgres.table, feeds: group.map(({ name }) => name) }));
+
+/** The other feeds that load this one's table. */
+export const feedsOfSameTable = (sources: Source[], feed: string): DeclaredFeed[] =>
+  feedsByTable(sources)
+    .find((group) => group.some(({ name }) => name === feed))
+    ?.filter(({ name }) => name !== feed) ?? [];
+
+function feedsByTable(sources: Source[]) {
+  const loaders = sources.flatMap(declaredFeeds).flatMap((feed) => {
+    const postgres = feed.settings.load?.postgres;
+    return postgres ? { ...feed, postgres } : [];
+  });
+  return groupBy(loaders, ({ postgres }) => tableIdentity(postgres));
 }
 
 /** With the driver's defaults and overrides. Letter case does not count, since a load finds a table in either. */

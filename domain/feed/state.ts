@@ -1,7 +1,11 @@
 import type { Failure } from '../failures.js';
 import type { Timestamp } from '../layout.js';
 import type { ReadSettings } from '../schemas/feed.js';
+import type { Gap, PlacedFile } from './gaps.js';
 import type { Outcome } from './outcome.js';
+
+/** Every record goes to the target again: as new to it, or as a change of what it holds. */
+export type Resend = 'created' | 'updated';
 
 /** What reading one version tells the next. */
 export interface FeedMemory {
@@ -18,28 +22,61 @@ export interface FeedMemory {
  */
 export interface Loaded {
   at: Timestamp;
-  /** In the version's `json` object. */
+  file?: PlacedFile;
+  endsInLineEnd?: boolean;
+  /** In the version's `json` object, or under `recordsKey`. */
   versionRecords: number;
+  /** The version's records, where they are not those of its `json` object. */
+  recordsKey?: string;
   keptRecords: number;
   indexKey: string;
   keptKey?: string;
-  refused?: { changesKey: string; count: number };
+  /** Under `deletes: false`, the files that the index names as having set each record. */
+  filesKey?: string;
+  refused?: { changesKey: string; count: number; failure?: Failure };
   /** The settings that the index's keys were made by. */
   keyedBy: string;
+  ignored?: string[];
+  /** The file's name for each field that `columns` renamed. */
+  renamed?: Record<string, string>;
   /** Tells one target from another. Empty where there is none. */
   target: string;
+  /** The fields that the table had no column for. */
+  unmatched?: string[];
+  /** The last reload that this has settled. */
+  reloadNumber?: number;
   memory: FeedMemory;
+}
+
+/** Records that a target may or may not hold: the feed has left it, or gave up a load halfway. */
+export interface Doubt {
+  target: string;
+  recordsKey: string;
+}
+
+/** What becomes true, beside `Loaded`, once a version or a load is finished. */
+export interface Conclusion {
+  /** What it leaves undone. */
+  gap?: Gap;
+  /** The gaps that it closes. A whole file, which gives no list, closes every one that can be. */
+  mends?: Timestamp[];
+  /** In place of the state's. */
+  doubts?: Doubt[];
 }
 
 /** A load that has begun. Nothing else is compared until it is finished. */
 export interface Plan {
   at: Timestamp;
-  /** For a version that is planned again, so that a target does not take its changes for repeats. By default `at`. */
+  /** A version may be planned twice, and a target must not take the second's changes for repeats. By default `at`. */
   id?: string;
   kind: 'version' | 'retry';
   changesKey: string;
   errorsKey?: string;
   changes: number;
+  /** How many records the target holds from before the load to after it. */
+  survivors?: number;
+  /** It sends every record, and not only the changed ones. */
+  resend?: Resend;
   /** How many changes, from the first on, the target has answered. */
   sent: number;
   /** Changes past `sent` that the target has applied. */
@@ -47,7 +84,13 @@ export interface Plan {
   refusalKeys: string[];
   /** The attempt that may send. Once there has been one, changes past `sent` may have arrived. */
   sender?: string;
+  /** The attempts that did not end in the target's refusal. With none, only what it answered has arrived. */
+  unanswered?: number;
+  wasStopped?: boolean;
+  /** It carries the target and the key that the plan was made for. */
   next: Loaded;
+  report?: Pick<Outcome, 'records' | 'outdated'>;
+  conclusion?: Conclusion;
 }
 
 export interface Setback {
@@ -62,17 +105,36 @@ export interface Setback {
   fingerprint: string;
 }
 
+/** Under `deletes: false`, a version that is unreadable or held. It stays pending, and the later ones wait behind it. */
+export interface Block extends Gap {
+  /** Of the source's settings. Changing them is a reason to read it again. */
+  fingerprint: string;
+  /** What a person has decided. */
+  decision?: 'retry' | 'load' | 'skip';
+}
+
+/** `lost` is a missing table or an empty one of our own, and `drained` an empty one of the user's. */
+export type ReloadCause = 'asked' | 'lost' | 'drained' | 'columns';
+
 export interface FeedState {
-  /** Counts what was finished. Work that began in one turn cannot be committed in another. */
+  /** Counts what was finished or given up. Work that began in one turn cannot be committed in another. */
   turn: number;
   loaded?: Loaded;
   /** This version may have objects in history, which are never written again: so it is finished by the same settings. */
   begun?: { at: Timestamp; settings: ReadSettings };
+  /** This version was begun by settings that were given up, so its `json` object may not be what is read now. */
+  rereadAt?: Timestamp;
   plan?: Plan;
   setback?: Setback;
-  held?: { at: Timestamp; failure: Failure };
+  block?: Block;
+  /** Oldest first. */
+  gaps: Gap[];
+  doubts?: Doubt[];
+  /** The last sign that the target needs every record again. */
+  reload?: { number: number; cause: ReloadCause };
   /** The version that `json/<feed>/latest.json` is to hold. No older one is the feed's present state. */
   latest?: Timestamp;
+  /** The target is to be brought in line with what was loaded, although no version is pending. */
   isRetryWanted: boolean;
   /** The newest versions that are done with, in order. */
   finished: Timestamp[];
@@ -82,65 +144,24 @@ export interface FeedState {
 export type FeedEvent =
   | { type: 'begun'; at: Timestamp; settings: ReadSettings }
   | { type: 'transformed'; at: Timestamp }
+  | { type: 'blocked'; block: Block }
+  | { type: 'decided'; decision: Block['decision'] }
+  | { type: 'dismissed'; times: Timestamp[] }
   | { type: 'planned'; plan: Plan }
   | { type: 'claimed'; sender: string }
   | { type: 'sent'; sent: number; refusalKey?: string; applied?: number[] }
+  | { type: 'restarted' }
+  | { type: 'abandoned'; doubt?: Doubt }
   | { type: 'setback'; setback: Setback }
-  | { type: 'retryWanted' }
+  | { type: 'retryWanted'; mayBeBehind?: boolean }
+  | { type: 'reloadWanted'; cause: ReloadCause }
+  | { type: 'inLine'; loaded?: Loaded; doubts?: Doubt[] }
   | { type: 'pullFailed'; outcome: Outcome }
-  | { type: 'finished'; outcome: Outcome; loaded?: Loaded };
-
-const KEPT_OUTCOMES = 30;
-const KEPT_FINISHED = 500;
-
-export const emptyState = (): FeedState => ({ turn: 0, isRetryWanted: false, finished: [], outcomes: [] });
-
-export function applyEvent(state: FeedState, event: FeedEvent): void {
-  const { plan } = state;
-  if ('outcome' in event) state.outcomes = [...state.outcomes, event.outcome].slice(-KEPT_OUTCOMES);
-  switch (event.type) {
-    case 'begun':
-      state.begun = { at: event.at, settings: event.settings };
-      break;
-    case 'transformed':
-      state.latest = event.at;
-      break;
-    case 'planned':
-      state.plan = structuredClone(event.plan);
-      state.setback = undefined;
-      break;
-    case 'claimed':
-      if (plan) plan.sender = event.sender;
-      break;
-    case 'sent':
-      if (plan) plan.sent = event.sent;
-      if (plan) plan.applied = [...(plan.applied ?? []), ...(event.applied ?? [])].filter((at) => at >= event.sent);
-      if (event.refusalKey) plan?.refusalKeys.push(event.refusalKey);
-      state.setback = undefined;
-      break;
-    case 'setback':
-      state.setback = event.setback;
-      break;
-    case 'retryWanted':
-      state.isRetryWanted = Boolean(state.loaded?.refused);
-      state.setback = undefined;
-      break;
-    case 'finished':
-      finish(state, event.outcome, event.loaded);
-  }
-}
-
-function finish(state: FeedState, { at, kind, failure, superseded }: Outcome, loaded: Loaded | undefined): void {
-  state.turn++;
-  state.begun = state.plan = state.setback = undefined;
-  if (loaded) [state.loaded, state.isRetryWanted] = [loaded, false];
-  if (kind !== 'version') return;
-  state.finished = [...state.finished, at].sort().slice(-KEPT_FINISHED);
-  if (failure?.type === 'TooManyDeletions') state.held = { at, failure };
-  else if (loaded && !superseded) state.held = undefined;
-}
+  | ({ type: 'finished'; outcome: Outcome; loaded?: Loaded } & Conclusion);
 
 export const hasNoPlan = ({ plan }: FeedState): boolean => !plan;
+
+export const KEPT_FINISHED = 500;
 
 /** `undefined` for a version older than all that are remembered. */
 export function isFinished({ finished }: FeedState, at: Timestamp): boolean | undefined {
@@ -148,13 +169,20 @@ export function isFinished({ finished }: FeedState, at: Timestamp): boolean | un
 }
 
 /** The internal objects that the state needs. */
-export function keysInUse({ loaded, plan }: FeedState): Set<string | undefined> {
-  const keysOf = (each?: Loaded) => [each?.indexKey, each?.keptKey, each?.refused?.changesKey];
+export function keysInUse({ loaded, plan, doubts = [] }: FeedState): Set<string | undefined> {
+  const keysOf = (each?: Loaded) => [
+    each?.indexKey,
+    each?.recordsKey,
+    each?.keptKey,
+    each?.filesKey,
+    each?.refused?.changesKey,
+  ];
   return new Set([
     ...keysOf(loaded),
     ...keysOf(plan?.next),
     plan?.changesKey,
     plan?.errorsKey,
     ...(plan?.refusalKeys ?? []),
+    ...[...doubts, ...(plan?.conclusion?.doubts ?? [])].map(({ recordsKey }) => recordsKey),
   ]);
 }

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { failureSchema, outcomeSchema } from './status.js';
+import { failureSchema, gapSchema, outcomeSchema } from './status.js';
 
 const time = z.iso.datetime();
 
@@ -34,6 +34,9 @@ export const changesSchema = z.object({
   error: entriesSchema,
 });
 
+export const dismissalSchema = z.object({ feed: z.string(), dismissed: z.array(gapSchema) });
+
+export type Dismissal = z.output<typeof dismissalSchema>;
 export type RunReport = z.output<typeof runReportSchema>;
 export type RunStart = Pick<RunReport, 'id' | 'run_id' | 'started'>;
 export type Version = z.output<typeof versionSchema>;

@@ -11,6 +11,10 @@ export const problemSchema = z.object({
     'schedule_missing',
     'load_held',
     'load_failed',
+    'load_incomplete',
+    'file_out_of_order',
+    'target_behind',
+    'table_shared',
     'firehose_parked',
     'firehose_lagging',
     'files_held',
@@ -63,7 +67,7 @@ export const sourceStatusSchema = z.object({
 export const outcomeSchema = z.object({
   at: time,
   finished: time,
-  kind: z.enum(['version', 'retry', 'pull']).describe('retry: refused records were sent again. pull: a pull failed.'),
+  kind: z.enum(['version', 'retry', 'pull']).describe('retry: records were sent again. pull: a pull failed.'),
   records: z.int(),
   created: z.int(),
   updated: z.int(),
@@ -71,16 +75,28 @@ export const outcomeSchema = z.object({
   errors: z.int(),
   refused: z.int(),
   superseded: z.boolean().optional().describe('Kept in history only, since a newer version stands.'),
+  skipped: z.boolean().optional().describe('It held up later versions, until it was dismissed or corrected.'),
+  outdated: z.int().optional().describe('Records of a late file that were left as a newer file set them.'),
+  left_out: z.array(z.string()).optional().describe('The fields that your table has no column for.'),
   failure: failureSchema.optional(),
 });
+
+export const gapSchema = z.object({ at: time, file: z.string().optional(), failure: failureSchema });
 
 export const feedStatusSchema = z.object({
   name: z.string(),
   source: z.string(),
   url: z.string().optional().describe('In the Temporal UI.'),
   outcomes: z.array(outcomeSchema).describe('The last 30, oldest first.'),
-  loaded: z.object({ at: time, records: z.int(), refused: z.int() }).optional(),
-  held: z.object({ at: time, failure: failureSchema }).optional().describe('Held by the deletion guard.'),
+  loaded: z.object({ at: time, records: z.int(), refused: z.int(), refusal: failureSchema.optional() }).optional(),
+  held: z.object({ at: time, failure: failureSchema }).optional().describe('The newest version that a guard holds.'),
+  waiting: gapSchema.optional().describe('Later versions wait behind this one, which is unreadable or held.'),
+  gaps: z.array(gapSchema).describe('The versions that are not loaded in full, and not mended or dismissed.'),
+  target: z
+    .object({ state: z.enum(['ok', 'behind', 'unknown']), reason: z.string().optional() })
+    .optional()
+    .describe('Whether it holds what was loaded. unknown: its table cannot be looked at. Absent during a load.'),
+  shares_table_with: z.array(z.string()).optional().describe('Other feeds that load its table, without `shared`.'),
   failing: z
     .object({ at: time, failure: failureSchema, next_try: time, stopped: z.boolean() })
     .optional()

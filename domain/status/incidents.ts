@@ -1,5 +1,5 @@
 import type { Problem, Status } from '../schemas/status.js';
-import { lastLoadOf } from './problems.js';
+import { lastLoadOf } from '../feed/outcome.js';
 
 export interface Incident {
   problem: Problem;
@@ -81,8 +81,10 @@ const shortened = (text: string): string =>
 function hasRecovered({ problem: { kind, about, subject }, since }: Incident, status: Status): boolean {
   const isWaitingSinceThen = (oldest?: string) => oldest !== undefined && Date.parse(oldest) <= Date.parse(since);
   if (kind === 'run_failed') return !status.sources.find(({ name }) => name === subject)?.last_run?.failure;
+  const feed = about === 'feed' ? status.feeds.find(({ name }) => name === subject) : undefined;
+  if (kind === 'target_behind')
+    return !feed || (!feed.failing && !feed.oldest_pending && feed.target?.state !== 'unknown');
   if (kind === 'load_failed') {
-    const feed = status.feeds.find(({ name }) => name === subject);
     return !feed || (lastLoadOf(feed) !== undefined && !feed.failing && !isWaitingSinceThen(feed.oldest_pending));
   }
   if (about !== 'firehose') return true;

@@ -1,3 +1,5 @@
+import { quotedList } from '../feed/names.js';
+import { groupBy } from '../grouping.js';
 import { timestampOf } from '../layout.js';
 import { counted } from '../quantities.js';
 import type { InputStatus } from '../schemas/delta-sharing.js';
@@ -12,6 +14,10 @@ const TITLES: Record<Problem['kind'], string> = {
   schedule_missing: 'Schedule is missing',
   load_held: 'Load is held',
   load_failed: 'Load failed',
+  load_incomplete: 'Load is incomplete',
+  file_out_of_order: 'File is out of order',
+  target_behind: 'Target lacks records',
+  table_shared: 'Table has two feeds',
   firehose_parked: 'Firehose is parked',
   firehose_lagging: 'Firehose is lagging',
   files_held: 'Files need a decision',
@@ -19,6 +25,15 @@ const TITLES: Record<Problem['kind'], string> = {
   temporal_down: 'Temporal does not answer',
   no_worker: 'No worker is running',
   alerts_failing: 'Alerts do not get through',
+};
+
+/** By the failure's type. Any other is `load_failed`. */
+const FEED_PROBLEMS: Record<string, Problem['kind']> = {
+  TooManyDeletions: 'load_held',
+  FileIncomplete: 'load_held',
+  PartlyLoaded: 'load_incomplete',
+  FileOutOfOrder: 'file_out_of_order',
+  TargetEmptied: 'target_behind',
 };
 
 const explain = ({ type, message }: { type: string; message: string }): string => `${type}: ${message}`;
@@ -37,10 +52,6 @@ export function findProblems({ at, sources, feeds, firehoses }: Facts, lagLimitM
 export const systemProblem = (kind: Problem['kind'], message: string): Problem[] =>
   named('system', 'quayside', 'Quayside', [{ kind, message }]);
 
-/** What became of the newest version that was meant to be loaded. */
-export const lastLoadOf = ({ outcomes }: FeedReport) =>
-  outcomes.findLast(({ kind, superseded }) => kind !== 'pull' && !superseded);
-
 const named = (about: Problem['about'], subject: string, label: string, findings: Iterable<Finding>): Problem[] =>
   Array.from(findings, ({ kind, message }) => ({ kind, about, subject, label, title: TITLES[kind], message }));
 
@@ -55,11 +66,27 @@ function* ofSource(source: SourceStatus, nowMs: number): Generator<Finding> {
     yield { kind: 'schedule_missing', message: 'Temporal has no schedule for this source. Run `quayside apply`.' };
 }
 
+/** A feed has one problem of a kind at most, as an alert is known by the two. */
 function* ofFeed(feed: FeedReport): Generator<Finding> {
-  const { held, failing } = feed;
-  if (held) yield { kind: 'load_held', message: explain(held.failure) };
-  const failure = failing?.stopped ? failing.failure : lastLoadOf(feed)?.failure;
-  if (failure && failure.type !== 'TooManyDeletions') yield { kind: 'load_failed', message: explain(failure) };
+  const { waiting, gaps, failing, loaded, target, shares_table_with: sharers = [] } = feed;
+  const causes = [
+    ...(failing?.stopped ? [{ failure: failing.failure }] : []),
+    ...(waiting ? [{ failure: waiting.failure }] : []),
+    ...gaps.toReversed(),
+    ...(loaded?.refusal ? [{ failure: loaded.refusal }] : []),
+  ];
+  const kindOf = ({ failure }: (typeof causes)[number]) => FEED_PROBLEMS[failure.type] ?? 'load_failed';
+  for (const [first, ...others] of groupBy(causes, kindOf)) {
+    const files = others.flatMap((other) => ('at' in other ? (other.file ?? other.at) : []));
+    const more = files.length > 0 ? ` Also not loaded in full: ${quotedList(files)}.` : '';
+    yield { kind: kindOf(first), message: explain(first.failure) + more };
+  }
+  if (target?.reason && !causes.map(kindOf).includes('target_behind'))
+    yield { kind: 'target_behind', message: target.reason };
+  if (sharers.length > 0) {
+    const advice = 'Give each feed a table of its own, or `shared: true` if their keys never overlap';
+    yield { kind: 'table_shared', message: `${sharers.join(', ')} can overwrite and delete its rows. ${advice}.` };
+  }
 }
 
 function* ofFirehose(firehose: FirehoseReport, lagsBeforeMs: number): Generator<Finding> {

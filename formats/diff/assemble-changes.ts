@@ -1,4 +1,5 @@
 import { statSync } from 'node:fs';
+import type { Resend } from '../../domain/feed/state.js';
 import { CLOSE_OBJECT, COMMA, OPEN_OBJECT, TAB } from '../ascii.js';
 import { numberIn, withCursors, type LineCursor, type Span } from '../line-cursor.js';
 import { withWriters, type ByteWriter } from '../records/byte-writer.js';
@@ -7,31 +8,32 @@ import { changedFields } from './changed-fields.js';
 
 interface AssembleRequest {
   /**
-   * On each line: a key; where its loaded record, its new record and its refused change start; its line in the version's
-   * file; and, if the loaded record is kept, its fingerprint.
+   * On each line: a key; where its loaded record, its new record, its refused change and its doubted record start; its
+   * line in the version's file; and, if the loaded record is kept, its fingerprint and the file that set it.
    */
   pairs: string;
   /** The files that those places are in. */
-  sources: Record<'fresh' | 'loaded' | 'refused', string>;
+  sources: Record<'fresh' | 'loaded' | 'refused' | 'doubted', string>;
   ignore: string[] | undefined;
-  sendsAll: boolean;
+  isXml: boolean;
+  resend: Resend | undefined;
   files: Record<'changes' | 'kept' | 'keptIndex', string>;
 }
 
 /** Fetches the records that a comparison paired, and writes a `changeLine` for what really changed. Gives their number. */
-export function assembleChanges({ pairs, sources, ignore, sendsAll, files }: AssembleRequest): number {
+export function assembleChanges({ pairs, sources, ignore, isXml, resend, files }: AssembleRequest): number {
   const freshBytes = statSync(sources.fresh).size;
   const ignored = ignoredPaths(ignore);
-  return withCursors({ pair: pairs, ...sources }, ({ pair, fresh, loaded, refused }) =>
+  return withCursors({ pair: pairs, ...sources }, ({ pair, fresh, loaded, refused, doubted }) =>
     withWriters(files, ({ changes, kept, keptIndex }) => {
       let count = 0;
       while (pair.next()) {
-        const [key, loadedStart, freshStart, refusedStart, line, keptFingerprint] = pair.cells();
+        const [key, loadedStart, freshStart, refusedStart, doubtedStart, line, keptFingerprint, setBy] = pair.cells();
         let before = loadedStart && recordAt(loaded, loadedStart);
         let after = freshStart ? recordAt(fresh, freshStart) : keptFingerprint && before;
         if (keptFingerprint) {
-          writeCells(keptIndex, [key, keptFingerprint]);
-          keptIndex.line(`0\t${freshBytes + kept.position}`);
+          writeCells(keptIndex, [key, keptFingerprint, setBy]);
+          keptIndex.line(String(freshBytes + kept.position));
           write(kept, before);
           kept.endLine();
         }
@@ -41,9 +43,10 @@ export function assembleChanges({ pairs, sources, ignore, sendsAll, files }: Ass
           before = earlierBefore;
           if (keptFingerprint || !(loadedStart || freshStart)) after = earlierAfter;
         }
-        if (sendsAll && after) before = undefined;
-        const fields = before && after && changedFields(before, after, ignored);
-        if (fields?.length === 0 || !(before || after)) continue;
+        if (doubtedStart && !before && !after) before = recordAt(doubted, doubtedStart);
+        if (resend === 'created' && after) before = undefined;
+        const fields = before && after && changedFields(before, after, ignored, isXml);
+        if ((fields?.length === 0 && !resend && !doubtedStart) || !(before || after)) continue;
         writeCells(changes, [key, before, after]);
         if (fields) changes.text(JSON.stringify(fields));
         changes.byte(TAB);

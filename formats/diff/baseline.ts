@@ -7,7 +7,7 @@ import { withWriters } from '../records/byte-writer.js';
 import { itemOn } from '../records/json-array.js';
 import { keyOf, RecordWriter } from '../records/record-writer.js';
 import { parseRecord } from '../tree/json-parser.js';
-import { textAt, type Fields } from '../value.js';
+import { NULL, textAt, valueAt, type Fields } from '../value.js';
 import { changeLine, parseChange } from './change.js';
 
 /** What was last loaded. */
@@ -18,6 +18,56 @@ export interface Baseline {
   refused?: string;
   /** Parquet; or, after `rekey`, as a reader writes it. */
   index: string;
+  /** The stored index, if it tells which file set each record. */
+  ranks?: string;
+}
+
+function* recordsIn(path: string): Generator<string, void> {
+  for (const line of fileLines(path)) {
+    const json = itemOn(line);
+    if (json) yield json;
+  }
+}
+
+interface FilledRequest {
+  records: string;
+  fields: string[];
+  /** Only the fields that every record has matter, so the count may end once there is none. */
+  untilNoneIsFull: boolean;
+}
+
+/** Counts the records, and for each field those that have a value in it. */
+export function countFilled({ records, fields, untilNoneIsFull }: FilledRequest): { total: number; filled: number[] } {
+  const filled = fields.map(() => 0);
+  let total = 0;
+  for (const json of recordsIn(records)) {
+    const record = parseRecord(json);
+    total++;
+    for (const [place, field] of fields.entries()) if ((valueAt(record, field) ?? NULL) !== NULL) filled[place]!++;
+    if (untilNoneIsFull && !filled.includes(total)) break;
+  }
+  return { total, filled };
+}
+
+interface DoubtedRequest {
+  records?: string;
+  changes?: string;
+  /** How many of the changes count, from the first on. By default all. */
+  count?: number;
+  to: string;
+}
+
+/** Writes the records, and those from before and after the changes, one on each line. */
+export function listDoubted({ records, changes, count = Infinity, to }: DoubtedRequest): void {
+  withWriters({ to }, (out) => {
+    for (const json of records ? recordsIn(records) : []) out.to.line(json);
+    let number = 0;
+    for (const line of changes ? fileLines(changes) : []) {
+      if (number++ >= count) break;
+      const { before, after } = parseChange(line);
+      for (const json of [before, after]) if (json) out.to.line(json);
+    }
+  });
 }
 
 /** Writes the key of each refused change, and where it starts, for the comparison to join on. */
@@ -38,7 +88,7 @@ interface RekeyRequest {
   folder: string;
 }
 
-/** Writes and indexes the baseline again, after the feed's `key` was changed. */
+/** Writes and indexes records again by the feed's present `key`. A record's line is its number. */
 export function rekey({ records, refused, settings, folder }: RekeyRequest): Baseline {
   const files = { ...recordFilesIn(folder), refused: join(folder, 'refused.tsv') };
   // DuckDB takes no endless line. Cut to just over the limit, a key still matches none of a version's.
@@ -46,10 +96,9 @@ export function rekey({ records, refused, settings, folder }: RekeyRequest): Bas
     (settings.key ?? []).map((path) => textAt(record, path).slice(0, LIMITS.keyLength + 1));
   withWriters(files, (writers) => {
     const writer = new RecordWriter(writers, settings);
-    for (const line of fileLines(records)) {
-      const json = itemOn(line);
-      const record = json && parseRecord(json);
-      if (record) writer.record(record, partsOf(record), 0);
+    for (const json of recordsIn(records)) {
+      const record = parseRecord(json);
+      writer.record(record, partsOf(record), writer.records + 1);
     }
     writer.finish();
     for (const line of refused ? fileLines(refused) : []) {

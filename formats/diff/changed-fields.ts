@@ -9,10 +9,10 @@ import { Literal, nameIn, NULL, type Fields, type Value } from '../value.js';
 const { QUOTE } = ascii;
 
 /**
- * The top-level fields that differ, whatever their order or letter case, and in XML their shape. Two versions of a record nearly always have
- * the same names in the same order, and then only a value whose bytes differ is looked at.
+ * The top-level fields that differ, whatever their order or letter case, and in XML their shape. Two versions of a record
+ * nearly always have the same names in the same order, and then only a value whose bytes differ is looked at.
  */
-export function changedFields(before: Span, after: Span, ignored: Ignored, isXml = true): string[] {
+export function changedFields(before: Span, after: Span, ignored: Ignored, isXml: boolean): string[] {
   const [one, other] = [before.bytes, after.bytes];
   const changed: string[] = [];
   let [from, at] = [before.start + 1, after.start + 1];

@@ -1,19 +1,26 @@
 import { join } from 'node:path';
 import type { DuckDBConnection } from '@duckdb/node-api';
+import type { Resend } from '../../domain/feed/state.js';
 import type { ReadSettings } from '../../domain/schemas/feed.js';
 import { sqlPath } from '../duckdb.js';
 import type { RecordsRead } from '../read-records.js';
 import type { RunTask } from '../tasks.js';
 import type { Baseline } from './baseline.js';
-import { countOf, loadIndex, readTsv } from './index-tables.js';
+import { countOf, loadIndex, readTsv, toTsv } from './index-tables.js';
 
 export interface CompareRequest {
   /** After `uniqueRecords`, on the same database. */
-  read: RecordsRead;
+  read: Pick<RecordsRead, 'files' | 'unkeyed' | 'detected'>;
+  /** After `openBaseline`. */
   baseline: Baseline;
+  /** Records that the target may or may not hold, after `rekey`. Each is sent, or deleted if the feed lacks it. */
+  doubted?: Baseline;
   settings: ReadSettings;
-  /** The target is a new one, so every record is new to it. */
-  sendsAll: boolean;
+  /** A record that the version lacks is kept. */
+  keepsAll: boolean;
+  resend: Resend | undefined;
+  /** As for `writeIndex`. */
+  setBy?: number;
   folder: string;
 }
 
@@ -25,46 +32,92 @@ export interface Comparison {
   spared: number;
 }
 
+const readParquet = (path: string): string => `read_parquet(${sqlPath(path)}, hive_partitioning = false)`;
+
+/** Puts a baseline into `db`, as `loaded` and `refused`. Resolves to how many of its records a new key cannot name. */
+export async function openBaseline(
+  db: DuckDBConnection,
+  run: RunTask,
+  { baseline, settings, folder }: Pick<CompareRequest, 'baseline' | 'settings' | 'folder'>,
+): Promise<number> {
+  await db.run('CREATE TABLE refused (key VARCHAR, start BIGINT)');
+  if (baseline.refused) {
+    const to = join(folder, 'refused-keys.tsv');
+    await run('listRefusedKeys', { refused: baseline.refused, to });
+    await db.run(
+      `INSERT INTO refused SELECT key, min(start) FROM ${readTsv(to, { key: 'VARCHAR', start: 'BIGINT' })} GROUP BY key`,
+    );
+  }
+  if (!baseline.index.endsWith('.parquet')) return loadRekeyed(db, 'loaded', baseline, settings);
+  await db.run(
+    `CREATE VIEW loaded AS SELECT key, fingerprint, start, ${baseline.ranks ? 'set_by' : '0 AS set_by'}
+     FROM ${readParquet(baseline.index)}`,
+  );
+  return 0;
+}
+
+/** A record that lacks the key, or repeats it, cannot be named to a target. Resolves to the number of those. */
+async function loadRekeyed(db: DuckDBConnection, table: string, { index, ranks }: Baseline, settings: ReadSettings) {
+  await loadIndex(db, 'rekeyed', index, Boolean(settings.key?.length));
+  const setBy = ranks
+    ? `LEFT JOIN (SELECT row_number() OVER (ORDER BY start) AS line, set_by FROM ${readParquet(ranks)}) USING (line)`
+    : ', (SELECT 0 AS set_by)';
+  await db.run(
+    `CREATE TABLE ${table} AS SELECT DISTINCT ON (key) key, fingerprint, start, coalesce(set_by, 0) AS set_by
+     FROM rekeyed ${setBy} WHERE trim(key, ' \x1f') <> '' ORDER BY key, start`,
+  );
+  return (await countOf(db, 'rekeyed')) - (await countOf(db, table));
+}
+
+/** Takes the records that one of the numbered files has set out of the version. Resolves to their count. */
+export async function dropSetBy(
+  db: DuckDBConnection,
+  run: RunTask,
+  { files }: CompareRequest['read'],
+  numbers: number[],
+): Promise<number> {
+  if (numbers.length === 0) return 0;
+  const outdated = `fresh SEMI JOIN (FROM loaded WHERE set_by IN (${numbers.join()})) USING (key)`;
+  const count = await countOf(db, outdated);
+  if (count === 0) return 0;
+  const list = `${files.index}.outdated`;
+  await db.run(`COPY (SELECT start FROM ${outdated} ORDER BY start) ${toTsv(list)}`);
+  await run('dropRecords', { files, list });
+  await loadIndex(db, 'fresh', files.index, true);
+  return count;
+}
+
+/** What stands on this line: no record, a new or changed one, or the baseline's record of this number, from 1. */
+export async function recordOn(db: DuckDBConnection, line: number): Promise<'none' | 'changed' | number> {
+  const row = `(FROM fresh WHERE line = ${line})`;
+  if ((await countOf(db, row)) === 0) return 'none';
+  const start = `SELECT max(start) FROM loaded SEMI JOIN ${row} USING (key, fingerprint)`;
+  return (await countOf(db, `loaded WHERE start <= (${start})`)) || 'changed';
+}
+
 /** Joins two indexes on their keys. Only the records whose fingerprints differ are ever read again. */
-export async function compare(db: DuckDBConnection, run: RunTask, request: CompareRequest): Promise<Comparison> {
-  const { read, settings, sendsAll } = request;
-  const keepsAll = settings.deletes === false || read.unkeyed !== undefined;
-  await loadBaseline(db, run, request);
+export async function compare(db: DuckDBConnection, request: CompareRequest): Promise<Comparison> {
+  const { read, settings, doubted, keepsAll, resend } = request;
+  if (doubted) await loadRekeyed(db, 'doubted', doubted, settings);
+  else await db.run('CREATE TABLE doubted (key VARCHAR, start BIGINT)');
+  if (doubted && settings.deletes === false)
+    await db.run('DELETE FROM doubted WHERE key NOT IN (SELECT key FROM loaded)');
   await db.run(`CREATE TABLE bad AS FROM ${readTsv(read.files.badKeys, { key: 'VARCHAR' })}`);
   await db.run(
     `CREATE TABLE differing AS
      SELECT coalesce(fresh.key, loaded.key) AS key, loaded.start AS before, fresh.start AS after, line,
-            loaded.fingerprint
+            loaded.fingerprint, set_by
      FROM fresh FULL JOIN loaded ON fresh.key = loaded.key
-     WHERE ${sendsAll} OR fresh.fingerprint IS DISTINCT FROM loaded.fingerprint`,
+     WHERE ${Boolean(resend)} OR fresh.fingerprint IS DISTINCT FROM loaded.fingerprint
+       ${doubted ? 'OR fresh.key IN (SELECT key FROM doubted)' : ''}`,
   );
   await db.run(
-    `CREATE TABLE kept AS
-     SELECT key, fingerprint FROM differing WHERE after IS NULL AND (${keepsAll} OR key IN (FROM bad))`,
+    `CREATE TABLE kept AS SELECT key, fingerprint, set_by FROM differing
+     WHERE after IS NULL AND (${keepsAll || read.unkeyed !== undefined} OR key IN (FROM bad))`,
   );
   const missing = await countOf(db, 'differing WHERE after IS NULL');
   const kept = await countOf(db, 'kept');
-  const spared = settings.deletes === false ? 0 : await countOf(db, 'kept ANTI JOIN bad USING (key)');
+  const spared = keepsAll ? 0 : await countOf(db, 'kept ANTI JOIN bad USING (key)');
 
   return { deleted: missing - kept, kept, spared };
-}
-
-async function loadBaseline(db: DuckDBConnection, run: RunTask, { baseline, settings, folder }: CompareRequest) {
-  if (baseline.index.endsWith('.parquet'))
-    await db.run(`CREATE VIEW loaded AS FROM read_parquet(${sqlPath(baseline.index)}, hive_partitioning = false)`);
-  else {
-    await loadIndex(db, 'rekeyed', baseline.index, Boolean(settings.key?.length));
-    // A record that lacks the new key cannot be named to a target, and so is left alone.
-    await db.run(
-      `CREATE TABLE loaded AS SELECT DISTINCT ON (key) key, fingerprint, start FROM rekeyed
-       WHERE trim(key, ' \x1f') <> '' ORDER BY key, start`,
-    );
-  }
-  await db.run('CREATE TABLE refused (key VARCHAR, start BIGINT)');
-  if (!baseline.refused) return;
-  const to = join(folder, 'refused-keys.tsv');
-  await run('listRefusedKeys', { refused: baseline.refused, to });
-  await db.run(
-    `INSERT INTO refused SELECT key, min(start) FROM ${readTsv(to, { key: 'VARCHAR', start: 'BIGINT' })} GROUP BY key`,
-  );
 }

@@ -13,7 +13,7 @@ export const toTsv = (path: string): string =>
   `TO ${sqlText(path)} (FORMAT csv, HEADER false, DELIMITER '\t', QUOTE '', ESCAPE '')`;
 
 /** An index as a reader writes it. `start` is where the record's bytes do. */
-export const readIndex = (path: string): string =>
+const readIndex = (path: string): string =>
   readTsv(path, { key: 'VARCHAR', fingerprint: 'UBIGINT', line: 'UINTEGER', start: 'BIGINT' });
 
 /** In a feed without a key, the fingerprint is the key, and equal records are told apart by their turn. */
@@ -37,10 +37,16 @@ export async function listRepeats(db: DuckDBConnection, path: string): Promise<n
   return Number((await copied.getRows())[0]?.[0]);
 }
 
-/** Stores the index for the next comparison. Compressing it would cost time and save little. */
-export async function writeIndex(db: DuckDBConnection, rows: string, path: string): Promise<void> {
+/**
+ * Stores the index of `fresh` and of the kept records, for the next comparison. With `setBy`, which numbers the fresh
+ * records' file, it also tells which file set each record. Compressing it would cost time and save little.
+ */
+export async function writeIndex(db: DuckDBConnection, path: string, setBy?: number, kept?: string): Promise<void> {
+  const columns = { key: 'VARCHAR', fingerprint: 'UBIGINT', set_by: 'UINTEGER', start: 'BIGINT' };
+  const rows = `SELECT key, fingerprint, ${setBy ?? 0}::UINTEGER AS set_by, start FROM fresh
+    ${kept ? `UNION ALL FROM ${readTsv(kept, columns)}` : ''}`;
   await db.run(
-    `COPY (SELECT key, fingerprint, start FROM ${rows}) TO ${sqlText(path)}
+    `COPY (SELECT key, fingerprint, start${setBy ? ', set_by' : ''} FROM (${rows})) TO ${sqlText(path)}
      (FORMAT parquet, PARQUET_VERSION v2, DICTIONARY_SIZE_LIMIT 0, COMPRESSION uncompressed)`,
   );
 }

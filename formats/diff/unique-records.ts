@@ -15,7 +15,7 @@ export async function uniqueRecords(
   await loadIndex(db, 'fresh', files.index, isKeyed);
   const count = isKeyed ? await listRepeats(db, repeats) : 0;
   if (count === 0) return read;
-  await run('dropRepeats', { files, repeats });
+  await run('dropRecords', { files, list: repeats });
   await loadIndex(db, 'fresh', files.index, isKeyed);
   return { ...read, records: read.records - count, errors: read.errors + count };
 }

@@ -3,7 +3,7 @@ import type { DuckDBConnection } from '@duckdb/node-api';
 import { allOf } from '../../domain/all-of.js';
 import type { RunTask } from '../tasks.js';
 import type { CompareRequest } from './compare.js';
-import { countOf, readIndex, toTsv, writeIndex } from './index-tables.js';
+import { countOf, toTsv, writeIndex } from './index-tables.js';
 
 export interface ChangesWritten {
   count: number;
@@ -17,7 +17,7 @@ export async function writeChanges(
   run: RunTask,
   request: CompareRequest,
 ): Promise<ChangesWritten> {
-  const { read, baseline, settings, sendsAll, folder } = request;
+  const { read, baseline, settings, resend, setBy, doubted, folder } = request;
   const pathOf = (name: string) => join(folder, name);
   const [pairs, index] = [pathOf('pairs.tsv'), pathOf('index.parquet')];
   const files = { changes: pathOf('changes.tsv'), kept: pathOf('kept.jsonl'), keptIndex: pathOf('kept.tsv') };
@@ -25,17 +25,23 @@ export async function writeChanges(
   // Deletions come first: they may free a unique value that a new record takes.
   await db.run(
     `COPY (
-       SELECT key, before, after, refused.start, line, kept.fingerprint
-       FROM differing LEFT JOIN kept USING (key) FULL JOIN refused USING (key)
-       ORDER BY after NULLS FIRST, before, refused.start
+       SELECT key, before, after, refused.start, doubted.start, line, kept.fingerprint, kept.set_by
+       FROM differing LEFT JOIN kept USING (key) FULL JOIN refused USING (key) FULL JOIN doubted USING (key)
+       ORDER BY after NULLS FIRST, before, refused.start, doubted.start
      ) ${toTsv(pairs)}`,
   );
   const keepsNone = (await countOf(db, 'kept')) === 0;
-  const sources = { fresh: read.files.records, loaded: baseline.records, refused: baseline.refused ?? '' };
-  const assembled = run('assembleChanges', { pairs, sources, ignore: settings.ignore, sendsAll, files });
+  const sources = {
+    fresh: read.files.records,
+    loaded: baseline.records,
+    refused: baseline.refused ?? '',
+    doubted: doubted?.records ?? '',
+  };
+  const isXml = read.detected.format === 'xml';
+  const assembled = run('assembleChanges', { pairs, sources, ignore: settings.ignore, isXml, resend, files });
   const indexed = keepsNone
-    ? writeIndex(db, 'fresh', index)
-    : assembled.then(() => writeIndex(db, `(FROM fresh UNION ALL FROM ${readIndex(files.keptIndex)})`, index));
+    ? writeIndex(db, index, setBy)
+    : assembled.then(() => writeIndex(db, index, setBy, files.keptIndex));
   await allOf([assembled, indexed]);
   return { count: await assembled, files: { ...files, index } };
 }

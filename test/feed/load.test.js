@@ -181,7 +181,11 @@ describe('a load', () => {
     it('keeps the values of a column that the partner spells anew or renames', async () => {
       const feed = await into('renamed');
       await feed.add('id,in_stock,price\n1,yes,5\n');
-      await feed.add('id,In stock,unit_price\n1,no,6\n');
+      await feed.add('id,In stock,price\n1,no,5\n');
+      assert.deepEqual(await postgres.query('SELECT * FROM renamed'), [{ id: '1', in_stock: 'no', price: '5' }]);
+      const { outcome } = await feed.add('id,In stock,unit_price\n1,no,6\n');
+      assert.match(outcome.failure.message, /erase "price" in the table renamed.*"unit_price"/);
+      await stack.output(['replay', 'renamed', '--allow-deletions']);
       assert.deepEqual(await postgres.query('SELECT * FROM renamed'), [
         { id: '1', in_stock: 'no', price: null, unit_price: '6' },
       ]);
@@ -201,13 +205,13 @@ describe('a load', () => {
       assert.deepEqual(await prices(), [5, 7]);
     });
 
-    it('also holds a renaming in two steps, but not a field that is optional or that only went away', async () => {
+    it('also holds a renaming in two steps, but not a field that only some records have', async () => {
       await postgres.query('CREATE TABLE stepped (id int PRIMARY KEY, price int, note text, size int)');
       const feed = await into('stepped');
       const failureAt = async (...records) =>
         (await feed.add(JSON.stringify(records.map((record, id) => ({ id, ...record }))))).outcome.failure?.type;
       const both = { price: 5, unit_price: 5 };
-      assert.equal(await failureAt({ price: 5, note: 'rare', size: 1 }, { price: 5, size: 1 }), undefined);
+      assert.equal(await failureAt({ price: 5, note: 'rare' }, { price: 5, size: 1 }), undefined);
       assert.equal(await failureAt({ price: 5, note: 'rare' }, { price: 5 }), undefined);
       assert.equal(await failureAt({ ...both, note: 'rare' }, both), undefined);
       assert.equal(await failureAt(both, both), undefined);

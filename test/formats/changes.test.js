@@ -9,7 +9,7 @@ import { ignoredPaths } from '#dist/formats/records/ignored.js';
 import { scratchFolder } from '#dist/test/support/scratch.js';
 
 const spanOf = (json) => ({ bytes: Buffer.from(`}${json},"a":1}`), start: 1, end: 1 + Buffer.byteLength(json) });
-const changed = (before, after, ignore) => changedFields(spanOf(before), spanOf(after), ignoredPaths(ignore));
+const changed = (before, after, ignore) => changedFields(spanOf(before), spanOf(after), ignoredPaths(ignore), false);
 
 describe("a record's changed fields", () => {
   it('are those whose values differ, in any order and whatever is ignored', () => {

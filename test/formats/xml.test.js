@@ -16,7 +16,7 @@ describe('an XML element that gains an attribute or a sibling', () => {
 
   async function changesBetween(one, other, ignore) {
     const [before, after] = await Promise.all([one, other].map(async (xml) => (await read(xml)).records.map(spanOf)));
-    return before.map((record, at) => changedFields(record, after[at], ignoredPaths(ignore)));
+    return before.map((record, at) => changedFields(record, after[at], ignoredPaths(ignore), true));
   }
 
   const changes = [

@@ -20,7 +20,7 @@ function noticesFor(steps) {
 }
 
 const run = (type) => ({ sources: [{ name: 's', last_run: { failure: type && failure(type) } }] });
-const feed = (fields) => ({ feeds: [{ name: 'f', outcomes: [{ kind: 'version' }], ...fields }] });
+const feed = (fields) => ({ feeds: [{ name: 'f', outcomes: [{ kind: 'version' }], gaps: [], ...fields }] });
 const firehose = (state, oldest, more) => ({
   firehoses: [
     {

@@ -145,7 +145,7 @@ describe('the status, its routes and the library', () => {
     const { token } = await client.tokens.create({ firehoses: [firehose] });
     const { paths } = await (await get('/openapi.json')).json();
     const guarded = Object.keys(paths).filter((path) => /^\/(metrics|v1\/(status|sources|history))/.test(path));
-    assert.equal(guarded.length, 11);
+    assert.equal(guarded.length, 12);
     for (const path of guarded) {
       const [method] = Object.keys(paths[path]);
       const statusWith = async (given) => (await get(path.replace('{source}', 'shop'), given, method)).status;
@@ -177,7 +177,7 @@ describe('the status, its routes and the library', () => {
       'quayside_problem{kind="run_failed",about="source",subject="broken"} 1',
       'quayside_feed_records{feed="shop/products"} 3',
       `quayside_firehose_delivered_rows_total{firehose="${firehose}",name="orders"} 2`,
-      'quayside_http_responses_total{code="403"} 11',
+      'quayside_http_responses_total{code="403"} 12',
     ];
     for (const line of expected) assert.ok(metrics.includes(line), line);
   });

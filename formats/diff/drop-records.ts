@@ -6,23 +6,29 @@ import { errorEntry } from '../records/error-entry.js';
 import { itemOn, JsonArray } from '../records/json-array.js';
 import type { RecordFile } from '../records/record-writer.js';
 
-/** Moves the records that `listRepeats` found out of the records and their index, into the errors. */
-export function dropRepeats({ files, repeats }: { files: Record<RecordFile, string>; repeats: string }): void {
+interface DropRequest {
+  files: Record<RecordFile, string>;
+  /** On each line, in order, where a record starts. A repeat also has its line, and that of the row which stands. */
+  list: string;
+}
+
+/** Takes records out of the records and their index. Those that `listRepeats` found go into the errors. */
+export function dropRecords({ files, list }: DropRequest): void {
   const drafts = { records: `${files.records}.new`, index: `${files.index}.new`, errors: `${files.errors}.new` };
   withWriters(drafts, (out) => {
-    const [index, listed] = [fileLines(files.index), fileLines(repeats)];
-    const nextRepeat = () => (listed.next().value ?? '-1').split('\t').map(Number);
+    const [index, listed] = [fileLines(files.index), fileLines(list)];
+    const nextListed = () => (listed.next().value ?? '-1').split('\t').map(Number);
     const array = new JsonArray(out.records);
-    let repeat = nextRepeat();
+    let dropped = nextListed();
     for (const text of fileLines(files.records)) {
       const record = itemOn(text);
       if (!record) continue;
       const entry = index.next().value ?? '';
       const lastColumn = entry.lastIndexOf('\t') + 1;
-      if (Number(entry.slice(lastColumn)) === repeat[0]) {
-        const reason = `duplicate key: the row on line ${repeat[2]} has the same key, and stands`;
-        out.errors.line(errorEntry({ stage: 'transform', reason, line: repeat[1] }, record));
-        repeat = nextRepeat();
+      if (Number(entry.slice(lastColumn)) === dropped[0]) {
+        const reason = `duplicate key: the row on line ${dropped[2]} has the same key, and stands`;
+        if (dropped.length > 1) out.errors.line(errorEntry({ stage: 'transform', reason, line: dropped[1] }, record));
+        dropped = nextListed();
       } else {
         array.beginItem();
         out.index.line(`${entry.slice(0, lastColumn)}${out.records.position}`);

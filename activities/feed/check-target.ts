@@ -1,0 +1,46 @@
+import { keptFeedJournal } from '../../adapters/feed/feed-journal.js';
+import { listSources } from '../../adapters/sources.js';
+import { wake } from '../../adapters/temporal/wake.js';
+import { QuaysideError } from '../../domain/failures.js';
+import { feedsOfSameTable } from '../../domain/feed/shared-tables.js';
+import type { Loaded, Resend } from '../../domain/feed/state.js';
+import {
+  dueReload,
+  findingIn,
+  isSameTarget,
+  resendFor,
+  targetIdentity,
+  type TableLook,
+} from '../../domain/feed/target.js';
+import type { FeedWork } from './feed-work.js';
+
+export interface TargetCheck {
+  resend: Resend | undefined;
+  /** For `Loaded`. */
+  reloadNumber: number | undefined;
+}
+
+/** Decides whether the baseline may be trusted. Throws if the table was emptied, and a person must say what to do. */
+export async function checkTarget(work: FeedWork, loaded: Loaded, look: TableLook | undefined): Promise<TargetCheck> {
+  const { feed, settings, journal } = work;
+  const finding = look && isSameTarget(loaded.target, targetIdentity(settings)) && findingIn(look, loaded, settings);
+  if (finding && finding !== dueReload(journal.state)) await journal.wantReload(finding);
+  const resend = resendFor(feed, loaded, dueReload(journal.state), settings);
+  if (typeof resend === 'object') throw new QuaysideError(resend.type, resend.message);
+  return { resend, reloadNumber: journal.state.reload?.number };
+}
+
+/** Once this feed has written to a table that it found empty, the others that share it can no longer see that it was. */
+export async function warnSharers(work: FeedWork, look: TableLook): Promise<void> {
+  const { store, vault, temporal } = work.services;
+  if (look.state === 'filled' || !work.settings.load?.postgres?.shared) return;
+  for (const { name, settings } of feedsOfSameTable(await listSources(vault), work.feed)) {
+    const journal = keptFeedJournal(store, name);
+    const { loaded } = await journal.refresh();
+    const finding =
+      loaded && isSameTarget(loaded.target, targetIdentity(settings)) && findingIn(look, loaded, settings);
+    if (!finding || dueReload(journal.state)) continue;
+    await journal.wantReload(finding);
+    await wake(temporal, 'feed', name);
+  }
+}

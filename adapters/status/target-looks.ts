@@ -1,0 +1,56 @@
+import pLimit from 'p-limit';
+import type { FeedState } from '../../domain/feed/state.js';
+import type { TableLook } from '../../domain/feed/target.js';
+import type { DeclaredFeed } from '../../domain/source-feeds.js';
+import { kept } from '../kept.js';
+import { hideSecretsInUrl } from '../load/hide-secrets-in-url.js';
+import type { Store } from '../store/store.js';
+
+export interface LoadedFeed extends DeclaredFeed {
+  state: FeedState;
+}
+
+interface Memo {
+  atMs: number;
+  /** What the look depended on. */
+  of: string;
+  look?: TableLook;
+}
+
+const PATIENCE_MS = 3_000;
+/** Whatever asks again and again gets a look of up to this age, so that it does not keep a database busy or awake. */
+const RECENT_MS = 5 * 60_000;
+/** A database that gave no answer is left alone for this long, whoever asks. */
+const REST_MS = 60_000;
+
+const memos = kept((): { last?: Memo } => ({}));
+
+/** Looks at the feeds' tables, over one connection for each database. A table that cannot be reached has no look. */
+export async function lookAtTargets(store: Store, feeds: LoadedFeed[], isRecentEnough: boolean) {
+  const looks = new Map<string, TableLook | undefined>();
+  const byDatabase = new Map<string, LoadedFeed[]>();
+  const basisOf = ({ settings, state }: LoadedFeed) => JSON.stringify([state.turn, settings]);
+  for (const feed of feeds) {
+    const url = feed.settings.load?.postgres?.connection_string;
+    if (!url) continue;
+    const { last } = memos(store, feed.name);
+    const ageMs = last?.look ? (isRecentEnough ? RECENT_MS : 0) : REST_MS;
+    if (last?.of === basisOf(feed) && Date.now() - last.atMs < ageMs) looks.set(feed.name, last.look);
+    else byDatabase.set(url, [...(byDatabase.get(url) ?? []), feed]);
+  }
+  await pLimit(16).map(byDatabase, async ([url, ofDatabase]) => {
+    hideSecretsInUrl(url);
+    const { lookAtTables } = await import('../load/postgres/look.js');
+    const bases = ofDatabase.map(basisOf);
+    const untilMs = Date.now() + 2 * PATIENCE_MS;
+    await lookAtTables({ connection_string: url, table: '' }, PATIENCE_MS, async (look) => {
+      for (const { name, settings, state } of ofDatabase) {
+        const [table = '', fields = []] = [settings.load?.postgres?.table, state.loaded?.memory.names];
+        if (Date.now() < untilMs) looks.set(name, await look(table, settings, fields).catch(() => undefined));
+      }
+    }).catch(() => {});
+    for (const [place, { name }] of ofDatabase.entries())
+      memos(store, name).last = { atMs: Date.now(), of: bases[place]!, look: looks.get(name) };
+  });
+  return looks;
+}

@@ -1,0 +1,123 @@
+import assert from 'node:assert/strict';
+import { feedStatus } from '#dist/adapters/feed/status.js';
+import { expireVersions } from '#dist/adapters/history/expire-versions.js';
+import { getSource } from '#dist/adapters/sources.js';
+import { mends, placeOf } from '#dist/domain/feed/gaps.js';
+import { useShop } from './helpers.js';
+
+const UNREADABLE = 'sku,qty\nB,"2\n';
+
+describe('a feed whose files carry only changes', () => {
+  const shop = useShop();
+  const feedOf = (name, settings) => shop.feed(name, { deletes: false, ...settings });
+
+  it('fails for a lost row until a corrected file comes or it is dismissed, whatever comes later', async () => {
+    const feed = await feedOf('purchases');
+    const day = (number, second) => `sku,qty\n${number}a,1\n${second},1\n${number}c,1\n`;
+    assert.equal((await feed.ingest(day(1, '1a'), 'day1.csv')).status, 6);
+    await feed.add(day(2, '2a'), 'day2.csv');
+    assert.equal((await feed.ingest(day(3, '3b'), 'day3.csv')).status, 0);
+    assert.match((await shop.problems('purchases')).load_incomplete, /day2.csv.*1 of 3 rows is bad.*"day1.csv"/);
+
+    await feed.add(day(2, '2b'), 'day2.csv');
+    assert.match((await shop.problems('purchases')).load_incomplete, /^PartlyLoaded: day1.csv(?!.*day2)/);
+    await shop.stack.output(['dismiss', 'purchases']);
+    assert.deepEqual([await shop.rows('purchases', 'count(*)'), await shop.kinds('purchases')], [['8'], []]);
+  });
+
+  it('takes an empty file as no changes, and a totals row as no lost row', async () => {
+    const feed = await feedOf('quiet');
+    for (const text of ['sku,qty\nA,1\nTotal,1\n', '', 'sku,qty\n', 'sku,qty\nB,2\n'])
+      assert.equal((await feed.add(text)).outcome.failure, undefined, text);
+    assert.deepEqual(await shop.rows('quiet'), ['A,1', 'B,2']);
+  });
+
+  it('has later files wait behind an unreadable one, out of reach of retention, until it is corrected', async () => {
+    const { store, vault } = shop.stack.services;
+    const feed = await feedOf('waiting');
+    await feed.add('sku,qty\nA,1\n', 'a.csv');
+    await feed.record(UNREADABLE, 'b.csv');
+    const { status, stderr } = await feed.ingest('sku,qty\nB,3\nC,3\n', 'c.csv');
+    assert.deepEqual({ status, table: await shop.rows('waiting') }, { status: 6, table: ['A,1'] });
+    assert.match(stderr, /BadData.*b.csv: line 2.*Later versions wait behind it/);
+    assert.match((await shop.problems('waiting')).load_failed, /b.csv/);
+    assert.match(await shop.stack.output(['get', 'waiting', '--stage', 'error']), /b.csv: line 2/);
+    await expireVersions(store, { ...(await getSource(vault, 'waiting')), retention: 1 }, Date.now() + 86_400_000);
+    assert.equal((await shop.stack.keys('raw/waiting/history/')).length, 3);
+
+    assert.equal((await feed.ingest('sku,qty\nA,2\nB,2\n', 'b.csv')).status, 0);
+    assert.deepEqual([await shop.rows('waiting'), await shop.kinds('waiting')], [['A,2', 'B,3', 'C,3'], []]);
+    await shop.stack.output(['replay', 'waiting']);
+    assert.deepEqual(await shop.rows('waiting'), ['A,2', 'B,3', 'C,3']);
+  });
+
+  it('goes on when the file is dismissed, or when one that is held is allowed', async () => {
+    const feed = await feedOf('released');
+    await feed.record(UNREADABLE, 'a.csv');
+    await feed.record('sku,qty\nA,1\n', 'b.csv');
+    await feed.record('sku,qty\nB,2', 'c.csv');
+    await feed.add('sku,qty\nC,3\n', 'd.csv');
+    const { status, stdout, stderr } = await shop.stack.run(['dismiss', 'released']);
+    assert.deepEqual([status, await shop.rows('released'), await shop.kinds('released')], [6, ['A,1'], ['load_held']]);
+    assert.match(stdout + stderr, /dismissed a.csv[^]*c.csv looks cut off/);
+    await shop.stack.output(['replay', 'released', '--allow-deletions']);
+    assert.deepEqual([await shop.rows('released'), await shop.kinds('released')], [['A,1', 'B,2', 'C,3'], []]);
+  });
+
+  it('loads all the files that came under a mistyped key, in order, once that is mended', async () => {
+    const feed = await feedOf('mistyped', { key: 'skew' });
+    const times = [];
+    for (const day of [1, 2, 3])
+      times.push(await feed.record(`sku,qty\nall,${day}\nday${day},1\n`, `pay_2027010${day}.csv`));
+    assert.equal((await feed.run()).outcome.failure.type, 'BadData');
+    await feedOf('mistyped');
+    await shop.stack.output(['replay', 'mistyped']);
+    assert.deepEqual(await shop.rows('mistyped'), ['all,3', 'day1,1', 'day2,1', 'day3,1']);
+    const { outcomes } = await feedStatus(shop.stack.services.store, 'mistyped');
+    assert.deepEqual(
+      outcomes.slice(0, 3).map(({ at, created, updated }) => [at, created, updated]),
+      times.map((at, place) => (place === 0 ? [at, 2, 0] : [at, 1, 1])),
+    );
+  });
+
+  it('loads a late file, but never over what a newer one set, also after the key has changed', async () => {
+    await shop.postgres.query('CREATE TABLE ranked (sku text PRIMARY KEY, ean text UNIQUE, qty int)');
+    const feed = await feedOf('ranked');
+    const add = (day, ...skus) =>
+      feed.add(`sku,ean,qty\n${skus.map((sku) => `${sku},e${sku},${day}\n`).join('')}`, `d_2027010${day}.csv`);
+    await add(1, 'A', 'B', 'D');
+    await add(4, 'A', 'E');
+    const { failure, outdated, created, updated } = (await add(3, 'A', 'B', 'C')).outcome;
+    assert.deepEqual(
+      { failure, outdated, created, updated },
+      { failure: undefined, outdated: 1, created: 1, updated: 1 },
+    );
+    await feedOf('ranked', { key: 'ean' });
+    await add(2, 'A', 'B', 'C', 'D');
+    await shop.postgres.query('TRUNCATE ranked');
+    await shop.stack.output(['replay', 'ranked', '--reload']);
+    assert.deepEqual(await shop.rows('ranked', 'sku, qty'), ['A,4', 'B,3', 'C,3', 'D,2', 'E,4']);
+  });
+});
+
+describe('a corrected file', () => {
+  const version = (name, hours) => ({ name, at: new Date(hours * 3_600_000).toISOString() });
+  function corrects(previous, bad, next) {
+    const gap = { at: bad.at, file: placeOf(bad, [], placeOf(previous, [])) };
+    return mends(next, gap);
+  }
+
+  it("has the bad file's name, and under a name that every file has, comes well before the next is due", () => {
+    assert.deepEqual(
+      {
+        ownName: corrects(version('a', 0), version('b', 24), version('b', 100)),
+        otherName: corrects(version('a', 0), version('b', 24), version('c', 25)),
+        sameDay: corrects(version('a', 0), version('a', 24), version('a', 30)),
+        nextDay: corrects(version('a', 0), version('a', 24), version('a', 48)),
+        afterWeekend: corrects(version('a', 0), version('a', 72), version('a', 96)),
+        nextHour: corrects(version('a', 0), version('a', 1), version('a', 2)),
+      },
+      { ownName: true, otherName: false, sameDay: true, nextDay: false, afterWeekend: false, nextHour: false },
+    );
+  });
+});
