@@ -8,6 +8,7 @@ import { backoffMs } from '../../domain/backoff.js';
 import { failureOf, isTransient, QuaysideError, type Failure } from '../../domain/failures.js';
 import type { Outcome } from '../../domain/feed/outcome.js';
 import type { Block, Conclusion, FeedEvent, FeedState, Loaded } from '../../domain/feed/state.js';
+import type { TableLook } from '../../domain/feed/target.js';
 import { RESULT_KINDS, resultKey, type Timestamp } from '../../domain/layout.js';
 import { counted } from '../../domain/quantities.js';
 import { redact } from '../../domain/redaction.js';
@@ -93,6 +94,12 @@ export class FeedWork {
       'StoreRefused',
       `${key} is missing from the bucket, and the feed compares with it. Restore it.`,
     );
+  }
+
+  /** What a look at the table adds to `Loaded`. */
+  seen(look: TableLook | undefined): Pick<Loaded, 'unmatched' | 'seenBy'> {
+    const seenBy = look && this.services.vault.fingerprint(this.settings.load?.postgres?.connection_string);
+    return { unmatched: look?.unmatched, seenBy };
   }
 
   /** For results that belong to no version. */

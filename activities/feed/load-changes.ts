@@ -88,6 +88,6 @@ async function finishLoad(work: FeedWork, plan: Plan, changes: string, before: T
   await work.publish(at, results);
   await work.finish(
     { ...outcome, failure: refused?.failure ?? conclusion?.gap?.failure },
-    { ...conclusion, loaded: { ...next, refused, unmatched: look?.unmatched } },
+    { ...conclusion, loaded: { ...next, refused, ...work.seen(look) } },
   );
 }

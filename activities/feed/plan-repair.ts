@@ -20,7 +20,7 @@ export async function planRepair(work: FeedWork, loaded: Loaded): Promise<void> 
   const check = await checkTarget(work, loaded, look);
   const target = targetIdentity(settings);
   const isWhole = !check.resend && doubtsAbout(journal.state, target).length === 0;
-  const next = { ...loaded, reloadNumber: check.reloadNumber };
+  const next = { ...loaded, reloadNumber: check.reloadNumber, seenBy: work.seen(look).seenBy };
   if (isWhole && !loaded.refused) return noteInLine(work, next);
   if (loaded.keyedBy !== keyedBy(work.readSettings))
     throw new QuaysideError(

@@ -120,7 +120,7 @@ export class ResultStage {
     const conclusion = { ...this.conclusion(losses), doubts: await doubtsAfter(work, loaded, baseline) };
 
     const { count: changes, files } = await writeChanges(db, run, request);
-    const rest = { keptRecords: kept, reloadNumber, unmatched: look?.unmatched, ...this.carriedOver(loaded) };
+    const rest = { keptRecords: kept, reloadNumber, ...work.seen(look), ...this.carriedOver(loaded) };
     const next = work.meanwhile(this.keepAsLoaded(files.index, rest, files.kept));
     if (load && changes > 0) {
       const survivors = isTargetNew ? 0 : recordsTaken(loaded) - deleted;

@@ -5,17 +5,19 @@ import { outcomeReport } from '../../domain/feed/outcome.js';
 import { tableClashes } from '../../domain/feed/shared-tables.js';
 import { whyBehind } from '../../domain/feed/target.js';
 import { PENDING, sourceOfFeed, timestampOf } from '../../domain/layout.js';
+import { redact } from '../../domain/redaction.js';
 import type { Source } from '../../domain/schemas/source.js';
 import type { FeedReport } from '../../domain/schemas/status.js';
 import { declaredFeeds, type DeclaredFeed } from '../../domain/source-feeds.js';
 import { keptFeedJournal } from '../feed/feed-journal.js';
 import { feedStatus } from '../feed/status.js';
+import type { StoreServices } from '../services.js';
 import type { Store } from '../store/store.js';
 import type { LinkMaker } from './source-status.js';
 import { lookAtTargets } from './target-looks.js';
 
 export async function feedReports(
-  store: Store,
+  { store, vault }: StoreServices,
   sources: Source[],
   linkTo: LinkMaker,
   isRecentEnough: boolean,
@@ -32,8 +34,14 @@ export async function feedReports(
   );
   const looks = await lookAtTargets(store, resting, isRecentEnough);
   await pLimit(16).map(resting, async ({ name, settings, state, report }) => {
-    const look = looks.get(name);
-    const reason = whyBehind(name, state, settings, look);
+    const found = looks.get(name);
+    const [look, failure] = found && 'type' in found ? [undefined, found] : [found, undefined];
+    const { seenBy } = state.loaded ?? {};
+    // This process may have no way to a database that the workers reach. But no worker has come by these settings yet.
+    const isUntried = failure && seenBy && seenBy !== vault.fingerprint(settings.load?.postgres?.connection_string);
+    const untried =
+      isUntried && `Its connection_string has changed, and the table cannot be checked: ${redact(failure.message)}`;
+    const reason = whyBehind(name, state, settings, look) ?? (untried || undefined);
     const now = reason && (await keptFeedJournal(store, name).refresh());
     if (now && (now.turn !== state.turn || now.plan)) return;
     report.target = { state: reason ? 'behind' : look || !settings.load?.postgres ? 'ok' : 'unknown', reason };

@@ -36,7 +36,7 @@ export async function readStatus(services: StoreServices, temporal?: Client, isR
       temporal ? viewTemporal(temporal, all) : { problems: [] },
     ),
     listing.then((all) => pLimit(16).map(all, (source) => sourceStatus(store, source, linkTo))),
-    listing.then((all) => feedReports(store, all, linkTo, isRecentEnough)),
+    listing.then((all) => feedReports(services, all, linkTo, isRecentEnough)),
     listStatuses(services),
     alertProblems(store),
   ]);

@@ -1,4 +1,5 @@
 import pLimit from 'p-limit';
+import { failureOf, type Failure } from '../../domain/failures.js';
 import type { FeedState } from '../../domain/feed/state.js';
 import type { TableLook } from '../../domain/feed/target.js';
 import type { DeclaredFeed } from '../../domain/source-feeds.js';
@@ -14,7 +15,7 @@ interface Memo {
   atMs: number;
   /** What the look depended on. */
   of: string;
-  look?: TableLook;
+  look?: TableLook | Failure;
 }
 
 const PATIENCE_MS = 3_000;
@@ -25,16 +26,16 @@ const REST_MS = 60_000;
 
 const memos = kept((): { last?: Memo } => ({}));
 
-/** Looks at the feeds' tables, over one connection for each database. A table that cannot be reached has no look. */
+/** Looks at the feeds' tables, over one connection for each database. One that there was no time for has no look. */
 export async function lookAtTargets(store: Store, feeds: LoadedFeed[], isRecentEnough: boolean) {
-  const looks = new Map<string, TableLook | undefined>();
+  const looks = new Map<string, Memo['look']>();
   const byDatabase = new Map<string, LoadedFeed[]>();
   const basisOf = ({ settings, state }: LoadedFeed) => JSON.stringify([state.turn, settings]);
   for (const feed of feeds) {
     const url = feed.settings.load?.postgres?.connection_string;
     if (!url) continue;
     const { last } = memos(store, feed.name);
-    const ageMs = last?.look ? (isRecentEnough ? RECENT_MS : 0) : REST_MS;
+    const ageMs = last?.look && 'state' in last.look ? (isRecentEnough ? RECENT_MS : 0) : REST_MS;
     if (last?.of === basisOf(feed) && Date.now() - last.atMs < ageMs) looks.set(feed.name, last.look);
     else byDatabase.set(url, [...(byDatabase.get(url) ?? []), feed]);
   }
@@ -46,9 +47,9 @@ export async function lookAtTargets(store: Store, feeds: LoadedFeed[], isRecentE
     await lookAtTables({ connection_string: url, table: '' }, PATIENCE_MS, async (look) => {
       for (const { name, settings, state } of ofDatabase) {
         const [table = '', fields = []] = [settings.load?.postgres?.table, state.loaded?.memory.names];
-        if (Date.now() < untilMs) looks.set(name, await look(table, settings, fields).catch(() => undefined));
+        if (Date.now() < untilMs) looks.set(name, await look(table, settings, fields).catch(failureOf));
       }
-    }).catch(() => {});
+    }).catch((error: unknown) => ofDatabase.forEach(({ name }) => looks.set(name, failureOf(error))));
     for (const [place, { name }] of ofDatabase.entries())
       memos(store, name).last = { atMs: Date.now(), of: bases[place]!, look: looks.get(name) };
   });

@@ -41,6 +41,8 @@ export interface Loaded {
   renamed?: Record<string, string>;
   /** Tells one target from another. Empty where there is none. */
   target: string;
+  /** A fingerprint of the connection string by which the table was last seen. */
+  seenBy?: string;
   /** The fields that the table had no column for. */
   unmatched?: string[];
   /** The last reload that this has settled. */
