@@ -1,7 +1,7 @@
 import { randomBytes, randomUUID } from 'node:crypto';
 import { existsSync, linkSync, mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
-import { join, resolve } from 'node:path';
-import { QuaysideError } from '../domain/failures.js';
+import { dirname, join, resolve } from 'node:path';
+import { failureOf, QuaysideError } from '../domain/failures.js';
 import { hideSecret, hideSecretsIn } from '../domain/redaction.js';
 
 export type Environment = Record<string, string | undefined>;
@@ -35,8 +35,42 @@ interface GeneratedCredentials {
   minioPassword: string;
 }
 
-export const homeOf = (env: Environment): string => resolve(env.QUAYSIDE_HOME || '.quayside');
+export const DEFAULT_CONFIG_FILE = 'quayside.yaml';
+const DEFAULT_HOME = '.quayside';
 
+export const homeOf = (env: Environment): string => resolve(env.QUAYSIDE_HOME || DEFAULT_HOME);
+
+/** Where the local MinIO keeps the bucket. */
+export const localStoreIn = (home: string): string => join(home, 'minio');
+
+/** An installation is its bucket: one that the environment names, or one in the home. */
+export const hasInstallation = (env: Environment = process.env): boolean =>
+  Boolean(env.MINIO_ENDPOINT) || existsSync(localStoreIn(homeOf(env)));
+
+/** Call it before `readSettings`. A command in the wrong folder would otherwise make an empty one, and report on that. */
+export function requireInstallation(env: Environment = process.env): void {
+  if (hasInstallation(env)) return;
+  const above = env.QUAYSIDE_HOME ? undefined : installationAbove(process.cwd());
+  const advice = [
+    above
+      ? `There is one in ${above}: run the command there.`
+      : "Run the command in your installation's folder, or set QUAYSIDE_HOME or MINIO_ENDPOINT.",
+    env.QUAYSIDE_URL && 'QUAYSIDE_URL is for `status` and the `firehose` commands only.',
+    `To begin a new one here, run ${existsSync(DEFAULT_CONFIG_FILE) ? '`quayside apply`' : '`quayside init`'} and \`quayside up\`.`,
+  ];
+  throw new QuaysideError(
+    'NotFound',
+    `There is no Quayside installation here (looked in ${homeOf(env)}). ${advice.filter(Boolean).join(' ')}`,
+  );
+}
+
+function installationAbove(folder: string): string | undefined {
+  const parent = dirname(folder);
+  if (parent === folder) return undefined;
+  return existsSync(localStoreIn(join(parent, DEFAULT_HOME))) ? parent : installationAbove(parent);
+}
+
+/** Makes the home, with its generated credentials, if it is not there. */
 export function readSettings(environment: Environment = process.env): Settings {
   const env: Environment = Object.fromEntries(Object.entries(environment).filter(([, value]) => value));
   const home = homeOf(env);
@@ -100,24 +134,32 @@ function parseSecretKey(text: string): Buffer {
 
 function generatedCredentials(home: string): GeneratedCredentials {
   const path = join(home, 'credentials.json');
-  if (!existsSync(path)) {
-    const fresh: GeneratedCredentials = {
-      token: randomBytes(24).toString('hex'),
-      secretKey: randomBytes(32).toString('base64'),
-      minioUser: randomBytes(8).toString('hex'),
-      minioPassword: randomBytes(18).toString('hex'),
-    };
-    mkdirSync(home, { recursive: true, mode: 0o700 });
-    const draft = `${path}.${randomUUID()}`;
-    writeFileSync(draft, `${JSON.stringify(fresh, null, 2)}\n`, { mode: 0o600, flush: true });
-    try {
-      // A link fails where a rename would replace: of several first commands, all must end with the same keys.
-      linkSync(draft, path);
-    } catch (error) {
-      if (!existsSync(path)) throw error;
-    } finally {
-      rmSync(draft);
-    }
+  try {
+    if (!existsSync(path)) generateCredentials(path);
+    return JSON.parse(readFileSync(path, 'utf8')) as GeneratedCredentials;
+  } catch (error) {
+    // The parser's own message would quote the keys.
+    const cause = error instanceof SyntaxError ? 'its credentials.json is not valid JSON' : failureOf(error).message;
+    throw new QuaysideError('BadConfiguration', `Cannot use ${home} as QUAYSIDE_HOME: ${cause}.`);
   }
-  return JSON.parse(readFileSync(path, 'utf8')) as GeneratedCredentials;
+}
+
+function generateCredentials(path: string): void {
+  const fresh: GeneratedCredentials = {
+    token: randomBytes(24).toString('hex'),
+    secretKey: randomBytes(32).toString('base64'),
+    minioUser: randomBytes(8).toString('hex'),
+    minioPassword: randomBytes(18).toString('hex'),
+  };
+  mkdirSync(dirname(path), { recursive: true, mode: 0o700 });
+  const draft = `${path}.${randomUUID()}`;
+  writeFileSync(draft, `${JSON.stringify(fresh, null, 2)}\n`, { mode: 0o600, flush: true });
+  try {
+    // A link fails where a rename would replace: of several first commands, all must end with the same keys.
+    linkSync(draft, path);
+  } catch (error) {
+    if (!existsSync(path)) throw error;
+  } finally {
+    rmSync(draft);
+  }
 }

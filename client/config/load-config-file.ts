@@ -1,17 +1,26 @@
 import { homedir } from 'node:os';
 import { dirname, resolve } from 'node:path';
 import type { z } from 'zod';
-import type { Environment } from '../../adapters/settings.js';
+import { DEFAULT_CONFIG_FILE, type Environment } from '../../adapters/settings.js';
 import { failureOf, QuaysideError } from '../../domain/failures.js';
 import { FILE_SETTINGS } from '../../domain/schemas/file-settings.js';
+import { hintFor } from '../../domain/schemas/known-settings.js';
 import { configSchema, type Source } from '../../domain/schemas/source.js';
 import { readTextFile } from '../../formats/read-text-file.js';
 import { YamlDocument, type Path } from './yaml-document.js';
 
-export const DEFAULT_CONFIG_FILE = 'quayside.yaml';
+export { DEFAULT_CONFIG_FILE };
 
 type Container = Record<PropertyKey, unknown>;
-type Refuse = (path: Path, message: string) => void;
+
+/** A `quayside.yaml` with its variables and key files filled in, and not yet validated. */
+export interface ConfigFile {
+  document: YamlDocument;
+  value: unknown;
+  /** Where a variable is not set. The `setting` that lacks it is at `path`, but for a `*_file`. */
+  unset: { path: Path; setting: Path; variable: string }[];
+  problems: { path: Path; message: string }[];
+}
 
 const BOOLEANS = new Map([
   ['true', true],
@@ -27,34 +36,54 @@ export async function loadConfigFile(
   fileName = DEFAULT_CONFIG_FILE,
   env: Environment = process.env,
 ): Promise<Source[]> {
-  const document = new YamlDocument(await readTextFile(fileName), fileName);
-  const problems = new Set<string>();
-  const refuse: Refuse = (path, message) =>
-    problems.add(
-      `${fileName}, line ${document.lineOf(path)}: ${path.length > 0 ? `${path.join('.')}: ` : ''}${message}`,
-    );
+  return sourcesIn(await readConfigFile(fileName, env));
+}
 
-  const config = document.toValue();
-  await fillIn(config, [], { env, folder: dirname(fileName), refuse });
-  if (problems.size === 0) {
-    for (const issue of issuesIn(config)) convertScalar(config, issue, document);
-    for (const issue of issuesIn(config)) {
-      if (issue.code === 'unrecognized_keys')
-        for (const key of issue.keys) refuse([...issue.path, key], 'unknown setting');
-      else
-        refuse(issue.path, issue.code === 'invalid_key' ? (issue.issues[0]?.message ?? issue.message) : issue.message);
-    }
+export async function readConfigFile(
+  fileName = DEFAULT_CONFIG_FILE,
+  env: Environment = process.env,
+): Promise<ConfigFile> {
+  const document = new YamlDocument(await readTextFile(fileName), fileName);
+  const file: ConfigFile = { document, value: document.toValue(), unset: [], problems: [] };
+  await fillIn(file, file.value, [], env);
+  return file;
+}
+
+export function sourcesIn({ document, value, unset, problems: found }: ConfigFile): Source[] {
+  const problems = [
+    ...unset.map(({ path, variable }) => ({ path, message: `the variable ${variable} is not set` })),
+    ...found,
+  ];
+  if (problems.length === 0) {
+    for (const issue of issuesIn(value)) convertScalar(value, issue, document);
+    const { data } = configSchema.safeParse(value);
+    if (data) return Object.entries(data.sources).map(([name, source]) => ({ name, ...source }));
+    problems.push(...issuesIn(value).flatMap(problemsOf));
   }
-  if (problems.size > 0) throw new QuaysideError('BadConfiguration', [...problems].join('\n'));
-  return Object.entries(configSchema.parse(config).sources).map(([name, source]) => ({ name, ...source }));
+  const lines = problems.map(
+    ({ path, message }) =>
+      `${document.fileName}, line ${document.lineOf(path)}: ${path.length > 0 ? `${path.join('.')}: ` : ''}${message}`,
+  );
+  throw new QuaysideError('BadConfiguration', [...new Set(lines)].join('\n'));
+}
+
+export const valueAt = (root: unknown, path: Path): unknown =>
+  path.reduce((node, step) => (node as Container | null | undefined)?.[step], root);
+
+function problemsOf(issue: z.core.$ZodIssue): ConfigFile['problems'] {
+  if (issue.code !== 'unrecognized_keys')
+    return [{ path: issue.path, message: (issue.code === 'invalid_key' && issue.issues[0]?.message) || issue.message }];
+  return issue.keys.map((key) => {
+    const path = [...issue.path, key];
+    const hint = hintFor(configSchema, path, (name) =>
+      FILE_SETTINGS.includes(name) ? [name, `${name}_file`] : [name],
+    );
+    return { path, message: `unknown setting${hint ? ` (${hint})` : ''}` };
+  });
 }
 
 /** Replaces `${NAME}` and reads `*_file` settings, after parsing, so that no value can change the file's structure. */
-async function fillIn(
-  node: unknown,
-  path: Path,
-  context: { env: Environment; folder: string; refuse: Refuse },
-): Promise<void> {
+async function fillIn(file: ConfigFile, node: unknown, path: Path, env: Environment): Promise<void> {
   if (typeof node !== 'object' || node === null) return;
   const container = node as Container;
   for (const [key, value] of Object.entries(container)) {
@@ -63,26 +92,27 @@ async function fillIn(
       // `feed:` with nothing under it declares a feed with its defaults.
       if (value === null && (here.length === 3 ? key === 'feed' : here.length === 4 && path[2] === 'feeds'))
         container[key] = {};
-      await fillIn(value, here, context);
+      await fillIn(file, value, here, env);
       continue;
     }
-    const text = value.replace(/\$(\$?)\{(\w+)\}/g, (whole, escape: string, name: string) => {
+    const mayBeFile = ['sftp', 'pgp'].includes(String(path[2]));
+    const setting = mayBeFile ? FILE_SETTINGS.find((name) => key === `${name}_file`) : undefined;
+    const unsetBefore = file.unset.length;
+    const text = value.replace(/\$(\$?)\{(\w+)\}/g, (whole, escape: string, variable: string) => {
       if (escape) return whole.slice(1);
-      if (!context.env[name]) context.refuse(here, `the variable ${name} is not set`);
-      return context.env[name] ?? '';
+      if (!env[variable]) file.unset.push({ path: here, setting: [...path, setting ?? key], variable });
+      return env[variable] ?? '';
     });
     container[key] = text;
-    const setting = FILE_SETTINGS.find((name) => key === `${name}_file`);
-    if (!setting || !['sftp', 'pgp'].includes(String(path[2]))) continue;
-    if (setting in container) context.refuse(here, `give either ${setting} or ${key}`);
+    if (!setting) continue;
+    const refuse = (message: string) => file.problems.push({ path: here, message });
+    if (setting in container) refuse(`give either ${setting} or ${key}`);
     delete container[key];
-    container[setting] = await readTextFile(resolve(context.folder, text.replace(/^~(?=\/)/, homedir()))).catch(
-      (error: unknown) =>
-        // Somebody who pastes the key itself here must not find it in the message.
-        context.refuse(
-          here,
-          text.includes('\n') ? `expected a path; for the text itself use ${setting}` : failureOf(error).message,
-        ),
+    if (file.unset.length > unsetBefore) continue;
+    const keyFile = resolve(dirname(file.document.fileName), text.replace(/^~(?=\/)/, homedir()));
+    container[setting] = await readTextFile(keyFile).catch((error: unknown) =>
+      // Somebody who pastes the key itself here must not find it in the message.
+      refuse(text.includes('\n') ? `expected a path; for the text itself use ${setting}` : failureOf(error).message),
     );
   }
 }
@@ -113,9 +143,7 @@ function convertScalar(config: unknown, issue: z.core.$ZodIssue, document: YamlD
   const [first] = issue.code === 'invalid_union' ? (issue.errors[0] ?? []) : [issue];
   const key = issue.path.at(-1);
   if (first?.code !== 'invalid_type' || key === undefined) return;
-  const container = issue.path
-    .slice(0, -1)
-    .reduce<Container | undefined>((node, step) => node?.[step] as Container, config as Container);
+  const container = valueAt(config, issue.path.slice(0, -1)) as Container | undefined;
   const value = container?.[key];
   if (!container || value === undefined || (typeof value === 'object' && value !== null)) return;
   if (first.expected === 'string') container[key] = document.textOf(issue.path) || value;

@@ -6,6 +6,7 @@ import {
   isSeq,
   LineCounter,
   parseDocument,
+  visit,
   type Document,
   type Node,
   type Pair,
@@ -15,11 +16,14 @@ import { failureOf, QuaysideError } from '../../domain/failures.js';
 
 export type Path = PropertyKey[];
 
+const QUOTE_THE_STAR = 'A value that starts with * needs quotes, as in match: "*.csv".';
+
 /** By what stands on the line at fault. The first two come of copying from a web page. */
 const ADVICE: [RegExp, string][] = [
   [/^```/, 'Remove the lines with ```.'],
   [/\u00a0/, 'It holds a no-break space: type a plain one.'],
   [/^ *\t/, 'Indent with spaces.'],
+  [/(^ *-|[:,[]) *\*(?![\w-]+\s*($|[,}\]]))/, QUOTE_THE_STAR],
   [/^/, 'Check the indentation, give each setting once, and quote a value that holds any of : { } [ ] ! * & @ % #'],
 ];
 
@@ -53,11 +57,11 @@ export class YamlDocument {
     try {
       value = JSON.parse(JSON.stringify(this.document.toJS({ maxAliasCount: 10_000 }) ?? {}));
     } catch (error) {
-      const cause = failureOf(error).message.replace(/: .*/s, '');
-      throw new QuaysideError(
-        'BadConfiguration',
-        `${this.fileName}: ${cause}. A value that starts with * needs quotes.`,
-      );
+      const alias = this.firstUnknownAlias();
+      const cause = alias
+        ? `, line ${this.lines.linePos(alias.range?.[0] ?? 0).line}: YAML reads * as a reference to an anchor, and none above has that name. ${QUOTE_THE_STAR}`
+        : `: ${failureOf(error).message.replace(/: .*/s, '')}.`;
+      throw new QuaysideError('BadConfiguration', this.fileName + cause);
     }
     const { contents } = this.document;
     for (const { key, value: node } of isMap(contents) ? contents.items : []) {
@@ -78,6 +82,16 @@ export class YamlDocument {
   textOf(path: Path): string | undefined {
     const node = this.find(path)?.node;
     return isScalar(node) ? node.source : undefined;
+  }
+
+  private firstUnknownAlias(): Node | undefined {
+    let found: Node | undefined;
+    visit(this.document, {
+      Alias: (_, alias) => {
+        if (!alias.resolve(this.document)) found ??= alias;
+      },
+    });
+    return found;
   }
 
   private find(path: Path): { key?: Node; node?: Node } | undefined {

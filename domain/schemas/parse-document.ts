@@ -1,5 +1,6 @@
 import type { z } from 'zod';
 import { QuaysideError } from '../failures.js';
+import { hintFor } from './known-settings.js';
 
 const MOST_ISSUES = 10;
 
@@ -9,10 +10,12 @@ export function parseDocument<Schema extends z.ZodType>(schema: Schema, document
     error: ({ code, input }) => (code === 'invalid_type' && input === undefined ? 'is required' : undefined),
   });
   if (!error) return data;
-  const faults = error.issues.flatMap((issue) =>
-    issue.code === 'unrecognized_keys'
-      ? issue.keys.map((key) => `${[...issue.path, key].join('.')}: is not a known field`)
-      : `${issue.path.join('.') || 'the body'}: ${issue.message}`,
+  const faults = error.issues.flatMap((issue): { path: PropertyKey[]; message?: string }[] =>
+    issue.code === 'unrecognized_keys' ? issue.keys.map((key) => ({ path: [...issue.path, key] })) : [issue],
   );
-  throw new QuaysideError('BadConfiguration', `${faults.slice(0, MOST_ISSUES).join('; ')}.`);
+  const told = faults.slice(0, MOST_ISSUES).map(({ path, message }) => {
+    const hint = message ? undefined : hintFor(schema, path);
+    return `${path.join('.') || 'the body'}: ${message ?? 'is not a known field'}${hint ? ` (${hint})` : ''}`;
+  });
+  throw new QuaysideError('BadConfiguration', `${told.join('; ')}.`);
 }
