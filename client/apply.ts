@@ -1,15 +1,24 @@
-import { isDeepStrictEqual } from 'node:util';
 import pLimit from 'p-limit';
+import { FeedJournal, feedPrefix } from '../adapters/feed/feed-journal.js';
+import { findFirehose } from '../adapters/firehose/firehoses.js';
 import { checkPgpKeys } from '../adapters/pgp/check-keys.js';
 import type { Services } from '../adapters/services.js';
+import { hasInstallation } from '../adapters/settings.js';
 import { checkConnectionSettings } from '../adapters/sftp/check-connection.js';
 import { listSources, putSource, removeSource } from '../adapters/sources.js';
 import { pullScheduleId } from '../adapters/temporal/pulls.js';
 import { removeSchedule, setSchedule } from '../adapters/temporal/schedules.js';
+import { wake } from '../adapters/temporal/wake.js';
+import type { Vault } from '../adapters/vault.js';
 import { failureOf, QuaysideError } from '../domain/failures.js';
+import { quoted } from '../domain/feed/names.js';
+import { tableClashes } from '../domain/feed/shared-tables.js';
+import { INTERNAL, PENDING, pendingPrefix } from '../domain/layout.js';
 import type { Source } from '../domain/schemas/source.js';
+import { declaredFeeds } from '../domain/source-feeds.js';
 import type { JsonOption } from './commands/define.js';
 import { loadConfigFile } from './config/load-config-file.js';
+import { planChanges, type SourceChange } from './config/source-changes.js';
 import { printResult, table } from './output.js';
 import { withServices } from './with-services.js';
 
@@ -18,32 +27,16 @@ interface ApplyOptions extends JsonOption {
   prune?: boolean;
 }
 
-interface SourceChange {
-  source: string;
-  change: 'created' | 'updated' | 'unchanged' | 'removed' | 'kept';
-  /** The names of the settings that differ, never their values. */
-  settings: string[];
-}
-
 export async function apply(fileName: string | undefined, options: ApplyOptions): Promise<void> {
   const wanted = await loadConfigFile(fileName);
   for (const source of wanted) await checkKeys(source);
-  const changes = await withServices(async (services) => {
-    const stored = new Map((await listSources(services.vault)).map((source) => [source.name, source]));
-    const planned = wanted.map((source) => planChange(stored.get(source.name), source));
-    const others = [...stored.keys()].filter((name) => !wanted.some((source) => source.name === name));
-    if (!options.dryRun) {
-      await pLimit(4).map(wanted, (source) => save(services, source));
-      for (const name of options.prune ? others : []) {
-        await removeSchedule(services.temporal, pullScheduleId(name));
-        await removeSource(services.vault, name);
-      }
-    }
-    return [
-      ...planned,
-      ...others.map((source): SourceChange => ({ source, change: options.prune ? 'removed' : 'kept', settings: [] })),
-    ];
-  });
+  const isFirst = !hasInstallation();
+  // Neither a dry run nor a refused file leaves an installation behind.
+  if (isFirst) await checkTargets(wanted, [], undefined);
+  const changes =
+    isFirst && options.dryRun
+      ? planChanges([], wanted)
+      : await withServices((services) => applyTo(services, wanted, options), { mayInstall: true });
   printResult(options, changes, () => [
     ...table(
       ['SOURCE', 'CHANGE', 'SETTINGS'],
@@ -57,6 +50,29 @@ export async function apply(fileName: string | undefined, options: ApplyOptions)
   ]);
 }
 
+async function applyTo(services: Services, wanted: Source[], { dryRun, prune }: ApplyOptions): Promise<SourceChange[]> {
+  const stored = await listSources(services.vault);
+  const others = stored.filter(({ name }) => !wanted.some((source) => source.name === name));
+  await checkTargets(wanted, prune ? [] : others, services.vault);
+  const planned = planChanges(stored, wanted);
+  if (!dryRun) {
+    // These go first, so that no two feeds have one table even for a moment.
+    for (const { name } of prune ? others : []) {
+      await removeSchedule(services.temporal, pullScheduleId(name));
+      await removeSource(services.vault, name);
+    }
+    await pLimit(4).map(wanted, (source) => save(services, source));
+    await wakeWaitingFeeds(
+      services,
+      wanted.filter((_, place) => planned[place]?.change !== 'unchanged'),
+    );
+  }
+  return [
+    ...planned,
+    ...others.map(({ name }): SourceChange => ({ source: name, change: prune ? 'removed' : 'kept', settings: [] })),
+  ];
+}
+
 async function checkKeys({ name, sftp, pgp }: Source): Promise<void> {
   try {
     if (sftp) checkConnectionSettings(sftp);
@@ -66,20 +82,31 @@ async function checkKeys({ name, sftp, pgp }: Source): Promise<void> {
   }
 }
 
-function planChange(stored: Source | undefined, wanted: Source): SourceChange {
-  if (!stored) return { source: wanted.name, change: 'created', settings: [] };
-  const settings = differences(stored, JSON.parse(JSON.stringify(wanted)), []);
-  return { source: wanted.name, change: settings.length > 0 ? 'updated' : 'unchanged', settings };
+/** Refuses a table that two feeds load, and a firehose that does not exist. `kept` are the stored sources that stay. */
+async function checkTargets(wanted: Source[], kept: Source[], vault: Vault | undefined): Promise<void> {
+  const feeds = wanted.flatMap(declaredFeeds);
+  const isInFile = (feed: string) => feeds.some(({ name }) => name === feed);
+  // A clash among other sources alone is in the status, and must not keep this file from being applied.
+  const problems = tableClashes([...wanted, ...kept])
+    .filter((clash) => clash.feeds.some(isInFile))
+    .map(({ table, feeds }) => {
+      const names = feeds.map((feed) => (isInFile(feed) ? feed : `${feed} (stored, and not in this file)`));
+      return (
+        `${names.join(' and ')} load the same table, ${table}, so one could overwrite or delete another's rows. ` +
+        'Give each feed its own table. If their keys never overlap, or they fill different columns, set ' +
+        `\`shared: true\` under postgres for each.${feeds.every(isInFile) ? '' : ' --prune removes stored sources that the file lacks.'}`
+      );
+    });
+  await pLimit(16).map(feeds, async ({ name, settings: { load } }) => {
+    if (!load?.firehose) return;
+    const firehose = vault && (await findFirehose(vault, load.firehose));
+    if (!firehose || firehose.deletedMs)
+      problems.push(
+        `${name}: load.firehose: there is no firehose with the id ${quoted(load.firehose)}. Create it first; \`quayside firehose list\` shows the ids.`,
+      );
+  });
+  if (problems.length > 0) throw new QuaysideError('BadConfiguration', problems.join('\n'));
 }
-
-function differences(before: unknown, after: unknown, path: string[]): string[] {
-  if (isDeepStrictEqual(before, after)) return [];
-  if (!isSection(before) || !isSection(after)) return [path.join('.')];
-  return Object.keys({ ...before, ...after }).flatMap((key) => differences(before[key], after[key], [...path, key]));
-}
-
-const isSection = (value: unknown): value is Record<string, unknown> =>
-  typeof value === 'object' && value !== null && !Array.isArray(value);
 
 /** The schedule is set even for an unchanged source, so that `apply` also restores those of a new Temporal. */
 async function save({ temporal, vault }: Services, source: Source): Promise<void> {
@@ -94,5 +121,19 @@ async function save({ temporal, vault }: Services, source: Source): Promise<void
     args: [name],
     summary: `Pull ${name} unless it is being pulled`,
     subject: { source: name },
+  });
+}
+
+/** The new settings may be what a feed waits for. Two listings spare a look at each feed that has never run. */
+async function wakeWaitingFeeds({ store, temporal }: Services, changed: Source[]): Promise<void> {
+  const feeds = changed.flatMap(declaredFeeds);
+  if (feeds.length === 0) return;
+  const foldersIn = async (prefix: string) => (await store.folders(prefix)).map((name) => `${prefix}${name}/`);
+  const folders = new Set((await Promise.all([`${PENDING}feed/`, `${INTERNAL}feeds/`].map(foldersIn))).flat());
+  await pLimit(16).map(feeds, async ({ name }) => {
+    const isWaiting =
+      folders.has(pendingPrefix('feed', name)) ||
+      (folders.has(feedPrefix(name)) && (await new FeedJournal(store, name).refresh()).setback);
+    if (isWaiting) await wake(temporal, 'feed', name);
   });
 }

@@ -1,5 +1,6 @@
 import { existsSync } from 'node:fs';
 import { appendFile, readFile, writeFile } from 'node:fs/promises';
+import { failureOf, QuaysideError } from '../domain/failures.js';
 import type { JsonOption } from './commands/define.js';
 import { configJsonSchema } from './config/json-schema.js';
 import { printResult, table } from './output.js';
@@ -35,6 +36,19 @@ const IGNORED = ['.env', '.quayside', 'inputs'];
 
 /** Starts a project in the working directory. Only the schema is ever replaced, so it is also how to refresh that. */
 export async function init(options: JsonOption): Promise<void> {
+  const files = await writeFiles().catch((error: unknown) => {
+    throw new QuaysideError('BadConfiguration', `Cannot write into this folder: ${failureOf(error).message}.`);
+  });
+  printResult(options, files, () => [
+    ...table(
+      ['FILE', 'CHANGE'],
+      files.map(({ file, change }) => [file, change]),
+    ),
+    'Next: fill in .env, then run `quayside up` and, beside it, `quayside apply`.',
+  ]);
+}
+
+async function writeFiles() {
   const files: { file: string; change: string }[] = [];
   for (const [file, text] of Object.entries(STARTERS)) {
     const exists = existsSync(file);
@@ -43,13 +57,7 @@ export async function init(options: JsonOption): Promise<void> {
   }
   await writeFile(SCHEMA_FILE, `${JSON.stringify(configJsonSchema(), null, 2)}\n`);
   files.push({ file: SCHEMA_FILE, change: 'written' }, { file: '.gitignore', change: await ignoreInGit() });
-  printResult(options, files, () => [
-    ...table(
-      ['FILE', 'CHANGE'],
-      files.map(({ file, change }) => [file, change]),
-    ),
-    'Next: fill in .env, then run `quayside up` and, beside it, `quayside apply`.',
-  ]);
+  return files;
 }
 
 async function ignoreInGit(): Promise<string> {

@@ -1,4 +1,4 @@
-import { existsSync } from 'node:fs';
+import { statSync } from 'node:fs';
 import { CommanderError } from 'commander';
 import { createProgram } from './program.js';
 import { reportFailure } from './report-failure.js';
@@ -7,7 +7,8 @@ const BAD_USAGE = 2;
 
 /** Variables that are already set win. */
 async function loadEnvFile(): Promise<void> {
-  if (!existsSync('.env')) return;
+  // A folder of that name is usually a Python environment.
+  if (statSync('.env', { throwIfNoEntry: false })?.isDirectory() ?? true) return;
   const [{ parseEnvFile }, { readTextFile }] = await Promise.all([
     import('../formats/env-file.js'),
     import('../formats/read-text-file.js'),

@@ -7,6 +7,11 @@ export function printResult<T>({ json }: JsonOption, result: T, asLines: (result
   if (lines.length > 0) process.stdout.write(`${lines.join('\n')}\n`);
 }
 
+/** Writes to standard error what a user should know beside the result. */
+export function printNotice(lines: string[]): void {
+  if (lines.length > 0) process.stderr.write(`${lines.map(printable).join('\n')}\n`);
+}
+
 export function table(header: string[], rows: (string | number | undefined)[][]): string[] {
   const cells = [header, ...rows].map((row) => row.map((cell) => printable(String(cell ?? '-'))));
   const widths = header.map((_, column) =>

@@ -3,39 +3,47 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { Client } from '@temporalio/client';
 import { createLog, type Log } from '../adapters/log.js';
 import type { Services, StoreServices } from '../adapters/services.js';
-import { readSettings, type Settings } from '../adapters/settings.js';
+import { readSettings, requireInstallation, type Settings } from '../adapters/settings.js';
 import { QuaysideError } from '../domain/failures.js';
-import { useLocalServers, type Preload } from '../worker/local/local-servers.js';
+import { namesTemporal, useLocalServers, type Preload } from '../worker/local/local-servers.js';
 import type { ServerName } from '../worker/local/server-kinds.js';
 import { loadStoreClient, openStoreServices, openTemporal } from '../worker/open-services.js';
 import { interruption } from './interruption.js';
 
 const WIND_UP_MS = 10_000;
 
+interface Needs {
+  /** Both by default. */
+  servers?: ServerName[];
+  preload?: Preload;
+  /** For a command that may be the first in its folder. Any other refuses to make an installation. */
+  mayInstall?: boolean;
+}
+
 // Each of these joins the servers of a running `quayside up`, or starts what it needs for the length of the command.
 
 export function withStore<T>(work: (services: StoreServices) => Promise<T>): Promise<T> {
-  return withServers(['minio'], loadStoreClient, async (settings) =>
+  return withServers({ servers: ['minio'], preload: loadStoreClient }, async (settings) =>
     work(await openStoreServices(settings, commandLog(settings))),
   );
 }
 
 export function withServices<T>(
   work: (services: Services) => Promise<T>,
-  { makeLog = commandLog, preload = loadStoreClient as Preload } = {},
+  { makeLog = commandLog, preload = loadStoreClient as Preload, mayInstall = false } = {},
 ): Promise<T> {
   return withTemporal(
     async (temporal, settings) => work({ ...(await openStoreServices(settings, makeLog(settings))), temporal }),
-    preload,
+    { preload, mayInstall },
   );
 }
 
 /** For a command that may not need the store, and should not pay for loading its client. */
 export function withTemporal<T>(
   work: (temporal: Client, settings: Settings) => Promise<T>,
-  preload?: Preload,
+  needs: Needs = {},
 ): Promise<T> {
-  return withServers(['temporal', 'minio'], preload, async (settings) => {
+  return withServers(needs, async (settings) => {
     const temporal = await openTemporal(settings);
     try {
       return await work(temporal, settings);
@@ -48,10 +56,11 @@ export function withTemporal<T>(
 export const commandLog = (settings: Settings): Log => createLog(settings.env, 'text');
 
 async function withServers<T>(
-  needed: ServerName[],
-  preload: Preload | undefined,
+  { servers: needed = ['temporal', 'minio'], preload, mayInstall }: Needs,
   work: (settings: Settings) => Promise<T>,
 ): Promise<T> {
+  const isAllOutside = !needed.includes('minio') && namesTemporal(process.env);
+  if (!mayInstall && !isAllOutside) requireInstallation();
   const interrupted = interruption();
   const servers = await useLocalServers(readSettings(), needed, preload);
   try {

@@ -42,7 +42,9 @@ export function addFirehoseCommands(program: Command): void {
 
   define('flush <id>', 'Seal everything accepted so far, and wait for its delivery', 'flush $ID')
     .option('--wait <duration>', 'how long to wait', '10m')
-    .action(async (id: string, options: JsonOption & { wait: string }) => (await operate()).flush(id, options));
+    .action(async (id: string, options: JsonOption & { wait: string }) =>
+      (await import('../firehose/flush.js')).flush(id, options),
+    );
 
   define('retry <id>', 'End a parking, and try the files that were set aside', 'retry $ID').action(
     async (id: string, options: JsonOption) => (await operate()).retry(id, options),

@@ -36,7 +36,7 @@ export function addPullCommands(program: Command): void {
   defineReport(
     program,
     'check <source>',
-    'Connect, and show the host key, the directory and the files that a run would take',
+    "Try the partner and each feed's target, and show the files that a run would take",
     'quayside check italy_galbani',
   )
     .option('--accept-host-key', "replace the pinned host key with the server's present one")

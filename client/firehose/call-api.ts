@@ -1,6 +1,14 @@
+import { requireInstallation } from '../../adapters/settings.js';
 import { interruption } from '../interruption.js';
 import { ApiCaller, type ApiRequest } from '../library/api-caller.js';
+import { findHomeApi } from '../library/home-api.js';
 
-/** Calls the API that the environment names. Ctrl-C ends the call. */
-export const callApi = <Reply>(method: string, path: string, request?: ApiRequest): Promise<Reply> =>
-  new ApiCaller().call(method, path, { ...request, signal: interruption() });
+/** For the API that the environment names, or else the one of this home. */
+export async function apiCaller(): Promise<ApiCaller> {
+  if (!process.env.QUAYSIDE_URL && !(await findHomeApi())) requireInstallation();
+  return new ApiCaller();
+}
+
+/** Ctrl-C ends the call. */
+export const callApi = async <Reply>(method: string, path: string, request?: ApiRequest): Promise<Reply> =>
+  (await apiCaller()).call(method, path, { signal: interruption(), ...request });

@@ -1,6 +1,5 @@
-import { QuaysideError, type FailureType } from '../../domain/failures.js';
 import { counted } from '../../domain/quantities.js';
-import type { CheckReport, FileReport, FlushReport } from '../../domain/schemas/firehose-reports.js';
+import type { CheckReport, FileReport } from '../../domain/schemas/firehose-reports.js';
 import type { JsonOption } from '../commands/define.js';
 import { firehosePath } from '../library/firehoses.js';
 import { printResult } from '../output.js';
@@ -13,27 +12,6 @@ export async function check(id: string, options: JsonOption & { acceptHostKey?: 
     `Host key: ${host_key.type} ${host_key.fingerprint}`,
     `Works: ${steps.join(', ')}`,
   ]);
-}
-
-export async function flush(id: string, options: JsonOption & { wait: string }): Promise<void> {
-  const report = await callApi<FlushReport>(
-    'POST',
-    firehosePath(id, `/flush?wait=${encodeURIComponent(options.wait)}`),
-  );
-  const { state, failure, files, delivered_count } = report;
-  printResult(options, report, () => [...fileTable(files), `Delivered ${counted(delivered_count, 'file')}.`]);
-  if (state === 'delivered') return;
-  if (state === 'incomplete')
-    throw new QuaysideError(
-      'FileRefused',
-      'Some files were set aside or are unconfirmed. See `quayside firehose show`.',
-    );
-  const outlook =
-    state === 'waiting' ? `Not delivered within ${options.wait}; delivery goes on.` : `The firehose is ${state}.`;
-  throw new QuaysideError(
-    (failure?.type ?? 'Stalled') as FailureType,
-    `${outlook} ${failure?.message ?? 'Is a worker running?'}`,
-  );
 }
 
 export async function retry(id: string, options: JsonOption): Promise<void> {

@@ -4,13 +4,15 @@ import { readFile } from 'node:fs/promises';
 import { basename } from 'node:path';
 import { failureOf, QuaysideError } from '../../domain/failures.js';
 import { counted } from '../../domain/quantities.js';
+import { cannotRead } from '../../formats/cannot-read.js';
 import { formatOf, mediaTypeOf, NDJSON, type BodyFormat } from '../../formats/firehose/body-format.js';
 import { wholeLines } from '../../formats/whole-lines.js';
 import type { JsonOption } from '../commands/define.js';
 import { interruption } from '../interruption.js';
-import { ApiCaller, ApiError } from '../library/api-caller.js';
+import { ApiError } from '../library/api-caller.js';
 import { postWithRetries } from '../library/send.js';
 import { printResult } from '../output.js';
+import { apiCaller } from './call-api.js';
 
 export interface SendOptions extends JsonOption {
   type?: string;
@@ -27,7 +29,7 @@ export async function send(ids: string, file: string | undefined, options: SendO
   const format = formatOf(mediaTypeOf(type));
   const filePath = options.filePath ?? (path && !format ? basename(path) : undefined);
   const key = options.idempotencyKey ?? randomUUID();
-  const caller = new ApiCaller();
+  const caller = await apiCaller();
   let [accepted, requests] = [0, 0];
   for await (const body of bodiesIn(path, format)) {
     const idempotencyKey = requests++ === 0 ? key : `${key}/${requests}`;
@@ -66,8 +68,6 @@ async function* bodiesIn(path: string | undefined, format: BodyFormat | undefine
       yield* wholeLines(source, LINES_PER_REQUEST_BYTES);
     }
   } catch (error) {
-    const cause =
-      (error as NodeJS.ErrnoException).code === 'ENOENT' ? 'there is no such file' : failureOf(error).message;
-    throw new QuaysideError('BadConfiguration', `Cannot read ${path ?? 'standard input'}: ${cause}.`);
+    throw new QuaysideError('BadConfiguration', cannotRead(path ?? 'standard input', error));
   }
 }

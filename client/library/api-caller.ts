@@ -1,8 +1,9 @@
 import { once } from 'node:events';
+import { existsSync } from 'node:fs';
 import http from 'node:http';
 import { text } from 'node:stream/consumers';
 import { LARGE_READS } from '../../adapters/large-reads.js';
-import { readSettings } from '../../adapters/settings.js';
+import { homeOf, readSettings } from '../../adapters/settings.js';
 import { failureOf, QuaysideError, type FailureType } from '../../domain/failures.js';
 import { parseExactly } from './exact-json.js';
 import { findHomeApi } from './home-api.js';
@@ -120,7 +121,15 @@ async function findApi(given: ApiAddress): Promise<Required<ApiAddress>> {
       'BadConfiguration',
       `${given.url ? 'url' : 'QUAYSIDE_URL'} must be a URL, such as http://127.0.0.1:8470.`,
     );
-  const token = given.token || env.QUAYSIDE_TOKEN || (!given.url && readSettings().adminToken);
-  if (!token) throw new QuaysideError('BadConfiguration', 'Give a token with the url, or set QUAYSIDE_TOKEN.');
+  // A token that is generated now, in a new home, is one that no API knows.
+  const token =
+    given.token || env.QUAYSIDE_TOKEN || (!given.url && existsSync(homeOf(env)) && readSettings().adminToken);
+  if (!token)
+    throw new QuaysideError(
+      'BadConfiguration',
+      given.url
+        ? 'Give a token with the url, or set QUAYSIDE_TOKEN.'
+        : 'QUAYSIDE_URL is set, so set QUAYSIDE_TOKEN too.',
+    );
   return { url: url.replace(/\/$/, ''), token };
 }

@@ -2,17 +2,20 @@ import { listSource } from '../../activities/pull/list-source.js';
 import { Ledger } from '../../adapters/history/ledger.js';
 import type { StoreServices } from '../../adapters/services.js';
 import { openSession } from '../../adapters/sftp/open-session.js';
-import type { SessionOptions } from '../../adapters/sftp/session-types.js';
-import { getSource, requirePullable } from '../../adapters/sources.js';
+import { getSource } from '../../adapters/sources.js';
 import { replacingPins, storedPins } from '../../adapters/store/host-key-pins.js';
+import { failureOf, QuaysideError } from '../../domain/failures.js';
 import { timestampOf } from '../../domain/layout.js';
 import { chooseFiles, isKnownUnchanged, type WantedFile } from '../../domain/pull/choose-files.js';
 import { formatBytes } from '../../domain/quantities.js';
 import type { SftpSettings, Source } from '../../domain/schemas/source.js';
+import { declaredFeeds, extensionOf, feedChooser } from '../../domain/source-feeds.js';
 import type { JsonOption } from '../commands/define.js';
+import { withUnappliedNotice } from '../config/unapplied-notice.js';
 import { interruption } from '../interruption.js';
 import { printResult, table } from '../output.js';
 import { withStore } from '../with-services.js';
+import { checkTargets, type TargetCheck } from './check-targets.js';
 import { withDebugLog } from './debug-log.js';
 
 interface CheckOptions extends JsonOption {
@@ -20,38 +23,52 @@ interface CheckOptions extends JsonOption {
   debugLog?: string;
 }
 
-/** Shows what a run would do, and fetches nothing. */
-export function check(name: string, options: CheckOptions): Promise<void> {
-  return withStore(async (services) => {
-    const source = await getSource(services.vault, name);
-    requirePullable(source);
-    const { sftp, url = '' } = source;
-    if (!sftp) return checkUrl(source, url, options);
-    const pins = (options.acceptHostKey ? replacingPins : storedPins)(services.store);
-    const found = await withDebugLog(options.debugLog, (trace) =>
-      look(services, source, sftp, { pins, trace, signal: interruption() }),
-    );
-    printResult(options, found, ({ hostKey, directory, files, unreadable }) => [
-      `Host key:  ${hostKey.type} ${hostKey.fingerprint}`,
-      `Directory: ${directory}`,
-      ...table(
-        ['FILE', 'SIZE', 'MODIFIED', 'FEED', 'A RUN WOULD'],
-        files.map(({ path, size, modified, feed, action }) => [
-          path,
-          size && formatBytes(size),
-          modified,
-          feed,
-          action,
-        ]),
-      ),
-      ...unreadable.map(({ path, reason }) => `Unreadable: ${path}: ${reason}`),
-    ]);
-  });
+/** What was found at the place that the files come from, for `--json` and for the screen. */
+interface Findings {
+  facts: object;
+  lines: string[];
 }
 
-async function look({ store }: StoreServices, source: Source, sftp: SftpSettings, options: SessionOptions) {
-  const session = await openSession(sftp, options);
-  const { directory, files, unreadable } = await listSource(session, source, sftp).finally(() => session.close());
+const MOST_NAMES_SHOWN = 20;
+
+/** Shows what a run would do, and neither fetches nor loads anything. */
+export function check(name: string, options: CheckOptions): Promise<void> {
+  return withStore((services) => withUnappliedNotice(checkSource(services, name, options)));
+}
+
+async function checkSource(services: StoreServices, name: string, options: CheckOptions): Promise<void> {
+  const source = await getSource(services.vault, name);
+  const checkingTargets = checkTargets(services.vault, source);
+  const { facts, lines } = await checkOrigin(services, source, options).catch(async (error: unknown) => {
+    const { type, message } = failureOf(error);
+    if (type === 'Cancelled') throw error;
+    throw new QuaysideError(type, [message, ...faultsOf(await checkingTargets)].join('\n'));
+  });
+  const targets = await checkingTargets;
+  const rows = targets.map(({ feed, target, result }) => [feed, target, result ?? 'cannot be used']);
+  printResult(options, { ...facts, targets }, () => [
+    ...lines,
+    ...(rows.length > 0 ? ['', ...table(['FEED', 'TARGET', 'STATE'], rows)] : []),
+  ]);
+  const failure = targets.find((one) => one.failure)?.failure;
+  if (failure) throw new QuaysideError(failure.type, faultsOf(targets).join('\n'));
+}
+
+const faultsOf = (targets: TargetCheck[]): string[] =>
+  targets.flatMap(({ feed, failure }) => (failure ? `${feed}: ${failure.message}` : []));
+
+async function checkOrigin(services: StoreServices, source: Source, options: CheckOptions): Promise<Findings> {
+  if (source.sftp) return checkSftp(services, source, source.sftp, options);
+  if (source.url) return checkUrl(source, source.url);
+  return { facts: {}, lines: [`${source.name} takes its files from \`quayside ingest\`.`] };
+}
+
+async function checkSftp({ store }: StoreServices, source: Source, sftp: SftpSettings, options: CheckOptions) {
+  const pins = (options.acceptHostKey ? replacingPins : storedPins)(store);
+  const { hostKey, directory, files, unreadable } = await withDebugLog(options.debugLog, async (trace) => {
+    const session = await openSession(sftp, { pins, trace, signal: interruption() });
+    return { ...(await listSource(session, source, sftp).finally(() => session.close())), hostKey: session.hostKey };
+  });
   const ledger = new Ledger(store, source.name);
   await ledger.refresh();
   const { ready, notReady } = chooseFiles(source, sftp, files, Date.now());
@@ -68,17 +85,62 @@ async function look({ store }: StoreServices, source: Source, sftp: SftpSettings
     ...ready.map((file) => row(file, isSkipped(file) ? 'skip' : 'fetch')),
     ...notReady.map((file) => row(file, 'wait')),
   ];
-  return { hostKey: session.hostKey, directory, files: rows, unreadable };
+  // With `feed`, a run leaves out the files that do not match it, and those are the ones to name.
+  const offered = source.feed
+    ? chooseFiles({ ...source, feed: undefined }, sftp, files, Date.now())
+    : { ready, notReady };
+  const unmatched = findUnmatched(
+    source,
+    [...offered.ready, ...offered.notReady].map(({ path }) => path),
+  );
+  return {
+    facts: { hostKey, directory, files: rows, unreadable, ...unmatched.facts },
+    lines: [
+      `Host key:  ${hostKey.type} ${hostKey.fingerprint}`,
+      `Directory: ${directory}`,
+      ...table(
+        ['FILE', 'SIZE', 'MODIFIED', 'FEED', 'A RUN WOULD'],
+        rows.map(({ path, size, modified, feed, action }) => [path, size && formatBytes(size), modified, feed, action]),
+      ),
+      ...unreadable.map(({ path, reason }) => `Unreadable: ${path}: ${reason}`),
+      ...unmatched.lines,
+    ],
+  };
 }
 
-async function checkUrl({ headers = {} }: Source, url: string, options: JsonOption): Promise<void> {
-  const { withHttpDownload } = await import('../../adapters/http-download.js');
-  const found = await withHttpDownload({ url, headers, conditions: {}, signal: interruption() }, async (response) => ({
-    host: new URL(url).host,
-    status: response.status,
-    contentType: response.header('content-type'),
-  }));
-  printResult(options, found, ({ host, status, contentType }) => [
-    `${host} answers ${status}, with ${contentType ?? 'no content type'}`,
+async function checkUrl(source: Source, url: string): Promise<Findings> {
+  const [{ withHttpDownload }, { extension }] = await Promise.all([
+    import('../../adapters/http-download.js'),
+    import('mime-types'),
   ]);
+  const request = { url, headers: source.headers ?? {}, conditions: {}, signal: interruption() };
+  const { host, pathname } = new URL(url);
+  return withHttpDownload(request, async ({ status, header }) => {
+    const contentType = header('content-type');
+    // The file is named after the source, with one of these endings. A single `feed` takes it under any name.
+    const endings = [extensionOf(pathname), extension(contentType ?? '') && `.${extension(contentType ?? '')}`];
+    const names = endings.flatMap((ending) => (ending ? source.name + ending : []));
+    const name = names.find((one) => findUnmatched(source, [one]).facts.unmatched_files.length === 0) ?? names[0];
+    const unmatched = source.feeds && findUnmatched(source, [name ?? source.name]);
+    return {
+      facts: { host, status, contentType, ...unmatched?.facts },
+      lines: [`${host} answers ${status}, with ${contentType ?? 'no content type'}`, ...(unmatched?.lines ?? [])],
+    };
+  });
+}
+
+/** Neither is a fault: a partner's directory may hold other files, and be empty between deliveries. */
+function findUnmatched(source: Source, paths: string[]) {
+  const declared = new Set(declaredFeeds(source).map(({ name }) => name));
+  const feedsOfFiles = paths.map(feedChooser(source));
+  const files = declared.size > 0 ? paths.filter((_, place) => !declared.has(feedsOfFiles[place] ?? '')) : [];
+  const feeds = [...declared].filter((feed) => !feedsOfFiles.includes(feed));
+  const listed = (label: string, names: string[]) => {
+    const more = names.length > MOST_NAMES_SHOWN ? ` and ${names.length - MOST_NAMES_SHOWN} more` : '';
+    return names.length > 0 ? [`${label}: ${names.slice(0, MOST_NAMES_SHOWN).join(', ')}${more}`] : [];
+  };
+  return {
+    facts: { unmatched_files: files, unmatched_feeds: feeds },
+    lines: [...listed('Files that no feed matches', files), ...listed('Feeds that no file matches', feeds)],
+  };
 }

@@ -18,6 +18,7 @@ export async function download(options: JsonOption & { debugLog?: string }): Pro
     withServices(async (services) => (await loadWorker()).pullHere(services, { source, view, trace }), {
       makeLog: ({ env }) => createLog(env, 'text', (line) => view.write(line)),
       preload: loadWorker,
+      mayInstall: true,
     }),
   );
   printResult(options, pullReport(summary), () => [describePull(summary)]);

@@ -7,10 +7,12 @@ import { printResult, table } from '../output.js';
 import { commandLog, withServices, withTemporal } from '../with-services.js';
 
 export function changeSchedule(action: pulls.ScheduleAction, source: string, options: JsonOption): Promise<void> {
-  return withTemporal(async (temporal) =>
-    printResult(options, await pulls.changeSchedule(temporal, action, source), ({ schedule }) => [
-      `${source}: ${schedule}`,
-    ]),
+  return withTemporal(
+    async (temporal) =>
+      printResult(options, await pulls.changeSchedule(temporal, action, source), ({ schedule }) => [
+        `${source}: ${schedule}`,
+      ]),
+    { servers: ['temporal'] },
   );
 }
 

@@ -1,26 +1,36 @@
-import { readSettings } from '../../adapters/settings.js';
+import { readSettings, requireInstallation } from '../../adapters/settings.js';
 import type { RunStart } from '../../domain/schemas/status-replies.js';
 import type { JsonOption } from '../commands/define.js';
+import { withUnappliedNotice } from '../config/unapplied-notice.js';
 import { interruption } from '../interruption.js';
 import { apiOnSameServers } from '../library/home-api.js';
 import { Quayside } from '../library/quayside.js';
 import { printResult } from '../output.js';
 
+type RunOptions = JsonOption & { detach?: boolean };
+
 const API_PATIENCE_MS = 5_000;
 
-export async function run(source: string, options: JsonOption & { detach?: boolean }): Promise<void> {
-  const interrupted = interruption();
+export async function run(source: string, options: RunOptions): Promise<void> {
+  requireInstallation();
+  // From here on, Ctrl-C must not end the process and leave the pull running.
+  interruption();
   // Loading Temporal's client takes as long as a small pull, so a running API starts it meanwhile. Whatever makes the API
   // refuse is met again, and explained, when this command tries for itself.
   const url = await apiOnSameServers();
   const api = url ? new Quayside({ url, token: readSettings().adminToken, timeoutMs: API_PATIENCE_MS }) : undefined;
   const begun = await api?.run(source).catch(() => undefined);
+  return withUnappliedNotice(goOn(source, api, begun, options));
+}
+
+/** `begun` is the pull, if the `api` has started or joined one. */
+async function goOn(source: string, api: Quayside | undefined, begun: RunStart | undefined, options: RunOptions) {
   if (options.detach) return reportStart(source, begun ?? (await startHere(source)), options);
   try {
     await (await import('./follow-run.js')).followRun(source, begun?.run_id, options);
   } catch (error) {
     // Ctrl-C may have come before there was anything here to cancel the pull with.
-    if (interrupted.aborted && begun?.started) await api?.cancel(source).catch(() => {});
+    if (interruption().aborted && begun?.started) await api?.cancel(source).catch(() => {});
     throw error;
   }
 }

@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { withLock } from '../../adapters/file-lock.js';
 import { LOOPBACK } from '../../adapters/ports.js';
 import { isRunning } from '../../adapters/process-ids.js';
-import type { Settings } from '../../adapters/settings.js';
+import type { Environment, Settings } from '../../adapters/settings.js';
 import { allOf } from '../../domain/all-of.js';
 import type { ServerName } from './server-kinds.js';
 import { ServerProcess } from './server-process.js';
@@ -20,16 +20,15 @@ export interface LocalServers {
   release(): Promise<void>;
 }
 
+export const namesTemporal = (env: Environment): boolean =>
+  Boolean(env.TEMPORAL_ADDRESS || env.TEMPORAL_PROFILE || env.TEMPORAL_CONFIG_FILE);
+
 /**
  * Starts those of the `needed` servers that the settings name no address for, or joins the commands that did. While they
  * start, `preload` imports what the command needs next.
  */
 export async function useLocalServers(given: Settings, needed: ServerName[], preload?: Preload): Promise<LocalServers> {
-  const { TEMPORAL_ADDRESS, TEMPORAL_PROFILE, TEMPORAL_CONFIG_FILE } = given.env;
-  const outside = {
-    temporal: TEMPORAL_ADDRESS ?? TEMPORAL_PROFILE ?? TEMPORAL_CONFIG_FILE,
-    minio: given.store.endpoint,
-  };
+  const outside = { temporal: namesTemporal(given.env), minio: given.store.endpoint };
   // An import that fails here fails again where it is awaited.
   const onLaunch = () => void preload?.().catch(() => {});
   const servers = needed.filter((name) => !outside[name]).map((name) => new ServerProcess(given, name, onLaunch));

@@ -2,7 +2,7 @@ import { execFile } from 'node:child_process';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { isListening, LOOPBACK } from '../../adapters/ports.js';
-import type { Environment, Settings } from '../../adapters/settings.js';
+import { localStoreIn, type Environment, type Settings } from '../../adapters/settings.js';
 import { SEARCH_ATTRIBUTES } from '../../domain/task-queues.js';
 
 export type ServerName = 'temporal' | 'minio';
@@ -50,7 +50,7 @@ export const SERVER_KINDS: Record<ServerName, ServerKind> = {
       args: [
         [
           'server',
-          join(home, 'minio'),
+          localStoreIn(home),
           '--address',
           `${LOOPBACK}:${port}`,
           '--console-address',

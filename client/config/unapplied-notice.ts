@@ -1,0 +1,67 @@
+import { existsSync } from 'node:fs';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { DEFAULT_CONFIG_FILE, hasInstallation } from '../../adapters/settings.js';
+import { failureOf } from '../../domain/failures.js';
+import { redact } from '../../domain/redaction.js';
+import type { Source } from '../../domain/schemas/source.js';
+import { printNotice } from '../output.js';
+
+const MOST_SHOWN = 10;
+/** A command that an API has answered must not wait long for a bucket that this machine may not reach. */
+const PATIENCE_MS = 5_000;
+
+/**
+ * Runs a command's `work`. Beside it, says on standard error if quayside.yaml in the working directory cannot be read, or
+ * if `apply` would change something. That never makes the command fail.
+ */
+export async function withUnappliedNotice<T>(work: Promise<T>): Promise<T> {
+  if (!existsSync(DEFAULT_CONFIG_FILE) || !hasInstallation()) return work;
+  const told = findNotice().then(printNotice);
+  try {
+    return await work;
+  } finally {
+    const isLate = await Promise.race([told, sleep(PATIENCE_MS, true, { ref: false })]);
+    if (isLate) {
+      printNotice([`${DEFAULT_CONFIG_FILE} was not compared with what is stored: the bucket does not answer.`]);
+      setTimeout(() => process.exit(), 1_000).unref();
+    }
+  }
+}
+
+async function findNotice(): Promise<string[]> {
+  const [stored, { readConfigFile }, { unappliedChanges }] = await Promise.all([
+    storedSources(),
+    import('./load-config-file.js'),
+    import('./source-changes.js'),
+  ]);
+  if (!stored) return [];
+  try {
+    const lines = unappliedChanges(stored, await readConfigFile()).map(({ source, change, settings }) =>
+      change === 'created' ? `${source}: not stored yet` : `${source}: ${settings.join(', ')}`,
+    );
+    return listed(
+      `${DEFAULT_CONFIG_FILE} differs from what is stored. The stored settings count until you run \`quayside apply\`.`,
+      lines,
+    );
+  } catch (error) {
+    const lines = redact(failureOf(error).message).split('\n');
+    return listed(
+      `${DEFAULT_CONFIG_FILE} cannot be read. The stored settings count until you mend it and run \`quayside apply\`.`,
+      lines,
+    );
+  }
+}
+
+/** A bucket that cannot be read is for the command itself to report. */
+async function storedSources(): Promise<Source[] | undefined> {
+  const [{ withStore }, { listSources }] = await Promise.all([
+    import('../with-services.js'),
+    import('../../adapters/sources.js'),
+  ]);
+  return withStore(({ vault }) => listSources(vault)).catch(() => undefined);
+}
+
+function listed(heading: string, lines: string[]): string[] {
+  const more = lines.length > MOST_SHOWN ? [`and ${lines.length - MOST_SHOWN} more`] : [];
+  return lines.length === 0 ? [] : [heading, ...[...lines.slice(0, MOST_SHOWN), ...more].map((line) => `  ${line}`)];
+}
