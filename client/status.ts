@@ -3,6 +3,7 @@ import { counted } from '../domain/quantities.js';
 import type { FeedReport, SourceStatus, Status } from '../domain/schemas/status.js';
 import { lastLoadOf } from '../domain/feed/outcome.js';
 import type { JsonOption } from './commands/define.js';
+import { withUnappliedNotice } from './config/unapplied-notice.js';
 import { firehoseTable } from './firehose/reports.js';
 import { interruption } from './interruption.js';
 import { ApiCaller } from './library/api-caller.js';
@@ -11,7 +12,11 @@ import { printResult, table } from './output.js';
 
 const API_PATIENCE_MS = 30_000;
 
-export async function status(options: JsonOption & { check?: boolean }): Promise<void> {
+type StatusOptions = JsonOption & { check?: boolean };
+
+export const status = (options: StatusOptions): Promise<void> => withUnappliedNotice(showStatus(options));
+
+async function showStatus(options: StatusOptions): Promise<void> {
   const found = await findStatus();
   printResult(options, found, asLines);
   if (options.check && found.problems.length > 0) process.exitCode = 1;
