@@ -15,7 +15,7 @@ interface Memo {
   atMs: number;
   /** What the look depended on. */
   of: string;
-  look?: TableLook | Failure;
+  look: TableLook | Failure;
 }
 
 const PATIENCE_MS = 3_000;
@@ -35,7 +35,7 @@ export async function lookAtTargets(store: Store, feeds: LoadedFeed[], isRecentE
     const url = feed.settings.load?.postgres?.connection_string;
     if (!url) continue;
     const { last } = memos(store, feed.name);
-    const ageMs = last?.look && 'state' in last.look ? (isRecentEnough ? RECENT_MS : 0) : REST_MS;
+    const ageMs = last && 'state' in last.look ? (isRecentEnough ? RECENT_MS : 0) : REST_MS;
     if (last?.of === basisOf(feed) && Date.now() - last.atMs < ageMs) looks.set(feed.name, last.look);
     else byDatabase.set(url, [...(byDatabase.get(url) ?? []), feed]);
   }
@@ -44,14 +44,18 @@ export async function lookAtTargets(store: Store, feeds: LoadedFeed[], isRecentE
     const { lookAtTables } = await import('../load/postgres/look.js');
     const bases = ofDatabase.map(basisOf);
     const untilMs = Date.now() + 2 * PATIENCE_MS;
-    await lookAtTables({ connection_string: url, table: '' }, PATIENCE_MS, async (look) => {
+    const failure = await lookAtTables({ connection_string: url, table: '' }, PATIENCE_MS, async (look) => {
       for (const { name, settings, state } of ofDatabase) {
         const [table = '', fields = []] = [settings.load?.postgres?.table, state.loaded?.memory.names];
         if (Date.now() < untilMs) looks.set(name, await look(table, settings, fields).catch(failureOf));
       }
-    }).catch((error: unknown) => ofDatabase.forEach(({ name }) => looks.set(name, failureOf(error))));
-    for (const [place, { name }] of ofDatabase.entries())
-      memos(store, name).last = { atMs: Date.now(), of: bases[place]!, look: looks.get(name) };
+    }).catch(failureOf);
+    for (const [place, { name }] of ofDatabase.entries()) {
+      if (failure) looks.set(name, failure);
+      const look = looks.get(name);
+      // A table that was locked is asked again at once.
+      if (look && (failure || 'state' in look)) memos(store, name).last = { atMs: Date.now(), of: bases[place]!, look };
+    }
   });
   return looks;
 }

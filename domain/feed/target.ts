@@ -76,7 +76,8 @@ export function findingIn(
   const { unmatched: before } = loaded;
   const isNow = (field: string) => look.unmatched.includes(field);
   const isChanged = (field: string) => (before?.includes(field) ? !isNow(field) : look.isOurs && isNow(field));
-  return before && presentFields(loaded.memory).some(isChanged) ? 'columns' : undefined;
+  const fields = loaded.keptRecords > 0 ? loaded.memory.names : presentFields(loaded.memory);
+  return before && fields.some(isChanged) ? 'columns' : undefined;
 }
 
 /** How all the records must be sent again, if they must; or the failure that leaves the choice to a person. */

@@ -8,7 +8,9 @@ import { findTable } from './table.js';
 export type Looker = (table: string, settings: FeedSettings, fields: string[]) => Promise<TableLook>;
 
 const MISSING: TableLook = { state: 'missing', isOurs: true, columns: [], unmatched: [] };
-const NO_SUCH_DATABASE = '3D000';
+const [NO_SUCH_DATABASE, NO_SUCH_TABLE] = ['3D000', '42P01'];
+
+const codeOf = (error: unknown) => (error instanceof pg.DatabaseError ? error.code : undefined);
 
 /** Changes nothing. Each step gives up after `patienceMs`, so that a lock or a silent server holds up no status. */
 export function lookAtTable(
@@ -27,7 +29,7 @@ export function lookAtTables<T>(
   work: (look: Looker) => Promise<T>,
 ): Promise<T> {
   return withLooker(postgres, patienceMs, work).catch((error: unknown) =>
-    error instanceof pg.DatabaseError && error.code === NO_SUCH_DATABASE ? work(async () => MISSING) : explain(error),
+    codeOf(error) === NO_SUCH_DATABASE ? work(async () => MISSING) : explain(error),
   );
 }
 
@@ -49,7 +51,10 @@ async function withLooker<T>(postgres: PostgresSettings, patienceMs: number, wor
   }
   try {
     await client.connect();
-    return await work(look);
+    // The table may be dropped between two statements.
+    return await work((...given) =>
+      look(...given).catch((error: unknown) => (codeOf(error) === NO_SUCH_TABLE ? MISSING : Promise.reject(error))),
+    );
   } finally {
     await client.end().catch(() => {});
   }
