@@ -151,7 +151,8 @@ export class FeedWork {
     const cause = failureOf(error);
     if (this.signal.aborted || cause.type === 'StoreUnavailable') throw error;
     const { retry } = this.source;
-    const attempts = ((await this.journal.refresh()).setback?.attempts ?? 0) + 1;
+    const { setback: earlier } = await this.journal.refresh();
+    const [attempts, sinceMs] = [(earlier?.attempts ?? 0) + 1, earlier?.sinceMs ?? Date.now()];
     const isStopped = !isTransient(cause) || attempts >= retry.attempts;
     const message = redact(cause.message);
     const failure: Failure =
@@ -166,7 +167,7 @@ export class FeedWork {
       ? stoppedMs
       : backoffMs({ baseDelayMs: retry.base_delay, maxDelayMs: retry.max_delay }, attempts);
     const fingerprint = this.services.vault.fingerprint(this.source);
-    const setback = { at, failure, attempts, isStopped, retryAtMs: Date.now() + waitMs, fingerprint };
+    const setback = { at, failure, attempts, sinceMs, isStopped, retryAtMs: Date.now() + waitMs, fingerprint };
     if (await this.commit({ type: 'setback', setback }, isAllowed))
       this.services.log.warn(
         { feed: this.feed, at },

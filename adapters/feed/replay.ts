@@ -55,7 +55,7 @@ async function chooseVersion(
   if (!version)
     throw new QuaysideError('NotFound', `${feed} has no version${time ? ` from ${time} or before` : ' yet'}.`);
   const { name, size, sha256, at, replayOf = at } = version;
-  const carriesChanges = settings.deletes === false && Boolean(settings.key?.length);
+  const carriesChanges = settings.deletes === false;
   if (chosen !== newest && !rollBack && !carriesChanges) {
     throw new QuaysideError(
       'BadConfiguration',

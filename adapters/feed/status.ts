@@ -18,7 +18,7 @@ export interface FeedStatus {
   block?: Gap;
   gaps: Gap[];
   /** The last try at this version failed, and later versions wait behind it. */
-  failing?: { at: Timestamp; failure: Failure; retryAtMs: number; isStopped: boolean };
+  failing?: { at: Timestamp; failure: Failure; sinceMs?: number; retryAtMs: number; isStopped: boolean };
   pending: number;
   /** The versions still to be loaded, oldest first. */
   pendingAt: Timestamp[];
@@ -50,6 +50,7 @@ export async function feedStatus(
     failing: setback && {
       at: setback.at,
       failure: setback.failure,
+      sinceMs: setback.sinceMs,
       retryAtMs: setback.retryAtMs,
       isStopped: setback.isStopped,
     },

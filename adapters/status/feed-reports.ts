@@ -82,6 +82,7 @@ async function feedReport(
     failing: failing && {
       at: failing.at,
       failure: failing.failure,
+      since: failing.sinceMs ? timestampOf(failing.sinceMs) : undefined,
       next_try: timestampOf(failing.retryAtMs),
       stopped: failing.isStopped,
     },

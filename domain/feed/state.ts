@@ -100,6 +100,8 @@ export interface Setback {
   failure: Failure;
   /** In a row. */
   attempts: number;
+  /** When the first of those failed. */
+  sinceMs?: number;
   retryAtMs: number;
   /** Nobody should wait for the next try: it is far off, and likely to fail too. */
   isStopped: boolean;

@@ -98,7 +98,7 @@ export const feedStatusSchema = z.object({
     .describe('Whether it holds what was loaded. unknown: its table cannot be looked at. Absent during a load.'),
   shares_table_with: z.array(z.string()).optional().describe('Other feeds that load its table, without `shared`.'),
   failing: z
-    .object({ at: time, failure: failureSchema, next_try: time, stopped: z.boolean() })
+    .object({ at: time, failure: failureSchema, since: time.optional(), next_try: time, stopped: z.boolean() })
     .optional()
     .describe('Later versions wait behind this one. stopped: its attempts are used up, or it was refused.'),
   pending: z.int().describe('How many versions are still to be loaded.'),

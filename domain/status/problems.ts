@@ -27,6 +27,9 @@ const TITLES: Record<Problem['kind'], string> = {
   alerts_failing: 'Alerts do not get through',
 };
 
+/** However many attempts a source allows, a target that has been away for this long is a problem. */
+const RETRY_QUIETLY_MS = 60_000;
+
 /** By the failure's type. Any other is `load_failed`. */
 const FEED_PROBLEMS: Record<string, Problem['kind']> = {
   TooManyDeletions: 'load_held',
@@ -44,7 +47,7 @@ export function findProblems({ at, sources, feeds, firehoses }: Facts, lagLimitM
   const nowMs = Date.parse(at);
   return [
     ...sources.flatMap((source) => named('source', source.name, source.name, ofSource(source, nowMs))),
-    ...feeds.flatMap((feed) => named('feed', feed.name, feed.name, ofFeed(feed))),
+    ...feeds.flatMap((feed) => named('feed', feed.name, feed.name, ofFeed(feed, nowMs))),
     ...firehoses.flatMap((one) => named('firehose', one.id, one.name ?? one.path, ofFirehose(one, nowMs - lagLimitMs))),
   ];
 }
@@ -67,10 +70,11 @@ function* ofSource(source: SourceStatus, nowMs: number): Generator<Finding> {
 }
 
 /** A feed has one problem of a kind at most, as an alert is known by the two. */
-function* ofFeed(feed: FeedReport): Generator<Finding> {
+function* ofFeed(feed: FeedReport, nowMs: number): Generator<Finding> {
   const { waiting, gaps, failing, loaded, target, shares_table_with: sharers = [] } = feed;
+  const isLasting = failing?.since !== undefined && nowMs - Date.parse(failing.since) >= RETRY_QUIETLY_MS;
   const causes = [
-    ...(failing?.stopped ? [{ failure: failing.failure }] : []),
+    ...(failing && (failing.stopped || isLasting) ? [{ failure: failing.failure }] : []),
     ...(waiting ? [{ failure: waiting.failure }] : []),
     ...gaps.toReversed(),
     ...(loaded?.refusal ? [{ failure: loaded.refusal }] : []),

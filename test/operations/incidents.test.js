@@ -61,6 +61,11 @@ describe('incidents', () => {
     assert.deepEqual(noticesFor(steps), ['1 firing load_failed', '4 resolved load_failed']);
   });
 
+  it('tells of a target that has been away for a minute, however many attempts are left', () => {
+    const away = feed({ failing: { stopped: false, since: minute(0), failure: failure('NetworkError') } });
+    assert.deepEqual(noticesFor([away, away, feed({})]), ['1 firing load_failed', '2 resolved load_failed']);
+  });
+
   it('tells a parked firehose once, however it lags and is retried, until its backlog is gone', () => {
     const parked = firehose('parked', minute(0));
     const steps = [parked, firehose('ok', minute(0)), parked, parked, parked, firehose('ok', minute(5))];
