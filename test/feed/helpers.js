@@ -2,8 +2,8 @@ import { TestFeed } from '#dist/test/support/feeds.js';
 import { Postgres } from '#dist/test/support/postgres.js';
 import { Stack } from '#dist/test/support/stack.js';
 
-/** A running Quayside and a PostgreSQL for the suite in which this is called. */
-export function useShop() {
+/** A running Quayside and a PostgreSQL for the suite in which this is called. `prepare` comes before Quayside starts. */
+export function useShop(env, prepare) {
   const shop = {
     /** A feed with the key `sku`, which loads the table of its name unless `postgres` says otherwise. */
     async feed(name, settings = {}, postgres = {}) {
@@ -26,7 +26,8 @@ export function useShop() {
     kinds: async (feed) => Object.keys(await shop.problems(feed)),
   };
   before(async () => {
-    [shop.stack, shop.postgres] = await Promise.all([Stack.start(), Postgres.start()]);
+    [shop.stack, shop.postgres] = await Promise.all([Stack.start({ env }), Postgres.start()]);
+    await prepare?.(shop);
     shop.up = await shop.stack.serve();
   });
   after(() => Promise.all([shop.stack.stop(), shop.postgres.stop()]));

@@ -29,6 +29,11 @@ export class TestFeed {
     return declared;
   }
 
+  /** For a source that is stored already. */
+  static of(stack: Stack, source: Source): TestFeed {
+    return Object.assign(new TestFeed(stack, source.name), { source });
+  }
+
   async configure(feed: object, rest: object = {}): Promise<void> {
     const retry = { attempts: 2, base_delay: '50ms' };
     this.source = { name: this.name, ...sourceSchema.parse({ feed, retry, ...rest }) };
