@@ -18,7 +18,7 @@ export interface MinioSftpOptions {
 
 /** MinIO keeps objects in a format of its own, so there is no folder to look into. Paths are below `directory`. */
 export interface MinioSftp extends Omit<SftpServer, 'folder'>, ServerProcess {
-  write(path: string, content: string | Buffer): Promise<void>;
+  write(path: string, content: string | Buffer): Promise<unknown>;
   read(path: string): Promise<Buffer>;
   /** Of every file, hidden ones too. */
   paths(): Promise<string[]>;
@@ -44,7 +44,7 @@ export async function startMinioSftp(options: MinioSftpOptions = {}): Promise<Mi
     connection: { host: LOOPBACK, port, username, password },
     port,
     directory: `/${BUCKET}`,
-    write: async (path, content) => void (await s3.putObject(BUCKET, path, content)),
+    write: (path, content) => s3.putObject(BUCKET, path, content),
     read: async (path) => buffer(await s3.getObject(BUCKET, path)),
     async paths() {
       const objects = (await s3.listObjectsV2(BUCKET, '', true).toArray()) as { name: string }[];
