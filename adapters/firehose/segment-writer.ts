@@ -118,17 +118,21 @@ export class SegmentWriter {
     return this.open.window;
   }
 
-  private put(key: string, segment: Buffer[]): Promise<void> {
+  private async put(key: string, segment: Buffer[]): Promise<void> {
     const deadline = new AbortController();
-    return new Promise((resolve, reject) => {
-      const timer = setTimeout(() => {
-        reject(new QuaysideError('StoreUnavailable', `The store did not answer in ${WRITE_DEADLINE_MS / 1000} s.`));
-        deadline.abort();
-      }, WRITE_DEADLINE_MS);
-      void putPieces(this.services.store.with({ signal: deadline.signal }), key, segment)
-        .then(resolve, reject)
-        .finally(() => clearTimeout(timer));
-    });
+    const timer = setTimeout(() => {
+      deadline.abort(
+        new QuaysideError('StoreUnavailable', `The store did not answer in ${WRITE_DEADLINE_MS / 1000} s.`),
+      );
+    }, WRITE_DEADLINE_MS);
+    try {
+      await putPieces(this.services.store.with({ signal: deadline.signal }), key, segment);
+    } catch (error) {
+      deadline.signal.throwIfAborted();
+      throw error;
+    } finally {
+      clearTimeout(timer);
+    }
   }
 }
 

@@ -1,15 +1,17 @@
 import { setMaxListeners } from 'node:events';
-import type { IncomingMessage } from 'node:http';
+import type { IncomingHttpHeaders, IncomingMessage } from 'node:http';
 import { addAbortSignal, Readable } from 'node:stream';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Client } from 'minio';
 import { backoffMs } from '../../domain/backoff.js';
 import { failureOf, QuaysideError, type Failure } from '../../domain/failures.js';
 import type { StoreSettings } from '../settings.js';
-import { isRefusal, s3CodeOf } from './minio-client.js';
+import { CHECKSUM_HEADER, checksumOf, trailerHeaders, withTrailer } from './checksums.js';
+import { abortedBy, isRefusal, s3CodeOf } from './minio-client.js';
+import { WriteHealth } from './write-health.js';
 
 export interface Patience {
-  /** Ends the retries, and any body that is on its way. */
+  /** Ends the retries, and any request or body that is on its way. */
   signal?: AbortSignal;
   /** Tries per request. By default a few, within a second. */
   attempts?: number;
@@ -26,13 +28,21 @@ const RETRY_BACKOFF = { baseDelayMs: 100, maxDelayMs: 5_000 };
 
 /** Single requests to the bucket, and the retries that turn their errors into Quayside's failures. */
 export class BucketRequests {
+  readonly client: Client;
+
   constructor(
-    readonly client: Client,
+    private readonly sharedClient: Client,
     readonly settings: StoreSettings,
     readonly patience: Patience = {},
+    readonly health = new WriteHealth(),
   ) {
     // Each request in flight listens to it, and Node warns from the eleventh.
     if (patience.signal) setMaxListeners(0, patience.signal);
+    this.client = patience.signal ? abortedBy(sharedClient, patience.signal) : sharedClient;
+  }
+
+  with(patience: Patience): BucketRequests {
+    return new BucketRequests(this.sharedClient, this.settings, patience, this.health);
   }
 
   async retrying<T>(key: string, operation: () => Promise<T>): Promise<T> {
@@ -69,12 +79,34 @@ export class BucketRequests {
     });
   }
 
-  /** Resolves to the ETag. */
-  async upload(key: string, size: number, { headers, query, body }: RequestParts): Promise<string | undefined> {
+  upload(key: string, body: Buffer | string, headers: Record<string, string>): Promise<IncomingHttpHeaders> {
+    const size = Buffer.byteLength(body);
+    const all = { ...headers, 'content-length': String(size), [CHECKSUM_HEADER]: checksumOf(body) };
+    return this.noted(size, this.send('PUT', key, { headers: all, body }));
+  }
+
+  uploadChunks(
+    key: string,
+    chunks: AsyncIterable<Uint8Array>,
+    size: number,
+    { headers, query }: Omit<RequestParts, 'body'>,
+  ): Promise<IncomingHttpHeaders> {
+    const body = Readable.from(withTrailer(chunks, size), { highWaterMark: 1, signal: this.patience.signal });
     // The request's own error for a body that threw would only say that the socket hung up.
-    const bodyFailure = new Promise<never>((_, reject) => body instanceof Readable && body.on('error', reject));
-    const sending = this.send('PUT', key, { headers: { ...headers, 'content-length': String(size) }, query, body });
-    return (await Promise.race([bodyFailure, sending])).resume().headers.etag?.replaceAll('"', '');
+    const bodyFailure = new Promise<never>((_, reject) => body.on('error', reject));
+    const sending = this.send('PUT', key, { headers: { ...headers, ...trailerHeaders(size) }, query, body });
+    return this.noted(size, Promise.race([bodyFailure, sending]));
+  }
+
+  private async noted(size: number, writing: Promise<IncomingMessage>): Promise<IncomingHttpHeaders> {
+    try {
+      const { headers } = (await writing).resume();
+      this.health.noteSuccess(size);
+      return headers;
+    } catch (error) {
+      if (s3CodeOf(error) !== 'PreconditionFailed') this.health.noteFailure(size);
+      throw error;
+    }
   }
 
   private describe(key: string, error: unknown): QuaysideError {

@@ -1,8 +1,7 @@
-import { randomUUID } from 'node:crypto';
 import pLimit from 'p-limit';
 import { isFailure } from '../../domain/failures.js';
 import { groupCommit } from '../../domain/group-commit.js';
-import { INTERNAL } from '../../domain/layout.js';
+import { probeKey } from './create-only-probe.js';
 import { headersFor, type Metadata } from './metadata.js';
 import type { Store } from './store.js';
 
@@ -36,8 +35,6 @@ export function bulkWriter(store: Store): (object: SmallObject) => Promise<void>
     await pLimit(PUTS_AT_ONCE).map(objects, ({ key, body, metadata }) => store.put(key, body, metadata));
   });
 }
-
-const probeKey = (): string => `${INTERNAL}probes/${randomUUID()}`;
 
 /** Resolves to false if the archive is refused, which is also how MinIO reports a passing fault in one entry. */
 async function putPacked(store: Store, archiveKey: string, objects: SmallObject[]): Promise<boolean> {

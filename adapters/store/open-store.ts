@@ -1,8 +1,8 @@
-import { randomUUID } from 'node:crypto';
 import { QuaysideError } from '../../domain/failures.js';
-import { FORMAT_KEY, FORMAT_VERSION, INTERNAL } from '../../domain/layout.js';
+import { FORMAT_KEY, FORMAT_VERSION } from '../../domain/layout.js';
 import type { StoreSettings } from '../settings.js';
 import { BucketRequests } from './bucket-requests.js';
+import { requireCreateOnlyWrites } from './create-only-probe.js';
 import { createMinioClient, s3CodeOf } from './minio-client.js';
 import { Store } from './store.js';
 
@@ -35,18 +35,4 @@ function createBucket(requests: BucketRequests): Promise<void> {
       if (s3CodeOf(error) !== 'BucketAlreadyOwnedByYou') throw error;
     }),
   );
-}
-
-/** Every commit rests on create-only writes, and some S3 stores ignore the header that asks for them. */
-export async function requireCreateOnlyWrites(store: Store): Promise<void> {
-  const key = `${INTERNAL}probes/${randomUUID()}`;
-  await store.create(key, 'first');
-  const overwritten = await store.create(key, 'second');
-  await store.remove([key]);
-  if (overwritten) {
-    throw new QuaysideError(
-      'BadConfiguration',
-      `The store at ${store.settings.endpoint} ignores "If-None-Match: *", so history could be overwritten. Use one with create-only writes.`,
-    );
-  }
 }

@@ -6,7 +6,7 @@ import { pipeline } from 'node:stream/promises';
 import { QuaysideError } from '../../domain/failures.js';
 import { fileBytes } from '../file-ranges.js';
 import type { StoreSettings } from '../settings.js';
-import { BucketRequests, type Patience } from './bucket-requests.js';
+import type { BucketRequests, Patience } from './bucket-requests.js';
 import { headersFor, metadataIn, type Metadata } from './metadata.js';
 import { s3CodeOf, s3Error } from './minio-client.js';
 import { PART_BYTES, uploadStream, type ByteSource } from './upload-stream.js';
@@ -40,7 +40,12 @@ export class Store {
 
   /** The same bucket, tried with other patience. */
   with(patience: Patience): Store {
-    return new Store(new BucketRequests(this.requests.client, this.requests.settings, patience));
+    return new Store(this.requests.with(patience));
+  }
+
+  /** Why the bucket takes no writes, if it does not. It knows from the last half minute's writes, or else tries one. */
+  writeFailure(): Promise<string | undefined> {
+    return this.requests.health.failure((key, body, signal) => this.with({ signal }).put(key, body));
   }
 
   get(key: string): Promise<Buffer | undefined> {
@@ -79,7 +84,7 @@ export class Store {
 
   async put(key: string, body: Buffer | string, metadata?: Metadata): Promise<void> {
     const headers = headersFor(key, metadata);
-    await this.requests.retrying(key, () => this.requests.upload(key, Buffer.byteLength(body), { headers, body }));
+    await this.requests.retrying(key, () => this.requests.upload(key, body, headers));
   }
 
   putJson(key: string, value: unknown): Promise<void> {
@@ -94,7 +99,7 @@ export class Store {
     const headers = { ...headersFor(key), 'if-none-match': '*' };
     return this.requests.retrying(key, async () => {
       try {
-        await this.requests.upload(key, Buffer.byteLength(body), { headers, body });
+        await this.requests.upload(key, body, headers);
         return true;
       } catch (error) {
         if (s3CodeOf(error) !== 'PreconditionFailed') throw error;
