@@ -7,28 +7,23 @@ import { createRetentionActivities } from '../activities/retention.js';
 import { createSweepActivities } from '../activities/sweep.js';
 import { durationSetting } from '../adapters/duration-setting.js';
 import type { Services } from '../adapters/services.js';
-import { requireCreateOnlyWrites } from '../adapters/store/open-store.js';
+import { requireCreateOnlyWrites } from '../adapters/store/create-only-probe.js';
 import { setSchedule } from '../adapters/temporal/schedules.js';
 import { registerSearchAttributes } from '../adapters/temporal/search-attributes.js';
 import { allOf } from '../domain/all-of.js';
 import { HEAVY_QUEUE, MAIN_QUEUE } from '../domain/task-queues.js';
+import { startSweeper } from './sweeper.js';
 import { startTemporalWorkers, type RunningWorkers } from './temporal-workers.js';
 
 const HEAVY_SLOTS = Math.max(2, Math.min(4, availableParallelism() / 2) | 0);
 
-const CHORES = [
-  { name: 'sweep', variable: 'QUAYSIDE_SWEEP_EVERY', every: '1m', summary: 'Wake whatever has work pending' },
-  {
-    name: 'retention',
-    variable: 'QUAYSIDE_RETENTION_EVERY',
-    every: '1h',
-    summary: 'Remove what has outlived its retention',
-  },
-] as const;
+/** The workers sweep by themselves. This one shows in Temporal's UI, and can be triggered there. */
+const SCHEDULED_SWEEP_MS = 3_600_000;
 
 /** Everything that `quayside worker` runs. */
 export async function startWorker(services: Services): Promise<RunningWorkers> {
   const { settings, log, store } = services;
+  const sweepEveryMs = Math.max(1_000, durationSetting(settings, 'QUAYSIDE_SWEEP_EVERY', '1m'));
   await requireCreateOnlyWrites(store);
   const activities = {
     ...createPullActivities(services),
@@ -42,20 +37,23 @@ export async function startWorker(services: Services): Promise<RunningWorkers> {
     { taskQueue: MAIN_QUEUE, activities, runsWorkflows: true, maxConcurrentActivityTaskExecutions: 200 },
     { taskQueue: HEAVY_QUEUE, activities, runsWorkflows: false, maxConcurrentActivityTaskExecutions: HEAVY_SLOTS },
   ]);
-  await allOf([starting, scheduleChores(services)]).catch(async (error: unknown) => {
+  await allOf([starting, scheduleChores(services, sweepEveryMs)]).catch(async (error: unknown) => {
     await (await starting).stop();
     throw error;
   });
-  return starting;
+  const workers = await starting;
+  const sweeper = startSweeper(services, sweepEveryMs);
+  return { finished: workers.finished, stop: () => allOf([workers.stop(), sweeper.stop()]) };
 }
 
-async function scheduleChores({ settings, log, temporal }: Services): Promise<void> {
+async function scheduleChores({ settings, log, temporal }: Services, sweepEveryMs: number): Promise<void> {
   if (!(await registerSearchAttributes(temporal)))
     log.info('Temporal lets us register no search attributes; going on without them');
-  await allOf(
-    CHORES.map(async ({ name, variable, every, summary }) => {
-      const timing = { everyMs: durationSetting(settings, variable, every) };
-      await setSchedule(temporal, { scheduleId: name, timing, workflowType: name, args: [], summary });
-    }),
-  );
+  const schedule = (name: string, everyMs: number, summary: string) =>
+    setSchedule(temporal, { scheduleId: name, timing: { everyMs }, workflowType: name, args: [], summary });
+  const retentionEveryMs = durationSetting(settings, 'QUAYSIDE_RETENTION_EVERY', '1h');
+  await allOf([
+    schedule('sweep', Math.max(sweepEveryMs, SCHEDULED_SWEEP_MS), 'Wake whatever has work pending'),
+    schedule('retention', retentionEveryMs, 'Remove what has outlived its retention'),
+  ]);
 }

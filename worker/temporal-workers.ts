@@ -12,7 +12,8 @@ import type { Settings } from '../adapters/settings.js';
 import { temporalConfig } from '../adapters/temporal/connect.js';
 import { allOf } from '../domain/all-of.js';
 import { failureOf, QuaysideError } from '../domain/failures.js';
-import { activityInterceptor, HEARTBEAT_EVERY_MS } from './activity-interceptor.js';
+import { activityInterceptor } from './activity-interceptor.js';
+import { QUICKEST_HEARTBEAT_MS } from './heartbeats.js';
 
 export interface RunningWorkers {
   /** Settles once all have stopped, and rejects if one failed. */
@@ -61,7 +62,7 @@ export async function startTemporalWorkers(
           stickyQueueScheduleToStartTimeout: 3_000,
         }),
         interceptors: { activity: [activityInterceptor(log)] },
-        maxHeartbeatThrottleInterval: HEARTBEAT_EVERY_MS,
+        maxHeartbeatThrottleInterval: QUICKEST_HEARTBEAT_MS,
         shutdownGraceTime: SHUTDOWN_GRACE_MS,
       }),
     ),

@@ -13,6 +13,7 @@ import type { Store } from '../store/store.js';
 import { feedReports } from './feed-reports.js';
 import { readAlertState } from './kept-readers.js';
 import { plansOf, sourceStatus, type LinkMaker } from './source-status.js';
+import { storeProblems } from './store-problems.js';
 import { viewTemporal, type TemporalView } from './temporal-view.js';
 
 /** A failure that is older is from before the webhook was taken out of the settings. */
@@ -30,7 +31,7 @@ export async function readStatus(services: StoreServices, temporal?: Client, isR
   const at = timestampOf(Date.now());
   const linkTo = linkMaker(settings.env, temporal);
   const listing = listSources(vault);
-  const [declared, view, recorded, feeds, firehoses, ofAlerts] = await Promise.all([
+  const [declared, view, recorded, feeds, firehoses, ofAlerts, ofStore] = await Promise.all([
     listing,
     listing.then((all): TemporalView | Promise<TemporalView> =>
       temporal ? viewTemporal(temporal, all) : { problems: [] },
@@ -39,6 +40,7 @@ export async function readStatus(services: StoreServices, temporal?: Client, isR
     listing.then((all) => feedReports(services, all, linkTo, isRecentEnough)),
     listStatuses(services),
     alertProblems(store),
+    storeProblems(store),
   ]);
   const facts = {
     at,
@@ -46,7 +48,10 @@ export async function readStatus(services: StoreServices, temporal?: Client, isR
     feeds,
     firehoses: firehoses.map((firehose) => ({ ...firehose, url: linkTo(`deliver/${firehose.id}`) })),
   };
-  return { problems: [...view.problems, ...ofAlerts, ...findProblems(facts, lagLimitMsOf(settings))], ...facts };
+  return {
+    problems: [...ofStore, ...view.problems, ...ofAlerts, ...findProblems(facts, lagLimitMsOf(settings))],
+    ...facts,
+  };
 }
 
 async function alertProblems(store: Store): Promise<Problem[]> {

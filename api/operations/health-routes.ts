@@ -10,8 +10,10 @@ const ANSWER_LIMIT_MS = 3_000;
 const OK = { ok: true } as const;
 const schema = { tags: ['Status'], security: [], response: { 200: z.object({ ok: z.literal(true) }) } };
 
+/** Each resolves to whether it passed. */
 const CHECKS = {
   store: ({ store }: Services) => store.with({ attempts: 1 }).stat(FORMAT_KEY),
+  writes: async ({ store }: Services) => !(await store.writeFailure()),
   temporal: ({ temporal }: Services) => needTemporal(temporal).then(() => true),
 };
 
@@ -27,11 +29,13 @@ const routesNeeding =
         needs.map((name) => Promise.race([CHECKS[name](services).catch(() => false), tooLate])),
       );
       const missing = needs.filter((_, place) => !answers[place]);
-      if (missing.length > 0) throw new HttpError(503, `No answer from: ${missing.join(', ')}.`);
+      const silent = missing.filter((name) => name !== 'writes');
+      if (silent.length > 0) throw new HttpError(503, `No answer from: ${silent.join(', ')}.`);
+      if (missing.length > 0) throw new HttpError(503, 'The store takes no writes.');
       return OK;
     });
   };
 
 /** Intake goes on while Temporal is down, so that must not take an API node out of service. */
-export const healthRoutes = routesNeeding('store');
-export const workerHealthRoutes = routesNeeding('store', 'temporal');
+export const healthRoutes = routesNeeding('store', 'writes');
+export const workerHealthRoutes = routesNeeding('store', 'writes', 'temporal');

@@ -19,6 +19,7 @@ export const problemSchema = z.object({
     'firehose_lagging',
     'files_held',
     'input_failing',
+    'store_unwritable',
     'temporal_down',
     'no_worker',
     'alerts_failing',

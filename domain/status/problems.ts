@@ -22,6 +22,7 @@ const TITLES: Record<Problem['kind'], string> = {
   firehose_lagging: 'Firehose is lagging',
   files_held: 'Files need a decision',
   input_failing: 'Input is failing',
+  store_unwritable: 'The bucket takes no writes',
   temporal_down: 'Temporal does not answer',
   no_worker: 'No worker is running',
   alerts_failing: 'Alerts do not get through',
