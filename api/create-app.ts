@@ -1,5 +1,5 @@
 import swagger from '@fastify/swagger';
-import Fastify, { type FastifyInstance } from 'fastify';
+import Fastify, { type FastifyInstance, type FastifyRequest } from 'fastify';
 import { jsonSchemaTransform } from 'fastify-type-provider-zod';
 import type { z } from 'zod';
 import { VERSION } from '../adapters/package-version.js';
@@ -13,6 +13,7 @@ import { metricsRoutes } from './operations/metrics-routes.js';
 import { pageRoutes } from './operations/page-routes.js';
 import { sourceRoutes } from './operations/source-routes.js';
 import { outboxRoutes } from './outbox-routes.js';
+import { BodyReader } from './read-body.js';
 import type { ApiContext, Routes } from './routes.js';
 import { tokenRoutes } from './token-routes.js';
 import { webhookRoutes } from './webhook-routes.js';
@@ -23,6 +24,7 @@ const ADMIN_ROUTES: Routes[] = [configRoutes, outboxRoutes, tokenRoutes, sourceR
 const OTHER_ROUTES: Routes[] = [webhookRoutes, pageRoutes, healthRoutes, metricsRoutes];
 
 const REQUEST_TIMEOUT_MS = 10 * 60_000;
+const DOCUMENT_LIMIT = { bytes: 1 << 20, advice: 'Only /v1/webhook takes more.' };
 
 /** Every route, with its guard, its checks and its place in the OpenAPI document. */
 export async function createApp(context: ApiContext): Promise<FastifyInstance> {
@@ -46,16 +48,13 @@ export async function createApp(context: ApiContext): Promise<FastifyInstance> {
 /** Whatever type they claim, since `curl -d` calls everything a form. */
 function readBodiesAsJson(app: FastifyInstance): void {
   app.removeAllContentTypeParsers();
-  app.addContentTypeParser('*', { parseAs: 'buffer' }, (_request, body, done) => {
+  const memory = { heldBytes: 0 };
+  app.addContentTypeParser('*', async ({ raw }: FastifyRequest) => {
+    const reader = new BodyReader(memory, DOCUMENT_LIMIT);
     try {
-      done(
-        null,
-        body.length === 0 ? undefined : JSON.parse(new TextDecoder('utf-8', { fatal: true }).decode(body as Buffer)),
-      );
-    } catch (error) {
-      // The parser's own message quotes the body, and that may hold a password.
-      const place = /at position \d+/.exec(String(error))?.[0];
-      done(new HttpError(400, `The body is not valid JSON in UTF-8${place ? `, ${place}` : ''}.`));
+      return parseJson(await reader.read(raw));
+    } finally {
+      reader.release();
     }
   });
   app.setSerializerCompiler(() => (reply) => JSON.stringify(reply));
@@ -68,6 +67,16 @@ function readBodiesAsJson(app: FastifyInstance): void {
       return { error: error as Error };
     }
   });
+}
+
+function parseJson(body: Buffer): unknown {
+  try {
+    return body.length === 0 ? undefined : JSON.parse(new TextDecoder('utf-8', { fatal: true }).decode(body));
+  } catch (error) {
+    // The parser's own message quotes the body, and that may hold a password.
+    const place = /at position \d+/.exec(String(error))?.[0];
+    throw new HttpError(400, `The body is not valid JSON in UTF-8${place ? `, ${place}` : ''}.`);
+  }
 }
 
 async function describeRoutes(app: FastifyInstance): Promise<void> {

@@ -13,6 +13,7 @@ const HTTP_CODES = {
   401: 'Unauthorized',
   403: 'Forbidden',
   404: 'NotFound',
+  408: 'RequestTimeout',
   413: 'TooLarge',
   415: 'UnsupportedMediaType',
   429: 'Overloaded',
@@ -61,6 +62,7 @@ export function errorHandler(log: Log) {
       log.error({ stack: status === 500 ? error.stack : undefined }, `${request.routeOptions.url}: ${message}`);
     }
     if (status === 401) reply.header('www-authenticate', 'Bearer');
+    if (status === 408) reply.header('connection', 'close');
     if (status === 429 || status === 503) reply.header('retry-after', status === 429 ? '1' : '5');
     void reply.code(status).send({ error: code, message: redact(message) });
   };

@@ -11,13 +11,26 @@ export interface BodyLimit {
   advice: string;
 }
 
-/** Over all requests, from their first byte until they are in the bucket. */
-const MOST_HELD_BYTES = 256_000_000;
+/**
+ * The most that all requests may hold, from their first byte until they are in the bucket, for a body of this size to be
+ * taken. So large bodies cannot use up the room for small ones.
+ */
+const mostHeldBytes = (bodyBytes: number): number =>
+  bodyBytes > 1_000_000 ? 256_000_000 : bodyBytes > 64_000 ? 272_000_000 : 288_000_000;
+/** A body must grow by this share within this time. One byte now and then would hold its memory as silence does. */
+const LEAST_GROWTH = { share: 0.01, withinMs: 30_000 };
 /** What a request costs beside its body. */
 const REQUEST_BYTES = 10_000;
 const GZIP = ['gzip', 'x-gzip'];
 
 const inflating = pLimit(2);
+
+const brokeOff = () => new HttpError(400, 'The request broke off.');
+const stalled = (bytes: number) =>
+  new HttpError(
+    408,
+    `After ${formatBytes(bytes)}, next to nothing of the body came for ${LEAST_GROWTH.withinMs / 1000} s. Nothing was stored: send it again.`,
+  );
 
 /** Reads one body into memory, unless that would make all the readers that share `memory` hold too much. */
 export class BodyReader {
@@ -43,21 +56,36 @@ export class BodyReader {
   /** After a refusal the rest is read and thrown away, or the client would see a broken pipe and not the reply. */
   private receive(request: IncomingMessage): Promise<Buffer> {
     return new Promise((resolve, reject) => {
-      if (Number(request.headers['content-length']) > this.limit.bytes) throw this.tooLarge('');
+      const announced = Number(request.headers['content-length'] ?? 0);
+      if (announced > this.limit.bytes) throw this.tooLarge('');
+      if (request.destroyed) throw brokeOff();
       const chunks: Buffer[] = [];
-      let length = 0;
-      const onData = (chunk: Buffer): void => {
-        const bytes = chunk.length + (length === 0 ? REQUEST_BYTES : 0);
-        const refusal = (length += chunk.length) > this.limit.bytes ? this.tooLarge('') : this.hold(bytes);
-        if (!refusal) return void chunks.push(chunk);
+      let [length, nextMark] = [0, 0];
+      const refuse = (refusal: HttpError): void => {
+        clearTimeout(stall);
         request.off('data', onData).off('end', onEnd);
         chunks.length = 0;
         reject(refusal);
       };
-      const onEnd = (): void => resolve(chunks.length === 1 ? chunks[0]! : Buffer.concat(chunks.splice(0), length));
-      const onBreak = (): void => reject(new HttpError(400, 'The request broke off.'));
-      if (request.destroyed) onBreak();
-      else request.on('data', onData).on('end', onEnd).on('error', onBreak);
+      const stall = setTimeout(() => refuse(stalled(length)), LEAST_GROWTH.withinMs);
+      const onData = (chunk: Buffer): void => {
+        const bytes = chunk.length + (length === 0 ? REQUEST_BYTES : 0);
+        length += chunk.length;
+        const refusal = length > this.limit.bytes ? this.tooLarge('') : this.hold(bytes, Math.max(announced, length));
+        if (refusal) return refuse(refusal);
+        chunks.push(chunk);
+        if (length < nextMark || length === announced) return;
+        nextMark = length * (1 + LEAST_GROWTH.share);
+        stall.refresh();
+      };
+      const onEnd = (): void => {
+        clearTimeout(stall);
+        resolve(chunks.length === 1 ? chunks[0]! : Buffer.concat(chunks.splice(0), length));
+      };
+      request
+        .on('data', onData)
+        .on('end', onEnd)
+        .on('error', () => refuse(brokeOff()));
     });
   }
 
@@ -71,13 +99,13 @@ export class BodyReader {
           : new HttpError(400, `Content-Encoding says gzip, but the body cannot be inflated: ${error.message}.`);
       },
     );
-    const refusal = this.hold(body.length);
+    const refusal = this.hold(body.length, body.length);
     if (refusal) throw refusal;
     return body;
   }
 
-  private hold(bytes: number): HttpError | undefined {
-    if (this.memory.heldBytes + bytes > MOST_HELD_BYTES)
+  private hold(bytes: number, bodyBytes: number): HttpError | undefined {
+    if (this.memory.heldBytes + bytes > mostHeldBytes(bodyBytes))
       return new HttpError(429, 'More is arriving than the store can take. Nothing was stored: try again.');
     this.memory.heldBytes += bytes;
     this.ownBytes += bytes;
