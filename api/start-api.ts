@@ -4,7 +4,8 @@ import { createApp } from './create-app.js';
 import { listen } from './listen.js';
 import { tuneRuntime } from './tune-runtime.js';
 
-const STOP_GRACE_MS = 25_000;
+/** Long enough for a write that the store does not answer to be refused. */
+const STOP_GRACE_MS = 21_000;
 
 export interface RunningApi {
   url: string;

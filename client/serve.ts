@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { createLog, type Log } from '../adapters/log.js';
 import type { Services } from '../adapters/services.js';
-import { readSettings } from '../adapters/settings.js';
+import { readSettings, type Settings } from '../adapters/settings.js';
 import { failureOf } from '../domain/failures.js';
 import { useLocalServers, type LocalServers } from '../worker/local/local-servers.js';
 import { openServices } from '../worker/open-services.js';
@@ -13,40 +13,70 @@ import { reportFailuresTo } from './report-failure.js';
 
 const CHECK_SERVERS_EVERY_MS = 3_000;
 
+/**
+ * From the signal on. The worker cancels what it still holds after 20 s, and the API closes its connections after 21 s. The
+ * rest is for the local servers, since supervisors commonly kill after 30 s.
+ */
+const STOP_LIMIT_MS = { parts: 23_000, process: 29_000 };
+
+type Parts = { worker?: true; api?: true };
+type Stop = () => Promise<unknown>;
+
+const loadParts = ({ worker, api }: Parts) =>
+  Promise.all([worker && import('../worker/start-worker.js'), api && import('../api/start-api.js')]);
+
 /** Runs the given parts until Ctrl-C or SIGTERM, then lets the work in hand finish. */
-export async function serve(parts: { worker?: true; api?: true }): Promise<void> {
+export async function serve(parts: Parts): Promise<void> {
   const log = createLog(process.env, process.stderr.isTTY ? 'text' : 'json');
   reportFailuresTo(log);
   const interrupted = once(interruption(), 'abort');
-  const loadWorker = async () => parts.worker && import('../worker/start-worker.js');
-  const loadApi = async () => parts.api && import('../api/start-api.js');
-  const servers = await useLocalServers(readSettings(), ['temporal', 'minio'], () =>
-    Promise.all([loadWorker(), loadApi()]),
-  );
-  const logError = (error: unknown) => log.error(failureOf(error).message);
-  const stops: (() => Promise<unknown>)[] = [() => servers.release(), keepAlive(servers, log)];
+  const afterSignal = (waitMs: number) => interrupted.then(() => sleep(waitMs, undefined, { ref: false }));
+  const isOutOfTime = afterSignal(STOP_LIMIT_MS.parts).then(() => true);
+  void afterSignal(STOP_LIMIT_MS.process).then(() => process.exit());
+
+  const servers = await useLocalServers(readSettings(), ['temporal', 'minio'], () => loadParts(parts));
+  const stopReviving = keepAlive(servers, log);
   try {
-    const services = await openServices(servers.settings, log);
-    stops.push(() => services.temporal.connection.close());
-    const worker = await (await loadWorker())?.startWorker(services);
-    // These stop side by side, so that the time they may take does not add up.
-    const running: { stop(): Promise<void> }[] = worker ? [worker] : [];
-    stops.push(() => Promise.all(running.map((part) => part.stop().catch(logError))));
-    const api = await (await loadApi())?.startApi(services);
-    if (api) running.push(api);
-    const address = api ? undefined : services.settings.env.QUAYSIDE_WORKER_LISTEN;
+    if (await Promise.race([runParts(parts, servers.settings, log, interrupted), isOutOfTime]))
+      log.warn('The bucket or Temporal does not answer. The work in hand is left to the next worker.');
+  } finally {
+    await stopAll([stopReviving, () => servers.release()], log);
+  }
+  log.info('Stopped');
+  // A request to a server that hangs must not keep the process.
+  setTimeout(() => process.exit(), 500).unref();
+}
+
+async function runParts(parts: Parts, settings: Settings, log: Log, interrupted: Promise<unknown>): Promise<void> {
+  const running: Stop[] = [];
+  const afterwards: Stop[] = [];
+  try {
+    const services = await openServices(settings, log);
+    afterwards.push(() => services.temporal.connection.close());
+    const [workerPart, apiPart] = await loadParts(parts);
+    const worker = await workerPart?.startWorker(services);
+    if (worker) running.push(() => worker.stop());
+    const api = await apiPart?.startApi(services);
+    if (api) running.push(() => api.stop());
+    if (api) running.push(await noteHomeApi(api.url));
+    const address = api ? undefined : settings.env.QUAYSIDE_WORKER_LISTEN;
     const probes = address
       ? await (await import('../api/operations/start-probes.js')).startProbes(services, address)
       : undefined;
     // A worker that is finishing its work still lives, and says so.
-    if (probes) stops.splice(-1, 0, () => probes.stop());
-    await announce(services, api?.url, probes?.url);
+    if (probes) afterwards.unshift(() => probes.stop());
+    announce(services, api?.url, probes?.url);
     await Promise.race([interrupted, ...(worker ? [worker.finished] : [])]);
     log.info('Stopping');
   } finally {
-    for (const stop of stops.reverse()) await stop().catch(logError);
+    // Side by side, so that the time they may take does not add up.
+    await Promise.all(running.map((stop) => stopAll([stop], log)));
+    await stopAll(afterwards, log);
   }
-  log.info('Stopped');
+}
+
+async function stopAll(stops: Stop[], log: Log): Promise<void> {
+  for (const stop of stops) await stop().catch((error: unknown) => log.error(failureOf(error).message));
 }
 
 function keepAlive(servers: LocalServers, log: Log): () => Promise<void> {
@@ -62,12 +92,7 @@ function keepAlive(servers: LocalServers, log: Log): () => Promise<void> {
   };
 }
 
-async function announce(
-  { settings: { home, env }, log }: Services,
-  apiUrl?: string,
-  probesUrl?: string,
-): Promise<void> {
-  if (apiUrl) await noteHomeApi(apiUrl);
+function announce({ settings: { home, env }, log }: Services, apiUrl?: string, probesUrl?: string): void {
   const addresses = [
     ['API and status page', apiUrl],
     ['Health and metrics', probesUrl],

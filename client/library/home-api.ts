@@ -1,12 +1,13 @@
-import { readFile, writeFile } from 'node:fs/promises';
+import { readdir, readFile, rm, stat, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { isRunning } from '../../adapters/process-ids.js';
 import { homeOf } from '../../adapters/settings.js';
 
-/** The API that was last started with this `QUAYSIDE_HOME`. */
+/** An API that was started with this `QUAYSIDE_HOME`. Each has a note of its own, as several may run. */
 interface HomeApi {
   url: string;
-  pid: number;
+  /** Absent once it has stopped, since the id may go to another program. */
+  pid?: number;
   servers: string;
 }
 
@@ -19,19 +20,43 @@ const SERVER_VARIABLES = [
   'MINIO_BUCKET',
 ];
 
-const notePath = (): string => join(homeOf(process.env), 'api.json');
+const NOTE_NAME = /^api(-\d+)?\.json$/;
+
 const namedServers = (): string => SERVER_VARIABLES.map((name) => process.env[name]).join();
 
-export const noteHomeApi = (url: string): Promise<void> =>
-  writeFile(notePath(), JSON.stringify({ url, pid: process.pid, servers: namedServers() } satisfies HomeApi));
+/** Resolves to the function that notes its end. */
+export async function noteHomeApi(url: string): Promise<() => Promise<void>> {
+  for (const { path, isLive } of await readNotes()) if (!isLive) await rm(path, { force: true });
+  const own = join(homeOf(process.env), `api-${process.pid}.json`);
+  const note = (pid?: number) =>
+    writeFile(own, JSON.stringify({ url, pid, servers: namedServers() } satisfies HomeApi));
+  await note(process.pid);
+  return () => note();
+}
 
-export const findHomeApi = (): Promise<HomeApi | undefined> =>
-  readFile(notePath(), 'utf8')
-    .then((text) => JSON.parse(text) as HomeApi)
-    .catch(() => undefined);
+/** The newest that runs, if possible on this command's servers. If none does, the last, for a message that names it. */
+export async function findHomeApi(): Promise<HomeApi | undefined> {
+  const notes = await readNotes();
+  return notes.find(canStandIn) ?? notes.find(({ isLive }) => isLive) ?? notes[0];
+}
 
-/** Its URL, if it can stand in for this command: it runs, on the Temporal and the bucket that this command would use. */
-export async function apiOnSameServers(): Promise<string | undefined> {
-  const api = await findHomeApi();
-  return api?.servers === namedServers() && (await isRunning(api.pid)) ? api.url : undefined;
+/** The URL of one that runs on the Temporal and the bucket that this command would use. */
+export const apiOnSameServers = async (): Promise<string | undefined> => (await readNotes()).find(canStandIn)?.url;
+
+const canStandIn = ({ isLive, servers }: HomeApi & { isLive: boolean }): boolean =>
+  isLive && servers === namedServers();
+
+/** Newest first. */
+async function readNotes() {
+  const home = homeOf(process.env);
+  const names = (await readdir(home).catch(() => [])).filter((name) => NOTE_NAME.test(name));
+  // A note may be half written, or have just been removed.
+  const notes = await Promise.all(names.map((name) => readNote(join(home, name)).catch(() => [])));
+  return notes.flat().sort((one, other) => other.notedMs - one.notedMs);
+}
+
+async function readNote(path: string) {
+  const api = JSON.parse(await readFile(path, 'utf8')) as HomeApi;
+  const isLive = api.pid !== undefined && (await isRunning(api.pid));
+  return { ...api, path, isLive, notedMs: (await stat(path)).mtimeMs };
 }

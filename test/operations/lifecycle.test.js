@@ -2,50 +2,16 @@ import assert from 'node:assert/strict';
 import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
 import { request } from 'node:http';
-import { connect, createServer } from 'node:http2';
 import { join } from 'node:path';
 import { Client } from '@temporalio/client';
 import { registerSearchAttributes, searchAttributesFor } from '#dist/adapters/temporal/search-attributes.js';
 import { startFaultServer } from '#dist/test/support/fault-server.js';
 import { filesIn, firehoseDocument } from '#dist/test/support/firehose-api.js';
 import { Stack } from '#dist/test/support/stack.js';
+import { startTemporalProxy } from '#dist/test/support/temporal-proxy.js';
 import { until } from '#dist/test/support/wait.js';
 import { putFiles } from '../pull/helpers.js';
 import { apply, clientOf, rows, sftpOf } from './helpers.js';
-
-const PERMISSION_DENIED = '7';
-
-/** Stands before Temporal and refuses its operator service, as Temporal Cloud does. */
-async function startRestrictedTemporal(address) {
-  const upstream = connect(`http://${address}`).on('error', () => {});
-  const proxy = { refused: 0 };
-  const server = createServer().on('stream', (stream, headers) => {
-    stream.on('error', () => {});
-    if (headers[':path'].includes('OperatorService')) {
-      proxy.refused++;
-      return stream.respond(
-        { 'content-type': 'application/grpc', 'grpc-status': PERMISSION_DENIED },
-        { endStream: true },
-      );
-    }
-    const onward = upstream.request(headers).on('error', () => stream.destroy());
-    let trailers = {};
-    onward.on('trailers', (given) => (trailers = given));
-    onward.on('response', (given) => {
-      if (stream.closed) return;
-      stream.respond(given, 'grpc-status' in given ? { endStream: true } : { waitForTrailers: true });
-      if (!('grpc-status' in given)) onward.pipe(stream);
-    });
-    stream.on('wantTrailers', () => stream.sendTrailers(trailers));
-    stream.on('close', () => onward.destroy()).pipe(onward);
-  });
-  await once(server.listen(0, '127.0.0.1'), 'listening');
-  const stop = () => {
-    upstream.destroy();
-    server.close();
-  };
-  return Object.assign(proxy, { address: `127.0.0.1:${server.address().port}`, stop });
-}
 
 describe('processes, on a Temporal that closes its operator service', () => {
   let stack, partner, temporal, worker, api, client, firehose;
@@ -60,7 +26,8 @@ describe('processes, on a Temporal that closes its operator service', () => {
 
   before(async () => {
     [stack, partner] = await Promise.all([Stack.start({ env: { QUAYSIDE_SWEEP_EVERY: '1y' } }), startFaultServer()]);
-    temporal = await startRestrictedTemporal(stack.env.TEMPORAL_ADDRESS);
+    // Temporal Cloud refuses these too.
+    temporal = await startTemporalProxy(stack.env.TEMPORAL_ADDRESS, { refuses: /OperatorService/ });
     stack.env.TEMPORAL_ADDRESS = temporal.address;
     putFiles(partner.folder, { 'in/p.csv': rows(3) });
     const shop = {
@@ -148,6 +115,17 @@ describe('processes, on a Temporal that closes its operator service', () => {
       assert.deepEqual([status, lines.at(-1).msg], [0, 'Stopped']);
     }
     assert.equal((await stack.keys('raw/shop/history/')).length, 2);
+  });
+
+  it('calls the API that still runs, after later ones of its home were stopped or killed', async () => {
+    const env = { QUAYSIDE_HOME: join(stack.folder, 'several') };
+    const first = await stack.serve('api', env);
+    for (const signal of ['SIGTERM', 'SIGKILL']) {
+      await (await stack.serve('api', env)).stop(signal);
+      assert.match(await stack.output(['firehose', 'list'], env), new RegExp(firehose));
+    }
+    await first.stop();
+    assert.match((await stack.run(['firehose', 'list'], env)).stderr, /NotRunning/);
   });
 
   it('logs as JSON the error that ends it, be it a setting or a crash', async () => {

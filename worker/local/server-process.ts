@@ -15,7 +15,7 @@ interface ServerRecord {
 }
 
 const START_LIMIT_MS = 90_000;
-const STOP_LIMIT_MS = 10_000;
+const STOP_LIMIT_MS = 4_000;
 const START_TRIES = 3;
 
 /** One local server of a `QUAYSIDE_HOME`. It outlives the command that started it. Callers hold the home's lock. */
