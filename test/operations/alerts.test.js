@@ -68,8 +68,8 @@ describe('alerts', () => {
     const overdue = async () => {
       const feed = await TestFeed.declare(stack, 'late', {}, { expect_every: '1s' });
       await hear('late', 'firing file_overdue');
-      await feed.add(rows(2));
       await feed.configure({}, { expect_every: '1h' });
+      await feed.add(rows(2));
       return ['late', 'file_overdue'];
     };
     const parked = async () => {
