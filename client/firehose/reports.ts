@@ -39,6 +39,7 @@ export async function show(id: string, options: JsonOption): Promise<void> {
       ['Next try', problem?.next_try && shortTime(problem.next_try)],
       ['Open window', `${counted(window.messages, 'message')}, until ${shortTime(window.end)}`],
       ['Backlog', backlog.oldest ? describeBacklog(backlog, backlog.oldest) : 'none'],
+      ['Counts', status.partial_counts ? 'more is waiting than is counted here' : undefined],
       ['Delivered', `${counted(totals.files, 'file')}, ${counted(totals.rows, 'row')}, ${formatBytes(totals.bytes)}`],
       ...(status.input ? inputFacts(status.input) : []),
     ];

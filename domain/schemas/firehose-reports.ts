@@ -23,8 +23,11 @@ export const firehoseStatusSchema = z.object({
   period: z.string(),
   deleted: z.boolean().describe('It takes no messages, and is kept until all it accepted is delivered.'),
   state: z
-    .enum(['ok', 'retrying', 'parked', 'blocked'])
-    .describe('parked: no login is tried until a PUT or a retry. blocked: messages cannot be made into files.'),
+    .enum(['ok', 'retrying', 'stalled', 'parked', 'blocked'])
+    .describe(
+      'stalled: files wait and nothing moves, though no try has failed. ' +
+        'parked: no login is tried until a PUT or a retry. blocked: messages cannot be made into files.',
+    ),
   problem: z
     .object({ failure, since: time.optional(), attempts: z.int().optional(), next_try: time.optional() })
     .optional(),
@@ -32,8 +35,15 @@ export const firehoseStatusSchema = z.object({
     .object({ start: time, end: time, messages: z.int(), bytes: z.int() })
     .describe('The open window. Repeated requests count until it is sealed.'),
   backlog: z
-    .object({ files: z.int(), bytes: z.int(), unsealed_messages: z.int(), oldest: time.optional() })
+    .object({
+      files: z.int(),
+      bytes: z.int(),
+      unsealed_messages: z.int(),
+      oldest: time.optional(),
+      stalled_since: time.optional().describe('Set once no file and no byte has gone out for QUAYSIDE_PROGRESS_LIMIT.'),
+    })
     .describe('What is due and not yet delivered, and since when.'),
+  partial_counts: z.boolean().optional().describe('More waits than a status counts: window and backlog are too low.'),
   set_aside_count: z.int(),
   unconfirmed_count: z.int(),
   set_aside: z.array(fileReportSchema).describe('The newest 100.'),

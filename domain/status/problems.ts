@@ -98,7 +98,10 @@ function* ofFirehose(firehose: FirehoseReport, lagsBeforeMs: number): Generator<
   const { state, problem, backlog, set_aside_count: setAside, unconfirmed_count: unconfirmed } = firehose;
   const cause = problem ? explain(problem.failure) : '';
   if (state === 'parked' || state === 'blocked') yield { kind: 'firehose_parked', message: cause };
-  else if (backlog.oldest && Date.parse(backlog.oldest) < lagsBeforeMs) {
+  else if (backlog.stalled_since) {
+    const since = `No progress since ${shortTime(backlog.stalled_since)}`;
+    yield { kind: 'firehose_lagging', message: `${since}, with ${counted(backlog.files, 'file')} waiting. ${cause}` };
+  } else if (backlog.oldest && Date.parse(backlog.oldest) < lagsBeforeMs) {
     const waiting = `${counted(backlog.files, 'file')} and ${counted(backlog.unsealed_messages, 'unsealed message')}`;
     yield { kind: 'firehose_lagging', message: `Due since ${shortTime(backlog.oldest)}: ${waiting}. ${cause}`.trim() };
   }
