@@ -1,104 +1,304 @@
-import { createCipheriv, createDecipheriv, createHash, createHmac, randomBytes } from 'node:crypto';
+import { randomUUID } from 'node:crypto';
+import pLimit from 'p-limit';
 import { QuaysideError } from '../domain/failures.js';
-import { SEALED } from '../domain/layout.js';
+import { groupCommit } from '../domain/group-commit.js';
 import { hideSecretsIn } from '../domain/redaction.js';
 import type { Store } from './store/store.js';
+import {
+  DOCUMENT_FOLDERS,
+  DOCUMENT_OBJECTS,
+  migrateFormat1,
+  openCatalog,
+  TOKENS,
+  type Catalog,
+  type CatalogEntry,
+  type DocumentVersion,
+} from './vault/catalog.js';
+import { Keyring, type Envelope } from './vault/keyring.js';
 
-interface Envelope {
-  keyId: string;
-  iv: string;
-  tag: string;
-  data: string;
+/** A document that exists and cannot be opened. It can still be replaced or removed. */
+export class UnreadableDocument extends QuaysideError {
+  constructor(
+    readonly documentName: string,
+    readonly reason: string,
+  ) {
+    super('BadConfiguration', `${documentName} cannot be read: ${reason}. \`quayside status\` says how to go on.`);
+  }
 }
 
-const CIPHER = 'aes-256-gcm';
-const idOf = (key: Buffer): string => createHash('sha256').update(key).digest('hex').slice(0, 12);
+/** Documents by name, written in one step. `undefined` removes one. */
+export type Changes = Record<string, unknown>;
+
+interface Reading<T> {
+  key?: string;
+  keyId?: string;
+  document?: T | UnreadableDocument;
+}
+
+/** The object that a name must still have, or none. */
+interface Condition {
+  name: string;
+  key: string | undefined;
+}
+
+interface Write extends CatalogEntry {
+  condition?: Condition;
+  /** The objects that it put out of use. Absent if it was declined. */
+  replaced?: string[];
+}
+
+const MOST_TRIES = 100;
+/** Objects never change. They are read again only so that damage to one shows on every process. */
+const KEEP_OBJECTS_MS = 30_000;
+/** Far longer than a writer takes from storing an object to naming it in the catalog. */
+const ABANDONED_AFTER_MS = 86_400_000;
+
+/** A token's record holds no secret, so producers keep their tokens even if the key is lost. */
+const isSealed = (name: string): boolean => !name.startsWith(TOKENS);
 
 /**
- * JSON documents that hold credentials, each sealed whole and bound to its name. Whatever passes through has its
- * secret fields hidden from this process's logs and errors.
+ * Configurations and tokens, as JSON documents. One journal, the catalog, orders all changes and says which documents
+ * exist. Each is sealed whole and bound to its name, and has its secret fields hidden from this process's logs and errors.
+ * Every method but `fingerprint` fails in a process that lacks the installation's key.
  */
 export class Vault {
+  private readonly keyring: Keyring;
+  private readonly objects = new Map<string, Promise<Buffer | undefined>>();
+  private objectsSinceMs = 0;
+  private isFormatChecked = false;
+
+  private readonly catchUp = groupCommit(() => this.readCatalog((keyId) => this.keyring.require(keyId)));
+  private readonly commit = groupCommit((writes: Write[]) => this.catalog.append((state) => merge(state, writes)));
+
   constructor(
     private readonly store: Store,
-    private readonly keys: Buffer[],
-  ) {}
+    keys: Buffer[],
+    private readonly catalog = openCatalog(store),
+  ) {
+    this.keyring = new Keyring(keys);
+  }
 
+  /** The same vault through a store with other patience. */
+  with(store: Store): Vault {
+    return new Vault(store, this.keyring.keys, this.catalog.with(store));
+  }
+
+  /** Throws `UnreadableDocument`. */
   async get<T>(name: string): Promise<T | undefined> {
-    const envelope = await this.store.getJson<Envelope>(SEALED + name);
-    return envelope && (this.unseal(name, envelope) as T);
+    await this.refresh();
+    const { document } = await this.read<T>(name);
+    if (document instanceof UnreadableDocument) throw document;
+    return document;
   }
 
+  /** The documents whose names start with `prefix`, in order, without those that cannot be read. */
+  async list<T>(prefix: string): Promise<T[]> {
+    const documents = await this.readAll<T>(prefix);
+    return documents.filter((document): document is T => !(document instanceof UnreadableDocument));
+  }
+
+  /** What `list` leaves out. */
+  async unreadable(prefix: string): Promise<UnreadableDocument[]> {
+    return (await this.readAll(prefix)).filter((document) => document instanceof UnreadableDocument);
+  }
+
+  /** The whole names that start with `prefix`, in order. With `writtenBeforeMs`, only those unchanged since then. */
+  async names(prefix = '', writtenBeforeMs = Infinity): Promise<string[]> {
+    const names: string[] = [];
+    for (const [name, { writtenMs }] of (await this.refresh()).documents)
+      if (name.startsWith(prefix) && writtenMs < writtenBeforeMs) names.push(name);
+    return names.sort();
+  }
+
+  /** Replaces whatever is there. Where the new document is made from the stored one, use `update`. */
   put(name: string, document: unknown): Promise<void> {
-    return this.store.put(SEALED + name, this.seal(name, document));
+    return this.update(name, (stored) =>
+      JSON.stringify(stored) === JSON.stringify(document) ? {} : { [name]: document },
+    );
   }
 
-  /** Resolves to false if the name is taken. */
-  create(name: string, document: unknown): Promise<boolean> {
-    return this.store.create(SEALED + name, this.seal(name, document));
+  async remove(names: string[]): Promise<void> {
+    if (names.length === 0) return;
+    await this.refresh();
+    await this.write(Object.fromEntries(names.map((name) => [name, undefined])));
   }
 
-  remove(names: string[]): Promise<void> {
-    return this.store.remove(names.map((name) => SEALED + name));
-  }
-
-  /** The whole names that start with `prefix`, in order. */
-  async names(prefix = ''): Promise<string[]> {
-    return (await this.store.listAll(SEALED + prefix)).map(({ key }) => key.slice(SEALED.length));
+  /**
+   * Makes the changes that `decide` wants, provided that the document `name` is still the one that it was shown.
+   * Otherwise it asks again. To refuse, `decide` throws.
+   */
+  update<T>(
+    name: string,
+    decide: (stored: T | UnreadableDocument | undefined) => Changes | Promise<Changes>,
+  ): Promise<void> {
+    return this.change<T>(name, ({ document }) => decide(document));
   }
 
   /** Tells whether credentials have changed, in a form that may be stored: it cannot be tested without the key. */
   fingerprint(credentials: unknown): string {
-    return createHmac('sha256', this.currentKey()).update(JSON.stringify(credentials)).digest('hex');
+    return this.keyring.fingerprint(JSON.stringify(credentials));
   }
 
-  /** Seals again whatever an old key sealed, and resolves to how many documents that was. */
-  async reseal(): Promise<number> {
-    let count = 0;
-    for (const name of await this.names()) {
-      const envelope = await this.store.getJson<Envelope>(SEALED + name);
-      if (!envelope || envelope.keyId === idOf(this.currentKey())) continue;
-      await this.put(name, this.unseal(name, envelope));
-      count++;
+  /** Throws unless this process has the installation's key. The first to ask decides which key that is. */
+  async requireKey(): Promise<void> {
+    const keyId = this.keyring.currentId();
+    if ((await this.refresh()).keyId) return;
+    await this.catalog.append((state) => (state.keyId ? undefined : { keyId, documents: [] }));
+    await this.refresh();
+  }
+
+  /**
+   * Makes this process's key the installation's, and seals again whatever another key sealed. With `isKeyLost`, it
+   * needs no proof of the key before. What that one sealed is kept, and opens again if it is found.
+   */
+  async reseal({ isKeyLost = false } = {}): Promise<{ resealed: number; unreadable: UnreadableDocument[] }> {
+    const keyId = this.keyring.currentId();
+    await (isKeyLost ? this.readCatalog(() => {}) : this.refresh());
+    // First, so that a write under the old key is declined from here on, and none can slip in behind the loop.
+    await this.catalog.append((state) => (state.keyId === keyId ? undefined : { keyId, documents: [] }));
+    const outcomes = await pLimit(16).map((await this.names()).filter(isSealed), async (name) => {
+      let outcome: UnreadableDocument | boolean = false;
+      await this.change(name, ({ document, keyId: sealedWith = keyId }) => {
+        outcome = document instanceof UnreadableDocument ? document : sealedWith !== keyId;
+        return outcome === true ? { [name]: document } : {};
+      });
+      return outcome as UnreadableDocument | boolean;
+    });
+    return {
+      resealed: outcomes.filter((outcome) => outcome === true).length,
+      unreadable: outcomes.filter((outcome) => outcome instanceof UnreadableDocument),
+    };
+  }
+
+  /** Removes the objects that a crash left or a restore brought back, and resolves to their number. */
+  async removeLeftovers(nowMs = Date.now()): Promise<number> {
+    const objects = (await Promise.all(DOCUMENT_FOLDERS.map((folder) => this.store.listAll(folder)))).flat();
+    const { documents, isStarted } = await this.refresh();
+    const inUse = new Set([...documents.values()].map(({ key }) => key));
+    const keys = objects
+      .filter(({ key, modifiedMs }) => isStarted && !inUse.has(key) && modifiedMs < nowMs - ABANDONED_AFTER_MS)
+      .map(({ key }) => key);
+    await this.store.remove(keys);
+    return keys.length;
+  }
+
+  private async refresh(): Promise<Catalog> {
+    await this.catchUp();
+    const { state } = this.catalog;
+    if (state.keyId) this.keyring.require(state.keyId);
+    return state;
+  }
+
+  private async readCatalog(checkKey: (keyId: string) => void): Promise<void> {
+    if ((await this.catalog.refresh()).isStarted || this.isFormatChecked) return;
+    await migrateFormat1(this.store, this.catalog, checkKey);
+    this.isFormatChecked = true;
+  }
+
+  private async readAll<T>(prefix: string): Promise<(T | UnreadableDocument)[]> {
+    const readings = await pLimit(16).map(await this.names(prefix), (name) => this.read<T>(name));
+    return readings.map(({ document }) => document).filter((document) => document !== undefined);
+  }
+
+  /** As of the last `refresh`, or later. */
+  private async read<T>(name: string): Promise<Reading<T>> {
+    for (let tries = 0; tries < MOST_TRIES; tries++) {
+      const key = this.catalog.state.documents.get(name)?.key;
+      if (key === undefined) return {};
+      const bytes = await this.fetch(key);
+      if (bytes) return { key, ...this.open<T>(name, bytes) };
+      // Whoever replaces a document removes the old object.
+      if ((await this.refresh()).documents.get(name)?.key === key)
+        return { key, document: new UnreadableDocument(name, `its object ${key} is missing from the bucket`) };
     }
-    return count;
+    throw changesTooOften(name);
   }
 
-  private currentKey(): Buffer {
-    const [key] = this.keys;
-    if (key) return key;
-    throw new QuaysideError(
-      'BadConfiguration',
-      "QUAYSIDE_SECRET_KEY is not set, and partners' credentials are sealed with it. Make one with `openssl rand -base64 32`, and give the same one to every process.",
+  private fetch(key: string): Promise<Buffer | undefined> {
+    if (performance.now() - this.objectsSinceMs > KEEP_OBJECTS_MS) {
+      this.objects.clear();
+      this.objectsSinceMs = performance.now();
+    }
+    let bytes = this.objects.get(key);
+    if (!bytes) {
+      this.objects.set(key, (bytes = this.store.get(key)));
+      bytes.catch(() => this.objects.delete(key));
+    }
+    return bytes;
+  }
+
+  private open<T>(name: string, bytes: Buffer): Reading<T> {
+    try {
+      const envelope = isSealed(name) ? (JSON.parse(bytes.toString()) as Envelope) : undefined;
+      if (envelope?.keyId && !this.keyring.has(envelope.keyId)) {
+        const reason = 'it was sealed with another QUAYSIDE_SECRET_KEY, which is not in QUAYSIDE_OLD_SECRET_KEYS';
+        return { document: new UnreadableDocument(name, reason) };
+      }
+      const document: unknown = JSON.parse(envelope ? this.keyring.unseal(name, envelope) : bytes.toString());
+      if (!document || (isSealed(name) && !envelope)) throw new TypeError('not a document');
+      hideSecretsIn(document);
+      return { keyId: envelope?.keyId, document: document as T };
+    } catch {
+      // The parser's own message would quote the text.
+      return { document: new UnreadableDocument(name, 'its object in the bucket is damaged') };
+    }
+  }
+
+  private async change<T>(name: string, decide: (reading: Reading<T>) => Changes | Promise<Changes>): Promise<void> {
+    for (let tries = 0; tries < MOST_TRIES; tries++) {
+      await this.refresh();
+      const reading = await this.read<T>(name);
+      if (await this.write(await decide(reading), { name, key: reading.key })) return;
+    }
+    throw changesTooOften(name);
+  }
+
+  /** Resolves to false, with nothing changed, if the condition or the installation's key no longer holds. */
+  private async write(changes: Changes, condition?: Condition): Promise<boolean> {
+    const wanted = Object.entries(changes);
+    if (wanted.length === 0) return true;
+    const keyId = this.catalog.state.keyId ?? this.keyring.currentId();
+    const documents = await pLimit(16).map(
+      wanted,
+      async ([name, document]): Promise<CatalogEntry['documents'][number]> => [
+        name,
+        document === undefined ? null : await this.putObject(keyId, name, document),
+      ],
     );
+    const written = documents.flatMap(([, version]) => version?.key ?? []);
+    const write: Write = { documents, condition, keyId: written.length > 0 ? keyId : undefined };
+    await this.commit(write);
+    // The catalog has settled it. What stays here is removed by `removeLeftovers`.
+    await this.store.remove(write.replaced ?? written).catch(() => {});
+    return write.replaced !== undefined;
   }
 
-  private seal(name: string, document: unknown): string {
+  private async putObject(keyId: string, name: string, document: unknown): Promise<DocumentVersion> {
     hideSecretsIn(document);
-    const key = this.currentKey();
-    const iv = randomBytes(12);
-    const cipher = createCipheriv(CIPHER, key, iv).setAAD(Buffer.from(name));
-    const data = Buffer.concat([cipher.update(JSON.stringify(document)), cipher.final()]).toString('base64');
-    return JSON.stringify({
-      keyId: idOf(key),
-      iv: iv.toString('base64'),
-      tag: cipher.getAuthTag().toString('base64'),
-      data,
-    } satisfies Envelope);
-  }
-
-  private unseal(name: string, { keyId, iv, tag, data }: Envelope): unknown {
-    const key = [this.currentKey(), ...this.keys].find((candidate) => idOf(candidate) === keyId);
-    if (!key) {
-      throw new QuaysideError(
-        'BadConfiguration',
-        `${name} was sealed with another QUAYSIDE_SECRET_KEY. Set that one, or add it to QUAYSIDE_OLD_SECRET_KEYS.`,
-      );
-    }
-    const decipher = createDecipheriv(CIPHER, key, Buffer.from(iv, 'base64'), { authTagLength: 16 });
-    decipher.setAAD(Buffer.from(name)).setAuthTag(Buffer.from(tag, 'base64'));
-    const document: unknown = JSON.parse(Buffer.concat([decipher.update(data, 'base64'), decipher.final()]).toString());
-    hideSecretsIn(document);
-    return document;
+    const text = JSON.stringify(document);
+    const body = isSealed(name) ? JSON.stringify(this.keyring.seal(keyId, name, text)) : text;
+    const key = `${DOCUMENT_OBJECTS}${name}.${randomUUID()}`;
+    await this.store.put(key, body);
+    return { key, writtenMs: Date.now() };
   }
 }
+
+/** One entry for those of the writes whose conditions hold, each after the ones before it. */
+function merge(catalog: Catalog, writes: Write[]): CatalogEntry | undefined {
+  const changed = new Map<string, DocumentVersion | null>();
+  const keyOf = (name: string) => (changed.has(name) ? changed.get(name) : catalog.documents.get(name))?.key;
+  let { keyId } = catalog;
+  for (const write of writes) {
+    const { condition, documents } = write;
+    const isOutdated = condition && keyOf(condition.name) !== condition.key;
+    const isUnderOldKey = keyId && write.keyId && write.keyId !== keyId;
+    write.replaced = isOutdated || isUnderOldKey ? undefined : documents.flatMap(([name]) => keyOf(name) ?? []);
+    if (!write.replaced) continue;
+    keyId ??= write.keyId;
+    for (const [name, version] of documents) changed.set(name, version);
+  }
+  return changed.size > 0 ? { keyId, documents: [...changed] } : undefined;
+}
+
+const changesTooOften = (name: string): QuaysideError =>
+  new QuaysideError('StoreUnavailable', `Others changed ${name} ${MOST_TRIES} times meanwhile. Try again.`);

@@ -1,10 +1,12 @@
 import pLimit from 'p-limit';
 import { allOf } from '../domain/all-of.js';
 import { DRAINERS, PENDING, type Drainer } from '../domain/layout.js';
+import { findFirehose } from './firehose/firehoses.js';
 import { listPending } from './firehose/pending.js';
 import type { Services } from './services.js';
 import { findDeclaredFeed } from './sources.js';
 import { isBusy, wake } from './temporal/wake.js';
+import { UnreadableDocument } from './vault.js';
 
 /** More than this may be worth compacting. */
 const FEW_SEGMENTS = 100;
@@ -16,21 +18,32 @@ const HAS_WORK: Record<Drainer, (services: Services, id: string) => Promise<bool
   // The versions of a feed that is no longer declared stay pending, in case it is declared again.
   feed: async ({ vault }, feed) => (await findDeclaredFeed(vault, feed)) !== undefined,
 
-  async aggregate({ store }, id) {
+  async aggregate({ store, vault }, id) {
     const { notes, runs, segments, isComplete } = await listPending(store, id, 'messages', FEW_SEGMENTS);
     const isOverdue = segments.some(({ endMs }) => endMs + OVERDUE_AFTER_MS < Date.now());
-    return isOverdue || !isComplete || notes.length + runs.length > 0;
+    const isDue = isOverdue || !isComplete || notes.length + runs.length > 0;
+    return isDue && (await findFirehose(vault, id)) !== undefined;
   },
 
-  deliver: async () => true,
+  deliver: async ({ vault }, id) => (await findFirehose(vault, id)) !== undefined,
 };
+
+/** The status names such a configuration, and its work waits until it is stored again. */
+function ignoreUnreadable(error: unknown): false {
+  if (error instanceof UnreadableDocument) return false;
+  throw error;
+}
 
 /** Wakes the workflows that have work and are not at it, and resolves to their number. A failure holds up no other. */
 export async function wakePending(services: Services): Promise<number> {
   const limit = pLimit(4);
   let woken = 0;
   async function wakeIfNeeded(drainer: Drainer, id: string): Promise<void> {
-    if (!(await HAS_WORK[drainer](services, id)) || (await isBusy(services.temporal, drainer, id))) return;
+    if (
+      !(await HAS_WORK[drainer](services, id).catch(ignoreUnreadable)) ||
+      (await isBusy(services.temporal, drainer, id))
+    )
+      return;
     await wake(services.temporal, drainer, id);
     woken++;
   }

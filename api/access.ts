@@ -8,9 +8,9 @@ import type { Token } from '../domain/schemas/firehose-reports.js';
 import { HttpError } from './errors.js';
 
 /** Makes a function that tells who sent a request, and throws 401 for a stranger. */
-export function identifier({ settings, store }: StoreServices): (request: FastifyRequest) => Promise<Token | 'admin'> {
+export function identifier({ settings, vault }: StoreServices): (request: FastifyRequest) => Promise<Token | 'admin'> {
   const adminId = Buffer.from(idOfToken(settings.adminToken));
-  const findToken = leased((id) => readToken(store, id));
+  const findToken = leased((id) => readToken(vault, id));
   // A connection repeats its token, and hashing it each time would cost a twentieth of a request.
   const lastSeen = new WeakMap<Socket, { authorization: string; id: string; isAdmin: boolean }>();
   return async ({ headers: { authorization }, socket }) => {

@@ -56,11 +56,17 @@ export const configRoutes: Routes = (app, services) => {
         tags,
         summary: 'Stop intake, and deliver what was accepted',
         params: idParams,
+        querystring: z.object({
+          discard: z
+            .enum(['true', 'false'])
+            .optional()
+            .describe('For a firehose whose configuration cannot be read: give up what it has not delivered.'),
+        }),
         response: { 204: z.null() },
       },
     },
-    async ({ params }, reply) => {
-      await deleteFirehose(services, params.id);
+    async ({ params, query }, reply) => {
+      await deleteFirehose(services, params.id, { discard: query.discard === 'true' });
       return reply.code(204).send(null);
     },
   );

@@ -23,14 +23,14 @@ export const tokenRoutes: Routes = (app, services) => {
   app.get(
     '/v1/tokens',
     { schema: { tags, summary: 'List the send-only tokens', response: { 200: z.array(tokenSchema) } } },
-    () => listTokens(services.store),
+    () => listTokens(services.vault),
   );
 
   app.delete(
     '/v1/tokens/:id',
     { schema: { tags, summary: 'Revoke a token', params: z.object({ id: z.string() }), response: { 204: z.null() } } },
     async ({ params }, reply) => {
-      await revokeToken(services.store, params.id);
+      await revokeToken(services.vault, params.id);
       return reply.code(204).send(null);
     },
   );

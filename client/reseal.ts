@@ -1,12 +1,17 @@
+import { QuaysideError } from '../domain/failures.js';
+import { quotedList } from '../domain/feed/names.js';
 import { counted } from '../domain/quantities.js';
 import type { JsonOption } from './commands/define.js';
 import { printResult } from './output.js';
 import { withStore } from './with-services.js';
 
-export function reseal(options: JsonOption): Promise<void> {
-  return withStore(async ({ vault }) =>
-    printResult(options, { resealed: await vault.reseal() }, ({ resealed }) => [
-      `Sealed ${counted(resealed, 'document')} again. Everything is now under QUAYSIDE_SECRET_KEY.`,
-    ]),
-  );
+export async function reseal(options: JsonOption & { lostKey?: boolean }): Promise<void> {
+  const { resealed, unreadable } = await withStore(({ vault }) => vault.reseal({ isKeyLost: options.lostKey }));
+  const names = unreadable.map(({ documentName }) => documentName);
+  const done = `Sealed ${counted(resealed, 'document')} again.`;
+  if (names.length === 0)
+    return printResult(options, { resealed }, () => [`${done} Everything is now under QUAYSIDE_SECRET_KEY.`]);
+  const rest = `${counted(names.length, 'document')} cannot be read: ${quotedList(names)}. \`quayside status\` says how to enter each again.`;
+  if (!options.lostKey) throw new QuaysideError('BadConfiguration', `${done} ${rest}`);
+  printResult(options, { resealed, unreadable: names }, () => [`The bucket now takes QUAYSIDE_SECRET_KEY. ${rest}`]);
 }

@@ -53,6 +53,7 @@ async function runParts(parts: Parts, settings: Settings, log: Log, interrupted:
   try {
     const services = await openServices(settings, log);
     afterwards.push(() => services.temporal.connection.close());
+    await services.vault.requireKey();
     const [workerPart, apiPart] = await loadParts(parts);
     const worker = await workerPart?.startWorker(services);
     if (worker) running.push(() => worker.stop());

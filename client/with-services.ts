@@ -55,7 +55,8 @@ export function withTemporal<T>(
 
 export const commandLog = (settings: Settings): Log => createLog(settings.env, 'text');
 
-async function withServers<T>(
+/** For a command that opens the store in its own way. */
+export async function withServers<T>(
   { servers: needed = ['temporal', 'minio'], preload, mayInstall }: Needs,
   work: (settings: Settings) => Promise<T>,
 ): Promise<T> {

@@ -1,8 +1,9 @@
 /** Where everything lies in the bucket. What users may read is under `raw/`, `json/` and `result/`. */
 
-export const FORMAT_VERSION = 1;
+export const FORMAT_VERSION = 2;
 export const INTERNAL = '_quayside/';
 export const FORMAT_KEY = `${INTERNAL}format.json`;
+/** Where format 1 kept sealed documents. */
 export const SEALED = `${INTERNAL}sealed/`;
 export const PENDING = `${INTERNAL}pending/`;
 

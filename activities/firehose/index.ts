@@ -1,9 +1,10 @@
 import pLimit from 'p-limit';
 import { aggregate } from '../../adapters/firehose/aggregate.js';
 import { deliver } from '../../adapters/firehose/delivery/deliver.js';
-import { expireFirehose } from '../../adapters/firehose/expire.js';
+import { expireFirehose, removeOrphans } from '../../adapters/firehose/expire.js';
 import { listFirehoses } from '../../adapters/firehose/firehoses.js';
 import type { Services } from '../../adapters/services.js';
+import { allOf } from '../../domain/all-of.js';
 import { sumOf } from '../../domain/grouping.js';
 import { activitySignal } from '../activity-context.js';
 
@@ -18,8 +19,14 @@ export function createFirehoseActivities(services: Services) {
     /** Resolves to the number of objects removed. */
     async expireFirehoseData(): Promise<number> {
       const firehoses = await listFirehoses(services.vault);
-      const counts = await pLimit(4).map(firehoses, (firehose) => expireFirehose(services, firehose));
-      return sumOf(counts, (count) => count);
+      const limit = pLimit(4);
+      const chores = [
+        ...firehoses.map((firehose) => limit(expireFirehose, services, firehose)),
+        removeOrphans(services),
+        services.vault.removeLeftovers(),
+      ];
+      await allOf(chores);
+      return sumOf(await Promise.all(chores), (count) => count);
     },
   };
 }

@@ -8,7 +8,7 @@ import {
   type Segment,
   type Stored,
 } from '../../domain/firehose/keys.js';
-import type { Claim, Lane, Mark } from '../../domain/firehose/ledger.js';
+import { KEEP_MARKS_MS, type Claim, type Lane, type Mark } from '../../domain/firehose/ledger.js';
 import { mapAhead } from '../../domain/map-ahead.js';
 import { inLots } from '../../domain/grouping.js';
 import type { SealedFile } from '../../domain/firehose/outbox-file.js';
@@ -21,7 +21,7 @@ import { isClaimed, listPending, withoutGaps, type Pending } from './pending.js'
 /** Another attempt has claimed since this one looked. Look again. */
 export class Overtaken extends Error {}
 
-const KEEP_MARKS_MS = 3_600_000;
+const MOST_OVERTAKINGS = 100;
 /** Requests are read oldest first, give or take this: a late write, or another node's clock. */
 const CLOCK_SLACK_MS = 10 * 60_000;
 const READ_LOT_BYTES = 8_000_000;
@@ -45,6 +45,7 @@ export class Claimant {
     private readonly lane: Lane,
     readonly ledger: LedgerJournal,
     readonly pending: Pending,
+    private readonly lookedMs: number,
   ) {
     const state = ledger.state.lanes[lane];
     ({ version: this.version, keySet: this.keySet } = state);
@@ -54,10 +55,11 @@ export class Claimant {
   /** Also removes what an attempt that died left behind. */
   static async of(services: Services, id: string, lane: Lane, limit?: number): Promise<Claimant> {
     const { store } = services;
+    const lookedMs = Date.now();
     const pending = lane === 'rows' ? NOTHING : await listWhole(services, id, lane, limit);
     const ledger = ledgerOf(store, id);
     const { lanes, runs, outbox } = await ledger.refresh();
-    const claimant = new Claimant(services, id, lane, ledger, pending);
+    const claimant = new Claimant(services, id, lane, ledger, pending, lookedMs);
     const live = new Set(runs.map(({ key }) => key));
     const leftovers = [
       ...pending.segments.filter((segment) => isClaimed(lanes[lane], segment)).map(({ key }) => key),
@@ -101,7 +103,7 @@ export class Claimant {
       lane,
       atMs: Date.now(),
       marks: marksFor(sources.filter((source) => 'sequence' in source)),
-      isTidy: this.pending.isComplete,
+      claimedBeforeMs: Math.min(this.lookedMs - KEEP_MARKS_MS, this.oldestBeside(sources)),
       keySet,
       newRuns,
       usedRuns: sources.filter((source) => !('sequence' in source)).map(({ key }) => key),
@@ -163,7 +165,7 @@ async function listWhole({ store }: Services, id: string, lane: IntakeLane, limi
 function marksFor(segments: Segment[]): Record<string, Mark> {
   const marks: Record<string, Mark> = {};
   for (const segment of segments) {
-    const keepUntilMs = Math.max(Date.now(), segment.endMs) + KEEP_MARKS_MS;
+    const keepUntilMs = Math.max(Date.now(), segment.endMs, segment.acceptedMs) + KEEP_MARKS_MS;
     marks[streamOf(segment)] = { sequence: segment.sequence, windowEndMs: segment.endMs, keepUntilMs };
   }
   return marks;
@@ -171,11 +173,12 @@ function marksFor(segments: Segment[]): Record<string, Mark> {
 
 /** Runs `attempt` again for as long as another one overtakes it. */
 export async function untilNotOvertaken<Result>(attempt: () => Promise<Result>): Promise<Result> {
-  for (;;) {
+  for (let tries = 0; tries < MOST_OVERTAKINGS; tries++) {
     try {
       return await attempt();
     } catch (error) {
       if (!(error instanceof Overtaken)) throw error;
     }
   }
+  throw new QuaysideError('StoreUnavailable', `Other attempts came first ${MOST_OVERTAKINGS} times in a row.`);
 }

@@ -8,41 +8,84 @@ import { followConfiguration } from '../delta-sharing/schedule.js';
 import { checkPgpKeys } from '../pgp/check-keys.js';
 import type { Services } from '../services.js';
 import { checkConnectionSettings } from '../sftp/check-connection.js';
-import { configName, connectionOf, readFirehose, revisionName, type Firehose } from './firehoses.js';
+import { UnreadableDocument, type Changes } from '../vault.js';
+import { hasUndelivered, removeRemains } from './expire.js';
+import { configName, connectionOf, noSuchFirehose, revisionName, type Firehose } from './firehoses.js';
 import { outwaitLeases } from './leased.js';
-import { leaveNote, wakeLane } from './ledgers.js';
+import { leaveNote, ledgerOf, wakeLane } from './ledgers.js';
 import { retryFirehose } from './operate.js';
 
-export const createFirehose = (services: Services, document: FirehoseDocument): Promise<Firehose> =>
-  save(services, randomUUID(), document, undefined);
+export async function createFirehose(services: Services, document: FirehoseDocument): Promise<Firehose> {
+  const firehose = await checked(randomUUID(), document, undefined);
+  await services.vault.update(configName(firehose.id), () => documentsOf(firehose));
+  if (firehose.config.input) await followConfiguration(services, firehose.id);
+  return firehose;
+}
 
-/** Also ends a parking, and tries again the files that were set aside. */
+/** Also ends a parking, and tries again the files that were set aside. A deleted firehose stays deleted. */
 export async function updateFirehose(services: Services, id: string, document: FirehoseDocument): Promise<Firehose> {
-  const firehose = await save(services, id, document, await readFirehose(services.vault, id, { evenDeleted: true }));
+  const { vault } = services;
+  let firehose!: Firehose;
+  let mayHaveSchedule = false;
+  await vault.update<Firehose>(configName(id), async (found) => {
+    if (!found) throw noSuchFirehose(id);
+    if ((document.id ?? id) !== id) throw new QuaysideError('BadConfiguration', 'id: differs from the one in the URL.');
+    const stored = found instanceof UnreadableDocument ? undefined : found;
+    firehose = await checked(id, document, stored);
+    mayHaveSchedule = !stored || Boolean(firehose.config.input ?? stored.config.input);
+    // Messages that wait under settings which nobody can read any more go out under the new ones.
+    const lost = await vault.unreadable(revisionName(id));
+    return {
+      ...Object.fromEntries(lost.map(({ documentName }) => [documentName, fileSettingsOf(firehose.config)])),
+      // The old revision is written again so that its age counts from now: a message may still be on its way in under it.
+      ...(stored && documentsOf(stored)),
+      ...documentsOf(firehose),
+    };
+  });
+  if (mayHaveSchedule) await followConfiguration(services, id);
   await Promise.all([outwaitLeases(), retryFirehose(services, id)]);
   return firehose;
 }
 
-/** Stops intake. What was accepted is sealed now, and delivered. */
-export async function deleteFirehose(services: Services, id: string): Promise<void> {
-  const firehose = await readFirehose(services.vault, id);
-  await services.vault.put(configName(id), { ...firehose, deletedMs: Date.now() } satisfies Firehose);
-  if (firehose.config.input) await followConfiguration(services, id);
+/**
+ * Stops intake. What was accepted is sealed now, and delivered. A firehose that cannot be read cannot deliver, so it is
+ * removed at once, if it holds nothing or `discard` allows it.
+ */
+export async function deleteFirehose(services: Services, id: string, { discard = false } = {}): Promise<void> {
+  const { store, vault } = services;
+  let deleted: Firehose | undefined;
+  await vault.update<Firehose>(configName(id), async (stored) => {
+    if (stored instanceof UnreadableDocument) {
+      if (discard) await ledgerOf(store, id).append(() => ({ type: 'discard' }));
+      else if (await hasUndelivered(store, id)) throw wouldLoseMessages(id, stored);
+      deleted = undefined;
+    } else if (!stored || stored.deletedMs) throw noSuchFirehose(id);
+    else deleted = { ...stored, deletedMs: Date.now() };
+    return { [configName(id)]: deleted };
+  });
+  if (!deleted || deleted.config.input) await followConfiguration(services, id);
   await outwaitLeases();
+  if (!deleted) {
+    await removeRemains(services, id);
+    return;
+  }
   // A flush, which the sweep sees if the wake-up is lost.
-  await leaveNote(services.store, id, 'messages');
+  await leaveNote(store, id, 'messages');
   await wakeLane(services, id, 'messages');
 }
 
-async function save(
-  services: Services,
-  id: string,
-  given: FirehoseDocument,
-  stored: Firehose | undefined,
-): Promise<Firehose> {
-  const { vault } = services;
-  if (stored && (given.id ?? id) !== id)
-    throw new QuaysideError('BadConfiguration', 'id: differs from the one in the URL.');
+const wouldLoseMessages = (id: string, { reason }: UnreadableDocument): QuaysideError =>
+  new QuaysideError(
+    'BadConfiguration',
+    `The firehose ${id} holds messages that it has not delivered, and its configuration cannot be read: ${reason}. PUT the configuration again to deliver them, or add ?discard=true to give them up.`,
+  );
+
+const documentsOf = (firehose: Firehose): Changes => ({
+  [configName(firehose.id)]: firehose,
+  [revisionName(firehose.id, firehose.revision)]: fileSettingsOf(firehose.config),
+});
+
+async function checked(id: string, given: FirehoseDocument, stored: Firehose | undefined): Promise<Firehose> {
   const { id: _id, ...document } = unmasked(given, stored?.document);
   const config = parseDocument(firehoseSchema, document);
   const settings = fileSettingsOf(config);
@@ -51,11 +94,5 @@ async function save(
 
   const isSameRevision = stored && isDeepStrictEqual(settings, fileSettingsOf(stored.config));
   const revision = isSameRevision ? stored.revision : randomBytes(6).toString('hex');
-  const firehose: Firehose = { id, document, config, revision, version: randomUUID(), deletedMs: stored?.deletedMs };
-  // The old one is written again so that its age counts from now: a message may still be on its way in under it.
-  if (stored && !isSameRevision) await vault.put(revisionName(id, stored.revision), fileSettingsOf(stored.config));
-  await vault.put(revisionName(id, revision), settings);
-  await vault.put(configName(id), firehose);
-  if (config.input ?? stored?.config.input) await followConfiguration(services, id);
-  return firehose;
+  return { id, document, config, revision, version: randomUUID(), deletedMs: stored?.deletedMs };
 }

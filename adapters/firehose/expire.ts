@@ -1,13 +1,26 @@
-import { blobsPrefix, homePrefix, keySetsPrefix, lanePrefix, nameIn, numberIn } from '../../domain/firehose/keys.js';
+import {
+  blobsPrefix,
+  DRAINER_OF,
+  homePrefix,
+  HOMES,
+  INTAKE_LANES,
+  keySetsPrefix,
+  lanePrefix,
+  nameIn,
+  numberIn,
+  type IntakeLane,
+} from '../../domain/firehose/keys.js';
 import type { Ledger } from '../../domain/firehose/ledger.js';
 import type { SettledFile } from '../../domain/firehose/outbox-file.js';
-import { SEALED } from '../../domain/layout.js';
+import { PENDING } from '../../domain/layout.js';
 import { durationMs } from '../../domain/schemas/duration.js';
-import type { Services } from '../services.js';
+import type { Services, StoreServices } from '../services.js';
 import type { Store } from '../store/store.js';
-import { configName, revisionName, type Firehose } from './firehoses.js';
+import { FIREHOSES } from '../vault/catalog.js';
+import { Claimant, untilNotOvertaken } from './claimant.js';
+import { configName, revisionName, REVISIONS, type Firehose } from './firehoses.js';
 import { announceFiles, ledgerOf } from './ledgers.js';
-import { listPending } from './pending.js';
+import { isClaimed, listPending } from './pending.js';
 import { listReceipts, readReceipts } from './receipts.js';
 
 /** Longer than any attempt lives: what none has claimed by now, none will. */
@@ -15,7 +28,7 @@ const ABANDONED_AFTER_MS = 2 * 86_400_000;
 
 /** Removes what one firehose no longer needs, and resolves to how many objects that was. */
 export async function expireFirehose(services: Services, firehose: Firehose, nowMs = Date.now()): Promise<number> {
-  const { store } = services;
+  const { store, vault } = services;
   const { id, config, deletedMs } = firehose;
   const keepFromMs = nowMs - durationMs.parse(config.output.sftp.retention);
   const [messages, documents] = await Promise.all([
@@ -28,27 +41,32 @@ export async function expireFirehose(services: Services, firehose: Firehose, now
   if (ledger.outbox.size > 0 && documents.notes.length === 0) await announceFiles(services, id);
 
   const unsealed = [...ledger.runs, ...messages.segments, ...documents.segments];
-  const hasWork =
-    unsealed.length + ledger.outbox.size > 0 || [...ledger.held.values()].some(({ fate }) => fate === 'set_aside');
+  const hasWork = unsealed.length > 0 || holdsFiles(ledger);
   const lastActiveMs = [...ledger.recent, ...ledger.held.values()].reduce(
     (last, file) => Math.max(last, file.settledMs),
     deletedMs ?? Infinity,
   );
-  if (!hasWork && lastActiveMs < Math.min(keepFromMs, nowMs - ABANDONED_AFTER_MS)) return removeRemains(services, id);
+  if (!hasWork && lastActiveMs < Math.min(keepFromMs, nowMs - ABANDONED_AFTER_MS)) {
+    await vault.remove([configName(id)]);
+    return 1 + (await removeRemains(services, id));
+  }
+  // A lane that has been idle since format 1 would not know its old segments if a restore brought them back.
+  for (const lane of INTAKE_LANES.filter((name) => ledger.lanes[name].version > 0 && !ledger.lanes[name].retired))
+    await untilNotOvertaken(async () => (await Claimant.of(services, id, lane)).claim([], {}));
 
   const inUse = new Set([firehose.revision, ...unsealed.map(({ revision }) => revision)]);
-  const revisions = messages.isComplete && documents.isComplete ? await store.listAll(SEALED + revisionName(id)) : [];
+  const isAllSeen = messages.isComplete && documents.isComplete;
+  const oldRevisions = isAllSeen ? await vault.names(revisionName(id), nowMs - ABANDONED_AFTER_MS) : [];
+  const revisions = oldRevisions.filter((name) => !inUse.has(nameIn(name)));
+  await vault.remove(revisions);
   const keys = [
     ...(await expiredFiles(store, id, ledger, keepFromMs, nowMs)),
     ...(await abandonedKeySets(store, id, ledger)),
-    ...revisions
-      .filter(({ key, modifiedMs }) => !inUse.has(nameIn(key)) && modifiedMs < nowMs - ABANDONED_AFTER_MS)
-      .map(({ key }) => key),
   ];
   await store.remove(keys);
   const numbers = ledger.recent.filter(({ settledMs }) => settledMs < keepFromMs).map(({ number }) => number);
   if (numbers.length > 0) await journal.append(() => ({ type: 'forget', numbers }));
-  return keys.length;
+  return keys.length + revisions.length;
 }
 
 /** The blobs whose files are all past their retention or that no claim ever named, then the receipts that are past. */
@@ -83,11 +101,46 @@ async function abandonedKeySets(store: Store, id: string, { lanes }: Ledger): Pr
   );
 }
 
-/** The configuration goes last, so that a run that is cut off is finished by the next. */
-async function removeRemains({ store, vault }: Services, id: string): Promise<number> {
-  const prefixes = [lanePrefix(id, 'messages'), lanePrefix(id, 'documents'), homePrefix(id), SEALED + revisionName(id)];
-  const objects = (await Promise.all(prefixes.map((prefix) => store.listAll(prefix)))).flat();
-  await store.remove(objects.map(({ key }) => key));
-  await vault.remove([configName(id)]);
-  return objects.length + 1;
+const holdsFiles = ({ runs, outbox, held }: Ledger): boolean =>
+  runs.length + outbox.size > 0 || [...held.values()].some(({ fate }) => fate === 'set_aside');
+
+/** Whether anything that the firehose accepted is still to be delivered. */
+export async function hasUndelivered(store: Store, id: string): Promise<boolean> {
+  const pending = await Promise.all(INTAKE_LANES.map((lane) => listPending(store, id, lane, Infinity)));
+  const ledger = await ledgerOf(store, id).refresh();
+  const isWaiting = (lane: IntakeLane, place: number) =>
+    pending[place]!.segments.some((segment) => !isClaimed(ledger.lanes[lane], segment));
+  return holdsFiles(ledger) || INTAKE_LANES.some(isWaiting);
+}
+
+/** For a firehose that the vault no longer has. The ledger goes last: it tells a later run that the rest may go. */
+export async function removeRemains({ store, vault }: StoreServices, id: string): Promise<number> {
+  const revisions = await vault.names(revisionName(id));
+  await vault.remove(revisions);
+  let count = revisions.length;
+  for (const prefix of [lanePrefix(id, 'messages'), lanePrefix(id, 'documents'), homePrefix(id)]) {
+    const keys = (await store.listAll(prefix)).map(({ key }) => key);
+    await store.remove(keys);
+    count += keys.length;
+  }
+  return count;
+}
+
+/** Clears away what a crash left of removed firehoses, or a restore brought back. Resolves to how many objects that was. */
+export async function removeOrphans(services: StoreServices): Promise<number> {
+  const { store, vault, log } = services;
+  // Before the configurations: a firehose has one before it has anything else.
+  const folders = await Promise.all(
+    [HOMES, ...INTAKE_LANES.map((lane) => `${PENDING}${DRAINER_OF[lane]}/`)].map((prefix) => store.folders(prefix)),
+  );
+  const revised = (await vault.names(REVISIONS)).map((name) => name.split('/')[1]!);
+  const configured = new Set(await vault.names(FIREHOSES));
+  let count = 0;
+  for (const id of new Set([...folders.flat(), ...revised])) {
+    if (configured.has(configName(id))) continue;
+    if (!(await hasUndelivered(store, id)) || ledgerOf(store, id).state.isDiscarded)
+      count += await removeRemains(services, id);
+    else log.warn({ firehose: id }, `Firehose ${id} has no configuration. Its undelivered messages are kept.`);
+  }
+  return count;
 }

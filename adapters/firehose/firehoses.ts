@@ -1,4 +1,3 @@
-import pLimit from 'p-limit';
 import { QuaysideError } from '../../domain/failures.js';
 import type { Connection } from '../../domain/schemas/connection.js';
 import {
@@ -9,6 +8,7 @@ import {
   type FirehoseDocument,
 } from '../../domain/schemas/firehose.js';
 import type { Vault } from '../vault.js';
+import { FIREHOSES } from '../vault/catalog.js';
 
 /** A firehose as the vault holds it. Never show it: `masked(document)` is for that. */
 export interface Firehose {
@@ -23,11 +23,11 @@ export interface Firehose {
   deletedMs?: number;
 }
 
-const CONFIGS = 'firehoses/';
+export const REVISIONS = 'firehose-revisions/';
 const ID = /^[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}$/;
 
-export const configName = (id: string): string => CONFIGS + id;
-export const revisionName = (id: string, revision = ''): string => `firehose-revisions/${id}/${revision}`;
+export const configName = (id: string): string => FIREHOSES + id;
+export const revisionName = (id: string, revision = ''): string => `${REVISIONS}${id}/${revision}`;
 
 /** Finds deleted ones too. */
 export const findFirehose = async (vault: Vault, id: string): Promise<Firehose | undefined> =>
@@ -44,11 +44,8 @@ export async function readFirehose(vault: Vault, id: string, { evenDeleted = fal
   return firehose;
 }
 
-/** Deleted ones too, while they are kept. */
-export async function listFirehoses(vault: Vault): Promise<Firehose[]> {
-  const firehoses = await pLimit(16).map(await vault.names(CONFIGS), (name) => vault.get<Firehose>(name));
-  return firehoses.filter((firehose) => firehose !== undefined);
-}
+/** Deleted ones too, while they are kept. One that cannot be read is left out, and is a problem in the status. */
+export const listFirehoses = (vault: Vault): Promise<Firehose[]> => vault.list<Firehose>(FIREHOSES);
 
 export async function settingsAt(vault: Vault, firehose: Firehose, revision: string): Promise<FileSettings> {
   if (revision === firehose.revision) return fileSettingsOf(firehose.config);

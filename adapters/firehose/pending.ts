@@ -51,5 +51,7 @@ export async function withoutGaps(store: Store, id: string, lane: IntakeLane, li
 }
 
 /** A segment at or below its mark was either taken already, or landed after its requests had been told of a failure. */
-export const isClaimed = ({ marks }: LaneState, segment: Segment): boolean =>
-  segment.sequence <= (marks[streamOf(segment)]?.sequence ?? 0);
+export const isClaimed = ({ marks, retired }: LaneState, segment: Segment): boolean =>
+  segment.sequence <= (marks[streamOf(segment)]?.sequence ?? 0) ||
+  segment.sequence <= (retired?.writers[segment.writer]?.sequence ?? 0) ||
+  segment.acceptedMs < (retired?.beforeMs ?? 0);

@@ -15,6 +15,7 @@ import { readAlertState } from './kept-readers.js';
 import { plansOf, sourceStatus, type LinkMaker } from './source-status.js';
 import { storeProblems } from './store-problems.js';
 import { viewTemporal, type TemporalView } from './temporal-view.js';
+import { vaultProblems } from './vault-problems.js';
 
 /** A failure that is older is from before the webhook was taken out of the settings. */
 const ALERT_FAILURE_COUNTS_MS = 3_600_000;
@@ -31,7 +32,7 @@ export async function readStatus(services: StoreServices, temporal?: Client, isR
   const at = timestampOf(Date.now());
   const linkTo = linkMaker(settings.env, temporal);
   const listing = listSources(vault);
-  const [declared, view, recorded, feeds, firehoses, ofAlerts, ofStore] = await Promise.all([
+  const [declared, view, recorded, feeds, firehoses, ofAlerts, ofStore, ofVault] = await Promise.all([
     listing,
     listing.then((all): TemporalView | Promise<TemporalView> =>
       temporal ? viewTemporal(temporal, all) : { problems: [] },
@@ -40,6 +41,7 @@ export async function readStatus(services: StoreServices, temporal?: Client, isR
     listing.then((all) => feedReports(services, all, linkTo, isRecentEnough)),
     listStatuses(services),
     alertProblems(store),
+    vaultProblems(vault),
     storeProblems(store),
   ]);
   const facts = {
@@ -49,7 +51,7 @@ export async function readStatus(services: StoreServices, temporal?: Client, isR
     firehoses: firehoses.map((firehose) => ({ ...firehose, url: linkTo(`deliver/${firehose.id}`) })),
   };
   return {
-    problems: [...ofStore, ...view.problems, ...ofAlerts, ...findProblems(facts, lagLimitMsOf(settings))],
+    problems: [...ofStore, ...view.problems, ...ofAlerts, ...ofVault, ...findProblems(facts, lagLimitMsOf(settings))],
     ...facts,
   };
 }

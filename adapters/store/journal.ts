@@ -10,6 +10,8 @@ export interface JournalRules<State, Entry, Saved = State> {
   save(state: State): Saved;
   /** Changes `state` in place. */
   apply(state: State, entry: Entry): void;
+  /** For a state that is read far more often than changed: after how many entries a snapshot is due at the latest. */
+  mostEntriesAfter?(snapshotBytes: number): number;
 }
 
 interface Snapshot<Saved> {
@@ -26,6 +28,8 @@ const TRUST_READING_MS = 4 * 60_000;
 const REMOVE_EVERY_MS = 60_000;
 
 const SNAPSHOT_AFTER_ENTRIES = { least: 16, most: 512 };
+/** Each lost try is another writer's success, so only a store that refuses a free number comes near this. */
+const MOST_TRIES = 1_000;
 
 /**
  * State that several processes change safely: numbered, create-only entries, and a snapshot that spares reading them
@@ -50,6 +54,15 @@ export class Journal<State, Entry, Saved = State> {
     this.state = rules.restore(undefined);
   }
 
+  /** Goes on from this reading through a store with other patience. The rules' `restore` must copy what `apply` changes. */
+  with(store: Store): Journal<State, Entry, Saved> {
+    const journal = new Journal(store, this.prefix, this.rules);
+    journal.state = this.rules.restore(this.rules.save(this.state));
+    journal.next = this.next;
+    journal.readAtMs = this.readAtMs;
+    return journal;
+  }
+
   /** Takes in what others have appended. */
   refresh(): Promise<State> {
     return this.inTurn(() => this.catchUp());
@@ -62,7 +75,7 @@ export class Journal<State, Entry, Saved = State> {
   append<Decided extends Entry | undefined>(decide: (state: State) => Decided): Promise<Decided> {
     return this.inTurn(async () => {
       if (this.isStale()) await this.catchUp();
-      for (;;) {
+      for (let tries = 0; tries < MOST_TRIES; tries++) {
         const entry = decide(this.state);
         if (entry === undefined) return entry;
         const startedMs = Date.now();
@@ -77,6 +90,10 @@ export class Journal<State, Entry, Saved = State> {
         }
         await this.catchUp();
       }
+      throw new QuaysideError(
+        'StoreUnavailable',
+        `Others came first in ${MOST_TRIES} tries to write to ${this.prefix}.`,
+      );
     });
   }
 
@@ -137,9 +154,8 @@ export class Journal<State, Entry, Saved = State> {
   /** Waiting for the entries to outweigh the last snapshot keeps the total written linear. */
   private isSnapshotDue(): boolean {
     const { entries, bytes } = this.sinceSnapshot;
-    return (
-      entries >= SNAPSHOT_AFTER_ENTRIES.most || (entries >= SNAPSHOT_AFTER_ENTRIES.least && bytes >= this.snapshotBytes)
-    );
+    const most = this.rules.mostEntriesAfter?.(this.snapshotBytes) ?? SNAPSHOT_AFTER_ENTRIES.most;
+    return entries >= most || (entries >= SNAPSHOT_AFTER_ENTRIES.least && bytes >= this.snapshotBytes);
   }
 
   private async writeSnapshot(): Promise<void> {

@@ -6,14 +6,22 @@ import { requireCreateOnlyWrites } from './create-only-probe.js';
 import { createMinioClient, s3CodeOf } from './minio-client.js';
 import { Store } from './store.js';
 
-/** Opens the bucket, setting it up if it is new, and refuses one that a newer release has written. */
-export async function openStore(settings: StoreSettings): Promise<Store> {
+/** What the bucket says of itself. */
+export interface Format {
+  version: number;
+  migratedFrom?: number;
+  /** The id of the backup that is being restored into it. */
+  restoring?: string;
+}
+
+/** Opens the bucket, setting it up if it is new. Refuses one that a newer release has written, or that is half restored. */
+export async function openStore(settings: StoreSettings, { toRestore = false } = {}): Promise<Store> {
   const requests = new BucketRequests(createMinioClient(settings), settings);
   const store = new Store(requests);
-  const format = await store.getJson<{ version: number }>(FORMAT_KEY).catch(async (error: unknown) => {
+  const format = await store.getJson<Format>(FORMAT_KEY).catch(async (error: unknown) => {
     if (s3CodeOf((error as Error).cause) !== 'NoSuchBucket') throw error;
     await createBucket(requests);
-    return store.getJson<{ version: number }>(FORMAT_KEY);
+    return store.getJson<Format>(FORMAT_KEY);
   });
   if (!format) {
     await requireCreateOnlyWrites(store);
@@ -22,6 +30,11 @@ export async function openStore(settings: StoreSettings): Promise<Store> {
     throw new QuaysideError(
       'BadConfiguration',
       `The bucket ${settings.bucket} is in format ${format.version}, and this release knows format ${FORMAT_VERSION}. Upgrade Quayside.`,
+    );
+  } else if (format.restoring && !toRestore) {
+    throw new QuaysideError(
+      'BadConfiguration',
+      `The restore into the bucket ${settings.bucket} has not finished. Wait for it, or run \`quayside restore\` again.`,
     );
   }
   return store;

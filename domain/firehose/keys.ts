@@ -1,11 +1,11 @@
 import { sumOf } from '../grouping.js';
-import { INTERNAL, pendingPrefix } from '../layout.js';
+import { INTERNAL, PENDING, pendingPrefix } from '../layout.js';
 import type { Window } from './windows.js';
 
 /** Where a firehose keeps things in the bucket. */
 
-const FIREHOSES = `${INTERNAL}firehoses/`;
-export const homePrefix = (id: string): string => `${FIREHOSES}${id}/`;
+export const HOMES = `${INTERNAL}firehoses/`;
+export const homePrefix = (id: string): string => `${HOMES}${id}/`;
 export const ledgerPrefix = (id: string): string => `${homePrefix(id)}ledger/`;
 /** The content of files, from their seal to the end of their retention. Names start with the time of writing. */
 export const blobsPrefix = (id: string): string => `${homePrefix(id)}blobs/`;
@@ -13,7 +13,8 @@ export const receiptsPrefix = (id: string): string => `${homePrefix(id)}receipts
 export const keySetsPrefix = (id: string): string => `${homePrefix(id)}keys/`;
 
 /** Messages wait for their window under `aggregate`; documents are taken at once by `deliver`. */
-export type IntakeLane = 'messages' | 'documents';
+export const INTAKE_LANES = ['messages', 'documents'] as const;
+export type IntakeLane = (typeof INTAKE_LANES)[number];
 export const DRAINER_OF = { messages: 'aggregate', documents: 'deliver' } as const;
 export const lanePrefix = (id: string, lane: IntakeLane): string => pendingPrefix(DRAINER_OF[lane], id);
 
@@ -77,3 +78,7 @@ export const numberIn = (key: string): number => Number.parseInt(nameIn(key));
 
 export const batchOf = ({ endMs, revision }: Batch): string => `${endMs}-${revision}`;
 export const streamOf = (segment: Segment): string => `${segment.writer}-${batchOf(segment)}`;
+export const writerOf = (stream: string): string => stream.slice(0, stream.indexOf('-'));
+
+export const isSegmentKey = (key: string): boolean =>
+  INTAKE_LANES.some((lane) => key.startsWith(segmentsPrefix(key.slice(PENDING.length).split('/')[1] ?? '', lane)));

@@ -1,5 +1,5 @@
 import type { Failure } from '../failures.js';
-import type { IntakeLane, Stored } from './keys.js';
+import { writerOf, type IntakeLane, type Stored } from './keys.js';
 import { pathOf, type FileName } from './names.js';
 import type { Fate, Intent, Manner, OutboxFile, SealedFile, SettledFile } from './outbox-file.js';
 
@@ -13,10 +13,27 @@ export interface Mark {
   keepUntilMs: number;
 }
 
+/** A mark is kept for this long after its last segment: longer than a write takes, or two nodes' clocks differ. */
+export const KEEP_MARKS_MS = 3_600_000;
+const MOST_RETIRED_WRITERS = 100;
+
+/**
+ * What old marks have been folded into. A claimed segment may be back at any time, since a restore may undo its removal,
+ * so the ledger knows it for ever: by its writer's sequence, which needs no clock, and for writers long gone by its time.
+ */
+export interface Retired {
+  /** All of a writer's segments are claimed up to `sequence`. None of those was accepted after `lastMs`. */
+  writers: Record<string, { sequence: number; lastMs: number }>;
+  /** Every segment that was accepted before this is claimed. */
+  beforeMs: number;
+}
+
 export interface LaneState {
   /** A claim stands only if none was made since its maker looked. */
   version: number;
   marks: Record<string, Mark>;
+  /** Absent until the first claim in format 2. */
+  retired?: Retired;
   /** The object that holds the idempotency keys seen so far. */
   keySet?: string;
   /** Why what was accepted cannot be made into files. */
@@ -47,6 +64,8 @@ export interface Ledger {
   /** By the path without an index. */
   names: Map<string, { nextIndex: number; keepUntilMs: number }>;
   trouble?: Trouble;
+  /** The firehose was removed on purpose with what it had not delivered. */
+  isDiscarded?: true;
   totals: { files: number; rows: number; bytes: number };
 }
 
@@ -55,8 +74,8 @@ export interface Claim {
   lane: Lane;
   atMs: number;
   marks: Record<string, Mark>;
-  /** Whether its maker saw that no claimed segment is left in the bucket, so that old marks can go. */
-  isTidy: boolean;
+  /** Its maker saw that every segment accepted before this is claimed, or is now. Absent in format 1. */
+  claimedBeforeMs?: number;
   keySet?: string;
   newRuns: Stored[];
   usedRuns: string[];
@@ -80,6 +99,7 @@ export type LedgerEntry =
   | { type: 'trouble'; trouble: Trouble }
   | { type: 'retry'; files: { number: number; name: FileName; manner: Manner }[] }
   | { type: 'resend'; file: SealedFile }
+  | { type: 'discard' }
   | { type: 'forget'; numbers: number[] };
 
 export function applyEntry(ledger: Ledger, entry: LedgerEntry): void {
@@ -113,6 +133,9 @@ export function applyEntry(ledger: Ledger, entry: LedgerEntry): void {
       return;
     case 'resend':
       return enqueue(ledger, entry.file);
+    case 'discard':
+      ledger.isDiscarded = true;
+      return;
     case 'forget': {
       const numbers = new Set(entry.numbers);
       ledger.recent = ledger.recent.filter(({ number }) => !numbers.has(number));
@@ -121,17 +144,42 @@ export function applyEntry(ledger: Ledger, entry: LedgerEntry): void {
 }
 
 function applyClaim(ledger: Ledger, claim: Claim): void {
-  const { version, marks, keySet } = ledger.lanes[claim.lane];
-  const kept = Object.entries(marks).filter(([, mark]) => !claim.isTidy || mark.keepUntilMs > claim.atMs);
+  const lane = ledger.lanes[claim.lane];
+  const { marks, retired } = claim.claimedBeforeMs === undefined ? lane : retireMarks(lane, claim.claimedBeforeMs);
   ledger.lanes[claim.lane] = {
-    version: version + 1,
-    marks: { ...Object.fromEntries(kept), ...claim.marks },
-    keySet: claim.keySet ?? keySet,
+    version: lane.version + 1,
+    marks: { ...marks, ...claim.marks },
+    retired,
+    keySet: claim.keySet ?? lane.keySet,
   };
   const used = new Set(claim.usedRuns);
   ledger.runs = [...ledger.runs.filter(({ key }) => !used.has(key)), ...claim.newRuns];
   for (const file of claim.files) enqueue(ledger, file);
   if (claim.files.some(({ keepNameUntilMs }) => keepNameUntilMs)) forgetOldNames(ledger, claim.atMs);
+}
+
+/** A writer's segments are accepted in order, so none that still waits can lie below a mark from before `claimedBeforeMs`. */
+function retireMarks(lane: LaneState, claimedBeforeMs: number): Pick<LaneState, 'marks' | 'retired'> {
+  const marks: LaneState['marks'] = {};
+  const writers = { ...lane.retired?.writers };
+  for (const [stream, mark] of Object.entries(lane.marks)) {
+    const [writer, lastMs] = [writerOf(stream), mark.keepUntilMs - KEEP_MARKS_MS];
+    const known = writers[writer] ?? { sequence: 0, lastMs: 0 };
+    if (lastMs >= claimedBeforeMs) marks[stream] = mark;
+    else
+      writers[writer] = { sequence: Math.max(known.sequence, mark.sequence), lastMs: Math.max(known.lastMs, lastMs) };
+  }
+  const newestFirst = Object.entries(writers).sort(([, one], [, other]) => other.lastMs - one.lastMs);
+  const forgottenMs = newestFirst[MOST_RETIRED_WRITERS]?.[1].lastMs ?? -1;
+  // Format 1 dropped its old marks without a trace.
+  const beforeMs = lane.retired?.beforeMs ?? (lane.version > 0 ? claimedBeforeMs : 0);
+  return {
+    marks,
+    retired: {
+      writers: Object.fromEntries(newestFirst.slice(0, MOST_RETIRED_WRITERS)),
+      beforeMs: Math.max(beforeMs, forgottenMs + 1),
+    },
+  };
 }
 
 function enqueue(ledger: Ledger, file: SealedFile): void {

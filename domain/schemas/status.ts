@@ -20,6 +20,7 @@ export const problemSchema = z.object({
     'files_held',
     'input_failing',
     'store_unwritable',
+    'config_unreadable',
     'temporal_down',
     'no_worker',
     'alerts_failing',

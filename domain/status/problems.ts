@@ -23,6 +23,7 @@ const TITLES: Record<Problem['kind'], string> = {
   files_held: 'Files need a decision',
   input_failing: 'Input is failing',
   store_unwritable: 'The bucket takes no writes',
+  config_unreadable: 'Configuration cannot be read',
   temporal_down: 'Temporal does not answer',
   no_worker: 'No worker is running',
   alerts_failing: 'Alerts do not get through',

@@ -153,7 +153,7 @@ describe('processes, on a Temporal that closes its operator service', () => {
     ];
     assert.equal(withoutOld.status, 2);
     assert.match(withoutOld.stderr, /QUAYSIDE_OLD_SECRET_KEYS/);
-    assert.deepEqual(JSON.parse(resealed), { resealed: (await stack.keys('_quayside/sealed/')).length });
+    assert.deepEqual(JSON.parse(resealed), { resealed: (await stack.keys('_quayside/vault/documents/')).length });
     await assert.rejects(stack.services.vault.get('sources/shop'), /another QUAYSIDE_SECRET_KEY/);
 
     await start();

@@ -127,13 +127,15 @@ describe('the store', () => {
 
   it('opens a sealed document only under its own name and key, and moves it to a new key', async () => {
     const [oldKey, newKey] = [randomBytes(32), randomBytes(32)];
+    const objectOf = async (name) => (await stack.keys(`_quayside/vault/documents/${name}.`))[0];
     await new Vault(store, [oldKey]).put('one', { password: 'open sesame' });
-    assert.ok(!(await store.get('_quayside/sealed/one')).includes('sesame'));
+    assert.ok(!(await store.get(await objectOf('one'))).includes('sesame'));
     await assert.rejects(new Vault(store, [newKey]).get('one'), /another QUAYSIDE_SECRET_KEY/);
-    assert.equal(await new Vault(store, [newKey, oldKey]).reseal(), 1);
+    assert.equal((await new Vault(store, [newKey, oldKey]).reseal()).resealed, 1);
     assert.deepEqual(await new Vault(store, [newKey]).get('one'), { password: 'open sesame' });
-    await store.copy('_quayside/sealed/one', '_quayside/sealed/two');
-    await assert.rejects(new Vault(store, [newKey]).get('two'), /authenticate/);
+    await new Vault(store, [newKey]).put('two', {});
+    await store.copy(await objectOf('one'), await objectOf('two'));
+    await assert.rejects(new Vault(store, [newKey]).get('two'), /two cannot be read: .* damaged/);
   });
 
   it('waits out an outage when told to be patient', async () => {
