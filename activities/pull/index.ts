@@ -1,11 +1,10 @@
-import { Ledger } from '../../adapters/history/ledger.js';
+import { broughtMs, Ledger } from '../../adapters/history/ledger.js';
 import { saveLastRun } from '../../adapters/last-run.js';
 import type { Services } from '../../adapters/services.js';
 import { getSource, requirePullable } from '../../adapters/sources.js';
 import { endAbandonedPull } from '../../adapters/temporal/pulls.js';
 import type { Vault } from '../../adapters/vault.js';
 import type { RetryPolicy } from '../../domain/backoff.js';
-import { timestampOf } from '../../domain/layout.js';
 import type { LastRun, PullAttempt, PullSummary } from '../../domain/pull/run.js';
 import type { Source } from '../../domain/schemas/source.js';
 import { declaredFeeds } from '../../domain/source-feeds.js';
@@ -62,7 +61,7 @@ export function createPullActivities(services: Services, oneOff?: OneOffPull) {
 async function hasVersionSince({ store }: Services, source: string, sinceMs: number): Promise<boolean> {
   const ledger = new Ledger(store, source);
   await ledger.refresh();
-  return [...ledger.feeds.values()].some(({ latest }) => latest && latest.at >= timestampOf(sinceMs));
+  return [...ledger.feeds.values()].some(({ files }) => [...files.values()].some((file) => broughtMs(file) >= sinceMs));
 }
 
 export type PullActivities = ReturnType<typeof createPullActivities>;

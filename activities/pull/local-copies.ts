@@ -1,4 +1,4 @@
-import { mkdir, open, rename, rm, rmdir, stat } from 'node:fs/promises';
+import { constants, copyFile, mkdir, open, rename, rm, rmdir, stat } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { withFolderIn } from '../../adapters/scratch.js';
 import { failureOf, QuaysideError } from '../../domain/failures.js';
@@ -76,12 +76,13 @@ export class LocalCopies {
   }
 
   private async readyCopy(spool: Spool): Promise<string> {
-    if (!this.source.pgp) return spool.sync().then(() => spool.path);
-    const { decryptFile } = await import('../../adapters/pgp/decrypt-file.js');
-    const decrypted = this.temporaryPath();
-    await decryptFile(spool.path, decrypted, this.source.pgp);
-    await sync(decrypted);
-    return decrypted;
+    const { pgp } = this.source;
+    if (!pgp && !spool.isKept) return spool.sync().then(() => spool.path);
+    const copy = this.temporaryPath();
+    if (pgp) await (await import('../../adapters/pgp/decrypt-file.js')).decryptFile(spool.path, copy, pgp);
+    else await copyFile(spool.path, copy, constants.COPYFILE_FICLONE);
+    await sync(copy);
+    return copy;
   }
 
   private pathOf(name: string): string {

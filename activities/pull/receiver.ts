@@ -1,13 +1,16 @@
 import pLimit from 'p-limit';
+import type { IncomingFile } from '../../adapters/history/raw-history.js';
 import type { LentBytes } from '../../adapters/history/version-writer.js';
 import { allOf } from '../../domain/all-of.js';
 import { QuaysideError } from '../../domain/failures.js';
 import { rawKey } from '../../domain/layout.js';
-import type { WantedFile } from '../../domain/pull/choose-files.js';
+import { isProvablySameFile, type WantedFile } from '../../domain/pull/choose-files.js';
 import { formatBytes } from '../../domain/quantities.js';
 import { countFile, type AttemptContext } from './attempt-context.js';
 import type { LocalCopies } from './local-copies.js';
 import type { Spool } from './spool.js';
+
+type Arriving = WantedFile & Pick<IncomingFile, 'isLate'>;
 
 /** From this size on, uploading while the file still downloads saves more than it costs. */
 const LARGE_BYTES = 4 << 20;
@@ -16,17 +19,31 @@ const LARGE_BYTES = 4 << 20;
 export class Receiver {
   private readonly uploads = pLimit(8);
   private readonly spareBuffers: Buffer[] = [];
+  private readonly followers = new Map<WantedFile, number>();
 
   constructor(
     private readonly context: AttemptContext,
     private readonly copies: LocalCopies,
     /** The remote file is about to be removed, so an unchanged one counts only if retention has left its version. */
     private readonly isOnlyCopy: boolean,
+    /** `after` needs to know for how long a file has been unchanged. */
+    private readonly isWatching = false,
   ) {}
+
+  /** Takes the files that are about to come, in order, so that their versions' times need not run ahead of the clock. */
+  expect(files: WantedFile[]): void {
+    const mayBeNew = new Map<string, number>();
+    for (const file of files.toReversed()) {
+      const later = mayBeNew.get(file.feed) ?? 0;
+      if (later > 0) this.followers.set(file, later);
+      if (!isProvablySameFile(file, this.context.history.lastRecorded(file.feed, file.path)))
+        mayBeNew.set(file.feed, later + 1);
+    }
+  }
 
   /** The file is recorded after `turn`, and not at all if that rejects. */
   async receive(
-    file: WantedFile,
+    file: Arriving,
     spool: Spool,
     download: () => Promise<unknown>,
     turn?: Promise<unknown>,
@@ -36,7 +53,7 @@ export class Receiver {
     const published = hashed.then(() => this.copies.publish(spool, file.path));
     const recorded = Promise.resolve(turn).then(() => this.record(file, spool, hashed));
     await allOf([hashed, recorded, published]);
-    await history.noteFetched(file.feed, file.path, file.modifiedMs);
+    await history.noteFetched(file.feed, file.path, file.modifiedMs, this.isWatching);
     const isNew = await recorded;
     log.info(`${file.path}: ${formatBytes(spool.size)}, ${isNew ? 'new version' : 'unchanged'}`);
     countFile(summary, spool.size, isNew);
@@ -44,9 +61,10 @@ export class Receiver {
   }
 
   /** Resolves to whether the file added a version. */
-  private async record(file: WantedFile, spool: Spool, hashed: Promise<string>): Promise<boolean> {
+  private async record(file: Arriving, spool: Spool, hashed: Promise<string>): Promise<boolean> {
     const { history, store } = this.context;
-    const { feed, path: name, size: listedSize = 0, modifiedMs } = file;
+    const { feed, path: name, size: listedSize = 0, modifiedMs, isLate } = file;
+    const facts = { feed, name, modifiedMs, isLate, followedBy: this.followers.get(file) };
     const last = history.lastRecorded(feed, name);
     const stream = spool.bytes.bind(spool);
 
@@ -58,7 +76,7 @@ export class Receiver {
       sha256.catch(() => {});
       try {
         await spool.grownTo(1);
-        await this.uploads(() => history.record({ feed, name, modifiedMs, size: listedSize, sha256, content: stream }));
+        await this.uploads(() => history.record({ ...facts, size: listedSize, sha256, content: stream }));
         return true;
       } catch (error) {
         // A listed size is only a hint. If it was wrong, the file is recorded below, at its true size.
@@ -71,9 +89,8 @@ export class Receiver {
     const isKnown = last?.sha256 === sha256 && !history.isSentAgain(feed, name, modifiedMs);
     if (isKnown && (!this.isOnlyCopy || (await store.stat(rawKey(feed, last.at, last.extension))))) return false;
     const { size } = spool;
-    if (size < LARGE_BYTES)
-      await history.record({ feed, name, modifiedMs, size, sha256, content: spool.buffer ?? this.lent(spool) });
-    else await this.uploads(() => history.record({ feed, name, modifiedMs, size, sha256, content: stream }));
+    if (size < LARGE_BYTES) await history.record({ ...facts, size, sha256, content: spool.buffer ?? this.lent(spool) });
+    else await this.uploads(() => history.record({ ...facts, size, sha256, content: stream }));
     return true;
   }
 

@@ -1,6 +1,7 @@
 import { createHash } from 'node:crypto';
 import { EventEmitter, once } from 'node:events';
-import { open, type FileHandle } from 'node:fs/promises';
+import { open, rename, type FileHandle } from 'node:fs/promises';
+import { buffer as collect } from 'node:stream/consumers';
 import { readRange } from '../../adapters/file-ranges.js';
 import { SMALL_OBJECT_BYTES } from '../../adapters/store/bulk-writer.js';
 import { failureOf, QuaysideError, type Failure } from '../../domain/failures.js';
@@ -17,8 +18,10 @@ export class Spool {
   private readonly changes = new EventEmitter().setMaxListeners(0);
 
   private constructor(
-    readonly path: string,
+    public path: string,
     private readonly file: FileHandle,
+    /** It must stay at `path` until it is in the bucket. */
+    public isKept = false,
   ) {}
 
   static async create(path: string): Promise<Spool> {
@@ -26,8 +29,8 @@ export class Spool {
   }
 
   /** Goes on from what an earlier attempt left. */
-  static async resume(path: string): Promise<Spool> {
-    const spool = new Spool(path, await open(path, 'a+'));
+  static async resume(path: string, isKept = false): Promise<Spool> {
+    const spool = new Spool(path, await open(path, 'a+'), isKept);
     spool.size = (await spool.file.stat()).size;
     spool.inMemory = undefined;
     for await (const chunk of spool.bytes(0, spool.size)) spool.hash.update(chunk);
@@ -87,6 +90,19 @@ export class Spool {
     const { bytesRead } = await this.file.read(buffer, 0, this.size, 0);
     if (bytesRead < this.size) throw new QuaysideError('Unexpected', `Another program shortened ${this.path}.`);
     return buffer.subarray(0, this.size);
+  }
+
+  /** The last bytes, or the first, as far as there are that many. */
+  async edge(side: 'start' | 'end', length: number): Promise<Buffer> {
+    const start = side === 'start' ? 0 : Math.max(0, this.size - length);
+    const end = Math.min(this.size, start + length);
+    return this.inMemory?.subarray(start, end) ?? collect(this.bytes(start, end));
+  }
+
+  async keepAs(path: string): Promise<void> {
+    await rename(this.path, path);
+    [this.path, this.isKept] = [path, true];
+    await this.sync();
   }
 
   async sync(): Promise<void> {

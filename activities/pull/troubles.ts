@@ -6,6 +6,9 @@ import type { Unreadable } from './list-source.js';
 
 const NAMED_AT_MOST = 20;
 
+/** No further attempt would bring the file. */
+export const isLasting = (error: unknown): boolean => ['FileRefused', 'BadData'].includes(failureOf(error).type);
+
 /** What went wrong with single files in one attempt, sorted by what it means for the others. */
 export class Troubles {
   /** The first failure that ends the attempt. Files under way finish if they can, and no others start. */
@@ -19,7 +22,7 @@ export class Troubles {
   /** Rethrows what should hold back the later files of the feed: a failure that the next attempt may overcome. */
   note(path: string, error: unknown): void {
     const { type, message } = failureOf(error);
-    if (type === 'FileRefused' || type === 'BadData') {
+    if (isLasting(error)) {
       this.unreadable.push({ path, reason: message });
       return;
     }

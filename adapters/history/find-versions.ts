@@ -13,6 +13,7 @@ import {
   type ResultKind,
   type Timestamp,
 } from '../../domain/layout.js';
+import { isMoment, type AskedTime } from '../../domain/parse-time.js';
 import type { Version } from '../../domain/schemas/status-replies.js';
 import { feedsOfSource } from '../status/kept-readers.js';
 import type { Store, StoredObject } from '../store/store.js';
@@ -28,9 +29,9 @@ const SPAN_GROWTH = 12;
 export async function findVersions(
   store: Store,
   feed: string,
-  { limit = Infinity, until }: { limit?: number; until?: Timestamp },
+  { limit = Infinity, until }: { limit?: number; until?: AskedTime },
 ): Promise<Version[]> {
-  const objects = await newestObjects(store, feed, 'raw', limit, until);
+  const objects = await newestObjects(store, feed, 'raw', limit, until && (await placeInHistory(store, feed, until)));
   if (objects.length === 0) await requireVersions(store, feed);
   const versions = await pLimit(32).map(objects, ({ key }) => describeVersion(store, feed, key));
   return versions.flatMap((found) =>
@@ -43,7 +44,7 @@ export async function openVersion(
   store: Store,
   feed: string,
   form: Form,
-  until: Timestamp | undefined,
+  until: AskedTime | undefined,
 ): Promise<{ key: string; body: Readable }> {
   const key = await findKey(store, feed, form, until);
   const body = key && (await store.openStream(key));
@@ -66,10 +67,56 @@ export function requireFeedName(feed: string): void {
     throw new QuaysideError('NotFound', 'There is no such feed. A feed is named <source> or <source>/<name>.');
 }
 
-async function findKey(store: Store, feed: string, form: Form, until?: Timestamp): Promise<string | undefined> {
+/** Turns a moment on the clock into the timestamp at or before which lie just the versions that had arrived by then. */
+export async function placeInHistory(store: Store, feed: string, time: AskedTime): Promise<Timestamp> {
+  if (!isMoment(time)) return time;
   requireFeedName(feed);
-  if (form === 'json' && !until) return jsonLatestKey(feed);
-  if (form !== 'raw' || until) return (await newestObjects(store, feed, form, 1, until))[0]?.key;
+  const [prefix, momentMs] = [historyPrefix('raw', feed), Date.parse(time)];
+  for (let spanMs = FIRST_SPAN_MS; ; spanMs *= SPAN_GROWTH) {
+    const startAfter = spanMs < momentMs ? prefix + timestampOf(momentMs - spanMs) : undefined;
+    const around: { key: string; atMs: number }[] = [];
+    let isEnd = true;
+    for await (const { key } of store.list(prefix, { startAfter })) {
+      const at = timestampInKey(key);
+      if (!at || !key.startsWith(prefix + at)) continue;
+      around.push({ key, atMs: Date.parse(at) });
+      if (!(isEnd = Date.parse(at) <= momentMs + spanMs)) break;
+    }
+    const arrived = await countArrived(store, around, momentMs);
+    const [last, next] = [around[arrived - 1], around[arrived]];
+    if ((last || !startAfter) && (next || isEnd))
+      return timestampOf(Math.min(Math.max(momentMs, last?.atMs ?? 0), (next?.atMs ?? Infinity) - 1_000));
+  }
+}
+
+/** Versions arrive in the order of their times, so a few looks are enough. */
+async function countArrived(store: Store, versions: { key: string; atMs: number }[], byMs: number): Promise<number> {
+  let [low, high] = [0, versions.length];
+  while (low < high) {
+    const middle = (low + high) >> 1;
+    const { key, atMs } = versions[middle]!;
+    if (Number((await store.stat(key))?.metadata.arrived ?? atMs) <= byMs) low = middle + 1;
+    else high = middle;
+  }
+  return low;
+}
+
+/** A late file never stood, so only its own time gives it. */
+async function keyThatStood(store: Store, feed: string, form: Form, time: AskedTime): Promise<string | undefined> {
+  const newestKey = async (of: Form, until: Timestamp) => (await newestObjects(store, feed, of, 1, until))[0]?.key;
+  const key = await newestKey(form, await placeInHistory(store, feed, time));
+  const at = key && timestampInKey(key);
+  if (!at || at === time || (form !== 'raw' && form !== 'json')) return key;
+  const raw = form === 'raw' ? key : await newestKey('raw', at);
+  const behind = raw && (await store.stat(raw))?.metadata.behind;
+  return behind ? newestKey(form, behind) : key;
+}
+
+async function findKey(store: Store, feed: string, form: Form, until?: AskedTime): Promise<string | undefined> {
+  requireFeedName(feed);
+  if (until) return keyThatStood(store, feed, form, until);
+  if (form === 'json') return jsonLatestKey(feed);
+  if (form !== 'raw') return (await newestObjects(store, feed, form, 1))[0]?.key;
   const latest = (await feedsOfSource(store, sourceOfFeed(feed))).get(feed)?.latest;
   // The ledger forgets a file that left the server long ago.
   return latest ? rawKey(feed, latest.at, latest.extension) : (await newestObjects(store, feed, form, 1))[0]?.key;

@@ -8,6 +8,10 @@ import type { Store } from '../store/store.js';
 /** A timestamp given to one writer. It stays open until that writer has finished, or is long gone. */
 export interface Reservation extends Omit<PendingVersion, 'sha256'> {
   reservedMs: number;
+  /** The start of the run that brought it. Its `at` lies before or after that if the run brought several. */
+  runMs?: number;
+  /** For a superseded version, the one that stood as `latest` when it came. */
+  behind?: Timestamp;
   /** A replay says nothing of what the partner last sent under the name. */
   isReplay: boolean;
   recorded?: true;
@@ -19,8 +23,11 @@ export interface FileRecord {
   extension: string;
   sha256: string;
   size: number;
+  runMs?: number;
   /** The remote file's own time, once its local copy is written too. */
   modifiedMs?: number;
+  /** When it was first fetched with this content and time. Noted only where `after` waits for that. */
+  unchangedSinceMs?: number;
   /** When a listing first lacked it. */
   goneSinceMs?: number;
 }
@@ -42,7 +49,7 @@ export type Change = { feed: string } & (
   | { op: 'reserve'; reservation: Reservation }
   | { op: 'record'; reservation: Reservation; sha256: string }
   | { op: 'close'; at: Timestamp }
-  | { op: 'seen'; name: string; modifiedMs?: number }
+  | { op: 'seen'; name: string; modifiedMs?: number; unchangedSinceMs?: number }
   | { op: 'gone'; name: string; sinceMs: number }
   | { op: 'forget'; name: string; whole: boolean }
 );
@@ -84,6 +91,9 @@ export class Ledger {
   }
 }
 
+/** The start of the run that brought a file's last version. */
+export const broughtMs = ({ runMs, at }: FileRecord): number => runMs ?? Date.parse(at);
+
 /** The file that stands as a feed's `latest`. Release 0.1.0 noted its time only with its name. */
 export function newestFile(feed: FeedRecord | undefined): FileStamp | undefined {
   if (!feed?.latest) return undefined;
@@ -124,7 +134,10 @@ function apply(feeds: Feeds, change: Change): void {
       feed.open = feed.open.filter(({ at }) => at !== change.at);
       break;
     case 'seen':
-      if (file) Object.assign(file, { modifiedMs: change.modifiedMs, goneSinceMs: undefined });
+      if (!file) break;
+      file.modifiedMs = change.modifiedMs;
+      file.unchangedSinceMs = change.unchangedSinceMs;
+      file.goneSinceMs = undefined;
       break;
     case 'gone':
       if (file) file.goneSinceMs = change.sinceMs;
@@ -138,10 +151,10 @@ function apply(feeds: Feeds, change: Change): void {
 /** Records may arrive late or twice, so an older one never replaces a newer. */
 function record(
   feed: FeedRecord,
-  { at, extension, name, size, modifiedMs, superseded, isReplay }: Reservation,
+  { at, extension, name, size, modifiedMs, runMs, superseded, isReplay }: Reservation,
   sha256: string,
 ): void {
   if (!superseded && at > (feed.latest?.at ?? '')) feed.latest = { at, extension, name, modifiedMs };
-  if (!isReplay && at > (feed.files.get(name)?.at ?? '')) feed.files.set(name, { at, extension, sha256, size });
+  if (!isReplay && at > (feed.files.get(name)?.at ?? '')) feed.files.set(name, { at, extension, sha256, size, runMs });
   for (const open of feed.open) if (open.at === at) open.recorded = true;
 }

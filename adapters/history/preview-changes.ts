@@ -1,5 +1,6 @@
 import { QuaysideError } from '../../domain/failures.js';
-import { RESULT_KINDS, resultKey, type Timestamp } from '../../domain/layout.js';
+import { RESULT_KINDS, resultKey } from '../../domain/layout.js';
+import { wholeSecond, type AskedTime } from '../../domain/parse-time.js';
 import { itemOn } from '../../formats/records/json-array.js';
 import type { Store } from '../store/store.js';
 import { requireFeedName } from './find-versions.js';
@@ -10,7 +11,8 @@ const MOST_BYTES = 500_000;
  * The first entries of each of a version's result files, as one JSON object. It is put together as text, so that
  * numbers keep their digits and fields their order.
  */
-export async function previewChanges(store: Store, feed: string, at: Timestamp, limit: number): Promise<string> {
+export async function previewChanges(store: Store, feed: string, time: AskedTime, limit: number): Promise<string> {
+  const at = wholeSecond(time);
   requireFeedName(feed);
   const previews = await Promise.all(RESULT_KINDS.map((kind) => firstEntries(store, resultKey(feed, at, kind), limit)));
   if (!previews.some(Boolean))

@@ -17,8 +17,10 @@ export interface IncomingFile extends VersionBody {
   /** As the server lists it. A replay has its original's by default. */
   modifiedMs?: number;
   allowDeletions?: boolean;
-  /** For a replay that must not become `latest`. Any other file is late by the feed's `order`. */
+  /** It must not become `latest`. A file that is no replay may also be late by the feed's `order`. */
   isLate?: boolean;
+  /** How many more versions this run may add to the feed. Each is left a second before the run's start. */
+  followedBy?: number;
 }
 
 /** By then a reservation's writer is surely dead, and can no longer spoil `latest`. */
@@ -43,7 +45,7 @@ export class RawHistory {
     this.write = versionWriter(store);
   }
 
-  /** Versions take the time `nowMs`, or the first second after their feed's last. */
+  /** A run's last version of a feed takes the time `nowMs`, or the first second after the one before it. */
   static async open(store: Store, source: Source, nowMs = Date.now()): Promise<RawHistory> {
     const history = new RawHistory(store, source, nowMs);
     await history.ledger.refresh();
@@ -80,10 +82,11 @@ export class RawHistory {
   }
 
   /** Notes the remote time of a file that is both recorded and on disk. Only then may a later run skip it. */
-  async noteFetched(feed: string, name: string, modifiedMs: number | undefined): Promise<void> {
+  async noteFetched(feed: string, name: string, modifiedMs: number | undefined, isWatched = false): Promise<void> {
     const last = this.lastRecorded(feed, name);
-    if (last?.modifiedMs !== modifiedMs || last?.goneSinceMs)
-      await this.ledger.commit(() => [{ op: 'seen', feed, name, modifiedMs }]);
+    const unchangedSinceMs = isWatched ? Date.now() : undefined;
+    if (last?.modifiedMs !== modifiedMs || last?.goneSinceMs || (isWatched && !last?.unchangedSinceMs))
+      await this.ledger.commit(() => [{ op: 'seen', feed, name, modifiedMs, unchangedSinceMs }]);
   }
 
   /** Notes which recorded files a whole listing lacks, and which have come back. Retention counts from then. */
@@ -113,7 +116,7 @@ export class RawHistory {
   }
 
   private async reserve(file: IncomingFile): Promise<Reservation> {
-    const { feed, name, size, content, allowDeletions = false, isLate = false } = file;
+    const { feed, name, size, content, allowDeletions = false, isLate = false, followedBy = 0 } = file;
     const isReplay = 'replayOf' in content;
     const original = isReplay ? await describeVersion(this.store, feed, content.replayOf) : undefined;
     const order = this.settingsOf(feed)?.order;
@@ -129,12 +132,14 @@ export class RawHistory {
       allowDeletions,
       isReplay,
       reservedMs: Date.now(),
+      runMs: this.nowMs,
     };
     await this.ledger.commit((feeds, nextTimestamp) => {
-      reservation.at = nextTimestamp(feed, this.nowMs);
+      reservation.at = nextTimestamp(feed, this.nowMs - followedBy * 1_000);
       const newest = newestFile(feeds.get(feed));
-      reservation.superseded = isReplay ? isLate : newest !== undefined && isOlder(reservation, newest, order);
+      reservation.superseded = isLate || (!isReplay && newest !== undefined && isOlder(reservation, newest, order));
       reservation.olderThan = reservation.superseded ? newest?.name : undefined;
+      reservation.behind = reservation.superseded ? feeds.get(feed)?.latest?.at : undefined;
       return [{ op: 'reserve', feed, reservation }];
     });
     return reservation;

@@ -22,11 +22,14 @@ export interface VersionBody {
 export function versionWriter(store: Store): (reservation: Reservation, body: VersionBody) => Promise<void> {
   const [smallHistory, smallLatest] = [bulkWriter(store), bulkWriter(store)];
 
-  return async ({ feed, at, extension, name, size, superseded, modifiedMs, replayOf }, { content, sha256 }) => {
+  return async (reservation, { content, sha256 }) => {
+    const { feed, at, extension, name, size, superseded, modifiedMs, replayOf, reservedMs, behind } = reservation;
     const [key, latestKey] = [rawKey(feed, at, extension), rawLatestKey(feed, extension)];
     const metadata: Metadata = {
       name,
       version: at,
+      arrived: String(reservedMs),
+      ...(behind && { behind }),
       ...(typeof sha256 === 'string' && { sha256 }),
       ...(modifiedMs && { modified: String(modifiedMs) }),
       ...(replayOf && { original: replayOf }),

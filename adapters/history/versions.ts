@@ -1,6 +1,7 @@
 import { createHash } from 'node:crypto';
 import { pipeline } from 'node:stream/promises';
 import { historyPrefix, INTERNAL, timestampInKey, type Timestamp } from '../../domain/layout.js';
+import { wholeSecond, type AskedTime } from '../../domain/parse-time.js';
 import type { RawVersion } from '../../domain/versions.js';
 import type { Store } from '../store/store.js';
 
@@ -56,5 +57,5 @@ async function hashAndNote(store: Store, key: string): Promise<string> {
 /** Of versions listed oldest first, the one that stood at the given time. */
 export const versionAt = <Version extends { at: Timestamp }>(
   versions: Version[],
-  time: Timestamp,
-): Version | undefined => versions.findLast(({ at }) => at <= time);
+  time: AskedTime,
+): Version | undefined => versions.findLast(({ at }) => at <= wholeSecond(time));

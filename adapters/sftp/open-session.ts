@@ -1,12 +1,13 @@
 import { setMaxListeners } from 'node:events';
 import { QuaysideError } from '../../domain/failures.js';
+import { readablePath } from '../../domain/pull/remote-names.js';
 import type { Connection } from '../../domain/schemas/connection.js';
 import { Dialer } from './login/dialer.js';
 import { RemotePaths } from './remote-paths.js';
 import type { SessionOptions, SftpSession } from './session-types.js';
 import { ChannelPool } from './transfer/channel-pool.js';
 import { FileQueue } from './transfer/file-queue.js';
-import { readFile } from './transfer/read-file.js';
+import { FileReader } from './transfer/read-file.js';
 import { breadthFor } from './transfer/tuning.js';
 import { writeFile } from './transfer/write-file.js';
 import { explainRefusal } from './wire/explain-refusal.js';
@@ -40,9 +41,11 @@ function operationsOn(pool: ChannelPool): Omit<SftpSession, 'hostKey' | 'close'>
   const { tuning } = pool;
   const paths = new RemotePaths(pool.main, tuning);
   const queue = new FileQueue(pool);
+  const reader = new FileReader(queue, tuning);
   return {
     list: (directory) => paths.list(directory),
     stat: (path) => paths.stat(path),
+    realPath: (path) => paths.realPath(path),
     makeDirectories: (path) => paths.makeDirectories(path),
     remove: (path) => queue.closed(path).then(() => paths.remove(path)),
     rename: (from, to, options) => queue.closed(from).then(() => paths.rename(from, to, options?.overwrite ?? false)),
@@ -50,29 +53,27 @@ function operationsOn(pool: ChannelPool): Omit<SftpSession, 'hostKey' | 'close'>
     expect: (work) => pool.grow(breadthFor(work, tuning)),
 
     download: (path, listed, sink, fromOffset = 0) =>
-      queue
-        .run(path, OPEN.read, listed.size, (file, window) =>
-          readFile({ file, listed, tuning, window }, sink, fromOffset).catch(midway(`read ${path}`)),
-        )
+      reader
+        .read(path, listed, sink, fromOffset)
         .catch((error: unknown) => Promise.reject(explainUnopened(error, path))),
 
     upload(path, content) {
       const size = Buffer.isBuffer(content) ? content.length : undefined;
       return queue
         .run(path, OPEN.write | OPEN.create | OPEN.truncate, size, (file, window) =>
-          writeFile(file, tuning, content, window).catch(midway(`write ${path}`)),
+          writeFile(file, tuning, content, window).catch((error: unknown) =>
+            Promise.reject(explainRefusal(error, `write ${path}`, { midway: true })),
+          ),
         )
         .catch((error: unknown) => Promise.reject(explainRefusal(error, `create ${path}`)));
     },
   };
 }
 
-const midway = (action: string) => (error: unknown) => Promise.reject(explainRefusal(error, action, { midway: true }));
-
 function explainUnopened(error: unknown, path: string): unknown {
   if (isRefusal(error) && path.includes('\uFFFD'))
-    return new QuaysideError('FileRefused', `The name of ${path} is not UTF-8. Ask the partner to rename it.`);
+    return new QuaysideError('FileRefused', `The server garbles the name of ${path}. Ask the partner to rename it.`);
   if (isRefusal(error, STATUS.noSuchFile))
-    return new QuaysideError('FileNotSteady', `${path} left the server before it could be read.`);
+    return new QuaysideError('FileNotSteady', `${readablePath(path)} left the server before it could be read.`);
   return explainRefusal(error, `open ${path}`);
 }

@@ -39,6 +39,10 @@ export class RemotePaths {
     return this.inTurn(`look at ${path}`, () => this.look(path));
   }
 
+  realPath(path: string): Promise<string | undefined> {
+    return this.limit(() => this.channel.realPath(path || '.').catch(ignoreRefusal));
+  }
+
   rename(from: string, to: string, overwrite: boolean): Promise<void> {
     return this.inTurn(`rename ${from} to ${to}`, async () => {
       if (overwrite && this.channel.extensions.has(POSIX_RENAME)) return this.channel.renameOver(from, to);
@@ -98,6 +102,7 @@ export class RemotePaths {
 
   private async follow(directory: string, entry: ListedName): Promise<void> {
     const target = await this.channel.stat(`${directory || '.'}/${entry.name}`).catch(ignoreRefusal);
+    if (entry.kind === 'link') entry.isLink = true;
     if (target) Object.assign(entry, settled(target));
     else entry.kind = entry.kind === 'link' ? 'other' : 'file';
   }

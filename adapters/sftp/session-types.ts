@@ -8,6 +8,8 @@ export interface SftpSession {
   /** Links are resolved to their targets. Resolves to `undefined` if there is no such directory. */
   list(directory: string): Promise<RemoteEntry[] | undefined>;
   stat(path: string): Promise<RemoteAttributes | undefined>;
+  /** The absolute path, or `undefined` if the server will not say. Not every server resolves the links in it. */
+  realPath(path: string): Promise<string | undefined>;
   /** Says how much is about to move, so that further channels and connections open only when they pay. */
   expect(work: Work): void;
   /**
@@ -46,8 +48,9 @@ export interface RemoteAttributes {
 }
 
 export interface RemoteEntry extends RemoteAttributes {
-  /** As the server sent it: it may hold `/`, `..` or U+FFFD. */
+  /** As the server sent it: it may hold `/`, `..`, or bytes that are not UTF-8 (see `RAW_BYTE`). */
   name: string;
+  isLink?: true;
 }
 
 export interface HostKey {

@@ -7,11 +7,13 @@ import { declaredFeeds, feedChooser } from '../source-feeds.js';
 export interface ListedFile {
   /** Relative to the source's directory. */
   path: string;
+  /** What the server calls it, if not `path`: its name is not UTF-8, or a run was cut off while it was claimed. */
+  remotePath?: string;
   size: number | undefined;
   modifiedMs: number | undefined;
 }
 
-type FileFacts = Partial<Omit<ListedFile, 'path'>>;
+type FileFacts = Partial<Pick<ListedFile, 'size' | 'modifiedMs'>>;
 
 export interface WantedFile extends ListedFile {
   feed: string;
@@ -22,6 +24,7 @@ export type Listing = Map<string, ListedFile>;
 
 const RECENT_MS = 10_000;
 const DEFAULT_STEADY_MS = 2_000;
+const SETTLE_MS = 5 * 60_000;
 
 export const isHidden = (path: string): boolean => posix.basename(path).startsWith('.');
 
@@ -48,15 +51,17 @@ export function chooseFiles(
   nowMs: number,
 ): { ready: WantedFile[]; notReady: WantedFile[] } {
   const feedOf = wantedFeedChooser(source, sftp);
-  const isDoneFile = sftp.ready.done_file ? doneFileMatcher(sftp.ready.done_file) : () => false;
+  const isDoneFile = doneFileMatcher(sftp);
   const wanted = inVersionOrder(
-    [...listing.values()].flatMap(({ path, size, modifiedMs }) => {
+    [...listing.values()].flatMap(({ path, remotePath, size, modifiedMs }) => {
       const feed = isDoneFile(path) ? undefined : feedOf(path);
-      return feed === undefined ? [] : [{ path, size, modifiedMs, feed }];
+      return feed === undefined ? [] : [{ path, remotePath, size, modifiedMs, feed }];
     }),
     new Map(declaredFeeds(source).map(({ name, settings }) => [name, settings.order])),
   );
-  const isReady = (file: ListedFile) => isOldEnough(sftp, file, nowMs) && isMarkedDone(sftp, file, listing);
+  const doneFileOf = sftp.ready.done_file && doneFileFinder(sftp.ready.done_file, listing);
+  const isReady = (file: ListedFile) =>
+    isOldEnough(sftp, file, nowMs) && (!doneFileOf || isMarkedDone(file, doneFileOf(file.path)));
   return { ready: wanted.filter(isReady), notReady: wanted.filter((file) => !isReady(file)) };
 }
 
@@ -78,6 +83,12 @@ export function steadyPeriodMs({ ready }: SftpSettings, file: ListedFile, nowMs:
   return isRecent && !ready.done_file ? DEFAULT_STEADY_MS : 0;
 }
 
+/** How long a file must be unchanged before `after` acts on it; 0 where `ready` vouches for it, or for a mailbox. */
+export function settlePeriodMs({ after, ready, transfer }: SftpSettings): number {
+  const isVouchedFor = (ready.done_file ?? ready.min_age ?? ready.steady_for) !== undefined;
+  return after === 'keep' || isVouchedFor || transfer === 'cautious' ? 0 : SETTLE_MS;
+}
+
 /** A done-file goes the way of its files, once all of them have gone. */
 export function spentDoneFiles(
   { ready }: SftpSettings,
@@ -85,25 +96,32 @@ export function spentDoneFiles(
   wanted: ListedFile[],
   gone: Set<string>,
 ): ListedFile[] {
-  const pattern = ready.done_file;
-  if (!pattern) return [];
-  const spent = new Set([...gone].map((path) => doneFileOf(pattern, path)));
-  for (const { path } of wanted) if (!gone.has(path)) spent.delete(doneFileOf(pattern, path));
-  return [...spent].flatMap((path) => listing.get(path) ?? []);
+  if (!ready.done_file || gone.size === 0) return [];
+  const doneFileOf = doneFileFinder(ready.done_file, listing);
+  const spent = new Set([...gone].map(doneFileOf));
+  for (const { path } of wanted) if (!gone.has(path)) spent.delete(doneFileOf(path));
+  return [...spent].filter((done) => done !== undefined);
 }
 
-function doneFileOf(pattern: string, path: string): string {
-  const { dir, base, name } = posix.parse(path);
-  return posix.join(
-    dir,
-    pattern.replace(/\{(name|stem)\}/g, (_, part) => (part === 'name' ? base : name)),
-  );
-}
-
-function doneFileMatcher(pattern: string): (path: string) => boolean {
-  const [before = '', after] = pattern.split(/\{(?:name|stem)\}/);
+/** A file and its done-file may be written by different programs, and so in different Unicode forms. */
+function doneFileFinder(pattern: string, listing: Listing): (path: string) => ListedFile | undefined {
+  const inOtherForm = new Map<string, ListedFile>();
+  for (const [path, file] of listing) if (path !== path.normalize()) inOtherForm.set(path.normalize(), file);
   return (path) => {
-    const name = posix.basename(path);
+    const { dir, base, name } = posix.parse(path);
+    const done = posix.join(
+      dir,
+      pattern.replace(/\{(name|stem)\}/g, (_, part) => (part === 'name' ? base : name)),
+    );
+    return listing.get(done) ?? listing.get(done.normalize()) ?? inOtherForm.get(done.normalize());
+  };
+}
+
+export function doneFileMatcher({ ready: { done_file: pattern } }: SftpSettings): (path: string) => boolean {
+  if (!pattern) return () => false;
+  const [before = '', after] = pattern.normalize().split(/\{(?:name|stem)\}/);
+  return (path) => {
+    const name = posix.basename(path).normalize();
     return after === undefined ? name === before : name.startsWith(before) && name.endsWith(after);
   };
 }
@@ -113,8 +131,6 @@ function isOldEnough({ ready }: SftpSettings, file: ListedFile, nowMs: number): 
 }
 
 /** A done-file older than its file is yesterday's, lying beside today's unfinished upload. */
-function isMarkedDone({ ready }: SftpSettings, file: ListedFile, listing: Listing): boolean {
-  if (!ready.done_file) return true;
-  const done = listing.get(doneFileOf(ready.done_file, file.path));
+function isMarkedDone(file: ListedFile, done: ListedFile | undefined): boolean {
   return done !== undefined && (done.modifiedMs ?? Infinity) >= (file.modifiedMs ?? 0);
 }

@@ -30,6 +30,14 @@ export interface PullProgress {
   storeFailure?: { message: string; atMs: number };
 }
 
+/** Why `after` left a fetched file for a later run. Each text follows "left on the server". */
+export const LEFT_BECAUSE = {
+  recent: 'until unchanged for 5 minutes',
+  cut: 'for lack of a final line end, as in an unfinished upload',
+  changed: 'because the server does not report the size and time that were fetched',
+};
+export type LeftBecause = keyof typeof LEFT_BECAUSE;
+
 export interface PullSummary {
   source: string;
   startedMs: number;
@@ -46,6 +54,8 @@ export interface PullSummary {
   skipped: number;
   /** Left for a later run by `ready`. */
   notReady: number;
+  /** How many fetched files `after` did not delete or move. */
+  leftOnServer?: Partial<Record<LeftBecause, number>>;
   /** Names the files that could not be had. The run then fails, with this summary as its failure's details. */
   unreadable?: string;
   /** The source's declared feeds. */

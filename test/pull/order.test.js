@@ -128,6 +128,67 @@ describe("the order of a feed's files", () => {
     assert.deepEqual(await source.versionsOf(), [qty(1), qty(2), qty(3)]);
   });
 
+  describe('and their times', () => {
+    const get = (source, at) => stack.output(['get', source.name, '--stage', 'raw', '--at', at]);
+    const timesOf = async ({ name }) => (await listVersions(store, name)).map(({ at }) => Date.parse(at));
+    function putDays(first, last) {
+      for (let day = first; day <= last; day++) putFiles(server.folder, { [`stock_202701${day}.csv`]: qty(day) });
+    }
+
+    it("end at the run's start, and a retried run still counts them", async () => {
+      const source = await stockSource();
+      putDays(10, 29);
+      server.faults.before = ({ type, path }) => {
+        if (type !== 'read' || !path.includes('25')) return;
+        delete server.faults.before;
+        putFiles(server.folder, { [path]: qty(25) }, 1800);
+      };
+      const { startedMs, versions, attempts } = await source.pull();
+      assert.deepEqual({ versions, attempts }, { versions: 20, attempts: 2 });
+      assert.deepEqual(
+        await timesOf(source),
+        Array.from({ length: 20 }, (_, index) => startedMs - (startedMs % 1000) - (19 - index) * 1000),
+      );
+    });
+
+    it('tell a moment on the clock from the time of a version, where they had no room', async () => {
+      const source = await stockSource();
+      const moment = () => new Date().toISOString().replace('.000', '.001');
+      putDays(10, 10);
+      await source.pull();
+      const between = moment();
+      putDays(11, 31);
+      await source.pull();
+      const afterwards = moment();
+      const times = await timesOf(source);
+      assert.ok(times.at(-1) > Date.parse(afterwards));
+      assert.equal(await get(source, 'now'), qty(31));
+      assert.equal(await get(source, afterwards), qty(31));
+      assert.equal(await get(source, between), qty(10));
+      assert.equal(await get(source, new Date(times[5]).toISOString()), qty(15));
+    });
+
+    it('do not show at a moment what came later, though its time lies before', async () => {
+      const source = await stockSource();
+      const before = new Date(Date.now() - 1_000).toISOString().replace('.000', '.001');
+      putDays(10, 19);
+      await source.pull();
+      assert.ok((await timesOf(source))[0] < Date.parse(before));
+      assert.match((await stack.run(['get', source.name, '--stage', 'raw', '--at', before])).stderr, /no raw version/);
+    });
+
+    it('give a late file by its own time only', async () => {
+      const source = await stockSource();
+      for (const day of [12, 11]) {
+        putDays(day, day);
+        await stack.run(['run', source.name]);
+      }
+      assert.equal(await get(source, 'now'), qty(12));
+      assert.deepEqual(JSON.parse(await stack.output(['get', source.name, '--at', '2099-01-01']))[0].qty, '12');
+      assert.equal(await get(source, (await listVersions(store, source.name))[1].at), qty(11));
+    });
+  });
+
   it('counts a time in the future as now', async () => {
     const source = await stockSource({ ready: { steady_for: '1ms' } });
     putFiles(server.folder, { 'stock_a.csv': qty(1) }, -86_400);

@@ -35,22 +35,6 @@ describe("a pull, with partners' habits", () => {
       await source.assertHolds({ 'a.csv': 'a', 'link.csv': 'a', 'x/y/b.CSV': 'b' });
     });
 
-    it('refuses a folder that links to itself', async () => {
-      symlinkSync('.', join(real.folder, 'loop'));
-      assert.match(
-        (await (await TestSource.create(stack, real, { recursive: true })).pull()).message,
-        /more than 20 deep/,
-      );
-    });
-
-    it('reports a name that is not UTF-8, and brings the rest', async () => {
-      putFiles(real.folder, { 'a.txt': 'a' });
-      writeFileSync(Buffer.from(join(real.folder, 'città.txt'), 'latin1'), 'no');
-      const source = await TestSource.create(stack, real);
-      assert.match((await source.pull()).message, /citt.\.txt: its name is not UTF-8/);
-      await source.assertHolds({ 'a.txt': 'a' });
-    });
-
     it('skips by path, size and time under incremental, and takes a late file with an old time', async () => {
       putFiles(real.folder, { 'same.txt': 'same', 'touched.txt': 'touched', 'changed.txt': 'before' });
       const source = await TestSource.create(stack, real, { incremental: true });

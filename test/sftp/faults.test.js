@@ -127,10 +127,21 @@ describe('a server that goes wrong', () => {
     const content = put(server, 'a', MIB + 5);
     assertSame(await fetchFile(await withFaults({ ignoreOffsets: true }), 'a'), content);
     assertFired('ignoreOffsets');
-    const session = await withFaults({ ignoreOffsets: true, shortReads: 10_000 });
-    await assert.rejects(fetchFile(session, 'a'), { type: 'Unsupported', message: /transfer: cautious/ });
-    assertSame(await fetchFile(await using(connect(server, { transfer: 'cautious' })), 'a'), content);
   });
+
+  for (const fault of [{ ignoreOffsets: true }, { refuseSeeks: 'back' }, { refuseSeeks: 'all' }]) {
+    it(`adapts to short reads on a server with ${JSON.stringify(fault)}`, async () => {
+      for (const size of [15_000, 25_000, 40_000, MIB + 5]) {
+        const content = put(server, 'a', size);
+        // The first reads are whole, so that part of the larger file has been handed on when the trouble starts.
+        let reads = size > MIB ? 0 : 3;
+        const session = await withFaults({ ...fault, shortReads: () => (++reads > 3 ? 10_000 : MIB) });
+        assertSame(await fetchFile(session, 'a'), content);
+        assertFired(Object.keys(fault)[0]);
+        await session.close();
+      }
+    });
+  }
 
   for (const reportedSize of [0, 'missing']) {
     it(`reads to the end when the size is ${reportedSize}`, async () => {

@@ -32,7 +32,7 @@ describe('odd entries in a directory', () => {
     assert.equal(await session.list('file'), undefined);
   });
 
-  it('refuses a forbidden file and a name that is not UTF-8, and serves the others', async () => {
+  it('refuses a forbidden file, and serves the others, one with a name that is not UTF-8', async () => {
     const server = await using(startOpenSsh());
     put(server, 'good', 1);
     writeFileSync(join(server.folder, 'locked'), 'x', { mode: 0 });
@@ -43,7 +43,7 @@ describe('odd entries in a directory', () => {
     await Promise.all([
       good,
       assert.rejects(locked, { type: 'FileRefused', message: /open locked: Permission denied/ }),
-      assert.rejects(latin, { type: 'FileRefused', message: /not UTF-8/ }),
+      latin.then((content) => assertSame(content, Buffer.from('x'))),
     ]);
     chmodSync(server.folder, 0o300);
     await assert.rejects(session.list(''), { type: 'FileRefused' }).finally(() => chmodSync(server.folder, 0o700));

@@ -38,7 +38,8 @@ export function serveFiles(sftp: SFTPWrapper, folder: string, script: FaultScrip
   };
   const attributesOf = ({ mode, size, uid, gid, atimeMs, mtimeMs }: fs.Stats): Attributes => {
     const told = script.strikes('reportedSize') ? script.faults.reportedSize : size;
-    const times = { atime: Math.floor(atimeMs / 1000), mtime: Math.floor(mtimeMs / 1000) };
+    const offsetMs = script.strikes('clockOffsetMs') ? script.faults.clockOffsetMs! : 0;
+    const times = { atime: Math.floor(atimeMs / 1000), mtime: Math.floor((mtimeMs + offsetMs) / 1000) };
     return { mode, uid, gid, ...times, ...(told !== 'missing' && { size: told }) } as Attributes;
   };
   const hold = (id: number, handle: Omit<Handle, 'streamed'>) => {
@@ -99,9 +100,11 @@ export function serveFiles(sftp: SFTPWrapper, folder: string, script: FaultScrip
       const { shortReads = length } = script.faults;
       const buffer = Buffer.allocUnsafe(Math.min(length, typeof shortReads === 'number' ? shortReads : shortReads()));
       script.strikes('shortReads', buffer.length < length);
+      const isSeek = script.faults.refuseSeeks === 'all' ? offset !== handle.streamed : offset < handle.streamed;
+      refuseIf(script.strikes('refuseSeeks', isSeek), STATUS.failure, 'Failure');
       const position = script.strikes('ignoreOffsets') ? handle.streamed : offset;
       const data = buffer.subarray(0, fs.readSync(handle.fd!, buffer, 0, buffer.length, position));
-      handle.streamed += data.length;
+      handle.streamed = position + data.length;
       const served = { ...request, length: data.length || 1 };
       if (script.strikesAt('stall', served) !== undefined) return () => {};
       const passing = script.strikesAt('cut', served);

@@ -58,6 +58,10 @@ export interface Faults {
   shortReads?: number | (() => number);
   /** Serves each handle as a stream, whatever offset is asked for. */
   ignoreOffsets?: boolean;
+  /** Fails a read that starts before the end of the one before it, or anywhere but there. */
+  refuseSeeks?: 'back' | 'all';
+  /** Added to every time that the server reports. */
+  clockOffsetMs?: number;
   /** What listings and stats say of every file's size. */
   reportedSize?: 0 | 'missing';
   /** A mailbox: a stat of an open file fails, and a file is gone once it is closed. */

@@ -1,7 +1,10 @@
 import { QuaysideError } from '../../../domain/failures.js';
+import { readablePath } from '../../../domain/pull/remote-names.js';
 import type { DownloadSink, RemoteAttributes } from '../session-types.js';
 import { giveBack } from '../wire/buffer-pool.js';
-import { ignoreRefusal, isRefusal, type Attributes } from '../wire/protocol.js';
+import { explainRefusal } from '../wire/explain-refusal.js';
+import { ignoreRefusal, isRefusal, OPEN, type Attributes } from '../wire/protocol.js';
+import type { FileQueue } from './file-queue.js';
 import type { RemoteFile } from './remote-file.js';
 import { MIB, type Tuning } from './tuning.js';
 
@@ -18,16 +21,60 @@ interface Block {
   done: Promise<void>;
 }
 
-export interface Reading {
+interface Reading {
   file: RemoteFile;
   listed: RemoteAttributes;
   tuning: Tuning;
   window: () => number;
 }
 
+/** Reads a session's files. */
+export class FileReader {
+  /** The server sends less than was asked for, and cannot go back for the rest. */
+  private onlyStreams = false;
+
+  constructor(
+    private readonly queue: FileQueue,
+    private readonly tuning: Tuning,
+  ) {}
+
+  /** Where reading ahead turns out not to work, the file is read again from its start, one request at a time. */
+  async read(path: string, listed: RemoteAttributes, sink: DownloadSink, fromOffset: number): Promise<number> {
+    const { queue, tuning } = this;
+    let ahead: ReadAhead | undefined;
+    const readOnce = (start: number, taken: number) =>
+      queue.run(path, OPEN.read, listed.size, async (file, window) => {
+        const reading = { file, listed, tuning, window: this.onlyStreams ? () => 0 : window };
+        ahead = new ReadAhead(reading, start);
+        return readFile(reading, ahead, skipping(taken - start, sink)).catch((error: unknown) => {
+          if (ahead?.wentBack && (isRefusal(error) || error instanceof WrongEnd)) return undefined;
+          throw explainRefusal(error, `read ${path}`, { midway: true });
+        });
+      });
+
+    for (let length, taken = fromOffset; ; this.onlyStreams = true) {
+      if ((length = await readOnce(this.onlyStreams ? 0 : taken, taken)) !== undefined) return length;
+      taken = Math.max(taken, ahead?.position ?? 0);
+    }
+  }
+}
+
+/** Leaves out the first bytes, which the sink has had already. */
+function skipping(bytes: number, sink: DownloadSink): DownloadSink {
+  if (bytes === 0) return sink;
+  let left = bytes;
+  return (chunks) => {
+    const rest = chunks.flatMap((chunk) => {
+      const part = chunk.subarray(left);
+      left -= chunk.length - part.length;
+      return part.length > 0 ? [part] : [];
+    });
+    return rest.length > 0 ? sink(rest) : undefined;
+  };
+}
+
 /** Reads ahead in ascending order, feeds the sink in order, and resolves to the file's length. */
-export async function readFile(reading: Reading, sink: DownloadSink, fromOffset: number): Promise<number> {
-  const ahead = new ReadAhead(reading, fromOffset);
+async function readFile(reading: Reading, ahead: ReadAhead, sink: DownloadSink): Promise<number> {
   for (;;) {
     const { chunks, last } = await ahead.next();
     const checked = last ? ahead.attributesAfter() : undefined;
@@ -48,6 +95,8 @@ class ReadAhead {
   /** Asked for right behind the reads, and void as soon as another read follows. */
   private earlyAttributes: Promise<Attributes[]> | undefined;
   private offsetsChecked: Promise<void> | undefined;
+  /** It asked for the rest of a short read after it had asked for later bytes, of a server that may not allow that. */
+  wentBack = false;
 
   constructor(
     private readonly reading: Reading,
@@ -74,7 +123,7 @@ class ReadAhead {
   async attributesAfter(): Promise<Attributes[]> {
     const { file, tuning } = this.reading;
     await Promise.allSettled(this.blocks.map(({ done }) => done));
-    if (this.blocks.some(({ chunks }) => chunks.length > 0)) throw notSteady(file, 'went on after its end');
+    if (this.blocks.some(({ chunks }) => chunks.length > 0)) throw new WrongEnd(file, 'went on after its end');
     return tuning.statAfterRead ? (this.earlyAttributes ?? file.attributes()) : [];
   }
 
@@ -126,8 +175,9 @@ class ReadAhead {
   /** Going back for the rest of a short read gets the wrong bytes from a server that only streams. */
   private async checkOffsetsMatter(): Promise<void> {
     const { file, tuning } = this.reading;
-    if (tuning.inOrder || !(await file.read(BEYOND_ANY_FILE, 1).catch(ignoreRefusal))) return;
-    throw new QuaysideError('Unsupported', `The server ignores read offsets in ${file.path}. Set transfer: cautious.`);
+    if (tuning.inOrder) return;
+    this.wentBack = true;
+    if (await file.read(BEYOND_ANY_FILE, 1).catch(ignoreRefusal)) throw new WrongEnd(file, 'went on after its end');
   }
 }
 
@@ -136,11 +186,18 @@ function checkSteady({ file, listed }: Reading, length: number, after: Attribute
   // A listing may say 0 of a file with content. Then it is enough that the size fits what was read.
   const resized = (size?: number): boolean => moved(listed.size || (size && length), size);
   if (after.some(({ size, modifiedMs }) => resized(size) || moved(listed.modifiedMs, modifiedMs)))
-    throw notSteady(file, 'changed while it was read');
+    throw new QuaysideError('FileNotSteady', notSteady(file, 'changed while it was read'));
   const vouchedFor = after.length > 0 && length > (listed.size ?? 0);
   if (listed.size && length !== listed.size && !vouchedFor)
-    throw notSteady(file, `ended after ${length} bytes, but was listed with ${listed.size}`);
+    throw new WrongEnd(file, `ended after ${length} bytes, but was listed with ${listed.size}`);
 }
 
-const notSteady = ({ path }: RemoteFile, what: string): QuaysideError =>
-  new QuaysideError('FileNotSteady', `${path} ${what}. The partner may still be writing it.`);
+const notSteady = ({ path }: RemoteFile, what: string): string =>
+  `${readablePath(path)} ${what}. The partner may still be writing it.`;
+
+/** The file did not end where it should: it has changed, or the server does not heed offsets. */
+class WrongEnd extends QuaysideError {
+  constructor(file: RemoteFile, what: string) {
+    super('FileNotSteady', notSteady(file, what));
+  }
+}

@@ -1,4 +1,6 @@
+import { isUtf8 } from 'node:buffer';
 import { QuaysideError } from '../../../domain/failures.js';
+import { RAW_BYTE, RAW_BYTE_BASE } from '../../../domain/pull/remote-names.js';
 
 /** A number is 32 bits and a bigint 64. Text and bytes go with their length before them. */
 export type Field = number | bigint | string | Buffer;
@@ -32,6 +34,16 @@ export function encode(
   return bytes;
 }
 
+/** The reverse of `Decoder.name`. */
+export function pathField(path: string): Field {
+  if (!RAW_BYTE.test(path)) return path;
+  return Buffer.concat(
+    Array.from(path, (char) =>
+      RAW_BYTE.test(char) ? Buffer.of(char.charCodeAt(0) - RAW_BYTE_BASE) : Buffer.from(char),
+    ),
+  );
+}
+
 export class Decoder {
   private at = 0;
 
@@ -55,6 +67,13 @@ export class Decoder {
 
   text(): string {
     return this.source.toString('utf8', this.skip(this.uint32()), this.at);
+  }
+
+  /** A file's name or path, with every byte kept: see `RAW_BYTE`. */
+  name(): string {
+    const bytes = this.bytes();
+    if (isUtf8(bytes)) return bytes.toString();
+    return Array.from(bytes, (byte) => String.fromCharCode(byte < 0x80 ? byte : RAW_BYTE_BASE + byte)).join('');
   }
 
   /** Returns where the skipped bytes start. */

@@ -1,4 +1,5 @@
 import { QuaysideError } from '../../../domain/failures.js';
+import { readablePath } from '../../../domain/pull/remote-names.js';
 import { isRefusal, STATUS } from './protocol.js';
 
 const FULL: number[] = [STATUS.noSpace, STATUS.quotaExceeded];
@@ -15,7 +16,7 @@ export function explainRefusal(error: unknown, action: string, { midway = false 
     FULL.includes(error.status) || /no space|not enough space|disk (is )?full|quota exc/i.test(error.message);
   if (full || BROKEN.includes(error.status) || (midway && error.status !== STATUS.permissionDenied)) {
     const hint = full || action.startsWith('write') ? ' Its disk or quota may be full.' : '';
-    return new QuaysideError('NetworkError', `The server failed to ${action}: ${error.message}.${hint}`);
+    return new QuaysideError('NetworkError', `The server failed to ${readablePath(action)}: ${error.message}.${hint}`);
   }
-  return new QuaysideError('FileRefused', `The server refused to ${action}: ${error.message}.`);
+  return new QuaysideError('FileRefused', `The server refused to ${readablePath(action)}: ${error.message}.`);
 }

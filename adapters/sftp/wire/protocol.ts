@@ -13,6 +13,7 @@ export const REQUEST = {
   readdir: 12,
   remove: 13,
   mkdir: 14,
+  realpath: 16,
   stat: 17,
   rename: 18,
   extended: 200,

@@ -1,6 +1,6 @@
 import type { Client, ClientChannel } from 'ssh2';
 import { QuaysideError } from '../../../domain/failures.js';
-import { Decoder, type Field } from './encoding.js';
+import { Decoder, pathField, type Field } from './encoding.js';
 import { decodeAttributes, NO_ATTRIBUTES, REPLY, REQUEST, type Attributes } from './protocol.js';
 import { RequestStream, type FailureListener, type StreamSettings } from './request-stream.js';
 import { widenWindow } from './ssh2-internals.js';
@@ -9,6 +9,7 @@ export const POSIX_RENAME = 'posix-rename@openssh.com';
 
 export interface ListedName extends Attributes {
   name: string;
+  isLink?: true;
 }
 
 const KIND_BY_LETTER: Record<string, Attributes['kind']> = { '-': 'file', d: 'directory', l: 'link' };
@@ -41,11 +42,11 @@ export class SftpChannel {
   }
 
   async open(path: string, flags: number): Promise<Buffer> {
-    return (await this.ask(REQUEST.open, [path, flags, NO_ATTRIBUTES], REPLY.handle)).bytes();
+    return (await this.ask(REQUEST.open, [pathField(path), flags, NO_ATTRIBUTES], REPLY.handle)).bytes();
   }
 
   async openDirectory(path: string): Promise<Buffer> {
-    return (await this.ask(REQUEST.opendir, [path], REPLY.handle)).bytes();
+    return (await this.ask(REQUEST.opendir, [pathField(path)], REPLY.handle)).bytes();
   }
 
   /** Resolves to at most `length` bytes, which may go to `giveBack` after use, or to `undefined` at the file's end. */
@@ -64,7 +65,7 @@ export class SftpChannel {
     const reply = new Decoder(body);
     const names: ListedName[] = [];
     for (let count = reply.uint32(); count > 0; count--) {
-      const name = reply.text();
+      const name = reply.name();
       const longForm = reply.bytes();
       const { kind, size, modifiedMs } = decodeAttributes(reply);
       names.push({ name, kind: kind ?? kindInLongForm(longForm.toString()), size, modifiedMs });
@@ -73,8 +74,14 @@ export class SftpChannel {
   }
 
   async stat(target: string | Buffer): Promise<Attributes> {
-    const type = typeof target === 'string' ? REQUEST.stat : REQUEST.fstat;
-    return decodeAttributes(await this.ask(type, [target], REPLY.attributes));
+    const [type, field] = typeof target === 'string' ? [REQUEST.stat, pathField(target)] : [REQUEST.fstat, target];
+    return decodeAttributes(await this.ask(type, [field], REPLY.attributes));
+  }
+
+  async realPath(path: string): Promise<string | undefined> {
+    const body = await this.stream.request(REQUEST.realpath, [pathField(path)], REPLY.name);
+    const reply = body && new Decoder(body);
+    return reply?.uint32() ? reply.name() : undefined;
   }
 
   /** `data` is copied before this returns. */
@@ -87,19 +94,19 @@ export class SftpChannel {
   }
 
   remove(path: string): Promise<void> {
-    return this.tell(REQUEST.remove, [path]);
+    return this.tell(REQUEST.remove, [pathField(path)]);
   }
 
   makeDirectory(path: string): Promise<void> {
-    return this.tell(REQUEST.mkdir, [path, NO_ATTRIBUTES]);
+    return this.tell(REQUEST.mkdir, [pathField(path), NO_ATTRIBUTES]);
   }
 
   rename(from: string, to: string): Promise<void> {
-    return this.tell(REQUEST.rename, [from, to]);
+    return this.tell(REQUEST.rename, [pathField(from), pathField(to)]);
   }
 
   renameOver(from: string, to: string): Promise<void> {
-    return this.tell(REQUEST.extended, [POSIX_RENAME, from, to]);
+    return this.tell(REQUEST.extended, [POSIX_RENAME, pathField(from), pathField(to)]);
   }
 
   private async tell(type: number, fields: Field[]): Promise<void> {
