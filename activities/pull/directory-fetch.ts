@@ -196,7 +196,10 @@ export class DirectoryFetch {
     counts[reason] = (counts[reason] ?? 0) + 1;
   }
 
-  /** After the last download the partner is let go, however long the store may yet take. */
+  /**
+   * After the last download the partner is let go, however long the store may yet take. Not so a mailbox, which must
+   * see the file closed to count it as served.
+   */
   private async download(file: WantedFile, sink: DownloadSink, fromOffset: number): Promise<void> {
     const { progress } = this.context;
     const counting: DownloadSink = (chunks) => {
@@ -205,6 +208,7 @@ export class DirectoryFetch {
     };
     const path = joinRemote(this.listing.directory, file.remotePath ?? file.path);
     await this.session.download(path, { ...file, kind: 'file' }, counting, fromOffset);
-    if (++this.downloaded === progress.totalFiles && this.sftp.after === 'keep') void this.session.close();
+    if (++this.downloaded === progress.totalFiles && this.sftp.after === 'keep' && !this.isReadOnce)
+      void this.session.close();
   }
 }

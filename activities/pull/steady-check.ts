@@ -61,5 +61,6 @@ async function lacksUsualLineEnd({ store, source, summary }: AttemptContext, { f
   if ((await spool.edge('end', 2)).some((byte) => LINE_ENDS.includes(byte))) return false;
   if (PACKED.test((await spool.edge('start', 4)).toString('hex'))) return false;
   const { loaded } = await keptFeedJournal(store, feed).refresh();
-  return loaded !== undefined && 'endsInLineEnd' in loaded && loaded.endsInLineEnd === true;
+  // Release 0.1.0 did not note it. The file then stays until a version has loaded, which is usually this one.
+  return loaded !== undefined && (loaded.endsInLineEnd ?? true);
 }

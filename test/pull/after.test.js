@@ -222,13 +222,15 @@ describe('taking files off the server', () => {
     const hook = onFirst('open', () => stack.killServer('minio'));
     const source = await TestSource.create(stack, server, { transfer: 'cautious' });
     const pulling = source.pull();
-    await until('the local copy is there', () => source.localFiles().includes('a.txt'));
-    await worker.stop('SIGTERM');
-    assert.deepEqual({ fired: hook.fired, left: onServer() }, { fired: true, left: {} });
+    await until(
+      'it has been served',
+      () => source.localFiles().includes('a.txt') && pathsIn(server.folder).length === 0,
+    );
+    await worker.stop('SIGKILL');
     await stack.startServer('minio');
     worker = await stack.serve('worker');
     const { files, versions } = await pulling;
-    assert.deepEqual({ files, versions }, { files: 1, versions: 1 });
+    assert.deepEqual({ files, versions, fired: hook.fired }, { files: 1, versions: 1, fired: true });
     await source.assertHolds({ 'a.txt': 'served once' });
   });
 });

@@ -6,6 +6,7 @@ import { startPull } from '#dist/adapters/temporal/pulls.js';
 import { failureOf } from '#dist/domain/failures.js';
 import { sourceSchema } from '#dist/domain/schemas/source.js';
 import { pathsIn } from '#dist/test/support/firehose-api.js';
+import { scratchFolder } from '#dist/test/support/scratch.js';
 
 const QUICK_RETRY = { attempts: 5, base_delay: '10ms', max_delay: '20ms' };
 
@@ -17,6 +18,12 @@ export function putFiles(folder, files, ageSeconds = 3600) {
     writeFileSync(join(folder, name), content);
     utimesSync(join(folder, name), time, time);
   }
+}
+
+/** An empty directory on a server that shows the whole disk, to stand in for the server. */
+export function newOutbox({ connection }) {
+  const folder = scratchFolder('outbox');
+  return { connection, folder, directory: folder };
 }
 
 let sourceCount = 0;

@@ -7,9 +7,8 @@ import { readablePath } from '#dist/domain/pull/remote-names.js';
 import { startFaultServer } from '#dist/test/support/fault-server.js';
 import { pathsIn } from '#dist/test/support/firehose-api.js';
 import { startOpenSsh } from '#dist/test/support/openssh.js';
-import { scratchFolder } from '#dist/test/support/scratch.js';
 import { Stack } from '#dist/test/support/stack.js';
-import { putFiles, TestSource } from './helpers.js';
+import { newOutbox, putFiles, TestSource } from './helpers.js';
 
 describe('a pull, with odd names and links', () => {
   let stack, openSsh, real, faulty;
@@ -24,8 +23,7 @@ describe('a pull, with odd names and links', () => {
     await stack.serve('worker');
   });
   beforeEach(async () => {
-    const folder = scratchFolder('outbox');
-    real = { connection: openSsh.connection, folder, directory: folder };
+    real = newOutbox(openSsh);
     faulty = await startFaultServer();
   });
   afterEach(() => faulty.stop());

@@ -5,10 +5,9 @@ import { join } from 'node:path';
 import { startFaultServer } from '#dist/test/support/fault-server.js';
 import { pathsIn } from '#dist/test/support/firehose-api.js';
 import { startOpenSsh } from '#dist/test/support/openssh.js';
-import { scratchFolder } from '#dist/test/support/scratch.js';
 import { Stack } from '#dist/test/support/stack.js';
 import { until } from '#dist/test/support/wait.js';
-import { putFiles, TestSource } from './helpers.js';
+import { newOutbox, putFiles, TestSource } from './helpers.js';
 
 describe("a pull, with partners' habits", () => {
   let stack, openSsh, real, faulty;
@@ -18,8 +17,7 @@ describe("a pull, with partners' habits", () => {
     await stack.serve('worker');
   });
   beforeEach(async () => {
-    const folder = scratchFolder('outbox');
-    real = { connection: openSsh.connection, folder, directory: folder };
+    real = newOutbox(openSsh);
     faulty = await startFaultServer();
   });
   afterEach(() => faulty.stop());
