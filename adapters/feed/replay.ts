@@ -2,6 +2,7 @@ import { QuaysideError } from '../../domain/failures.js';
 import type { Block, FeedState } from '../../domain/feed/state.js';
 import type { Timestamp } from '../../domain/layout.js';
 import { parseTime } from '../../domain/parse-time.js';
+import { placeInHistory } from '../history/find-versions.js';
 import type { IncomingFile, RawHistory } from '../history/raw-history.js';
 import { describeVersion, listVersions, versionAt } from '../history/versions.js';
 import type { Services } from '../services.js';
@@ -20,7 +21,7 @@ export interface ReplayOptions {
  */
 export async function replayVersion(services: Services, feed: string, options: ReplayOptions): Promise<AddedVersion> {
   const { rollBack, allowDeletions, reload } = options;
-  const time = options.at && parseTime(options.at);
+  const time = options.at && (await placeInHistory(services.store, feed, parseTime(options.at)));
   if (rollBack && !time) throw new QuaysideError('BadConfiguration', '--roll-back needs --at, to say which version.');
   let block: Block | undefined;
   const added = await addVersion(services, feed, async (open) => {

@@ -2,7 +2,7 @@ import { SEALED, timestampOf } from '../../domain/layout.js';
 import { pullWorkflowId, type LastRun } from '../../domain/pull/run.js';
 import type { Source } from '../../domain/schemas/source.js';
 import type { SourceStatus } from '../../domain/schemas/status.js';
-import { sourceStatePrefix } from '../history/ledger.js';
+import { broughtMs, sourceStatePrefix } from '../history/ledger.js';
 import { getLastRun } from '../last-run.js';
 import type { Store } from '../store/store.js';
 import { describeTiming } from '../temporal/operate-pulls.js';
@@ -72,10 +72,10 @@ function reportOn(run: LastRun, url: string | undefined): SourceStatus['last_run
 
 /** The ledger knows ingested files too, and leaves out replays, which are no news from the partner. */
 async function lastRecordedMs(store: Store, source: string): Promise<number | undefined> {
-  let newest = '';
+  let newestMs = 0;
   for (const { files } of (await feedsOfSource(store, source)).values())
-    for (const { at } of files.values()) if (at > newest) newest = at;
-  return newest ? Date.parse(newest) : undefined;
+    for (const file of files.values()) newestMs = Math.max(newestMs, broughtMs(file));
+  return newestMs || undefined;
 }
 
 /** For a source that never had a file: when it was applied. That is noted, since each `apply` writes the source anew. */

@@ -43,7 +43,11 @@ export class SupplierTraffic {
     const sftp = { ...this.supplier.connection, directory: '/', stall_timeout: '10s' };
     const products = { match: 'products-*', order: 'name', key: 'sku', load: { http: this.shop.settings } };
     return {
-      mailbox: { ...common, sftp: { ...sftp, exclude: 'stock.csv', after: 'delete' }, feeds: { products } },
+      mailbox: {
+        ...common,
+        sftp: { ...sftp, exclude: 'stock.csv', after: 'delete', ready: { min_age: '30s' } },
+        feeds: { products },
+      },
       overwritten: { ...common, sftp, retention: '2m', feed: { match: 'stock.csv', key: 'sku' } },
     };
   }
