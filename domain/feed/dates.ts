@@ -8,6 +8,7 @@ export function dateOrderOf(pattern: string): DateOrder | undefined {
 
 const TIME = /(?:T|,? +)(\d\d?):(\d\d)(?::(\d\d)(?:[.,](\d{1,9}))?)? ?([AP]M)? ?(Z|UTC|GMT|[+-]\d\d(?::?\d\d)?)?$/i;
 const PLAIN_ISO = /^[12]\d{3}-(?:0[1-9]|1[0-2])-(?:0[1-9]|1\d|2[0-8])$/;
+const WITH_OFFSET = /^(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d)(\.\d+)?([+-]\d\d:\d\d)$/;
 const YEAR_FIRST = /^(\d{4})[-/.](\d\d?)[-/.](\d\d?)$/;
 const THREE_PARTS = /^(\d\d?)[-/.] ?(\d\d?)[-/.] ?(\d{4}|\d\d)$/;
 const DAY_THEN_NAME = /^(?:\p{L}+, )?(\d\d?)(?:st|nd|rd|th|er|\.)?[-/ ]?(\p{L}+)\.?,?[-/ ]?(\d{4}|\d\d)$/u;
@@ -18,8 +19,9 @@ const LONGEST = 80;
 type Parts = [year: string | undefined, month: string | number | undefined, day: string | undefined];
 
 /**
- * The date that `text` spells, in ISO 8601, with its time if it has one, and in UTC if it has an offset. A spelling
- * that needs no order is read whatever `order` is. A two-digit year is read only if the order is `certain`.
+ * The date that `text` spells, in ISO 8601, with its time if it has one. With an offset it is in UTC, unless that is
+ * another day. A spelling that needs no order is read whatever `order` is. A two-digit year is read only if the order
+ * is `certain`.
  */
 export function readDate(text: string, order: DateOrder, certain: boolean): string | undefined {
   if (text.length > LONGEST) return undefined;
@@ -60,7 +62,16 @@ function withTime(date: string, [, hours, minutes, seconds = '00', fraction = ''
   if (!zone) return local + rest;
   const offset = /^[+-]/.test(zone) ? `${zone.slice(0, 3)}:${zone.length > 3 ? zone.slice(-2) : '00'}` : 'Z';
   const instant = new Date(local + offset);
-  return Number.isNaN(instant.getTime()) ? undefined : `${instant.toISOString().slice(0, -5)}${rest}Z`;
+  if (Number.isNaN(instant.getTime())) return undefined;
+  const utc = instant.toISOString().slice(0, -5);
+  return utc.startsWith(date) ? `${utc}${rest}Z` : local + rest + offset;
+}
+
+/** The one spelling of an instant that `readDate` gave with its offset. Any other text stays as it is. */
+export function inUtc(text: string): string {
+  const [, local, rest = '', offset] = (text.at(-3) === ':' && WITH_OFFSET.exec(text)) || [];
+  const ms = offset ? Date.parse(local + offset) : NaN;
+  return Number.isNaN(ms) ? text : `${new Date(ms).toISOString().slice(0, -5)}${rest}Z`;
 }
 
 export const isoDate = (year: number, month: number, day: number): string =>

@@ -141,7 +141,7 @@ describe('a typed column', () => {
     assert.deepEqual(new Set(await typed('date', spellings)), new Set(['2027-01-31']));
     assert.deepEqual(
       await typed('date', ['2027-01-31 1:30 PM', '2027-01-31T00:30:00.50+01:00', '30/02/2027', '31/01/27']),
-      ['2027-01-31T13:30:00', '2027-01-30T23:30:00.5Z', 'bad 4', 'bad 5'],
+      ['2027-01-31T13:30:00', '2027-01-31T00:30:00.5+01:00', 'bad 4', 'bad 5'],
     );
   });
 
