@@ -1,11 +1,14 @@
 import { openTarget } from '../../adapters/load/open-target.js';
 import { readBatches } from '../../adapters/load/read-batches.js';
-import type { Delivery } from '../../adapters/load/target.js';
+import type { Delivery, LoadContext } from '../../adapters/load/target.js';
 import { QuaysideError } from '../../domain/failures.js';
 import type { FeedState, Plan } from '../../domain/feed/state.js';
+import { doubtsAbout } from '../../domain/feed/target.js';
 import { refusalLine } from '../../formats/diff/write-results.js';
+import { ROOT } from '../../formats/tree/records-path.js';
 import { showProgress } from '../activity-context.js';
 import type { FeedWork } from './feed-work.js';
+import { fetchHoldings } from './fetch-holdings.js';
 
 /** Sends what the target has not yet answered, and notes each batch's answers before the next. `plan` is as it was found. */
 export async function sendChanges(
@@ -45,10 +48,17 @@ export async function sendChanges(
     showProgress({ at: plan.at, stage: 'loading', sent, changes: plan.changes });
   }
 
-  const context = {
+  const { names, absent, recordsPath = ROOT } = plan.next.memory;
+  const earlierNames = new Set(journal.state.loaded?.memory.names);
+  const context: LoadContext = {
     feed,
     id: plan.id ?? plan.at,
-    names: plan.next.memory.names,
+    names,
+    absent,
+    newNames: names.filter((name) => !earlierNames.has(name)),
+    isXml: recordsPath !== ROOT && (work.readSettings.format ?? 'xml') === 'xml',
+    hasDoubts: doubtsAbout(journal.state, plan.next.target).length > 0,
+    holdings: () => fetchHoldings(work, journal.state.plan ?? plan, path),
     isResumed: Boolean(plan.sender),
     signal,
     confirmTurn,

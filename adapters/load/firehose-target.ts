@@ -1,5 +1,6 @@
 import { failureOf, isFailure, QuaysideError } from '../../domain/failures.js';
 import { kindOf } from '../../formats/diff/change.js';
+import { parseRecord } from '../../formats/tree/json-parser.js';
 import { sendMessages } from '../firehose/intake.js';
 import type { Services } from '../services.js';
 import { isolateRefusals } from './isolate-refusals.js';
@@ -7,7 +8,10 @@ import type { Delivery, LoadContext, Target } from './target.js';
 
 /** A batch is named by its place in the load, so the firehose drops one that is sent again. */
 export function firehoseTarget(services: Services, id: string, context: LoadContext): Target {
+  const mayClash = context.names.includes('_change');
   async function attempt(deliveries: Delivery[]): Promise<string | undefined> {
+    if (mayClash && deliveries.some(({ before, after }) => parseRecord(after || before).has('_change')))
+      return 'Its field "_change" would be overwritten by the kind of change. Rename the field under `columns`';
     const key = `${context.feed} ${context.id} ${deliveries[0]?.number}+${deliveries.length}`;
     try {
       await sendMessages(services, id, Buffer.from(deliveries.map(messageOf).join('\n')), key);

@@ -28,13 +28,7 @@ export async function openTarget(
   const { postgres, http, firehose } = settings.load ?? {};
   for (const url of [postgres?.connection_string, http?.create.url, http?.update?.url, http?.delete?.url])
     if (url) hideSecretsInUrl(url);
-  if (postgres)
-    return new (await import('./postgres/postgres-target.js')).PostgresTarget(
-      postgres,
-      settings,
-      context,
-      services.log,
-    );
+  if (postgres) return new (await import('./postgres/postgres-target.js')).PostgresTarget(postgres, settings, context);
   if (http) return new (await import('./http-target.js')).HttpTarget(http, context);
   if (firehose) return firehoseTarget(services, firehose, context);
   return undefined;

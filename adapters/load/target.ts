@@ -7,6 +7,14 @@ export interface Delivery extends Pick<Change, 'key' | 'before' | 'after'> {
   answer?: true | string;
 }
 
+/** What the target holds for the feed, as of the last batch that was answered. Each can be read once. */
+export interface Holdings {
+  /** The feed's records as they will be after the load, in JSON. */
+  records: AsyncIterable<string>;
+  /** The load's changes that were refused, or are not answered yet. */
+  unapplied: AsyncIterable<Pick<Change, 'before' | 'after'>>;
+}
+
 /** One attempt at one load. */
 export interface LoadContext {
   feed: string;
@@ -14,6 +22,15 @@ export interface LoadContext {
   id: string;
   /** The top-level fields that the records have, or once had. */
   names: string[];
+  /** Those of `names` that this version lacks. */
+  absent?: string[];
+  /** Those of `names` that no earlier load had. */
+  newNames?: string[];
+  isXml: boolean;
+  /** Some of the deletions may be of records that never reached the target. */
+  hasDoubts: boolean;
+  /** This reads every record, and so is for rare cases. */
+  holdings(): Promise<Holdings>;
   /** An earlier attempt may have applied changes without noting it. */
   isResumed: boolean;
   signal: AbortSignal;

@@ -16,7 +16,11 @@ const httpSchema = z.strictObject({
   headers: headersSchema.optional().describe('Sent with every request'),
   create: requestLine.describe('The method and URL for a new record, which is the body'),
   update: requestLine.optional().describe('For a changed record; `{field}` takes its value. By default as `create`'),
-  delete: requestLine.optional().describe('For a deleted record. Without it, deletions are not sent'),
+  delete: requestLine
+    // A deletion has no body, so this one would address the whole collection.
+    .refine(({ url }) => /\{[^{}]+\}/.test(url), 'expected a {field} in its URL, to say which record is deleted')
+    .optional()
+    .describe('For a deleted record. Without it, deletions are not sent'),
   concurrency: z.int().min(1).max(256).default(16).describe('How many requests are in flight at once'),
 });
 

@@ -12,7 +12,8 @@ describe('the PostgreSQL target', () => {
   async function send(table, batches, { before = '', confirmTurn = async () => {}, url = postgres.url } = {}) {
     const names = [...new Set(batches.flat().flatMap(Object.keys))];
     const settings = { connection_string: url, table };
-    const target = new PostgresTarget(settings, { key: ['id'] }, { feed: table, names, confirmTurn }, console);
+    const holdings = async () => ({ records: [], unapplied: [] });
+    const target = new PostgresTarget(settings, { key: ['id'] }, { feed: table, names, confirmTurn, holdings });
     const answers = [];
     try {
       for (const records of batches) {

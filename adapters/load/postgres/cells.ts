@@ -1,3 +1,6 @@
+import { inUtc } from '../../../domain/feed/dates.js';
+import { foldName } from '../../../domain/feed/names.js';
+import type { FeedSettings } from '../../../domain/schemas/feed.js';
 import { parseRecord } from '../../../formats/tree/json-parser.js';
 import { Literal, NULL, textAt, toJson, valueAt, type Fields, type Value } from '../../../formats/value.js';
 import type { TableColumn } from './match-columns.js';
@@ -10,6 +13,14 @@ interface Shape {
   captures: number[];
 }
 
+/** A column, with what the feed's settings say of its field. */
+interface CellColumn extends TableColumn {
+  /** A typed date keeps its offset only for a column of days. In any other, one instant has one spelling. */
+  isInUtc: boolean;
+  /** Whether an element or a list of one stands for its text. In a text column, only XML's does. */
+  unwraps: boolean;
+}
+
 const TEXT = String.raw`"[^"\\]*(?:\\.[^"\\]*)*"`;
 const SHORT_DATE = /^"\s*\d\d?[-/. ]+\w+[-/. ]+\d\d?(?!\d)/;
 /** Beyond this, a text of nothing but escapes could overflow a pattern's stack. */
@@ -20,8 +31,20 @@ const MOST_SHAPES = 4;
 /** Finds each column's value in a record, as JSON. Most feeds have one shape, and a pattern spares parsing its records. */
 export class CellReader {
   private readonly shapes: Shape[] = [];
+  private readonly columns: CellColumn[];
 
-  constructor(private readonly columns: TableColumn[]) {}
+  constructor(columns: TableColumn[], { columns: settings = {}, lists = [] }: FeedSettings, isXml: boolean) {
+    const byName = new Map(Object.entries(settings).map(([name, column]) => [foldName(name), column]));
+    this.columns = columns.map((column) => {
+      const named = [column.field, ...column.aliases].map((name) => byName.get(foldName(name))).find(Boolean);
+      const isList = lists.map(foldName).includes(foldName(named?.from ?? column.field));
+      return {
+        ...column,
+        isInUtc: named?.type === 'date' && !column.isDay,
+        unwraps: column.kind === 'text' ? isXml && !isList : column.kind === 'time' || column.kind === 'other',
+      };
+    });
+  }
 
   cellsOf(json: string): string[] {
     if (json.length > LONGEST_MATCHED) return this.parsedCells(parseRecord(json));
@@ -38,7 +61,10 @@ export class CellReader {
 
   private parsedCells(record: Fields): string[] {
     return this.columns.map((column) =>
-      cellOf(column, toJson(column.isKey ? textAt(record, column.field) : (valueFor(column, record) ?? NULL))),
+      cellOf(
+        column,
+        toJson(column.isKey ? textAt(record, column.field) : inShapeOf(column, valueFor(column, record) ?? NULL)),
+      ),
     );
   }
 
@@ -62,10 +88,29 @@ function valueFor({ field, aliases, isKey }: TableColumn, record: Fields): Value
   return value;
 }
 
+/** One XML element with an attribute, or one that repeats, changes the shape of its field in every record. */
+function inShapeOf({ kind, type, unwraps }: CellColumn, value: Value): Value {
+  if (kind === 'array' && !type.startsWith('json'))
+    return Array.isArray(value) ? value.map((item) => ownText(item)) : ownText(value);
+  if (!unwraps) return value;
+  const items = (Array.isArray(value) ? value : [value]).map((item) => ownText(item, kind !== 'text'));
+  return items.length === 1 ? items[0]! : items;
+}
+
+/** An element with attributes and no text keeps them, as they are all that it says, unless `mustBeScalar`. */
+function ownText(value: Value, mustBeScalar = false): Value {
+  if (!(value instanceof Map) || [...value.keys()].some((name) => name !== '#text' && !name.startsWith('@')))
+    return value;
+  return value.get('#text') ?? (value.size === 0 || mustBeScalar ? '' : value);
+}
+
 /** A key is always text, and an empty text is null in a column of any other type. */
-function cellOf({ kind, isKey }: TableColumn, json: string): string {
+function cellOf({ kind, isKey, isInUtc }: CellColumn, json: string): string {
   const cell = !isKey || json.startsWith('"') ? json : json === 'null' ? '""' : `"${json}"`;
+  if (cell === '""') return kind === 'text' ? cell : 'null';
   // The server would read it year first. With these words it refuses the record, and quotes them.
   if (kind === 'time' && SHORT_DATE.test(cell)) return `${cell.slice(0, -1)} is ambiguous: type its field as a date"`;
-  return cell === '""' && kind !== 'text' ? 'null' : cell;
+  if (isInUtc && cell.startsWith('"')) return `"${inUtc(cell.slice(1, -1))}"`;
+  // A lone value is a list of one, unless it is an array in PostgreSQL's own spelling or in JSON's.
+  return kind === 'array' && !/^(null|\[|"\s*[[{])/.test(cell) ? `[${cell}]` : cell;
 }

@@ -2,8 +2,18 @@ import pg from 'pg';
 import { failureOf, QuaysideError } from '../../../domain/failures.js';
 import type { PostgresSettings } from '../../../domain/schemas/load.js';
 
-/** By SQLSTATE: a lost connection, a deadlock, no room, a lock or a read-only standby, a shutdown, a timeout. */
-const PASSES = /^(08|40|53|55|57|58|25)/;
+/** By SQLSTATE: a lost connection, too many of them, a shutdown or a start. */
+const UNAVAILABLE = /^(08|53300|57P0[1235]|25P0[34])/;
+/** A deadlock, no room, a lock, a timeout, a failing disk, or a standby that a failover has not yet replaced. */
+const PASSES = /^(40|53[0-2]|55006|55P03|57014|58000|58030|25006)/;
+/** The driver's own errors have no code. */
+const DRIVER_REFUSES = /^SASL: |does not support SSL/;
+
+const ADVICE: [code: RegExp, advice: string][] = [
+  [/^(28|3D)/, 'Check connection_string'],
+  [/^42501/, "Check the user's privileges and the table's row-level security"],
+  [/^(55000|0A|428C9)/, 'Change the table, or load another'],
+];
 
 /** It is not connected yet. */
 export function clientFor({ connection_string }: PostgresSettings, patienceMs?: number): pg.Client {
@@ -33,9 +43,14 @@ export function explain(error: unknown): never {
       'LoadRefused',
       `PostgreSQL's certificate is not trusted: ${message}. Add sslrootcert=<its authority's file> to the connection string.`,
     );
-  if (!(error instanceof pg.DatabaseError) || PASSES.test(error.code ?? ''))
-    throw new QuaysideError('NetworkError', `PostgreSQL is unavailable: ${message}.`);
-  const advice =
-    error.code === '42P10' ? "Give the table a primary key or a unique index on the feed's key" : 'Check load.postgres';
-  throw new QuaysideError('LoadRefused', `PostgreSQL stopped the load: ${message}. ${advice}.`);
+  if (!(error instanceof pg.DatabaseError))
+    throw DRIVER_REFUSES.test(message)
+      ? new QuaysideError('LoadRefused', `PostgreSQL takes no such connection: ${message}. Check connection_string.`)
+      : new QuaysideError('NetworkError', `PostgreSQL is unavailable: ${message}.`);
+  const { code = '', detail, hint } = error;
+  if (UNAVAILABLE.test(code)) throw new QuaysideError('NetworkError', `PostgreSQL is unavailable: ${message}.`);
+  if (PASSES.test(code)) throw new QuaysideError('NetworkError', `PostgreSQL cannot take the load now: ${message}.`);
+  const advice = hint ?? ADVICE.find(([pattern]) => pattern.test(code))?.[1] ?? 'Check load.postgres';
+  const sentences = [message, detail, advice].flatMap((text) => text?.replace(/\.$/, '') ?? []);
+  throw new QuaysideError('LoadRefused', `PostgreSQL stopped the load: ${sentences.join('. ')}.`);
 }

@@ -2,21 +2,21 @@ import { pipeline } from 'node:stream/promises';
 import { setImmediate as yieldToLoop } from 'node:timers/promises';
 import pg from 'pg';
 import { from as copyFrom } from 'pg-copy-streams';
-import { quotedList } from '../../../domain/feed/names.js';
 import { inLots } from '../../../domain/grouping.js';
-import { redact } from '../../../domain/redaction.js';
 import type { FeedSettings } from '../../../domain/schemas/feed.js';
 import type { PostgresSettings } from '../../../domain/schemas/load.js';
-import type { Log } from '../../log.js';
 import { isolateRefusals } from '../isolate-refusals.js';
 import type { Delivery, LoadContext, Target } from '../target.js';
 import { CellReader } from './cells.js';
 import { clientFor, explain } from './connection.js';
-import { copyRow, copySql, deleteSql, jsonRow, keysOf, upsertSql } from './statements.js';
-import { openTable, type Table } from './table.js';
+import { keyFlawFinder, nulFlaw } from './flaws.js';
+import { KeyOwners, tellsAllApart } from './key-owners.js';
+import { openTable } from './open-table.js';
+import { RowWriter, type ChangedRow } from './row-writer.js';
+import { rowOf, TableRows } from './rows.js';
+import { copyRow, copySql, keysOf, lockSql } from './statements.js';
+import type { Table } from './table.js';
 
-/** By SQLSTATE: one key twice, a bad value, a broken constraint, a trigger's exception, a row too large to index. */
-const REFUSES_RECORD = /^(21|22|23|P0|54)/;
 /**
  * Made in each transaction, since a pooler keeps none for the session. Without YMD, the server would read an untyped
  * 01/02/2027 month first, and not refuse it.
@@ -31,15 +31,18 @@ export class PostgresTarget implements Target {
   private readonly client: pg.Client;
   private table!: Table;
   private readers!: Record<'all' | 'keys', CellReader>;
+  private writer!: RowWriter;
+  private owners: KeyOwners | undefined;
+  private keyParts = 0;
+  private keyFlaw!: (cells: string[]) => string | undefined;
   private mayCopy = false;
   private readonly copies = new WeakMap<Delivery[], Buffer[]>();
-  private readonly rows = new WeakMap<Delivery[], string[]>();
+  private readonly rows = new WeakMap<Delivery[], ChangedRow[]>();
 
   constructor(
     private readonly settings: PostgresSettings,
     private readonly feed: FeedSettings,
     private readonly context: LoadContext,
-    private readonly log: Log,
   ) {
     this.client = clientFor(settings);
   }
@@ -61,43 +64,58 @@ export class PostgresTarget implements Target {
   }
 
   private async open(): Promise<void> {
-    const { client, context } = this;
+    const { client, feed, context } = this;
     await client.connect();
-    const table = await openTable(client, this.settings.table, context.names, this.feed);
-    if (table.leftOut.length > 0)
-      this.log.warn(`${context.feed}: the table ${table.name} has no column for ${quotedList(table.leftOut)}`);
-    // This fails without a unique index on the key, where a COPY that is repeated would double its rows.
-    await client.query(`EXPLAIN ${upsertSql(table)}`, ['[]']);
-    this.table = table;
-    this.readers = { all: new CellReader(table.columns), keys: new CellReader(keysOf(table)) };
-    this.mayCopy = table.columns.every(({ kind }) => kind !== 'nested');
+    const table = (this.table = await openTable(client, this.settings.table, feed, context));
+    const [rows, keys] = [new TableRows(client, table), keysOf(table)];
+    const readerOf = (columns: Table['columns']) => new CellReader(columns, feed, context.isXml);
+    this.readers = { all: readerOf(table.columns), keys: readerOf(keys) };
+    if (!keys.every(tellsAllApart)) this.owners = new KeyOwners(rows, this.readers.keys, context);
+    this.writer = new RowWriter(rows, this.owners);
+    this.keyParts = keys.length;
+    this.keyFlaw = keyFlawFinder(keys);
+    this.mayCopy =
+      !table.mayHideRows &&
+      !table.mayDivertRows &&
+      table.columns.every(({ kind }) => kind !== 'array' && kind !== 'composite');
   }
 
   private async copyOf(batch: Delivery[]): Promise<Buffer[] | undefined> {
     const pieces: Buffer[] = [];
     for await (const slice of slicesOf(batch)) {
-      const text = slice.map(({ after }) => copyRow(this.readers.all.cellsOf(after), this.table.columns)).join('');
+      let text = '';
+      for (const { after } of slice) {
+        const cells = this.readers.all.cellsOf(after);
+        // A unique index lets a key with a null part in twice.
+        for (let part = 0; part < this.keyParts; part++) if (cells[part] === 'null') return undefined;
+        if (this.keyFlaw(cells)) return undefined;
+        text += copyRow(cells, this.table.columns);
+      }
       if (text.includes('\\u')) return undefined;
       pieces.push(Buffer.from(text));
     }
     return pieces;
   }
 
-  private async rowsOf(batch: Delivery[]): Promise<string[]> {
+  private async rowsOf(batch: Delivery[]): Promise<ChangedRow[]> {
     const { all, keys } = this.readers;
-    const rows: string[] = [];
-    for await (const slice of slicesOf(batch))
-      for (const { before, after } of slice) rows.push(jsonRow(after ? all.cellsOf(after) : keys.cellsOf(before)));
+    const rows: ChangedRow[] = [];
+    for await (const slice of slicesOf(batch)) {
+      for (const { before, after } of slice) {
+        const cells = after ? all.cellsOf(after) : keys.cellsOf(before);
+        const { json, key } = rowOf(cells, this.keyParts);
+        rows.push({ json, key, isNew: !before, flaw: this.keyFlaw(cells) ?? nulFlaw(json, cells, this.table.columns) });
+      }
+    }
     return rows;
   }
 
   private async inTransaction<T>(work: () => Promise<T>): Promise<T> {
     const { client, context } = this;
     // An attempt that was given up for dead either commits before its successor starts, or learns here that it has one.
-    await client.query(
-      `BEGIN; ${SETTINGS};
-       SELECT pg_advisory_xact_lock(hashtextextended(${pg.escapeLiteral(`quayside/${context.feed}`)}, 0)); SAVEPOINT rows`,
-    );
+    // Feeds that share a table take turns too, or both could find a key missing and insert it.
+    const locks = [context.feed, ...(this.settings.shared ? [`table ${this.table.name}`] : [])];
+    await client.query(`BEGIN; ${SETTINGS}; ${locks.map(lockSql).join('; ')}; SAVEPOINT copy`);
     const [, result] = await Promise.all([context.confirmTurn(0), work()]);
     await client.query('COMMIT');
     return result;
@@ -105,38 +123,33 @@ export class PostgresTarget implements Target {
 
   /** New records are copied, which takes the server half the time. Whatever is wrong with them, the upsert sorts out. */
   private async apply(batch: Delivery[]): Promise<(true | string)[]> {
+    const { owners, writer, readers } = this;
+    owners?.beginBatch();
     const copy = this.copies.get(batch);
-    if (copy && (await this.tryCopy(copy))) return batch.map(() => true);
-    const statement = batch[0]?.after ? upsertSql(this.table) : deleteSql(this.table);
+    if (copy && (await this.tryCopy(copy, batch.length))) {
+      if (owners?.isInUse) owners.noteCreated(batch.map(({ after }) => readers.keys.cellsOf(after)));
+      return batch.map(() => true);
+    }
     const rows = this.rows.get(batch) ?? (await this.rowsOf(batch));
-    const answers = await isolateRefusals(rows, (some) => this.attempt(statement, some, some === rows));
+    const answers = await isolateRefusals(rows, (some) =>
+      batch[0]?.after ? writer.upsert(some) : writer.delete(some, this.context.hasDoubts),
+    );
     // No row was at fault. The table holds them already, or takes no COPY.
     if (copy && answers.every((answer) => answer === true)) this.mayCopy = false;
     return answers;
   }
 
-  private async tryCopy(pieces: Buffer[]): Promise<boolean> {
+  private async tryCopy(pieces: Buffer[], count: number): Promise<boolean> {
+    const stream = this.client.query(copyFrom(copySql(this.table)));
     try {
-      await pipeline(pieces, this.client.query(copyFrom(copySql(this.table))));
-      return true;
+      await pipeline(pieces, stream);
+      // A trigger may drop a row without an error.
+      if (stream.rowCount === count) return true;
     } catch (error) {
       if (!(error instanceof pg.DatabaseError)) throw error;
-      await this.client.query('ROLLBACK TO rows');
-      return false;
     }
-  }
-
-  /** Resolves to why the rows were refused, if they were. */
-  private async attempt(statement: string, rows: string[], isWholeBatch: boolean): Promise<string | undefined> {
-    try {
-      await this.client.query(statement, [`[${rows.join(',')}]`]);
-      if (!isWholeBatch) await this.client.query('RELEASE rows; SAVEPOINT rows');
-      return undefined;
-    } catch (error) {
-      if (!(error instanceof pg.DatabaseError && REFUSES_RECORD.test(error.code ?? ''))) throw error;
-      await this.client.query('ROLLBACK TO rows');
-      return redact(`PostgreSQL refused it: ${error.message}`).slice(0, 500);
-    }
+    await this.client.query('ROLLBACK TO copy');
+    return false;
   }
 }
 

@@ -1,25 +1,82 @@
+import pg from 'pg';
 import type { TableColumn } from './match-columns.js';
 import type { Table } from './table.js';
 
 // Values travel apart from the statements: as `jsonRow`s in one parameter, or as `copyRow`s.
 
+/** What the statements need to know of the rows in their parameter. */
+export interface Given {
+  table: Table;
+  /** Those that the rows have cells for. The key's come first. */
+  columns: TableColumn[];
+  /** The parts of the key that are null in some row. Only for these is an index given up. */
+  nullable: boolean[];
+}
+
+/** A row of the table that one of the given rows has the key of. */
+export interface Found {
+  /** Its place among the given rows, from 0. */
+  place: number;
+  /** The key as the table spells it. */
+  storedKey: string;
+}
+
 const namesOf = (columns: TableColumn[]): string => columns.map(({ name }) => name).join(', ');
+const cellsOf = (columns: TableColumn[]): string => columns.map((_, position) => `given.c${position}`).join(', ');
+const storedIn = (columns: TableColumn[]): string => `ROW(${columns.map(({ name }) => `target.${name}`).join()})::text`;
 export const keysOf = ({ columns }: Table): TableColumn[] => columns.filter(({ isKey }) => isKey);
 
-const given = (columns: TableColumn[]): string =>
-  `json_to_recordset($1::json) AS given(${columns.map(({ type }, position) => `c${position} ${type}`).join(', ')})`;
+const source = ({ columns }: Given): string =>
+  `ROWS FROM (json_to_recordset($1::json) AS (${columns.map(({ type }, position) => `c${position} ${type}`).join(', ')}))
+   WITH ORDINALITY AS given`;
 
-export function upsertSql(table: Table): string {
-  const { name, columns } = table;
-  const updates = columns.filter(({ isKey }) => !isKey).map((column) => `${column.name} = excluded.${column.name}`);
-  return `INSERT INTO ${name} (${namesOf(columns)}) OVERRIDING SYSTEM VALUE SELECT * FROM ${given(columns)}
-    ON CONFLICT (${namesOf(keysOf(table))}) DO ${updates.length > 0 ? `UPDATE SET ${updates.join(', ')}` : 'NOTHING'}`;
+const sameKey = ({ table, nullable }: Given): string =>
+  keysOf(table)
+    .map(
+      ({ name }, position) => `target.${name} ${nullable[position] ? 'IS NOT DISTINCT FROM' : '='} given.c${position}`,
+    )
+    .join(' AND ');
+
+const found = ({ table }: Given): string =>
+  `given.ordinality::int - 1 AS place, ${storedIn(keysOf(table))} AS "storedKey"`;
+
+/** Gives `Found`s, each with the further columns of `more`. */
+export const findSql = (given: Given, ...more: string[]): string =>
+  `SELECT ${[found(given), ...more].join(', ')} FROM ${source(given)} JOIN ${given.table.name} AS target ON ${sameKey(given)}`;
+
+/** For `findSql`: whether the row has the given values. Not every type has an equality, but each has a text. */
+export const isSameSql = ({ table, columns }: Given): string => {
+  const keys = keysOf(table).length;
+  const cells = columns.map((_, position) => `given.c${position}`).slice(keys);
+  return `${storedIn(columns.slice(keys))} = ROW(${cells.join()})::text AS "isSame"`;
+};
+
+/** Gives `Found`s. ON CONFLICT would check NOT NULL before it finds the row, and takes no deferrable key. */
+export function updateSql(given: Given): string {
+  const updates = given.columns.flatMap(({ name, isKey }, position) => (isKey ? [] : `${name} = given.c${position}`));
+  if (updates.length === 0) return findSql(given);
+  return `UPDATE ${given.table.name} AS target SET ${updates.join(', ')} FROM ${source(given)}
+    WHERE ${sameKey(given)} RETURNING ${found(given)}`;
 }
 
-export function deleteSql(table: Table): string {
-  const matches = keysOf(table).map(({ name }, position) => `target.${name} = given.c${position}`);
-  return `DELETE FROM ${table.name} AS target USING ${given(keysOf(table))} WHERE ${matches.join(' AND ')}`;
+export function insertSql(given: Given): string {
+  const { table, columns } = given;
+  return `INSERT INTO ${table.name} (${namesOf(columns)}) OVERRIDING SYSTEM VALUE SELECT ${cellsOf(columns)}
+    FROM ${source(given)} WHERE NOT EXISTS (SELECT FROM ${table.name} AS target WHERE ${sameKey(given)})
+    ORDER BY given.ordinality`;
 }
+
+export const deleteSql = (given: Given): string =>
+  `DELETE FROM ${given.table.name} AS target USING ${source(given)} WHERE ${sameKey(given)}`;
+
+/** Fails unless a unique index covers exactly the key. */
+export const uniqueKeyTestSql = (table: Table): string =>
+  `EXPLAIN INSERT INTO ${table.name} (${namesOf(keysOf(table))}) OVERRIDING SYSTEM VALUE
+   SELECT ${namesOf(keysOf(table))} FROM ${table.name} ON CONFLICT (${namesOf(keysOf(table))}) DO NOTHING`;
+
+/** Until the transaction ends. */
+export const lockSql = (name: string): string =>
+  `SELECT pg_advisory_xact_lock(hashtextextended(${pg.escapeLiteral(`quayside/${name}`)}, 0))`;
 
 export const copySql = ({ name, columns }: Table): string => `COPY ${name} (${namesOf(columns)}) FROM STDIN`;
 

@@ -1,88 +1,74 @@
 import pg from 'pg';
-import { QuaysideError } from '../../../domain/failures.js';
-import { foldName, quoted } from '../../../domain/feed/names.js';
-import type { ColumnSettings, FeedSettings } from '../../../domain/schemas/feed.js';
-import { matchColumns, storedName, type Matching, type StoredColumn } from './match-columns.js';
+import { foldName } from '../../../domain/feed/names.js';
+import type { FeedSettings } from '../../../domain/schemas/feed.js';
+import { matchColumns, type Matching, type StoredColumn } from './match-columns.js';
 
-export interface Table extends Matching {
+interface Relation {
   /** Quoted for a statement. */
   name: string;
   /** Quayside made it, and may add columns. */
   isOurs: boolean;
+  isView: boolean;
+  /** A view's condition or row-level security may hide a row that was written. */
+  mayHideRows: boolean;
+  /** Rules and child tables may lead rows past its unique index. */
+  mayDivertRows: boolean;
 }
 
-/** A `date` may carry a time, with an offset or without, and only text keeps all three as they are. */
-const SQL_TYPES: Partial<Record<NonNullable<ColumnSettings['type']>, string>> = {
-  number: 'numeric',
-  boolean: 'boolean',
-};
-const OURS = 'Made by Quayside, which adds a column for each new field.';
+export interface Table extends Relation, Matching {
+  /** All of its columns, filled or not. */
+  stored: StoredColumn[];
+}
 
-const quotedTable = (given: string): string => given.split('.').map(pg.escapeIdentifier).join('.');
-const withKey = (fields: string[], key: string[]): string[] => [
+export const OURS = 'Made by Quayside, which adds a column for each new field.';
+
+export const quotedTable = (given: string): string => given.split('.').map(pg.escapeIdentifier).join('.');
+
+export const withKey = (fields: string[], { key = [] }: FeedSettings): string[] => [
   ...key,
   ...fields.filter((field) => !key.some((part) => foldName(part) === foldName(field))),
 ];
+
+const RELATION = `
+  SELECT oid::regclass::text AS name, obj_description(oid, 'pg_class') IS NOT DISTINCT FROM $3 AS "isOurs",
+    relkind = 'v' AS "isView", relkind = 'v' OR row_security_active(oid) AS "mayHideRows",
+    relhasrules OR (relhassubclass AND relkind = 'r') AS "mayDivertRows"
+  FROM pg_class WHERE oid = coalesce(to_regclass($1), to_regclass($2))`;
+
+/** A view's column is taken to be the one of that name in the tables that the view reads. */
+const COLUMNS = `
+  WITH RECURSIVE sources(id) AS (
+    SELECT $1::regclass::oid
+    UNION
+    SELECT refobjid FROM sources JOIN pg_rewrite ON ev_class = id AND ev_type = '1'
+    JOIN pg_depend ON classid = 'pg_rewrite'::regclass AND objid = pg_rewrite.oid AND refclassid = 'pg_class'::regclass
+  ), origins AS (
+    SELECT attname, bool_or(attnum = ANY (conkey)) AS is_primary,
+      bool_or(attidentity <> '' OR pg_get_expr(adbin, adrelid) LIKE 'nextval(%') AS is_numbered
+    FROM sources JOIN pg_attribute ON attrelid = id
+    LEFT JOIN pg_attrdef ON adrelid = id AND adnum = attnum
+    LEFT JOIN pg_constraint ON conrelid = id AND contype = 'p'
+    GROUP BY attname
+  )
+  SELECT attname AS name, format_type(atttypid, atttypmod) AS type, col_description(attrelid, attnum) AS comment,
+    CASE typcategory WHEN 'S' THEN 'text' WHEN 'D' THEN 'time' WHEN 'A' THEN 'array' WHEN 'C' THEN 'composite'
+      ELSE CASE WHEN typoutput IN ('json_out'::regproc, 'jsonb_out'::regproc) THEN 'json' ELSE 'other' END END AS kind,
+    typoutput IN ('textout'::regproc, 'varcharout'::regproc, 'bpcharout'::regproc) AND collisdeterministic AS "isBytewise",
+    typoutput = 'date_out'::regproc AS "isDay", attgenerated <> '' AS "isGenerated", is_numbered IS TRUE AS "isNumbered", is_primary IS TRUE AS "isPrimary"
+  FROM pg_attribute JOIN origins USING (attname) JOIN pg_type ON pg_type.oid = atttypid
+  LEFT JOIN pg_collation ON pg_collation.oid = attcollation
+  WHERE attrelid = $1::regclass AND attnum > 0 AND NOT attisdropped ORDER BY attnum`;
 
 /** Matches the fields to the columns of the table, if it is there. */
 export async function findTable(
   client: pg.Client,
   given: string,
   fields: string[],
-  { key = [] }: FeedSettings,
-): Promise<Table | undefined> {
-  const found = await client.query<Pick<Table, 'name' | 'isOurs'>>(
-    `SELECT id::text AS name, obj_description(id, 'pg_class') IS NOT DISTINCT FROM $3 AS "isOurs"
-     FROM coalesce(to_regclass($1), to_regclass($2)) AS id WHERE id IS NOT NULL`,
-    [quotedTable(given), quotedTable(given).toLowerCase(), OURS],
-  );
-  const [table] = found.rows;
-  if (!table) return undefined;
-  const { rows } = await client.query<StoredColumn>(
-    `SELECT attname AS name, format_type(atttypid, atttypmod) AS type,
-       CASE WHEN typcategory = 'S' THEN 'text' WHEN typcategory = 'D' THEN 'time' WHEN typcategory IN ('A', 'C') THEN 'nested'
-            WHEN typoutput IN ('json_out'::regproc, 'jsonb_out'::regproc) THEN 'json' ELSE 'other' END AS kind
-     FROM pg_attribute JOIN pg_type ON pg_type.oid = atttypid
-     WHERE attrelid = $1::regclass AND attnum > 0 AND NOT attisdropped AND attgenerated = '' ORDER BY attnum`,
-    [table.name],
-  );
-  return { ...table, ...matchColumns(rows, withKey(fields, key), key) };
-}
-
-/** Makes the table if it is not there, and gives one that we made a column for each new field. */
-export async function openTable(
-  client: pg.Client,
-  given: string,
-  fields: string[],
   settings: FeedSettings,
-): Promise<Table> {
-  const { key = [] } = settings;
-  const find = () => findTable(client, given, fields, settings);
-  const table = (await find()) ?? (await createTable(client, given, withKey(fields, key), settings).then(find))!;
-  const keyless = table.leftOut.find((field) => key.includes(field));
-  if (keyless !== undefined)
-    throw new QuaysideError(
-      'LoadRefused',
-      `The table ${table.name} has no column for the key ${quoted(keyless)}. Add it, or rename the field under \`columns\`.`,
-    );
-  const added = table.isOurs ? table.leftOut.filter(storedName) : [];
-  if (added.length === 0) return table;
-  const additions = added.map((field) => `ADD COLUMN IF NOT EXISTS ${definitionOf(field, settings)}`);
-  await client.query(`ALTER TABLE ${table.name} ${additions.join(', ')}`);
-  return (await find())!;
-}
-
-function definitionOf(field: string, { columns = {} }: FeedSettings): string {
-  const type = Object.entries(columns).find(([column]) => foldName(column) === foldName(field))?.[1].type;
-  return `${pg.escapeIdentifier(storedName(field))} ${(type && SQL_TYPES[type]) ?? 'text'}`;
-}
-
-async function createTable(client: pg.Client, given: string, fields: string[], settings: FeedSettings) {
-  const name = quotedTable(given);
-  const keyNames = (settings.key ?? []).map((field) => pg.escapeIdentifier(storedName(field)));
-  const definitions = fields.filter(storedName).map((field) => definitionOf(field, settings));
-  await client.query(
-    `CREATE TABLE IF NOT EXISTS ${name} (${definitions.join(', ')}, PRIMARY KEY (${keyNames.join(', ')}));
-     COMMENT ON TABLE ${name} IS ${pg.escapeLiteral(OURS)}`,
-  );
+): Promise<Table | undefined> {
+  const found = await client.query<Relation>(RELATION, [quotedTable(given), quotedTable(given).toLowerCase(), OURS]);
+  const [relation] = found.rows;
+  if (!relation) return undefined;
+  const { rows: stored } = await client.query<StoredColumn>(COLUMNS, [relation.name]);
+  return { ...relation, stored, ...matchColumns(stored, withKey(fields, settings), settings, relation.isOurs) };
 }
