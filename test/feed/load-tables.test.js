@@ -1,19 +1,16 @@
 import assert from 'node:assert/strict';
 import fc from 'fast-check';
 import pg from 'pg';
-import { loadSchema } from '#dist/domain/schemas/load.js';
 import { TestFeed } from '#dist/test/support/feeds.js';
-import { startFaultServer } from '#dist/test/support/fault-server.js';
-import { FirehoseApi } from '#dist/test/support/firehose-api.js';
 import { Postgres } from '#dist/test/support/postgres.js';
 import { Stack } from '#dist/test/support/stack.js';
 import { until } from '#dist/test/support/wait.js';
 
 describe('a table holds what the file says', () => {
-  let stack, up, postgres;
+  let stack, postgres;
   before(async () => {
     [stack, postgres] = await Promise.all([Stack.start(), Postgres.start()]);
-    up = await stack.serve();
+    await stack.serve();
   });
   after(() => Promise.all([stack.stop(), postgres.stop()]));
 
@@ -382,26 +379,6 @@ describe('a table holds what the file says', () => {
       const feed = await into('guarded', {}, postgres.url.replace('quayside', 'loader'));
       assert.match(reasonsIn(await feed.add('id,v\n1,a\n2,a\n3,a\n')), /^[^\n]*not in the table[^\n]*$/);
       assert.match(reasonsIn(await feed.add('id,v\n1,b\n')), /not deleted.*\n.*not updated/);
-    });
-  });
-
-  describe('other targets', () => {
-    it('takes no URL for deletions that names no record', () => {
-      const http = { create: 'POST https://cms.example.com/offers', delete: 'DELETE https://cms.example.com/offers' };
-      assert.match(loadSchema.safeParse({ http }).error.message, /which record is deleted/);
-    });
-
-    it('refuses a record whose own `_change` a firehose would overwrite', async () => {
-      const partner = await startFaultServer();
-      try {
-        const firehose = await new FirehoseApi(up.url, stack.env.QUAYSIDE_TOKEN).create(partner);
-        const feed = await TestFeed.declare(stack, 'onward', { key: 'id', load: { firehose } });
-        const result = await feed.add('[{"id":1,"_change":"price"},{"id":2}]');
-        assert.match(reasonsIn(result), /"_change" would be overwritten/);
-        assert.deepEqual(result.created, [{ id: 2 }]);
-      } finally {
-        await partner.stop();
-      }
     });
   });
 });

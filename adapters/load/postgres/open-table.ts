@@ -67,7 +67,8 @@ const contested = (table: Table, { name }: TableColumn, fields: string[]) =>
 async function requireUniqueKey(client: pg.Client, table: Table, { key = [] }: FeedSettings, feed: string) {
   if (keysOf(table).length === key.length) {
     try {
-      return void (await client.query(uniqueKeyTestSql(table)));
+      await client.query(uniqueKeyTestSql(table));
+      return;
     } catch (error) {
       if (!(error instanceof pg.DatabaseError && error.code === NO_UNIQUE_INDEX)) throw error;
     }

@@ -107,7 +107,8 @@ async function alterBriefly(client: pg.Client, table: string, statements: string
     SET LOCAL lock_timeout = '100ms'; ${statements.join('; ')}`;
   for (let attempt = 1; ; attempt++) {
     try {
-      return void (await client.query(transaction));
+      await client.query(transaction);
+      return;
     } catch (error) {
       if (!(error instanceof pg.DatabaseError && error.code === LOCK_NOT_AVAILABLE)) throw error;
     }

@@ -74,10 +74,7 @@ export class PostgresTarget implements Target {
     this.writer = new RowWriter(rows, this.owners);
     this.keyParts = keys.length;
     this.keyFlaw = keyFlawFinder(keys);
-    this.mayCopy =
-      !table.mayHideRows &&
-      !table.mayDivertRows &&
-      table.columns.every(({ kind }) => kind !== 'array' && kind !== 'composite');
+    this.mayCopy = table.isPlain && table.columns.every(({ kind }) => kind !== 'array' && kind !== 'composite');
   }
 
   private async copyOf(batch: Delivery[]): Promise<Buffer[] | undefined> {

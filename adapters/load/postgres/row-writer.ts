@@ -1,6 +1,15 @@
 import type { KeyOwners } from './key-owners.js';
 import type { Row, TableRows } from './rows.js';
-import { deleteSql, findSql, insertSql, isSameSql, updateSql, type Found, type Given } from './statements.js';
+import {
+  deleteSql,
+  findSql,
+  insertMissingSql,
+  insertSql,
+  isSameSql,
+  updateSql,
+  type Found,
+  type Given,
+} from './statements.js';
 
 export interface ChangedRow extends Row {
   /** The feed has not loaded this key so far. */
@@ -14,14 +23,23 @@ const swallowed = (what: string): string =>
 
 /** Writes all of some rows or none, and makes sure that the table did as it was told. Each resolves to why not. */
 export class RowWriter {
+  /** Until that fails once, new records are inserted without a look for their rows. */
+  private mayInsertBlindly: boolean;
+
   constructor(
     private readonly rows: TableRows,
     /** None where the key's columns tell all texts apart. */
     private readonly owners: KeyOwners | undefined,
-  ) {}
+  ) {
+    this.mayInsertBlindly = rows.table.isPlain;
+  }
 
   async upsert(changed: ChangedRow[]): Promise<string | undefined> {
-    const refusal = changed.find(({ flaw }) => flaw)?.flaw ?? (await this.rows.attempt(() => this.write(changed)));
+    const flaw = changed.find((row) => row.flaw)?.flaw;
+    if (flaw) return flaw;
+    const refusal = (await this.insertBlindly(changed))
+      ? undefined
+      : await this.rows.attempt(() => this.write(changed));
     if (!refusal) this.owners?.noteCreated(changed.filter(({ isNew }) => isNew).map(({ key }) => key));
     return refusal;
   }
@@ -37,6 +55,15 @@ export class RowWriter {
     return undefined;
   }
 
+  private async insertBlindly(changed: ChangedRow[]): Promise<boolean> {
+    const { rows } = this;
+    if (!this.mayInsertBlindly || changed.some(({ isNew, key }) => !isNew || key.includes('null'))) return false;
+    const refusal = await rows.attempt(async () =>
+      (await rows.run(insertSql, changed)).rowCount === changed.length ? undefined : swallowed('a row is missing'),
+    );
+    return (this.mayInsertBlindly = !refusal);
+  }
+
   private async write(changed: ChangedRow[]): Promise<string | undefined> {
     const { rows } = this;
     const met = new Map<ChangedRow, string>();
@@ -44,7 +71,7 @@ export class RowWriter {
       met.set(changed[place]!, storedKey);
 
     const rest = changed.filter((row) => !met.has(row));
-    const isShort = rest.length > 0 && (await rows.run(insertSql, rest)).rowCount !== rest.length;
+    const isShort = rest.length > 0 && (await rows.run(insertMissingSql, rest)).rowCount !== rest.length;
     let lost: string | undefined;
     if (isShort || (rest.length > 0 && rows.table.mayHideRows)) {
       // A trigger may rightly skip an update that changes nothing, or put a new row into a child table.
@@ -73,6 +100,6 @@ export class RowWriter {
   /** If it does not, there is no such row to delete. */
   private async fitsKeyColumns(deletions: Row[]): Promise<boolean> {
     const { rows } = this;
-    return !(await rows.attempt(async () => void (await rows.run(findSql, deletions, rows.keys))));
+    return !(await rows.attempt(() => rows.run(findSql, deletions, rows.keys).then(() => {})));
   }
 }

@@ -59,12 +59,17 @@ export function updateSql(given: Given): string {
     WHERE ${sameKey(given)} RETURNING ${found(given)}`;
 }
 
-export function insertSql(given: Given): string {
-  const { table, columns } = given;
-  return `INSERT INTO ${table.name} (${namesOf(columns)}) OVERRIDING SYSTEM VALUE SELECT ${cellsOf(columns)}
-    FROM ${source(given)} WHERE NOT EXISTS (SELECT FROM ${table.name} AS target WHERE ${sameKey(given)})
-    ORDER BY given.ordinality`;
-}
+export const insertSql = (given: Given): string =>
+  `INSERT INTO ${given.table.name} (${namesOf(given.columns)}) OVERRIDING SYSTEM VALUE
+   SELECT ${cellsOf(given.columns)} FROM ${source(given)}`;
+
+/**
+ * The `+ 0` forces a sort, so that every look is done before the first insert. Otherwise a table that was small when the
+ * statement was planned is scanned for each row while it grows.
+ */
+export const insertMissingSql = (given: Given): string =>
+  `${insertSql(given)} WHERE NOT EXISTS (SELECT FROM ${given.table.name} AS target WHERE ${sameKey(given)})
+   ORDER BY given.ordinality + 0`;
 
 export const deleteSql = (given: Given): string =>
   `DELETE FROM ${given.table.name} AS target USING ${source(given)} WHERE ${sameKey(given)}`;

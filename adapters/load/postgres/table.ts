@@ -11,8 +11,8 @@ interface Relation {
   isView: boolean;
   /** A view's condition or row-level security may hide a row that was written. */
   mayHideRows: boolean;
-  /** Rules and child tables may lead rows past its unique index. */
-  mayDivertRows: boolean;
+  /** It hides no row, and has no rule or child table that could lead one past its unique index. */
+  isPlain: boolean;
 }
 
 export interface Table extends Relation, Matching {
@@ -32,7 +32,7 @@ export const withKey = (fields: string[], { key = [] }: FeedSettings): string[] 
 const RELATION = `
   SELECT oid::regclass::text AS name, obj_description(oid, 'pg_class') IS NOT DISTINCT FROM $3 AS "isOurs",
     relkind = 'v' AS "isView", relkind = 'v' OR row_security_active(oid) AS "mayHideRows",
-    relhasrules OR (relhassubclass AND relkind = 'r') AS "mayDivertRows"
+    NOT (relhasrules OR row_security_active(oid) OR (relhassubclass AND relkind = 'r')) AS "isPlain"
   FROM pg_class WHERE oid = coalesce(to_regclass($1), to_regclass($2))`;
 
 /** A view's column is taken to be the one of that name in the tables that the view reads. */
