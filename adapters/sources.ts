@@ -1,24 +1,23 @@
-import pLimit from 'p-limit';
 import { QuaysideError } from '../domain/failures.js';
 import { sourceOfFeed } from '../domain/layout.js';
 import type { Source } from '../domain/schemas/source.js';
 import { declaredFeeds, type DeclaredFeed } from '../domain/source-feeds.js';
 import type { Vault } from './vault.js';
-
-const PREFIX = 'sources/';
+import { SOURCES } from './vault/catalog.js';
 
 /** Release 0.1.0 stored `order: time` for every feed that set no order. The mark tells a user's choice from that. */
 type StoredSource = Source & { isOrderChosen?: true };
 
 export const putSource = (vault: Vault, source: Source): Promise<void> =>
-  vault.put(PREFIX + source.name, { ...source, isOrderChosen: true } satisfies StoredSource);
-export const removeSource = (vault: Vault, name: string): Promise<void> => vault.remove([PREFIX + name]);
-export const findSource = (vault: Vault, name: string): Promise<Source | undefined> =>
-  readSource(vault, PREFIX + encodeSegment(name));
+  vault.put(SOURCES + source.name, { ...source, isOrderChosen: true } satisfies StoredSource);
+export const removeSource = (vault: Vault, name: string): Promise<void> => vault.remove([SOURCES + name]);
 
-async function readSource(vault: Vault, key: string): Promise<Source | undefined> {
-  const stored = await vault.get<StoredSource>(key);
-  if (!stored) return undefined;
+export async function findSource(vault: Vault, name: string): Promise<Source | undefined> {
+  const stored = await vault.get<StoredSource>(SOURCES + name);
+  return stored && sourceOf(stored);
+}
+
+function sourceOf(stored: StoredSource): Source {
   const { isOrderChosen, ...source } = stored;
   for (const { settings } of isOrderChosen ? [] : declaredFeeds(source))
     if (settings.order === 'time') delete settings.order;
@@ -42,10 +41,13 @@ export function requirePullable({ name, sftp, url }: Source): void {
   );
 }
 
-export async function listSources(vault: Vault): Promise<Source[]> {
-  const sources = await pLimit(16).map(await vault.names(PREFIX), (name) => readSource(vault, name));
-  return sources.filter((source) => source !== undefined);
-}
+/** One that cannot be read is left out, and is a problem in the status. */
+export const listSources = async (vault: Vault): Promise<Source[]> =>
+  (await vault.list<StoredSource>(SOURCES)).map(sourceOf);
+
+/** Also of those that cannot be read. */
+export const sourceNames = async (vault: Vault): Promise<string[]> =>
+  (await vault.names(SOURCES)).map((name) => name.slice(SOURCES.length));
 
 export async function findDeclaredFeed(
   vault: Vault,
@@ -55,6 +57,3 @@ export async function findDeclaredFeed(
   const declared = source && declaredFeeds(source).find(({ name }) => name === feed);
   return declared && { ...declared, source };
 }
-
-/** Leaves a valid name as it is, and keeps any other from reaching outside the prefix. */
-const encodeSegment = (name: string): string => name.replace(/^\.|[/\\]|^$/g, '%').slice(0, 101);

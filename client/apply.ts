@@ -5,7 +5,7 @@ import { checkPgpKeys } from '../adapters/pgp/check-keys.js';
 import type { Services } from '../adapters/services.js';
 import { hasInstallation } from '../adapters/settings.js';
 import { checkConnectionSettings } from '../adapters/sftp/check-connection.js';
-import { listSources, putSource, removeSource } from '../adapters/sources.js';
+import { listSources, putSource, removeSource, sourceNames } from '../adapters/sources.js';
 import { pullScheduleId } from '../adapters/temporal/pulls.js';
 import { removeSchedule, setSchedule } from '../adapters/temporal/schedules.js';
 import { wake } from '../adapters/temporal/wake.js';
@@ -52,12 +52,13 @@ export async function apply(fileName: string | undefined, options: ApplyOptions)
 
 async function applyTo(services: Services, wanted: Source[], { dryRun, prune }: ApplyOptions): Promise<SourceChange[]> {
   const stored = await listSources(services.vault);
-  const others = stored.filter(({ name }) => !wanted.some((source) => source.name === name));
-  await checkTargets(wanted, prune ? [] : others, services.vault);
+  const inFile = new Set(wanted.map(({ name }) => name));
+  const others = (await sourceNames(services.vault)).filter((name) => !inFile.has(name));
+  await checkTargets(wanted, prune ? [] : stored.filter(({ name }) => !inFile.has(name)), services.vault);
   const planned = planChanges(stored, wanted);
   if (!dryRun) {
     // These go first, so that no two feeds have one table even for a moment.
-    for (const { name } of prune ? others : []) {
+    for (const name of prune ? others : []) {
       await removeSchedule(services.temporal, pullScheduleId(name));
       await removeSource(services.vault, name);
     }
@@ -69,7 +70,7 @@ async function applyTo(services: Services, wanted: Source[], { dryRun, prune }: 
   }
   return [
     ...planned,
-    ...others.map(({ name }): SourceChange => ({ source: name, change: prune ? 'removed' : 'kept', settings: [] })),
+    ...others.map((name): SourceChange => ({ source: name, change: prune ? 'removed' : 'kept', settings: [] })),
   ];
 }
 

@@ -1,7 +1,7 @@
 import { join } from 'node:path';
 import { RawHistory } from '../../adapters/history/raw-history.js';
 import type { StoreServices } from '../../adapters/services.js';
-import { Vault } from '../../adapters/vault.js';
+import type { Vault } from '../../adapters/vault.js';
 import type { Failure } from '../../domain/failures.js';
 import type { PullAttempt, PullProgress, PullSummary } from '../../domain/pull/run.js';
 import type { Source } from '../../domain/schemas/source.js';
@@ -50,7 +50,7 @@ export async function openAttempt(
     log.warn(`${message}; waiting for it`);
   };
   const store = services.store.with({ signal, attempts: Infinity, onRetry });
-  const vault = new Vault(store, settings.secretKeys);
+  const vault = services.vault.with(store);
   const source = await sourceNamed(vault, name);
   const history = await RawHistory.open(store, source, startedMs);
   const summary: PullSummary = {
