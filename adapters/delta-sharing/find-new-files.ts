@@ -14,6 +14,7 @@ import type { Poll, PollStep } from './poll.js';
 import { markFiles } from './progress-journal.js';
 
 const VERSIONS_PER_QUERY = 500;
+const MOST_QUERIES = 200;
 /** Changes never show which files a compaction removed, so now and then a snapshot must. */
 const hasOutgrownSnapshot = ({ files, position }: Progress) => files.size > 2 * (position?.snapshotFiles ?? 0) + 1_000;
 
@@ -44,10 +45,15 @@ export async function findNewFiles(poll: Poll): Promise<PollStep> {
 
 /** Resolves to whether every change up to `latest` is now recorded. */
 async function followChanges(poll: Poll, scope: Scope, latest: number): Promise<boolean> {
-  for (;;) {
+  for (let queries = 0; ; queries++) {
     const { position, looks } = poll.journal.state;
     if (!position?.hasHistory || position.version === undefined || position.version > latest) return false;
     if (position.version === latest) return true;
+    if (queries === MOST_QUERIES)
+      throw new QuaysideError(
+        'FileNotSteady',
+        `${poll.client.name} is at version ${latest}, and has been read up to ${position.version}. The next attempt goes on from there.`,
+      );
     const endingVersion = Math.min(latest, position.version + VERSIONS_PER_QUERY);
     const listing = await poll.client.list({ startingVersion: position.version + 1, endingVersion });
     if (listing?.table.id !== position.tableId) return false;

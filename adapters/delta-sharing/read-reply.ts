@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import type { SharedFile } from '../../domain/delta-sharing/listing.js';
+import { MAX_FILES, type Query, type SharedFile } from '../../domain/delta-sharing/listing.js';
 import { metadataSchema, named, tableOf, unsupported, type Table } from '../../domain/delta-sharing/table.js';
 import { QuaysideError } from '../../domain/failures.js';
 
@@ -35,11 +35,29 @@ export interface Page {
 
 const DELTA_FORMAT = 'the delta response format (for deletion vectors, column mapping or the like)';
 
-export async function readPage(name: string, lines: AsyncIterable<string>, mostFiles: number): Promise<Page> {
+/** Beside its files, a reply has lines for those that were removed, and for versions that were not asked for. */
+const MOST_LINES = 10 * MAX_FILES;
+
+/** A server may take `endingVersion` as a hint, so later versions are left out here. */
+export async function readPage(
+  name: string,
+  lines: AsyncIterable<string>,
+  { startingVersion = 0, endingVersion = Infinity }: Query,
+  mostFiles: number,
+): Promise<Page> {
   const page: Page = { tables: [], files: [], added: [], hasEnd: false };
+  const isLater = ({ version }: { version?: number | null }) => (version ?? startingVersion) > endingVersion;
+  let count = 0;
   for await (const line of lines) {
+    if (++count > MOST_LINES)
+      throw new QuaysideError(
+        'Unsupported',
+        `A reply about ${name} has more than ${MOST_LINES} lines. Ask the provider to send it in pages.`,
+      );
     if (line.trim() === '') continue;
     const { protocol, metaData, file, add, endStreamAction: end } = parseLine(name, line);
+    // The first metadata is the table's own, whatever version it names.
+    if ((add && isLater(add)) || (metaData && page.tables.length > 0 && isLater(metaData))) continue;
     if (protocol && protocol.minReaderVersion > 1)
       throw unsupported(name, `version ${protocol.minReaderVersion} of the reader protocol`);
     if ((file ?? add)?.deletionVector) throw unsupported(name, 'deletion vectors');

@@ -43,9 +43,14 @@ export class ShareClient extends ShareEndpoint {
     if (query.version !== undefined && (first.version ?? query.version) !== query.version) return undefined;
 
     const pages = [first];
+    const tokens = new Set<string>();
     let room = MAX_FILES;
     for (let page = first; page.nextPageToken; pages.push(page)) {
-      if (pages.length === MOST_PAGES) throw new QuaysideError('Unsupported', `The pages of ${this.name} never end.`);
+      if (pages.length === MOST_PAGES || tokens.has(page.nextPageToken)) {
+        const sign = pages.length === MOST_PAGES ? `has ${MOST_PAGES} pages or more` : 'repeats a page token';
+        throw new QuaysideError('Unsupported', `The listing of ${this.name} ${sign}. Tell the provider.`);
+      }
+      tokens.add(page.nextPageToken);
       room -= page.files.length + page.added.length;
       page = await this.page('query', { ...body, pageToken: page.nextPageToken }, room).catch((error: unknown) => {
         // Page tokens expire. The next attempt starts from the first page.
@@ -55,10 +60,14 @@ export class ShareClient extends ShareEndpoint {
     return { query, version: first.version ?? query.version, ...filesOf(pages) };
   }
 
-  private page(path: string, body: object | undefined, mostFiles: number): Promise<Page & { version?: number }> {
+  private page(
+    path: string,
+    body: (Query & { pageToken?: string }) | undefined,
+    mostFiles: number,
+  ): Promise<Page & { version?: number }> {
     return patiently(this.signal, async () => {
       const response = await this.request(path, body);
-      const page = await readPage(this.name, this.linesOf(response), mostFiles);
+      const page = await readPage(this.name, this.linesOf(response), body ?? {}, mostFiles);
       const promisesEnd = /includeEndStreamAction=true/i.test(response.headers.get(CAPABILITIES) ?? '');
       if (page.tables.length === 0 || (promisesEnd && !page.hasEnd))
         throw new QuaysideError('NetworkError', `The reply about ${this.name} is cut short.`);

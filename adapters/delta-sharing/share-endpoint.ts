@@ -70,7 +70,7 @@ export class ShareEndpoint {
   private async refusal(response: Response): Promise<QuaysideError> {
     const { status, headers } = response;
     let text = '';
-    for await (const line of this.linesOf(response)) if ((text += line).length > 10_000) break;
+    for await (const line of this.linesOf(response)) if ((text += `${line}\n`).length > 10_000) break;
     const said = /"message"\s*:\s*"((?:[^"\\]|\\.)+)/.exec(text.replaceAll(this.profile.bearerToken, '***'))?.[1];
     const message = `${new URL(this.url).host} answered HTTP ${status} for ${this.name}${said ? ` ("${said.slice(0, 500)}")` : ''}.`;
     if (status >= 500 || status === 408 || status === 429)

@@ -93,6 +93,33 @@ describe('the Delta Sharing input', () => {
     return faults;
   }
 
+  it('leaves later versions for the next poll if the server takes endingVersion as a hint', async () => {
+    const [a, b, c] = await Promise.all([rows('a', [1]), rows('b', [2]), rows('c', [3])]);
+    const table = orders().append(a);
+    const firehose = await follow(table);
+    await firehose.settled();
+    const ignored = [];
+    faultFor = ({ body }) => {
+      if (body.endingVersion !== undefined && ignored.push(body.endingVersion) === 1) table.append(c);
+      delete body.endingVersion;
+    };
+    table.append(b);
+    assert.deepEqual(Object.values(await firehose.poll()), [csv([1]), csv([2])]);
+    assert.equal(ignored[0], table.version - 1);
+    assert.deepEqual(Object.values(await firehose.poll()), [csv([1]), csv([2]), csv([3])]);
+  });
+
+  it('parks on a server whose pages go round in a circle', async () => {
+    sharing.pageSize = 1;
+    faultFor = ({ body }) => void delete body.pageToken;
+    const firehose = await follow(orders().append(await rows('a', [1]), await rows('b', [2])));
+    const { problem } = await until('it is parked', () =>
+      firehose.input().then((now) => now.state === 'parked' && now),
+    );
+    assert.match(problem.failure.message, /repeats a page token/);
+    assert.equal(firehose.requests('query').length, 2);
+  });
+
   for (const historyShared of [true, false]) {
     it(`delivers each file once through polls, pages and a compaction, ${historyShared ? 'with' : 'without'} history`, async () => {
       sharing.pageSize = 1;
