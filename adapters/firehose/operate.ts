@@ -6,6 +6,7 @@ import type { FileReport } from '../../domain/schemas/firehose-reports.js';
 import { fileSettingsOf } from '../../domain/schemas/firehose.js';
 import { retryInput } from '../delta-sharing/schedule.js';
 import type { Services } from '../services.js';
+import { restartProgress } from './delivery/progress.js';
 import { readFirehose } from './firehoses.js';
 import { announceFiles, ledgerOf, wakeLane } from './ledgers.js';
 import { findSettled } from './receipts.js';
@@ -31,6 +32,7 @@ export async function retryFirehose(services: Services, id: string): Promise<{ f
     return trouble || isBlocked || files.length > 0 ? { type: 'retry', files } : undefined;
   });
   const { outbox } = ledger.state;
+  if (outbox.size > 0) await restartProgress(services.store, id);
   if (outbox.size > 0 || isBlocked) await announceFiles(services, id);
   if (isBlocked) await wakeLane(services, id, 'messages');
   await retryInput(services, firehose);

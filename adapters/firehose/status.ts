@@ -11,13 +11,14 @@ import type { FileReport, FirehoseStatus } from '../../domain/schemas/firehose-r
 import { fileSettingsOf } from '../../domain/schemas/firehose.js';
 import { inputStatusOf } from '../delta-sharing/status.js';
 import type { StoreServices } from '../services.js';
+import { findStall } from './delivery/progress.js';
 import { listFirehoses, type Firehose } from './firehoses.js';
 import { ledgerOf, troubleOf } from './ledgers.js';
 import { isClaimed, listPending } from './pending.js';
 import { RECENT_FILES } from './receipts.js';
 
-/** Compaction keeps the segments fewer. With no worker running, the counts stop growing here. */
-const MOST_SEGMENTS = 3_000;
+/** A worker keeps a window's segments to about a fifth of this. Beyond it, the status says that its counts are partial. */
+const MOST_SEGMENTS = 50_000;
 const MOST_HELD_SHOWN = 100;
 
 const iso = (timeMs: number): string => new Date(timeMs).toISOString();
@@ -39,12 +40,13 @@ export async function listStatuses(services: StoreServices): Promise<FirehoseSta
   );
 }
 
-/** Takes three requests to the store, and one more for an input. */
+/** Takes three requests to the store, one more for an input, and two while nothing has been delivered for a while. */
 export async function statusOf(
-  { store }: StoreServices,
+  services: StoreServices,
   firehose: Firehose,
   mayHavePending = (_lane: IntakeLane) => true,
 ): Promise<FirehoseStatus> {
+  const { store } = services;
   const { id, config } = firehose;
   const segmentsOf = async (lane: IntakeLane) =>
     mayHavePending(lane) ? (await listPending(store, id, lane, MOST_SEGMENTS)).segments : [];
@@ -64,6 +66,9 @@ export async function statusOf(
     ...outbox.map((file) => file.sealedMs),
   ].reduce((oldest, timeMs) => Math.min(oldest, timeMs), Infinity);
   const [setAside, unconfirmed] = [heldAs(ledger, 'set_aside'), heldAs(ledger, 'unconfirmed')];
+  const condition = conditionOf(ledger, firehose);
+  const isSending = condition.state === 'ok' || condition.state === 'retrying';
+  const stall = isSending ? await findStall(services, firehose, ledger, waiting) : undefined;
   return {
     id,
     name: config.name,
@@ -71,7 +76,10 @@ export async function statusOf(
     path,
     period,
     deleted: firehose.deletedMs !== undefined,
-    ...conditionOf(ledger, firehose),
+    ...condition,
+    ...(stall &&
+      !condition.problem && { state: 'stalled', problem: { failure: stall.cause, since: iso(stall.sinceMs) } }),
+    partial_counts: Math.max(messages.length, documents.length) === MOST_SEGMENTS || undefined,
     window: {
       start: iso(startMs),
       end: iso(endMs),
@@ -83,6 +91,7 @@ export async function statusOf(
       bytes: sumOf(outbox, ({ content }) => content.size) + bytesOf([...late, ...waiting]),
       unsealed_messages: sumOf(late, (one) => one.count),
       oldest: oldestMs === Infinity ? undefined : iso(oldestMs),
+      stalled_since: stall && iso(stall.sinceMs),
     },
     set_aside_count: setAside.length,
     unconfirmed_count: unconfirmed.length,
@@ -97,7 +106,10 @@ export async function statusOf(
   };
 }
 
-export function conditionOf(ledger: Ledger, firehose: Firehose): Pick<FirehoseStatus, 'state' | 'problem'> {
+export function conditionOf(
+  ledger: Ledger,
+  firehose: Firehose,
+): Pick<FirehoseStatus, 'problem'> & { state: Exclude<FirehoseStatus['state'], 'stalled'> } {
   const failure = ledger.lanes.messages.failure ?? ledger.lanes.documents.failure;
   if (failure) return { state: 'blocked', problem: { failure } };
   const trouble = troubleOf(ledger, firehose);

@@ -18,6 +18,12 @@ const LONGEST_NAME_BYTES = 190;
 const DATA_EXTENSION = /(?<=[^/])\.(csv|tsv|txt|dat|json|jsonl|ndjson)(\.gz)?(\.(pgp|gpg|asc))?$/i;
 const ANY_EXTENSION = /(?<=[^/])(\.tar)?\.[^./]+$/;
 
+/** Starts a `file-path` that is below the folder of `file.path`. No other may start with a dot. */
+export const IN_FOLDER = '.../';
+
+const belowFolder = (filePath: string | undefined): string | undefined =>
+  filePath?.startsWith(IN_FOLDER) ? filePath.slice(IN_FOLDER.length) : undefined;
+
 /** With its slash, or empty. */
 export const folderOf = (path: string): string => path.slice(0, path.lastIndexOf('/') + 1);
 
@@ -35,15 +41,18 @@ export function faultOfPath(path: string): string | undefined {
 }
 
 /** A producer's `file-path` must also stay below the login directory, and out of `.ssh` and its like. */
-export function faultOfFilePath(path: string): string | undefined {
+export function faultOfFilePath(filePath: string): string | undefined {
+  const path = belowFolder(filePath) ?? filePath;
   if (/^(\/|[a-z]:|~[^/]*\/)/i.test(path)) return 'must be relative to the login directory';
   return faultOfPath(path) ?? (/(^|\/)\./.test(path) ? 'must have no name that starts with a dot' : undefined);
 }
 
 /** The name of a file of rows. `label` is its window, or whatever else tells it from the others. */
 export function nameOfRows(settings: FileSettings, filePath: string | undefined, label: string): FileName {
+  const below = belowFolder(filePath);
+  const path = below === undefined ? (filePath ?? settings.path) : folderOf(settings.path) + below;
   return {
-    base: (filePath ?? settings.path).replace(DATA_EXTENSION, ''),
+    base: path.replace(DATA_EXTENSION, ''),
     tag: `-${label.replaceAll(':', settings.time_separator)}`,
     extension: `.${settings.extension}${packedExtension(settings)}`,
     follows: filePath === undefined ? 'path' : undefined,
@@ -52,12 +61,13 @@ export function nameOfRows(settings: FileSettings, filePath: string | undefined,
 
 /** The name of a file that is delivered as it came: `filePath`, or else `ownName` in the folder of `file.path`. */
 export function nameOfDocument(settings: FileSettings, filePath: string | undefined, ownName: string): FileName {
-  const name = filePath ?? ownName;
+  const below = filePath === undefined ? ownName : belowFolder(filePath);
+  const name = below ?? filePath!;
   const stem = name.replace(ANY_EXTENSION, '');
   const extension = name.slice(stem.length) + packedExtension(settings);
-  return filePath === undefined
-    ? { base: folderOf(settings.path), tag: stem, extension, follows: 'folder' }
-    : { base: stem, tag: '', extension };
+  return below === undefined
+    ? { base: stem, tag: '', extension }
+    : { base: folderOf(settings.path), tag: stem, extension, follows: 'folder' };
 }
 
 /** A name that the server refused, with the folder and the time separator that the settings give now. */

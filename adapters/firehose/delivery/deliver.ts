@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { bytesForetoldIn } from '../../../domain/firehose/keys.js';
 import type { Ledger, Trouble } from '../../../domain/firehose/ledger.js';
+import { foldedName, mayBeOnePath } from '../../../domain/firehose/name-claims.js';
 import { pathOf } from '../../../domain/firehose/names.js';
 import type { OutboxFile } from '../../../domain/firehose/outbox-file.js';
 import type { Services } from '../../services.js';
@@ -10,6 +11,7 @@ import { findFirehose } from '../firehoses.js';
 import { ledgerOf } from '../ledgers.js';
 import { archiveSettled } from '../receipts.js';
 import { sealDocuments } from '../seal-documents.js';
+import { ProgressWatch } from './progress.js';
 import { Shipment } from './shipment.js';
 import { Visit } from './visit.js';
 
@@ -29,13 +31,17 @@ const LINGER = { afterDocumentsMs: 1_000, forWindowMs: 15_000, lookEveryMs: 100 
 export async function deliver(services: Services, id: string, signal?: AbortSignal): Promise<DeliverStep> {
   const firehose = await findFirehose(services.vault, id);
   if (!firehose) return { next: 'idle' };
-  const visit = new Visit(services, firehose, signal);
+  const progress = new ProgressWatch(services, firehose);
+  const visit = new Visit(services, firehose, progress, signal);
+  let failure: unknown;
   try {
     return await sendUntilEmpty(services, visit, signal);
   } catch (error) {
     if (error instanceof Overtaken) return { next: 'again' };
+    failure = error;
     throw error;
   } finally {
+    await progress.stop(failure);
     await visit.end();
   }
 }
@@ -50,7 +56,9 @@ async function sendUntilEmpty(services: Services, visit: Visit, signal?: AbortSi
   let hasSent = false;
   do {
     signal?.throwIfAborted();
-    const { notes, found } = await sealDocuments(services, firehose, (bytes) => visit.prepareFor(bytes));
+    const { notes, found } = await visit.progress.during('sealing', () =>
+      sealDocuments(services, firehose, (bytes) => visit.prepareFor(bytes)),
+    );
     const { trouble } = visit;
     const isEmpty = ledger.state.outbox.size === 0;
     await store.remove(notes.slice(isEmpty ? 0 : 1));
@@ -80,18 +88,22 @@ const waitOut = (trouble: Trouble): DeliverStep => ({
 });
 
 /**
- * The oldest files. A file that replaces another goes in a later shipment. In lasting trouble every other try takes one
+ * The oldest files. A file that replaces another goes in a later shipment, and so does one that may be another's
+ * path in another spelling, which only a look at the server can tell. In lasting trouble every other try takes one
  * file alone, which gets through a bad line or onto a nearly full disk where many together never would.
  */
 function nextShipment({ outbox }: Ledger, trouble: Trouble | undefined): OutboxFile[] {
   const mostFiles = trouble && trouble.attempts % 2 === 0 ? 1 : SHIPMENT.files;
   const files: OutboxFile[] = [];
-  const paths = new Set<string>();
+  const spellings = new Map<string, Set<string>>();
   let [bytes, bytesInMemory] = [0, 0];
   for (const file of outbox.values()) {
     const { size } = file.content;
-    if (file.manner.overwrite && file.keepNameUntilMs === undefined && paths.has(pathOf(file.name))) break;
-    paths.add(pathOf(file.name));
+    const path = pathOf(file.name);
+    const paths = spellings.get(foldedName(path)) ?? new Set();
+    const replaces = file.manner.overwrite && file.keepNameUntilMs === undefined;
+    if (paths.has(path) ? replaces : [...paths].some((other) => mayBeOnePath(path, other, true))) break;
+    spellings.set(foldedName(path), paths.add(path));
     bytes += size;
     bytesInMemory += Math.min(size, size <= SMALL_FILE_BYTES ? Infinity : SHIPMENT.bytesInMemory / 4);
     if (files.push(file) === mostFiles || bytes >= SHIPMENT.bytes || bytesInMemory >= SHIPMENT.bytesInMemory) break;

@@ -1,6 +1,7 @@
+import { randomUUID } from 'node:crypto';
 import { failureOf, isFailure, QuaysideError } from '../../../domain/failures.js';
 import type { Outcome } from '../../../domain/firehose/ledger.js';
-import { folderOf } from '../../../domain/firehose/names.js';
+import { folderOf, pathOf } from '../../../domain/firehose/names.js';
 import type { Intent, OutboxFile } from '../../../domain/firehose/outbox-file.js';
 import type { RemoteAttributes, SftpSession } from '../../sftp/session-types.js';
 
@@ -14,7 +15,7 @@ export const RENAME_HINT = ' If the server cannot rename, set file.atomic to fal
 
 /** Hidden, short, and without a colon, whatever the file will be called. */
 export const temporaryPathOf = (id: string, file: OutboxFile, tries = file.tries): string =>
-  `${folderOf(file.name.base)}.quayside-${id.slice(0, 13)}-${file.number}-${tries}.part`;
+  `${folderOf(pathOf(file.name))}.quayside-${id.slice(0, 13)}-${file.number}-${tries}.part`;
 
 export function ignoreFileRefused(error: unknown): undefined {
   if (isFailure(error, 'FileRefused')) return undefined;
@@ -22,12 +23,20 @@ export function ignoreFileRefused(error: unknown): undefined {
 }
 
 /** Some drop boxes take files and show none. */
-export const look = (session: SftpSession, path: string): Promise<RemoteAttributes | 'unseen' | undefined> =>
-  session.stat(path).catch((error: unknown) => ignoreFileRefused(error) ?? 'unseen');
+export async function look(session: SftpSession, path: string): Promise<RemoteAttributes | 'unseen' | undefined> {
+  try {
+    const found = await session.stat(path);
+    return found?.kind === 'directory' && (await isInvented(session, path)) ? undefined : found;
+  } catch (error) {
+    return ignoreFileRefused(error) ?? 'unseen';
+  }
+}
 
-/** A name that cannot be looked at counts as free. */
-export const isOnServer = async (session: SftpSession, path: string): Promise<boolean> =>
-  typeof (await look(session, path)) === 'object';
+/** MinIO's server calls every missing name a directory, even a random one. There a real one has something in it. */
+async function isInvented(session: SftpSession, directory: string): Promise<boolean> {
+  const random = await session.stat(`${folderOf(directory)}.quayside-${randomUUID()}`).catch(ignoreFileRefused);
+  return random !== undefined && !(await session.list(directory))?.length;
+}
 
 export async function uploadWhole(session: SftpSession, path: string, content: Content, size: number): Promise<void> {
   await session.upload(path, content);
@@ -37,13 +46,13 @@ export async function uploadWhole(session: SftpSession, path: string, content: C
   throw new QuaysideError('FileRefused', `${path} ${fault}.${found?.size ? '' : UNCHECKED_HINT}`);
 }
 
-/** Resolves to `undefined` if the name was taken meanwhile, so that the file needs another. */
+/** Throws `FileNotSteady` if the name was taken meanwhile, so that the file needs another. */
 export async function rename(
   session: SftpSession,
   file: OutboxFile,
   intent: Intent & { temporaryPath: string },
   wasInterrupted: boolean,
-): Promise<Outcome | undefined> {
+): Promise<Outcome> {
   const { overwrite } = file.manner;
   try {
     await session.rename(intent.temporaryPath, intent.path, { overwrite });
@@ -51,7 +60,8 @@ export async function rename(
     ignoreFileRefused(error);
     const temporary = await look(session, intent.temporaryPath);
     if (!temporary || (temporary === 'unseen' && wasInterrupted)) return afterLostReply(session, file, intent);
-    if (!overwrite && (await isOnServer(session, intent.path))) return undefined;
+    if (!overwrite && typeof (await look(session, intent.path)) === 'object')
+      throw new QuaysideError('FileNotSteady', `${intent.path} appeared on the server just before the rename to it.`);
     return setAside(file, error, RENAME_HINT + colonHint(intent));
   }
   return finish(session, file, intent);

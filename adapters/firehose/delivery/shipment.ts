@@ -1,3 +1,4 @@
+import { failureOf, isFailure, QuaysideError } from '../../../domain/failures.js';
 import { groupBy, sumOf } from '../../../domain/grouping.js';
 import type { Ledger, Outcome } from '../../../domain/firehose/ledger.js';
 import { folderOf, pathOf } from '../../../domain/firehose/names.js';
@@ -9,19 +10,29 @@ import { blobReader } from '../blobs.js';
 import { Overtaken } from '../claimant.js';
 import type { Firehose } from '../firehoses.js';
 import { ledgerOf, type LedgerJournal } from '../ledgers.js';
-import { chooseIndexes } from './choose-names.js';
+import { NameClaimer } from './name-claimer.js';
 import * as remote from './remote-steps.js';
+import { isAccountBusy } from './shared-account.js';
 
 /** How many earlier tries' temporary files are looked for. Each try removes those before it, unless it dies first. */
 const TRIES_TO_TIDY = 5;
+/** How often a file is tried while other firehoses may be the reason for its refusal: for about four minutes. */
+const TRIES_BESIDE_OTHERS = 8;
 
 /** Files that must appear in order: the windows of one path, the parts of one file, or documents of one name. */
 const seriesOf = ({ name }: OutboxFile): string =>
   name.base + (name.follows === 'folder' || name.standsAlone ? name.tag : '') + name.extension;
 
+const noFreeName = ({ name }: OutboxFile): QuaysideError =>
+  new QuaysideError(
+    'FileRefused',
+    `The server says that ${pathOf(name)} exists, and so does every name with an index that was tried. ` +
+      'If it says so of any name, set file.on_conflict to "overwrite".',
+  );
+
 /**
- * One try at some files of the outbox. All are uploaded under temporary names; then one ledger entry fixes, for each,
- * the only upload that may be renamed; then they are renamed. So however many attempts are alive, a file appears once.
+ * One try at some files of the outbox. All are uploaded under temporary names; then their names are claimed; then one
+ * ledger entry fixes, for each, the only upload that may be renamed; then they are renamed. So however many attempts are alive, a file appears once.
  */
 export class Shipment {
   private readonly ledger: LedgerJournal;
@@ -29,6 +40,8 @@ export class Shipment {
   /** What stopped a file without settling it. */
   private readonly errors = new Map<OutboxFile, unknown>();
   private readonly settled = new Set<number>();
+  private readonly startedMs = Date.now();
+  private isCrowded: Promise<boolean> | undefined;
   private readonly settle = groupCommit<Outcome>((outcomes) => this.record(outcomes));
 
   private constructor(
@@ -63,7 +76,7 @@ export class Shipment {
 
   private async run(files: OutboxFile[]): Promise<void> {
     this.session.expect({ files: files.length, bytes: sumOf(files, ({ content }) => content.size), upload: true });
-    const folders = [...new Set(files.map(({ name }) => folderOf(name.base)))];
+    const folders = [...new Set(files.map(({ name }) => folderOf(pathOf(name))))];
     // If a folder is refused, its files are too, each with its own reason.
     await Promise.all(folders.map((folder) => this.session.makeDirectories(folder).catch(remote.ignoreFileRefused)));
     await Promise.all(files.map((file) => this.attempt(file, () => this.prepare(file))));
@@ -87,7 +100,7 @@ export class Shipment {
 
   /** Gets the file as far as its temporary name, or finds out what became of an earlier try. */
   private async prepare(file: OutboxFile): Promise<Outcome | undefined> {
-    const { session } = this;
+    const session = this.sessionFor(file);
     const { intent, content, manner } = file;
     const earlier = Array.from({ length: Math.min(TRIES_TO_TIDY, file.tries - 1) }, (_, back) =>
       this.temporaryPathOf(file, file.tries - 1 - back),
@@ -109,23 +122,8 @@ export class Shipment {
   }
 
   private async intend(files: OutboxFile[]): Promise<Map<number, Intent>> {
-    const isOnServer = (path: string) => remote.isOnServer(this.session, path);
-    const { target } = this.firehose.config.output;
-    const keeps = await Promise.all(
-      files.map(
-        async ({ intent, manner }) =>
-          intent && (manner.overwrite || !intent.temporaryPath || !(await isOnServer(intent.path))),
-      ),
-    );
-    const intents = new Map(
-      files.filter((_, place) => keeps[place]).map(({ number, intent }) => [number, { ...intent!, target }]),
-    );
-    const nameless = files.filter((_, place) => !keeps[place]);
-    for (const [file, index] of await chooseIndexes(nameless, this.ledger.state, isOnServer)) {
-      const temporaryPath = file.intent?.temporaryPath ?? (file.manner.atomic ? this.temporaryPathOf(file) : undefined);
-      intents.set(file.number, { target, index, path: pathOf(file.name, index), temporaryPath });
-    }
-    if (intents.size === 0) return intents;
+    if (files.length === 0) return new Map();
+    const intents = await new NameClaimer(this.services.store, this.firehose, this.session).nameAll(files);
     const recorded = await this.ledger.append((ledger) =>
       files.every(({ number }) => this.isOurs(ledger, number)) ? { type: 'intend', intents: [...intents] } : undefined,
     );
@@ -136,20 +134,37 @@ export class Shipment {
 
   private async publishInOrder(files: OutboxFile[], intents: Map<number, Intent>): Promise<void> {
     for (const file of files) {
-      await this.attempt(file, () => this.publish(file, intents.get(file.number)!));
+      await this.attempt(file, () => this.publish(file, intents.get(file.number)));
       if (!this.settled.has(file.number)) return;
     }
   }
 
-  private async publish(file: OutboxFile, intent: Intent): Promise<Outcome | undefined> {
+  private async publish(file: OutboxFile, intent: Intent | undefined): Promise<Outcome> {
+    if (!intent) return remote.setAside(file, noFreeName(file));
+    const session = this.sessionFor(file);
     const { temporaryPath } = intent;
-    if (temporaryPath)
-      return remote.rename(this.session, file, { ...intent, temporaryPath }, file.intent !== undefined);
+    if (temporaryPath) return remote.rename(session, file, { ...intent, temporaryPath }, file.intent !== undefined);
     try {
-      return await remote.writeInPlace(this.session, file, intent, await this.contentOf(file.content));
+      return await remote.writeInPlace(session, file, intent, await this.contentOf(file.content));
     } catch (error) {
       return remote.setAside(file, error);
     }
+  }
+
+  /**
+   * A server that limits an account's open files may just say "permission denied". The session tries such a file again
+   * alone, but cannot hold back the other firehoses of the account. While they send, a refusal is not final.
+   */
+  private sessionFor(file: OutboxFile): SftpSession {
+    const { services, firehose, session } = this;
+    if (file.tries >= TRIES_BESIDE_OTHERS) return session;
+    const doubt = async (error: unknown): Promise<never> => {
+      if (!isFailure(error, 'FileRefused')) throw error;
+      if (!(await (this.isCrowded ??= isAccountBusy(services, firehose, this.startedMs)))) throw error;
+      const reason = 'Other firehoses were sending through the same account, and the server may limit its open files.';
+      throw new QuaysideError('NetworkError', `${failureOf(error).message} ${reason}`);
+    };
+    return { ...session, upload: (path, content) => session.upload(path, content).catch(doubt) };
   }
 
   private async attempt(file: OutboxFile, step: () => Promise<Outcome | undefined>): Promise<void> {

@@ -10,10 +10,12 @@ import type { SftpSession } from '../../sftp/session-types.js';
 import { storedPins } from '../../store/host-key-pins.js';
 import { connectionOf, type Firehose } from '../firehoses.js';
 import { ledgerOf, troubleOf } from '../ledgers.js';
+import { claimsOf } from './claims-journal.js';
+import type { ProgressWatch } from './progress.js';
 
 /** Trying again would only lock the account, or fail the same way. */
 const PARKS: FailureType[] = ['AuthenticationFailed', 'HostKeyMismatch', 'Unsupported', 'BadConfiguration'];
-const BACKS_OFF: FailureType[] = ['NetworkError', 'Stalled'];
+const BACKS_OFF: FailureType[] = ['NetworkError', 'Stalled', 'FileNotSteady'];
 
 /** At most one login to the partner's server. Whatever ends it is recorded in the ledger as trouble. */
 export class Visit {
@@ -23,6 +25,7 @@ export class Visit {
   constructor(
     private readonly services: Services,
     readonly firehose: Firehose,
+    readonly progress: ProgressWatch,
     private readonly signal: AbortSignal | undefined,
   ) {}
 
@@ -43,7 +46,12 @@ export class Visit {
 
   /** Resolves to the trouble that stopped the login or the work, if any did. */
   async use(work: (session: SftpSession) => Promise<void>): Promise<Trouble | undefined> {
-    return (await this.logIn()) ?? this.recording(() => work(this.session!));
+    const { progress } = this;
+    const trouble =
+      (await progress.during('logging in', () => this.logIn())) ??
+      (await this.recording(() => progress.during('sending', () => work(this.session!))));
+    if (!trouble) progress.moved();
+    return trouble;
   }
 
   /** Waits for a login that is under way, since a refusal that went unrecorded would be tried again. */
@@ -57,7 +65,12 @@ export class Visit {
       const { services, firehose, signal } = this;
       const afterStall = this.trouble?.failure.type === 'Stalled';
       const pins = storedPins(services.store);
-      this.session = await openSession(connectionOf(firehose.config), { pins, signal, afterStall });
+      // Catches up with other workers' claims meanwhile. If that fails, the first claim does so again.
+      claimsOf(services.store)
+        .journal.refresh()
+        .catch(() => {});
+      const onProgress = this.progress.heard;
+      this.session = await openSession(connectionOf(firehose.config), { pins, signal, afterStall, onProgress });
     }));
   }
 
@@ -68,21 +81,27 @@ export class Visit {
     } catch (error) {
       this.signal?.throwIfAborted();
       if (![...PARKS, ...BACKS_OFF].includes(failureOf(error).type)) throw error;
-      return recordTrouble(this.services, this.firehose, failureOf(error), this.signal);
+      return recordTrouble(this.services, this.firehose, failureOf(error), this.progress.quietSinceMs, this.signal);
     }
   }
 }
 
-async function recordTrouble(services: Services, firehose: Firehose, { type, message }: Failure, signal?: AbortSignal) {
+async function recordTrouble(
+  services: Services,
+  firehose: Firehose,
+  { type, message }: Failure,
+  quietSinceMs: number,
+  signal?: AbortSignal,
+) {
   const { id, version: configVersion } = firehose;
   const baseDelayMs = durationSetting(services.settings, 'QUAYSIDE_DELIVERY_DELAY', '5s');
   const failure = { type, message: redact(message) };
   const isParked = PARKS.includes(type);
   services.log.warn({ firehose: id, type }, `Firehose ${id} ${isParked ? 'is parked' : 'will try again'}: ${message}`);
-  for (;;) {
+  for (let warned = false; ; warned = true) {
     try {
       const entry = await ledgerOf(services.store, id).append((ledger) => {
-        const { sinceMs = Date.now(), attempts = 0 } = troubleOf(ledger, firehose) ?? {};
+        const { sinceMs = quietSinceMs, attempts = 0 } = troubleOf(ledger, firehose) ?? {};
         const waitMs = backoffMs({ baseDelayMs, maxDelayMs: 12 * baseDelayMs }, attempts + 1);
         const nextTryMs = isParked ? undefined : Date.now() + waitMs;
         return {
@@ -93,7 +112,8 @@ async function recordTrouble(services: Services, firehose: Firehose, { type, mes
       return entry.trouble;
     } catch (error) {
       // Failing here would have Temporal run the activity again, and that is another refused login.
-      if (failureOf(error).type !== 'StoreUnavailable') throw error;
+      if (!isParked || failureOf(error).type !== 'StoreUnavailable') throw error;
+      if (!warned) services.log.warn({ firehose: id }, `Firehose ${id} waits for the bucket, to record why it stopped`);
       await sleep(1_000, undefined, { signal });
     }
   }

@@ -1,0 +1,112 @@
+import type { Ledger } from './ledger.js';
+import type { OutboxFile } from './outbox-file.js';
+
+/**
+ * Firehoses that share a folder settle among themselves who gets a name, since a server may rename one file onto
+ * another. A try claims a name first, then gives way to the claims before its own, and then looks at the server.
+ */
+
+/** Where a firehose delivered when it last claimed. */
+export interface Destination {
+  address: string;
+  /** The fingerprint, which is the same however the address is spelled. */
+  hostKey: string;
+  username: string;
+}
+
+export interface NameClaim {
+  /** Of the file, in its firehose's ledger. */
+  number: number;
+  tries: number;
+  path: string;
+  /** It is on the server before the claim is made. Absent where the file is written under its own name. */
+  temporaryPath?: string;
+  /** Set where the server shows no files: until then the claim stands in for a look. */
+  keepUntilMs?: number;
+}
+
+export interface HeldClaim extends NameClaim {
+  firehose: string;
+}
+
+export interface NameClaims {
+  /** By `foldedName`, each list oldest first. */
+  byName: Map<string, HeldClaim[]>;
+  /** By firehose, and its claims by `keyOf`. */
+  holders: Map<string, { destination: Destination; claims: Map<string, HeldClaim> }>;
+}
+
+export interface ClaimsChange {
+  firehose: string;
+  destination: Destination;
+  /** By `keyOf`. */
+  drop: string[];
+  /** One that is there already keeps its place. */
+  add: NameClaim[];
+}
+
+/** Some servers ignore letter case, or how an accent is encoded. */
+const folded = (text: string): string => text.normalize().toLowerCase();
+export const foldedName = (path: string): string => folded(path.slice(path.lastIndexOf('/') + 1));
+
+export const keyOf = ({ number, tries, path }: NameClaim): string => `${number}/${tries}/${path}`;
+
+export function applyChange({ byName, holders }: NameClaims, { firehose, destination, drop, add }: ClaimsChange): void {
+  const claims = holders.get(firehose)?.claims ?? new Map<string, HeldClaim>();
+  for (const key of drop) {
+    const claim = claims.get(key);
+    if (!claim) continue;
+    claims.delete(key);
+    const others = byName.get(foldedName(claim.path))!.filter((other) => other !== claim);
+    if (others.length > 0) byName.set(foldedName(claim.path), others);
+    else byName.delete(foldedName(claim.path));
+  }
+  for (const added of add) {
+    const known = claims.get(keyOf(added));
+    if (known) {
+      known.keepUntilMs ??= added.keepUntilMs;
+      continue;
+    }
+    const claim = { ...added, firehose };
+    claims.set(keyOf(claim), claim);
+    if (!byName.get(foldedName(claim.path))?.push(claim)) byName.set(foldedName(claim.path), [claim]);
+  }
+  if (claims.size > 0) holders.set(firehose, { destination, claims });
+  else holders.delete(firehose);
+}
+
+/**
+ * Whether a file may yet be put on the server under this claim. `ledger` is the claim's firehose's. If it was read
+ * before the claim was made, the answer errs towards yes. One with no files has been removed.
+ */
+export function isPending(claim: NameClaim, { fileCount, outbox, held }: Ledger): boolean {
+  if (claim.number > fileCount) return fileCount > 0;
+  const heldFile = held.get(claim.number);
+  const file = outbox.get(claim.number) ?? (heldFile?.fate === 'set_aside' ? heldFile : undefined);
+  if (!file) return false;
+  return claim.tries > file.tries || (claim.tries === file.tries && !heldFile) || isIntended(claim, file);
+}
+
+export const isIntended = (claim: NameClaim, { number, intent }: OutboxFile): boolean =>
+  claim.number === number && claim.path === intent?.path && claim.temporaryPath === intent.temporaryPath;
+
+export const isSpent = (claim: NameClaim, ledger: Ledger, nowMs: number): boolean =>
+  !isPending(claim, ledger) && (claim.keepUntilMs ?? 0) <= nowMs;
+
+export const isSameServer = (one: Destination, other: Destination): boolean =>
+  one.address === other.address || one.hostKey === other.hostKey;
+
+/**
+ * Whether two paths on one server may be one file, by their spelling alone. A relative path may start in any folder,
+ * and so may every path of another account, whose root may be any folder.
+ */
+export function mayBeOnePath(one: string, other: string, isSameAccount: boolean): boolean {
+  const [first, second] = [one, other].map((path) => folded(`/${path}`).replace(/\/(\.?\/)+/g, '/')) as [
+    string,
+    string,
+  ];
+  const mayEnd = (inner: string, outer: string) => !isSameAccount || (!inner.startsWith('/') && outer.startsWith('/'));
+  return (
+    first === second || (mayEnd(one, other) && second.endsWith(first)) || (mayEnd(other, one) && first.endsWith(second))
+  );
+}
