@@ -1,6 +1,8 @@
 import pLimit from 'p-limit';
 import { aggregate } from '../../adapters/firehose/aggregate.js';
+import { dropSpentClaims } from '../../adapters/firehose/delivery/claims-journal.js';
 import { deliver } from '../../adapters/firehose/delivery/deliver.js';
+import { progressLimitMsOf } from '../../adapters/firehose/delivery/progress.js';
 import { expireFirehose, removeOrphans } from '../../adapters/firehose/expire.js';
 import { listFirehoses } from '../../adapters/firehose/firehoses.js';
 import type { Services } from '../../adapters/services.js';
@@ -9,6 +11,9 @@ import { sumOf } from '../../domain/grouping.js';
 import { activitySignal } from '../activity-context.js';
 
 export function createFirehoseActivities(services: Services) {
+  // A bad setting stops the worker now, and not each delivery.
+  progressLimitMsOf(services.settings);
+
   return {
     sealDueWindows: (id: string) => aggregate(services, id, { mayBeHeavy: false, signal: activitySignal() }),
 
@@ -25,7 +30,7 @@ export function createFirehoseActivities(services: Services) {
         removeOrphans(services),
         services.vault.removeLeftovers(),
       ];
-      await allOf(chores);
+      await allOf([...chores, dropSpentClaims(services.store)]);
       return sumOf(await Promise.all(chores), (count) => count);
     },
   };

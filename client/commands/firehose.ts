@@ -34,7 +34,10 @@ export function addFirehoseCommands(program: Command): void {
     'send $ID orders.ndjson',
   )
     .option('--type <content-type>', "by default from the file's extension; application/json for standard input")
-    .option('--file-path <path>', 'replaces file.path; by default a file that is not JSON keeps its name')
+    .option(
+      '--file-path <path>',
+      'replaces file.path; by default a file that is not JSON keeps its name, in the folder of file.path',
+    )
     .option('--idempotency-key <key>', 'makes it safe to run the same command again')
     .action(async (ids: string, file: string | undefined, options: SendOptions) =>
       (await import('../firehose/send.js')).send(ids, file, options),

@@ -3,6 +3,7 @@ import { createReadStream } from 'node:fs';
 import { readFile } from 'node:fs/promises';
 import { basename } from 'node:path';
 import { failureOf, QuaysideError } from '../../domain/failures.js';
+import { IN_FOLDER } from '../../domain/firehose/names.js';
 import { counted } from '../../domain/quantities.js';
 import { cannotRead } from '../../formats/cannot-read.js';
 import { formatOf, mediaTypeOf, NDJSON, type BodyFormat } from '../../formats/firehose/body-format.js';
@@ -27,7 +28,7 @@ export async function send(ids: string, file: string | undefined, options: SendO
   const path = file === '-' ? undefined : file;
   const type = options.type ?? (await typeOf(path));
   const format = formatOf(mediaTypeOf(type));
-  const filePath = options.filePath ?? (path && !format ? basename(path) : undefined);
+  const filePath = options.filePath ?? (path && !format ? IN_FOLDER + basename(path) : undefined);
   const key = options.idempotencyKey ?? randomUUID();
   const caller = await apiCaller();
   let [accepted, requests] = [0, 0];

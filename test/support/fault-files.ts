@@ -87,6 +87,8 @@ export function serveFiles(sftp: SFTPWrapper, folder: string, script: FaultScrip
       refuseForbidden(path);
       const full = counts.openHandles >= (script.faults.maxHandles ?? Infinity);
       refuseIf(script.strikes('maxHandles', full), STATUS.failure, 'Failure');
+      const isOver = counts.openHandles >= (script.faults.maxOpenFiles ?? Infinity);
+      refuseIf(script.strikes('maxOpenFiles', isOver), STATUS.permissionDenied, 'permission denied');
       return hold(id, { path, file, writing, fd: fs.openSync(file, localFlags(flags)) });
     }),
   );

@@ -42,6 +42,8 @@ export interface Faults {
   maxChannels?: number;
   /** Over all connections. */
   maxHandles?: number;
+  /** The same as SFTPGo has it: beyond so many, an open gets a plain "permission denied". */
+  maxOpenFiles?: number;
   expiredPassword?: boolean;
   /** As OpenSSH with PAM: the login succeeds, and then the channel complains and closes. */
   expiredAfterLogin?: boolean;
