@@ -5,7 +5,6 @@ import { QuaysideError } from '../../domain/failures.js';
 import type { FeedState, Plan } from '../../domain/feed/state.js';
 import { doubtsAbout } from '../../domain/feed/target.js';
 import { refusalLine } from '../../formats/diff/write-results.js';
-import { ROOT } from '../../formats/tree/records-path.js';
 import { showProgress } from '../activity-context.js';
 import type { FeedWork } from './feed-work.js';
 import { fetchHoldings } from './fetch-holdings.js';
@@ -48,7 +47,7 @@ export async function sendChanges(
     showProgress({ at: plan.at, stage: 'loading', sent, changes: plan.changes });
   }
 
-  const { names, absent, recordsPath = ROOT } = plan.next.memory;
+  const { names, absent, isXml = false } = plan.next.memory;
   const earlierNames = new Set(journal.state.loaded?.memory.names);
   const context: LoadContext = {
     feed,
@@ -56,7 +55,7 @@ export async function sendChanges(
     names,
     absent,
     newNames: names.filter((name) => !earlierNames.has(name)),
-    isXml: recordsPath !== ROOT && (work.readSettings.format ?? 'xml') === 'xml',
+    isXml,
     hasDoubts: doubtsAbout(journal.state, plan.next.target).length > 0,
     holdings: () => fetchHoldings(work, journal.state.plan ?? plan, path),
     isResumed: Boolean(plan.sender),

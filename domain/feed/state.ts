@@ -14,6 +14,7 @@ export interface FeedMemory {
   /** Those of `names` that this version lacks. */
   absent?: string[];
   recordsPath?: string;
+  isXml?: true;
 }
 
 /**

@@ -5,7 +5,7 @@ import { fileLines } from '../line-cursor.js';
 import { recordFilesIn } from '../read-records.js';
 import { withWriters } from '../records/byte-writer.js';
 import { itemOn } from '../records/json-array.js';
-import { keyOf, RecordWriter } from '../records/record-writer.js';
+import { RecordWriter } from '../records/record-writer.js';
 import { parseRecord } from '../tree/json-parser.js';
 import { NULL, textAt, valueAt, type Fields } from '../value.js';
 import { changeLine, parseChange } from './change.js';
@@ -103,7 +103,7 @@ export function rekey({ records, refused, settings, folder }: RekeyRequest): Bas
     writer.finish();
     for (const line of refused ? fileLines(refused) : []) {
       const change = parseChange(line);
-      const key = settings.key?.length ? keyOf(partsOf(parseRecord(change.after || change.before))) : change.key;
+      const key = settings.key?.length ? writer.keyOf(partsOf(parseRecord(change.after || change.before))) : change.key;
       writers.refused.line(changeLine({ ...change, key }));
     }
   });

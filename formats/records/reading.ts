@@ -54,7 +54,12 @@ export class Reading {
     const absent = this.earlier.names
       .filter((name) => !current.has(foldName(name)))
       .slice(0, LIMITS.columns - this.names.size);
-    return { names: [...this.names, ...absent], ...(absent.length > 0 && { absent }), recordsPath: this.recordsPath };
+    return {
+      names: [...this.names, ...absent],
+      ...(absent.length > 0 && { absent }),
+      recordsPath: this.recordsPath,
+      ...(this.detected.format === 'xml' && { isXml: true }),
+    };
   }
 
   columnNamed(name: string): Column | undefined {

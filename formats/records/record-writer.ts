@@ -1,7 +1,8 @@
+import { inUtc } from '../../domain/feed/dates.js';
 import type { ReadSettings } from '../../domain/schemas/feed.js';
 import * as ascii from '../ascii.js';
 import { LIMITS } from '../limits.js';
-import { Literal, textOf, toJson, type Fields, type Value } from '../value.js';
+import { folded, Literal, textOf, toJson, type Fields, type Value } from '../value.js';
 import { Snippet, type ByteWriter } from './byte-writer.js';
 import { errorEntry } from './error-entry.js';
 import { Fingerprint, seedOfName, seedUnder } from './fingerprint.js';
@@ -26,7 +27,10 @@ export class Field {
   readonly label: Snippet;
   readonly seed: number;
 
-  constructor(readonly name: string) {
+  constructor(
+    readonly name: string,
+    readonly isDate: boolean,
+  ) {
     this.label = new Snippet(`,${JSON.stringify(name)}:`);
     this.seed = seedOfName(name);
   }
@@ -40,9 +44,6 @@ export interface Cells {
 const KEY_JOINT = 0x1f;
 const HEX_COLUMN = new Snippet('\t0x');
 
-/** A key as the index holds it. Its parts are escaped as in JSON, so it has no tab and no line end. */
-export const keyOf = (parts: string[]): string => parts.map((part) => JSON.stringify(part).slice(1, -1)).join('\x1f');
-
 export class RecordWriter {
   errors = 0;
   /** How many of `errors` are rows about the table. */
@@ -55,6 +56,9 @@ export class RecordWriter {
   private readonly out: ByteWriter;
   private readonly fingerprint = new Fingerprint();
   private readonly fields = new Map<string, Field>();
+  /** A typed date may keep its offset in the record. Keys and fingerprints take it in UTC, as one instant is one value. */
+  private readonly dates: Set<string>;
+  private readonly isDatePart: boolean[];
   private isFirstField = true;
   private start = 0;
 
@@ -67,6 +71,9 @@ export class RecordWriter {
     this.out = files.records;
     this.array = new JsonArray(files.records);
     this.ignored = ignoredPaths(settings.ignore);
+    const columns = Object.entries(settings.columns ?? {});
+    this.dates = new Set(columns.flatMap(([name, { type }]) => (type === 'date' ? folded(name) : [])));
+    this.isDatePart = (settings.key ?? []).map((name) => this.dates.has(folded(name)));
   }
 
   get records(): number {
@@ -82,9 +89,14 @@ export class RecordWriter {
     let field = this.fields.get(name);
     if (!field) {
       if (this.fields.size > LIMITS.names) this.fields.clear();
-      this.fields.set(name, (field = new Field(name)));
+      this.fields.set(name, (field = new Field(name, this.dates.has(folded(name)))));
     }
     return field;
+  }
+
+  /** A key as the index holds it. Its parts are escaped as in JSON, so it has no tab and no line end. */
+  keyOf(parts: string[]): string {
+    return parts.map((text, part) => JSON.stringify(this.keyText(part, text)).slice(1, -1)).join('\x1f');
   }
 
   record(fields: Fields, key: string[], line: number): void {
@@ -116,7 +128,12 @@ export class RecordWriter {
   value(field: Field, value: Value, ignored: Ignored): void {
     this.label(field, this.isFirstField);
     this.isFirstField = false;
-    this.write(value, field.seed, ignored);
+    const start = this.out.length;
+    const compared = field.isDate && typeof value === 'string' ? inUtc(value) : value;
+    this.write(compared, field.seed, ignored);
+    if (compared === value) return;
+    this.out.length = start;
+    this.write(value, field.seed, true);
   }
 
   keyCell(part: number, cells: Cells, index: number): void {
@@ -126,7 +143,7 @@ export class RecordWriter {
 
   keyValue(part: number, value: Value | undefined): void {
     if (part > 0) this.files.index.byte(KEY_JOINT);
-    this.files.index.escaped(textOf(value));
+    this.files.index.escaped(this.keyText(part, textOf(value)));
   }
 
   end(line: number): void {
@@ -149,12 +166,16 @@ export class RecordWriter {
     this.files.errors.line(errorEntry({ stage: 'transform', reason, line }, toJson(record)));
     if (key === 'unreadable')
       this.unkeyed = { count: (this.unkeyed?.count ?? 0) + 1, line: this.unkeyed?.line ?? line };
-    else if (key !== 'none') this.files.badKeys.line(keyOf(key));
+    else if (key !== 'none') this.files.badKeys.line(this.keyOf(key));
     this.onRow();
   }
 
   finish(): void {
     this.array.end();
+  }
+
+  private keyText(part: number, text: string): string {
+    return this.isDatePart[part] ? inUtc(text) : text;
   }
 
   private label({ label }: Field, isFirst: boolean): void {

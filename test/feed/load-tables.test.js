@@ -164,6 +164,16 @@ describe('a table holds what the file says', () => {
       assert.deepEqual(await valuesOf('days', shown), [march]);
     });
 
+    it('takes a date in UTC and with its offset for one value, in a key, a field and a feed without a key', async () => {
+      for (const key of ['at', 'id', undefined]) {
+        const feed = await TestFeed.declare(stack, `instant-${key}`, { key, columns: { at: { type: 'date' } } });
+        await feed.add('id,at\n1,2027-01-31T23:00:00Z\n');
+        const { created, updated, deleted } = await feed.add('id,at\n1,2027-02-01T00:00:00+01:00\n');
+        assert.deepEqual({ created, updated, deleted }, { created: [], updated: [], deleted: [] });
+        assert.equal((await feed.latest())[0].at, '2027-02-01T00:00:00+01:00');
+      }
+    });
+
     it('names the column that holds a NUL, and takes a text that only spells one', async () => {
       const result = await (
         await into('nul')
@@ -193,7 +203,7 @@ describe('a table holds what the file says', () => {
     });
 
     it("keeps a JSON feed's list of one a list in a text column", async () => {
-      await (await into('listed')).add('[{"id":1,"tags":["a"]}]', 'a.json');
+      await (await into('listed')).add('{"items":[{"id":1,"tags":["a"]}]}', 'a.json');
       assert.deepEqual(await valuesOf('listed'), [['1', '["a"]']]);
     });
 
