@@ -134,6 +134,15 @@ export class Vault {
     return this.change<T>(name, ({ document }) => decide(document));
   }
 
+  /** For documents that must have existed once. Each that the catalog lacks is unreadable from now on, and so is seen. */
+  async noteMissing(names: string[]): Promise<void> {
+    const writes = names.map((name): Write => ({
+      condition: { name, key: undefined },
+      documents: [[name, { key: DOCUMENT_OBJECTS + name, writtenMs: Date.now() }]],
+    }));
+    await Promise.all(writes.map((write) => this.commit(write)));
+  }
+
   /** Tells whether credentials have changed, in a form that may be stored: it cannot be tested without the key. */
   fingerprint(credentials: unknown): string {
     return this.keyring.fingerprint(JSON.stringify(credentials));

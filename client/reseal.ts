@@ -11,7 +11,7 @@ export async function reseal(options: JsonOption & { lostKey?: boolean }): Promi
   const done = `Sealed ${counted(resealed, 'document')} again.`;
   if (names.length === 0)
     return printResult(options, { resealed }, () => [`${done} Everything is now under QUAYSIDE_SECRET_KEY.`]);
-  const rest = `${counted(names.length, 'document')} cannot be read: ${quotedList(names)}. \`quayside status\` says how to enter each again.`;
+  const rest = `${counted(names.length, 'document')} cannot be read: ${quotedList(names)}. Enter each of those sources and firehoses again, or add its key to QUAYSIDE_OLD_SECRET_KEYS.`;
   if (!options.lostKey) throw new QuaysideError('BadConfiguration', `${done} ${rest}`);
   printResult(options, { resealed, unreadable: names }, () => [`The bucket now takes QUAYSIDE_SECRET_KEY. ${rest}`]);
 }

@@ -9,7 +9,7 @@ import { checkPgpKeys } from '../pgp/check-keys.js';
 import type { Services } from '../services.js';
 import { checkConnectionSettings } from '../sftp/check-connection.js';
 import { UnreadableDocument, type Changes } from '../vault.js';
-import { hasUndelivered, removeRemains } from './expire.js';
+import { findUndelivered, removeRemains } from './expire.js';
 import { configName, connectionOf, noSuchFirehose, revisionName, type Firehose } from './firehoses.js';
 import { outwaitLeases } from './leased.js';
 import { leaveNote, ledgerOf, wakeLane } from './ledgers.js';
@@ -57,7 +57,7 @@ export async function deleteFirehose(services: Services, id: string, { discard =
   await vault.update<Firehose>(configName(id), async (stored) => {
     if (stored instanceof UnreadableDocument) {
       if (discard) await ledgerOf(store, id).append(() => ({ type: 'discard' }));
-      else if (await hasUndelivered(store, id)) throw wouldLoseMessages(id, stored);
+      else if (await findUndelivered(store, id)) throw wouldLoseMessages(id, stored);
       deleted = undefined;
     } else if (!stored || stored.deletedMs) throw noSuchFirehose(id);
     else deleted = { ...stored, deletedMs: Date.now() };

@@ -8,7 +8,6 @@ import {
   lanePrefix,
   nameIn,
   numberIn,
-  type IntakeLane,
 } from '../../domain/firehose/keys.js';
 import type { Ledger } from '../../domain/firehose/ledger.js';
 import type { SettledFile } from '../../domain/firehose/outbox-file.js';
@@ -104,13 +103,15 @@ async function abandonedKeySets(store: Store, id: string, { lanes }: Ledger): Pr
 const holdsFiles = ({ runs, outbox, held }: Ledger): boolean =>
   runs.length + outbox.size > 0 || [...held.values()].some(({ fate }) => fate === 'set_aside');
 
-/** Whether anything that the firehose accepted is still to be delivered. */
-export async function hasUndelivered(store: Store, id: string): Promise<boolean> {
+/** What the firehose accepted and has not delivered, if anything: the revisions under which messages still wait. */
+export async function findUndelivered(store: Store, id: string): Promise<{ revisions: string[] } | undefined> {
   const pending = await Promise.all(INTAKE_LANES.map((lane) => listPending(store, id, lane, Infinity)));
   const ledger = await ledgerOf(store, id).refresh();
-  const isWaiting = (lane: IntakeLane, place: number) =>
-    pending[place]!.segments.some((segment) => !isClaimed(ledger.lanes[lane], segment));
-  return holdsFiles(ledger) || INTAKE_LANES.some(isWaiting);
+  const segments = INTAKE_LANES.flatMap((lane, place) =>
+    pending[place]!.segments.filter((segment) => !isClaimed(ledger.lanes[lane], segment)),
+  );
+  if (segments.length === 0 && !holdsFiles(ledger)) return undefined;
+  return { revisions: [...new Set([...ledger.runs, ...segments].map(({ revision }) => revision))] };
 }
 
 /** For a firehose that the vault no longer has. The ledger goes last: it tells a later run that the rest may go. */
@@ -128,7 +129,7 @@ export async function removeRemains({ store, vault }: StoreServices, id: string)
 
 /** Clears away what a crash left of removed firehoses, or a restore brought back. Resolves to how many objects that was. */
 export async function removeOrphans(services: StoreServices): Promise<number> {
-  const { store, vault, log } = services;
+  const { store, vault } = services;
   // Before the configurations: a firehose has one before it has anything else.
   const folders = await Promise.all(
     [HOMES, ...INTAKE_LANES.map((lane) => `${PENDING}${DRAINER_OF[lane]}/`)].map((prefix) => store.folders(prefix)),
@@ -138,9 +139,10 @@ export async function removeOrphans(services: StoreServices): Promise<number> {
   let count = 0;
   for (const id of new Set([...folders.flat(), ...revised])) {
     if (configured.has(configName(id))) continue;
-    if (!(await hasUndelivered(store, id)) || ledgerOf(store, id).state.isDiscarded)
-      count += await removeRemains(services, id);
-    else log.warn({ firehose: id }, `Firehose ${id} has no configuration. Its undelivered messages are kept.`);
+    const undelivered = await findUndelivered(store, id);
+    if (!undelivered || ledgerOf(store, id).state.isDiscarded) count += await removeRemains(services, id);
+    // Its configuration was lost, not removed. The status now names it, and a person decides.
+    else await vault.noteMissing([configName(id), ...undelivered.revisions.map((name) => revisionName(id, name))]);
   }
   return count;
 }

@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict';
 import { randomBytes, randomUUID } from 'node:crypto';
 import { deleteFirehose, updateFirehose } from '#dist/adapters/firehose/configure.js';
+import { removeOrphans } from '#dist/adapters/firehose/expire.js';
 import { Vault } from '#dist/adapters/vault.js';
 import { wakePending } from '#dist/adapters/wake-pending.js';
 import { MAIN_QUEUE } from '#dist/domain/task-queues.js';
@@ -74,6 +75,24 @@ describe('configurations on a running installation', () => {
     assert.deepEqual(await Promise.all(Array.from({ length: 20 }, race)), Array(20).fill([200, 204, 404]));
   });
 
+  it('names a firehose that holds messages and that the catalog lacks, and delivers them once it is stored again', async () => {
+    const id = await api.create(partner, { path: 'unlisted.csv' });
+    await api.send(id, { n: 1 });
+    const { vault } = stack.services;
+    await vault.remove((await vault.names()).filter((name) => name.includes(id)));
+    await removeOrphans(stack.services);
+    assert.deepEqual(
+      (await problems()).map(({ subject }) => subject),
+      [`firehoses/${id}`],
+    );
+    await api.call('PUT', `/v1/configs/${id}`, firehoseDocument(partner, { path: 'unlisted.csv' }));
+    await api.flush(id);
+    assert.deepEqual(
+      filesLike('unlisted').map(([, text]) => text),
+      ['n\n1\n'],
+    );
+  });
+
   describe('with documents that are damaged', () => {
     const ids = {};
     let token;
@@ -107,7 +126,7 @@ describe('configurations on a running installation', () => {
       );
       const listed = JSON.parse(await stack.output(['firehose', 'list', '--json']));
       assert.deepEqual(
-        listed.map(({ id }) => id),
+        listed.map(({ id }) => id).filter((id) => Object.values(ids).includes(id)),
         [ids.healthy],
       );
       assert.deepEqual((await api.call('GET', '/v1/tokens')).body, []);
@@ -147,33 +166,35 @@ describe('configurations on a running installation', () => {
     });
   });
 
-  it('goes on after the key is lost, with the same ids, tokens and waiting messages', async () => {
-    const id = await api.create(partner, { path: 'lost.csv' });
-    const { token } = await tokenFor(id);
-    await api.send(id, { n: 1 });
-    const lost = stack.env.QUAYSIDE_SECRET_KEY;
-    await whileStopped(async () => {
-      stack.env.QUAYSIDE_SECRET_KEY = newKey();
-      const { unreadable } = JSON.parse(await stack.output(['reseal', '--lost-key', '--json']));
-      assert.ok(unreadable.includes(`firehoses/${id}`));
-    });
-    assert.match(
-      (await problems()).find(({ subject }) => subject.endsWith(id)).message,
-      /another QUAYSIDE_SECRET_KEY.*PUT/,
-    );
-    await api.call('PUT', `/v1/configs/${id}`, firehoseDocument(partner, { path: 'lost.csv' }));
-    await api.flush(id);
-    await new FirehoseApi(api.url, token).send(id, { n: 2 });
-    await api.flush(id);
-    assert.deepEqual(
-      filesLike('lost')
-        .map(([, text]) => text)
-        .sort(),
-      ['n\n1\n', 'n\n2\n'],
-    );
+  describe('after the key is lost', () => {
+    it('goes on with the same ids, tokens and waiting messages', async () => {
+      const id = await api.create(partner, { path: 'lost.csv' });
+      const { token } = await tokenFor(id);
+      await api.send(id, { n: 1 });
+      const lost = stack.env.QUAYSIDE_SECRET_KEY;
+      await whileStopped(async () => {
+        stack.env.QUAYSIDE_SECRET_KEY = newKey();
+        const { unreadable } = JSON.parse(await stack.output(['reseal', '--lost-key', '--json']));
+        assert.ok(unreadable.includes(`firehoses/${id}`));
+      });
+      assert.match(
+        (await problems()).find(({ subject }) => subject.endsWith(id)).message,
+        /another QUAYSIDE_SECRET_KEY.*PUT/,
+      );
+      await api.call('PUT', `/v1/configs/${id}`, firehoseDocument(partner, { path: 'lost.csv' }));
+      await api.flush(id);
+      await new FirehoseApi(api.url, token).send(id, { n: 2 });
+      await api.flush(id);
+      assert.deepEqual(
+        filesLike('lost')
+          .map(([, text]) => text)
+          .sort(),
+        ['n\n1\n', 'n\n2\n'],
+      );
 
-    assert.equal((await stack.run(['reseal'])).status, 2, 'others are still under the lost key');
-    await stack.output(['reseal'], { QUAYSIDE_OLD_SECRET_KEYS: lost });
-    assert.deepEqual(await problems(), []);
+      assert.equal((await stack.run(['reseal'])).status, 2, 'others are still under the lost key');
+      await stack.output(['reseal'], { QUAYSIDE_OLD_SECRET_KEYS: lost });
+      assert.deepEqual(await problems(), []);
+    });
   });
 });

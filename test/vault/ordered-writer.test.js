@@ -45,9 +45,13 @@ describe('the vault, with several writers', () => {
     assert.ok(view.hasFired);
   });
 
-  for (const [what, change, expected] of [
-    ['old credentials', (vault) => vault.put('one', { password: 'new' }), { password: 'new' }],
-    ['a removed document', (vault) => vault.remove(['one']), undefined],
+  for (const { what, change, expected } of [
+    {
+      what: 'old credentials',
+      change: (vault) => vault.put('one', { password: 'new' }),
+      expected: { password: 'new' },
+    },
+    { what: 'a removed document', change: (vault) => vault.remove(['one']), expected: undefined },
   ]) {
     it(`does not bring back ${what} by a reseal`, async () => {
       await open().put('one', { password: 'old' });
