@@ -18,9 +18,10 @@ export async function requireCreateOnlyWrites(store: Store): Promise<void> {
   const races = keys.map((key) => countWinners(store, key));
   await allOf(races);
   const winners = await Promise.all(races);
-  const isIgnored = await store.create(keys[0]!, 'latecomer');
+  const isSound = winners.every((count) => count === 1);
+  const isIgnored = !isSound && (await store.create(keys[0]!, 'latecomer'));
   await store.remove(keys);
-  if (!isIgnored && winners.every((count) => count === 1)) return;
+  if (isSound) return;
   const fault = isIgnored
     ? 'ignores "If-None-Match: *"'
     : `let ${winners.find((count) => count !== 1)} of ${WRITERS} writers create one object at once, despite "If-None-Match: *"`;

@@ -2,6 +2,13 @@ import type { Cases } from '../bench.js';
 import { apply } from './apply.js';
 import { fleet } from './fleet.js';
 import { longHistory } from './long-history.js';
+import { requestCounts } from './request-counts.js';
 import { startUp } from './start-up.js';
 
-export const cases: Cases = { 'start-up': startUp, apply, fleet, 'long-history': longHistory };
+export const cases: Cases = {
+  'start-up': startUp,
+  apply,
+  fleet,
+  'long-history': longHistory,
+  'request-counts': requestCounts,
+};
