@@ -83,6 +83,9 @@ async function loseNodes({ seed, forMs }: Run) {
     const fired = await fireFaults(faults, random, { forMs });
     await traffic.verify();
     return { fired, ...counts };
+  } catch (error) {
+    for (const { stderr } of stack.processes) console.error(stderr.split('\n').slice(-5).join('\n'));
+    throw error;
   } finally {
     await traffic?.stop().catch(() => {});
     await Promise.all([stack.stop(), partner.stop()]);
