@@ -15,7 +15,7 @@ export const activitySignal = (): AbortSignal => Context.current().cancellationS
  * is read at each heartbeat, so it may be changed in place. Names and counts only. Work that a person started `isWatched`,
  * and shows its changes sooner.
  */
-export function showProgress(progress: unknown, isWatched = true): void {
+export function showProgress(progress: unknown, isWatched = false): void {
   shown.set(Context.current(), { progress, isWatched });
 }
 

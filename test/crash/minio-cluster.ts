@@ -26,11 +26,14 @@ const HOST = '192.0.2.1';
 const PORTS = [9001, 9002, 9003, 9004];
 const NETWORK = `ip link set lo up && ip link add nodes type bridge && ip address add ${HOST}/32 dev nodes && ip link set nodes up`;
 const IN_OWN_NETWORK = ['--user', '--map-root-user', '--net', 'sh', '-c', `${NETWORK} && exec "$@"`, 'sh'];
+/** A node that dies while it writes an object leaves that object locked, until the others let the lock expire. */
+const STALE_LOCK_LIMIT_MS = 5 * 60_000;
 const THIS_FILE = fileURLToPath(import.meta.url);
 
 /**
  * Sends through a firehose whose bucket is on four MinIO nodes, while one node after another is lost and comes back. The
- * short form loses one. Throws if a message is lost, doubled or cut.
+ * short form loses one that only stores, and so leaves no lock to wait for.
+ * Throws if a message is lost, doubled or cut.
  */
 export async function crashMinioCluster(run: Run): Promise<Outcome | { skipped: string }> {
   try {
@@ -70,9 +73,10 @@ async function loseNodes({ seed, forMs }: Run) {
     const { counts } = traffic;
     const workGoesOn = async (when: string) => {
       const { accepted, files } = counts;
-      await until(`work goes on ${when}`, () => counts.accepted > accepted + 500 && counts.files > files + 5, 120_000);
+      await until(`work goes on ${when}`, () => counts.accepted > accepted + 500 && counts.files > files + 5, STALE_LOCK_LIMIT_MS);
     };
     const lose = (port: number) => async () => {
+      if (forMs === 0) minio.sendNothingTo(port);
       await workGoesOn('with all nodes');
       await minio.kill(port);
       await workGoesOn(`without the node at ${port}`);
@@ -143,6 +147,10 @@ class MinioCluster {
     const node = this.processes.get(port)!;
     if (!node.kill('SIGKILL')) throw new Error(`The node at ${port} had ended by itself.`);
     await once(node, 'exit');
+    this.sendNothingTo(port);
+  }
+
+  sendNothingTo(port: number): void {
     this.serving = this.serving.filter((other) => other !== port);
   }
 }
