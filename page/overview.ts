@@ -71,7 +71,7 @@ function glance({ at, problems, sources, feeds, firehoses }: Status): HTMLElemen
   const outcomes = feeds.flatMap((feed) => feed.outcomes.filter((outcome) => isRecent(outcome.at)));
   const changes = outcomes.reduce((sum, { created, updated, deleted }) => sum + created + updated + deleted, 0);
   const backlog = firehoses.reduce((sum, firehose) => sum + firehose.backlog.files, 0);
-  const isStalled = problems.some(({ kind }) => kind === 'temporal_down' || kind === 'no_worker');
+  const isStalled = problems.some(({ kind }) => ['store_unwritable', 'temporal_down', 'no_worker'].includes(kind));
   const tile = (question: string, about: Problem['about'], total: number, detail: string) => {
     const count = troubled(about);
     const all = `${number(total)} ${about}${total === 1 ? '' : 's'}`;

@@ -41,7 +41,7 @@ export async function openAttempt(
     bytes: 0,
     totalBytes: 0,
   };
-  showProgress(progress);
+  showProgress(progress, !attempt.scheduled);
 
   const signal = activitySignal();
   const onRetry = ({ message }: Failure) => {

@@ -73,7 +73,11 @@ async function loseNodes({ seed, forMs }: Run) {
     const { counts } = traffic;
     const workGoesOn = async (when: string) => {
       const { accepted, files } = counts;
-      await until(`work goes on ${when}`, () => counts.accepted > accepted + 500 && counts.files > files + 5, STALE_LOCK_LIMIT_MS);
+      await until(
+        `work goes on ${when}`,
+        () => counts.accepted > accepted + 500 && counts.files > files + 5,
+        STALE_LOCK_LIMIT_MS,
+      );
     };
     const lose = (port: number) => async () => {
       if (forMs === 0) minio.sendNothingTo(port);
