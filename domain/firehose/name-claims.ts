@@ -96,17 +96,23 @@ export const isSpent = (claim: NameClaim, ledger: Ledger, nowMs: number): boolea
 export const isSameServer = (one: Destination, other: Destination): boolean =>
   one.address === other.address || one.hostKey === other.hostKey;
 
+export interface Spelling {
+  isAbsolute: boolean;
+  /** Folded, with one slash before each name. */
+  names: string;
+}
+
+export const spellingOf = (path: string): Spelling => ({
+  isAbsolute: path.startsWith('/'),
+  names: folded(`/${path}`).replace(/\/(\.?\/)+/g, '/'),
+});
+
 /**
  * Whether two paths on one server may be one file, by their spelling alone. A relative path may start in any folder,
  * and so may every path of another account, whose root may be any folder.
  */
-export function mayBeOnePath(one: string, other: string, isSameAccount: boolean): boolean {
-  const [first, second] = [one, other].map((path) => folded(`/${path}`).replace(/\/(\.?\/)+/g, '/')) as [
-    string,
-    string,
-  ];
-  const mayEnd = (inner: string, outer: string) => !isSameAccount || (!inner.startsWith('/') && outer.startsWith('/'));
-  return (
-    first === second || (mayEnd(one, other) && second.endsWith(first)) || (mayEnd(other, one) && first.endsWith(second))
-  );
+export function mayBeOnePath(one: Spelling, other: Spelling, isSameAccount: boolean): boolean {
+  const mayEnd = (inner: Spelling, outer: Spelling) =>
+    (!isSameAccount || (!inner.isAbsolute && outer.isAbsolute)) && outer.names.endsWith(inner.names);
+  return one.names === other.names || mayEnd(one, other) || mayEnd(other, one);
 }

@@ -111,7 +111,9 @@ describe('the Delta Sharing input', () => {
 
   it('parks on a server whose pages go round in a circle', async () => {
     sharing.pageSize = 1;
-    faultFor = ({ body }) => void delete body.pageToken;
+    faultFor = ({ body }) => {
+      delete body.pageToken;
+    };
     const firehose = await follow(orders().append(await rows('a', [1]), await rows('b', [2])));
     const { problem } = await until('it is parked', () =>
       firehose.input().then((now) => now.state === 'parked' && now),

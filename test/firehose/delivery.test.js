@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import { existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { existsSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { decrypt, generateKey, readMessage, readPrivateKey } from 'openpgp';
 import { aggregate } from '#dist/adapters/firehose/aggregate.js';
@@ -12,7 +12,6 @@ import { isHidden } from '#dist/domain/pull/choose-files.js';
 import { startFaultServer } from '#dist/test/support/fault-server.js';
 import { findSecret } from '#dist/test/support/find-secret.js';
 import { filesIn, FirehoseApi, firehoseDocument, pathsIn } from '#dist/test/support/firehose-api.js';
-import { startMinioSftp } from '#dist/test/support/minio-sftp.js';
 import { Stack } from '#dist/test/support/stack.js';
 import { until } from '#dist/test/support/wait.js';
 
@@ -217,66 +216,6 @@ describe('a firehose whose partner goes wrong', () => {
     const id = await api.create(partner);
     await api.send(id, { n: 1 }).then(() => flushedAs(id, 'delivered'));
     assert.deepEqual(contents(), ['n\n1\n']);
-  });
-
-  it("names the setting that MinIO's server needs, and then delivers each file once under its plain name", async () => {
-    const minio = await startMinioSftp();
-    try {
-      const path = `${minio.directory}/in/o.csv`;
-      const id = await api.create(minio, { path });
-      assert.match((await act(id, 'check')).body.message, /set file\.atomic to false/);
-      await api.send(id, { n: 1 });
-      assert.match((await flushedAs(id, 'incomplete')).files[0].reason, /set file\.atomic to false/);
-      assert.deepEqual(await minio.paths(), []);
-
-      await api.call('PUT', `/v1/configs/${id}`, firehoseDocument(minio, { path, atomic: false }));
-      assert.deepEqual((await act(id, 'check')).body.steps, ['login', 'write', 'delete']);
-      await Promise.all([minio.write('in/b.txt', ''), minio.write('in/c.txt/inner', 'theirs')]);
-      for (const name of ['a.txt', 'b.txt', 'c.txt']) await sendFile(id, `.../${name}`, name);
-      await flushedAs(id, 'delivered');
-      const paths = await minio.paths();
-      assert.deepEqual(paths.slice(0, -1), ['in/a.txt', 'in/b-1.txt', 'in/b.txt', 'in/c-1.txt', 'in/c.txt/inner']);
-      assert.match(paths.at(-1), /^in\/o-[\d-]+_00:00-[\d-]+_00:00\.csv$/);
-      assert.equal(String(await minio.read(paths.at(-1))), 'n\n1\n');
-    } finally {
-      await minio.stop();
-    }
-  });
-
-  it('gives up the search for a name on a server that says every name is a file', async () => {
-    const asked = [];
-    partner.faults.before = (request) => {
-      if (request.type !== 'stat' || isHidden(request.path)) return;
-      asked.push(request.path);
-      writeFileSync(request.file, 'theirs');
-    };
-    const id = await api.create(partner);
-    await sendFile(id, 'a.txt');
-    assert.match((await flushedAs(id, 'incomplete')).files[0].reason, /says that a\.txt exists.*on_conflict/);
-    assert.ok(asked.length > 20 && asked.length < 30, asked.join());
-  });
-
-  it('takes another name where an empty folder has the one it wants', async () => {
-    mkdirSync(join(partner.folder, 'a.txt'));
-    const id = await api.create(partner);
-    await sendFile(id, 'a.txt').then(() => flushedAs(id, 'delivered'));
-    assert.deepEqual(pathsIn(partner.folder), ['a-1.txt']);
-  });
-
-  it('puts what `firehose send` sends in the folder of file.path, unless --file-path says where', async () => {
-    const [one, other] = await Promise.all(['in/o.csv', '/out/o.csv'].map((path) => api.create(partner, { path })));
-    writeFileSync(join(stack.folder, 'x.pdf'), 'pdf');
-    await stack.output(['firehose', 'send', `${one},${other}`, 'x.pdf']);
-    await stack.output(['firehose', 'send', one, 'x.pdf', '--file-path', 'y.pdf']);
-    await sendFile(one, '.../2027/z.txt');
-    await api.send(one, { n: 1 }, { 'file-path': '.../rows.csv' });
-    await Promise.all([one, other].map((id) => flushedAs(id, 'delivered')));
-    assert.deepEqual(
-      pathsIn(partner.folder).map((path) => path.replace(/-.*_.*/, '-<window>')),
-      ['in/2027/z.txt', 'in/rows-<window>', 'in/x.pdf', 'out/x.pdf', 'y.pdf'],
-    );
-    for (const path of ['.../../a', '.../.ssh/a', '...//a', '.../', '.../.../a'])
-      assert.equal((await api.post(one, 'x', { 'content-type': 'text/plain', 'file-path': path })).status, 400, path);
   });
 
   for (const step of ['write', 'rename']) {

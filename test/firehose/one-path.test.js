@@ -2,9 +2,10 @@ import assert from 'node:assert/strict';
 import { mkdirSync, rmSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { claimsOf, dropSpentClaims } from '#dist/adapters/firehose/delivery/claims-journal.js';
-import { mayBeOnePath } from '#dist/domain/firehose/name-claims.js';
+import { mayBeOnePath, spellingOf } from '#dist/domain/firehose/name-claims.js';
 import { startFaultServer } from '#dist/test/support/fault-server.js';
 import { filesIn, FirehoseApi, pathsIn } from '#dist/test/support/firehose-api.js';
+import { startOpenSsh } from '#dist/test/support/openssh.js';
 import { startRclone } from '#dist/test/support/rclone.js';
 import { Stack } from '#dist/test/support/stack.js';
 import { until } from '#dist/test/support/wait.js';
@@ -53,7 +54,10 @@ describe('firehoses that share a path', () => {
         await Promise.all(ids.map((id) => api.send(id, { n: sent.push(`n\n${sent.length + 1}\n`) })));
         await flushAll(ids);
       }
-      assert.deepEqual(contents(rclone), sent.sort());
+      assert.deepEqual(
+        { files: contents(rclone).length, contents: new Set(contents(rclone)) },
+        { files: 12, contents: new Set(sent) },
+      );
     } finally {
       await rclone.stop();
     }
@@ -88,6 +92,30 @@ describe('firehoses that share a path', () => {
       await flushAll(ids);
     });
     assert.deepEqual(contents({ folder: join(partner.folder, 'in') }), ['one', 'two']);
+  });
+
+  it('ask the server where a link leads, if the other firehose writes in place', async () => {
+    const openSsh = await startOpenSsh();
+    try {
+      mkdirSync(join(openSsh.folder, 'in'));
+      symlinkSync('in', join(openSsh.folder, 'link'));
+      const [stopped, id] = await Promise.all([api.create(partner), api.create(openSsh)]);
+      await sendFile(id, 'first.txt', 'x').then(() => flushAll([id]));
+      await partner.stop();
+      await sendFile(stopped, 'link/a.txt', 'theirs');
+      await until('it is in the outbox', async () => (await api.status(stopped)).problem);
+      // OpenSSH cannot be made to stop between a claim and a write, so the claim is made here.
+      const { journal, change } = claimsOf(stack.services.store);
+      const { destination } = (await journal.refresh()).holders.get(id);
+      const add = [{ number: 1, tries: 1, path: 'link/a.txt' }];
+      await change(() => ({ firehose: stopped, destination, drop: [], add }));
+      await sendFile(id, 'in/a.txt', 'ours').then(() => flushAll([id]));
+      assert.deepEqual(pathsIn(join(openSsh.folder, 'in')), ['a-1.txt']);
+      await partner.start();
+      await flushAll([stopped]);
+    } finally {
+      await openSsh.stop();
+    }
   });
 
   for (const atomic of [true, false]) {
@@ -171,7 +199,8 @@ describe('firehoses that share a path', () => {
   });
 
   it('tell from the spelling which paths may be one', () => {
-    const verdicts = (one, other) => [true, false].map((isSameAccount) => mayBeOnePath(one, other, isSameAccount));
+    const verdicts = (one, other) =>
+      [true, false].map((isSameAccount) => mayBeOnePath(spellingOf(one), spellingOf(other), isSameAccount));
     assert.deepEqual(verdicts('./In/./A.csv', 'in/a.csv'), [true, true]);
     assert.deepEqual(verdicts('/home/acme/in/a.csv', 'in/a.csv'), [true, true]);
     assert.deepEqual(verdicts('acme/in/a.csv', 'in/a.csv'), [false, true]);

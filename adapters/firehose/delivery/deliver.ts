@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { bytesForetoldIn } from '../../../domain/firehose/keys.js';
 import type { Ledger, Trouble } from '../../../domain/firehose/ledger.js';
-import { foldedName, mayBeOnePath } from '../../../domain/firehose/name-claims.js';
+import { foldedName, mayBeOnePath, spellingOf, type Spelling } from '../../../domain/firehose/name-claims.js';
 import { pathOf } from '../../../domain/firehose/names.js';
 import type { OutboxFile } from '../../../domain/firehose/outbox-file.js';
 import type { Services } from '../../services.js';
@@ -95,15 +95,16 @@ const waitOut = (trouble: Trouble): DeliverStep => ({
 function nextShipment({ outbox }: Ledger, trouble: Trouble | undefined): OutboxFile[] {
   const mostFiles = trouble && trouble.attempts % 2 === 0 ? 1 : SHIPMENT.files;
   const files: OutboxFile[] = [];
-  const spellings = new Map<string, Set<string>>();
+  const spellings = new Map<string, Map<string, Spelling>>();
   let [bytes, bytesInMemory] = [0, 0];
   for (const file of outbox.values()) {
     const { size } = file.content;
     const path = pathOf(file.name);
-    const paths = spellings.get(foldedName(path)) ?? new Set();
+    const paths = spellings.get(foldedName(path)) ?? new Map<string, Spelling>();
+    const spelling = spellingOf(path);
     const replaces = file.manner.overwrite && file.keepNameUntilMs === undefined;
-    if (paths.has(path) ? replaces : [...paths].some((other) => mayBeOnePath(path, other, true))) break;
-    spellings.set(foldedName(path), paths.add(path));
+    if (paths.has(path) ? replaces : [...paths.values()].some((other) => mayBeOnePath(spelling, other, true))) break;
+    spellings.set(foldedName(path), paths.set(path, spelling));
     bytes += size;
     bytesInMemory += Math.min(size, size <= SMALL_FILE_BYTES ? Infinity : SHIPMENT.bytesInMemory / 4);
     if (files.push(file) === mostFiles || bytes >= SHIPMENT.bytes || bytesInMemory >= SHIPMENT.bytesInMemory) break;

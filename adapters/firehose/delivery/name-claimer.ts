@@ -7,6 +7,7 @@ import {
   isPending,
   isSameServer,
   mayBeOnePath,
+  spellingOf,
   type Destination,
   type HeldClaim,
   type NameClaim,
@@ -25,12 +26,17 @@ import { look, temporaryPathOf } from './remote-steps.js';
 /** Of the firehoses that want one name, one gets it in each round. */
 const MOST_ROUNDS = 50;
 
+const anyOf = async (claims: HeldClaim[], test: (claim: HeldClaim) => Promise<boolean>): Promise<boolean> =>
+  (await Promise.all(claims.map(test))).includes(true);
+
 /** Finds one shipment's files their names, such that no other firehose puts a file under any of them meanwhile. */
 export class NameClaimer {
   private readonly claims;
   private readonly destination: Destination;
   /** The paths at which the server would not say what is there. */
   private readonly unseen = new Set<string>();
+  private readonly realFolders = new Map<string, Promise<string | undefined>>();
+  /** Since the last claim. */
   private ledgersRead = new Map<string, Promise<Ledger>>();
 
   constructor(
@@ -118,41 +124,53 @@ export class NameClaimer {
   /** The claims come first: a rival that has finished with the name by then has left its file to be seen. */
   private async isTaken(path: string, claims = this.claimsOn(path), file?: OutboxFile): Promise<boolean> {
     const { id } = this.firehose;
-    const { holders } = this.claims.journal.state;
-    const rivals = claims.map((claim) => ({
-      claim,
-      isSameAccount: holders.get(claim.firehose)!.destination.username === this.destination.username,
-    }));
-    const others = rivals.filter(({ claim }) => claim.firehose !== id);
-    const verdicts = await Promise.all(others.map((rival) => this.isOnItsWay(rival.claim, rival.isSameAccount, path)));
-    if (verdicts.includes(true)) return true;
+    const rivals = claims.filter(({ firehose }) => firehose !== id);
+    if (await anyOf(rivals, (claim) => this.isOnItsWay(claim, path))) return true;
     const found = await look(this.session, path);
     if (found !== 'unseen') return found !== undefined;
     this.unseen.add(path);
-    return rivals.some(
-      ({ claim, isSameAccount }) =>
-        (claim.keepUntilMs ?? (claim.firehose === id ? 0 : Infinity)) > Date.now() &&
-        (claim.firehose !== id || claim.number !== file?.number) &&
-        mayBeOnePath(claim.path, path, isSameAccount),
+    // A rival marks its claim as kept only after it has looked, which may be a moment from now.
+    const used = claims.filter(({ firehose, number, keepUntilMs }) =>
+      firehose === id
+        ? number !== file?.number && (keepUntilMs ?? 0) > Date.now()
+        : (keepUntilMs ?? Infinity) > Date.now(),
     );
+    return anyOf(used, (claim) => this.mayBeFor(claim, path));
   }
 
   /**
    * Whether another firehose may still put a file at `path`. Its temporary file shows whether it uses this very folder,
-   * whatever it calls it. Where there is none to see, the spelling and its ledger must tell.
+   * whatever it calls it. Where there is none to see, its path and its ledger must tell.
    */
-  private async isOnItsWay(claim: HeldClaim, isSameAccount: boolean, path: string): Promise<boolean> {
-    const isAlike = mayBeOnePath(claim.path, path, isSameAccount);
+  private async isOnItsWay(claim: HeldClaim, path: string): Promise<boolean> {
     if (claim.temporaryPath) {
       const found = await look(this.session, folderOf(path) + nameIn(claim.temporaryPath));
       if (typeof found === 'object') return true;
-      // While a rename is under way, a server may show neither name. Two accounts often have like folders of their own.
-      if (!found && !isSameAccount) return false;
+      // Two accounts often have like folders of their own. Within one, a rename under way may show neither name.
+      if (!found && !this.isSameAccount(claim)) return false;
     }
-    if (!isAlike) return false;
+    if (!(await this.mayBeFor(claim, path))) return false;
     if (!this.ledgersRead.has(claim.firehose))
       this.ledgersRead.set(claim.firehose, ledgerOf(this.store, claim.firehose).refresh());
     return isPending(claim, await this.ledgersRead.get(claim.firehose)!);
+  }
+
+  private async mayBeFor(claim: HeldClaim, path: string): Promise<boolean> {
+    const isSameAccount = this.isSameAccount(claim);
+    if (mayBeOnePath(spellingOf(claim.path), spellingOf(path), isSameAccount)) return true;
+    if (!isSameAccount) return false;
+    const [theirs, ours] = await Promise.all([claim.path, path].map((one) => this.realFolderOf(one)));
+    return ours !== undefined && ours === theirs;
+  }
+
+  private realFolderOf(path: string): Promise<string | undefined> {
+    const folder = folderOf(path);
+    if (!this.realFolders.has(folder)) this.realFolders.set(folder, this.session.realPath(folder));
+    return this.realFolders.get(folder)!;
+  }
+
+  private isSameAccount({ firehose }: HeldClaim): boolean {
+    return this.claims.journal.state.holders.get(firehose)?.destination.username === this.destination.username;
   }
 
   /** Those on this server for a file of this name, in any folder, oldest first. */
