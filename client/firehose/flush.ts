@@ -48,7 +48,8 @@ async function tellWhyItWaits(id: string, signal: AbortSignal): Promise<void> {
 }
 
 async function findCauses(id: string, mayAskForAll: boolean, signal: AbortSignal): Promise<string[]> {
-  const { problem } = await callApi<FirehoseStatus>('GET', firehosePath(id, '/status'), { signal });
+  const { state, problem } = await callApi<FirehoseStatus>('GET', firehosePath(id, '/status'), { signal });
+  if (state === 'stalled' && problem && !mayAskForAll) return [`No progress. ${problem.failure.message}`];
   const nextTryMs = Date.parse(problem?.next_try ?? '');
   const causes =
     problem && nextTryMs
