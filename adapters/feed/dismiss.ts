@@ -13,8 +13,8 @@ export async function dismissGaps({ store, vault, temporal }: Services, feed: st
   const journal = new FeedJournal(store, feed);
   const { gaps, block } = await journal.refresh();
   // They are named, so that one which turns up meanwhile is not dismissed unseen.
-  const dismissed = [...gaps, ...(block && block.decision !== 'skip' ? [block] : [])];
+  const dismissed = [...gaps, ...(block && (block.decision ?? 'retry') === 'retry' ? [block] : [])];
   if (dismissed.length > 0) await journal.append(() => ({ type: 'dismissed', times: dismissed.map(({ at }) => at) }));
-  if (block) await wake(temporal, 'feed', feed);
+  if (block) await journal.askToRetry().then(() => wake(temporal, 'feed', feed));
   return { feed, dismissed: dismissed.map(gapReport) };
 }

@@ -34,7 +34,7 @@ export async function feedStatus(
   // In this order, a version that finishes meanwhile shows as pending or as loaded, and never as neither.
   const pendingAt = mayHavePending ? await pendingVersions(store, feed) : [];
   const { outcomes, loaded, gaps, setback, block: found } = await journal.refresh();
-  const block = found?.decision === 'skip' ? undefined : found;
+  const block = found?.decision === 'skip' || found?.decision === 'load' ? undefined : found;
   const held = [...gaps, ...(block ? [block] : [])].findLast(({ failure }) => isHold(failure));
   return {
     outcomes,

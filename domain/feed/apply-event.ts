@@ -38,7 +38,7 @@ export function applyEvent(state: FeedState, event: FeedEvent): void {
       state.block = { ...event.block };
       break;
     case 'decided':
-      if (state.block) state.block.decision = event.decision;
+      if (state.block && state.block.decision !== 'load') state.block.decision = event.decision;
       break;
     case 'dismissed':
       state.gaps = state.gaps.filter(({ at }) => !event.times.includes(at));

@@ -81,7 +81,7 @@ describe('a feed whose files carry only changes', () => {
   });
 
   it('loads a late file, but never over what a newer one set, also after the key has changed', async () => {
-    await shop.postgres.query('CREATE TABLE ranked (sku text PRIMARY KEY, ean text UNIQUE, qty int)');
+    await shop.postgres.query('CREATE TABLE ranked (sku text UNIQUE, ean text UNIQUE, qty int)');
     const feed = await feedOf('ranked');
     const add = (day, ...skus) =>
       feed.add(`sku,ean,qty\n${skus.map((sku) => `${sku},e${sku},${day}\n`).join('')}`, `d_2027010${day}.csv`);
