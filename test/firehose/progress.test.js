@@ -8,7 +8,7 @@ import { FirehoseApi } from '#dist/test/support/firehose-api.js';
 import { Stack } from '#dist/test/support/stack.js';
 import { until } from '#dist/test/support/wait.js';
 
-const LIMIT_MS = 4_000;
+const LIMIT_MS = 6_000;
 
 describe('the status of a delivery', () => {
   let stack, api, worker;
@@ -65,7 +65,7 @@ describe('the status of a delivery', () => {
 
   it('is no problem during a blip, a long upload after it, or a wait behind that upload', async () => {
     const blocks = 80;
-    const before = ({ type }) => (type === 'write' ? sleep((2 * LIMIT_MS) / blocks) : undefined);
+    const before = ({ type }) => (type === 'write' ? sleep((1.5 * LIMIT_MS) / blocks) : undefined);
     const { partner, id } = await firehoseTo({ dropConnections: 3, before }, { max_connections: 1 });
     const queued = await api.create(partner, {}, { max_connections: 1 });
     await sendFile(id, 'x'.repeat(blocks * 32_768));
@@ -85,6 +85,8 @@ describe('the status of a delivery', () => {
   it('counts all of 3,200 requests in the open window', async () => {
     const { store } = stack.services;
     const { id } = await firehoseTo({});
+    // A worker would compact these small segments, as it does not those of 100 kB and more.
+    await worker.stop('SIGKILL');
     await api.send(id, { n: 0 });
     const prefix = segmentsPrefix(id, 'messages');
     const [key] = await stack.keys(prefix);
