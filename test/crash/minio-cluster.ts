@@ -1,10 +1,13 @@
 import { execFile, spawn, type ChildProcess } from 'node:child_process';
-import { randomBytes } from 'node:crypto';
+import { randomBytes, randomUUID } from 'node:crypto';
 import { once } from 'node:events';
+import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
+import { openStore } from '../../adapters/store/open-store.js';
 import { findServer } from '../../worker/local/programs.js';
 import { fireFaults, seededRandom, startCluster, type FaultMenu } from '../support/chaos.js';
 import { startFaultServer } from '../support/fault-server.js';
@@ -32,7 +35,7 @@ const THIS_FILE = fileURLToPath(import.meta.url);
 
 /**
  * Sends through a firehose whose bucket is on four MinIO nodes, while one node after another is lost and comes back. The
- * short form loses one that only stores, and so leaves no lock to wait for.
+ * short form loses one for good that only stores, and so leaves no lock to wait for.
  * Throws if a message is lost, doubled or cut.
  */
 export async function crashMinioCluster(run: Run): Promise<Outcome | { skipped: string }> {
@@ -67,7 +70,8 @@ async function loseNodes({ seed, forMs }: Run) {
   const [stack, partner] = await Promise.all([Stack.start({ servers: ['temporal'], env }), startFaultServer()]);
   let traffic: FirehoseTraffic | undefined;
   try {
-    const nodes = (await startCluster(stack)).apiUrls.map((url) => new FirehoseApi(url, stack.env.QUAYSIDE_TOKEN));
+    const [{ apiUrls }] = await Promise.all([startCluster(stack), minio.untilConnected()]);
+    const nodes = apiUrls.map((url) => new FirehoseApi(url, stack.env.QUAYSIDE_TOKEN));
     const id = await nodes[0]!.create(partner, { period: '1m', max_size_mb: 1 });
     traffic = new FirehoseTraffic(nodes, id, partner, seededRandom(-seed));
     const { counts } = traffic;
@@ -84,7 +88,10 @@ async function loseNodes({ seed, forMs }: Run) {
       await workGoesOn('with all nodes');
       await minio.kill(port);
       await workGoesOn(`without the node at ${port}`);
+      if (forMs === 0) return;
       await minio.join(port);
+      await minio.untilConnected();
+      await workGoesOn(`after the node at ${port} came back`);
     };
     const ports = forMs > 0 ? PORTS : [PORTS[Math.floor(random() * PORTS.length)]!];
     const faults: FaultMenu = Object.fromEntries(ports.map((port) => [`lose MinIO node ${port % 10}`, lose(port)]));
@@ -123,7 +130,7 @@ class MinioCluster {
     return `http://${HOST}:${this.serving[this.requests++ % this.serving.length]}`;
   }
 
-  /** Resolves once the node could be done without again. */
+  /** The node gets requests as soon as it calls itself healthy. */
   async join(port: number): Promise<void> {
     const drives = PORTS.map((one) => `http://${HOST}:${one}${join(this.folder, String(one))}`);
     const env = {
@@ -137,14 +144,31 @@ class MinioCluster {
     };
     const args = ['server', '--quiet', '--address', `${HOST}:${port}`, ...drives];
     this.processes.set(port, spawn(this.program, args, { env, stdio: 'ignore' }));
-    // Each node must see all four drives, or the next loss would leave it without a quorum.
-    const seesAll = (node: number) =>
-      fetch(`http://${HOST}:${node}/minio/health/cluster?maintenance=true`, { method: 'HEAD' }).then(
+    const isHealthy = () =>
+      fetch(`http://${HOST}:${port}/minio/health/cluster`, { method: 'HEAD' }).then(
         ({ ok }) => ok,
         () => false,
       );
-    for (const node of PORTS) await until(`the node at ${node} sees all drives`, () => seesAll(node), 120_000);
+    await until(`the node at ${port} is healthy`, isHealthy, 120_000);
     this.serving.push(port);
+  }
+
+  /**
+   * A healthy node may reach some drives only seconds later, and until then calls objects missing that are there. Losing
+   * another node in that time would be a second fault. Only a write that lands on every drive shows that it is over.
+   */
+  async untilConnected(): Promise<void> {
+    const { MINIO_ACCESS_KEY: accessKey, MINIO_SECRET_KEY: secretKey } = this.keys;
+    for (const port of PORTS) {
+      const reachesAll = async () => {
+        const key = randomUUID();
+        const endpoint = `http://${HOST}:${port}`;
+        await (await openStore({ endpoint, accessKey, secretKey, bucket: 'looks', region: 'us-east-1' })).put(key, '');
+        return PORTS.every((drive) => existsSync(join(this.folder, String(drive), 'looks', key)));
+      };
+      const look = async () => (await reachesAll().catch(() => false)) || sleep(500, false);
+      await until(`the node at ${port} reaches all drives`, look, 120_000);
+    }
   }
 
   async kill(port: number): Promise<void> {

@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { crashMinioCluster } from '#dist/test/crash/minio-cluster.js';
 
 describe('a firehose on four MinIO nodes', () => {
-  it('delivers every accepted message exactly once while a node is lost and comes back', async function () {
+  it('delivers every accepted message exactly once while a node is lost', async function () {
     const { skipped, fired, accepted } = await crashMinioCluster({ seed: 1, forMs: 0 });
     if (skipped) {
       console.log(`      ${skipped}`);

@@ -18,7 +18,8 @@ export async function startTemporalProxy(
   address: string,
   { refuses }: { refuses?: RegExp } = {},
 ): Promise<TemporalProxy> {
-  const upstream = connect(`http://${address}`).on('error', () => {});
+  const dial = () => connect(`http://${address}`).on('error', () => {});
+  let upstream = dial();
   const server = createServer().on('stream', (stream, headers) => {
     stream.on('error', () => {});
     const path = headers[':path'] ?? '';
@@ -31,6 +32,8 @@ export async function startTemporalProxy(
         { endStream: true },
       );
     }
+    // Temporal retires a connection after five minutes.
+    if (upstream.closed || upstream.destroyed) upstream = dial();
     const onward = upstream.request(headers).on('error', () => stream.destroy());
     let trailers: IncomingHttpHeaders = {};
     onward.on('trailers', (given: IncomingHttpHeaders) => (trailers = given));
