@@ -47,6 +47,8 @@ export function withTemporal<T>(
     const temporal = await openTemporal(settings);
     try {
       return await work(temporal, settings);
+    } catch (error) {
+      throw (await import('../adapters/temporal/connect.js')).explainTls(error, settings.env.TEMPORAL_ADDRESS);
     } finally {
       await temporal.connection.close();
     }

@@ -9,7 +9,7 @@ import {
 } from '@temporalio/worker';
 import type { Log } from '../adapters/log.js';
 import type { Settings } from '../adapters/settings.js';
-import { temporalConfig } from '../adapters/temporal/connect.js';
+import { explainTls, temporalConfig } from '../adapters/temporal/connect.js';
 import { allOf } from '../domain/all-of.js';
 import { failureOf, QuaysideError } from '../domain/failures.js';
 import { activityInterceptor } from './activity-interceptor.js';
@@ -45,6 +45,8 @@ export async function startTemporalWorkers(
   });
   const { connectionOptions, namespace } = temporalConfig(settings.env);
   const connection = await NativeConnection.connect(connectionOptions).catch((error: unknown) => {
+    const explained = explainTls(error, connectionOptions.address);
+    if (explained !== error) throw explained;
     throw new QuaysideError(
       'NotRunning',
       `Cannot reach Temporal at ${connectionOptions.address}: ${failureOf(error).message}`,

@@ -1,10 +1,11 @@
-import type { Client } from '@temporalio/client';
+import type { Client, Connection } from '@temporalio/client';
 import pLimit from 'p-limit';
 import { failureOf, isFailure } from '../../domain/failures.js';
 import { pullWorkflowId, type PullProgress } from '../../domain/pull/run.js';
 import type { Source } from '../../domain/schemas/source.js';
 import type { Problem } from '../../domain/schemas/status.js';
 import { systemProblem } from '../../domain/status/problems.js';
+import { explainTls } from '../temporal/connect.js';
 import { describeSchedule, stateOfSchedule, type ScheduleState } from '../temporal/operate-pulls.js';
 import { pullScheduleId, runningPull } from '../temporal/pulls.js';
 import { HOW_TO_START_A_WORKER, requireWorker } from '../temporal/require-worker.js';
@@ -39,7 +40,8 @@ export async function viewTemporal(temporal: Client, sources: Source[]): Promise
     return { problems, schedules, running };
   } catch (error) {
     const outlook = 'Messages are still accepted, but nothing is pulled, loaded or delivered until it is back.';
-    return { problems: systemProblem('temporal_down', `${outlook} (${failureOf(error).message})`) };
+    const { message } = failureOf(explainTls(error, (temporal.connection as Connection).options.address));
+    return { problems: systemProblem('temporal_down', `${outlook} (${message})`) };
   }
 }
 

@@ -1,13 +1,51 @@
-import { Client, Connection } from '@temporalio/client';
-import { loadClientConnectConfig, type ClientConnectConfig } from '@temporalio/envconfig';
+import { createSecureContext } from 'node:tls';
+import { Client, Connection, defaultGrpcRetryOptions, makeGrpcRetryInterceptor } from '@temporalio/client';
+import { loadClientConfigProfile, toClientOptions, type ClientConnectConfig } from '@temporalio/envconfig';
+import { failureOf, QuaysideError } from '../../domain/failures.js';
 import type { Environment } from '../settings.js';
+
+const CLIENT_PAIR = 'TEMPORAL_TLS_CLIENT_CERT_PATH and TEMPORAL_TLS_CLIENT_KEY_PATH';
+
+/** TLS's own alerts, as OpenSSL words them for the client and rustls for the worker. */
+const TLS_FAILURES: [RegExp, string][] = [
+  [/alert:? certificate ?required/i, `asks for a client certificate. Set ${CLIENT_PAIR}`],
+  [
+    /alert:? (bad ?certificate|unknown ?ca|certificate ?(unknown|expired|revoked))/i,
+    `did not accept a client certificate. Check ${CLIENT_PAIR}`,
+  ],
+  [
+    /invalid peer certificate|self.signed certificate|unable to (verify|get).* certificate|ERR_TLS_CERT_ALTNAME/i,
+    'showed a certificate that is not trusted. Check TEMPORAL_TLS_SERVER_CA_CERT_PATH and TEMPORAL_TLS_SERVER_NAME',
+  ],
+];
+
+const tlsFailureIn = (text: string): string | undefined => TLS_FAILURES.find(([alert]) => alert.test(text))?.[1];
+
+/** Leaves other errors alone. */
+export function explainTls(error: unknown, address: string | undefined): unknown {
+  const { type, message } = failureOf(error);
+  const what = type === 'Unexpected' && tlsFailureIn(message);
+  return what ? new QuaysideError('BadConfiguration', `Temporal at ${address} ${what}.`) : error;
+}
 
 /** Temporal's standard variables: address, namespace, TLS and API key. */
 export function temporalConfig(env: Environment): ClientConnectConfig {
-  return loadClientConnectConfig({
+  const profile = loadClientConfigProfile({
     disableFile: !env.TEMPORAL_CONFIG_FILE && !env.TEMPORAL_PROFILE,
     overrideEnvVars: env as Record<string, string>,
   });
+  // The SDK would go on without a certificate.
+  if (Boolean(profile.tls?.clientCert) !== Boolean(profile.tls?.clientKey))
+    throw new QuaysideError('BadConfiguration', `A client certificate for Temporal needs both ${CLIENT_PAIR}.`);
+  try {
+    const config = toClientOptions(profile);
+    const { tls } = config.connectionOptions;
+    const pair = typeof tls === 'object' && tls?.clientCertPair;
+    if (pair) createSecureContext({ cert: Buffer.from(pair.crt), key: Buffer.from(pair.key) });
+    return config;
+  } catch (error) {
+    throw new QuaysideError('BadConfiguration', `The TEMPORAL_TLS_ files cannot be used: ${failureOf(error).message}.`);
+  }
 }
 
 /**
@@ -25,8 +63,16 @@ export function createTemporalClient(env: Environment, { retries }: { retries: b
       apiKey,
       metadata,
       channelArgs,
-      interceptors: retries ? undefined : [],
+      interceptors: retries ? [retryUnlessTlsFails()] : [],
     }),
     namespace,
+  });
+}
+
+function retryUnlessTlsFails() {
+  const options = defaultGrpcRetryOptions();
+  return makeGrpcRetryInterceptor({
+    ...options,
+    retryableDecider: (attempt, status) => !tlsFailureIn(status.details) && options.retryableDecider(attempt, status),
   });
 }
