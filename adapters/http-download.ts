@@ -1,7 +1,8 @@
 import { pipeline, type Readable } from 'node:stream';
 import { createUnzip } from 'node:zlib';
-import { Agent, request, type Dispatcher } from 'undici';
+import { Agent, errors, request, type Dispatcher } from 'undici';
 import { failureOf, QuaysideError, type FailureType } from '../domain/failures.js';
+import { PartnerWatch } from './partner-watch.js';
 import { secretHeaders } from './secret-headers.js';
 
 const MOST_REDIRECTS = 10;
@@ -33,8 +34,14 @@ export async function withHttpDownload<T>(
 ): Promise<T> {
   const dispatcher = download.dispatcher ?? downloadAgent();
   const { host } = new URL(download.url);
+  const partner = PartnerWatch.of(host);
   try {
-    const { reply, body } = await follow(download, dispatcher);
+    const { reply, body } = await partner.watch(download.signal, (onGreeting) => {
+      // A server may take its time to make the file. That it took the connection is all that can be known.
+      if (!download.dispatcher) dispatcher.once('connect', onGreeting);
+      return follow(download, dispatcher);
+    });
+    if (reply.status !== 200) partner.heard();
     try {
       if (reply.status !== 200 && reply.status !== 304) throw refusal(host, reply.status);
       return await consume(reply, decoded(body, reply, host));
@@ -78,12 +85,17 @@ async function follow({ url, headers, conditions, signal }: HttpDownload, dispat
 
 /** Not left to `fetch`, which takes a gzip stream that was cut short for a whole one. */
 async function* decoded(body: Readable, reply: HttpReply, host: string): AsyncGenerator<Buffer> {
+  const partner = PartnerWatch.of(host);
+  const isPacked = /gzip|deflate/i.test(reply.header('content-encoding') ?? '');
   try {
-    yield* /gzip|deflate/i.test(reply.header('content-encoding') ?? '')
-      ? pipeline(body, createUnzip(), () => {})
-      : body;
+    for await (const chunk of isPacked ? pipeline(body, createUnzip(), () => {}) : body) {
+      partner.heard();
+      yield chunk as Buffer;
+    }
   } catch (error) {
-    throw networkError(host, error);
+    const failure = networkError(host, error);
+    if (error instanceof errors.BodyTimeoutError) partner.stalled(failure.message);
+    throw failure;
   }
 }
 

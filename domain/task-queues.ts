@@ -7,6 +7,11 @@ export const HEAVY_QUEUE = 'quayside-heavy';
 /** Tells a draining workflow to look in the bucket again. */
 export const WAKE_SIGNAL = 'wake';
 
+/** What an activity returns if its partner has no turn free. Its workflow asks again when woken, or after this time. */
+export interface NoTurn {
+  waitMs: number;
+}
+
 /** What Temporal's UI can filter our workflows by. All are keywords. */
 export const SEARCH_ATTRIBUTE_OF = { source: 'QuaysideSource', feed: 'QuaysideFeed', firehose: 'QuaysideFirehose' };
 export const SEARCH_ATTRIBUTES = Object.values(SEARCH_ATTRIBUTE_OF);

@@ -2,6 +2,7 @@ import { availableParallelism } from 'node:os';
 import { createDeltaSharingActivities } from '../activities/delta-sharing/index.js';
 import { createFeedActivities } from '../activities/feed/index.js';
 import { createFirehoseActivities } from '../activities/firehose/index.js';
+import { PartnerTurns } from '../activities/partner-turns.js';
 import { createPullActivities } from '../activities/pull/index.js';
 import { createRetentionActivities } from '../activities/retention.js';
 import { createSweepActivities } from '../activities/sweep.js';
@@ -15,6 +16,7 @@ import { HEAVY_QUEUE, MAIN_QUEUE } from '../domain/task-queues.js';
 import { startSweeper } from './sweeper.js';
 import { startTemporalWorkers, type RunningWorkers } from './temporal-workers.js';
 
+const MAIN_SLOTS = 200;
 const HEAVY_SLOTS = Math.max(2, Math.min(4, availableParallelism() / 2) | 0);
 
 /** The workers sweep by themselves. This one shows in Temporal's UI, and can be triggered there. */
@@ -25,16 +27,17 @@ export async function startWorker(services: Services): Promise<RunningWorkers> {
   const { settings, log, store } = services;
   const sweepEveryMs = Math.max(1_000, durationSetting(settings, 'QUAYSIDE_SWEEP_EVERY', '1m'));
   await requireCreateOnlyWrites(store);
+  const turns = new PartnerTurns(services, MAIN_SLOTS);
   const activities = {
-    ...createPullActivities(services),
-    ...createFeedActivities(services),
-    ...createFirehoseActivities(services),
-    ...createDeltaSharingActivities(services),
+    ...createPullActivities(services, { turns }),
+    ...createFeedActivities(services, turns),
+    ...createFirehoseActivities(services, turns),
+    ...createDeltaSharingActivities(services, turns, HEAVY_SLOTS),
     ...createRetentionActivities(services),
     ...createSweepActivities(services),
   };
   const starting = startTemporalWorkers(settings, log, [
-    { taskQueue: MAIN_QUEUE, activities, runsWorkflows: true, maxConcurrentActivityTaskExecutions: 200 },
+    { taskQueue: MAIN_QUEUE, activities, runsWorkflows: true, maxConcurrentActivityTaskExecutions: MAIN_SLOTS },
     { taskQueue: HEAVY_QUEUE, activities, runsWorkflows: false, maxConcurrentActivityTaskExecutions: HEAVY_SLOTS },
   ]);
   await allOf([starting, scheduleChores(services, sweepEveryMs)]).catch(async (error: unknown) => {
@@ -43,7 +46,13 @@ export async function startWorker(services: Services): Promise<RunningWorkers> {
   });
   const workers = await starting;
   const sweeper = startSweeper(services, sweepEveryMs);
-  return { finished: workers.finished, stop: () => allOf([workers.stop(), sweeper.stop()]) };
+  return {
+    finished: workers.finished,
+    stop() {
+      turns.stop();
+      return allOf([workers.stop(), sweeper.stop()]);
+    },
+  };
 }
 
 async function scheduleChores({ settings, log, temporal }: Services, sweepEveryMs: number): Promise<void> {

@@ -1,15 +1,30 @@
 import { findNewFiles } from '../../adapters/delta-sharing/find-new-files.js';
 import { inPoll } from '../../adapters/delta-sharing/poll.js';
-import { mendSchedules } from '../../adapters/delta-sharing/schedule.js';
+import { inputOf, mendSchedules } from '../../adapters/delta-sharing/schedule.js';
 import { sendNewFiles } from '../../adapters/delta-sharing/send-new-files.js';
+import { findFirehose } from '../../adapters/firehose/firehoses.js';
+import { urlPartner } from '../../adapters/partners.js';
 import type { Services } from '../../adapters/services.js';
+import { parseProfile } from '../../domain/schemas/delta-sharing.js';
 import { activitySignal } from '../activity-context.js';
+import type { PartnerTurns } from '../partner-turns.js';
 
-export function createDeltaSharingActivities(services: Services) {
+export function createDeltaSharingActivities(services: Services, turns: PartnerTurns, heavySlots: number) {
+  async function serverOf(id: string) {
+    const input = inputOf(await findFirehose(services.vault, id));
+    return input && urlPartner(parseProfile(input.config).data!.endpoint);
+  }
+
   return {
-    findNewFiles: (id: string) => inPoll(services, id, activitySignal(), findNewFiles),
+    findNewFiles: async (id: string) =>
+      turns.run(await serverOf(id), () => inPoll(services, id, activitySignal(), findNewFiles)),
 
-    sendNewFiles: (id: string) => inPoll(services, id, activitySignal(), sendNewFiles),
+    /** It downloads in one of the few slots for heavy work, so a server's tables always leave one of those free. */
+    async sendNewFiles(id: string) {
+      const server = await serverOf(id);
+      const partner = server && { address: `the files of ${server.address}`, turns: heavySlots - 1 };
+      return turns.run(partner, () => inPoll(services, id, activitySignal(), sendNewFiles));
+    },
 
     /** Resolves to the number of schedules that were made, changed or removed. */
     mendInputSchedules: () => mendSchedules(services),

@@ -1,16 +1,18 @@
 import pLimit from 'p-limit';
 import { aggregate } from '../../adapters/firehose/aggregate.js';
 import { dropSpentClaims } from '../../adapters/firehose/delivery/claims-journal.js';
-import { deliver } from '../../adapters/firehose/delivery/deliver.js';
+import { deliver, type DeliverStep } from '../../adapters/firehose/delivery/deliver.js';
 import { progressLimitMsOf } from '../../adapters/firehose/delivery/progress.js';
 import { expireFirehose, removeOrphans } from '../../adapters/firehose/expire.js';
-import { listFirehoses } from '../../adapters/firehose/firehoses.js';
+import { connectionOf, findFirehose, listFirehoses } from '../../adapters/firehose/firehoses.js';
+import { sftpPartner } from '../../adapters/partners.js';
 import type { Services } from '../../adapters/services.js';
 import { allOf } from '../../domain/all-of.js';
 import { sumOf } from '../../domain/grouping.js';
 import { activitySignal } from '../activity-context.js';
+import type { PartnerTurns } from '../partner-turns.js';
 
-export function createFirehoseActivities(services: Services) {
+export function createFirehoseActivities(services: Services, turns: PartnerTurns) {
   // A bad setting stops the worker now, and not each delivery.
   progressLimitMsOf(services.settings);
 
@@ -19,7 +21,12 @@ export function createFirehoseActivities(services: Services) {
 
     sealLargeWindows: (id: string) => aggregate(services, id, { mayBeHeavy: true, signal: activitySignal() }),
 
-    sendOutbox: (id: string) => deliver(services, id, activitySignal()),
+    async sendOutbox(id: string): Promise<DeliverStep> {
+      const firehose = await findFirehose(services.vault, id);
+      const partner = firehose && sftpPartner(connectionOf(firehose.config));
+      const step = await turns.run(partner, () => deliver(services, id, activitySignal()));
+      return 'next' in step ? step : { next: step };
+    },
 
     /** Resolves to the number of objects removed. */
     async expireFirehoseData(): Promise<number> {

@@ -1,5 +1,7 @@
 import { createHash } from 'node:crypto';
+import { rm } from 'node:fs/promises';
 import { posix } from 'node:path';
+import pLimit from 'p-limit';
 import type { RemoteAttributes, SftpSession } from '../../adapters/sftp/session-types.js';
 import { failureOf, isFailure, QuaysideError } from '../../domain/failures.js';
 import { timestampOf } from '../../domain/layout.js';
@@ -9,6 +11,10 @@ import { claimedPath, unclaimedPath } from '../../domain/pull/remote-names.js';
 import type { LeftBecause } from '../../domain/pull/run.js';
 import type { SftpSettings } from '../../domain/schemas/source.js';
 import { archiveOf } from './list-source.js';
+import type { LocalCopies } from './local-copies.js';
+import { Spool } from './spool.js';
+
+const MOST_NAMES_TRIED = 100;
 
 export interface Terms {
   /** Of the bytes that were fetched. */
@@ -35,11 +41,14 @@ export class AfterFetch {
   private readonly folders = new Map<string, Promise<void>>();
   private clock: Promise<ClockReading> | undefined;
   private renamesByCopying = false;
+  /** Each copy holds a local file open. */
+  private readonly copying = pLimit(4);
 
   constructor(
     private readonly session: SftpSession,
     sftp: SftpSettings,
     private readonly directory: string,
+    private readonly copies: LocalCopies,
   ) {
     this.archive = archiveOf(sftp, directory);
   }
@@ -63,7 +72,9 @@ export class AfterFetch {
         reason = await this.lookAgain(file, terms, path, path === claim);
       }
       if (reason) await this.giveBack(path, ownPath);
-      else await (target ? this.session.rename(path, target) : this.session.remove(path));
+      else if (!target) await this.session.remove(path);
+      else if (path !== listedPath) await this.session.rename(path, target);
+      else reason = await this.moveUnclaimed(file, path, target);
       return reason;
     } catch (error) {
       if (!isFailure(error, 'FileRefused')) throw error;
@@ -72,6 +83,37 @@ export class AfterFetch {
         'FileRefused',
         `it was fetched, but cannot be ${this.archive ? 'moved' : 'deleted'}: ${failureOf(error).message}`,
       );
+    }
+  }
+
+  /** A server that refused the claim may be unable to rename at all, as MinIO's is. The file is then copied and deleted. */
+  private async moveUnclaimed(file: ListedFile, path: string, target: string): Promise<LeftBecause | undefined> {
+    const { session } = this;
+    if (await session.rename(path, target).then(() => true, ignoreRefused)) return undefined;
+    try {
+      const size = await this.copying(() => this.copy(file, path, target));
+      const [original, copy] = await Promise.all([session.stat(path), session.stat(target)]);
+      if (copy?.size !== size) throw new QuaysideError('FileRefused', `its copy at ${target} is not whole.`);
+      if (original && !isProvablySameFile(file, original)) return await session.remove(target).then(() => 'changed');
+      await session.remove(path);
+      return undefined;
+    } catch (error) {
+      // The copy may go only while the original is known to be there.
+      if (await session.stat(path)) await session.remove(target).catch(ignoreRefused);
+      throw error;
+    }
+  }
+
+  /** By way of the disk, since a server may allow only one open file. Resolves to the size. */
+  private async copy(file: ListedFile, path: string, target: string): Promise<number> {
+    const spool = await Spool.create(this.copies.temporaryPath());
+    try {
+      await spool.fill(() => this.session.download(path, { ...file, kind: 'file' }, (chunks) => spool.write(chunks)));
+      await this.session.upload(target, spool.buffer ?? spool.bytes(0, spool.size));
+      return spool.size;
+    } finally {
+      await spool.close();
+      await rm(spool.path);
     }
   }
 
@@ -124,10 +166,15 @@ export class AfterFetch {
     const { dir, name, ext } = posix.parse(target);
     if (!this.folders.has(dir)) this.folders.set(dir, this.session.makeDirectories(dir));
     await this.folders.get(dir);
-    for (let nowMs = Date.now(); await this.session.stat(target); nowMs += 1_000) {
+    for (let tries = 0, nowMs = Date.now(); tries < MOST_NAMES_TRIED; tries++, nowMs += 1_000) {
+      if (!(await this.session.stat(target))) return target;
       target = posix.join(dir, `${name}-${timestampOf(nowMs).replace(/[-:]/g, '')}${ext}`);
     }
-    return target;
+    const advice = 'Name another folder in after.move, or set after: delete.';
+    throw new QuaysideError(
+      'FileRefused',
+      `the server says that ${MOST_NAMES_TRIED} names in ${dir} are all taken. ${advice}`,
+    );
   }
 }
 

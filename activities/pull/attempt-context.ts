@@ -22,16 +22,16 @@ export interface AttemptContext extends StoreServices {
   trace?: (line: string) => void;
 }
 
-export async function openAttempt(
+/** Resolves to the source's settings, and to the function that begins the attempt. */
+export async function prepareAttempt(
   services: StoreServices,
   attempt: PullAttempt,
   sourceNamed: (vault: Vault, name: string) => Promise<Source>,
   trace: AttemptContext['trace'],
-): Promise<AttemptContext> {
+): Promise<{ source: Source; open: () => Promise<AttemptContext> }> {
   const { settings } = services;
   const { source: name, startedMs, attempts, previousFailure } = attempt;
   const log = services.log.child({ source: name }, { msgPrefix: `${name}: ` });
-  log.info(`attempt ${attempt.attempt} of ${attempts}`);
   const progress: PullProgress = {
     attempt: attempt.attempt,
     attempts,
@@ -52,7 +52,6 @@ export async function openAttempt(
   const store = services.store.with({ signal, attempts: Infinity, onRetry });
   const vault = services.vault.with(store);
   const source = await sourceNamed(vault, name);
-  const history = await RawHistory.open(store, source, startedMs);
   const summary: PullSummary = {
     source: name,
     startedMs,
@@ -65,7 +64,12 @@ export async function openAttempt(
     notReady: 0,
     feeds: declaredFeeds(source).map((feed) => feed.name),
   };
-  return { settings, log, store, vault, attempt, source, history, signal, progress, summary, trace };
+  async function open(): Promise<AttemptContext> {
+    log.info(`attempt ${attempt.attempt} of ${attempts}`);
+    const history = await RawHistory.open(store, source, startedMs);
+    return { settings, log, store, vault, attempt, source, history, signal, progress, summary, trace };
+  }
+  return { source, open };
 }
 
 export function countFile(summary: PullSummary, bytes: number, isNew: boolean): void {

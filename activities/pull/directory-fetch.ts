@@ -57,8 +57,9 @@ export class DirectoryFetch {
     this.receiver = new Receiver(context, copies, sftp.after !== 'keep', settlePeriodMs(sftp) > 0);
     this.unrecorded = new Unrecorded(copies.folder);
     this.troubles = new Troubles([...listing.unreadable]);
-    this.isStillThereAndSteady = steadyCheck(sftp, this.listedMs, () => listSource(session, source, sftp), signal);
-    this.after = new AfterFetch(session, sftp, listing.directory);
+    const listAgain = () => listSource(session, source, sftp, async () => listing.directory);
+    this.isStillThereAndSteady = steadyCheck(sftp, this.listedMs, listAgain, signal);
+    this.after = new AfterFetch(session, sftp, listing.directory, copies);
   }
 
   async run(): Promise<void> {

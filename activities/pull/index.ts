@@ -1,5 +1,6 @@
 import { broughtMs, Ledger } from '../../adapters/history/ledger.js';
 import { saveLastRun } from '../../adapters/last-run.js';
+import { partnerOfSource } from '../../adapters/partners.js';
 import type { Services } from '../../adapters/services.js';
 import { getSource, requirePullable } from '../../adapters/sources.js';
 import { endAbandonedPull } from '../../adapters/temporal/pulls.js';
@@ -8,7 +9,9 @@ import type { RetryPolicy } from '../../domain/backoff.js';
 import type { LastRun, PullAttempt, PullSummary } from '../../domain/pull/run.js';
 import type { Source } from '../../domain/schemas/source.js';
 import { declaredFeeds } from '../../domain/source-feeds.js';
-import { openAttempt } from './attempt-context.js';
+import type { NoTurn } from '../../domain/task-queues.js';
+import type { PartnerTurns } from '../partner-turns.js';
+import { prepareAttempt } from './attempt-context.js';
 import { pullOverSftp } from './sftp-attempt.js';
 
 export interface PullPlan {
@@ -22,7 +25,10 @@ export interface OneOffPull {
   trace?: (line: string) => void;
 }
 
-export function createPullActivities(services: Services, oneOff?: OneOffPull) {
+export function createPullActivities(
+  services: Services,
+  { turns, oneOff }: { turns?: PartnerTurns; oneOff?: OneOffPull },
+) {
   const sourceNamed = async (vault: Vault, name: string) => oneOff?.source ?? getSource(vault, name);
 
   return {
@@ -33,12 +39,15 @@ export function createPullActivities(services: Services, oneOff?: OneOffPull) {
       return { retry: { attempts, baseDelayMs, maxDelayMs }, hasFeeds: declaredFeeds(source).length > 0 };
     },
 
-    async attemptPull(attempt: PullAttempt): Promise<PullSummary> {
-      const context = await openAttempt(services, attempt, sourceNamed, oneOff?.trace);
-      const { sftp, url } = context.source;
-      if (sftp) await pullOverSftp(context, sftp);
-      else if (url) await (await import('./url-attempt.js')).pullFromUrl(context, url);
-      return context.summary;
+    async attemptPull(attempt: PullAttempt): Promise<PullSummary | NoTurn> {
+      const { source, open } = await prepareAttempt(services, attempt, sourceNamed, oneOff?.trace);
+      async function download(): Promise<PullSummary> {
+        const context = await open();
+        if (source.sftp) await pullOverSftp(context, source.sftp);
+        else if (source.url) await (await import('./url-attempt.js')).pullFromUrl(context, source.url);
+        return context.summary;
+      }
+      return turns ? turns.run(partnerOfSource(source), download) : download();
     },
 
     async finishPull(name: string, run: Omit<LastRun, 'finishedMs'>): Promise<void> {

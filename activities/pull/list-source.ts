@@ -28,13 +28,24 @@ const DEEPEST = 20;
 /** Encoded, it is up to three times as long, and must fit the 2 kB of an object's metadata. */
 const LONGEST_PATH_BYTES = 600;
 
-/** Finds the source's directory and lists it, with its subfolders if the source is recursive. */
-export async function listSource(session: SftpSession, source: Source, sftp: SftpSettings): Promise<SourceListing> {
+/**
+ * Finds the source's directory and lists it, with its subfolders if the source is recursive. `lastDirectory` gives the one
+ * that was found before: an object store drops it with its last file, and it is then empty, not missing.
+ */
+export async function listSource(
+  session: SftpSession,
+  source: Source,
+  sftp: SftpSettings,
+  lastDirectory?: () => Promise<string | undefined>,
+): Promise<SourceListing> {
   const candidates = candidateDirectories(sftp);
   for (const directory of candidates) {
     const entries = await session.list(directory);
     if (entries) return walk(session, source, sftp, directory, entries);
   }
+  const known = await lastDirectory?.();
+  if (known && candidates.includes(known) && (await session.dropsEmptyFolders(known)))
+    return walk(session, source, sftp, known, []);
   const settings = sftp.directory ? 'directory' : 'business_unit and root (BUSINESS_UNIT and SFTP_ROOT)';
   throw new QuaysideError(
     'DirectoryNotFound',

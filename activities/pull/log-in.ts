@@ -10,7 +10,7 @@ const turns = new Map<string, LimitFunction>();
 
 /** Runs `tryLogin`. After a refused login, scheduled runs hold back, so that the partner does not lock the account. */
 export async function logIn<T>(
-  { store, vault, settings, attempt: { scheduled } }: AttemptContext,
+  { store, vault, settings, signal, attempt: { scheduled } }: AttemptContext,
   host: string,
   credentials: unknown,
   tryLogin: () => Promise<T>,
@@ -37,5 +37,14 @@ export async function logIn<T>(
   if (!scheduled) return tryOnce();
   const turn = turns.get(key) ?? pLimit(1);
   turns.set(key, turn);
-  return turn(tryOnce);
+  return new Promise((resolve, reject) => {
+    signal.throwIfAborted();
+    // The login ahead may hang for minutes, and a cancel does not wait for that.
+    const leave = (): void => reject(signal.reason);
+    signal.addEventListener('abort', leave);
+    void turn(async () => {
+      signal.removeEventListener('abort', leave);
+      if (!signal.aborted) await tryOnce().then(resolve, reject);
+    });
+  });
 }

@@ -1,3 +1,4 @@
+import { getLastRun } from '../../adapters/last-run.js';
 import { openSession } from '../../adapters/sftp/open-session.js';
 import { storedPins } from '../../adapters/store/host-key-pins.js';
 import type { SftpSettings } from '../../domain/schemas/source.js';
@@ -16,7 +17,8 @@ export async function pullOverSftp(context: AttemptContext, sftp: SftpSettings):
     openSession(sftp, { pins: storedPins(store), signal, afterStall, trace }),
   );
   try {
-    const listing = await listSource(session, source, sftp);
+    const lastDirectory = async () => (await getLastRun(store, source.name))?.lastDirectory;
+    const listing = await listSource(session, source, sftp, lastDirectory);
     context.summary.directory = listing.directory;
     await LocalCopies.use(settings.inputsDir, source, (copies) =>
       new DirectoryFetch(context, sftp, session, listing, copies).run(),

@@ -10,8 +10,9 @@ import { redact } from '../../domain/redaction.js';
 import type { FileReport, FirehoseStatus } from '../../domain/schemas/firehose-reports.js';
 import { fileSettingsOf } from '../../domain/schemas/firehose.js';
 import { inputStatusOf } from '../delta-sharing/status.js';
+import { findQueueOf } from '../partner-queues.js';
 import type { StoreServices } from '../services.js';
-import { findStall } from './delivery/progress.js';
+import { findStall, progressLimitMsOf } from './delivery/progress.js';
 import { listFirehoses, type Firehose } from './firehoses.js';
 import { ledgerOf, troubleOf } from './ledgers.js';
 import { isClaimed, listPending } from './pending.js';
@@ -68,7 +69,11 @@ export async function statusOf(
   const [setAside, unconfirmed] = [heldAs(ledger, 'set_aside'), heldAs(ledger, 'unconfirmed')];
   const condition = conditionOf(ledger, firehose);
   const isSending = condition.state === 'ok' || condition.state === 'retrying';
-  const stall = isSending ? await findStall(services, firehose, ledger, waiting) : undefined;
+  const standstill = isSending ? await findStall(services, firehose, ledger, waiting) : undefined;
+  // A delivery that waits for its turn is stuck only if the server answers nobody.
+  const queue =
+    standstill && (await findQueueOf(services.store, progressLimitMsOf(services.settings), `deliver/${id}`));
+  const stall = queue ? queue.silence : standstill;
   return {
     id,
     name: config.name,

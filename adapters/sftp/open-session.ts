@@ -45,6 +45,7 @@ function operationsOn(pool: ChannelPool): Omit<SftpSession, 'hostKey' | 'close'>
   return {
     list: (directory) => paths.list(directory),
     stat: (path) => paths.stat(path),
+    dropsEmptyFolders: (directory) => paths.inventsFolders(directory),
     realPath: (path) => paths.realPath(path),
     makeDirectories: (path) => paths.makeDirectories(path),
     remove: (path) => queue.closed(path).then(() => paths.remove(path)),
@@ -53,9 +54,7 @@ function operationsOn(pool: ChannelPool): Omit<SftpSession, 'hostKey' | 'close'>
     expect: (work) => pool.grow(breadthFor(work, tuning)),
 
     download: (path, listed, sink, fromOffset = 0) =>
-      reader
-        .read(path, listed, sink, fromOffset)
-        .catch((error: unknown) => Promise.reject(explainUnopened(error, path))),
+      reader.read(path, listed, sink, fromOffset).catch((error: unknown) => explainUnopened(error, path, paths)),
 
     upload(path, content) {
       const size = Buffer.isBuffer(content) ? content.length : undefined;
@@ -70,10 +69,14 @@ function operationsOn(pool: ChannelPool): Omit<SftpSession, 'hostKey' | 'close'>
   };
 }
 
-function explainUnopened(error: unknown, path: string): unknown {
+async function explainUnopened(error: unknown, path: string, paths: RemotePaths): Promise<never> {
   if (isRefusal(error) && path.includes('\uFFFD'))
-    return new QuaysideError('FileRefused', `The server garbles the name of ${path}. Ask the partner to rename it.`);
-  if (isRefusal(error, STATUS.noSuchFile))
-    return new QuaysideError('FileNotSteady', `${readablePath(path)} left the server before it could be read.`);
-  return explainRefusal(error, `open ${path}`);
+    throw new QuaysideError('FileRefused', `The server garbles the name of ${path}. Ask the partner to rename it.`);
+  // Some servers have only the general failure to say that a file is gone.
+  if (
+    isRefusal(error, STATUS.noSuchFile) ||
+    (isRefusal(error, STATUS.failure) && !(await paths.stat(path).catch(() => true)))
+  )
+    throw new QuaysideError('FileNotSteady', `${readablePath(path)} left the server before it could be read.`);
+  throw explainRefusal(error, `open ${path}`);
 }

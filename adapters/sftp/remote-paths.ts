@@ -1,3 +1,4 @@
+import { randomUUID } from 'node:crypto';
 import { posix } from 'node:path';
 import pLimit, { type LimitFunction } from 'p-limit';
 import type { RemoteAttributes, RemoteEntry } from './session-types.js';
@@ -10,6 +11,7 @@ import { POSIX_RENAME, type ListedName, type SftpChannel } from './wire/sftp-cha
 /** The operations on names. Each keeps to what servers agree on, and looks for itself where their answers differ. */
 export class RemotePaths {
   private readonly limit: LimitFunction;
+  private invents: Promise<boolean> | undefined;
 
   constructor(
     private readonly channel: SftpChannel,
@@ -21,7 +23,8 @@ export class RemotePaths {
   async list(directory: string): Promise<RemoteEntry[] | undefined> {
     const names = await this.inTurn(`list ${directory}`, async () => {
       try {
-        return await listDirectory(this.channel, directory || '.', this.tuning.listingsInFlight);
+        const found = await this.namesIn(directory);
+        return found.length === 0 && (await this.isInventedFolder(directory)) ? undefined : found;
       } catch (error) {
         if (isRefusal(error, STATUS.noSuchFile)) return undefined;
         if (!isRefusal(error) || error.status === STATUS.permissionDenied) throw error;
@@ -37,6 +40,16 @@ export class RemotePaths {
 
   stat(path: string): Promise<RemoteAttributes | undefined> {
     return this.inTurn(`look at ${path}`, () => this.look(path));
+  }
+
+  /** An object store has no folders. MinIO's server therefore calls every missing name one, even a random name. */
+  inventsFolders(within: string): Promise<boolean> {
+    // OpenSSH serves a file system, and at the top of an object store stand real buckets.
+    if (this.tuning.inOrder || isTop(within)) return Promise.resolve(false);
+    return (this.invents ??= this.channel
+      .stat(`${posix.join(within, '.quayside-')}${randomUUID()}`)
+      .then(({ kind }) => kind === 'directory', ignoreRefusal)
+      .then(Boolean));
   }
 
   realPath(path: string): Promise<string | undefined> {
@@ -109,7 +122,10 @@ export class RemotePaths {
 
   private async look(path: string): Promise<RemoteAttributes | undefined> {
     try {
-      return settled(await this.channel.stat(path || '.'));
+      const found = settled(await this.channel.stat(path || '.'));
+      if (found.kind !== 'directory' || !(await this.inventsFolders(path))) return found;
+      // Its time is invented too. An empty folder there keeps no file from taking its name.
+      return (await this.namesIn(path)).length > 0 ? { ...found, modifiedMs: undefined } : undefined;
     } catch (error) {
       if (isRefusal(error, STATUS.noSuchFile)) return undefined;
       if (isRefusal(error, STATUS.failure) && /no such|not found|not exist/i.test(error.message)) return undefined;
@@ -117,10 +133,24 @@ export class RemotePaths {
     }
   }
 
+  private namesIn(directory: string): Promise<ListedName[]> {
+    return listDirectory(this.channel, directory || '.', this.tuning.listingsInFlight);
+  }
+
+  /** For one that lists as empty. If it is real, its parent's listing has it. */
+  private async isInventedFolder(directory: string): Promise<boolean> {
+    if (!(await this.inventsFolders(directory))) return false;
+    const { dir, base } = posix.parse(posix.normalize(directory));
+    const siblings = await this.namesIn(dir).catch(ignoreRefusal);
+    return siblings?.every(({ name }) => name !== base) ?? false;
+  }
+
   private inTurn<T>(action: string, work: () => Promise<T>): Promise<T> {
     return this.limit(work).catch((error: unknown) => Promise.reject(explainRefusal(error, action)));
   }
 }
+
+const isTop = (path: string): boolean => ['/', '.', './'].includes(posix.normalize(path));
 
 const settled = ({ kind = 'file', size, modifiedMs }: Attributes): RemoteAttributes => ({
   kind: kind === 'link' ? 'other' : kind,

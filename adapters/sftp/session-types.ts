@@ -8,6 +8,8 @@ export interface SftpSession {
   /** Links are resolved to their targets. Resolves to `undefined` if there is no such directory. */
   list(directory: string): Promise<RemoteEntry[] | undefined>;
   stat(path: string): Promise<RemoteAttributes | undefined>;
+  /** Whether a folder there is gone once its last file is, as in an object store. */
+  dropsEmptyFolders(directory: string): Promise<boolean>;
   /** The absolute path, or `undefined` if the server will not say. Not every server resolves the links in it. */
   realPath(path: string): Promise<string | undefined>;
   /** Says how much is about to move, so that further channels and connections open only when they pay. */

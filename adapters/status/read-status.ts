@@ -5,7 +5,9 @@ import { counted } from '../../domain/quantities.js';
 import type { Problem, Status } from '../../domain/schemas/status.js';
 import { findProblems, systemProblem } from '../../domain/status/problems.js';
 import { durationSetting } from '../duration-setting.js';
+import { progressLimitMsOf } from '../firehose/delivery/progress.js';
 import { listStatuses } from '../firehose/status.js';
+import { readPartnerQueues } from '../partner-queues.js';
 import type { StoreServices } from '../services.js';
 import type { Environment, Settings } from '../settings.js';
 import { listSources } from '../sources.js';
@@ -32,17 +34,19 @@ export async function readStatus(services: StoreServices, temporal?: Client, isR
   const at = timestampOf(Date.now());
   const linkTo = linkMaker(settings.env, temporal);
   const listing = listSources(vault);
+  const queues = readPartnerQueues(store, progressLimitMsOf(settings));
   const [declared, view, recorded, feeds, firehoses, ofAlerts, ofStore, ofVault] = await Promise.all([
     listing,
     listing.then((all): TemporalView | Promise<TemporalView> =>
       temporal ? viewTemporal(temporal, all) : { problems: [] },
     ),
-    listing.then((all) => pLimit(16).map(all, (source) => sourceStatus(store, source, linkTo))),
+    listing.then((all) => pLimit(16).map(all, (source) => sourceStatus(store, source, linkTo, queues))),
     listing.then((all) => feedReports(services, all, linkTo, isRecentEnough)),
     listStatuses(services),
     alertProblems(store),
     vaultProblems(vault),
     storeProblems(store),
+    queues,
   ]);
   const facts = {
     at,

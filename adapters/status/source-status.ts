@@ -4,6 +4,7 @@ import type { Source } from '../../domain/schemas/source.js';
 import type { SourceStatus } from '../../domain/schemas/status.js';
 import { broughtMs, sourceStatePrefix } from '../history/ledger.js';
 import { getLastRun } from '../last-run.js';
+import type { PartnerQueue } from '../partner-queues.js';
 import type { Store } from '../store/store.js';
 import { describeTiming } from '../temporal/operate-pulls.js';
 import { feedsOfSource } from './kept-readers.js';
@@ -15,7 +16,12 @@ export type LinkMaker = (workflowId: string, runId?: string) => string | undefin
 const timeOf = (timeMs: number | undefined) => (timeMs === undefined ? undefined : timestampOf(timeMs));
 
 /** What the bucket knows of a source. */
-export async function sourceStatus(store: Store, source: Source, linkTo: LinkMaker): Promise<SourceStatus> {
+export async function sourceStatus(
+  store: Store,
+  source: Source,
+  linkTo: LinkMaker,
+  queues: Promise<PartnerQueue[]>,
+): Promise<SourceStatus> {
   const { name, expect_every: everyMs } = source;
   const kind = source.sftp ? 'sftp' : source.url ? 'url' : 'ingest';
   const [run, recordedMs] = await Promise.all([
@@ -26,6 +32,7 @@ export async function sourceStatus(store: Store, source: Source, linkTo: LinkMak
   return {
     name,
     kind,
+    waiting: waitOf(pullWorkflowId(name), run, await queues),
     last_run: run && reportOn(run, linkTo(pullWorkflowId(name), run.runId)),
     last_success: timeOf(run?.lastSuccessMs),
     last_version: timeOf(lastVersionMs),
@@ -52,6 +59,12 @@ export function plansOf(
       total_files: pull.progress?.totalFiles,
     },
   };
+}
+
+/** A worker does not learn that a run has ended while it waited. */
+function waitOf(workflowId: string, run: LastRun | undefined, queues: PartnerQueue[]): SourceStatus['waiting'] {
+  const found = queues.find(({ silence, askedMs }) => silence && (askedMs[workflowId] ?? 0) > (run?.finishedMs ?? 0));
+  return found?.silence && { since: timestampOf(found.silence.sinceMs), failure: found.silence.cause };
 }
 
 function reportOn(run: LastRun, url: string | undefined): SourceStatus['last_run'] {

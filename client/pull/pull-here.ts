@@ -17,7 +17,7 @@ export async function pullHere(
 ): Promise<PullSummary> {
   const { settings, log, temporal } = services;
   const taskQueue = privateQueue();
-  const activities = createPullActivities(services, { source, trace });
+  const activities = createPullActivities(services, { oneOff: { source, trace } });
   const worker = await startTemporalWorkers(settings, log, [{ taskQueue, activities, runsWorkflows: true }]);
   try {
     return await followPull(temporal, source.name, await startPullInTurn(temporal, source.name, taskQueue), view);

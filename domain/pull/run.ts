@@ -71,6 +71,8 @@ export interface LastRun {
   summary?: PullSummary;
   failure?: Failure;
   lastSuccessMs?: number;
+  /** The remote directory that a run last found. */
+  lastDirectory?: string;
   /** When a run last brought a new version. */
   lastVersionMs?: number;
 }

@@ -7,6 +7,7 @@ export const failureSchema = z.object({ type: z.string(), message: z.string() })
 export const problemSchema = z.object({
   kind: z.enum([
     'run_failed',
+    'source_waiting',
     'file_overdue',
     'schedule_missing',
     'load_held',
@@ -51,6 +52,10 @@ export const sourceStatusSchema = z.object({
   running: runSchema
     .extend({ attempt: z.int().optional(), files: z.int().optional(), total_files: z.int().optional() })
     .optional(),
+  waiting: z
+    .object({ since: time, failure: failureSchema })
+    .optional()
+    .describe('Its run waits for a server that has answered nobody since then.'),
   last_run: runSchema
     .extend({
       finished: time,

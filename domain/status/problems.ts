@@ -10,6 +10,7 @@ type Finding = Pick<Problem, 'kind' | 'message'>;
 
 const TITLES: Record<Problem['kind'], string> = {
   run_failed: 'Run failed',
+  source_waiting: 'Server does not answer',
   file_overdue: 'File did not come',
   schedule_missing: 'Schedule is missing',
   load_held: 'Load is held',
@@ -61,8 +62,10 @@ const named = (about: Problem['about'], subject: string, label: string, findings
   Array.from(findings, ({ kind, message }) => ({ kind, about, subject, label, title: TITLES[kind], message }));
 
 function* ofSource(source: SourceStatus, nowMs: number): Generator<Finding> {
-  const { last_run: run, last_version: last, expected_by: due, schedule } = source;
+  const { last_run: run, last_version: last, expected_by: due, schedule, waiting } = source;
   if (run?.failure && run.failure.type !== 'Cancelled') yield { kind: 'run_failed', message: explain(run.failure) };
+  if (waiting)
+    yield { kind: 'source_waiting', message: `No answer since ${waiting.since}. ${explain(waiting.failure)}` };
   if (due && Date.parse(due) < nowMs) {
     const before = last ? `The last one came at ${last}.` : 'None has come yet.';
     yield { kind: 'file_overdue', message: `A new file was expected by ${due}. ${before}` };

@@ -3,6 +3,7 @@ import type { DeltaSharingActivities } from '../../activities/delta-sharing/inde
 import { backoffMs, type RetryPolicy } from '../../domain/backoff.js';
 import { failureOf, isTransient } from '../../domain/failures.js';
 import { HEAVY, PATIENT } from '../activity-options.js';
+import { inTurn } from '../in-turn.js';
 
 /** An attempt begins with a fresh look at the table, so the workflow retries, and not Temporal. */
 const ONCE = { retry: { maximumAttempts: 1 } };
@@ -26,8 +27,11 @@ export async function pollShare(id: string): Promise<string> {
   for (let attempt = 1; step === 'more' || step === 'changed';) {
     if (workflowInfo().continueAsNewSuggested) await continueAsNew<typeof pollShare>(id);
     try {
-      setCurrentDetails(step === 'more' ? 'Converting new files' : 'Asking the share');
-      step = await (step === 'more' ? sendNewFiles(id) : findNewFiles(id));
+      const hasFiles: boolean = step === 'more';
+      step = await inTurn(id, () => {
+        setCurrentDetails(hasFiles ? 'Converting new files' : 'Asking the share');
+        return hasFiles ? sendNewFiles(id) : findNewFiles(id);
+      });
     } catch (error) {
       const failure = failureOf(error);
       // A worker that stops cancels its activities. If it is the workflow that was cancelled, the wait throws.

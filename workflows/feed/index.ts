@@ -19,8 +19,8 @@ export function feed(name: string): Promise<void> {
     setCurrentDetails(detailsOf(step));
     if (step.action === 'none') return 'idle';
     if (step.action === 'wait') return { waitMs: step.waitMs };
-    if (step.action === 'transform') await transforming(step.at).transformVersion(name, step.at);
-    else await loadChanges(name);
+    if (step.action === 'load') return (await loadChanges(name)) ?? 'again';
+    await transforming(step.at).transformVersion(name, step.at);
     return 'again';
   });
 }

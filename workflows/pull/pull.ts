@@ -19,6 +19,7 @@ import { timestampOf } from '../../domain/layout.js';
 import type { PullAttempt, PullRequest, PullSummary } from '../../domain/pull/run.js';
 import { counted } from '../../domain/quantities.js';
 import { PATIENT, QUICK } from '../activity-options.js';
+import { inTurn } from '../in-turn.js';
 
 const { planPull } = proxyLocalActivities<PullActivities>({
   ...QUICK,
@@ -66,7 +67,6 @@ async function attemptUntilDone(current: PullAttempt, retry: RetryPolicy): Promi
   for (;;) {
     const label = `attempt ${current.attempt} of ${current.attempts}`;
     try {
-      setCurrentDetails(`Downloading: ${label}.`);
       return await attemptPull(current, label);
     } catch (error) {
       const failure = causeOf(error);
@@ -82,7 +82,10 @@ async function attemptUntilDone(current: PullAttempt, retry: RetryPolicy): Promi
 
 function attemptPull(attempt: PullAttempt, label: string): Promise<PullSummary> {
   const options = { ...PATIENT, retry: { maximumAttempts: 1 }, summary: `Download, ${label}` };
-  return proxyActivities<PullActivities>(options).attemptPull(attempt);
+  return inTurn(attempt.source, () => {
+    setCurrentDetails(`Downloading: ${label}.`);
+    return proxyActivities<PullActivities>(options).attemptPull(attempt);
+  });
 }
 
 function waitBeforeRetry(source: string, label: string, { type }: Failure, waitMs: number): Promise<void> {

@@ -10,12 +10,15 @@ const { freePullId } = proxyActivities<PullActivities>({
   summary: 'See whether the running pull is alive',
 });
 
+/** A further try is needed only if another pull took the id the moment that it was free. */
+const MOST_TRIES = 100;
+
 /** A Schedule's workflow ids carry a timestamp, so the pull is a child, under the one id that manual runs use too. */
 export async function scheduledPull(source: string): Promise<PullSummary | { skipped: string }> {
   const ours = workflowInfo()
     .typedSearchAttributes.getAll()
     .filter(({ key }) => key.name.startsWith('Quayside'));
-  do {
+  for (let tries = 0; tries < MOST_TRIES; tries++) {
     try {
       return await executeChild(pull, {
         workflowId: pullWorkflowId(source),
@@ -26,6 +29,7 @@ export async function scheduledPull(source: string): Promise<PullSummary | { ski
     } catch (error) {
       if (!(error instanceof WorkflowExecutionAlreadyStartedError)) throw error;
     }
-  } while (await freePullId(source));
+    if (!(await freePullId(source))) break;
+  }
   return { skipped: `${source} is being pulled already` };
 }

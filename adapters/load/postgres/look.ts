@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import pg from 'pg';
 import type { TableLook } from '../../../domain/feed/target.js';
 import type { FeedSettings } from '../../../domain/schemas/feed.js';
@@ -9,6 +10,11 @@ export type Looker = (table: string, settings: FeedSettings, fields: string[]) =
 
 const MISSING: TableLook = { state: 'missing', isOurs: true, columns: [], unmatched: [] };
 const [NO_SUCH_DATABASE, NO_SUCH_TABLE] = ['3D000', '42P01'];
+
+const PROBE = { waitMs: 1_000, patienceMs: 30_000 };
+
+/** By address: the servers that left the last connection unanswered, and the try that tells when they are back. */
+const silentServers = new Map<string, { error: unknown; probe?: Promise<unknown> }>();
 
 const codeOf = (error: unknown) => (error instanceof pg.DatabaseError ? error.code : undefined);
 
@@ -50,12 +56,45 @@ async function withLooker<T>(postgres: PostgresSettings, patienceMs: number, wor
     };
   }
   try {
-    await client.connect();
+    await connectUnlessSilent(client, postgres, patienceMs);
     // The table may be dropped between two statements.
     return await work((...given) =>
       look(...given).catch((error: unknown) => (codeOf(error) === NO_SUCH_TABLE ? MISSING : Promise.reject(error))),
     );
   } finally {
     await client.end().catch(() => {});
+  }
+}
+
+/** A look may hold one of a worker's few slots for heavy work. So only the first waits for a silent server. */
+async function connectUnlessSilent(client: pg.Client, postgres: PostgresSettings, patienceMs: number): Promise<void> {
+  const address = `${client.host}:${client.port}`;
+  const silence = silentServers.get(address);
+  if (silence) {
+    silence.probe ??= Promise.race([
+      probe(address, clientFor(postgres, PROBE.patienceMs)).finally(() => (silence.probe = undefined)),
+      sleep(PROBE.waitMs),
+    ]);
+    await silence.probe;
+    if (silentServers.has(address)) throw silence.error;
+  }
+  await noteSilence(address, client, patienceMs);
+}
+
+async function probe(address: string, client: pg.Client): Promise<void> {
+  await noteSilence(address, client, PROBE.patienceMs).catch(() => {});
+  await client.end().catch(() => {});
+}
+
+/** Connects. A refusal is an answer too. */
+async function noteSilence(address: string, client: pg.Client, patienceMs: number): Promise<void> {
+  const startedMs = Date.now();
+  try {
+    await client.connect();
+    silentServers.delete(address);
+  } catch (error) {
+    if (Date.now() - startedMs < patienceMs * 0.9) silentServers.delete(address);
+    else if (!silentServers.has(address)) silentServers.set(address, { error });
+    throw error;
   }
 }

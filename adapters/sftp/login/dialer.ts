@@ -30,10 +30,11 @@ export class Dialer {
   }
 
   /** Resolves to a link that is logged in. When it rejects, its socket is closed. `signal` only stops the login. */
-  async dial(signal: AbortSignal): Promise<SshLink> {
+  async dial(signal: AbortSignal, onGreeting = (): void => {}): Promise<SshLink> {
+    // Each turn gives up one of the few types of host key.
     for (;;) {
       try {
-        return await this.dialOnce(signal);
+        return await this.dialOnce(signal, onGreeting);
       } catch (error) {
         if (this.checks.some((check) => check.takeRetry())) continue;
         // Having no other type of key to show is no news: the key that it did show is.
@@ -43,11 +44,12 @@ export class Dialer {
     }
   }
 
-  private async dialOnce(signal: AbortSignal): Promise<SshLink> {
+  private async dialOnce(signal: AbortSignal, onGreeting: () => void): Promise<SshLink> {
     signal.throwIfAborted();
     const { login_timeout, legacy_algorithms } = this.connection;
     let { hop } = this.checks[0]!;
     const link = new SshLink(hop);
+    link.socket.once('data', onGreeting);
     const abort = (): void => link.destroy(signal.reason);
     const deadline = setTimeout(() => {
       const advice = 'Check the address, and that the firewall there lets this machine in.';

@@ -1,6 +1,7 @@
-import { isFailure, QuaysideError } from '../../../domain/failures.js';
+import { failureOf, isFailure, QuaysideError } from '../../../domain/failures.js';
 import type { Connection } from '../../../domain/schemas/connection.js';
 import { durationMs } from '../../../domain/schemas/duration.js';
+import { PartnerWatch } from '../../partner-watch.js';
 import type { Dialer } from '../login/dialer.js';
 import { addressOf } from '../login/hop.js';
 import type { SshLink } from '../login/ssh-link.js';
@@ -32,11 +33,12 @@ export class ChannelPool {
   /** The first channel, which lasts as long as the session. */
   main!: SftpChannel;
   tuning!: Tuning;
+  readonly address: string;
   /** Called when a channel is added. */
   onGrowth = (): void => {};
   private readonly lines: Line[] = [];
   private readonly untilClosed: Promise<unknown>[] = [];
-  private readonly address: string;
+  private readonly partner: PartnerWatch;
   private readonly account: string;
   private wanted = { connections: 1, channels: 1 };
   private connectionsAsked = 1;
@@ -50,6 +52,7 @@ export class ChannelPool {
     private readonly life: AbortController,
   ) {
     this.address = addressOf(connection);
+    this.partner = PartnerWatch.of(this.address);
     this.account = `${connection.username}@${this.address}`;
     if (Date.now() < (oneConnectionUntil.get(this.account) ?? 0)) this.further = 'refused';
     life.signal.addEventListener('abort', () => this.lines.forEach(({ link }) => link.end(life.signal.reason)));
@@ -59,7 +62,7 @@ export class ChannelPool {
     const { connection, options, life } = this;
     const slots = ConnectionSlots.of(this.address);
     const slot = await slots.takeFirst(connection.max_connections, life.signal, options.onProgress);
-    const line = await this.addLine(slot, life.signal);
+    const line = await this.partner.watch(life.signal, (onGreeting) => this.addLine(slot, life.signal, onGreeting));
     this.main = await this.addChannel(line);
     const { extensions, roundTripMs } = this.main;
     const server = { software: softwareOf(line.link.client), extensions, roundTripMs };
@@ -119,8 +122,8 @@ export class ChannelPool {
     return true;
   }
 
-  private async addLine(slot: Slot, signal: AbortSignal): Promise<Line> {
-    const dialed = this.dialer.dial(signal);
+  private async addLine(slot: Slot, signal: AbortSignal, onGreeting?: () => void): Promise<Line> {
+    const dialed = this.dialer.dial(signal, onGreeting);
     const gone = dialed.then((link) => link.closed).catch(() => {});
     this.untilClosed.push(gone.then(() => slot.release()));
     const link = await dialed;
@@ -137,7 +140,11 @@ export class ChannelPool {
       address: this.address,
       stalls: line.stalls,
       socket: line.link.socket,
-      onProgress: this.options.onProgress,
+      onProgress: () => {
+        // The replies that start a channel belong to the login.
+        if (line.channels.length > 0) this.partner.heard();
+        this.options.onProgress?.();
+      },
       trace: this.options.trace,
     });
     line.channels.push(channel);
@@ -152,7 +159,10 @@ export class ChannelPool {
     if (this.life.signal.aborted || (channel !== this.main && !busy && channel.handles === 0)) return;
     // Some servers let a further connection in and then cut it, or the first. The next attempt must not repeat that.
     if (this.lines.length > 1) this.keepToOneConnection();
-    if (isFailure(error, 'Stalled')) for (const { link } of this.lines) link.destroy(error);
+    if (isFailure(error, 'Stalled')) {
+      this.partner.stalled(failureOf(error).message);
+      for (const { link } of this.lines) link.destroy(error);
+    }
     this.life.abort(error);
   }
 

@@ -1,6 +1,7 @@
 import { isRefusal, STATUS } from '../wire/protocol.js';
 import type { ChannelPool } from './channel-pool.js';
 import { RemoteFile } from './remote-file.js';
+import { ServerFiles } from './server-files.js';
 import { KIB } from './tuning.js';
 
 const MAX_OPEN_FILES = 512;
@@ -29,8 +30,10 @@ export class FileQueue {
   /** Open, or closed without a reply yet. */
   private held = 0;
   private probing = false;
+  private readonly server: ServerFiles;
 
   constructor(private readonly pool: ChannelPool) {
+    this.server = ServerFiles.of(pool.address);
     pool.onGrowth = () => this.admit();
   }
 
@@ -47,6 +50,7 @@ export class FileQueue {
         .catch(() => {})
         .then(() => {
           this.held--;
+          this.server.closed();
           if (this.closing.get(path) === closed) this.closing.delete(path);
           if (!this.pool.tuning.inOrder) this.leave(weight);
           else this.admit();
@@ -62,8 +66,9 @@ export class FileQueue {
   }
 
   /**
-   * "Too many open files" has no status of its own. So a file that fails to open beside others is tried alone: if it
-   * then opens, the others were the reason, and their number becomes the limit.
+   * "Too many open files" has no status of its own, and may be a plain "permission denied". So a file that fails to open
+   * beside others, of any session, is tried alone. If it then opens, the others were the reason, and this session keeps to
+   * the number that it had open.
    */
   private async open(path: string, flags: number, weight: number): Promise<RemoteFile> {
     for (let failed: Turn['failed']; ;) {
@@ -71,16 +76,24 @@ export class FileQueue {
         (failed ? this.retries : this.waiting).push({ weight, failed, start });
         this.admit();
       });
-      const { limit } = this;
-      const crowded = this.running > 1 || this.held > 0;
+      const { limit, server } = this;
+      while (!alone && server.pause) await server.pause;
+      const crowded = server.count > 0;
+      const open = (): Promise<RemoteFile> => {
+        server.count++;
+        return RemoteFile.open(this.pool, path, flags).catch((error: unknown) => {
+          server.closed();
+          throw error;
+        });
+      };
       try {
-        const file = await RemoteFile.open(this.pool, path, flags);
+        const file = await (alone ? server.alone(open) : open());
         this.held++;
         if (alone) this.limit = Math.max(1, Math.min(limit - 1, failed!.beside));
         return file;
       } catch (error) {
         const beside = this.held;
-        const suspect = !alone && (crowded || this.running > 1) && mayBeTooMany(error);
+        const suspect = !alone && (crowded || server.count > 0 || this.running > 1) && mayBeTooMany(error);
         // Its retry must be in the queue before its place is given away.
         queueMicrotask(() => this.leave(weight));
         if (!suspect) throw error;
@@ -125,7 +138,4 @@ export class FileQueue {
   }
 }
 
-const mayBeTooMany = (error: unknown): boolean =>
-  isRefusal(error) &&
-  error.status !== STATUS.noSuchFile &&
-  (error.status !== STATUS.permissionDenied || /too many|limit/i.test(error.message));
+const mayBeTooMany = (error: unknown): boolean => isRefusal(error) && error.status !== STATUS.noSuchFile;

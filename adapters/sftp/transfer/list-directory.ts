@@ -2,6 +2,7 @@ import { QuaysideError } from '../../../domain/failures.js';
 import type { ListedName, SftpChannel } from '../wire/sftp-channel.js';
 
 const MAX_NAMES = 1_000_000;
+const NAMES_PER_REPLY = 100;
 const FIRST_IN_FLIGHT = 16;
 
 /** Every name in a directory but `.` and `..`. A reply holds about a hundred, so several are asked for at once. */
@@ -18,10 +19,14 @@ export async function listDirectory(channel: SftpChannel, path: string, maxInFli
       }
       const batch = await asked.shift();
       if (!batch) return names;
-      seen += batch.length;
+      // An empty reply counts too, or a server could send them for ever.
+      seen += batch.length || NAMES_PER_REPLY;
       for (const entry of batch) if (entry.name !== '.' && entry.name !== '..') names.push(entry);
     }
-    throw new QuaysideError('Unsupported', `${path} holds more than ${MAX_NAMES} names. Move the old files elsewhere.`);
+    throw new QuaysideError(
+      'Unsupported',
+      `The listing of ${path} does not end, or has more than ${MAX_NAMES} names. Move the old files elsewhere.`,
+    );
   } finally {
     channel.close(handle).catch(() => {});
   }

@@ -52,10 +52,13 @@ export class FileReader {
         });
       });
 
-    for (let length, taken = fromOffset; ; this.onlyStreams = true) {
-      if ((length = await readOnce(this.onlyStreams ? 0 : taken, taken)) !== undefined) return length;
-      taken = Math.max(taken, ahead?.position ?? 0);
-    }
+    const length = await readOnce(this.onlyStreams ? 0 : fromOffset, fromOffset);
+    if (length !== undefined) return length;
+    this.onlyStreams = true;
+    const streamed = await readOnce(0, Math.max(fromOffset, ahead?.position ?? 0));
+    if (streamed !== undefined) return streamed;
+    const advice = 'Set transfer: cautious.';
+    throw new QuaysideError('FileRefused', `The server will not send ${readablePath(path)} in order. ${advice}`);
   }
 }
 
