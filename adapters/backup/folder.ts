@@ -6,6 +6,7 @@ import { createInterface } from 'node:readline';
 import { pipeline } from 'node:stream/promises';
 import { z } from 'zod';
 import { QuaysideError } from '../../domain/failures.js';
+import { HOMES, nameIn } from '../../domain/firehose/keys.js';
 import { inLots } from '../../domain/grouping.js';
 import { INTERNAL } from '../../domain/layout.js';
 
@@ -36,9 +37,11 @@ export interface Manifest {
 export const COPIES_AT_ONCE = 16;
 const LINES_AT_ONCE = 1_000;
 
-/** What even an idle installation writes all the time, and nothing reads later. */
+/** What is written all the time, even while no work gets done, and is worthless a minute later. */
 export const isTransientKey = (key: string): boolean =>
-  key.startsWith(`${INTERNAL}probes/`) || key.startsWith(`${INTERNAL}sweeps/`);
+  key.startsWith(`${INTERNAL}probes/`) ||
+  key.startsWith(`${INTERNAL}sweeps/`) ||
+  (key.startsWith(HOMES) && nameIn(key) === 'progress.json');
 
 export const pathOf = (folder: string, { file }: Pick<Copy, 'file'>): string => join(folder, OBJECTS, file);
 

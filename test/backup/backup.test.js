@@ -98,6 +98,18 @@ describe('backup and restore', () => {
       assert.deepEqual([changes, await contentOf(target)], [[], await contentOf(busy)]);
     });
 
+    it('does not wait for new messages, probes or the reports of a stalled delivery to end', async () => {
+      const busy = await newBucket();
+      await busy.put('kept', '');
+      const writes = ['probes/writable', 'sweeps/1', 'firehoses/a/progress.json', 'pending/aggregate/a/segments/1'];
+      async function getJson(key) {
+        for (const name of writes.splice(0)) await busy.put(`_quayside/${name}`, '');
+        return busy.getJson(key);
+      }
+      const { objects } = await backUp(Object.assign(busy.with({}), { getJson }), newFolder(), { waitMs: 0 });
+      assert.deepEqual({ objects, writes }, { objects: 2, writes: [] });
+    });
+
     it('refuses while the bucket never rests, and later goes on from what it has', async () => {
       const [busy, into, copied] = [await newBucket(), newFolder(), []];
       await busy.put('large', 'bytes');
