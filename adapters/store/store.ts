@@ -3,6 +3,7 @@ import { stat as statFile } from 'node:fs/promises';
 import type { Readable } from 'node:stream';
 import { json, text } from 'node:stream/consumers';
 import { pipeline } from 'node:stream/promises';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { QuaysideError } from '../../domain/failures.js';
 import { fileBytes } from '../file-ranges.js';
 import type { StoreSettings } from '../settings.js';
@@ -20,6 +21,11 @@ export interface StoredObject {
   modifiedMs: number;
 }
 
+interface Range {
+  start: number;
+  end: number;
+}
+
 interface ListOptions {
   startAfter?: string;
   /** Fewer than the most, where the reader expects to stop early. */
@@ -29,6 +35,8 @@ interface ListOptions {
 /** The most that S3 lists or deletes in one request. */
 const KEYS_PER_REQUEST = 1000;
 const WRITE_AHEAD_BYTES = 2 << 20;
+/** For some 15 s after its start, a node of distributed MinIO may answer 404 for objects that the others hold. */
+const LOOK_AGAIN_AFTER_MS = [100, 400, 1_500, 3_000, 5_000, 10_000];
 
 /** The bucket. Every method fails with `StoreUnavailable` (try again) or `StoreRefused` (it will not work). */
 export class Store {
@@ -62,10 +70,23 @@ export class Store {
     return (await this.read(key, (body) => save(body).then(() => true))) ?? false;
   }
 
-  /** A cut is not retried once the stream is handed over, and a reader that pauses for a minute loses it. */
-  openStream(key: string, range?: { start: number; end: number }): Promise<Readable | undefined> {
-    const headers = range && { range: `bytes=${range.start}-${range.end - 1}` };
-    return this.requests.retrying(key, () => this.requests.find('GET', key, headers));
+  /**
+   * A cut is not retried once the stream is handed over, and a reader that pauses for a minute loses it. Whoever asks for a
+   * range knows of the object, so it counts as missing only after it has been so for a while.
+   */
+  async openStream(key: string, range?: Range): Promise<Readable | undefined> {
+    let body = await this.open(key, range);
+    for (const waitMs of range ? LOOK_AGAIN_AFTER_MS : []) {
+      body ??= await sleep(waitMs, undefined, { signal: this.requests.patience.signal }).then(() =>
+        this.open(key, range),
+      );
+    }
+    return body;
+  }
+
+  /** The first bytes of an object that need not exist. */
+  openStart(key: string, bytes: number): Promise<Readable | undefined> {
+    return this.open(key, { start: 0, end: bytes });
   }
 
   async *readRange(key: string, start: number, end: number): AsyncGenerator<Buffer> {
@@ -180,6 +201,11 @@ export class Store {
       yield* page.objects;
       token = page.isTruncated ? String(page.nextContinuationToken) : '';
     } while (token);
+  }
+
+  private open(key: string, range?: Range): Promise<Readable | undefined> {
+    const headers = range && { range: `bytes=${range.start}-${range.end - 1}` };
+    return this.requests.retrying(key, () => this.requests.find('GET', key, headers));
   }
 
   private read<T>(key: string, consume: (body: Readable) => Promise<T>): Promise<T | undefined> {

@@ -9,7 +9,7 @@ import { createMinioClient } from '#dist/adapters/store/minio-client.js';
 import { openStore } from '#dist/adapters/store/open-store.js';
 import { uploadStream } from '#dist/adapters/store/upload-stream.js';
 import { Stack } from '#dist/test/support/stack.js';
-import { startStoreProxy } from '#dist/test/support/store-proxy.js';
+import { refuse, startStoreProxy } from '#dist/test/support/store-proxy.js';
 import { until } from '#dist/test/support/wait.js';
 import { actAsS3 } from './strict-s3.js';
 
@@ -118,6 +118,15 @@ describe("a bucket with Object Lock, under S3's rules", () => {
       assert.deepEqual(outcomesOf(`locked/raw/pausing/${name}`), ['broken off', 'stored']);
       for (const feed of ['slow', 'pausing']) assert.ok(bytes.equals(await store.get(`raw/${feed}/${name}`)));
     }
+  });
+
+  it('looks again for a known object that a node which has just started calls missing', async () => {
+    await store.put('known', 'content');
+    let denials = 0;
+    proxy.handle = (_incoming, reply, forward) =>
+      denials < 2 ? (denials++, refuse(reply, 404, 'NoSuchKey', 'The specified key does not exist.')) : forward();
+    const body = await store.openStream('known', { start: 3, end: 7 });
+    assert.deepEqual({ text: String(await body.toArray()), denials }, { text: 'tent', denials: 2 });
   });
 
   it('gives up the requests that wait for an answer when it is told to', async () => {
