@@ -28,7 +28,7 @@ export async function previewChanges(store: Store, feed: string, time: AskedTime
 }
 
 async function firstEntries(store: Store, key: string, limit: number) {
-  const body = await store.openStream(key, { start: 0, end: MOST_BYTES });
+  const body = await store.openStart(key, MOST_BYTES);
   if (!body) return undefined;
   const bytes = Buffer.concat((await body.toArray()) as Buffer[]);
   // What follows the last line end is nothing, or part of an entry.
