@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict';
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { segmentsPrefix } from '#dist/domain/firehose/keys.js';
 import { isHidden } from '#dist/domain/pull/choose-files.js';
 import { startFaultServer } from '#dist/test/support/fault-server.js';
 import { filesIn, FirehoseApi, firehoseDocument, pathsIn } from '#dist/test/support/firehose-api.js';
@@ -50,6 +51,27 @@ describe("a firehose and its server's folders, names and limits", () => {
       await minio.stop();
     }
   });
+
+  for (const atomic of [true, false]) {
+    it(`sets none of 60 files aside where the server denies more than 20 open ones, with atomic: ${atomic}`, async () => {
+      partner.faults.maxOpenFiles = 20;
+      await partner.stop();
+      const id = await api.create(partner, { atomic, done_file: '.done' });
+      await Promise.all(Array.from({ length: 60 }, (_, n) => sendFile(id, `${n}.txt`)));
+      await until(
+        'all are in the outbox',
+        async () => (await stack.keys(segmentsPrefix(id, 'documents'))).length === 0,
+      );
+      const claimEntries = async () => (await stack.keys('_quayside/name-claims/entries/')).length;
+      const entriesBefore = await claimEntries();
+      await partner.start();
+      await flushedAs(id, 'delivered');
+      assert.equal(contents().length, 120);
+      // Only those of the first burst: after it, fewer go at once.
+      assert.ok(partner.fired.length > 0 && partner.fired.length < 60, `${partner.fired.length} were denied`);
+      assert.ok((await claimEntries()) - entriesBefore <= 2);
+    });
+  }
 
   it("waits while another firehose holds the account's open files, and still sets a forbidden file aside", async () => {
     let thaw;

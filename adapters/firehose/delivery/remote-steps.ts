@@ -1,4 +1,3 @@
-import { randomUUID } from 'node:crypto';
 import { failureOf, isFailure, QuaysideError } from '../../../domain/failures.js';
 import type { Outcome } from '../../../domain/firehose/ledger.js';
 import { folderOf, pathOf } from '../../../domain/firehose/names.js';
@@ -23,20 +22,8 @@ export function ignoreFileRefused(error: unknown): undefined {
 }
 
 /** Some drop boxes take files and show none. */
-export async function look(session: SftpSession, path: string): Promise<RemoteAttributes | 'unseen' | undefined> {
-  try {
-    const found = await session.stat(path);
-    return found?.kind === 'directory' && (await isInvented(session, path)) ? undefined : found;
-  } catch (error) {
-    return ignoreFileRefused(error) ?? 'unseen';
-  }
-}
-
-/** MinIO's server calls every missing name a directory, even a random one. There a real one has something in it. */
-async function isInvented(session: SftpSession, directory: string): Promise<boolean> {
-  const random = await session.stat(`${folderOf(directory)}.quayside-${randomUUID()}`).catch(ignoreFileRefused);
-  return random !== undefined && !(await session.list(directory))?.length;
-}
+export const look = (session: SftpSession, path: string): Promise<RemoteAttributes | 'unseen' | undefined> =>
+  session.stat(path).catch((error: unknown) => ignoreFileRefused(error) ?? 'unseen');
 
 export async function uploadWhole(session: SftpSession, path: string, content: Content, size: number): Promise<void> {
   await session.upload(path, content);
