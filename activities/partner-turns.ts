@@ -1,5 +1,6 @@
 import { Context } from '@temporalio/activity';
 import { WorkflowNotFoundError } from '@temporalio/client';
+import pLimit from 'p-limit';
 import { progressLimitMsOf } from '../adapters/firehose/delivery/progress.js';
 import { spareDescriptors } from '../adapters/open-files.js';
 import { queueReporter, type PartnerQueue } from '../adapters/partner-queues.js';
@@ -19,6 +20,7 @@ const KEEP_TURN_MS = 2_000;
 const FORGET_CALLED_MS = 30_000;
 /** A workflow asks again by itself in case its worker has died: the longer it has waited, the more seldom. */
 const ASK_AGAIN_MS = { least: 30_000, most: 5 * 60_000 };
+const HAND_OVER_MS = 10_000;
 const REPORTS_PER_LIMIT = 9;
 
 interface Waiter {
@@ -95,10 +97,16 @@ export class PartnerTurns {
     }
   }
 
-  /** Those that still wait are called no more, and ask another worker by themselves. */
-  stop(): void {
+  /** Sends those that still wait to ask another worker. Call it once this one takes no more work. Never rejects. */
+  async stop(): Promise<void> {
     this.timers.forEach(clearInterval);
+    const waiters = [...this.queues.values()].flatMap((queue) =>
+      [...queue.waiting.keys()].map((id) => ({ queue, id })),
+    );
     this.queues.clear();
+    await this.services.temporal.connection.withDeadline(Date.now() + HAND_OVER_MS, () =>
+      pLimit(8).map(waiters, ({ queue, id }) => this.call(queue, id)),
+    );
   }
 
   private queueOf(partner: Partner): Queue {

@@ -46,13 +46,7 @@ export async function startWorker(services: Services): Promise<RunningWorkers> {
   });
   const workers = await starting;
   const sweeper = startSweeper(services, sweepEveryMs);
-  return {
-    finished: workers.finished,
-    stop() {
-      turns.stop();
-      return allOf([workers.stop(), sweeper.stop()]);
-    },
-  };
+  return { finished: workers.finished, stop: () => allOf([workers.stop(), sweeper.stop(), turns.stop()]) };
 }
 
 async function scheduleChores({ settings, log, temporal }: Services, sweepEveryMs: number): Promise<void> {

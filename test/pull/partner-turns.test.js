@@ -18,7 +18,7 @@ const MANY = TURNS + 4;
 const LIMIT_MS = 2_000;
 
 describe("turns at a partner's server", () => {
-  let stack, api, silent, server;
+  let stack, api, worker, silent, server;
   const queues = () => readPartnerQueues(stack.services.store, 60_000);
   const queuedOf = async (kind) => (await queues()).flatMap(({ queued }) => queued.filter((id) => id.startsWith(kind)));
   const many = (make) => pLimit(8).map(Array.from({ length: MANY }), (_, index) => make(index));
@@ -27,7 +27,9 @@ describe("turns at a partner's server", () => {
 
   before(async () => {
     stack = await Stack.start({ env: { QUAYSIDE_PROGRESS_LIMIT: `${LIMIT_MS}ms`, QUAYSIDE_DELIVERY_DELAY: '50ms' } });
-    api = new FirehoseApi((await stack.serve('up')).url, stack.env.QUAYSIDE_TOKEN);
+    const [node, first] = await Promise.all([stack.serve('api'), stack.serve('worker')]);
+    worker = first;
+    api = new FirehoseApi(node.url, stack.env.QUAYSIDE_TOKEN);
   });
   beforeEach(async () => ([silent, server] = await Promise.all([startSilentHost(), startFaultServer()])));
   afterEach(() => Promise.all([silent.stop(), server.stop()]));
@@ -44,6 +46,28 @@ describe("turns at a partner's server", () => {
     assert.deepEqual(await problemsOf(names), []);
     const timelines = await Promise.all(sources.map((source) => source.timeline()));
     assert.ok(timelines.some(({ rows }) => rows.includes('Wait for a turn at the server')));
+  });
+
+  it('wakes the waiting sources when their worker stops', async () => {
+    putFiles(server.folder, { 'a.csv': 'whole' });
+    const sources = await many(() => TestSource.create(stack, server, { port: silent.port }));
+    const pulls = Promise.all(sources.map((source) => source.pull()));
+    await until('the others are queued', async () => {
+      const queued = await queuedOf('pull/');
+      return sources.filter(({ name }) => queued.includes(`pull/${name}`)).length === MANY - TURNS;
+    });
+    const queued = (await queuedOf('pull/')).filter((id) => sources.some(({ name }) => id === `pull/${name}`));
+    const stopped = worker.stop();
+    for (const id of queued) {
+      await until(`${id} is woken`, async () => {
+        const { events } = await stack.services.temporal.workflow.getHandle(id).fetchHistory();
+        return events.some((event) => event.workflowExecutionSignaledEventAttributes);
+      });
+    }
+    silent.recover(server.port);
+    assert.equal((await stopped).status, 0);
+    worker = await stack.serve('worker');
+    assert.deepEqual(new Set((await pulls).map(({ files }) => files)), new Set([1]));
   });
 
   it('sees no problem in a long queue that moves', async () => {

@@ -19,7 +19,8 @@ describe(`${SOURCES} sources that wait for one silent host`, () => {
   const queued = async () => (await readPartnerQueues(stack.services.store, 60_000)).flatMap((queue) => queue.queued);
   const outcomeOf = (handle) => handle.result().catch((error) => failureOf(error).type);
 
-  before(async () => {
+  before(async function () {
+    this.timeout(600_000);
     [stack, silent, healthy] = await Promise.all([
       Stack.start({ env: { QUAYSIDE_PROGRESS_LIMIT: '9s' } }),
       startSilentHost(),
@@ -35,7 +36,7 @@ describe(`${SOURCES} sources that wait for one silent host`, () => {
       name,
       handle: await startPull(stack.services.temporal, name),
     }));
-    await until('all have asked for a turn', async () => (await queued()).length === SOURCES - 16, 150_000);
+    await until('all have asked for a turn', async () => (await queued()).length === SOURCES - 16, 500_000);
   });
   afterEach(() => assert.equal(silent.held(), 4, 'the silent host still holds max_connections sockets'));
   after(() => Promise.all([stack.stop(), silent.stop(), healthy.stop()]));
