@@ -46,6 +46,10 @@ export async function apply(fileName: string | undefined, options: ApplyOptions)
         settings.join(', '),
       ]),
     ),
+    ...feedsToReplay(changes).map(
+      (feed) =>
+        `${feed}: the new settings count from its next version. \`quayside replay ${feed}\` reads the last one again.`,
+    ),
     ...(options.dryRun ? ['This was a dry run: nothing was changed.'] : []),
   ]);
 }
@@ -72,6 +76,17 @@ async function applyTo(services: Services, wanted: Source[], { dryRun, prune }: 
     ...planned,
     ...others.map((name): SourceChange => ({ source: name, change: prune ? 'removed' : 'kept', settings: [] })),
   ];
+}
+
+/** Those whose way of reading files has changed. */
+function feedsToReplay(changes: SourceChange[]): string[] {
+  const feeds = changes.flatMap(({ source, settings }) =>
+    settings.flatMap((path) => {
+      const [, name, setting] = /^(?:feed|feeds\.([^.]+))\.(\w+)/.exec(path) ?? [];
+      return setting && !/^(load|match|order|max_\w+)$/.test(setting) ? [source, name].filter(Boolean).join('/') : [];
+    }),
+  );
+  return [...new Set(feeds)];
 }
 
 async function checkKeys({ name, sftp, pgp }: Source): Promise<void> {

@@ -39,8 +39,9 @@ export const retryLoadButton = (feed: string) => button('Retry', () => replay(fe
 export const reloadButton = (feed: string) =>
   askingButton('Reload', `Send every record of ${feed} to its target again?`, () => replay(feed, { reload: true }));
 
-export function dismissButton({ name, waiting, gaps }: FeedReport): Child {
+export function dismissButton({ name, waiting, gaps, loaded }: FeedReport): Child {
   const files = [...gaps, ...(waiting ? [waiting] : [])].map(({ at, file }) => file ?? at);
+  if (loaded?.refused) files.push(amount(loaded.refused, 'refused record'));
   return (
     files.length > 0 &&
     askingButton('Dismiss', `Go on without what is not loaded of ${files.join(', ')}?`, async () => {

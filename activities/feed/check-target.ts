@@ -5,6 +5,7 @@ import { QuaysideError } from '../../domain/failures.js';
 import { feedsOfSameTable } from '../../domain/feed/shared-tables.js';
 import type { Loaded, Resend } from '../../domain/feed/state.js';
 import {
+  droppedTable,
   dueReload,
   findingIn,
   isSameTarget,
@@ -25,7 +26,8 @@ export async function checkTarget(work: FeedWork, loaded: Loaded, look: TableLoo
   const { feed, settings, journal } = work;
   const finding = look && isSameTarget(loaded.target, targetIdentity(settings)) && findingIn(look, loaded, settings);
   if (finding && finding !== dueReload(journal.state)) await journal.wantReload(finding);
-  const resend = resendFor(feed, loaded, dueReload(journal.state), settings);
+  const resend =
+    droppedTable(feed, look, loaded, settings) ?? resendFor(feed, loaded, dueReload(journal.state), settings);
   if (typeof resend === 'object') throw new QuaysideError(resend.type, resend.message);
   return { resend, reloadNumber: journal.state.reload?.number };
 }

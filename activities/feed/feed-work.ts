@@ -97,9 +97,9 @@ export class FeedWork {
   }
 
   /** What a look at the table adds to `Loaded`. */
-  seen(look: TableLook | undefined): Pick<Loaded, 'unmatched' | 'seenBy'> {
+  seen(look: TableLook | undefined): Pick<Loaded, 'unmatched' | 'seenBy' | 'isUsersTable'> {
     const seenBy = look && this.services.vault.fingerprint(this.settings.load?.postgres?.connection_string);
-    return { unmatched: look?.unmatched, seenBy };
+    return { unmatched: look?.unmatched, seenBy, isUsersTable: look && !look.isOurs };
   }
 
   /** For results that belong to no version. */

@@ -76,8 +76,8 @@ async function erasure(work: FeedWork, read: RecordsRead, compared: Compared): P
   if (work.readSettings.deletes === false && !isRenaming) return undefined;
   const request = { records: baseline.records, fields: lost, untilNoneIsFull: homeless.length === 0 };
   const { total, filled } = await work.run('countFilled', request);
-  const least = Math.max(1, isRenaming ? 1 : homeless.length > 0 ? Math.floor(total / 2) + 1 : total);
-  const erased = lost.filter((_, place) => filled[place]! >= least);
+  const least = Math.max(1, homeless.length > 0 ? Math.floor(total / 2) + 1 : total);
+  const erased = lost.filter((field, place) => filled[place]! >= least && !loaded.sparseFields?.includes(field));
   return erased.length > 0
     ? erasesFields(work.feed, target, erased, [...new Set([...newcomers, ...homeless])])
     : undefined;

@@ -2,9 +2,16 @@ import { randomUUID } from 'node:crypto';
 import { join } from 'node:path';
 import pLimit from 'p-limit';
 import { lookAtTarget } from '../../adapters/load/open-target.js';
-import type { Failure } from '../../domain/failures.js';
+import { QuaysideError, type Failure } from '../../domain/failures.js';
 import { hasNoPlan, type FeedState, type Plan } from '../../domain/feed/state.js';
-import { findingIn, isOutdated, leftOutOf, recordsTaken, type TableLook } from '../../domain/feed/target.js';
+import {
+  droppedTable,
+  findingIn,
+  isOutdated,
+  leftOutOf,
+  recordsTaken,
+  type TableLook,
+} from '../../domain/feed/target.js';
 import { counted } from '../../domain/quantities.js';
 import { warnSharers } from './check-target.js';
 import type { FeedWork } from './feed-work.js';
@@ -48,6 +55,8 @@ export async function loadChanges(work: FeedWork): Promise<void> {
 async function stillFits(work: FeedWork, plan: Plan, look: TableLook, isOurs: (state: FeedState) => boolean) {
   const { settings, journal } = work;
   const { loaded } = journal.state;
+  const dropped = loaded && droppedTable(work.feed, look, loaded, settings);
+  if (dropped) throw new QuaysideError(dropped.type, dropped.message);
   await warnSharers(work, look);
   const { survivors = loaded?.target === plan.next.target ? recordsTaken(loaded) - plan.changes : 0 } = plan;
   const finding = loaded && survivors > 0 && findingIn(look, loaded, settings, survivors);
@@ -69,7 +78,7 @@ async function finishLoad(work: FeedWork, plan: Plan, changes: string, before: T
   const { counts, files, firstRefusal } = results;
   const refusal: Failure = {
     type: 'LoadRefused',
-    message: `The target refused ${counted(counts.refused, 'record')}, which the next run tries again. The first: ${firstRefusal}`,
+    message: `The target refused ${counted(counts.refused, 'record')}, which the next run tries again; \`quayside dismiss ${work.feed}\` gives up on them. The first${firstRefusal?.line ? `, on line ${firstRefusal.line}` : ''}: ${firstRefusal?.reason}`,
   };
   const refused =
     counts.refused > 0

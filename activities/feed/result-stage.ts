@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import type { DuckDBConnection } from '@duckdb/node-api';
 import type { Failure } from '../../domain/failures.js';
 import { cameLate, partlyLoaded, type Losses } from '../../domain/feed/guards.js';
+import { foldName } from '../../domain/feed/names.js';
 import type { ErrorEntry, Outcome } from '../../domain/feed/outcome.js';
 import { hasNoPlan, type Conclusion, type FeedMemory, type Loaded, type Plan } from '../../domain/feed/state.js';
 import {
@@ -21,6 +22,7 @@ import { compare, dropSetBy, openBaseline } from '../../formats/diff/compare.js'
 import { toTsv, writeIndex } from '../../formats/diff/index-tables.js';
 import { writeChanges } from '../../formats/diff/write-changes.js';
 import type { Results } from '../../formats/diff/write-results.js';
+import { LIMITS } from '../../formats/limits.js';
 import type { RecordsRead } from '../../formats/read-records.js';
 import { errorEntry } from '../../formats/records/error-entry.js';
 import { checkTarget } from './check-target.js';
@@ -116,11 +118,18 @@ export class ResultStage {
       await this.addError({ stage: 'transform', reason, line: read.unkeyed.line });
     }
     const isTargetNew = resend === 'created';
-    const losses = { spared, stranded: load && !isTargetNew ? unnamed : 0 };
+    const isRekeyed = loaded.keyedBy !== keyedBy(settings);
+    const isMerged =
+      isRekeyed && keepsAll && (settings.key ?? []).some((part) => loaded.updatedFields?.includes(foldName(part)));
+    const losses = { spared, stranded: load && !isTargetNew ? unnamed : 0, isMerged };
     const conclusion = { ...this.conclusion(losses), doubts: await doubtsAfter(work, loaded, baseline) };
 
-    const { count: changes, files } = await writeChanges(db, run, request);
-    const rest = { keptRecords: kept, reloadNumber, ...work.seen(look), ...this.carriedOver(loaded) };
+    const { count: changes, files, updatedFields } = await writeChanges(db, run, request);
+    const learned = {
+      updatedFields: keepsAll ? union(isRekeyed ? [] : loaded.updatedFields, updatedFields.map(foldName)) : undefined,
+      sparseFields: union(loaded.sparseFields, this.foundSparse(loaded)),
+    };
+    const rest = { keptRecords: kept, reloadNumber, ...learned, ...work.seen(look), ...this.carriedOver(loaded) };
     const next = work.meanwhile(this.keepAsLoaded(files.index, rest, files.kept));
     if (load && changes > 0) {
       const survivors = isTargetNew ? 0 : recordsTaken(loaded) - deleted;
@@ -162,17 +171,24 @@ export class ResultStage {
     await this.finish(await this.writeResults(), conclusion ?? {}, rest);
   }
 
-  private conclusion(
-    { spared, stranded }: Pick<Losses, 'spared' | 'stranded'> = { spared: 0, stranded: 0 },
-  ): Conclusion {
+  private conclusion(found: Omit<Losses, 'records' | 'badRows'> = { spared: 0, stranded: 0 }): Conclusion {
     const { work, version, read } = this;
     const { records, errors, setAside, unkeyed } = read;
-    const losses = { records, badRows: errors - setAside, unkeyedLine: unkeyed?.line, spared, stranded };
-    const failure = partlyLoaded(work.feed, version.name, losses, work.readSettings);
+    const losses = { records, badRows: errors - setAside, unkeyedLine: unkeyed?.line, ...found };
+    const failure = partlyLoaded(work.feed, version, losses, work.readSettings);
     return {
-      gap: failure && { ...gapOf(work, version, failure), isLasting: stranded > 0 || undefined },
+      gap: failure && {
+        ...gapOf(work, version, failure),
+        isLasting: found.stranded > 0 || found.isMerged || undefined,
+      },
       mends: work.readSettings.deletes === false ? gapsMendedBy(work, version) : undefined,
     };
+  }
+
+  private foundSparse(loaded: Loaded): string[] {
+    const { isTable, records, memory, unfilled } = this.read;
+    if (isTable || records === 0 || this.version.allowDeletions) return [];
+    return [...presentFields(loaded.memory).filter((field) => memory.absent?.includes(field)), ...unfilled];
   }
 
   /** A late file and an empty one say nothing of how the partner's files look today. */
@@ -266,4 +282,8 @@ export class ResultStage {
     } as const;
     await this.work.finish({ ...outcome, ...rest }, conclusion, hasNoPlan);
   }
+}
+
+function union(earlier: string[] = [], added: string[]): string[] | undefined {
+  return earlier.length + added.length > 0 ? [...new Set([...earlier, ...added])].slice(0, LIMITS.columns) : undefined;
 }

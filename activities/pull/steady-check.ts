@@ -8,6 +8,10 @@ import {
   type ListedFile,
   type WantedFile,
 } from '../../domain/pull/choose-files.js';
+import { matchControlLine, parseControlLine } from '../../domain/feed/control-line.js';
+import { isFinished } from '../../domain/feed/state.js';
+import type { Timestamp } from '../../domain/layout.js';
+import { declaredFeeds, type DeclaredFeed } from '../../domain/source-feeds.js';
 import type { SftpSettings } from '../../domain/schemas/source.js';
 import type { Terms } from './after-fetch.js';
 import type { AttemptContext } from './attempt-context.js';
@@ -15,6 +19,9 @@ import type { SourceListing } from './list-source.js';
 import type { Spool } from './spool.js';
 
 /** CR, LF, and the end-of-file mark of DOS. In UTF-16 a zero byte may follow. */
+/** An upload that has opened its file and written nothing looks like a day without changes. */
+const EMPTY_SETTLES_MS = 24 * 3_600_000;
+const END_BYTES = 4_096;
 const LINE_ENDS = [0x0d, 0x0a, 0x1a];
 /** How gzip and zip files begin, and so workbooks. */
 const PACKED = /^(1f8b|504b0304|504b0506)/;
@@ -49,18 +56,40 @@ export async function termsOfClearing(
   spool: Spool,
   listedMs: number,
 ): Promise<Terms> {
-  const { sha256, unchangedSinceMs = Infinity } = context.history.lastRecorded(file.feed, file.path) ?? {};
-  const periodMs = settlePeriodMs(sftp);
+  const { source, history } = context;
+  const { sha256, at = '', unchangedSinceMs = Infinity } = history.lastRecorded(file.feed, file.path) ?? {};
+  const feed = declaredFeeds(source).find(({ name }) => name === file.feed);
+  const usualMs = settlePeriodMs(sftp);
+  const periodMs = feed && usualMs > 0 && spool.size === 0 ? EMPTY_SETTLES_MS : usualMs;
   const isSeenUnchanged = listedMs - unchangedSinceMs >= periodMs;
-  const looksCut = !sftp.ready.done_file && (await lacksUsualLineEnd(context, file, spool));
+  const mayBeCut = feed && !sftp.ready.done_file && !source.pgp && spool.size > 0;
+  const looksCut = mayBeCut && (await isCutAndUnsettled(context, feed, file, spool, at));
   return { sha256, minAgeMs: isSeenUnchanged ? 0 : periodMs, looksCut };
 }
 
-async function lacksUsualLineEnd({ store, source, summary }: AttemptContext, { feed }: WantedFile, spool: Spool) {
-  if (source.pgp || !summary.feeds.includes(feed)) return false;
-  if ((await spool.edge('end', 2)).some((byte) => LINE_ENDS.includes(byte))) return false;
+/** The feed has the last word, but reads the file only after the pull. Until then, the file's last bytes must do. */
+async function isCutAndUnsettled(
+  { store }: AttemptContext,
+  { name, settings: { trailer } }: DeclaredFeed,
+  { path }: WantedFile,
+  spool: Spool,
+  at: Timestamp,
+): Promise<boolean> {
+  const end = await spool.edge('end', END_BYTES);
+  const lines = end
+    .toString()
+    .split(/[\r\n]+/)
+    .filter((line) => /[^\s",;|]/.test(line));
+  const hasLineEnd = LINE_ENDS.includes(end.at(-1) || end.at(-2) || 0);
+  if (trailer ? matchControlLine(parseControlLine(trailer), lines.at(-1)?.trim() ?? '') : hasLineEnd) return false;
   if (PACKED.test((await spool.edge('start', 4)).toString('hex'))) return false;
-  const { loaded } = await keptFeedJournal(store, feed).refresh();
+  const state = await keptFeedJournal(store, name).refresh();
+  const gap = [...state.gaps, state.block].find((each) => (each?.replayOf ?? each?.at) === at);
+  if (gap) return gap.failure.type === 'FileIncomplete' || gap.failure.type === 'BadData';
+  if (isFinished(state, at) !== false) return false;
+  if (trailer) return true;
   // Release 0.1.0 did not note it. The file then stays until a version has loaded, which is usually this one.
-  return loaded !== undefined && (loaded.endsInLineEnd ?? true);
+  if (state.loaded) return state.loaded.endsInLineEnd ?? true;
+  const [before = 0, last = 0] = lines.slice(-2).map((line) => line.split(/[,;|\t]/).length);
+  return lines.length > 1 && /\.(csv|tsv|txt)$/i.test(path) && last < before;
 }

@@ -7,14 +7,16 @@ import { getSource } from '../sources.js';
 import { wake } from '../temporal/wake.js';
 import { FeedJournal } from './feed-journal.js';
 
-/** Gives up on what the feed's versions have left unloaded, and lets those that waited go on. It does not wait for them. */
+/** Gives up on what the feed's versions have left unloaded, refused records too, and lets those that waited go on. It does not wait for them. */
 export async function dismissGaps({ store, vault, temporal }: Services, feed: string): Promise<Dismissal> {
   requireFeed([await getSource(vault, sourceOfFeed(feed))], feed);
   const journal = new FeedJournal(store, feed);
-  const { gaps, block } = await journal.refresh();
+  const { gaps, block, loaded } = await journal.refresh();
   // They are named, so that one which turns up meanwhile is not dismissed unseen.
   const dismissed = [...gaps, ...(block && (block.decision ?? 'retry') === 'retry' ? [block] : [])];
-  if (dismissed.length > 0) await journal.append(() => ({ type: 'dismissed', times: dismissed.map(({ at }) => at) }));
+  const [times, refused] = [dismissed.map(({ at }) => at), loaded?.refused];
+  if (times.length > 0 || refused)
+    await journal.append(() => ({ type: 'dismissed', times, refusedKey: refused?.changesKey }));
   if (block) await journal.askToRetry().then(() => wake(temporal, 'feed', feed));
-  return { feed, dismissed: dismissed.map(gapReport) };
+  return { feed, dismissed: dismissed.map(gapReport), refused: refused?.count ?? 0 };
 }

@@ -57,7 +57,11 @@ export async function followFeed(
     if (isIdle && pending.length === 0) {
       // Trying again with the same file is no success.
       const gap = outcomes.size === 0 && state.gaps.find(({ at }) => at === state.finished.at(-1));
-      return gap ? stoppedBy(gap.at, gap.failure) : [...outcomes.values()];
+      const advice = `This file was read earlier. If you have changed the settings since, run \`quayside replay ${feed}\`.`;
+      if (gap) return stoppedBy(gap.at, { ...gap.failure, message: `${gap.failure.message} ${advice}` });
+      if (state.gaps.some(({ at }) => !outcomes.has(at)))
+        log.warn(`${feed}: an earlier version is still not loaded in full. \`quayside status\` says which.`);
+      return [...outcomes.values()];
     }
     if (isIdle && block && (await isWaiting(services, feed, journal)))
       return stoppedBy(block.at, holdsUpOthers(feed, block.failure));

@@ -126,9 +126,9 @@ export class Quayside {
     return (await this.#api.call<{ version: string }>('POST', '/v1/history/replay', body)).version;
   }
 
-  /** Goes on without what held, unreadable, late or partly loaded versions have left out. Resolves to those versions. */
-  async dismiss(feed: string): Promise<Dismissal['dismissed']> {
-    return (await this.#api.call<Dismissal>('POST', '/v1/history/dismiss', { feed })).dismissed;
+  /** Goes on without what the feed's versions have left unloaded, and without the records that its target refused. */
+  dismiss(feed: string): Promise<Dismissal> {
+    return this.#api.call('POST', '/v1/history/dismiss', { feed });
   }
 }
 

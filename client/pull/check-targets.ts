@@ -28,7 +28,7 @@ const PATIENCE_MS = 10_000;
 export async function checkTargets(vault: Vault, source: Source): Promise<TargetCheck[]> {
   const checks = await pLimit(8).map(declaredFeeds(source), async ({ name: feed, settings }) => {
     const { postgres, http, firehose } = settings.load ?? {};
-    if (postgres) return checked(feed, `table ${postgres.table}`, checkTable(postgres, settings));
+    if (postgres) return checked(feed, `table ${postgres.table}`, checkTable(postgres, settings, feed));
     if (http) return checked(feed, new URL(http.create.url).host, checkHosts(http));
     if (firehose)
       return checked(
@@ -50,10 +50,10 @@ async function checked(feed: string, target: string, result: Promise<string>): P
   }
 }
 
-async function checkTable(postgres: PostgresSettings, settings: FeedSettings): Promise<string> {
+async function checkTable(postgres: PostgresSettings, settings: FeedSettings, feed: string): Promise<string> {
   hideSecretsInUrl(postgres.connection_string);
-  const { lookAtTable } = await import('../../adapters/load/postgres/look.js');
-  const look = await lookAtTable(postgres, settings, Object.keys(settings.columns ?? {}), PATIENCE_MS);
+  const { tryTable } = await import('../../adapters/load/postgres/look.js');
+  const look = await tryTable(postgres, settings, feed, PATIENCE_MS);
   if (look.state === 'missing') return 'does not exist; the first load will create it';
   if (look.isOurs || look.unmatched.length === 0) return look.state === 'empty' ? 'exists, and is empty' : 'exists';
   throw new QuaysideError(

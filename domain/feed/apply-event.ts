@@ -42,6 +42,8 @@ export function applyEvent(state: FeedState, event: FeedEvent): void {
       break;
     case 'dismissed':
       state.gaps = state.gaps.filter(({ at }) => !event.times.includes(at));
+      if (event.refusedKey && state.loaded?.refused?.changesKey === event.refusedKey)
+        state.loaded = { ...state.loaded, refused: undefined };
       if (state.block && event.times.includes(state.block.at)) state.block.decision = 'skip';
       break;
     case 'planned':

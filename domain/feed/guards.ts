@@ -95,24 +95,39 @@ export interface Losses {
   unkeyedLine?: number;
   /** Records in the target that a new `key` does not tell apart. */
   stranded: number;
+  /** A new `key` would have kept apart some records of which one has overwritten the other. */
+  isMerged?: boolean;
 }
 
-export function partlyLoaded(feed: string, name: string, losses: Losses, settings: ReadSettings): Failure | undefined {
-  const { spared, stranded, unkeyedLine } = losses;
+export function partlyLoaded(
+  feed: string,
+  { name, at }: { name: string; at: string },
+  losses: Losses,
+  settings: ReadSettings,
+): Failure | undefined {
+  const { spared, stranded, isMerged, unkeyedLine } = losses;
   const findings = [
-    tooManyErrors(feed, losses, settings),
+    tooManyErrors(feed, at, losses, settings),
     spared > 0 &&
       `${counted(spared, 'deletion')} ${spared === 1 ? 'was' : 'were'} left out, because the key of the bad row on line ${unkeyedLine} ` +
         'cannot be read. If that row is a trailer, set `trailer`.',
     stranded > 0 &&
       `The new \`key\` is empty or repeated in ${counted(stranded, 'record')} loaded earlier, which can no longer be updated or deleted. ` +
         `Remove them from the target, and run \`quayside dismiss ${feed}\`.`,
+    isMerged &&
+      'Under the earlier `key`, records overwrote others that the new one tells apart. To bring those back, run ' +
+        `\`quayside replay ${feed} --at TIME\` for each earlier version in \`quayside history ${feed}\`. Then run \`quayside dismiss ${feed}\`.`,
   ].filter(Boolean);
   if (findings.length === 0) return undefined;
   return { type: 'PartlyLoaded', message: `${name} is loaded, but not all of it. ${findings.join(' ')}` };
 }
 
-function tooManyErrors(feed: string, { records, badRows }: Losses, settings: ReadSettings): string | undefined {
+function tooManyErrors(
+  feed: string,
+  at: string,
+  { records, badRows }: Losses,
+  settings: ReadSettings,
+): string | undefined {
   const isForGood = settings.deletes === false;
   const limit = settings.max_errors ?? (isForGood ? 0 : '10%');
   const [percent, rows] = [percentIn(limit), records + badRows];
@@ -121,7 +136,7 @@ function tooManyErrors(feed: string, { records, badRows }: Losses, settings: Rea
       ? badRows > Number(limit)
       : badRows >= LEAST_FOR_A_SHARE.badRows && badRows * 100 > rows * percent;
   if (!isOver) return undefined;
-  const found = `${badRows} of ${counted(rows, 'row')} ${badRows === 1 ? 'is' : 'are'} bad, and \`max_errors\` is ${limit}.`;
+  const found = `${badRows} of ${counted(rows, 'row')} ${badRows === 1 ? 'is' : 'are'} bad, and \`max_errors\` is ${limit}. \`quayside get ${feed} --stage error --at ${at}\` gives the reasons.`;
   return isForGood ? `${found} No later file brings them. ${waysOut(feed)}` : found;
 }
 

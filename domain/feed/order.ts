@@ -50,17 +50,15 @@ export function inVersionOrder<File extends { path: string; feed: string; modifi
   return sorted;
 }
 
-/** Names of one `series` differ only in their year-first dates, and `dates` sorts them. */
+/**
+ * Names of one `series` are alike up to their first year-first date, and `dates` sorts them. What follows does not count:
+ * the `_v2` of an older day is still older.
+ */
 function splitDates(name: string): { series: string; dates: string } {
-  let dates = '';
-  const series = name
-    .normalize()
-    .toLowerCase()
-    .replace(DATE, (date) => {
-      dates += date.replace(/\D/g, '').padEnd(DIGITS_TO_NANOSECONDS, '0');
-      return '\0';
-    });
-  return { series, dates };
+  const text = name.normalize().toLowerCase();
+  const found = [...text.matchAll(DATE)];
+  const dates = found.map(([date]) => date.replace(/\D/g, '').padEnd(DIGITS_TO_NANOSECONDS, '0')).join('');
+  return { series: found[0] ? `${text.slice(0, found[0].index)}\0` : text, dates };
 }
 
 const compareText = (a: string, b: string): number => (a < b ? -1 : a > b ? 1 : 0);

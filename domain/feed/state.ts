@@ -37,6 +37,10 @@ export interface Loaded {
   refused?: { changesKey: string; count: number; failure?: Failure };
   /** The settings that the index's keys were made by. */
   keyedBy: string;
+  /** Under `deletes: false`, the fields that some update has changed. As a key, they would have kept those records apart. */
+  updatedFields?: string[];
+  /** In XML and JSON, the fields that have been missing from a version that was loaded as it came. */
+  sparseFields?: string[];
   ignored?: string[];
   /** The file's name for each field that `columns` renamed. */
   renamed?: Record<string, string>;
@@ -44,6 +48,7 @@ export interface Loaded {
   target: string;
   /** A fingerprint of the connection string by which the table was last seen. */
   seenBy?: string;
+  isUsersTable?: boolean;
   /** The fields that the table had no column for. */
   unmatched?: string[];
   /** The last reload that this has settled. */
@@ -151,7 +156,7 @@ export type FeedEvent =
   | { type: 'transformed'; at: Timestamp }
   | { type: 'blocked'; block: Block }
   | { type: 'decided'; decision: Block['decision'] }
-  | { type: 'dismissed'; times: Timestamp[] }
+  | { type: 'dismissed'; times: Timestamp[]; refusedKey?: string }
   | { type: 'planned'; plan: Plan }
   | { type: 'claimed'; sender: string }
   | { type: 'sent'; sent: number; refusalKey?: string; applied?: number[] }

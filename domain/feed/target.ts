@@ -80,6 +80,20 @@ export function findingIn(
   return before && fields.some(isChanged) ? 'columns' : undefined;
 }
 
+/** `when_emptied: ignore` is for a consumer that drains a table. One that is gone would be made anew, and differently. */
+export function droppedTable(
+  feed: string,
+  look: TableLook | undefined,
+  { isUsersTable, target }: Loaded,
+  settings: FeedSettings,
+): Failure | undefined {
+  const { table, when_emptied: choice } = settings.load?.postgres ?? {};
+  if (choice !== 'ignore' || look?.state !== 'missing' || !isUsersTable) return undefined;
+  if (!isSameTarget(target, targetIdentity(settings))) return undefined;
+  const advice = `Create it again, and run \`quayside replay ${feed}\`, with --reload if it needs every record`;
+  return { type: 'TargetEmptied', message: `Your table ${table} no longer exists. ${advice}.` };
+}
+
 /** How all the records must be sent again, if they must; or the failure that leaves the choice to a person. */
 export function resendFor(
   feed: string,
@@ -122,7 +136,7 @@ export function whyBehind(
   const target = targetIdentity(settings);
   const isNew = !isSameTarget(loaded.target, target);
   const cause = dueReload(state) ?? (look && !isNew ? findingIn(look, loaded, settings) : undefined);
-  const resend = resendFor(feed, loaded, cause, settings);
+  const resend = droppedTable(feed, look, loaded, settings) ?? resendFor(feed, loaded, cause, settings);
   if (typeof resend === 'object') return resend.message;
   const remedy = `The next run sends them, and so does \`quayside replay ${feed}\`.`;
   const records = counted(recordsIn(loaded), 'record');

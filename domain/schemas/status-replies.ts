@@ -34,7 +34,11 @@ export const changesSchema = z.object({
   error: entriesSchema,
 });
 
-export const dismissalSchema = z.object({ feed: z.string(), dismissed: z.array(gapSchema) });
+export const dismissalSchema = z.object({
+  feed: z.string(),
+  dismissed: z.array(gapSchema),
+  refused: z.int().describe('How many refused records are no longer tried.'),
+});
 
 export type Dismissal = z.output<typeof dismissalSchema>;
 export type RunReport = z.output<typeof runReportSchema>;

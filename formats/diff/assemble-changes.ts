@@ -1,6 +1,7 @@
 import { statSync } from 'node:fs';
 import type { Resend } from '../../domain/feed/state.js';
 import { CLOSE_OBJECT, COMMA, OPEN_OBJECT, TAB } from '../ascii.js';
+import { LIMITS } from '../limits.js';
 import { numberIn, withCursors, type LineCursor, type Span } from '../line-cursor.js';
 import { withWriters, type ByteWriter } from '../records/byte-writer.js';
 import { ignoredPaths } from '../records/ignored.js';
@@ -20,13 +21,19 @@ interface AssembleRequest {
   files: Record<'changes' | 'kept' | 'keptIndex', string>;
 }
 
-/** Fetches the records that a comparison paired, and writes a `changeLine` for what really changed. Gives their number. */
-export function assembleChanges({ pairs, sources, ignore, isXml, resend, files }: AssembleRequest): number {
+export interface Assembled {
+  count: number;
+  updatedFields: string[];
+}
+
+/** Fetches the records that a comparison paired, and writes a `changeLine` for what really changed. */
+export function assembleChanges({ pairs, sources, ignore, isXml, resend, files }: AssembleRequest): Assembled {
   const freshBytes = statSync(sources.fresh).size;
   const ignored = ignoredPaths(ignore);
   return withCursors({ pair: pairs, ...sources }, ({ pair, fresh, loaded, refused, doubted }) =>
     withWriters(files, ({ changes, kept, keptIndex }) => {
       let count = 0;
+      const updatedFields = new Set<string>();
       while (pair.next()) {
         const [key, loadedStart, freshStart, refusedStart, doubtedStart, line, keptFingerprint, setBy] = pair.cells();
         let before = loadedStart && recordAt(loaded, loadedStart);
@@ -53,8 +60,9 @@ export function assembleChanges({ pairs, sources, ignore, isXml, resend, files }
         write(changes, line);
         changes.endLine();
         count++;
+        for (const field of fields ?? []) if (updatedFields.size < LIMITS.columns) updatedFields.add(field);
       }
-      return count;
+      return { count, updatedFields: [...updatedFields] };
     }),
   );
 }

@@ -2,11 +2,11 @@ import { join } from 'node:path';
 import type { DuckDBConnection } from '@duckdb/node-api';
 import { allOf } from '../../domain/all-of.js';
 import type { RunTask } from '../tasks.js';
+import type { Assembled } from './assemble-changes.js';
 import type { CompareRequest } from './compare.js';
 import { countOf, toTsv, writeIndex } from './index-tables.js';
 
-export interface ChangesWritten {
-  count: number;
+export interface ChangesWritten extends Assembled {
   /** `kept` and `index` describe what is loaded once the changes are. */
   files: Record<'changes' | 'kept' | 'index', string>;
 }
@@ -43,5 +43,5 @@ export async function writeChanges(
     ? writeIndex(db, index, setBy)
     : assembled.then(() => writeIndex(db, index, setBy, files.keptIndex));
   await allOf([assembled, indexed]);
-  return { count: await assembled, files: { ...files, index } };
+  return { ...(await assembled), files: { ...files, index } };
 }

@@ -20,7 +20,7 @@ export interface Results {
   /** `refused` holds the changes that were refused. */
   files: Record<ResultKind | 'refused', string>;
   counts: Omit<Counts, 'records'>;
-  firstRefusal?: string;
+  firstRefusal?: { reason: string; line?: number };
 }
 
 export const refusalLine = (change: number, reason: string): string => `${JSON.stringify([change, reason])}\n`;
@@ -49,13 +49,14 @@ export function writeResults({ changes, errors, refusals = [], folder }: Results
     for (const entry of errors ? fileLines(errors) : []) arrays.error.add(entry);
     const listed = refusalsIn(refusals);
     let [number, refused, refusal] = [0, 0, listed.next().value];
-    const firstRefusal = refusal?.[1];
+    let firstRefusal: Results['firstRefusal'];
     const cursor = changes ? new LineCursor(changes) : undefined;
     try {
       while (cursor?.next()) {
         if (number++ === refusal?.[0]) {
           const { before, after, line } = parseChange(cursor.text());
           arrays.error.add(errorEntry({ stage: 'load', reason: refusal[1], line }, after || before));
+          firstRefusal ??= { reason: refusal[1], line };
           out.refused.line(cursor.text());
           [refused, refusal] = [refused + 1, listed.next().value];
         } else addResult(cursor, arrays);

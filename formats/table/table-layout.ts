@@ -91,7 +91,7 @@ function requireWanted(written: string[], names: string[], line: number, { wante
   if (missing.length > 0) {
     throw unreadable(
       `there is no column ${quotedList(missing)}. The columns are ${quotedList(names)}. ` +
-        'Check `key` and `columns`, or set `separator` or `header_row`.',
+        'Check `key` and `columns`, or set `separator` or `header_row`. A column that may be missing needs `required: false`.',
       line || undefined,
     );
   }

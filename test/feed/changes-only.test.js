@@ -80,6 +80,28 @@ describe('a feed whose files carry only changes', () => {
     );
   });
 
+  it('lets go of a record that the table will never take', async () => {
+    await shop.postgres.query('CREATE TABLE picky (sku text PRIMARY KEY, qty int NOT NULL)');
+    const feed = await feedOf('picky');
+    assert.match((await feed.add('sku,qty\nA,1\nB,\n')).outcome.failure.message, /dismiss picky.*on line 3/);
+    assert.match(await shop.stack.output(['dismiss', 'picky']), /dismissed 1 refused record/);
+    assert.equal((await feed.add('sku,qty\nC,1\n')).outcome.failure, undefined);
+    assert.deepEqual([await shop.rows('picky'), await shop.kinds('picky')], [['A,1', 'C,1'], []]);
+  });
+
+  it('tells of the records that a wrong key had merged, and brings them back by a replay', async () => {
+    const feed = await feedOf('merged', { key: 'account' });
+    const { at } = (await feed.add('sku,account\n1,a\n2,b\n', 'day_20270101.csv')).outcome;
+    await feed.add('sku,account\n3,a\n', 'day_20270102.csv');
+    await feedOf('merged');
+    assert.match((await shop.stack.run(['check', 'merged'])).stderr, /no unique index on the feed's key/);
+    await shop.postgres.query('DROP TABLE merged');
+    assert.equal((await shop.stack.run(['replay', 'merged', '--reload'])).status, 6);
+    assert.match((await shop.problems('merged')).load_incomplete, /records overwrote others/);
+    await shop.stack.output(['replay', 'merged', '--at', at]);
+    assert.deepEqual(await shop.rows('merged'), ['1,a', '2,b', '3,a']);
+  });
+
   it('loads a late file, but never over what a newer one set, also after the key has changed', async () => {
     await shop.postgres.query('CREATE TABLE ranked (sku text UNIQUE, ean text UNIQUE, qty int)');
     const feed = await feedOf('ranked');

@@ -104,6 +104,8 @@ describe('the guards of a feed', () => {
           ?.type;
       await typeOf({ price: 1, note: 'rare' }, { price: 2 });
       assert.equal(await typeOf({ price: 1 }, { price: 3 }), undefined);
+      await typeOf({ price: 1, note: 'alone' });
+      assert.equal(await typeOf({ price: 1 }, { price: 3 }), undefined, 'the note has come and gone before');
       assert.equal(await typeOf({}, {}), 'TooManyDeletions');
       assert.deepEqual(await shop.rows(name, 'price'), ['1', '3']);
     }

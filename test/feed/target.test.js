@@ -71,6 +71,11 @@ describe("a feed's target", () => {
       await feed.add(stock(qty));
       assert.deepEqual([await shop.rows('drained'), await shop.kinds('drained')], [rows, []], choice);
     }
+
+    await shop.feed('drained', {}, { when_emptied: 'ignore' });
+    await sql('DROP TABLE drained');
+    assert.match((await shop.problems('drained')).target_behind, /Your table drained no longer exists/);
+    assert.equal((await feed.add(stock(5))).outcome.failure.type, 'TargetEmptied');
   });
 
   it('notices a table that is dropped while a load is stopped', async () => {

@@ -239,7 +239,8 @@ export class Walk {
   /** An operator gives up on damaged files, and not on good ones that the settings or a guard keep out. */
   private async dismiss(isMending = false): Promise<void> {
     const { services } = this.rig.stack;
-    const { gaps, block } = await feedStatus(services.store, this.feed);
+    const { gaps, block, loaded } = await feedStatus(services.store, this.feed);
+    if (loaded?.refused) return;
     const open = [...gaps, ...(block ? [block] : [])];
     const uploads = await Promise.all(open.map(async ({ at }) => this.model.uploads.get(await this.hashOf(at))!));
     const isHarmless = this.sendsChanges

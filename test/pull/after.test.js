@@ -119,6 +119,28 @@ describe('taking files off the server', () => {
       assert.deepEqual(onServer(), {});
     });
 
+    for (const { what, feed, files } of [
+      {
+        what: 'lacks its trailer',
+        feed: { trailer: 'END,{count}' },
+        files: [`${WHOLE}END,2`, WHOLE, `${WHOLE}A3,1\nEND,3`],
+      },
+      { what: 'is the first, and ends in a short row', feed: {}, files: [undefined, 'sku,price\nA1,1\nA', WHOLE] },
+      { what: 'is empty', feed: { deletes: false }, files: [undefined, '', WHOLE] },
+    ]) {
+      it(`stays if it ${what}`, async () => {
+        const [earlier, paused, whole] = files;
+        const source = await deleting({}, { feed: { ...FEED.feed, ...feed } });
+        if (earlier) await upload(source, { 'stock.csv': earlier }, 3000);
+        assert.deepEqual(onServer(), {});
+        await upload(source, { 'stock.csv': paused }, 2000);
+        await source.pull();
+        assert.deepEqual(onServer(), { 'stock.csv': paused });
+        await upload(source, { 'stock.csv': whole }, 1000);
+        assert.deepEqual(onServer(), {});
+      });
+    }
+
     it('goes once a replay has loaded it', async () => {
       const source = await deleting({}, FEED);
       await upload(source, { 'stock.csv': WHOLE }, 3000);

@@ -13,7 +13,7 @@ describe('comparing files', () => {
   const compareNames = (a, b, order) =>
     Math.sign(compareFiles({ name: a, modifiedMs: 2_000 }, { name: b, modifiedMs: 1_000 }, order));
 
-  it('goes by the year-first date in names that differ only in it', () => {
+  it('goes by the year-first date in names that are alike up to it', () => {
     for (const [older, newer] of [
       ['stock_20270101.csv', 'STOCK_20270102.CSV'],
       ['2026-12-31 stock.csv', '2027-01-01 stock.csv'],
@@ -21,6 +21,7 @@ describe('comparing files', () => {
       ['stock_20270102.csv', 'stock_20270102_0600.csv'],
       ['stock20270102060000123.csv', 'stock20270102060000124.csv'],
       ['2027/01/02/stock.csv', '2027/01/03/stock.csv'],
+      ['stock_20270101_corrected.csv', 'stock_20270102.csv'],
       ['stock_202612.csv', 'stock_202701.csv'],
       ['sales_20270101_20270107.csv', 'sales_20270108_20270114.csv'],
     ])
@@ -31,7 +32,7 @@ describe('comparing files', () => {
     for (const [newer, older] of [
       ['am_20270101.csv', 'pm_20270102.csv'],
       ['stock_01022027.csv', 'stock_31012027.csv'],
-      ['stock_20270101_v2.csv', 'stock_20270102.csv'],
+      ['stock_20270102_v2.csv', 'stock_20270102.csv'],
       ['order_120270101.csv', 'order_120270102.csv'],
     ])
       assert.equal(compareNames(newer, older), 1, newer);

@@ -4,6 +4,7 @@ import type { TableLook } from '../../../domain/feed/target.js';
 import type { FeedSettings } from '../../../domain/schemas/feed.js';
 import type { PostgresSettings } from '../../../domain/schemas/load.js';
 import { clientFor, explain } from './connection.js';
+import { requireUniqueKey } from './open-table.js';
 import { findTable } from './table.js';
 
 export type Looker = (table: string, settings: FeedSettings, fields: string[]) => Promise<TableLook>;
@@ -28,6 +29,16 @@ export function lookAtTable(
   return withLooker(postgres, patienceMs, (look) => look(postgres.table, settings, fields)).catch(explain);
 }
 
+/** Also throws if the table is there and a load could not find its rows by the feed's key. */
+export function tryTable(postgres: PostgresSettings, settings: FeedSettings, feed: string, patienceMs: number) {
+  const fields = Object.keys(settings.columns ?? {});
+  return withLooker(postgres, patienceMs, async (look, client) => {
+    const table = await findTable(client, postgres.table, fields, settings);
+    if (table && (table.isOurs || table.leftOut.length === 0)) await requireUniqueKey(client, table, settings, feed);
+    return look(postgres.table, settings, fields);
+  }).catch(explain);
+}
+
 /** For the tables of one database, over one connection. A database that is gone has none. */
 export function lookAtTables<T>(
   postgres: PostgresSettings,
@@ -39,7 +50,11 @@ export function lookAtTables<T>(
   );
 }
 
-async function withLooker<T>(postgres: PostgresSettings, patienceMs: number, work: (look: Looker) => Promise<T>) {
+async function withLooker<T>(
+  postgres: PostgresSettings,
+  patienceMs: number,
+  work: (look: Looker, client: pg.Client) => Promise<T>,
+) {
   const client = clientFor(postgres, patienceMs);
   async function look(given: string, settings: FeedSettings, fields: string[]): Promise<TableLook> {
     const table = await findTable(client, given, fields, settings);
@@ -58,8 +73,10 @@ async function withLooker<T>(postgres: PostgresSettings, patienceMs: number, wor
   try {
     await connectUnlessSilent(client, postgres, patienceMs);
     // The table may be dropped between two statements.
-    return await work((...given) =>
-      look(...given).catch((error: unknown) => (codeOf(error) === NO_SUCH_TABLE ? MISSING : Promise.reject(error))),
+    return await work(
+      (...given) =>
+        look(...given).catch((error: unknown) => (codeOf(error) === NO_SUCH_TABLE ? MISSING : Promise.reject(error))),
+      client,
     );
   } finally {
     await client.end().catch(() => {});

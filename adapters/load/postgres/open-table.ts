@@ -64,7 +64,7 @@ const contested = (table: Table, { name }: TableColumn, fields: string[]) =>
   );
 
 /** Without a unique index on the key, a COPY that is repeated would double its rows. */
-async function requireUniqueKey(client: pg.Client, table: Table, { key = [] }: FeedSettings, feed: string) {
+export async function requireUniqueKey(client: pg.Client, table: Table, { key = [] }: FeedSettings, feed: string) {
   if (keysOf(table).length === key.length) {
     try {
       await client.query(uniqueKeyTestSql(table));
