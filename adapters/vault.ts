@@ -156,6 +156,12 @@ export class Vault {
     await this.refresh();
   }
 
+  /** The same by what was last read, and so without a request. A `reseal` may have changed the key since the start. */
+  requireKnownKey(): void {
+    const { keyId } = this.catalog.state;
+    if (keyId) this.keyring.require(keyId);
+  }
+
   /**
    * Makes this process's key the installation's, and seals again whatever another key sealed. With `isKeyLost`, it
    * needs no proof of the key before. What that one sealed is kept, and opens again if it is found.
@@ -193,9 +199,8 @@ export class Vault {
 
   private async refresh(): Promise<Catalog> {
     await this.catchUp();
-    const { state } = this.catalog;
-    if (state.keyId) this.keyring.require(state.keyId);
-    return state;
+    this.requireKnownKey();
+    return this.catalog.state;
   }
 
   private async readCatalog(checkKey: (keyId: string) => void): Promise<void> {

@@ -36,7 +36,10 @@ const schema = {
   consumes: ['application/json', NDJSON, '*/*'],
   querystring: z.object({ 'firehose-ids': z.string().describe('One id, or several with commas between.') }),
   headers: z.object({
-    'file-path': z.string().optional().describe('Replaces file.path. Relative to the login directory.'),
+    'file-path': z
+      .string()
+      .optional()
+      .describe('Replaces file.path. Relative to the login directory, or after .../ to the folder of file.path.'),
     'idempotency-key': z.string().optional().describe('Of the requests with one key in two hours, the first counts.'),
   }),
   body: z.unknown().describe('An object, an array of objects, a line for each object, or a file. It may be gzipped.'),

@@ -14,6 +14,10 @@ const schema = { tags: ['Status'], security: [], response: { 200: z.object({ ok:
 const CHECKS = {
   store: ({ store }: Services) => store.with({ attempts: 1 }).stat(FORMAT_KEY),
   writes: async ({ store }: Services) => !(await store.writeFailure()),
+  key: async ({ vault }: Services) => {
+    vault.requireKnownKey();
+    return true;
+  },
   temporal: ({ temporal }: Services) => needTemporal(temporal).then(() => true),
 };
 
@@ -29,13 +33,14 @@ const routesNeeding =
         needs.map((name) => Promise.race([CHECKS[name](services).catch(() => false), tooLate])),
       );
       const missing = needs.filter((_, place) => !answers[place]);
-      const silent = missing.filter((name) => name !== 'writes');
+      const silent = missing.filter((name) => name !== 'writes' && name !== 'key');
       if (silent.length > 0) throw new HttpError(503, `No answer from: ${silent.join(', ')}.`);
-      if (missing.length > 0) throw new HttpError(503, 'The store takes no writes.');
+      if (missing.includes('writes')) throw new HttpError(503, 'The store takes no writes.');
+      if (missing.length > 0) throw new HttpError(503, "This process lacks the installation's secret key.");
       return OK;
     });
   };
 
 /** Intake goes on while Temporal is down, so that must not take an API node out of service. */
-export const healthRoutes = routesNeeding('store', 'writes');
-export const workerHealthRoutes = routesNeeding('store', 'writes', 'temporal');
+export const healthRoutes = routesNeeding('store', 'writes', 'key');
+export const workerHealthRoutes = routesNeeding('store', 'writes', 'key', 'temporal');

@@ -146,6 +146,7 @@ describe('processes, on a Temporal that closes its operator service', () => {
 
   it('carries on with both under a new secret key', async () => {
     const oldKey = stack.env.QUAYSIDE_SECRET_KEY;
+    const forgotten = await stack.serve('api', { QUAYSIDE_HOME: join(stack.folder, 'forgotten') });
     stack.env.QUAYSIDE_SECRET_KEY = randomBytes(32).toString('base64');
     const [withoutOld, resealed] = [
       await stack.run(['reseal']),
@@ -155,6 +156,10 @@ describe('processes, on a Temporal that closes its operator service', () => {
     assert.match(withoutOld.stderr, /QUAYSIDE_OLD_SECRET_KEYS/);
     assert.deepEqual(JSON.parse(resealed), { resealed: (await stack.keys('_quayside/vault/documents/')).length });
     await assert.rejects(stack.services.vault.get('sources/shop'), /another QUAYSIDE_SECRET_KEY/);
+    await fetch(`${forgotten.url}/v1/configs`, { headers: { authorization: stack.env.QUAYSIDE_TOKEN } });
+    const readiness = await fetch(`${forgotten.url}/readyz`);
+    assert.deepEqual([readiness.status, /secret key/.test(await readiness.text())], [503, true]);
+    await forgotten.stop();
 
     await start();
     assert.equal((await client.firehoses.flush(firehose)).state, 'delivered');

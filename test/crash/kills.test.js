@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import { crashFirehose } from '#dist/test/support/firehose-crash.js';
+import { crashFirehose } from '#dist/test/crash/kills.js';
 
 describe('a firehose on two API nodes and two workers', () => {
   it('delivers every accepted message exactly once while each part is killed and the line is cut', async () => {

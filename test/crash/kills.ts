@@ -1,11 +1,8 @@
-import { randomInt } from 'node:crypto';
-import { fileURLToPath } from 'node:url';
-import { parseArgs } from 'node:util';
-import { fireFaults, seededRandom, startCluster, uploadFaults } from './chaos.js';
-import { startFaultServer } from './fault-server.js';
-import { FirehoseApi } from './firehose-api.js';
-import { FirehoseTraffic } from './firehose-traffic.js';
-import { Stack } from './stack.js';
+import { fireFaults, seededRandom, startCluster, uploadFaults } from '../support/chaos.js';
+import { startFaultServer } from '../support/fault-server.js';
+import { FirehoseApi } from '../support/firehose-api.js';
+import { FirehoseTraffic } from '../support/firehose-traffic.js';
+import { Stack } from '../support/stack.js';
 
 /** Sends through a cluster while every part of it is killed in turn. Throws if a message is lost, doubled or cut. */
 export async function crashFirehose({ seed, forMs }: { seed: number; forMs: number }) {
@@ -30,12 +27,4 @@ export async function crashFirehose({ seed, forMs }: { seed: number; forMs: numb
     await traffic?.stop().catch(() => {});
     await Promise.all([stack.stop(), partner.stop()]);
   }
-}
-
-if (process.argv[1] === fileURLToPath(import.meta.url)) {
-  const { values } = parseArgs({ options: { seed: { type: 'string' }, minutes: { type: 'string' } } });
-  const seed = Number(values.seed ?? randomInt(2 ** 31));
-  console.log(`Seed ${seed}`);
-  console.log(await crashFirehose({ seed, forMs: Number(values.minutes ?? 20) * 60_000 }));
-  console.log('Every accepted message arrived exactly once, in a whole file.');
 }
