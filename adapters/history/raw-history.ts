@@ -51,6 +51,9 @@ export class RawHistory {
     await history.ledger.refresh();
     const interrupted = [...history.ledger.feeds.values()].flatMap(({ open }) => open);
     await pLimit(16).map(interrupted, (reservation) => history.recover(reservation));
+    // A restore may have brought back a `latest` of an earlier extension.
+    const renamed = [...history.ledger.feeds].filter(([, { extensions }]) => extensions.length > 1);
+    await pLimit(16).map(renamed, ([feed, { latest }]) => settleLatest(store, history.ledger, feed, latest));
     return history;
   }
 

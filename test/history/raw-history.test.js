@@ -124,6 +124,15 @@ describe('raw history', () => {
     await fc.assert(fc.asyncProperty(fc.array(writer, { minLength: 2, maxLength: 4 }), race), { seed: 3, numRuns: 20 });
   });
 
+  it('removes again the latest of an earlier extension that a restore has brought back', async () => {
+    const source = newSource();
+    const history = await RawHistory.open(store, source);
+    for (const name of ['a.csv', 'a.xml']) await history.record(file(source.name, name, name));
+    await store.put(`raw/${source.name}/latest.csv`, 'a.csv');
+    await RawHistory.open(store, source);
+    assert.deepEqual(await latestOf(source), [['latest.xml', 'a.xml']]);
+  });
+
   it('shows neither object of a streamed version until its hash is known, and none if that fails', async () => {
     const source = newSource();
     const history = await RawHistory.open(store, source);
