@@ -1,21 +1,27 @@
+import { randomInt } from 'node:crypto';
 import { createSocket } from 'node:dgram';
 import { once } from 'node:events';
-import { connect, createServer, type AddressInfo } from 'node:net';
+import { connect, createServer } from 'node:net';
 
 export const LOOPBACK = '127.0.0.1';
 
-/** `preferred` if nothing listens on it, otherwise any free loopback port. */
+/** Below the ports that the system hands to outgoing connections, one of which could take ours before its server binds it. */
+const QUIET_PORTS = [20_000, 32_768] as const;
+const MOST_TRIES = 100;
+
+/** `preferred` if nothing listens on it, otherwise another free loopback port. */
 export async function freePort(preferred = 0): Promise<number> {
-  const server = createServer().listen(preferred, LOOPBACK);
-  try {
-    await once(server, 'listening');
-  } catch (error) {
-    if (preferred === 0) throw error;
-    return freePort();
+  for (let tries = 1; ; tries++) {
+    const port = (tries === 1 && preferred) || randomInt(...QUIET_PORTS);
+    const server = createServer().listen(port, LOOPBACK);
+    try {
+      await once(server, 'listening');
+      await once(server.close(), 'close');
+      return port;
+    } catch (error) {
+      if (tries === MOST_TRIES) throw error;
+    }
   }
-  const { port } = server.address() as AddressInfo;
-  await once(server.close(), 'close');
-  return port;
 }
 
 /**
