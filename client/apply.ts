@@ -58,7 +58,8 @@ async function applyTo(services: Services, wanted: Source[], { dryRun, prune }: 
   const stored = await listSources(services.vault);
   const inFile = new Set(wanted.map(({ name }) => name));
   const others = (await sourceNames(services.vault)).filter((name) => !inFile.has(name));
-  await checkTargets(wanted, prune ? [] : stored.filter(({ name }) => !inFile.has(name)), services.vault);
+  const kept = prune ? [] : stored.filter(({ name }) => !inFile.has(name));
+  await checkTargets(wanted, kept, services.vault);
   const planned = planChanges(stored, wanted);
   if (!dryRun) {
     // These go first, so that no two feeds have one table even for a moment.
@@ -66,7 +67,10 @@ async function applyTo(services: Services, wanted: Source[], { dryRun, prune }: 
       await removeSchedule(services.temporal, pullScheduleId(name));
       await removeSource(services.vault, name);
     }
-    await pLimit(4).map(wanted, (source) => save(services, source));
+    await pLimit(4).map(wanted, (source) =>
+      putSource(services.vault, source).then(() => matchSchedule(services, source)),
+    );
+    await restoreSchedules(services, kept);
     await wakeWaitingFeeds(
       services,
       wanted.filter((_, place) => planned[place]?.change !== 'unchanged'),
@@ -124,11 +128,9 @@ async function checkTargets(wanted: Source[], kept: Source[], vault: Vault | und
   if (problems.length > 0) throw new QuaysideError('BadConfiguration', problems.join('\n'));
 }
 
-/** The schedule is set even for an unchanged source, so that `apply` also restores those of a new Temporal. */
-async function save({ temporal, vault }: Services, source: Source): Promise<void> {
-  const { name, schedule } = source;
+/** It is set even for an unchanged source, so that `apply` also restores those of a new Temporal. */
+async function matchSchedule({ temporal }: Services, { name, schedule }: Source): Promise<void> {
   const scheduleId = pullScheduleId(name);
-  await putSource(vault, source);
   if (!schedule) return removeSchedule(temporal, scheduleId);
   await setSchedule(temporal, {
     scheduleId,
@@ -138,6 +140,14 @@ async function save({ temporal, vault }: Services, source: Source): Promise<void
     summary: `Pull ${name} unless it is being pulled`,
     subject: { source: name },
   });
+}
+
+/** For the stored sources that the file lacks. After a restore, their own file may be gone. */
+async function restoreSchedules(services: Services, sources: Source[]): Promise<void> {
+  const missing = new Map(sources.filter(({ schedule }) => schedule).map((one) => [pullScheduleId(one.name), one]));
+  if (missing.size === 0) return;
+  for await (const { scheduleId } of services.temporal.schedule.list()) missing.delete(scheduleId);
+  await pLimit(4).map(missing.values(), (source) => matchSchedule(services, source));
 }
 
 /** The new settings may be what a feed waits for. Two listings spare a look at each feed that has never run. */

@@ -17,6 +17,12 @@ const ATTEMPTS = 12;
 const contentOf = ({ objects, bytes, at }: BackupSummary): string =>
   `${counted(objects, 'object')} (${formatBytes(bytes)}) as of ${at}`;
 
+/** A variable wins over what was generated, which a restored installation has too and never uses. */
+const placeOf = (variable: string, generated: string): string =>
+  process.env[variable] || process.env.MINIO_ENDPOINT
+    ? `the value of ${variable}`
+    : `${variable} if \`quayside up\` has it, and otherwise \`${generated}\` in credentials.json of QUAYSIDE_HOME`;
+
 export async function backup(folder: string, options: JsonOption & { wait: string }): Promise<void> {
   const { data: waitMs } = durationMs.safeParse(options.wait);
   if (waitMs === undefined) throw new QuaysideError('BadConfiguration', '--wait must be a duration, such as 10m.');
@@ -25,7 +31,10 @@ export async function backup(folder: string, options: JsonOption & { wait: strin
     backUp(store.with({ signal, attempts: ATTEMPTS }), resolve(folder), { waitMs, signal }),
   );
   printResult(options, summary, () => [
-    `Backed up ${contentOf(summary)}. The backup does not hold QUAYSIDE_SECRET_KEY: keep that safe too.`,
+    `Backed up ${contentOf(summary)}. Keep these safe too, since the backup does not hold them:`,
+    `  The secret key: ${placeOf('QUAYSIDE_SECRET_KEY', 'secretKey')}`,
+    `  The administrator's token: ${placeOf('QUAYSIDE_TOKEN', 'token')}`,
+    '  quayside.yaml and .env',
   ]);
 }
 
@@ -38,7 +47,11 @@ export async function restore(given: string, options: JsonOption & { dryRun?: bo
     const store = await openStore({ endpoint: '', ...settings.store }, { toRestore: true });
     await restoreBucket(store.with({ signal, attempts: ATTEMPTS }), folder, manifest);
   });
+  const { MINIO_BUCKET: bucket } = process.env;
   printResult(options, summary, () => [
-    `Restored ${contentOf(summary)}. Start Quayside with the QUAYSIDE_SECRET_KEY of that time, and run \`quayside apply\`.`,
+    `Restored ${contentOf(summary)}. Put these in .env, start Quayside, and run \`quayside apply\`:`,
+    '  QUAYSIDE_SECRET_KEY, as it was at the backup',
+    "  QUAYSIDE_TOKEN, as it was, or producers that use the administrator's token get 401",
+    ...(bucket ? [`  MINIO_BUCKET=${bucket}`] : []),
   ]);
 }

@@ -99,7 +99,10 @@ function announce({ settings: { home, env }, log }: Services, apiUrl?: string, p
     ['Health and metrics', probesUrl],
     ['Temporal UI', env.TEMPORAL_UI_URL],
     ['MinIO console', env.MINIO_CONSOLE_URL],
-    ['Generated token and keys', apiUrl && !env.QUAYSIDE_TOKEN ? join(home, 'credentials.json') : undefined],
+    [
+      env.QUAYSIDE_SECRET_KEY ? 'Generated token' : 'Generated token and keys',
+      apiUrl && !env.QUAYSIDE_TOKEN ? join(home, 'credentials.json') : undefined,
+    ],
   ];
   const lines = addresses.flatMap(([label, address]) => (address ? [`${`${label}:`.padEnd(26)}${address}\n`] : []));
   log.info({ url: apiUrl ?? probesUrl }, 'Started');

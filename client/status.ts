@@ -44,7 +44,7 @@ async function fromBucket(): Promise<Status> {
 }
 
 function asLines({ problems, sources, feeds, firehoses }: Status): string[] {
-  const isEmpty = sources.length + firehoses.length === 0;
+  const isEmpty = sources.length + firehoses.length === 0 && !problems.some(({ kind }) => kind === 'config_unreadable');
   const sections = [
     sources.length > 0 && table(['SOURCE', 'LAST RUN', 'RESULT', 'LAST NEW FILE', 'NEXT RUN'], sources.map(sourceRow)),
     feeds.length > 0 &&

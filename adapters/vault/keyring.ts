@@ -35,7 +35,7 @@ export class Keyring {
     if (this.keys.length === 0) throw noKey();
     throw new QuaysideError(
       'BadConfiguration',
-      'This bucket is sealed with another QUAYSIDE_SECRET_KEY. Set the one that the other processes have. To change the key, put the old one in QUAYSIDE_OLD_SECRET_KEYS and run `quayside reseal`. If it is lost, run `quayside reseal --lost-key`.',
+      'This bucket is sealed with another QUAYSIDE_SECRET_KEY. Set the one that the other processes have, or had at the backup: a generated one is `secretKey` in their credentials.json. Check MINIO_BUCKET too. To change the key, put the old one in QUAYSIDE_OLD_SECRET_KEYS and run `quayside reseal`. If it is lost, run `quayside reseal --lost-key`.',
     );
   }
 

@@ -144,4 +144,18 @@ describe('sources and their schedules', () => {
     for (const source of sources) await source.assertHolds(filesOf(source.name));
     assert.ok(server.counts.mostOpenSockets <= 4);
   });
+
+  it('brings back the schedule of a stored source that the file lacks', async () => {
+    await apply({ orphan: { sftp: sftp(), schedule: { cron: '0 6 1 1 *' } } });
+    const { schedule } = stack.services.temporal;
+    const isListed = async () => (await json('schedule', 'list')).some(({ source }) => source === 'orphan');
+    await until('it is listed', isListed);
+    await schedule.getHandle('pull/orphan').delete();
+    const isThere = () =>
+      schedule
+        .getHandle('pull/orphan')
+        .describe()
+        .catch(() => false);
+    await until('an apply has brought it back', () => apply({}).then(isThere));
+  });
 });
