@@ -4,15 +4,7 @@ import { wake } from '../../adapters/temporal/wake.js';
 import { QuaysideError } from '../../domain/failures.js';
 import { feedsOfSameTable } from '../../domain/feed/shared-tables.js';
 import type { Loaded, Resend } from '../../domain/feed/state.js';
-import {
-  droppedTable,
-  dueReload,
-  findingIn,
-  isSameTarget,
-  resendFor,
-  targetIdentity,
-  type TableLook,
-} from '../../domain/feed/target.js';
+import { droppedTable, dueReload, findingInTarget, resendFor, type TableLook } from '../../domain/feed/target.js';
 import type { FeedWork } from './feed-work.js';
 
 export interface TargetCheck {
@@ -24,7 +16,7 @@ export interface TargetCheck {
 /** Decides whether the baseline may be trusted. Throws if the table was emptied, and a person must say what to do. */
 export async function checkTarget(work: FeedWork, loaded: Loaded, look: TableLook | undefined): Promise<TargetCheck> {
   const { feed, settings, journal } = work;
-  const finding = look && isSameTarget(loaded.target, targetIdentity(settings)) && findingIn(look, loaded, settings);
+  const finding = findingInTarget(look, loaded, settings);
   if (finding && finding !== dueReload(journal.state)) await journal.wantReload(finding);
   const resend =
     droppedTable(feed, look, loaded, settings) ?? resendFor(feed, loaded, dueReload(journal.state), settings);
@@ -39,8 +31,7 @@ export async function warnSharers(work: FeedWork, look: TableLook): Promise<void
   for (const { name, settings } of feedsOfSameTable(await listSources(vault), work.feed)) {
     const journal = keptFeedJournal(store, name);
     const { loaded } = await journal.refresh();
-    const finding =
-      loaded && isSameTarget(loaded.target, targetIdentity(settings)) && findingIn(look, loaded, settings);
+    const finding = loaded && findingInTarget(look, loaded, settings);
     if (!finding || dueReload(journal.state)) continue;
     await journal.wantReload(finding);
     await wake(temporal, 'feed', name);

@@ -80,6 +80,10 @@ export function findingIn(
   return before && fields.some(isChanged) ? 'columns' : undefined;
 }
 
+/** The same for the present target, which says nothing about what was loaded if the records went to another. */
+export const findingInTarget = (look: TableLook | undefined, loaded: Loaded, settings: FeedSettings) =>
+  look && isSameTarget(loaded.target, targetIdentity(settings)) ? findingIn(look, loaded, settings) : undefined;
+
 /** `when_emptied: ignore` is for a consumer that drains a table. One that is gone would be made anew, and differently. */
 export function droppedTable(
   feed: string,
@@ -135,7 +139,7 @@ export function whyBehind(
   if (!loaded || !settings.load) return undefined;
   const target = targetIdentity(settings);
   const isNew = !isSameTarget(loaded.target, target);
-  const cause = dueReload(state) ?? (look && !isNew ? findingIn(look, loaded, settings) : undefined);
+  const cause = dueReload(state) ?? findingInTarget(look, loaded, settings);
   const resend = droppedTable(feed, look, loaded, settings) ?? resendFor(feed, loaded, cause, settings);
   if (typeof resend === 'object') return resend.message;
   const remedy = `The next run sends them, and so does \`quayside replay ${feed}\`.`;
