@@ -134,6 +134,11 @@ export class Vault {
     return this.change<T>(name, ({ document }) => decide(document));
   }
 
+  /** Whether the document surely does not exist, whatever the store has denied. It costs a write. */
+  async confirmAbsent(name: string): Promise<boolean> {
+    return !(await this.catalog.confirm()).documents.has(name);
+  }
+
   /** For documents that must have existed once. Each that the catalog lacks is unreadable from now on, and so is seen. */
   async noteMissing(names: string[]): Promise<void> {
     const writes = names.map((name): Write => ({
@@ -188,11 +193,14 @@ export class Vault {
   /** Removes the objects that a crash left or a restore brought back, and resolves to their number. */
   async removeLeftovers(nowMs = Date.now()): Promise<number> {
     const objects = (await Promise.all(DOCUMENT_FOLDERS.map((folder) => this.store.listAll(folder)))).flat();
-    const { documents, isStarted } = await this.refresh();
-    const inUse = new Set([...documents.values()].map(({ key }) => key));
-    const keys = objects
-      .filter(({ key, modifiedMs }) => isStarted && !inUse.has(key) && modifiedMs < nowMs - ABANDONED_AFTER_MS)
-      .map(({ key }) => key);
+    function leftoversBy({ documents, isStarted }: Catalog): string[] {
+      const inUse = new Set([...documents.values()].map(({ key }) => key));
+      return objects
+        .filter(({ key, modifiedMs }) => isStarted && !inUse.has(key) && modifiedMs < nowMs - ABANDONED_AFTER_MS)
+        .map(({ key }) => key);
+    }
+    if (leftoversBy(await this.refresh()).length === 0) return 0;
+    const keys = leftoversBy(await this.catalog.confirm());
     await this.store.remove(keys);
     return keys.length;
   }

@@ -63,10 +63,14 @@ export const outboxRoutes: Routes = (app, context) => {
         tags,
         summary: 'End a parking, and try the files that were set aside',
         params,
+        querystring: z.object({
+          skip_missing: z.stringbool().optional().describe('Go on without accepted messages that the bucket has lost.'),
+        }),
         response: { 202: z.object({ files: z.int().describe('How many are now waiting.') }) },
       },
     },
-    async ({ params: { id } }, reply) => reply.code(202).send(await retryFirehose(context, id)),
+    async ({ params: { id }, query }, reply) =>
+      reply.code(202).send(await retryFirehose(context, id, { skipMissing: query.skip_missing })),
   );
 
   app.post(

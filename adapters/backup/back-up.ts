@@ -4,7 +4,7 @@ import { dirname, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import pLimit from 'p-limit';
 import { QuaysideError } from '../../domain/failures.js';
-import { isSegmentKey } from '../../domain/firehose/keys.js';
+import { isSegmentKey, segmentAt } from '../../domain/firehose/keys.js';
 import { sumOf } from '../../domain/grouping.js';
 import { FORMAT_KEY, timestampOf } from '../../domain/layout.js';
 import type { Format } from '../store/open-store.js';
@@ -83,11 +83,17 @@ async function listBucket(store: Store): Promise<Listing> {
   return listing;
 }
 
-/** A new segment is no change: nothing refers to it until it is claimed, so it merely came after the backup. */
+/**
+ * A new segment is no change: it merely came after the backup. Unless the first listing passed over it and showed the next
+ * one, which would be a gap in the restored firehose.
+ */
 function firstChange(before: Listing, after: Listing): string | undefined {
   for (const [key, file] of before) if (after.get(key) !== file) return key;
+  const segmentsIn = (listing: Listing) => [...listing.keys()].filter(isSegmentKey).map((key) => segmentAt(key, 0));
+  const lastOf = new Map(segmentsIn(before).map(({ writer, sequence }) => [writer, sequence]));
   for (const key of after.keys()) if (!before.has(key) && !isSegmentKey(key)) return key;
-  return undefined;
+  return segmentsIn(after).find(({ key, writer, sequence }) => !before.has(key) && sequence < (lastOf.get(writer) ?? 0))
+    ?.key;
 }
 
 /** Resolves to the copies that an earlier run made, by file. */

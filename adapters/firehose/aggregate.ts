@@ -43,12 +43,12 @@ export async function aggregate(
     try {
       for (const sources of due.sort(([one], [other]) => one.acceptedMs - other.acceptedMs))
         await sealWindow(work, sources);
+      for (const group of crowded) await compact(work, group);
     } catch (error) {
       if (signal?.aborted || isTransient(failureOf(error))) throw error;
       await claimant.reportFailure(error);
       return { waitMs: AFTER_FAILURE_MS };
     }
-    for (const group of crowded) await compact(work, group);
     if (!pending.isComplete) return 'again';
     await services.store.remove(pending.notes);
     return untilNextEnd(claimant, nowMs);

@@ -1,22 +1,18 @@
 import { randomUUID } from 'node:crypto';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { failureOf, QuaysideError } from '../../domain/failures.js';
-import {
-  keySetsPrefix,
-  numberIn,
-  streamOf,
-  type IntakeLane,
-  type Segment,
-  type Stored,
-} from '../../domain/firehose/keys.js';
+import { keySetsPrefix, numberIn, streamOf, type Segment, type Stored } from '../../domain/firehose/keys.js';
 import { KEEP_MARKS_MS, type Claim, type Lane, type Mark } from '../../domain/firehose/ledger.js';
+import { timestampOf } from '../../domain/layout.js';
 import { mapAhead } from '../../domain/map-ahead.js';
 import { inLots } from '../../domain/grouping.js';
 import type { SealedFile } from '../../domain/firehose/outbox-file.js';
 import { KeySet } from '../../formats/firehose/key-set.js';
 import type { Idempotency } from '../../formats/firehose/segment.js';
 import type { Services } from '../services.js';
+import { LOOK_AGAIN_AFTER_MS } from '../store/store.js';
 import { announceFiles, leaveNote, ledgerOf, type LedgerJournal } from './ledgers.js';
-import { isClaimed, listPending, withoutGaps, type Pending } from './pending.js';
+import { fillGaps, isClaimed, listPending, type Pending } from './pending.js';
 
 /** Another attempt has claimed since this one looked. Look again. */
 export class Overtaken extends Error {}
@@ -46,6 +42,7 @@ export class Claimant {
     readonly ledger: LedgerJournal,
     readonly pending: Pending,
     private readonly lookedMs: number,
+    private readonly missing: Segment | undefined,
   ) {
     const state = ledger.state.lanes[lane];
     ({ version: this.version, keySet: this.keySet } = state);
@@ -56,10 +53,10 @@ export class Claimant {
   static async of(services: Services, id: string, lane: Lane, limit?: number): Promise<Claimant> {
     const { store } = services;
     const lookedMs = Date.now();
-    const pending = lane === 'rows' ? NOTHING : await listWhole(services, id, lane, limit);
     const ledger = ledgerOf(store, id);
-    const { lanes, runs, outbox } = await ledger.refresh();
-    const claimant = new Claimant(services, id, lane, ledger, pending, lookedMs);
+    const { pending, missing } = await listWhole(services, id, lane, limit);
+    const { lanes, runs, outbox } = ledger.state;
+    const claimant = new Claimant(services, id, lane, ledger, pending, lookedMs, missing);
     const live = new Set(runs.map(({ key }) => key));
     const leftovers = [
       ...pending.segments.filter((segment) => isClaimed(lanes[lane], segment)).map(({ key }) => key),
@@ -76,6 +73,7 @@ export class Claimant {
   }
 
   async *read(sources: Stored[]): AsyncGenerator<Buffer> {
+    if (this.missing) throw missingError(this.id, this.missing);
     this.othersFromMs = this.oldestBeside(sources);
     const lots = inLots(sources, READ_LOT_BYTES, ({ bytes }) => Math.max(bytes, READ_LOT_BYTES / READ_LOT_OBJECTS));
     for await (const lot of mapAhead(lots, 3, (lot) => Promise.all(lot.map(({ key }) => this.get(key))))) yield* lot;
@@ -157,10 +155,22 @@ export class Claimant {
   }
 }
 
-async function listWhole({ store }: Services, id: string, lane: IntakeLane, limit?: number): Promise<Pending> {
-  const pending = await listPending(store, id, lane, limit);
-  return { ...pending, segments: await withoutGaps(store, id, lane, pending.segments) };
+/** Lists the lane and then reads the ledger, again and again while they show a gap that is not known to last. */
+async function listWhole({ store }: Services, id: string, lane: Lane, limit?: number) {
+  for (const waitsMs = [0, ...LOOK_AGAIN_AFTER_MS]; ; await sleep(waitsMs.shift())) {
+    const pending = lane === 'rows' ? NOTHING : await listPending(store, id, lane, limit);
+    const ledger = await ledgerOf(store, id).refresh();
+    const missing = lane === 'rows' ? undefined : await fillGaps(store, id, lane, pending, ledger);
+    if (!missing || waitsMs.length === 0 || ledger.lanes[lane].failure) return { pending, missing };
+  }
 }
+
+const missingError = (id: string, { acceptedMs }: Segment): QuaysideError =>
+  new QuaysideError(
+    'StoreRefused',
+    `Messages that were accepted at ${timestampOf(acceptedMs)} are missing from the bucket. The firehose waits ` +
+      `until they are back. If they are lost, go on without them: \`quayside firehose retry ${id} --skip-missing\`.`,
+  );
 
 function marksFor(segments: Segment[]): Record<string, Mark> {
   const marks: Record<string, Mark> = {};

@@ -58,8 +58,9 @@ export async function expireFirehose(services: Services, firehose: Firehose, now
   const oldRevisions = isAllSeen ? await vault.names(revisionName(id), nowMs - ABANDONED_AFTER_MS) : [];
   const revisions = oldRevisions.filter((name) => !inUse.has(nameIn(name)));
   await vault.remove(revisions);
+  const expiredBy = (state: Ledger) => expiredFiles(store, id, state, keepFromMs, nowMs);
   const keys = [
-    ...(await expiredFiles(store, id, ledger, keepFromMs, nowMs)),
+    ...((await expiredBy(ledger)).length > 0 ? await expiredBy(await journal.confirm()) : []),
     ...(await abandonedKeySets(store, id, ledger)),
   ];
   await store.remove(keys);
@@ -138,7 +139,7 @@ export async function removeOrphans(services: StoreServices): Promise<number> {
   const configured = new Set(await vault.names(FIREHOSES));
   let count = 0;
   for (const id of new Set([...folders.flat(), ...revised])) {
-    if (configured.has(configName(id))) continue;
+    if (configured.has(configName(id)) || !(await vault.confirmAbsent(configName(id)))) continue;
     const undelivered = await findUndelivered(store, id);
     if (!undelivered || ledgerOf(store, id).state.isDiscarded) count += await removeRemains(services, id);
     // Its configuration was lost, not removed. The status now names it, and a person decides.

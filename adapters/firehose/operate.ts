@@ -14,9 +14,14 @@ import { remotePathOf, reportOf, reportOfWaiting } from './status.js';
 
 /**
  * Ends a parking or a wait, and puts the files that were set aside back in the outbox, under the settings that say
- * where and how they go now. Resolves to the number of files that are waiting.
+ * where and how they go now. `skipMissing` gives up the accepted messages that the bucket has lost. Resolves to the
+ * number of files that are waiting.
  */
-export async function retryFirehose(services: Services, id: string): Promise<{ files: number }> {
+export async function retryFirehose(
+  services: Services,
+  id: string,
+  { skipMissing = false } = {},
+): Promise<{ files: number }> {
   const firehose = await readFirehose(services.vault, id, { evenDeleted: true });
   const settings = fileSettingsOf(firehose.config);
   const ledger = ledgerOf(services.store, id);
@@ -29,7 +34,8 @@ export async function retryFirehose(services: Services, id: string): Promise<{ f
         name: renamedFor(settings, name),
         manner: { ...mannerOf(settings), overwrite: manner.overwrite && mannerOf(settings).overwrite },
       }));
-    return trouble || isBlocked || files.length > 0 ? { type: 'retry', files } : undefined;
+    const skipGapsBeforeMs = skipMissing && isBlocked ? Date.now() : undefined;
+    return trouble || isBlocked || files.length > 0 ? { type: 'retry', files, skipGapsBeforeMs } : undefined;
   });
   const { outbox } = ledger.state;
   if (outbox.size > 0) await restartProgress(services.store, id);

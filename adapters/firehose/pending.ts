@@ -3,12 +3,13 @@ import {
   notesPrefix,
   runsPrefix,
   segmentAt,
+  segmentNameStart,
   segmentsPrefix,
   streamOf,
   type IntakeLane,
   type Segment,
 } from '../../domain/firehose/keys.js';
-import type { LaneState } from '../../domain/firehose/ledger.js';
+import type { LaneState, Ledger } from '../../domain/firehose/ledger.js';
 import type { Store } from '../store/store.js';
 
 /** What lies under a lane's pending prefix, oldest first. */
@@ -34,20 +35,27 @@ export async function listPending(store: Store, id: string, lane: IntakeLane, li
 }
 
 /**
- * A listing may miss a segment that lands while it runs, and yet show the writer's next one. Claiming that one would
- * pass over the first. But all that came before a listed segment is there when a second listing starts.
+ * Adds the segments that the listing left out, each found through the next one of its writer. Claiming without them would
+ * move the writer's mark past messages that nobody has read. A listing misses a segment that lands while it runs, and on
+ * distributed MinIO those that some drives lack. `ledger` was read after the listing. Resolves to a segment that is
+ * neither claimed nor to be found, if there is one.
  */
-export async function withoutGaps(store: Store, id: string, lane: IntakeLane, listed: Segment[]): Promise<Segment[]> {
-  const lastKey = listed.at(-1)?.key;
-  if (lastKey === undefined) return [];
-  const latestOf = new Map(listed.map(({ writer, sequence }) => [writer, sequence]));
-  const segments: Segment[] = [];
-  for await (const { key, size } of store.list(segmentsPrefix(id, lane))) {
-    const segment = segmentAt(key, size);
-    if (segment.sequence <= (latestOf.get(segment.writer) ?? 0)) segments.push(segment);
-    if (key >= lastKey) break;
+export async function fillGaps(store: Store, id: string, lane: IntakeLane, { segments }: Pending, ledger: Ledger) {
+  const listed = new Set(segments.map(segmentNameStart));
+  try {
+    // The loop also reaches those that it adds.
+    for (const segment of segments) {
+      const previous = segment.previous && { ...segment, ...segment.previous };
+      if (!previous || listed.has(segmentNameStart(previous)) || isClaimed(ledger.lanes[lane], previous)) continue;
+      const [found] = await store.listAll(segmentsPrefix(id, lane) + segmentNameStart(previous));
+      listed.add(segmentNameStart(previous));
+      if (found) segments.push(segmentAt(found.key, found.size));
+      else if (previous.acceptedMs >= (ledger.skipGapsBeforeMs ?? 0)) return previous;
+    }
+    return undefined;
+  } finally {
+    segments.sort((one, other) => (one.key < other.key ? -1 : 1));
   }
-  return segments;
 }
 
 /** A segment at or below its mark was either taken already, or landed after its requests had been told of a failure. */

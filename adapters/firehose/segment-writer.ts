@@ -2,7 +2,7 @@ import { randomBytes } from 'node:crypto';
 import { Readable } from 'node:stream';
 import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
 import { QuaysideError } from '../../domain/failures.js';
-import { segmentName, segmentsPrefix, type IntakeLane } from '../../domain/firehose/keys.js';
+import { batchOf, segmentName, segmentsPrefix, type IntakeLane, type Segment } from '../../domain/firehose/keys.js';
 import { windowAt, type Window } from '../../domain/firehose/windows.js';
 import { groupCommit } from '../../domain/group-commit.js';
 import { sumOf } from '../../domain/grouping.js';
@@ -46,6 +46,8 @@ export class SegmentWriter {
   private readonly writer = randomBytes(6).toString('hex');
   private sequence = 0;
   private acceptedMs = 0;
+  /** By batch, until its window ends. */
+  private readonly lastStored = new Map<string, Pick<Segment, 'sequence' | 'acceptedMs' | 'endMs'>>();
   private open = { revision: '', window: NO_WINDOW };
   private isOpenWindowAnnounced = false;
 
@@ -100,8 +102,10 @@ export class SegmentWriter {
     const window = this.windowFor(acceptedMs, under);
     const count = sumOf(requests, (request) => request.count);
     const [writer, sequence] = [this.writer, ++this.sequence];
-    const name = segmentName({ ...window, revision: under.revision, acceptedMs, sequence, writer, count });
+    const segment = { ...window, revision: under.revision, acceptedMs, sequence, writer, count };
+    const name = segmentName({ ...segment, previous: this.lastStored.get(batchOf(segment)) });
     await this.put(segmentsPrefix(this.id, this.lane) + name, encodeSegment(requests, acceptedMs));
+    this.lastStored.set(batchOf(segment), segment);
 
     // Within a window, its workflow needs no news: it sleeps until the end.
     if (!this.isOpenWindowAnnounced || Date.now() >= window.endMs || sequence % COMPACT_EVERY_SEGMENTS === 0) {
@@ -114,6 +118,7 @@ export class SegmentWriter {
     if (this.lane === 'messages' && (timeMs >= this.open.window.endMs || revision !== this.open.revision)) {
       this.open = { revision, window: windowAt(timeMs, settings.period, settings.timezone) };
       this.isOpenWindowAnnounced = false;
+      for (const [batch, { endMs }] of this.lastStored) if (endMs <= timeMs) this.lastStored.delete(batch);
     }
     return this.open.window;
   }

@@ -27,6 +27,12 @@ const KEEP_ENTRIES_MS = 20 * 60_000;
 const TRUST_READING_MS = 4 * 60_000;
 const REMOVE_EVERY_MS = 60_000;
 
+/**
+ * Takes the place of entry 0 before any entry is removed. A store may call the snapshot missing for a moment, and a writer
+ * that believed it would start the journal a second time.
+ */
+const TOMBSTONE = Buffer.from('{"removed":true}');
+
 const SNAPSHOT_AFTER_ENTRIES = { least: 16, most: 512 };
 /** Each lost try is another writer's success, so only a store that refuses a free number comes near this. */
 const MOST_TRIES = 1_000;
@@ -40,6 +46,8 @@ export class Journal<State, Entry, Saved = State> {
   state: State;
   private next = 0;
   private readAtMs = 0;
+  /** After a pause, no snapshot was found. If there is one, the entries after `next` may have been removed. */
+  private mayBeBehind = false;
   private removedAtMs = 0;
   private snapshotBytes = 0;
   private sinceSnapshot = { entries: 0, bytes: 0 };
@@ -60,6 +68,7 @@ export class Journal<State, Entry, Saved = State> {
     journal.state = this.rules.restore(this.rules.save(this.state));
     journal.next = this.next;
     journal.readAtMs = this.readAtMs;
+    journal.mayBeBehind = this.mayBeBehind;
     return journal;
   }
 
@@ -78,6 +87,7 @@ export class Journal<State, Entry, Saved = State> {
       for (let tries = 0; tries < MOST_TRIES; tries++) {
         const entry = decide(this.state);
         if (entry === undefined) return entry;
+        if (this.mayBeBehind) await this.requireNothingRemoved();
         const startedMs = Date.now();
         const body = JSON.stringify({ writer: randomUUID(), entry });
         if (await this.store.create(this.entryKey(this.next), body)) {
@@ -97,6 +107,15 @@ export class Journal<State, Entry, Saved = State> {
     });
   }
 
+  /**
+   * Proves that the state is the latest, by appending an entry that changes nothing. A reading alone ends wherever the store
+   * calls an entry missing. Call it before removing what the state does not name.
+   */
+  async confirm(): Promise<State> {
+    await this.append(() => null as Entry);
+    return this.state;
+  }
+
   /** Spares the next reader a long replay. Call it after a burst of appends. */
   checkpoint(): Promise<void> {
     return this.inTurn(async () => {
@@ -113,7 +132,10 @@ export class Journal<State, Entry, Saved = State> {
       if (this.isStale()) await this.readSnapshot();
       const startedMs = Date.now();
       const body = await this.store.get(this.entryKey(this.next));
-      if (body) this.take((JSON.parse(body.toString()) as { entry: Entry }).entry, body.length);
+      if (body?.equals(TOMBSTONE)) {
+        await this.readSnapshot();
+        if (this.next === 0) throw this.snapshotMissing();
+      } else if (body) this.take((JSON.parse(body.toString()) as { entry: Entry }).entry, body.length);
       else if (!this.isStale()) {
         this.readAtMs = startedMs;
         return this.state;
@@ -132,6 +154,18 @@ export class Journal<State, Entry, Saved = State> {
       this.sinceSnapshot = { entries: 0, bytes: 0 };
     }
     this.readAtMs = startedMs;
+    this.mayBeBehind = !body && this.next > 0;
+  }
+
+  private async requireNothingRemoved(): Promise<void> {
+    const first = await this.store.get(this.entryKey(0));
+    if (!first || first.equals(TOMBSTONE)) throw this.snapshotMissing();
+    this.mayBeBehind = false;
+  }
+
+  private snapshotMissing(): QuaysideError {
+    this.readAtMs = 0;
+    return new QuaysideError('StoreUnavailable', `The store does not find ${this.snapshotKey()}, which must exist.`);
   }
 
   private async requireNumberWasFree(): Promise<void> {
@@ -145,7 +179,7 @@ export class Journal<State, Entry, Saved = State> {
   }
 
   private take(entry: Entry, bytes: number): void {
-    this.rules.apply(this.state, entry);
+    if (entry !== null) this.rules.apply(this.state, entry);
     this.next++;
     this.sinceSnapshot.entries++;
     this.sinceSnapshot.bytes += bytes;
@@ -172,10 +206,12 @@ export class Journal<State, Entry, Saved = State> {
     this.removedAtMs = Date.now();
     const storeNowMs = (await this.store.stat(this.snapshotKey()))?.modifiedMs ?? 0;
     const old: string[] = [];
-    for await (const { key, modifiedMs } of this.store.list(`${this.prefix}entries/`, { pageSize: 100 })) {
+    const afterFirst = { startAfter: this.entryKey(0), pageSize: 100 };
+    for await (const { key, modifiedMs } of this.store.list(`${this.prefix}entries/`, afterFirst)) {
       if (key >= this.entryKey(this.next) || storeNowMs - modifiedMs < KEEP_ENTRIES_MS) break;
       old.push(key);
     }
+    if (old.length > 0) await this.store.put(this.entryKey(0), TOMBSTONE);
     await this.store.remove(old);
   }
 

@@ -34,9 +34,14 @@ interface ListOptions {
 
 /** The most that S3 lists or deletes in one request. */
 const KEYS_PER_REQUEST = 1000;
+/**
+ * MinIO reads about a page from each drive. Where drives still hold objects that were deleted while they were away, a
+ * long page comes out short and is called the last one.
+ */
+const DOUBT_END_FROM_KEYS = 100;
 const WRITE_AHEAD_BYTES = 2 << 20;
-/** For some 15 s after its start, a node of distributed MinIO may answer 404 for objects that the others hold. */
-const LOOK_AGAIN_AFTER_MS = [100, 400, 1_500, 3_000, 5_000, 10_000];
+/** For some 15 s after its start, a node of distributed MinIO may deny or not list objects that the others hold. */
+export const LOOK_AGAIN_AFTER_MS = [100, 400, 1_500, 3_000, 5_000, 10_000];
 
 /** The bucket. Every method fails with `StoreUnavailable` (try again) or `StoreRefused` (it will not work). */
 export class Store {
@@ -124,7 +129,9 @@ export class Store {
         return true;
       } catch (error) {
         if (s3CodeOf(error) !== 'PreconditionFailed') throw error;
-        return (await this.get(key))?.equals(Buffer.from(body)) ?? false;
+        const stored = await this.get(key);
+        if (!stored) throw new Error('it is called both taken and missing');
+        return stored.equals(Buffer.from(body));
       }
     });
   }
@@ -192,15 +199,18 @@ export class Store {
   }
 
   private async *pages(prefix: string, delimiter: string, options: ListOptions = {}) {
-    const { startAfter = '', pageSize = KEYS_PER_REQUEST } = options;
-    let token = '';
-    do {
+    const { pageSize = KEYS_PER_REQUEST } = options;
+    for (let token = '', { startAfter = '' } = options; ;) {
       const page = await this.requests.retrying(prefix, () =>
         this.requests.client.listObjectsV2Query(this.settings.bucket, prefix, token, delimiter, pageSize, startAfter),
       );
       yield* page.objects;
       token = page.isTruncated ? String(page.nextContinuationToken) : '';
-    } while (token);
+      if (token) continue;
+      const last = page.objects.at(-1)?.name;
+      if (last === undefined || page.objects.length < DOUBT_END_FROM_KEYS) return;
+      startAfter = last;
+    }
   }
 
   private open(key: string, range?: Range): Promise<Readable | undefined> {

@@ -49,9 +49,9 @@ export function addFirehoseCommands(program: Command): void {
       (await import('../firehose/flush.js')).flush(id, options),
     );
 
-  define('retry <id>', 'End a parking, and try the files that were set aside', 'retry $ID').action(
-    async (id: string, options: JsonOption) => (await operate()).retry(id, options),
-  );
+  define('retry <id>', 'End a parking, and try the files that were set aside', 'retry $ID')
+    .option('--skip-missing', 'Go on without accepted messages that the bucket has lost')
+    .action(async (id: string, options: JsonOption) => (await operate()).retry(id, options));
 
   define(
     'resend <id> <file>',

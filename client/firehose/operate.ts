@@ -14,8 +14,9 @@ export async function check(id: string, options: JsonOption & { acceptHostKey?: 
   ]);
 }
 
-export async function retry(id: string, options: JsonOption): Promise<void> {
-  printResult(options, await callApi<{ files: number }>('POST', firehosePath(id, '/retry')), ({ files }) => [
+export async function retry(id: string, options: JsonOption & { skipMissing?: boolean }): Promise<void> {
+  const path = firehosePath(id, options.skipMissing ? '/retry?skip_missing=true' : '/retry');
+  printResult(options, await callApi<{ files: number }>('POST', path), ({ files }) => [
     `${counted(files, 'file')} to send.`,
   ]);
 }

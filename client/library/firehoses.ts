@@ -61,8 +61,8 @@ export class Firehoses {
   }
 
   /** Ends a parking, and tries the files that were set aside. */
-  retry(id: string): Promise<{ files: number }> {
-    return this.#api.call('POST', firehosePath(id, '/retry'));
+  retry(id: string, { skipMissing = false } = {}): Promise<{ files: number }> {
+    return this.#api.call('POST', firehosePath(id, skipMissing ? '/retry?skip_missing=true' : '/retry'));
   }
 
   /** `file` is its number, its path or its name. */

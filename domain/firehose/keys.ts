@@ -50,15 +50,22 @@ export const bytesOf = (sources: Stored[]): number => sumOf(sources, ({ bytes })
 export interface Segment extends Stored {
   writer: string;
   sequence: number;
+  /** The last segment of this batch that its writer had stored, if any. It shows when a listing has left one out. */
+  previous?: Pick<Segment, 'sequence' | 'acceptedMs'>;
 }
 
+/** No other segment's name starts with this. */
+export const segmentNameStart = ({ acceptedMs, sequence, writer }: Omit<Segment, 'key' | 'bytes'>): string =>
+  [sortable(acceptedMs), sortable(sequence), writer].join('-');
+
 export function segmentName(segment: Omit<Segment, 'key' | 'bytes'>): string {
-  const { acceptedMs, sequence, writer, startMs, endMs, revision, count } = segment;
-  return [sortable(acceptedMs), sortable(sequence), writer, startMs, endMs, revision, count].join('-');
+  const { startMs, endMs, revision, count, previous } = segment;
+  const link = previous ? [previous.sequence, previous.acceptedMs] : [];
+  return [segmentNameStart(segment), startMs, endMs, revision, count, ...link].join('-');
 }
 
 export function segmentAt(key: string, bytes: number): Segment {
-  const [acceptedMs, sequence, writer = '', startMs, endMs, revision = '', count] = nameIn(key).split('-');
+  const [acceptedMs, sequence, writer = '', startMs, endMs, revision = '', count, ...link] = nameIn(key).split('-');
   return {
     key,
     bytes,
@@ -69,6 +76,7 @@ export function segmentAt(key: string, bytes: number): Segment {
     startMs: Number(startMs),
     endMs: Number(endMs),
     count: Number(count),
+    previous: link.length > 0 ? { sequence: Number(link[0]), acceptedMs: Number(link[1]) } : undefined,
   };
 }
 

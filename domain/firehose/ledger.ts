@@ -66,6 +66,8 @@ export interface Ledger {
   trouble?: Trouble;
   /** The firehose was removed on purpose with what it had not delivered. */
   isDiscarded?: true;
+  /** An operator has given up the segments that are missing from before this time. */
+  skipGapsBeforeMs?: number;
   totals: { files: number; rows: number; bytes: number };
 }
 
@@ -97,7 +99,7 @@ export type LedgerEntry =
   | { type: 'intend'; intents: [number, Intent][] }
   | { type: 'settle'; atMs: number; outcomes: Outcome[] }
   | { type: 'trouble'; trouble: Trouble }
-  | { type: 'retry'; files: { number: number; name: FileName; manner: Manner }[] }
+  | { type: 'retry'; files: { number: number; name: FileName; manner: Manner }[]; skipGapsBeforeMs?: number }
   | { type: 'resend'; file: SealedFile }
   | { type: 'discard' }
   | { type: 'forget'; numbers: number[] };
@@ -124,6 +126,7 @@ export function applyEntry(ledger: Ledger, entry: LedgerEntry): void {
       return;
     case 'retry':
       ledger.trouble = undefined;
+      ledger.skipGapsBeforeMs = entry.skipGapsBeforeMs ?? ledger.skipGapsBeforeMs;
       for (const lane of Object.values(ledger.lanes)) lane.failure = undefined;
       for (const changes of entry.files) {
         outbox.set(changes.number, { ...held.get(changes.number)!, ...changes });

@@ -111,7 +111,7 @@ describe('the store', () => {
     assert.equal((await stack.keys('aging/entries/')).length, 16);
     const stat = async (key) => ({ modifiedMs: (await store.stat(key)).modifiedMs + 3_600_000 });
     await appendSixteen(Object.assign(store.with({}), { stat }));
-    assert.deepEqual(await stack.keys('aging/entries/'), []);
+    assert.deepEqual(await stack.keys('aging/entries/'), ['aging/entries/000000000000.json']);
     assert.equal((await new Journal(store, 'aging/', rules).refresh()).numbers.length, 32);
   });
 
