@@ -67,8 +67,9 @@ describe('the manual', () => {
       assert.equal(readFileSync(join(partner.folder, 'inbox', delivered), 'utf8'), 'order;total\n17;12.50\n');
     });
 
-    for (const page of PAGES.slice(1).filter((page) =>
-      blocksOf(page, 'sh').some((block) => !RUN_ELSEWHERE.test(block)),
+    // The recipes need more servers, and have a test of their own.
+    for (const page of PAGES.slice(1).filter(
+      (page) => page !== 'docs/recipes.md' && blocksOf(page, 'sh').some((block) => !RUN_ELSEWHERE.test(block)),
     )) {
       it(page, () => follow(page));
     }

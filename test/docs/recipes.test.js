@@ -1,0 +1,194 @@
+import assert from 'node:assert/strict';
+import { execFile } from 'node:child_process';
+import { mkdirSync, readFileSync, utimesSync, writeFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import { promisify } from 'node:util';
+import { pathsIn } from '#dist/test/support/firehose-api.js';
+import { startGnuPg } from '#dist/test/support/gnupg.js';
+import { workbookOf, zipOf } from '#dist/test/support/office-files.js';
+import { Postgres } from '#dist/test/support/postgres.js';
+import { CLI, QuaysideProcess } from '#dist/test/support/quayside-process.js';
+import { startRclone } from '#dist/test/support/rclone.js';
+import { RecordApi } from '#dist/test/support/record-api.js';
+import { scratchFolder } from '#dist/test/support/scratch.js';
+
+// The page is the test's script. A block's language, and the words of the paragraph before it, say what to do with it:
+// see `follow`. A block that fits no rule fails the test, so the page can show nothing that is not checked.
+
+const page = readFileSync(new URL('../../docs/recipes.md', import.meta.url), 'utf8');
+const [introduction, ...recipes] = page.split(/^## /m);
+
+const VERSION_TIME = /\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ/g;
+const WINDOW_TIME = /\d{4}-\d\d-\d\d_\d\d:00/g;
+
+/** The code blocks and tables of a text, in order, each with the paragraph before it. An empty file has no block. */
+function stepsIn(text) {
+  const steps = [];
+  let caption = '';
+  for (const [part, language, code] of text.matchAll(/^```(\w*)\n([^]*?)^```$|^(?:.+\n)+/gm)) {
+    const isTable = part.startsWith('|');
+    if (code !== undefined || isTable) {
+      steps.push({ caption, language: isTable ? 'table' : language, body: code ?? part });
+      caption = '';
+    } else {
+      caption = part.replaceAll('\n', ' ');
+      if (caption.includes('uploads the empty file')) steps.push({ caption, body: '' });
+    }
+  }
+  return steps;
+}
+
+const linesOf = (text) =>
+  text
+    .trimEnd()
+    .split('\n')
+    .map((line) => line.trimEnd());
+
+const cellsOf = (table) =>
+  linesOf(table)
+    .filter((line) => !line.includes('---'))
+    .map((line) => line.slice(2, -2).split(' | '))
+    .map((cells) => cells.map((cell) => (/^[1-9]\d*$/.test(cell) ? Number(cell) : cell)));
+
+describe('the recipes', () => {
+  const [cwd, bin] = [scratchFolder('recipes'), scratchFolder('bin')];
+  /** For each version's time that the page has shown, the real one. */
+  const realTimes = new Map();
+  let partner, postgres, api, gpg, up, keys;
+
+  before(async () => {
+    await Promise.all([
+      startRclone({ username: 'quayside', password: 'the password' }).then((started) => (partner = started)),
+      Postgres.start().then((started) => (postgres = started)),
+      RecordApi.start('id').then((started) => (api = started)),
+      startGnuPg().then((started) => (gpg = started)),
+      (up = new QuaysideProcess(['up'], { cwd, env: { QUAYSIDE_LISTEN: '127.0.0.1:0' } })).ready(),
+    ]);
+    keys = { ours: await gpg.generateKey({ passphrase: 'the passphrase' }), acme: await gpg.generateKey() };
+    writeFileSync(join(cwd, 'ours.asc'), keys.ours.privateKey);
+    writeFileSync(join(cwd, 'acme.asc'), keys.acme.publicKey);
+    writeFileSync(join(bin, 'variables'), '');
+    writeFileSync(join(bin, 'quayside'), `#!/bin/sh\nexec "${process.execPath}" "${CLI}" "$@"\n`, { mode: 0o755 });
+    await follow(stepsIn(introduction).filter(({ language }) => language === 'sh'));
+  });
+  after(() => Promise.all([up, partner, postgres, api, gpg].map(async (server) => server?.stop())));
+
+  for (const recipe of recipes) {
+    it(linesOf(recipe)[0], async () => {
+      const results = await follow(stepsIn(recipe));
+      assert.ok(results > 0, 'a recipe shows its result');
+    });
+  }
+
+  /** Resolves to the number of results that it compared. */
+  async function follow(steps) {
+    let printed;
+    let results = 0;
+    for (const [index, { caption, language, body }] of steps.entries()) {
+      const pathAfter = (words) => new RegExp(`${words} \`(/[^\`]+)\``).exec(caption)?.[1];
+      const uploaded = pathAfter('uploads(?: the empty file)?');
+      if (language === 'yaml') writeFileSync(join(cwd, 'quayside.yaml'), withLocalServers(body));
+      else if (language === 'sh') printed = await run(body, exitStatusIn(steps[index + 1]?.caption));
+      else if (uploaded) upload(uploaded, await contentOf(uploaded, caption, body));
+      else {
+        const [listed, delivered] = [pathAfter('On the server,'), pathAfter('partner receives')];
+        if (listed) assert.deepEqual(pathsIn(join(partner.folder, listed)), linesOf(body));
+        else if (delivered) assertDelivered(delivered, body);
+        else if (caption.includes('API receives')) assertRequests(body);
+        else assertPrinted(printed, exitStatusIn(caption) ? linesOf(body).join(' ') : body);
+        printed = undefined;
+        results++;
+      }
+    }
+    return results;
+  }
+
+  /** A host is replaced only together with its port, so that nothing goes to a default port of this machine either. */
+  function withLocalServers(text) {
+    const local = text
+      .replace(/sftp\.example\.com(:|\s+port: )22\b/g, `127.0.0.1$1${partner.port}`)
+      .replaceAll('postgres://quayside:secret@db.example.com/shop', postgres.url)
+      .replaceAll('https://cms.example.com/offers', api.url)
+      .replaceAll('http://127.0.0.1:8470', up.url);
+    assert.doesNotMatch(local, /\bexample\.\w+/, 'no recipe may reach beyond this machine');
+    for (const [, host] of local.matchAll(/(?::\/\/(?:\S+@)?|host: |"target": ")([\w.-]+)/g))
+      assert.equal(host, '127.0.0.1');
+    return local;
+  }
+
+  const exitStatusIn = (caption = '') => Number(/fails with exit status (\d)/.exec(caption)?.[1] ?? 0);
+
+  /** Variables carry over to the next script. Resolves to the standard output, or after a failure to the standard error. */
+  async function run(commands, expectedStatus) {
+    const script = [
+      'set -aeo pipefail; curl() { command curl --fail-with-body "$@"; }',
+      `. ${bin}/variables`,
+      withLocalServers(commands).replace(VERSION_TIME, (shown) => realTimes.get(shown) ?? shown),
+      `export -p > ${bin}/variables`,
+    ].join('\n');
+    const env = {
+      PATH: `${bin}:${dirname(postgres.program('psql'))}:${process.env.PATH}`,
+      HOME: process.env.HOME,
+      XDG_CACHE_HOME: process.env.XDG_CACHE_HOME,
+      PSQLRC: '/dev/null',
+    };
+    const finished = await promisify(execFile)('bash', ['-c', script], { cwd, env }).catch((error) => error);
+    const { code: status = 0, stdout, stderr } = finished;
+    assert.equal(status, expectedStatus, `${commands}${stdout}${stderr}`);
+    return status === 0 ? stdout : stderr;
+  }
+
+  async function contentOf(path, caption, body) {
+    const names = [...caption.matchAll(/`(.+?)`/g)].slice(1).map(([, name]) => name);
+    if (path.endsWith('.xlsx')) {
+      // The first sheet has the same columns, so only the feed's `sheet` leads to the second.
+      const rows = cellsOf(body);
+      return workbookOf({ 'Last year': rows.slice(0, 2), [names.at(-1)]: rows });
+    }
+    if (!path.endsWith('.zip.pgp')) return body;
+    const zip = join(scratchFolder(), 'archive.zip');
+    writeFileSync(zip, zipOf({ [names.at(0)]: 'not,the\nright,file\n', [names.at(-1)]: body }));
+    await gpg.run('--recipient', keys.ours.fingerprint, '--local-user', keys.acme.fingerprint, '-se', zip);
+    return readFileSync(`${zip}.gpg`);
+  }
+
+  /** The file looks a minute old, so that a run does not wait to see whether it still grows. */
+  function upload(path, content) {
+    const [file, time] = [join(partner.folder, path), new Date(Date.now() - 60_000)];
+    mkdirSync(dirname(file), { recursive: true });
+    writeFileSync(file, content);
+    utimesSync(file, time, time);
+  }
+
+  /** The page shows what the last command of a block prints. */
+  function assertPrinted(printed, shown) {
+    assert.ok(printed, `no command prints this:\n${shown}`);
+    const expected = linesOf(shown);
+    const actual = linesOf(printed).slice(-expected.length);
+    const withoutTimes = (lines) => lines.map((line) => line.replace(VERSION_TIME, '<time>'));
+    assert.deepEqual(withoutTimes(actual), withoutTimes(expected));
+    const times = actual.join().match(VERSION_TIME);
+    shown.match(VERSION_TIME)?.forEach((time, index) => realTimes.set(time, times[index]));
+  }
+
+  function assertDelivered(path, shown) {
+    const folder = join(partner.folder, dirname(path));
+    const names = pathsIn(folder);
+    const withoutTimes = (name) => name.replace(WINDOW_TIME, '<hour>');
+    assert.deepEqual(
+      names.map((name) => withoutTimes(join(dirname(path), name))),
+      [withoutTimes(path)],
+    );
+    assert.equal(readFileSync(join(folder, names[0]), 'utf8'), shown);
+  }
+
+  /** Those since the last call. */
+  function assertRequests(shown) {
+    const requests = api.requests.splice(0);
+    const lines = requests.map(({ method, path, body }) =>
+      [method, path.replace('/records', '/offers'), JSON.stringify(body)].join(' ').trim(),
+    );
+    assert.deepEqual(lines.toSorted(), linesOf(shown).toSorted());
+    for (const { headers } of requests) assert.equal(headers.authorization, 'Bearer the token');
+  }
+});
