@@ -1,14 +1,14 @@
 import { Context } from '@temporalio/activity';
 import { WorkflowNotFoundError } from '@temporalio/client';
 import pLimit from 'p-limit';
-import { progressLimitMsOf } from '../adapters/firehose/delivery/progress.js';
-import { spareDescriptors } from '../adapters/open-files.js';
-import { queueReporter, type PartnerQueue } from '../adapters/partner-queues.js';
-import { PartnerWatch } from '../adapters/partner-watch.js';
-import type { Partner } from '../adapters/partners.js';
-import type { Services } from '../adapters/services.js';
 import { redact } from '../domain/redaction.js';
 import { WAKE_SIGNAL, type NoTurn } from '../domain/task-queues.js';
+import { progressLimitMsOf } from '../jobs/firehose/delivery/progress.js';
+import type { Partner } from '../jobs/sources/partners.js';
+import { spareDescriptors } from '../platform/open-files.js';
+import { queueReporter, type PartnerQueue } from '../platform/partner-queues.js';
+import { PartnerWatch } from '../platform/partner-watch.js';
+import type { Services } from '../platform/services.js';
 
 /** Of a worker's slots. The others stay free for work that needs no partner. */
 const PARTNER_SLOTS = 0.8;

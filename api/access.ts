@@ -1,10 +1,10 @@
 import { timingSafeEqual } from 'node:crypto';
 import type { Socket } from 'node:net';
 import type { FastifyRequest } from 'fastify';
-import { leased } from '../adapters/firehose/leased.js';
-import { idOfToken, readToken } from '../adapters/firehose/tokens.js';
-import type { StoreServices } from '../adapters/services.js';
-import type { Token } from '../domain/schemas/firehose-reports.js';
+import { leased } from '../jobs/firehose/lease.js';
+import type { Token } from '../jobs/firehose/reports.js';
+import { idOfToken, readToken } from '../jobs/firehose/tokens.js';
+import type { StoreServices } from '../platform/services.js';
 import { HttpError } from './errors.js';
 
 /** Makes a function that tells who sent a request, and throws 401 for a stranger. */

@@ -1,8 +1,8 @@
 import { z } from 'zod';
-import { createFirehose, deleteFirehose, updateFirehose } from '../adapters/firehose/configure.js';
-import { listFirehoses, readFirehose, type Firehose } from '../adapters/firehose/firehoses.js';
-import { masked } from '../domain/firehose/masking.js';
-import { firehoseSchema } from '../domain/schemas/firehose.js';
+import { createFirehose, deleteFirehose, updateFirehose } from '../jobs/firehose/configure.js';
+import { listFirehoses, readFirehose, type Firehose } from '../jobs/firehose/firehoses.js';
+import { masked } from '../jobs/firehose/masking.js';
+import { firehoseSchema } from '../jobs/firehose/schema.js';
 import type { Routes } from './routes.js';
 
 export const idParams = z.object({ id: z.string().describe("The firehose's id.") });

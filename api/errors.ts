@@ -1,10 +1,10 @@
 import { ServiceError } from '@temporalio/client';
 import type { FastifyError, FastifyReply, FastifyRequest } from 'fastify';
 import { z } from 'zod';
-import { TooLarge } from '../adapters/firehose/intake.js';
-import type { Log } from '../adapters/log.js';
 import { failureOf, type FailureType } from '../domain/failures.js';
 import { redact } from '../domain/redaction.js';
+import { TooLarge } from '../jobs/firehose/intake/intake.js';
+import type { Log } from '../platform/log.js';
 
 export const errorSchema = z.object({ error: z.string(), message: z.string() }).describe('What went wrong.');
 

@@ -1,16 +1,16 @@
 import { z } from 'zod';
-import { checkPartner } from '../adapters/firehose/check-partner.js';
-import { readFirehose } from '../adapters/firehose/firehoses.js';
-import { flushFirehose } from '../adapters/firehose/flush.js';
-import { dismissFile, resendFile, retryFirehose } from '../adapters/firehose/operate.js';
-import { listStatuses, statusOf } from '../adapters/firehose/status.js';
-import { durationMs } from '../domain/schemas/duration.js';
+import { checkPartner } from '../jobs/firehose/delivery/check-partner.js';
+import { readFirehose } from '../jobs/firehose/firehoses.js';
+import { flushFirehose } from '../jobs/firehose/flush.js';
+import { dismissFile, resendFile, retryFirehose } from '../jobs/firehose/operate.js';
 import {
   checkReportSchema,
   fileReportSchema,
   firehoseStatusSchema,
   flushReportSchema,
-} from '../domain/schemas/firehose-reports.js';
+} from '../jobs/firehose/reports.js';
+import { listStatuses, statusOf } from '../jobs/firehose/status.js';
+import { durationMs } from '../platform/schemas/duration.js';
 import { idParams as params } from './config-routes.js';
 import type { Routes } from './routes.js';
 

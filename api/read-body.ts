@@ -2,7 +2,7 @@ import type { IncomingMessage } from 'node:http';
 import { promisify } from 'node:util';
 import { gunzip } from 'node:zlib';
 import pLimit from 'p-limit';
-import { formatBytes } from '../domain/quantities.js';
+import { formatBytes } from '../domain/text.js';
 import { HttpError } from './errors.js';
 
 export interface BodyLimit {

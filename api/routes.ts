@@ -1,3 +1,4 @@
+import type { Client } from '@temporalio/client';
 import type {
   FastifyBaseLogger,
   FastifyInstance,
@@ -7,7 +8,9 @@ import type {
   RawServerDefault,
 } from 'fastify';
 import type { ZodTypeProvider } from 'fastify-type-provider-zod';
-import type { Services } from '../adapters/services.js';
+import { failureOf } from '../domain/failures.js';
+import type { Services } from '../platform/services.js';
+import { HttpError } from './errors.js';
 
 /** Its routes' schemas are zod's. They check the request, type the handler, and make the OpenAPI document. */
 export type App = FastifyInstance<
@@ -25,3 +28,14 @@ export interface ApiContext extends Services {
 
 /** Adds a group of routes, in a scope of its own. */
 export type Routes = (app: App, context: ApiContext) => void | Promise<void>;
+
+const ANSWER_LIMIT_MS = 3_000;
+
+/** Left to itself, the client would keep a request waiting while it tries again and again. */
+export async function needTemporal({ connection, options: { namespace } }: Client): Promise<void> {
+  await connection
+    .withDeadline(Date.now() + ANSWER_LIMIT_MS, () => connection.workflowService.describeNamespace({ namespace }))
+    .catch((error: unknown) => {
+      throw new HttpError(503, `Temporal does not answer, so nothing was done: ${failureOf(error).message}`);
+    });
+}

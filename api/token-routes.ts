@@ -1,6 +1,6 @@
 import { z } from 'zod';
-import { createToken, listTokens, revokeToken } from '../adapters/firehose/tokens.js';
-import { tokenRequestSchema, tokenSchema } from '../domain/schemas/firehose-reports.js';
+import { tokenRequestSchema, tokenSchema } from '../jobs/firehose/reports.js';
+import { createToken, listTokens, revokeToken } from '../jobs/firehose/tokens.js';
 import type { Routes } from './routes.js';
 
 const tags = ['Tokens'];

@@ -2,23 +2,23 @@ import type { IncomingHttpHeaders } from 'node:http';
 import type { FastifyRequest } from 'fastify';
 import mime from 'mime-types';
 import { z } from 'zod';
+import { formatOf, mediaTypeOf, NDJSON } from '../formats/firehose/body-format.js';
+import {
+  KEY_LIFE_MS,
+  MAX_FIREHOSES_PER_REQUEST,
+  MAX_IDEMPOTENCY_KEY_LENGTH,
+  MAX_JSON_REQUEST_BYTES,
+} from '../formats/firehose/limits.js';
+import { scanMessages } from '../formats/firehose/scan-messages.js';
 import {
   acceptDocument,
   acceptMessages,
   documentLimitOf,
   intakeOf,
   type Envelope,
-} from '../adapters/firehose/intake.js';
-import {
-  KEY_LIFE_MS,
-  MAX_FIREHOSES_PER_REQUEST,
-  MAX_IDEMPOTENCY_KEY_LENGTH,
-  MAX_JSON_REQUEST_BYTES,
-} from '../domain/firehose/limits.js';
-import { faultOfFilePath } from '../domain/firehose/names.js';
-import type { Token } from '../domain/schemas/firehose-reports.js';
-import { formatOf, mediaTypeOf, NDJSON } from '../formats/firehose/body-format.js';
-import { scanMessages } from '../formats/firehose/scan-messages.js';
+} from '../jobs/firehose/intake/intake.js';
+import { faultOfFilePath } from '../jobs/firehose/names.js';
+import type { Token } from '../jobs/firehose/reports.js';
 import { identifier } from './access.js';
 import { HttpError } from './errors.js';
 import { BodyReader } from './read-body.js';

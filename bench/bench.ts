@@ -2,7 +2,7 @@ import { execFile } from 'node:child_process';
 import { createCipheriv, createHash } from 'node:crypto';
 import { readFile } from 'node:fs/promises';
 import { promisify } from 'node:util';
-import type { Environment } from '../adapters/settings.js';
+import type { Environment } from '../platform/settings.js';
 import { findProgram, findServer, installPackage } from '../worker/local/programs.js';
 
 export interface Comparison {

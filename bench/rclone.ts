@@ -1,4 +1,4 @@
-import type { Environment } from '../adapters/settings.js';
+import type { Environment } from '../platform/settings.js';
 import type { Stack } from '../test/support/stack.js';
 
 /** Makes the stack's MinIO known to rclone as `store:`. */

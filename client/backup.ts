@@ -1,14 +1,13 @@
 import { resolve } from 'node:path';
-import { backUp } from '../adapters/backup/back-up.js';
-import type { BackupSummary } from '../adapters/backup/folder.js';
-import { restore as restoreBucket, verifyBackup } from '../adapters/backup/restore.js';
-import { openStore } from '../adapters/store/open-store.js';
 import { QuaysideError } from '../domain/failures.js';
-import { counted, formatBytes } from '../domain/quantities.js';
-import { durationMs } from '../domain/schemas/duration.js';
-import type { JsonOption } from './commands/define.js';
+import { counted, formatBytes } from '../domain/text.js';
+import { backUp } from '../jobs/upkeep/back-up.js';
+import type { BackupSummary } from '../jobs/upkeep/backup-folder.js';
+import { restore as restoreBucket, verifyBackup } from '../jobs/upkeep/restore.js';
+import { durationMs } from '../platform/schemas/duration.js';
+import { openStore } from '../platform/store/open-store.js';
 import { interruption } from './interruption.js';
-import { printResult } from './output.js';
+import { printResult, type JsonOption } from './output.js';
 import { withServers, withStore } from './with-services.js';
 
 /** About half a minute for each request: hours of copying should outlast a restart of the store. */

@@ -1,10 +1,9 @@
 import { pipeline } from 'node:stream/promises';
-import { findVersions, openVersion, type Form } from '../adapters/history/find-versions.js';
-import { parseTime } from '../domain/parse-time.js';
-import { formatBytes } from '../domain/quantities.js';
-import type { JsonOption } from './commands/define.js';
+import { formatBytes } from '../domain/text.js';
+import { findVersions, openVersion, type Form } from '../jobs/history/find-versions.js';
+import { parseTime } from '../jobs/history/parse-time.js';
 import { interruption } from './interruption.js';
-import { printResult, table } from './output.js';
+import { printResult, table, type JsonOption } from './output.js';
 import { withStore } from './with-services.js';
 
 export function history(feed: string, options: JsonOption & { limit?: number }): Promise<void> {

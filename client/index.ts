@@ -1,14 +1,8 @@
 export { QuaysideError, type FailureType } from '../domain/failures.js';
-export type {
-  CheckReport,
-  FileReport,
-  FirehoseStatus,
-  FlushReport,
-  Token,
-} from '../domain/schemas/firehose-reports.js';
-export type { FirehoseDocument } from '../domain/schemas/firehose.js';
-export type { Changes, RunReport, SourceFiles, Version } from '../domain/schemas/status-replies.js';
-export type { FeedReport, OutcomeReport, Problem, SourceStatus, Status } from '../domain/schemas/status.js';
+export type { CheckReport, FileReport, FirehoseStatus, FlushReport, Token } from '../jobs/firehose/reports.js';
+export type { FirehoseDocument } from '../jobs/firehose/schema.js';
+export type { Changes, RunReport, SourceFiles, Version } from '../api/replies.js';
+export type { FeedReport, OutcomeReport, Problem, SourceStatus, Status } from '../jobs/status/schema.js';
 export { ApiError } from './library/api-caller.js';
 export type { StoredFirehose } from './library/firehoses.js';
 export { Quayside, type QuaysideOptions } from './library/quayside.js';

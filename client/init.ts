@@ -1,9 +1,8 @@
 import { existsSync } from 'node:fs';
 import { appendFile, readFile, writeFile } from 'node:fs/promises';
 import { failureOf, QuaysideError } from '../domain/failures.js';
-import type { JsonOption } from './commands/define.js';
 import { configJsonSchema } from './config/json-schema.js';
-import { printResult, table } from './output.js';
+import { printResult, table, type JsonOption } from './output.js';
 
 const SCHEMA_FILE = 'quayside.schema.json';
 

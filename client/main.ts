@@ -11,7 +11,7 @@ async function loadEnvFile(): Promise<void> {
   if (statSync('.env', { throwIfNoEntry: false })?.isDirectory() ?? true) return;
   const [{ parseEnvFile }, { readTextFile }] = await Promise.all([
     import('../formats/env-file.js'),
-    import('../formats/read-text-file.js'),
+    import('../formats/text-file.js'),
   ]);
   for (const [name, value] of parseEnvFile(await readTextFile('.env'))) process.env[name] ??= value;
 }

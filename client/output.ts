@@ -1,5 +1,4 @@
-import { printable } from '../domain/printable.js';
-import type { JsonOption } from './commands/define.js';
+import { printable } from '../domain/text.js';
 
 /** Writes a command's result to standard output: `result` itself under `--json`, otherwise the lines made of it. */
 export function printResult<T>({ json }: JsonOption, result: T, asLines: (result: T) => string[]): void {
@@ -23,4 +22,8 @@ export function table(header: string[], rows: (string | number | undefined)[][])
       .join('  ')
       .trimEnd(),
   );
+}
+
+export interface JsonOption {
+  json?: boolean;
 }

@@ -1,11 +1,10 @@
 import { Command } from 'commander';
-import { VERSION } from '../adapters/package-version.js';
+import { VERSION } from '../platform/settings.js';
 import { addFeedCommands } from './commands/feed.js';
 import { addFirehoseCommands } from './commands/firehose.js';
 import { addHistoryCommands } from './commands/history.js';
-import { addOperateCommands } from './commands/operate.js';
+import { addOperateCommands, addServeCommands } from './commands/operate.js';
 import { addPullCommands } from './commands/pull.js';
-import { addServeCommands } from './commands/serve.js';
 
 /** The files under commands/ only describe commands. Each action imports its own code, so `--help` loads none. */
 export function createProgram(): Command {

@@ -1,6 +1,6 @@
-import type { Log } from '../adapters/log.js';
 import { exitStatusOf, failureOf } from '../domain/failures.js';
 import { redact } from '../domain/redaction.js';
+import type { Log } from '../platform/log.js';
 import { printNotice } from './output.js';
 
 let serverLog: Log | undefined;

@@ -1,8 +1,6 @@
 import { QuaysideError } from '../domain/failures.js';
-import { quotedList } from '../domain/feed/names.js';
-import { counted } from '../domain/quantities.js';
-import type { JsonOption } from './commands/define.js';
-import { printResult } from './output.js';
+import { counted, quotedList } from '../domain/text.js';
+import { printResult, type JsonOption } from './output.js';
 import { withStore } from './with-services.js';
 
 export async function reseal(options: JsonOption & { lostKey?: boolean }): Promise<void> {

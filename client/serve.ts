@@ -1,10 +1,10 @@
 import { once } from 'node:events';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { createLog, type Log } from '../adapters/log.js';
-import type { Services } from '../adapters/services.js';
-import { readSettings, type Settings } from '../adapters/settings.js';
 import { failureOf } from '../domain/failures.js';
+import { createLog, type Log } from '../platform/log.js';
+import type { Services } from '../platform/services.js';
+import { readSettings, type Settings } from '../platform/settings.js';
 import { useLocalServers, type LocalServers } from '../worker/local/local-servers.js';
 import { openServices } from '../worker/open-services.js';
 import { interruption } from './interruption.js';

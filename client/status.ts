@@ -1,14 +1,13 @@
 import { isFailure } from '../domain/failures.js';
-import { counted } from '../domain/quantities.js';
-import type { FeedReport, SourceStatus, Status } from '../domain/schemas/status.js';
-import { lastLoadOf } from '../domain/feed/outcome.js';
-import type { JsonOption } from './commands/define.js';
+import { lastLoadOf } from '../domain/outcome.js';
+import { counted } from '../domain/text.js';
+import type { FeedReport, SourceStatus, Status } from '../jobs/status/schema.js';
 import { withUnappliedNotice } from './config/unapplied-notice.js';
 import { firehoseTable } from './firehose/reports.js';
 import { interruption } from './interruption.js';
 import { ApiCaller } from './library/api-caller.js';
 import { apiOnSameServers } from './library/home-api.js';
-import { printResult, table } from './output.js';
+import { printResult, table, type JsonOption } from './output.js';
 
 const API_PATIENCE_MS = 30_000;
 
@@ -38,7 +37,7 @@ async function findStatus(): Promise<Status> {
 async function fromBucket(): Promise<Status> {
   const [{ withServices }, { readStatus }] = await Promise.all([
     import('./with-services.js'),
-    import('../adapters/status/read-status.js'),
+    import('../jobs/status/read-status.js'),
   ]);
   return withServices((services) => readStatus(services, services.temporal));
 }

@@ -1,10 +1,10 @@
 import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Client } from '@temporalio/client';
-import { createLog, type Log } from '../adapters/log.js';
-import type { Services, StoreServices } from '../adapters/services.js';
-import { readSettings, requireInstallation, type Settings } from '../adapters/settings.js';
 import { QuaysideError } from '../domain/failures.js';
+import { createLog, type Log } from '../platform/log.js';
+import type { Services, StoreServices } from '../platform/services.js';
+import { readSettings, requireInstallation, type Settings } from '../platform/settings.js';
 import { namesTemporal, useLocalServers, type Preload } from '../worker/local/local-servers.js';
 import type { ServerName } from '../worker/local/server-kinds.js';
 import { loadStoreClient, openStoreServices, openTemporal } from '../worker/open-services.js';
@@ -48,7 +48,7 @@ export function withTemporal<T>(
     try {
       return await work(temporal, settings);
     } catch (error) {
-      throw (await import('../adapters/temporal/connect.js')).explainTls(error, settings.env.TEMPORAL_ADDRESS);
+      throw (await import('../platform/temporal/connect.js')).explainTls(error, settings.env.TEMPORAL_ADDRESS);
     } finally {
       await temporal.connection.close();
     }

@@ -1,7 +1,7 @@
 import { getBOMEncoding, TextDecoder } from '@exodus/bytes/encoding.js';
-import type { ReadSettings } from '../domain/schemas/feed.js';
 import { fileChunks, fileStart } from './file-chunks.js';
 import { unreadable } from './limits.js';
+import type { ReadSettings } from './read-settings.js';
 import { DOS_END } from './text-chunks.js';
 import type { Unpacked } from './unpack/unpack.js';
 

@@ -1,12 +1,11 @@
-import { matchControlLine, parseControlLine, type ControlLine, type Figure } from '../domain/feed/control-line.js';
-import { quoted } from '../domain/feed/names.js';
-import { DecimalSum } from '../domain/feed/numbers.js';
-import { counted } from '../domain/quantities.js';
+import { counted, quoted } from '../domain/text.js';
 import { byteSet, CR, LF, SPACE } from './ascii.js';
+import { matchControlLine, parseControlLine, type ControlLine, type Figure } from './control-line.js';
 import { LIMITS, unreadable } from './limits.js';
 import { Column, Problem } from './records/column.js';
 import type { Reading } from './records/reading.js';
-import { Literal, NULL, type Value } from './value.js';
+import { DecimalSum } from './values/numbers.js';
+import { Literal, NULL, type Value } from './values/value.js';
 
 type Side = 'preamble' | 'trailer';
 

@@ -1,11 +1,10 @@
 import { join } from 'node:path';
 import { QuaysideError } from '../domain/failures.js';
-import type { FeedMemory } from '../domain/feed/state.js';
-import type { ReadSettings } from '../domain/schemas/feed.js';
 import { detectFormat, isEmpty, type Format } from './detect-format.js';
 import { unreadable } from './limits.js';
+import type { ReadSettings } from './read-settings.js';
 import { withWriters } from './records/byte-writer.js';
-import { Reading, type Ending, type Reader } from './records/reading.js';
+import { Reading, type Ending, type FeedMemory, type Reader } from './records/reading.js';
 import { RecordWriter, type RecordFile } from './records/record-writer.js';
 import { utf8Chunks } from './text-chunks.js';
 import { unpack, type NamedFile, type Unpacked } from './unpack/unpack.js';

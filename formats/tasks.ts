@@ -1,8 +1,7 @@
 import { failureOf, QuaysideError, type Failure } from '../domain/failures.js';
 import { assembleChanges } from './diff/assemble-changes.js';
 import { countFilled, listDoubted, listRefusedKeys, rekey } from './diff/baseline.js';
-import { dropRecords } from './diff/drop-records.js';
-import { listAsCreated } from './diff/list-as-created.js';
+import { dropRecords, listAsCreated } from './diff/change-lists.js';
 import { writeResults } from './diff/write-results.js';
 import { readRecords } from './read-records.js';
 

@@ -2,7 +2,7 @@ import { isUtf8 } from 'node:buffer';
 import { statSync } from 'node:fs';
 import { getBOMEncoding, normalizeEncoding, TextDecoder } from '@exodus/bytes/encoding.js';
 import { QuaysideError } from '../domain/failures.js';
-import { quoted } from '../domain/feed/names.js';
+import { quoted } from '../domain/text.js';
 import { LF } from './ascii.js';
 import { fileChunks, fileStart } from './file-chunks.js';
 import { unreadable } from './limits.js';

@@ -1,4 +1,4 @@
-import type { OutcomeReport } from '../domain/schemas/status.js';
+import type { OutcomeReport } from '../jobs/status/schema.js';
 import { make } from './dom.js';
 import { exactly, number } from './format.js';
 

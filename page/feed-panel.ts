@@ -1,8 +1,8 @@
+import type { Changes, Version } from '../api/replies.js';
 import type { ResultKind } from '../domain/layout.js';
-import { formatBytes } from '../domain/quantities.js';
-import type { Changes, Version } from '../domain/schemas/status-replies.js';
-import type { OutcomeReport } from '../domain/schemas/status.js';
-import { lastLoadOf } from '../domain/feed/outcome.js';
+import { lastLoadOf } from '../domain/outcome.js';
+import { formatBytes } from '../domain/text.js';
+import type { OutcomeReport } from '../jobs/status/schema.js';
 import { download, get, Refusal, withQuery } from './api.js';
 import { chart, legend } from './chart.js';
 import { button, loading, openPanel } from './controls.js';

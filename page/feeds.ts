@@ -1,5 +1,5 @@
-import type { FeedReport, Problem } from '../domain/schemas/status.js';
-import { lastLoadOf } from '../domain/feed/outcome.js';
+import { lastLoadOf } from '../domain/outcome.js';
+import type { FeedReport, Problem } from '../jobs/status/schema.js';
 import { post } from './api.js';
 import { changeCounts, chart } from './chart.js';
 import { askingButton, button } from './controls.js';

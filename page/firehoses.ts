@@ -1,6 +1,6 @@
-import { formatBytes } from '../domain/quantities.js';
-import type { FileReport, FlushReport } from '../domain/schemas/firehose-reports.js';
-import type { FirehoseReport, Problem } from '../domain/schemas/status.js';
+import { formatBytes } from '../domain/text.js';
+import type { FileReport, FlushReport } from '../jobs/firehose/reports.js';
+import type { FirehoseReport, Problem } from '../jobs/status/schema.js';
 import { post } from './api.js';
 import { askingButton, button, openPanel } from './controls.js';
 import { actions, make, pill, row, small, table, temporalLink, update, type Child, type Tone } from './dom.js';

@@ -1,4 +1,4 @@
-import type { Status } from '../domain/schemas/status.js';
+import type { Status } from '../jobs/status/schema.js';
 import { forgetToken, get, hasToken, keepToken, Refusal } from './api.js';
 import { closePanel, messageOf } from './controls.js';
 import { find } from './dom.js';

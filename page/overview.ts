@@ -1,4 +1,4 @@
-import type { Problem, Status } from '../domain/schemas/status.js';
+import type { Problem, Status } from '../jobs/status/schema.js';
 import { legend } from './chart.js';
 import { button } from './controls.js';
 import { actions, find, make, small, table, temporalLink, update, type Child, type Tone } from './dom.js';

@@ -1,6 +1,6 @@
-import { formatBytes } from '../domain/quantities.js';
-import type { RunReport, SourceFiles } from '../domain/schemas/status-replies.js';
-import type { Problem, SourceStatus } from '../domain/schemas/status.js';
+import type { RunReport, SourceFiles } from '../api/replies.js';
+import { formatBytes } from '../domain/text.js';
+import type { Problem, SourceStatus } from '../jobs/status/schema.js';
 import { get, post } from './api.js';
 import { button, loading, openPanel } from './controls.js';
 import { actions, make, pill, row, small, table, temporalLink, type Child } from './dom.js';

@@ -1,8 +1,8 @@
 import { ApplicationFailure } from '@temporalio/common';
 import type { ActivityInterceptorsFactory } from '@temporalio/worker';
-import type { Log } from '../adapters/log.js';
 import { failureOf, isTransient } from '../domain/failures.js';
 import { redact } from '../domain/redaction.js';
+import type { Log } from '../platform/log.js';
 import { startHeartbeats } from './heartbeats.js';
 
 const LONGEST_MESSAGE = 4_000;

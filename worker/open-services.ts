@@ -1,11 +1,11 @@
 import type { Client } from '@temporalio/client';
-import type { Log } from '../adapters/log.js';
-import type { Services, StoreServices } from '../adapters/services.js';
-import type { Settings } from '../adapters/settings.js';
+import type { Log } from '../platform/log.js';
+import type { Services, StoreServices } from '../platform/services.js';
+import type { Settings } from '../platform/settings.js';
 
 // The clients are imported on use: loading one takes longer than most commands' work.
 export const loadStoreClient = () =>
-  Promise.all([import('../adapters/store/open-store.js'), import('../adapters/vault.js')]);
+  Promise.all([import('../platform/store/open-store.js'), import('../platform/vault/vault.js')]);
 
 /** `settings` must name the store's endpoint, as those of `useLocalServers` do. */
 export async function openStoreServices(settings: Settings, log: Log): Promise<StoreServices> {
@@ -15,7 +15,7 @@ export async function openStoreServices(settings: Settings, log: Log): Promise<S
 }
 
 export async function openTemporal(settings: Settings, options = { retries: true }): Promise<Client> {
-  const { createTemporalClient } = await import('../adapters/temporal/connect.js');
+  const { createTemporalClient } = await import('../platform/temporal/connect.js');
   return createTemporalClient(settings.env, options);
 }
 

@@ -1,13 +1,13 @@
 import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { createSweepActivities } from '../activities/sweep.js';
-import { storeAlarm } from '../adapters/alerts/store-alarm.js';
-import { mendSchedules } from '../adapters/delta-sharing/schedule.js';
-import type { Services } from '../adapters/services.js';
-import type { Store } from '../adapters/store/store.js';
+import { createSweepActivities } from '../activities/upkeep.js';
+import { mendSchedules } from '../connectors/delta-sharing/schedule.js';
 import { failureOf } from '../domain/failures.js';
 import { INTERNAL } from '../domain/layout.js';
 import { redact } from '../domain/redaction.js';
+import { storeAlarm } from '../jobs/status/alerts.js';
+import type { Services } from '../platform/services.js';
+import type { Store } from '../platform/store/store.js';
 
 const TURNS = `${INTERNAL}sweeps/`;
 const REMOVE_EVERY_TURNS = 10;

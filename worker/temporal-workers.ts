@@ -7,11 +7,11 @@ import {
   type Logger,
   type WorkerOptions,
 } from '@temporalio/worker';
-import type { Log } from '../adapters/log.js';
-import type { Settings } from '../adapters/settings.js';
-import { explainTls, temporalConfig } from '../adapters/temporal/connect.js';
-import { allOf } from '../domain/all-of.js';
+import { allOf } from '../domain/concurrency.js';
 import { failureOf, QuaysideError } from '../domain/failures.js';
+import type { Log } from '../platform/log.js';
+import type { Settings } from '../platform/settings.js';
+import { explainTls, temporalConfig } from '../platform/temporal/connect.js';
 import { activityInterceptor } from './activity-interceptor.js';
 import { QUICKEST_HEARTBEAT_MS } from './heartbeats.js';
 

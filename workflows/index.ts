@@ -1,7 +1,5 @@
-export { pollShare } from './delta-sharing/poll-share.js';
-export * from './feed/index.js';
-export * from './firehose/index.js';
-export { pull } from './pull/pull.js';
-export { scheduledPull } from './pull/scheduled-pull.js';
-export { retention } from './retention.js';
-export { sweep } from './sweep.js';
+export { feed } from './feed.js';
+export { aggregate, deliver } from './firehose.js';
+export { pollShare } from './input.js';
+export { pull, scheduledPull } from './pull.js';
+export { retention, sweep } from './upkeep.js';

@@ -1,7 +1,7 @@
-import type { Services } from '../../adapters/services.js';
-import { readStatus } from '../../adapters/status/read-status.js';
-import { groupCommit } from '../../domain/group-commit.js';
-import type { Status } from '../../domain/schemas/status.js';
+import { groupCommit } from '../../domain/concurrency.js';
+import { readStatus } from '../../jobs/status/read-status.js';
+import type { Status } from '../../jobs/status/schema.js';
+import type { Services } from '../../platform/services.js';
 
 const readers = new WeakMap<Services['store'], (isRecentEnough: boolean) => Promise<Status>>();
 

@@ -1,10 +1,9 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { z } from 'zod';
-import type { Services } from '../../adapters/services.js';
 import { FORMAT_KEY } from '../../domain/layout.js';
+import type { Services } from '../../platform/services.js';
 import { HttpError } from '../errors.js';
-import type { Routes } from '../routes.js';
-import { needTemporal } from './need-temporal.js';
+import { needTemporal, type Routes } from '../routes.js';
 
 const ANSWER_LIMIT_MS = 3_000;
 const OK = { ok: true } as const;

@@ -1,13 +1,10 @@
 import { z } from 'zod';
-import { dismissGaps } from '../../adapters/feed/dismiss.js';
-import { replayVersion } from '../../adapters/feed/replay.js';
-import { findVersions, openVersion } from '../../adapters/history/find-versions.js';
-import { previewChanges } from '../../adapters/history/preview-changes.js';
 import { RESULT_KINDS } from '../../domain/layout.js';
-import { parseTime } from '../../domain/parse-time.js';
-import { changesSchema, dismissalSchema, versionSchema } from '../../domain/schemas/status-replies.js';
-import type { Routes } from '../routes.js';
-import { needTemporal } from './need-temporal.js';
+import { dismissGaps, replayVersion } from '../../jobs/feed/operate.js';
+import { findVersions, openVersion, previewChanges } from '../../jobs/history/find-versions.js';
+import { parseTime } from '../../jobs/history/parse-time.js';
+import { changesSchema, dismissalSchema, versionSchema } from '../replies.js';
+import { needTemporal, type Routes } from '../routes.js';
 
 const tags = ['History'];
 // Not part of the path: it holds slashes, which proxies rewrite even when they are encoded.

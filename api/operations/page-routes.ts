@@ -6,7 +6,7 @@ import type { Routes } from '../routes.js';
 
 const BUILT = new URL('../../', import.meta.url);
 /** The page's own files, and what its script imports from elsewhere. */
-const ASSET = /^(page\/[a-z-]+\.(js|css|svg)|domain\/(layout|quantities|feed\/outcome)\.js)$/;
+const ASSET = /^(page\/[a-z-]+\.(js|css|svg)|domain\/(layout|text|outcome)\.js)$/;
 
 const TYPES: Record<string, string> = {
   '.html': 'text/html; charset=utf-8',

@@ -1,15 +1,18 @@
+import { WorkflowFailedError } from '@temporalio/client';
 import { z } from 'zod';
-import { getSource } from '../../adapters/sources.js';
-import { startRun } from '../../adapters/start-run.js';
-import { feedsOfSource } from '../../adapters/status/kept-readers.js';
-import { cancelPull, changeSchedule } from '../../adapters/temporal/operate-pulls.js';
-import { durationMs } from '../../domain/schemas/duration.js';
-import { runReportSchema, sourceFilesSchema } from '../../domain/schemas/status-replies.js';
-import { statusSchema } from '../../domain/schemas/status.js';
-import type { Routes } from '../routes.js';
-import { awaitRun } from './await-run.js';
+import { failureOf } from '../../domain/failures.js';
+import { failedOutcomes, outcomeReport } from '../../domain/outcome.js';
+import { followFeeds } from '../../jobs/feed/follow.js';
+import { feedsOfSource } from '../../jobs/history/source-journal.js';
+import { cancelPull, changeSchedule, startRun } from '../../jobs/pull/operate.js';
+import { summaryDespite, type PullHandle } from '../../jobs/pull/pull-workflows.js';
+import { getSource } from '../../jobs/sources/stored-sources.js';
+import { statusSchema } from '../../jobs/status/schema.js';
+import { durationMs } from '../../platform/schemas/duration.js';
+import type { Services } from '../../platform/services.js';
+import { runReportSchema, sourceFilesSchema, type RunReport, type RunStart } from '../replies.js';
+import { needTemporal, type Routes } from '../routes.js';
 import { currentStatus } from './current-status.js';
-import { needTemporal } from './need-temporal.js';
 
 const tags = ['Sources'];
 const params = z.object({ source: z.string().describe("The source's name.") });
@@ -105,3 +108,31 @@ export const sourceRoutes: Routes = (app, context) => {
     },
   );
 };
+
+/** Waits for a pull, by default the source's latest, and then for its feeds, until `signal` says that the wait is over. */
+export async function awaitRun(
+  services: Services,
+  { id, run_id: runId }: RunStart,
+  signal: AbortSignal,
+): Promise<Omit<RunReport, keyof RunStart>> {
+  const { temporal } = services;
+  const handle: PullHandle = temporal.workflow.getHandle(id, runId);
+  try {
+    const summary = await temporal.connection.withAbortSignal(signal, () => handle.result()).catch(summaryDespite);
+    const { files, bytes, versions, unreadable } = summary;
+    const outcomes = await followFeeds(services, summary.feeds, summary.startedMs, signal);
+    const failure = unreadable
+      ? { type: 'FilesUnreadable', message: unreadable }
+      : failedOutcomes(outcomes)[0]?.failure;
+    return {
+      state: failure ? 'failed' : 'succeeded',
+      failure,
+      pulled: { files, bytes, versions },
+      outcomes: outcomes.map(outcomeReport),
+    };
+  } catch (error) {
+    if (error instanceof WorkflowFailedError) return { state: 'failed', failure: failureOf(error), outcomes: [] };
+    if (signal.aborted) return { state: 'running', outcomes: [] };
+    throw error;
+  }
+}

@@ -1,10 +1,9 @@
 import Fastify from 'fastify';
 import type { ZodTypeProvider } from 'fastify-type-provider-zod';
-import type { Services } from '../../adapters/services.js';
-import { parseListen } from '../../adapters/settings.js';
+import type { Services } from '../../platform/services.js';
+import { parseListen } from '../../platform/settings.js';
 import { errorHandler } from '../errors.js';
-import { listen } from '../listen.js';
-import type { RunningApi } from '../start-api.js';
+import { listen, type RunningApi } from '../start-api.js';
 import { workerHealthRoutes } from './health-routes.js';
 import { metricsRoutes } from './metrics-routes.js';
 

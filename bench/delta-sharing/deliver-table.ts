@@ -1,6 +1,6 @@
 import { equal } from 'node:assert/strict';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { isHidden } from '../../domain/pull/choose-files.js';
+import { isHidden } from '../../jobs/pull/choose-files.js';
 import { firehoseDocument, pathsIn } from '../../test/support/firehose-api.js';
 import type { Rig } from '../firehose/rig.js';
 

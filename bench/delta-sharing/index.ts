@@ -1,7 +1,7 @@
 import { equal } from 'node:assert/strict';
 import { mkdir, readdir, rm } from 'node:fs/promises';
 import { join } from 'node:path';
-import { counted } from '../../domain/quantities.js';
+import { counted } from '../../domain/text.js';
 import { scratchFolder } from '../../test/support/scratch.js';
 import { dataFile, SharedTable, writeParquet } from '../../test/support/shared-table.js';
 import { SharingServer } from '../../test/support/sharing-server.js';

@@ -1,7 +1,7 @@
 import { promisify } from 'node:util';
 import { gunzip } from 'node:zlib';
 import Fastify from 'fastify';
-import { LOOPBACK } from '../../adapters/ports.js';
+import { LOOPBACK } from '../../worker/local/ports.js';
 
 // The ceiling for intake: the same HTTP server, which parses each body and keeps nothing.
 const app = Fastify();

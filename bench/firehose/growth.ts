@@ -1,7 +1,7 @@
 import { equal, ok } from 'node:assert/strict';
 import { rmSync } from 'node:fs';
 import { join } from 'node:path';
-import { segmentsPrefix } from '../../domain/firehose/keys.js';
+import { segmentsPrefix } from '../../jobs/firehose/keys.js';
 import { pathsIn } from '../../test/support/firehose-api.js';
 import type { Bench } from '../bench.js';
 import { applyLoad } from './load.js';

@@ -3,7 +3,7 @@ import { createReadStream } from 'node:fs';
 import { rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { createGunzip } from 'node:zlib';
-import { wholeLines } from '../../formats/whole-lines.js';
+import { wholeLines } from '../../formats/file-chunks.js';
 import { startDelayProxy } from '../../test/support/delay-proxy.js';
 import { FirehoseApi, pathsIn } from '../../test/support/firehose-api.js';
 import { startOpenSsh } from '../../test/support/openssh.js';

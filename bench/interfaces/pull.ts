@@ -1,8 +1,8 @@
 import assert from 'node:assert/strict';
 import { mkdir, mkdtemp, rm, symlink } from 'node:fs/promises';
 import { join } from 'node:path';
-import { readSettings, type Environment } from '../../adapters/settings.js';
 import { Quayside } from '../../client/index.js';
+import { readSettings, type Environment } from '../../platform/settings.js';
 import { QuaysideProcess } from '../../test/support/quayside-process.js';
 import { useLocalServers } from '../../worker/local/local-servers.js';
 import { seconds, type Bench } from '../bench.js';

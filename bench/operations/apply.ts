@@ -2,9 +2,9 @@ import assert from 'node:assert/strict';
 import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import pLimit from 'p-limit';
-import { freePort, LOOPBACK } from '../../adapters/ports.js';
-import { pullScheduleId } from '../../adapters/temporal/pulls.js';
+import { pullScheduleId } from '../../jobs/pull/pull-workflows.js';
 import { Stack } from '../../test/support/stack.js';
+import { freePort, LOOPBACK } from '../../worker/local/ports.js';
 import { findServer } from '../../worker/local/programs.js';
 import { execute, seconds, type Bench } from '../bench.js';
 

@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { join } from 'node:path';
 import { chromium, type Page } from 'playwright-core';
 import which from 'which';
-import type { Status } from '../../domain/schemas/status.js';
+import type { Status } from '../../jobs/status/schema.js';
 import type { Stack } from '../../test/support/stack.js';
 import { seconds, type Bench } from '../bench.js';
 

@@ -1,8 +1,8 @@
 import assert from 'node:assert/strict';
-import { LOOPBACK } from '../../adapters/ports.js';
 import { QuaysideProcess } from '../../test/support/quayside-process.js';
 import { scratchFolder } from '../../test/support/scratch.js';
 import { Stack } from '../../test/support/stack.js';
+import { LOOPBACK } from '../../worker/local/ports.js';
 import { seconds, type Bench } from '../bench.js';
 
 /** From an empty folder. The limit is the two servers' own start, with nothing of Quayside's. */

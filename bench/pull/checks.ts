@@ -4,7 +4,7 @@ import { readdir } from 'node:fs/promises';
 import { join } from 'node:path';
 import { pipeline } from 'node:stream/promises';
 import pLimit from 'p-limit';
-import { readLocalFile } from '../../adapters/history/local-file.js';
+import { readLocalFile } from '../../jobs/history/local-file.js';
 import type { Stack } from '../../test/support/stack.js';
 import type { Manifest } from './directories.js';
 

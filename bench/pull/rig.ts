@@ -1,6 +1,6 @@
 import { rm } from 'node:fs/promises';
-import { putSource } from '../../adapters/sources.js';
-import { sourceSchema } from '../../domain/schemas/source.js';
+import { sourceSchema } from '../../jobs/sources/schema.js';
+import { putSource } from '../../jobs/sources/stored-sources.js';
 import type { QuaysideProcess } from '../../test/support/quayside-process.js';
 import type { SftpServer } from '../../test/support/sftp-server.js';
 import { Stack } from '../../test/support/stack.js';

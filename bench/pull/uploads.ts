@@ -1,8 +1,8 @@
 import { mkdtemp, readFile, rm } from 'node:fs/promises';
 import { join } from 'node:path';
-import { fileBytes } from '../../adapters/file-ranges.js';
-import { openSession } from '../../adapters/sftp/open-session.js';
-import { connectionSchema } from '../../domain/schemas/connection.js';
+import { openSession } from '../../connectors/sftp/open-session.js';
+import { connectionSchema } from '../../connectors/sftp/schema.js';
+import { fileBytes } from '../../platform/file-ranges.js';
 import { scratchFolder } from '../../test/support/scratch.js';
 import { memoryPins } from '../../test/support/sftp-server.js';
 import { seconds, type Bench } from '../bench.js';

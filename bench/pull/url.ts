@@ -1,9 +1,9 @@
 import { mkdtemp } from 'node:fs/promises';
 import { join } from 'node:path';
-import { freePort, LOOPBACK } from '../../adapters/ports.js';
-import { putSource } from '../../adapters/sources.js';
-import { sourceSchema } from '../../domain/schemas/source.js';
+import { sourceSchema } from '../../jobs/sources/schema.js';
+import { putSource } from '../../jobs/sources/stored-sources.js';
 import { startServerProcess } from '../../test/support/sftp-server.js';
+import { freePort, LOOPBACK } from '../../worker/local/ports.js';
 import { findProgram } from '../../worker/local/programs.js';
 import { execute, findPeer, type Bench } from '../bench.js';
 import { checkFolder, checkPulled } from './checks.js';

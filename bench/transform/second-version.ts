@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { rm } from 'node:fs/promises';
 import { join } from 'node:path';
-import type { FeedOutcome } from '../../adapters/feed/follow.js';
+import type { FeedOutcome } from '../../jobs/feed/follow.js';
 import { TestFeed } from '../../test/support/feeds.js';
 import { Stack } from '../../test/support/stack.js';
 import { execute, peakMemoryMb, seconds, type Bench } from '../bench.js';

@@ -1,9 +1,5 @@
 import type { Command } from 'commander';
 
-export interface JsonOption {
-  json?: boolean;
-}
-
 /** `usage` is the name and its arguments, such as `run <source>`. */
 export function defineCommand(parent: Command, usage: string, description: string, example: string): Command {
   return parent.command(usage).description(description).addHelpText('after', `\nExample:\n  ${example}`);

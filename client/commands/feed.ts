@@ -1,8 +1,8 @@
 import type { Command } from 'commander';
-import type { ReplayOptions } from '../../adapters/feed/replay.js';
+import type { ReplayOptions } from '../../jobs/feed/operate.js';
 import type { PreviewOptions } from '../feed/preview-settings.js';
-
-import { defineCommand, defineReport, type JsonOption } from './define.js';
+import type { JsonOption } from '../output.js';
+import { defineCommand, defineReport } from './define.js';
 
 export function addFeedCommands(program: Command): void {
   program.commandsGroup('Feeds:');
@@ -26,7 +26,7 @@ export function addFeedCommands(program: Command): void {
     .option('--allow-deletions', 'load it although a guard would hold it')
     .option('--reload', 'send every record to the target again')
     .action(async (feed: string, options: ReplayOptions & JsonOption) =>
-      (await import('../feed/replay.js')).replay(feed, options),
+      (await import('../feed/report-version.js')).replay(feed, options),
     );
 
   defineReport(

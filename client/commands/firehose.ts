@@ -1,6 +1,7 @@
 import type { Command } from 'commander';
 import type { SendOptions } from '../firehose/send.js';
-import { defineCommand, defineReport, type JsonOption } from './define.js';
+import type { JsonOption } from '../output.js';
+import { defineCommand, defineReport } from './define.js';
 
 const reports = () => import('../firehose/reports.js');
 const operate = () => import('../firehose/operate.js');
@@ -46,7 +47,7 @@ export function addFirehoseCommands(program: Command): void {
   define('flush <id>', 'Seal everything accepted so far, and wait for its delivery', 'flush $ID')
     .option('--wait <duration>', 'how long to wait', '10m')
     .action(async (id: string, options: JsonOption & { wait: string }) =>
-      (await import('../firehose/flush.js')).flush(id, options),
+      (await import('../firehose/operate.js')).flush(id, options),
     );
 
   define('retry <id>', 'End a parking, and try the files that were set aside', 'retry $ID')

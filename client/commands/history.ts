@@ -1,6 +1,7 @@
 import { InvalidArgumentError, Option, type Command } from 'commander';
 import { RESULT_KINDS } from '../../domain/layout.js';
-import { defineCommand, defineReport, type JsonOption } from './define.js';
+import type { JsonOption } from '../output.js';
+import { defineCommand, defineReport } from './define.js';
 
 export function addHistoryCommands(program: Command): void {
   program.commandsGroup('History:');

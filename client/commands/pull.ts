@@ -1,5 +1,6 @@
 import type { Command } from 'commander';
-import { defineCommand, defineReport, type JsonOption } from './define.js';
+import type { JsonOption } from '../output.js';
+import { defineCommand, defineReport } from './define.js';
 
 const DEBUG_LOG = ['--debug-log <file>', 'append the SSH trace, without secrets, to a file'] as const;
 

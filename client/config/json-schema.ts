@@ -1,6 +1,5 @@
 import { z } from 'zod';
-import { FILE_SETTINGS } from '../../domain/schemas/file-settings.js';
-import { configSchema } from '../../domain/schemas/source.js';
+import { configSchema, FILE_SETTINGS } from '../../jobs/sources/schema.js';
 
 const VARIABLE = { type: 'string', pattern: String.raw`\$\{\w+\}` } as const;
 

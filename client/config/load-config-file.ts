@@ -1,12 +1,11 @@
 import { homedir } from 'node:os';
 import { dirname, resolve } from 'node:path';
 import type { z } from 'zod';
-import { DEFAULT_CONFIG_FILE, type Environment } from '../../adapters/settings.js';
 import { failureOf, QuaysideError } from '../../domain/failures.js';
-import { FILE_SETTINGS } from '../../domain/schemas/file-settings.js';
-import { hintFor } from '../../domain/schemas/known-settings.js';
-import { configSchema, type Source } from '../../domain/schemas/source.js';
-import { readTextFile } from '../../formats/read-text-file.js';
+import { readTextFile } from '../../formats/text-file.js';
+import { configSchema, FILE_SETTINGS, type Source } from '../../jobs/sources/schema.js';
+import { hintFor } from '../../platform/schemas/parse-document.js';
+import { DEFAULT_CONFIG_FILE, type Environment } from '../../platform/settings.js';
 import { YamlDocument, type Path } from './yaml-document.js';
 
 export { DEFAULT_CONFIG_FILE };

@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { z } from 'zod';
-import { schemasAt } from '../../domain/schemas/known-settings.js';
-import { configSchema, type Source } from '../../domain/schemas/source.js';
+import { configSchema, type Source } from '../../jobs/sources/schema.js';
+import { schemasAt } from '../../platform/schemas/parse-document.js';
 import { sourcesIn, valueAt, type ConfigFile } from './load-config-file.js';
 
 export interface SourceChange {

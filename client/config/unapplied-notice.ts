@@ -1,9 +1,9 @@
 import { existsSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { DEFAULT_CONFIG_FILE, hasInstallation } from '../../adapters/settings.js';
 import { failureOf } from '../../domain/failures.js';
 import { redact } from '../../domain/redaction.js';
-import type { Source } from '../../domain/schemas/source.js';
+import type { Source } from '../../jobs/sources/schema.js';
+import { DEFAULT_CONFIG_FILE, hasInstallation } from '../../platform/settings.js';
 import { printNotice } from '../output.js';
 
 const MOST_SHOWN = 10;
@@ -56,7 +56,7 @@ async function findNotice(): Promise<string[]> {
 async function storedSources(): Promise<Source[] | undefined> {
   const [{ withStore }, { listSources }] = await Promise.all([
     import('../with-services.js'),
-    import('../../adapters/sources.js'),
+    import('../../jobs/sources/stored-sources.js'),
   ]);
   return withStore(({ vault }) => listSources(vault)).catch(() => undefined);
 }

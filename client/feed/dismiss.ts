@@ -1,12 +1,11 @@
-import { dismissGaps } from '../../adapters/feed/dismiss.js';
-import { followFeed, outcomesFromNow } from '../../adapters/feed/follow.js';
-import { FeedJournal } from '../../adapters/feed/feed-journal.js';
-import { requireWorker } from '../../adapters/temporal/require-worker.js';
-import { outcomeReport } from '../../domain/feed/outcome.js';
-import { counted } from '../../domain/quantities.js';
-import type { JsonOption } from '../commands/define.js';
+import { outcomeReport } from '../../domain/outcome.js';
+import { counted } from '../../domain/text.js';
+import { FeedJournal } from '../../jobs/feed/feed-journal.js';
+import { followFeed, outcomesFromNow } from '../../jobs/feed/follow.js';
+import { dismissGaps } from '../../jobs/feed/operate.js';
+import { requireWorker } from '../../platform/temporal/wake.js';
 import { interruption } from '../interruption.js';
-import { printResult } from '../output.js';
+import { printResult, type JsonOption } from '../output.js';
 import { withServices } from '../with-services.js';
 import { outcomeLines, requireSuccess } from './outcomes.js';
 

@@ -1,5 +1,5 @@
 import { parentPort, workerData } from 'node:worker_threads';
-import { readLocalFile } from '../../adapters/history/local-file.js';
+import { readLocalFile } from '../../jobs/history/local-file.js';
 
 const { size, sha256 } = await readLocalFile(workerData as string);
 parentPort?.postMessage({ size, sha256 });

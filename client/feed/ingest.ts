@@ -1,9 +1,9 @@
 import { once } from 'node:events';
 import { basename } from 'node:path';
 import { Worker } from 'node:worker_threads';
-import { fileBytes } from '../../adapters/file-ranges.js';
-import { readLocalFile } from '../../adapters/history/local-file.js';
-import type { JsonOption } from '../commands/define.js';
+import { readLocalFile } from '../../jobs/history/local-file.js';
+import { fileBytes } from '../../platform/file-ranges.js';
+import type { JsonOption } from '../output.js';
 import { requireFile } from './require-file.js';
 
 type Digest = { size: number; sha256: string };
@@ -15,7 +15,7 @@ export async function ingest(feed: string, path: string, options: JsonOption): P
   const digest = (await requireFile(path)).size < HASH_IN_THREAD_BYTES ? readLocalFile(path) : hashInThread(path);
   digest.catch(() => {});
   const [{ ingestVersion }, { reportVersion }] = await Promise.all([
-    import('../../adapters/feed/ingest.js'),
+    import('../../jobs/feed/add-version.js'),
     import('./report-version.js'),
   ]);
   return reportVersion(feed, options, async (services) =>

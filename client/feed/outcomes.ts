@@ -1,8 +1,7 @@
-import type { FeedOutcome } from '../../adapters/feed/follow.js';
 import { QuaysideError } from '../../domain/failures.js';
-import { quotedList } from '../../domain/feed/names.js';
-import { failedOutcomes } from '../../domain/feed/outcome.js';
-import { counted } from '../../domain/quantities.js';
+import { failedOutcomes } from '../../domain/outcome.js';
+import { counted, quotedList } from '../../domain/text.js';
+import type { FeedOutcome } from '../../jobs/feed/follow.js';
 
 /** The failures' messages are left to `requireSuccess`. */
 export const outcomeLines = (outcomes: FeedOutcome[]): string[] =>

@@ -1,14 +1,13 @@
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { basename, join } from 'node:path';
-import type { ErrorEntry } from '../../domain/feed/outcome.js';
-import { printable } from '../../domain/printable.js';
-import { counted } from '../../domain/quantities.js';
-import type { ReadSettings } from '../../domain/schemas/feed.js';
-import type { InboundPgp } from '../../domain/schemas/pgp.js';
+import type { ErrorEntry } from '../../domain/outcome.js';
+import { counted, printable } from '../../domain/text.js';
 import { fileChunks } from '../../formats/file-chunks.js';
 import { fileLines } from '../../formats/line-cursor.js';
 import { readRecords, type RecordsRead } from '../../formats/read-records.js';
+import type { VersionSettings } from '../../jobs/sources/feed-schema.js';
+import type { InboundPgp } from '../../platform/pgp/schema.js';
 import { interruption } from '../interruption.js';
 import { previewSettings, type PreviewOptions } from './preview-settings.js';
 import { requireFile } from './require-file.js';
@@ -43,14 +42,14 @@ function print(chunk: Buffer, signal: AbortSignal): Promise<void> {
   });
 }
 
-async function readAsFeedWould(path: string, folder: string, settings: ReadSettings, pgp: InboundPgp | undefined) {
+async function readAsFeedWould(path: string, folder: string, settings: VersionSettings, pgp: InboundPgp | undefined) {
   let file = { path, name: basename(path) };
-  if (pgp) file = await (await import('../../adapters/feed/decrypted.js')).decrypted(file, folder, pgp);
+  if (pgp) file = await (await import('../../jobs/feed/decrypted.js')).decrypted(file, folder, pgp);
   const read = await readRecords({ file, folder, settings });
   if (!settings.key?.length) return read;
   const [{ withDuckDb }, { uniqueRecords }, { runHere }] = await Promise.all([
     import('../../formats/duckdb.js'),
-    import('../../formats/diff/unique-records.js'),
+    import('../../formats/diff/index-tables.js'),
     import('../../formats/tasks.js'),
   ]);
   return withDuckDb({ folder, signal: interruption() }, (db) => uniqueRecords(db, runHere, read, true));

@@ -1,10 +1,10 @@
-import type { AddedVersion } from '../../adapters/feed/add-version.js';
-import { followFeed } from '../../adapters/feed/follow.js';
-import type { Services } from '../../adapters/services.js';
-import { outcomeReport } from '../../domain/feed/outcome.js';
-import type { JsonOption } from '../commands/define.js';
+import { outcomeReport } from '../../domain/outcome.js';
+import type { AddedVersion } from '../../jobs/feed/add-version.js';
+import { followFeed } from '../../jobs/feed/follow.js';
+import { replayVersion, type ReplayOptions } from '../../jobs/feed/operate.js';
+import type { Services } from '../../platform/services.js';
 import { interruption } from '../interruption.js';
-import { printResult } from '../output.js';
+import { printResult, type JsonOption } from '../output.js';
 import { withServices } from '../with-services.js';
 import { outcomeLines, requireSuccess } from './outcomes.js';
 
@@ -24,3 +24,6 @@ export function reportVersion(
     requireSuccess(outcomes);
   });
 }
+
+export const replay = (feed: string, options: ReplayOptions & JsonOption): Promise<void> =>
+  reportVersion(feed, options, (services) => replayVersion(services, feed, options));

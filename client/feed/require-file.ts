@@ -1,7 +1,7 @@
 import type { Stats } from 'node:fs';
 import { access, constants, stat } from 'node:fs/promises';
 import { QuaysideError } from '../../domain/failures.js';
-import { cannotRead } from '../../formats/cannot-read.js';
+import { cannotRead } from '../../formats/text-file.js';
 
 /** A pipe will not do, since the file is read more than once. */
 export async function requireFile(path: string): Promise<Stats> {

@@ -1,4 +1,4 @@
-import { requireInstallation } from '../../adapters/settings.js';
+import { requireInstallation } from '../../platform/settings.js';
 import { interruption } from '../interruption.js';
 import { ApiCaller, type ApiRequest } from '../library/api-caller.js';
 import { findHomeApi } from '../library/home-api.js';

@@ -1,8 +1,11 @@
-import { counted } from '../../domain/quantities.js';
-import type { CheckReport, FileReport } from '../../domain/schemas/firehose-reports.js';
-import type { JsonOption } from '../commands/define.js';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { QuaysideError, type FailureType } from '../../domain/failures.js';
+import { timestampOf } from '../../domain/layout.js';
+import { counted } from '../../domain/text.js';
+import type { CheckReport, FileReport, FirehoseStatus, FlushReport } from '../../jobs/firehose/reports.js';
+import type { Status } from '../../jobs/status/schema.js';
 import { firehosePath } from '../library/firehoses.js';
-import { printResult } from '../output.js';
+import { printNotice, printResult, type JsonOption } from '../output.js';
 import { callApi } from './call-api.js';
 import { fileTable } from './reports.js';
 
@@ -31,4 +34,57 @@ export async function actOnFile(
   printResult(options, await callApi<FileReport>('POST', firehosePath(id, `/${action}`), request), (report) =>
     fileTable([report]),
   );
+}
+
+const LOOK_EVERY_MS = 1_000;
+/** The whole status costs far more than one firehose's, and is asked for only where that shows no cause. */
+const WHOLE_STATUS = { firstLook: 3, everyLooks: 30 };
+
+export async function flush(id: string, options: JsonOption & { wait: string }): Promise<void> {
+  const answered = new AbortController();
+  void tellWhyItWaits(id, answered.signal);
+  const path = firehosePath(id, `/flush?wait=${encodeURIComponent(options.wait)}`);
+  const report = await callApi<FlushReport>('POST', path).finally(() => answered.abort());
+  const { state, failure, files, delivered_count } = report;
+  printResult(options, report, () => [...fileTable(files), `Delivered ${counted(delivered_count, 'file')}.`]);
+  if (state === 'delivered') return;
+  if (state === 'incomplete')
+    throw new QuaysideError(
+      'FileRefused',
+      'Some files were set aside or are unconfirmed. See `quayside firehose show`.',
+    );
+  const outlook =
+    state === 'waiting' ? `Not delivered within ${options.wait}; delivery goes on.` : `The firehose is ${state}.`;
+  throw new QuaysideError(
+    (failure?.type ?? 'Stalled') as FailureType,
+    `${outlook} ${failure?.message ?? 'Is a worker running?'}`,
+  );
+}
+
+/** Tells each cause once. A look that fails is passed over: the flush itself reports an API that is gone. */
+async function tellWhyItWaits(id: string, signal: AbortSignal): Promise<void> {
+  const told = new Set<string>();
+  for (let look = 1; await sleep(LOOK_EVERY_MS, true, { signal }).catch(() => false); look++) {
+    const causes = await findCauses(id, look % WHOLE_STATUS.everyLooks === WHOLE_STATUS.firstLook, signal).catch(
+      () => [],
+    );
+    printNotice(causes.filter((cause) => !told.has(cause)));
+    for (const cause of causes) told.add(cause);
+  }
+}
+
+async function findCauses(id: string, mayAskForAll: boolean, signal: AbortSignal): Promise<string[]> {
+  const { state, problem } = await callApi<FirehoseStatus>('GET', firehosePath(id, '/status'), { signal });
+  if (state === 'stalled' && problem && !mayAskForAll) return [`No progress. ${problem.failure.message}`];
+  const nextTryMs = Date.parse(problem?.next_try ?? '');
+  const causes =
+    problem && nextTryMs
+      ? [
+          `Attempt ${problem.attempts} failed; next try at ${timestampOf(nextTryMs)}. ${problem.failure.type}: ${problem.failure.message}`,
+        ]
+      : [];
+  if (!mayAskForAll || nextTryMs > Date.now()) return causes;
+  const { problems } = await callApi<Status>('GET', '/v1/status', { signal });
+  const stoppages = problems.filter(({ kind }) => kind === 'no_worker' || kind === 'temporal_down');
+  return [...causes, ...stoppages.map(({ title, message }) => `${title}. ${message}`)];
 }

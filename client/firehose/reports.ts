@@ -1,10 +1,9 @@
+import type { InputStatus } from '../../connectors/delta-sharing/schema.js';
 import { timestampOf } from '../../domain/layout.js';
-import { counted, formatBytes } from '../../domain/quantities.js';
-import type { InputStatus } from '../../domain/schemas/delta-sharing.js';
-import type { FileReport, FirehoseStatus } from '../../domain/schemas/firehose-reports.js';
+import { counted, formatBytes } from '../../domain/text.js';
+import type { FileReport, FirehoseStatus } from '../../jobs/firehose/reports.js';
 import { firehosePath } from '../library/firehoses.js';
-import { printResult, table } from '../output.js';
-import type { JsonOption } from '../commands/define.js';
+import { printResult, table, type JsonOption } from '../output.js';
 import { callApi } from './call-api.js';
 
 export async function list(options: JsonOption): Promise<void> {

@@ -3,16 +3,15 @@ import { createReadStream } from 'node:fs';
 import { readFile } from 'node:fs/promises';
 import { basename } from 'node:path';
 import { failureOf, QuaysideError } from '../../domain/failures.js';
-import { IN_FOLDER } from '../../domain/firehose/names.js';
-import { counted } from '../../domain/quantities.js';
-import { cannotRead } from '../../formats/cannot-read.js';
+import { counted } from '../../domain/text.js';
+import { wholeLines } from '../../formats/file-chunks.js';
 import { formatOf, mediaTypeOf, NDJSON, type BodyFormat } from '../../formats/firehose/body-format.js';
-import { wholeLines } from '../../formats/whole-lines.js';
-import type { JsonOption } from '../commands/define.js';
+import { cannotRead } from '../../formats/text-file.js';
+import { IN_FOLDER } from '../../jobs/firehose/names.js';
 import { interruption } from '../interruption.js';
 import { ApiError } from '../library/api-caller.js';
 import { postWithRetries } from '../library/send.js';
-import { printResult } from '../output.js';
+import { printResult, type JsonOption } from '../output.js';
 import { apiCaller } from './call-api.js';
 
 export interface SendOptions extends JsonOption {

@@ -2,9 +2,9 @@ import { once } from 'node:events';
 import { existsSync } from 'node:fs';
 import http from 'node:http';
 import { text } from 'node:stream/consumers';
-import { LARGE_READS } from '../../adapters/large-reads.js';
-import { homeOf, readSettings } from '../../adapters/settings.js';
 import { failureOf, QuaysideError, type FailureType } from '../../domain/failures.js';
+import { LARGE_READS } from '../../platform/http/large-reads.js';
+import { homeOf, readSettings } from '../../platform/settings.js';
 import { parseExactly } from './exact-json.js';
 import { findHomeApi } from './home-api.js';
 

@@ -1,4 +1,4 @@
-import { readNumber } from '../../domain/feed/numbers.js';
+import { readNumber } from '../../formats/values/numbers.js';
 
 /** A double holds any 15 digits, unless the exponent is extreme. */
 const MAY_LOSE_DIGITS = /[:,[]\s*-?(?:[\d.]{16}|[\d.]+[eE][-+]?\d{3})/;

@@ -1,11 +1,5 @@
-import type {
-  CheckReport,
-  FileReport,
-  FirehoseStatus,
-  FlushReport,
-  Token,
-} from '../../domain/schemas/firehose-reports.js';
-import type { FirehoseDocument } from '../../domain/schemas/firehose.js';
+import type { CheckReport, FileReport, FirehoseStatus, FlushReport, Token } from '../../jobs/firehose/reports.js';
+import type { FirehoseDocument } from '../../jobs/firehose/schema.js';
 import { withQuery, type JsonApi, type Wait } from './json-api.js';
 
 /** A configuration as the API shows it: with its id, and `"*"` for each secret. */

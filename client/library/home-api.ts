@@ -1,7 +1,7 @@
 import { readdir, readFile, rm, stat, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { isRunning } from '../../adapters/process-ids.js';
-import { homeOf } from '../../adapters/settings.js';
+import { isRunning } from '../../platform/processes.js';
+import { homeOf } from '../../platform/settings.js';
 
 /** An API that was started with this `QUAYSIDE_HOME`. Each has a note of its own, as several may run. */
 interface HomeApi {

@@ -1,10 +1,10 @@
 import type { Readable } from 'node:stream';
+import type { Changes, Dismissal, RunReport, SourceFiles, Version } from '../../api/replies.js';
 import type { RetryPolicy } from '../../domain/backoff.js';
 import type { ResultKind } from '../../domain/layout.js';
-import type { Changes, Dismissal, RunReport, SourceFiles, Version } from '../../domain/schemas/status-replies.js';
-import type { Status } from '../../domain/schemas/status.js';
-import { wholeLines } from '../../formats/whole-lines.js';
+import { wholeLines } from '../../formats/file-chunks.js';
 import { itemOn } from '../../formats/records/json-array.js';
+import type { Status } from '../../jobs/status/schema.js';
 import { ApiCaller, type ApiAddress } from './api-caller.js';
 import { parseExactly } from './exact-json.js';
 import { Firehoses, Tokens } from './firehoses.js';

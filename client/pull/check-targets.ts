@@ -2,17 +2,17 @@ import { once } from 'node:events';
 import { connect, isIP } from 'node:net';
 import { connect as connectSecurely } from 'node:tls';
 import pLimit from 'p-limit';
-import { readFirehose } from '../../adapters/firehose/firehoses.js';
-import { hideSecretsInUrl } from '../../adapters/load/hide-secrets-in-url.js';
-import type { Vault } from '../../adapters/vault.js';
-import { allOf } from '../../domain/all-of.js';
+import { allOf } from '../../domain/concurrency.js';
 import { failureOf, QuaysideError, type Failure } from '../../domain/failures.js';
-import { quotedList } from '../../domain/feed/names.js';
 import { redact } from '../../domain/redaction.js';
-import type { FeedSettings } from '../../domain/schemas/feed.js';
-import type { HttpSettings, PostgresSettings } from '../../domain/schemas/load.js';
-import type { Source } from '../../domain/schemas/source.js';
-import { declaredFeeds } from '../../domain/source-feeds.js';
+import { quotedList } from '../../domain/text.js';
+import { hideSecretsInUrl } from '../../jobs/feed/load/open-target.js';
+import { readFirehose } from '../../jobs/firehose/firehoses.js';
+import type { FeedSettings } from '../../jobs/sources/feed-schema.js';
+import type { HttpSettings, PostgresSettings } from '../../jobs/sources/load-schema.js';
+import type { Source } from '../../jobs/sources/schema.js';
+import { declaredFeeds } from '../../jobs/sources/source-feeds.js';
+import type { Vault } from '../../platform/vault/vault.js';
 
 /** It has either a `result` or a `failure`. */
 export interface TargetCheck {
@@ -52,7 +52,7 @@ async function checked(feed: string, target: string, result: Promise<string>): P
 
 async function checkTable(postgres: PostgresSettings, settings: FeedSettings, feed: string): Promise<string> {
   hideSecretsInUrl(postgres.connection_string);
-  const { tryTable } = await import('../../adapters/load/postgres/look.js');
+  const { tryTable } = await import('../../connectors/postgres/look.js');
   const look = await tryTable(postgres, settings, feed, PATIENCE_MS);
   if (look.state === 'missing') return 'does not exist; the first load will create it';
   if (look.isOurs || look.unmatched.length === 0) return look.state === 'empty' ? 'exists, and is empty' : 'exists';

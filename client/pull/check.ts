@@ -1,19 +1,18 @@
-import { listSource } from '../../activities/pull/list-source.js';
-import { Ledger } from '../../adapters/history/ledger.js';
-import type { StoreServices } from '../../adapters/services.js';
-import { openSession } from '../../adapters/sftp/open-session.js';
-import { getSource } from '../../adapters/sources.js';
-import { replacingPins, storedPins } from '../../adapters/store/host-key-pins.js';
+import { replacingPins, storedPins } from '../../connectors/sftp/login/host-key-pins.js';
+import { openSession } from '../../connectors/sftp/open-session.js';
 import { failureOf, QuaysideError } from '../../domain/failures.js';
 import { timestampOf } from '../../domain/layout.js';
-import { chooseFiles, isKnownUnchanged, type WantedFile } from '../../domain/pull/choose-files.js';
-import { formatBytes } from '../../domain/quantities.js';
-import type { SftpSettings, Source } from '../../domain/schemas/source.js';
-import { declaredFeeds, extensionOf, feedChooser } from '../../domain/source-feeds.js';
-import type { JsonOption } from '../commands/define.js';
+import { formatBytes } from '../../domain/text.js';
+import { SourceJournal } from '../../jobs/history/source-journal.js';
+import { chooseFiles, isKnownUnchanged, type WantedFile } from '../../jobs/pull/choose-files.js';
+import { listSource } from '../../jobs/pull/list-source.js';
+import type { SftpSettings, Source } from '../../jobs/sources/schema.js';
+import { declaredFeeds, extensionOf, feedChooser } from '../../jobs/sources/source-feeds.js';
+import { getSource } from '../../jobs/sources/stored-sources.js';
+import type { StoreServices } from '../../platform/services.js';
 import { withUnappliedNotice } from '../config/unapplied-notice.js';
 import { interruption } from '../interruption.js';
-import { printResult, table } from '../output.js';
+import { printResult, table, type JsonOption } from '../output.js';
 import { withStore } from '../with-services.js';
 import { checkTargets, type TargetCheck } from './check-targets.js';
 import { withDebugLog } from './debug-log.js';
@@ -69,11 +68,11 @@ async function checkSftp({ store }: StoreServices, source: Source, sftp: SftpSet
     const session = await openSession(sftp, { pins, trace, signal: interruption() });
     return { ...(await listSource(session, source, sftp).finally(() => session.close())), hostKey: session.hostKey };
   });
-  const ledger = new Ledger(store, source.name);
-  await ledger.refresh();
+  const journal = new SourceJournal(store, source.name);
+  await journal.refresh();
   const { ready, notReady } = chooseFiles(source, sftp, files, Date.now());
   const isSkipped = (file: WantedFile) =>
-    sftp.incremental && isKnownUnchanged(sftp, file, ledger.feeds.get(file.feed)?.files.get(file.path));
+    sftp.incremental && isKnownUnchanged(sftp, file, journal.feeds.get(file.feed)?.files.get(file.path));
   const row = ({ path, size, modifiedMs, feed }: WantedFile, action: string) => ({
     path,
     size,
@@ -110,7 +109,7 @@ async function checkSftp({ store }: StoreServices, source: Source, sftp: SftpSet
 
 async function checkUrl(source: Source, url: string): Promise<Findings> {
   const [{ withHttpDownload }, { extension }] = await Promise.all([
-    import('../../adapters/http-download.js'),
+    import('../../platform/http/download.js'),
     import('mime-types'),
   ]);
   const request = { url, headers: source.headers ?? {}, conditions: {}, signal: interruption() };

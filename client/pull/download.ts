@@ -1,12 +1,10 @@
-import { createLog } from '../../adapters/log.js';
-import { checkConnectionSettings } from '../../adapters/sftp/check-connection.js';
-import type { JsonOption } from '../commands/define.js';
-import { printResult } from '../output.js';
+import { checkConnectionSettings } from '../../connectors/sftp/login/hop.js';
+import { createLog } from '../../platform/log.js';
+import { printResult, type JsonOption } from '../output.js';
 import { withServices } from '../with-services.js';
 import { withDebugLog } from './debug-log.js';
-import { ProgressView } from './progress-view.js';
+import { describePull, ProgressView, pullReport, requireAllFiles } from './follow-pull.js';
 import { sourceFromEnvironment } from './source-from-environment.js';
-import { describePull, pullReport, requireAllFiles } from './summary.js';
 
 const loadWorker = () => import('./pull-here.js');
 

@@ -1,9 +1,58 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Client } from '@temporalio/client';
-import { runningPull, startPull, summaryDespite, type PullHandle } from '../../adapters/temporal/pulls.js';
-import type { PullSummary } from '../../domain/pull/run.js';
+import cliProgress from 'cli-progress';
+import { QuaysideError } from '../../domain/failures.js';
+import { timestampOf } from '../../domain/layout.js';
+import { LEFT_BECAUSE, type LeftBecause, type PullProgress, type PullSummary } from '../../domain/pull-run.js';
+import { counted, formatBytes, printable } from '../../domain/text.js';
+import { runningPull, startPull, summaryDespite, type PullHandle } from '../../jobs/pull/pull-workflows.js';
 import { interruption } from '../interruption.js';
-import type { ProgressView } from './progress-view.js';
+
+/** A pull's progress on standard error: a bar on a terminal, and elsewhere only the lines. */
+export class ProgressView {
+  private bar: cliProgress.SingleBar | undefined;
+  private readonly said = new Set<string>();
+
+  /** `tellsEvents` is for a worker whose log the user does not see. */
+  constructor(private readonly tellsEvents: boolean) {}
+
+  show({ attempt, attempts, previousFailure, storeFailure, files, totalFiles, bytes, totalBytes }: PullProgress): void {
+    if (previousFailure)
+      this.tell(`attempt ${attempt} of ${attempts}, after ${previousFailure.type}: ${previousFailure.message}`);
+    if (storeFailure) this.tell(`waiting: ${storeFailure.message}`);
+    if (!process.stderr.isTTY || totalFiles === 0) return;
+    const text = `${files}/${totalFiles} files, ${formatBytes(bytes)} of ${formatBytes(Math.max(bytes, totalBytes))}`;
+    if (!this.bar) {
+      this.bar = new cliProgress.SingleBar(
+        {
+          format: '{bar} {percentage}%  {text}',
+          barsize: 30,
+          clearOnComplete: true,
+          forceRedraw: true,
+          gracefulExit: false,
+        },
+        cliProgress.Presets.shades_classic,
+      );
+      this.bar.start(1, 0, { text });
+    }
+    this.bar.update(totalBytes > 0 ? Math.min(1, bytes / totalBytes) : files / totalFiles, { text });
+  }
+
+  /** Writes a whole line above the bar. */
+  write(line: string): void {
+    process.stderr.write(this.bar ? `\r\x1b[K${line}` : line);
+  }
+
+  close(): void {
+    this.bar?.stop();
+    this.bar = undefined;
+  }
+
+  private tell(event: string): void {
+    if (this.tellsEvents && !this.said.has(event)) this.write(`${printable(event)}\n`);
+    this.said.add(event);
+  }
+}
 
 const POLL_EVERY_MS = 500;
 
@@ -44,4 +93,34 @@ export async function followPull(
     await watching;
     view.close();
   }
+}
+
+export function describePull(summary: PullSummary): string {
+  const { source, directory, localFolder, files, bytes, versions, skipped, notReady, leftOnServer = {} } = summary;
+  const from = directory ? ` from ${directory}` : '';
+  const parts = [
+    `${source}: ${counted(files, 'file')} (${formatBytes(bytes)})${from} to ${localFolder}`,
+    counted(versions, 'new version'),
+    skipped > 0 && `${skipped} skipped as unchanged`,
+    notReady > 0 && `${notReady} not ready`,
+    ...Object.entries(leftOnServer).map(
+      ([why, count]) => `${count} left on the server ${LEFT_BECAUSE[why as LeftBecause]}`,
+    ),
+  ];
+  return parts.filter(Boolean).join('; ');
+}
+
+/** As `--json` shows it. */
+export function pullReport({ startedMs, localFolder, notReady, leftOnServer, ...summary }: PullSummary) {
+  return {
+    ...summary,
+    started: timestampOf(startedMs),
+    local_folder: localFolder,
+    not_ready: notReady,
+    left_on_server: { recent: 0, cut: 0, changed: 0, ...leftOnServer },
+  };
+}
+
+export function requireAllFiles({ unreadable }: PullSummary): void {
+  if (unreadable) throw new QuaysideError('FilesUnreadable', unreadable);
 }

@@ -1,17 +1,14 @@
-import { followFeeds } from '../../adapters/feed/follow.js';
-import type { PullHandle } from '../../adapters/temporal/pulls.js';
-import { requireWorker } from '../../adapters/temporal/require-worker.js';
-import { outcomeReport } from '../../domain/feed/outcome.js';
-import { pullWorkflowId } from '../../domain/pull/run.js';
+import { outcomeReport } from '../../domain/outcome.js';
+import { pullWorkflowId } from '../../domain/pull-run.js';
+import { followFeeds } from '../../jobs/feed/follow.js';
+import type { PullHandle } from '../../jobs/pull/pull-workflows.js';
+import { requireWorker } from '../../platform/temporal/wake.js';
 import { openStoreServices } from '../../worker/open-services.js';
-import type { JsonOption } from '../commands/define.js';
 import { outcomeLines, requireSuccess } from '../feed/outcomes.js';
 import { interruption } from '../interruption.js';
-import { printResult } from '../output.js';
+import { printResult, type JsonOption } from '../output.js';
 import { commandLog, withTemporal } from '../with-services.js';
-import { followPull, startPullInTurn } from './follow-pull.js';
-import { ProgressView } from './progress-view.js';
-import { describePull, pullReport, requireAllFiles } from './summary.js';
+import { describePull, followPull, ProgressView, pullReport, requireAllFiles, startPullInTurn } from './follow-pull.js';
 
 /** Follows a pull and then its feeds. Without a `runId`, it starts the pull. */
 export function followRun(source: string, runId: string | undefined, options: JsonOption): Promise<void> {

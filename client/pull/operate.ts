@@ -1,9 +1,8 @@
 import pLimit from 'p-limit';
-import { getSource, listSources } from '../../adapters/sources.js';
-import * as pulls from '../../adapters/temporal/operate-pulls.js';
+import * as pulls from '../../jobs/pull/operate.js';
+import { getSource, listSources } from '../../jobs/sources/stored-sources.js';
 import { openStoreServices } from '../../worker/open-services.js';
-import type { JsonOption } from '../commands/define.js';
-import { printResult, table } from '../output.js';
+import { printResult, table, type JsonOption } from '../output.js';
 import { commandLog, withServices, withTemporal } from '../with-services.js';
 
 export function changeSchedule(action: pulls.ScheduleAction, source: string, options: JsonOption): Promise<void> {

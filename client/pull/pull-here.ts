@@ -1,11 +1,10 @@
-import { createPullActivities } from '../../activities/pull/index.js';
-import type { Services } from '../../adapters/services.js';
-import { privateQueue } from '../../adapters/temporal/pulls.js';
-import type { PullSummary } from '../../domain/pull/run.js';
-import type { Source } from '../../domain/schemas/source.js';
+import { createPullActivities } from '../../activities/pull.js';
+import type { PullSummary } from '../../domain/pull-run.js';
+import { privateQueue } from '../../jobs/pull/pull-workflows.js';
+import type { Source } from '../../jobs/sources/schema.js';
+import type { Services } from '../../platform/services.js';
 import { startTemporalWorkers } from '../../worker/temporal-workers.js';
-import { followPull, startPullInTurn } from './follow-pull.js';
-import type { ProgressView } from './progress-view.js';
+import { followPull, startPullInTurn, type ProgressView } from './follow-pull.js';
 
 /**
  * One pull, served by a worker of this process's own on a private task queue: so its files land where the command was

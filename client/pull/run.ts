@@ -1,11 +1,10 @@
-import { readSettings, requireInstallation } from '../../adapters/settings.js';
-import type { RunStart } from '../../domain/schemas/status-replies.js';
-import type { JsonOption } from '../commands/define.js';
+import type { RunStart } from '../../api/replies.js';
+import { readSettings, requireInstallation } from '../../platform/settings.js';
 import { withUnappliedNotice } from '../config/unapplied-notice.js';
 import { interruption } from '../interruption.js';
 import { apiOnSameServers } from '../library/home-api.js';
 import { Quayside } from '../library/quayside.js';
-import { printResult } from '../output.js';
+import { printResult, type JsonOption } from '../output.js';
 
 type RunOptions = JsonOption & { detach?: boolean };
 
@@ -38,7 +37,7 @@ async function goOn(source: string, api: Quayside | undefined, begun: RunStart |
 async function startHere(source: string) {
   const [{ withServices }, { startRun }] = await Promise.all([
     import('../with-services.js'),
-    import('../../adapters/start-run.js'),
+    import('../../jobs/pull/operate.js'),
   ]);
   return withServices((services) => startRun(services, source));
 }

@@ -1,8 +1,8 @@
-import type { Environment } from '../../adapters/settings.js';
 import { QuaysideError } from '../../domain/failures.js';
 import { hideSecretsIn } from '../../domain/redaction.js';
-import { sourceSchema, type Source } from '../../domain/schemas/source.js';
-import { readTextFile } from '../../formats/read-text-file.js';
+import { readTextFile } from '../../formats/text-file.js';
+import { sourceSchema, type Source } from '../../jobs/sources/schema.js';
+import type { Environment } from '../../platform/settings.js';
 
 const VARIABLES: Record<string, string> = {
   host: 'SFTP_HOST',

@@ -1,13 +1,13 @@
 import { once } from 'node:events';
 import { readFile, utimes, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { freePort } from '../../adapters/ports.js';
-import { readSettings } from '../../adapters/settings.js';
+import { readSettings } from '../../platform/settings.js';
 import { filesIn, FirehoseApi } from '../../test/support/firehose-api.js';
 import { CLI, QuaysideProcess } from '../../test/support/quayside-process.js';
 import { startRclone } from '../../test/support/rclone.js';
 import { scratchFolder } from '../../test/support/scratch.js';
 import type { SftpServer } from '../../test/support/sftp-server.js';
+import { freePort } from '../../worker/local/ports.js';
 
 const PRODUCTS = {
   monday: 'sku;name;price\n001;Mozzarella;2,49\n002;Ricotta;1,99\n003;Mascarpone;3,20\n',

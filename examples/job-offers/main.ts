@@ -4,9 +4,9 @@ import { readFileSync } from 'node:fs';
 import { createServer } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { fileURLToPath } from 'node:url';
-import { LOOPBACK } from '../../adapters/ports.js';
 import { RecordApi } from '../../test/support/record-api.js';
 import { Stack } from '../../test/support/stack.js';
+import { LOOPBACK } from '../../worker/local/ports.js';
 
 // A partner publishes its job offers as XML, and a CMS is to show exactly those. Both are played here, on loopback.
 

@@ -1,10 +1,10 @@
 import { statSync } from 'node:fs';
-import type { Resend } from '../../domain/feed/state.js';
 import { CLOSE_OBJECT, COMMA, OPEN_OBJECT, TAB } from '../ascii.js';
 import { LIMITS } from '../limits.js';
 import { numberIn, withCursors, type LineCursor, type Span } from '../line-cursor.js';
 import { withWriters, type ByteWriter } from '../records/byte-writer.js';
 import { ignoredPaths } from '../records/ignored.js';
+import type { Resend } from './change.js';
 import { changedFields } from './changed-fields.js';
 
 interface AssembleRequest {

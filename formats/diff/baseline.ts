@@ -1,13 +1,13 @@
 import { join } from 'node:path';
-import type { ReadSettings } from '../../domain/schemas/feed.js';
 import { LIMITS } from '../limits.js';
 import { fileLines } from '../line-cursor.js';
 import { recordFilesIn } from '../read-records.js';
+import type { ReadSettings } from '../read-settings.js';
 import { withWriters } from '../records/byte-writer.js';
 import { itemOn } from '../records/json-array.js';
 import { RecordWriter } from '../records/record-writer.js';
 import { parseRecord } from '../tree/json-parser.js';
-import { NULL, textAt, valueAt, type Fields } from '../value.js';
+import { NULL, textAt, valueAt, type Fields } from '../values/value.js';
 import { changeLine, parseChange } from './change.js';
 
 /** What was last loaded. */

@@ -32,3 +32,6 @@ export function parseChange(text: string): Change {
     line: Number(text.slice(changedEnd + 1)) || undefined,
   };
 }
+
+/** Every record goes to the target again: as new to it, or as a change of what it holds. */
+export type Resend = 'created' | 'updated';

@@ -1,10 +1,10 @@
-import { readNumber } from '../../domain/feed/numbers.js';
 import * as ascii from '../ascii.js';
 import { skipString, skipValue, textOf } from '../firehose/json-bytes.js';
 import type { Span } from '../line-cursor.js';
 import { ignoredUnder, type Ignored } from '../records/ignored.js';
 import { parseRecord } from '../tree/json-parser.js';
-import { Literal, nameIn, NULL, type Fields, type Value } from '../value.js';
+import { readNumber } from '../values/numbers.js';
+import { Literal, nameIn, NULL, type Fields, type Value } from '../values/value.js';
 
 const { QUOTE } = ascii;
 

@@ -1,11 +1,11 @@
 import { join } from 'node:path';
 import type { DuckDBConnection } from '@duckdb/node-api';
-import type { Resend } from '../../domain/feed/state.js';
-import type { ReadSettings } from '../../domain/schemas/feed.js';
 import { sqlPath } from '../duckdb.js';
 import type { RecordsRead } from '../read-records.js';
+import type { ReadSettings } from '../read-settings.js';
 import type { RunTask } from '../tasks.js';
 import type { Baseline } from './baseline.js';
+import type { Resend } from './change.js';
 import { countOf, loadIndex, readTsv, toTsv } from './index-tables.js';
 
 export interface CompareRequest {

@@ -1,5 +1,7 @@
 import type { DuckDBConnection } from '@duckdb/node-api';
 import { sqlPath, sqlText } from '../duckdb.js';
+import type { RecordsRead } from '../read-records.js';
+import type { RunTask } from '../tasks.js';
 
 /** Our own tab-separated files. No name or value of a partner's is ever part of a statement here, only of its data. */
 export const readTsv = (path: string, columns: Record<string, string>): string =>
@@ -55,4 +57,21 @@ export const countOf = (db: DuckDBConnection, rows: string): Promise<number> => 
 
 async function numberFrom(db: DuckDBConnection, selection: string): Promise<number> {
   return Number((await db.runAndReadAll(`SELECT ${selection}`)).getRows()[0]?.[0]);
+}
+
+/** Of records with one key, leaves the first. Their index is then in `db`, as `fresh`. */
+export async function uniqueRecords(
+  db: DuckDBConnection,
+  run: RunTask,
+  read: RecordsRead,
+  isKeyed: boolean,
+): Promise<RecordsRead> {
+  const { files } = read;
+  const repeats = `${files.index}.repeats`;
+  await loadIndex(db, 'fresh', files.index, isKeyed);
+  const count = isKeyed ? await listRepeats(db, repeats) : 0;
+  if (count === 0) return read;
+  await run('dropRecords', { files, list: repeats });
+  await loadIndex(db, 'fresh', files.index, isKeyed);
+  return { ...read, records: read.records - count, errors: read.errors + count };
 }

@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import type { DuckDBConnection } from '@duckdb/node-api';
-import { allOf } from '../../domain/all-of.js';
+import { allOf } from '../../domain/concurrency.js';
 import type { RunTask } from '../tasks.js';
 import type { Assembled } from './assemble-changes.js';
 import type { CompareRequest } from './compare.js';

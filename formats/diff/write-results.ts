@@ -1,10 +1,9 @@
 import { join } from 'node:path';
-import type { Counts } from '../../domain/feed/outcome.js';
 import type { ResultKind } from '../../domain/layout.js';
+import type { Counts } from '../../domain/outcome.js';
 import { fileLines, LineCursor } from '../line-cursor.js';
 import { Snippet, withWriters } from '../records/byte-writer.js';
-import { errorEntry } from '../records/error-entry.js';
-import { JsonArray } from '../records/json-array.js';
+import { errorEntry, JsonArray } from '../records/json-array.js';
 import { parseChange, type ChangeKind } from './change.js';
 
 export interface ResultsRequest {

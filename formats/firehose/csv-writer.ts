@@ -1,10 +1,13 @@
-import type { FileSettings } from '../../domain/schemas/firehose.js';
 import { APOSTROPHE, byteSet, LF, OPEN_ARRAY, OPEN_OBJECT, QUOTE } from '../ascii.js';
 import { FieldIndex } from './field-index.js';
 import { skipFiller, skipValue, START_OF_NULL } from './json-bytes.js';
 import { ValueWriter } from './value-writer.js';
 
-export type CsvStyle = Pick<FileSettings, 'separator' | 'nested' | 'formulas'>;
+export interface CsvStyle {
+  separator: string;
+  nested: 'map' | 'json';
+  formulas: 'escape' | 'keep';
+}
 
 const STARTS_FORMULA = byteSet('=+-@\t\r');
 const NUMBER_OR_PHONE = /^[+-][\d ().,/-]*(e[+-]?\d+)?%?$|^-Infinity$/i;

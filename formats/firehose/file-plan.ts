@@ -1,6 +1,6 @@
-import { MAX_FIELDS } from '../../domain/firehose/limits.js';
 import { sumOf } from '../../domain/grouping.js';
 import { fieldsOf, messagesIn } from './json-bytes.js';
+import { MAX_FIELDS } from './limits.js';
 import { contentLimitOf, type RowFormat } from './row-format.js';
 import { Pile, type Spool } from './spool.js';
 

@@ -1,4 +1,3 @@
-import { MAX_NESTING } from '../../domain/firehose/limits.js';
 import {
   BACKSLASH,
   byteSet,
@@ -10,6 +9,7 @@ import {
   OPEN_OBJECT,
   QUOTE,
 } from '../ascii.js';
+import { MAX_NESTING } from './limits.js';
 
 /** Checks bytes against RFC 8259. Each function takes where something starts, and returns where it ends. */
 

@@ -1,10 +1,11 @@
-import type { FileSettings } from '../../domain/schemas/firehose.js';
 import { CsvWriter, type CsvStyle } from './csv-writer.js';
 import { fieldsOf, skipValue } from './json-bytes.js';
 import { MOST_GROWTH } from './value-writer.js';
 
 /** How rows are written. It holds no secret, and can be sent to a thread. */
-export interface RowFormat extends CsvStyle, Pick<FileSettings, 'extension' | 'gzip'> {
+export interface RowFormat extends CsvStyle {
+  extension: 'csv' | 'json';
+  gzip: boolean;
   /** Where the settings fix them. */
   fixedColumns: string[] | undefined;
   /** Of one file, before encryption. */

@@ -1,10 +1,10 @@
 import { isUtf8 } from 'node:buffer';
 import { QuaysideError } from '../../domain/failures.js';
-import { MAX_FIELDS } from '../../domain/firehose/limits.js';
 import { CLOSE_ARRAY, CLOSE_OBJECT, COMMA, LF, OPEN_ARRAY, OPEN_OBJECT, QUOTE } from '../ascii.js';
 import type { BodyFormat } from './body-format.js';
 import { FieldIndex } from './field-index.js';
 import { checkColon, checkString, checkValue, expected, JsonFault, skipWhite } from './json-grammar.js';
+import { MAX_FIELDS } from './limits.js';
 
 /** A request's messages, checked and untouched. */
 export interface Messages {

@@ -1,9 +1,9 @@
 import { availableParallelism } from 'node:os';
 import { setImmediate as yieldToLoop } from 'node:timers/promises';
 import { Piscina } from 'piscina';
+import { mapAhead } from '../../domain/concurrency.js';
 import { QuaysideError } from '../../domain/failures.js';
-import { mapAhead } from '../../domain/map-ahead.js';
-import { pieceOf, PieceFile } from './gzip-pieces.js';
+import { PieceFile, pieceOf } from './gzip-pieces.js';
 import { renderBlocks, type Block, type Rendered, type RenderTask } from './render-blocks.js';
 import { frameOf, type RowFormat } from './row-format.js';
 

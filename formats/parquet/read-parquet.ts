@@ -1,7 +1,7 @@
 import type { DuckDBConnection } from '@duckdb/node-api';
-import { digestOf } from '../../domain/delta-sharing/digests.js';
 import { QuaysideError } from '../../domain/failures.js';
 import { groupBy, inLots } from '../../domain/grouping.js';
+import { digestOf } from './digests.js';
 import { JsonSlices } from './json-slices.js';
 import { query } from './query.js';
 import { pathsSql, rowsSql, type LocalFile } from './rows-sql.js';

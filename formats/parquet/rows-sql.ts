@@ -1,13 +1,15 @@
 import type { DuckDBConnection } from '@duckdb/node-api';
-import type { SharedFile } from '../../domain/delta-sharing/listing.js';
-import { named, type DeltaType } from '../../domain/delta-sharing/table.js';
 import { QuaysideError } from '../../domain/failures.js';
 import { sqlPath } from '../duckdb.js';
 import { objectSql, type Value } from './json-sql.js';
 import { query } from './query.js';
+import { named, type DeltaType, type PartitionValues, type Table } from './table.js';
 
 /** One data file of a table, on this machine. Scratch files are written beside it. */
-export interface LocalFile extends Pick<SharedFile, 'table' | 'partitionValues' | 'size'> {
+export interface LocalFile {
+  table: Table;
+  partitionValues: PartitionValues;
+  size: number;
   path: string;
 }
 

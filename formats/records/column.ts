@@ -1,9 +1,9 @@
-import { dateOrderOf, isPlainIsoDate, readDate } from '../../domain/feed/dates.js';
-import { quoted } from '../../domain/feed/names.js';
-import { mayGroupThousands, pointInPlain, readNumber, shortestPlain } from '../../domain/feed/numbers.js';
-import type { ColumnSettings, ReadSettings } from '../../domain/schemas/feed.js';
+import { quoted } from '../../domain/text.js';
 import { unreadable } from '../limits.js';
-import { FALSE, Literal, NULL, textOf, TRUE, type Value } from '../value.js';
+import type { ColumnSettings, ReadSettings } from '../read-settings.js';
+import { dateOrderOf, isPlainIsoDate, readDate } from '../values/dates.js';
+import { mayGroupThousands, pointInPlain, readNumber, shortestPlain } from '../values/numbers.js';
+import { FALSE, Literal, NULL, textOf, TRUE, type Value } from '../values/value.js';
 
 /** Why a row is in error. */
 export class Problem {

@@ -1,5 +1,5 @@
-import { foldName } from '../../domain/feed/names.js';
-import { folded } from '../value.js';
+import { foldName } from '../../domain/text.js';
+import { folded } from '../values/value.js';
 
 /** The fields under one path that do not count as a change: all of them, none, or some. Arrays are seen through. */
 export type Ignored = boolean | Map<string, Ignored>;

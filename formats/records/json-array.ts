@@ -1,3 +1,4 @@
+import type { ErrorEntry } from '../../domain/outcome.js';
 import { Snippet, type ByteWriter } from './byte-writer.js';
 
 const FIRST = new Snippet('[\n');
@@ -28,3 +29,9 @@ export class JsonArray {
 /** The object on a line of such an array, or of a file with an object on each line. */
 export const itemOn = (line: string): string | undefined =>
   line.startsWith('{') ? (line.endsWith(',') ? line.slice(0, -1) : line) : undefined;
+
+export const errorEntry = ({ stage, reason, line }: ErrorEntry, recordJson = 'null'): string =>
+  `{"stage":"${stage}","reason":${JSON.stringify(reason)},"line":${line ?? null},"record":${recordJson}}`;
+
+/** An `_error` file with one entry. */
+export const errorFile = (entry: ErrorEntry): string => `[\n${errorEntry(entry)}\n]\n`;

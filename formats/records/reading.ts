@@ -1,9 +1,8 @@
-import { foldName, quoted, quotedList } from '../../domain/feed/names.js';
-import type { FeedMemory } from '../../domain/feed/state.js';
-import type { ReadSettings } from '../../domain/schemas/feed.js';
+import { foldName, quoted, quotedList } from '../../domain/text.js';
 import { Frame } from '../frame.js';
 import { LIMITS } from '../limits.js';
-import { folded } from '../value.js';
+import type { ReadSettings } from '../read-settings.js';
+import { folded } from '../values/value.js';
 import { Column, Problem } from './column.js';
 import type { RecordWriter } from './record-writer.js';
 
@@ -106,4 +105,14 @@ export class Reading {
     for (const column of columns) column.wasHasty = false;
     return isStale;
   }
+}
+
+/** What reading one version tells the next. */
+export interface FeedMemory {
+  /** The records' fields, as they were first spelled. */
+  names: string[];
+  /** Those of `names` that this version lacks. */
+  absent?: string[];
+  recordsPath?: string;
+  isXml?: true;
 }

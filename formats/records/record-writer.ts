@@ -1,13 +1,12 @@
-import { inUtc } from '../../domain/feed/dates.js';
-import type { ReadSettings } from '../../domain/schemas/feed.js';
 import * as ascii from '../ascii.js';
 import { LIMITS } from '../limits.js';
-import { folded, Literal, textOf, toJson, type Fields, type Value } from '../value.js';
+import type { ReadSettings } from '../read-settings.js';
+import { inUtc } from '../values/dates.js';
+import { folded, Literal, textOf, toJson, type Fields, type Value } from '../values/value.js';
 import { Snippet, type ByteWriter } from './byte-writer.js';
-import { errorEntry } from './error-entry.js';
 import { Fingerprint, seedOfName, seedUnder } from './fingerprint.js';
 import { ignoredPaths, ignoredUnder, type Ignored } from './ignored.js';
-import { JsonArray } from './json-array.js';
+import { errorEntry, JsonArray } from './json-array.js';
 
 const { CLOSE_ARRAY, CLOSE_OBJECT, COMMA, OPEN_ARRAY, OPEN_OBJECT, QUOTE, TAB } = ascii;
 

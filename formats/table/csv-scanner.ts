@@ -1,8 +1,7 @@
 import * as ascii from '../ascii.js';
 import { ByteWindow } from '../byte-window.js';
 import { LIMITS, tooLong, unreadable } from '../limits.js';
-import type { ByteWriter } from '../records/byte-writer.js';
-import { nextToEscape } from '../records/json-escapes.js';
+import { nextToEscape, type ByteWriter } from '../records/byte-writer.js';
 import type { CellProblem, Row } from './row.js';
 
 const { BACKSLASH, CR, LF, QUOTE, SPACE } = ascii;

@@ -1,5 +1,5 @@
 import { isFailure } from '../../domain/failures.js';
-import { foldName, quotedList } from '../../domain/feed/names.js';
+import { foldName, quotedList } from '../../domain/text.js';
 import { unreadable } from '../limits.js';
 import type { Reading } from '../records/reading.js';
 import { isBlankFrom, textsOf, type RowSource } from './row.js';

@@ -1,6 +1,6 @@
 import type { ByteWriter } from '../records/byte-writer.js';
 import type { Cells } from '../records/record-writer.js';
-import { Literal } from '../value.js';
+import { Literal } from '../values/value.js';
 
 export interface CellProblem {
   cell: number;

@@ -1,11 +1,11 @@
-import { foldName, quoted, quotedList } from '../../domain/feed/names.js';
+import { foldName, quoted, quotedList } from '../../domain/text.js';
 import type { Total } from '../frame.js';
 import { unreadable } from '../limits.js';
 import type { Column } from '../records/column.js';
 import { ignoredUnder, type Ignored } from '../records/ignored.js';
 import type { Reading } from '../records/reading.js';
 import type { Field, RecordWriter } from '../records/record-writer.js';
-import type { Value } from '../value.js';
+import type { Value } from '../values/value.js';
 import type { Header } from './find-header.js';
 
 /** One field of a table's records. */

@@ -1,13 +1,12 @@
-import { foldName, quoted } from '../../domain/feed/names.js';
-import { counted } from '../../domain/quantities.js';
+import { counted, foldName, quoted } from '../../domain/text.js';
 import { QUOTE } from '../ascii.js';
 import { LIMITS, unreadable } from '../limits.js';
 import { Problem } from '../records/column.js';
 import type { Reading } from '../records/reading.js';
 import type { RecordWriter } from '../records/record-writer.js';
-import { textOf, type Fields } from '../value.js';
-import type { Header } from './find-header.js';
+import { textOf, type Fields } from '../values/value.js';
 import { ESCAPE_HINT } from './csv-scanner.js';
+import type { Header } from './find-header.js';
 import { isBlankFrom, TextRow, textsOf, type Row } from './row.js';
 import { layOut, type Slot, type TableLayout } from './table-layout.js';
 

@@ -2,7 +2,7 @@ import { failureOf, isFailure } from '../../domain/failures.js';
 import { LIMITS, tooLong } from '../limits.js';
 import type { Reader, Reading } from '../records/reading.js';
 import { textChunks, utf8Chunks } from '../text-chunks.js';
-import { valueAt } from '../value.js';
+import { valueAt } from '../values/value.js';
 import { JsonParser } from './json-parser.js';
 import { ROOT } from './records-path.js';
 import { treeRecords } from './tree-records.js';

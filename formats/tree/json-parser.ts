@@ -1,7 +1,7 @@
-import { quoted } from '../../domain/feed/names.js';
+import { quoted } from '../../domain/text.js';
 import * as ascii from '../ascii.js';
 import { LIMITS, tooDeep, tooLong, unreadable } from '../limits.js';
-import { FALSE, Literal, NULL, TRUE, type Fields, type Value } from '../value.js';
+import { FALSE, Literal, NULL, TRUE, type Fields, type Value } from '../values/value.js';
 
 const { BACKSLASH, CLOSE_ARRAY, CLOSE_OBJECT, COLON, COMMA, CR, LF, OPEN_ARRAY, OPEN_OBJECT, QUOTE, SPACE, TAB } =
   ascii;

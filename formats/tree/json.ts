@@ -1,7 +1,7 @@
 import { LIMITS, tooDeep } from '../limits.js';
 import type { Reader, Reading } from '../records/reading.js';
 import { textChunks } from '../text-chunks.js';
-import type { Value } from '../value.js';
+import type { Value } from '../values/value.js';
 import { JsonParser } from './json-parser.js';
 import { noSuchRecords, onlyShallowest, pathMatcher, ROOT } from './records-path.js';
 import { treeRecords } from './tree-records.js';

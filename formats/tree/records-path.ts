@@ -1,6 +1,6 @@
-import { quoted, quotedList } from '../../domain/feed/names.js';
+import { quoted, quotedList } from '../../domain/text.js';
 import { unreadable } from '../limits.js';
-import { folded } from '../value.js';
+import { folded } from '../values/value.js';
 
 /** The document itself: the items of its array, or each object that stands at its top. */
 export const ROOT = '$';

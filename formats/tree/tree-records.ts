@@ -1,8 +1,8 @@
+import { LIMITS } from '../limits.js';
 import { Problem, type Column } from '../records/column.js';
 import type { Reading } from '../records/reading.js';
 import type { RecordWriter } from '../records/record-writer.js';
-import { LIMITS } from '../limits.js';
-import { textAt, valueAt, type Fields, type Value } from '../value.js';
+import { textAt, valueAt, type Fields, type Value } from '../values/value.js';
 
 /** Takes the records of a JSON or XML file: applies `columns`, finds the key, and writes each one or its error. */
 export function treeRecords(reading: Reading, writer: RecordWriter) {

@@ -1,12 +1,11 @@
 import { fileStart } from '../file-chunks.js';
 import type { Reader, Reading } from '../records/reading.js';
 import { textChunks } from '../text-chunks.js';
-import { folded } from '../value.js';
+import { folded } from '../values/value.js';
 import { localName, noSuchRecords, onlyShallowest, pathMatcher } from './records-path.js';
 import { treeRecords } from './tree-records.js';
 import { parseXml } from './xml-events.js';
-import { XmlRecord } from './xml-record.js';
-import { Shape } from './xml-shape.js';
+import { Shape, XmlRecord } from './xml-record.js';
 
 export function xmlReader(path: string, reading: Reading): Reader {
   // A declaration that can be read as ASCII is not in UTF-16, whatever it says.

@@ -1,11 +1,10 @@
 import { createReadStream } from 'node:fs';
 import { stat } from 'node:fs/promises';
 import { createGunzip } from 'node:zlib';
-import { quoted, quotedList } from '../../domain/feed/names.js';
+import { quoted, quotedList } from '../../domain/text.js';
 import { fileStart } from '../file-chunks.js';
 import { unreadable } from '../limits.js';
-import { CHUNK_BYTES, inflateInto, refuseDamaged } from './inflate.js';
-import { Inflation } from './inflation.js';
+import { CHUNK_BYTES, inflateInto, Inflation, refuseDamaged } from './inflate.js';
 
 export interface NamedFile {
   path: string;

@@ -3,8 +3,7 @@ import { PassThrough, Readable } from 'node:stream';
 import { crc32, createInflateRaw } from 'node:zlib';
 import yauzl from 'yauzl';
 import { LIMITS, unreadable } from '../limits.js';
-import { CHUNK_BYTES, inflateInto, refuseDamaged } from './inflate.js';
-import type { Inflation } from './inflation.js';
+import { CHUNK_BYTES, inflateInto, refuseDamaged, type Inflation } from './inflate.js';
 
 export interface Zip {
   /** Of its files, without folders. */

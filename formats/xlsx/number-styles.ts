@@ -1,6 +1,6 @@
-import { isoDate } from '../../domain/feed/dates.js';
-import { readNumber } from '../../domain/feed/numbers.js';
-import { Literal } from '../value.js';
+import { isoDate } from '../values/dates.js';
+import { readNumber } from '../values/numbers.js';
+import { Literal } from '../values/value.js';
 
 /** What a cell's format says that its number is. A list stands for a code, such as a phone number, with leading zeros. */
 export type NumberStyle = 'plain' | 'date' | 'dateTime' | 'time' | 'duration' | Padding[];

@@ -1,6 +1,6 @@
 import { LIMITS, unreadable } from '../limits.js';
 import { TextRow, type RowSource } from '../table/row.js';
-import type { Literal } from '../value.js';
+import type { Literal } from '../values/value.js';
 import { numericCell } from './number-styles.js';
 import { damaged, withTags, type TagScanner } from './tag-scanner.js';
 import { richText, unescapeText, type Workbook } from './workbook.js';

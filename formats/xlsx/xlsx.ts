@@ -1,4 +1,4 @@
-import { foldName, quoted, quotedList } from '../../domain/feed/names.js';
+import { foldName, quoted, quotedList } from '../../domain/text.js';
 import { unreadable } from '../limits.js';
 import type { Reader, Reading } from '../records/reading.js';
 import { findHeader, holds, sampleOf, type SampleRow } from '../table/find-header.js';

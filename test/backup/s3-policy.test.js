@@ -3,8 +3,8 @@ import { createCipheriv, hash, pbkdf2Sync, randomBytes, randomUUID } from 'node:
 import { readFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { join } from 'node:path';
-import { createMinioClient } from '#dist/adapters/store/minio-client.js';
 import { MAIN_QUEUE } from '#dist/domain/task-queues.js';
+import { createMinioClient } from '#dist/platform/store/minio-client.js';
 import { startFaultServer } from '#dist/test/support/fault-server.js';
 import { filesIn, FirehoseApi } from '#dist/test/support/firehose-api.js';
 import { scratchFolder } from '#dist/test/support/scratch.js';

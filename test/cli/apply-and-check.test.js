@@ -2,14 +2,14 @@ import assert from 'node:assert/strict';
 import { once } from 'node:events';
 import { createServer } from 'node:http';
 import { stringify } from 'yaml';
-import { FeedJournal } from '#dist/adapters/feed/feed-journal.js';
-import { freePort } from '#dist/adapters/ports.js';
+import { FeedJournal } from '#dist/jobs/feed/feed-journal.js';
 import { startFaultServer } from '#dist/test/support/fault-server.js';
 import { TestFeed } from '#dist/test/support/feeds.js';
 import { FirehoseApi } from '#dist/test/support/firehose-api.js';
 import { Postgres } from '#dist/test/support/postgres.js';
 import { Stack } from '#dist/test/support/stack.js';
 import { until } from '#dist/test/support/wait.js';
+import { freePort } from '#dist/worker/local/ports.js';
 import { putFiles } from '../pull/helpers.js';
 
 describe('commands that work with the settings', () => {

@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
-import { freePort } from '#dist/adapters/ports.js';
-import { readSettings } from '#dist/adapters/settings.js';
+import { readSettings } from '#dist/platform/settings.js';
 import { scratchFolder } from '#dist/test/support/scratch.js';
+import { freePort } from '#dist/worker/local/ports.js';
 import { ServerProcess } from '#dist/worker/local/server-process.js';
 
 describe('local servers', () => {

@@ -1,9 +1,9 @@
 import assert from 'node:assert/strict';
 import { mkdirSync, readdirSync } from 'node:fs';
 import { join } from 'node:path';
-import { freePort } from '#dist/adapters/ports.js';
 import { QuaysideProcess } from '#dist/test/support/quayside-process.js';
 import { scratchFolder } from '#dist/test/support/scratch.js';
+import { freePort } from '#dist/worker/local/ports.js';
 import { putFiles } from '../pull/helpers.js';
 
 const run = (cwd, line, env = {}) => new QuaysideProcess(line.split(' '), { cwd, env }).finished;

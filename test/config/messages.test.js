@@ -1,8 +1,8 @@
 import assert from 'node:assert/strict';
 import { join } from 'node:path';
 import { loadConfigFile } from '#dist/client/config/load-config-file.js';
-import { firehoseSchema } from '#dist/domain/schemas/firehose.js';
-import { parseDocument } from '#dist/domain/schemas/parse-document.js';
+import { firehoseSchema } from '#dist/jobs/firehose/schema.js';
+import { parseDocument } from '#dist/platform/schemas/parse-document.js';
 import { firehoseDocument } from '#dist/test/support/firehose-api.js';
 import { scratchFolder } from '#dist/test/support/scratch.js';
 import { putFiles } from '../pull/helpers.js';

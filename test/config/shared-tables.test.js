@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import { tableClashes } from '#dist/domain/feed/shared-tables.js';
+import { tableClashes } from '#dist/jobs/feed/shared-tables.js';
 
 const loading = (name, connection_string, table, more) => ({
   name,

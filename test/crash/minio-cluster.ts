@@ -7,7 +7,7 @@ import { text } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
-import { openStore } from '../../adapters/store/open-store.js';
+import { openStore } from '../../platform/store/open-store.js';
 import { findServer } from '../../worker/local/programs.js';
 import { fireFaults, seededRandom, startCluster, type FaultMenu } from '../support/chaos.js';
 import { startFaultServer } from '../support/fault-server.js';

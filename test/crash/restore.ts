@@ -1,11 +1,11 @@
 import { deepEqual, equal, ok } from 'node:assert/strict';
 import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { FeedJournal } from '../../adapters/feed/feed-journal.js';
-import { freePort, LOOPBACK } from '../../adapters/ports.js';
-import { findSource, removeSource } from '../../adapters/sources.js';
 import { PENDING } from '../../domain/layout.js';
 import { MAIN_QUEUE } from '../../domain/task-queues.js';
+import { FeedJournal } from '../../jobs/feed/feed-journal.js';
+import { findSource, removeSource } from '../../jobs/sources/stored-sources.js';
+import { freePort, LOOPBACK } from '../../worker/local/ports.js';
 import { seededRandom } from '../support/chaos.js';
 import { startFaultServer, type FaultServer } from '../support/fault-server.js';
 import { TestFeed } from '../support/feeds.js';

@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { unlessNoSchedule } from '#dist/adapters/temporal/schedules.js';
+import { unlessNoSchedule } from '#dist/platform/temporal/schedules.js';
 import { findSecret } from '#dist/test/support/find-secret.js';
 import { filesIn, FirehoseApi, firehoseDocument } from '#dist/test/support/firehose-api.js';
 import { startOpenSsh } from '#dist/test/support/openssh.js';

@@ -1,9 +1,9 @@
 import assert from 'node:assert/strict';
 import fc from 'fast-check';
-import { dayOf } from '#dist/domain/delta-sharing/dates.js';
-import { digestOf, filesHolding, sumOfDigests } from '#dist/domain/delta-sharing/digests.js';
-import { lookAtChanges, lookAtSnapshot } from '#dist/domain/delta-sharing/looks.js';
-import { applyProgress, openFiles } from '#dist/domain/delta-sharing/progress.js';
+import { dayOf } from '#dist/connectors/delta-sharing/dates.js';
+import { lookAtChanges, lookAtSnapshot } from '#dist/connectors/delta-sharing/looks.js';
+import { applyProgress, openFiles } from '#dist/connectors/delta-sharing/progress.js';
+import { digestOf, filesHolding, sumOfDigests } from '#dist/formats/parquet/digests.js';
 
 const SCOPE = { name: 's.d.t', filter: undefined, today: '2027-01-02' };
 const HASHES = fc.sample(fc.noBias(fc.bigInt(0n, 2n ** 64n - 1n)), { seed: 1, numRuns: 200 }).map(digestOf);

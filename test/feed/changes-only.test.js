@@ -1,8 +1,8 @@
 import assert from 'node:assert/strict';
-import { feedStatus } from '#dist/adapters/feed/status.js';
-import { expireVersions } from '#dist/adapters/history/expire-versions.js';
-import { getSource } from '#dist/adapters/sources.js';
-import { mends, placeOf } from '#dist/domain/feed/gaps.js';
+import { mends, placeOf } from '#dist/jobs/feed/gaps.js';
+import { feedStatus } from '#dist/jobs/feed/status.js';
+import { getSource } from '#dist/jobs/sources/stored-sources.js';
+import { expireVersions } from '#dist/jobs/upkeep/expire-versions.js';
 import { useShop } from './helpers.js';
 
 const UNREADABLE = 'sku,qty\nB,"2\n';

@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import fc from 'fast-check';
-import { PostgresTarget } from '#dist/adapters/load/postgres/postgres-target.js';
+import { PostgresTarget } from '#dist/connectors/postgres/postgres-target.js';
 import { Postgres } from '#dist/test/support/postgres.js';
 
 describe('the PostgreSQL target', () => {

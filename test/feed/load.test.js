@@ -1,11 +1,11 @@
 import assert from 'node:assert/strict';
 import fc from 'fast-check';
-import { feedStatus } from '#dist/adapters/feed/status.js';
-import { wake } from '#dist/adapters/temporal/wake.js';
+import { feedStatus } from '#dist/jobs/feed/status.js';
+import { wake } from '#dist/platform/temporal/wake.js';
+import { startFaultServer } from '#dist/test/support/fault-server.js';
 import { TestFeed } from '#dist/test/support/feeds.js';
 import { findSecret } from '#dist/test/support/find-secret.js';
 import { filesIn, FirehoseApi } from '#dist/test/support/firehose-api.js';
-import { startFaultServer } from '#dist/test/support/fault-server.js';
 import { Postgres } from '#dist/test/support/postgres.js';
 import { RecordApi } from '#dist/test/support/record-api.js';
 import { Stack } from '#dist/test/support/stack.js';

@@ -1,9 +1,9 @@
 import assert from 'node:assert/strict';
 import { gzipSync } from 'node:zlib';
-import { afterPull } from '#dist/activities/feed/after-pull.js';
-import { feedPrefix, markerKey } from '#dist/adapters/feed/feed-journal.js';
-import { feedStatus } from '#dist/adapters/feed/status.js';
 import { jsonKey, timestampOf } from '#dist/domain/layout.js';
+import { afterPull } from '#dist/jobs/feed/after-pull.js';
+import { feedPrefix, markerKey } from '#dist/jobs/feed/feed-journal.js';
+import { feedStatus } from '#dist/jobs/feed/status.js';
 import { TestFeed } from '#dist/test/support/feeds.js';
 import { Stack } from '#dist/test/support/stack.js';
 import { until } from '#dist/test/support/wait.js';

@@ -1,8 +1,8 @@
 import assert from 'node:assert/strict';
 import pg from 'pg';
-import { afterPull } from '#dist/activities/feed/after-pull.js';
-import { followFeed } from '#dist/adapters/feed/follow.js';
 import { timestampOf } from '#dist/domain/layout.js';
+import { afterPull } from '#dist/jobs/feed/after-pull.js';
+import { followFeed } from '#dist/jobs/feed/follow.js';
 import { RecordApi } from '#dist/test/support/record-api.js';
 import { countsOf, useShop } from './helpers.js';
 

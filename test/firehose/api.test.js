@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { gzipSync } from 'node:zlib';
-import { segmentsPrefix } from '#dist/domain/firehose/keys.js';
+import { segmentsPrefix } from '#dist/jobs/firehose/keys.js';
 import { FirehoseApi, firehoseDocument } from '#dist/test/support/firehose-api.js';
 import { Stack } from '#dist/test/support/stack.js';
 import { until } from '#dist/test/support/wait.js';

@@ -1,8 +1,8 @@
 import assert from 'node:assert/strict';
 import fc from 'fast-check';
-import { isClaimed } from '#dist/adapters/firehose/pending.js';
-import { batchOf, streamOf } from '#dist/domain/firehose/keys.js';
-import { applyEntry, KEEP_MARKS_MS } from '#dist/domain/firehose/ledger.js';
+import { batchOf, streamOf } from '#dist/jobs/firehose/keys.js';
+import { applyEntry, KEEP_MARKS_MS } from '#dist/jobs/firehose/ledger.js';
+import { isClaimed } from '#dist/jobs/firehose/pending.js';
 
 const MINUTE_MS = 60_000;
 

@@ -1,8 +1,7 @@
 import assert from 'node:assert/strict';
 import { mkdirSync, rmSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
-import { claimsOf, dropSpentClaims } from '#dist/adapters/firehose/delivery/claims-journal.js';
-import { mayBeOnePath, spellingOf } from '#dist/domain/firehose/name-claims.js';
+import { claimsOf, dropSpentClaims, mayBeOnePath, spellingOf } from '#dist/jobs/firehose/delivery/name-claims.js';
 import { startFaultServer } from '#dist/test/support/fault-server.js';
 import { filesIn, FirehoseApi, pathsIn } from '#dist/test/support/firehose-api.js';
 import { startOpenSsh } from '#dist/test/support/openssh.js';

@@ -1,8 +1,8 @@
 import assert from 'node:assert/strict';
 import { setTimeout as sleep } from 'node:timers/promises';
 import pLimit from 'p-limit';
-import { segmentAt, segmentName, segmentsPrefix } from '#dist/domain/firehose/keys.js';
-import { readStatus } from '#dist/adapters/status/read-status.js';
+import { segmentAt, segmentName, segmentsPrefix } from '#dist/jobs/firehose/keys.js';
+import { readStatus } from '#dist/jobs/status/read-status.js';
 import { startFaultServer } from '#dist/test/support/fault-server.js';
 import { FirehoseApi } from '#dist/test/support/firehose-api.js';
 import { Stack } from '#dist/test/support/stack.js';

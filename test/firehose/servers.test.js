@@ -1,8 +1,8 @@
 import assert from 'node:assert/strict';
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { segmentsPrefix } from '#dist/domain/firehose/keys.js';
-import { isHidden } from '#dist/domain/pull/choose-files.js';
+import { segmentsPrefix } from '#dist/jobs/firehose/keys.js';
+import { isHidden } from '#dist/jobs/pull/choose-files.js';
 import { startFaultServer } from '#dist/test/support/fault-server.js';
 import { filesIn, FirehoseApi, firehoseDocument, pathsIn } from '#dist/test/support/firehose-api.js';
 import { startMinioSftp } from '#dist/test/support/minio-sftp.js';

@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import fc from 'fast-check';
-import { nameOfDocument, nameOfRows, pathOf } from '#dist/domain/firehose/names.js';
-import { PERIODS, windowAt, windowLabel } from '#dist/domain/firehose/windows.js';
+import { nameOfDocument, nameOfRows, pathOf } from '#dist/jobs/firehose/names.js';
+import { PERIODS, windowAt, windowLabel } from '#dist/jobs/firehose/windows.js';
 
 const HOUR_MS = 3_600_000;
 

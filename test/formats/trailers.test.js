@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { gzipSync } from 'node:zlib';
 import fc from 'fast-check';
-import { feedSchema } from '#dist/domain/schemas/feed.js';
+import { feedSchema } from '#dist/jobs/sources/feed-schema.js';
 import { workbookOf } from '#dist/test/support/office-files.js';
 import { read } from '#dist/test/support/read-file.js';
 

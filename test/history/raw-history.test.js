@@ -1,8 +1,8 @@
 import assert from 'node:assert/strict';
 import { createHash } from 'node:crypto';
 import fc from 'fast-check';
-import { RawHistory } from '#dist/adapters/history/raw-history.js';
-import { describeVersion, listVersions } from '#dist/adapters/history/versions.js';
+import { RawHistory } from '#dist/jobs/history/raw-history.js';
+import { describeVersion, listVersions } from '#dist/jobs/history/versions.js';
 import { Stack } from '#dist/test/support/stack.js';
 
 const sha256 = (text) => createHash('sha256').update(text).digest('hex');

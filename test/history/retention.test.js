@@ -1,11 +1,11 @@
 import assert from 'node:assert/strict';
 import { rmSync } from 'node:fs';
 import { join } from 'node:path';
-import { feedStatus } from '#dist/adapters/feed/status.js';
-import { expireVersions } from '#dist/adapters/history/expire-versions.js';
-import { RawHistory } from '#dist/adapters/history/raw-history.js';
-import { getSource } from '#dist/adapters/sources.js';
 import { timestampInKey } from '#dist/domain/layout.js';
+import { feedStatus } from '#dist/jobs/feed/status.js';
+import { RawHistory } from '#dist/jobs/history/raw-history.js';
+import { getSource } from '#dist/jobs/sources/stored-sources.js';
+import { expireVersions } from '#dist/jobs/upkeep/expire-versions.js';
 import { startFaultServer } from '#dist/test/support/fault-server.js';
 import { Stack } from '#dist/test/support/stack.js';
 import { until } from '#dist/test/support/wait.js';
@@ -69,7 +69,7 @@ describe('retention', () => {
     for (const name of ['a.txt', 'b.txt', 'c.txt']) await deliver(source, { [name]: name });
     const history = await RawHistory.open(stack.services.store, await getSource(stack.services.vault, source.name));
     await history.noteListing(() => false, 1);
-    assert.deepEqual([...history.ledger.feeds.keys()], [`${source.name}/b.txt`, `${source.name}/c.txt`]);
+    assert.deepEqual([...history.journal.feeds.keys()], [`${source.name}/b.txt`, `${source.name}/c.txt`]);
     assert.equal(await stack.output(['get', `${source.name}/a.txt`, '--stage', 'raw']), 'a.txt');
     assert.deepEqual([await expire(source, 29), await expire(source, 31)], [0, 6]);
   });

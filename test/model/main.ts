@@ -1,9 +1,9 @@
 import { randomInt } from 'node:crypto';
 import { fileURLToPath } from 'node:url';
 import { parseArgs } from 'node:util';
-import { freePort } from '../../adapters/ports.js';
 import { Quayside } from '../../client/library/quayside.js';
-import { groupCommit } from '../../domain/group-commit.js';
+import { groupCommit } from '../../domain/concurrency.js';
+import { freePort } from '../../worker/local/ports.js';
 import { seededRandom } from '../support/chaos.js';
 import { Postgres } from '../support/postgres.js';
 import { Stack } from '../support/stack.js';

@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { runningPull } from '#dist/adapters/temporal/pulls.js';
+import { runningPull } from '#dist/jobs/pull/pull-workflows.js';
 import { TestFeed } from '#dist/test/support/feeds.js';
 import { Stack } from '#dist/test/support/stack.js';
 import { startTemporalProxy } from '#dist/test/support/temporal-proxy.js';

@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { json } from 'node:stream/consumers';
-import { raiseAlerts } from '#dist/adapters/alerts/raise-alerts.js';
+import { raiseAlerts } from '#dist/jobs/status/alerts.js';
 import { startFaultServer } from '#dist/test/support/fault-server.js';
 import { TestFeed } from '#dist/test/support/feeds.js';
 import { findSecret } from '#dist/test/support/find-secret.js';

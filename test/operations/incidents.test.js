@@ -1,8 +1,8 @@
 import assert from 'node:assert/strict';
 import fc from 'fast-check';
-import { applyAlertEvent, noAlerts, observe } from '#dist/domain/status/incidents.js';
-import { findProblems } from '#dist/domain/status/problems.js';
-import { slackMessage } from '#dist/domain/status/slack-message.js';
+import { slackMessage } from '#dist/jobs/status/alerts.js';
+import { applyAlertEvent, noAlerts, observe } from '#dist/jobs/status/incidents.js';
+import { findProblems } from '#dist/jobs/status/problems.js';
 import { HOSTILE } from './helpers.js';
 
 const minute = (count) => new Date(Date.UTC(2027, 0, 2, 6, count)).toISOString();

@@ -4,7 +4,7 @@ import { once } from 'node:events';
 import { request } from 'node:http';
 import { join } from 'node:path';
 import { Client } from '@temporalio/client';
-import { registerSearchAttributes, searchAttributesFor } from '#dist/adapters/temporal/search-attributes.js';
+import { registerSearchAttributes, searchAttributesFor } from '#dist/platform/temporal/search-attributes.js';
 import { startFaultServer } from '#dist/test/support/fault-server.js';
 import { filesIn, firehoseDocument } from '#dist/test/support/firehose-api.js';
 import { Stack } from '#dist/test/support/stack.js';

@@ -2,9 +2,9 @@ import assert from 'node:assert/strict';
 import { once } from 'node:events';
 import { request } from 'node:http';
 import { json } from 'node:stream/consumers';
-import { freePort } from '#dist/adapters/ports.js';
 import { firehoseDocument } from '#dist/test/support/firehose-api.js';
 import { Stack } from '#dist/test/support/stack.js';
+import { freePort } from '#dist/worker/local/ports.js';
 import { clientOf } from './helpers.js';
 
 describe('request bodies that stall', () => {

@@ -6,7 +6,7 @@ import { buffer, text } from 'node:stream/consumers';
 import { inspect } from 'node:util';
 import { Quayside } from 'quayside';
 import { rawKey, resultKey } from '#dist/domain/layout.js';
-import { statusSchema } from '#dist/domain/schemas/status.js';
+import { statusSchema } from '#dist/jobs/status/schema.js';
 import { startFaultServer } from '#dist/test/support/fault-server.js';
 import { TestFeed } from '#dist/test/support/feeds.js';
 import { filesIn, firehoseDocument } from '#dist/test/support/firehose-api.js';
@@ -153,7 +153,7 @@ describe('the status, its routes and the library', () => {
       assert.deepEqual(statuses, [401, 403, path === '/metrics' ? 200 : 401], path);
     }
     for (const path of ['/healthz', '/readyz']) assert.equal((await get(path, '')).status, 200);
-    assert.equal((await get('/assets/page/..%2Fadapters/vault.js', '')).status, 404);
+    assert.equal((await get('/assets/page/..%2Fplatform/vault/vault.js', '')).status, 404);
   });
 
   it('tells the same in the command and the metrics', async () => {

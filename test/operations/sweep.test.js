@@ -1,12 +1,12 @@
 import assert from 'node:assert/strict';
-import { listPending } from '#dist/adapters/firehose/pending.js';
-import { freePort } from '#dist/adapters/ports.js';
-import { removeSource } from '#dist/adapters/sources.js';
-import { wakePending } from '#dist/adapters/wake-pending.js';
+import { listPending } from '#dist/jobs/firehose/pending.js';
+import { removeSource } from '#dist/jobs/sources/stored-sources.js';
+import { wakePending } from '#dist/jobs/upkeep/wake-pending.js';
 import { TestFeed } from '#dist/test/support/feeds.js';
 import { firehoseDocument } from '#dist/test/support/firehose-api.js';
 import { Stack } from '#dist/test/support/stack.js';
 import { until } from '#dist/test/support/wait.js';
+import { freePort } from '#dist/worker/local/ports.js';
 import { clientOf, rows } from './helpers.js';
 
 describe('the sweep', () => {

@@ -5,10 +5,10 @@ import { cpSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
-import { freePort, isListening } from '#dist/adapters/ports.js';
 import { CLI } from '#dist/test/support/quayside-process.js';
 import { scratchFolder } from '#dist/test/support/scratch.js';
 import { until } from '#dist/test/support/wait.js';
+import { freePort, isListening } from '#dist/worker/local/ports.js';
 import { findProgram, findServer } from '#dist/worker/local/programs.js';
 
 const ROOT = fileURLToPath(new URL('../..', import.meta.url));

@@ -3,11 +3,9 @@ import { randomBytes } from 'node:crypto';
 import { readdirSync, readFileSync, statSync, truncateSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import fc from 'fast-check';
-import { checkPgpKeys } from '#dist/adapters/pgp/check-keys.js';
-import { decryptFile } from '#dist/adapters/pgp/decrypt-file.js';
-import { encryptBytes, encryptFile } from '#dist/adapters/pgp/encrypt-file.js';
-import { encryptionOverheadBytes } from '#dist/adapters/pgp/size-overhead.js';
-import { inboundPgpSchema } from '#dist/domain/schemas/pgp.js';
+import { decryptFile, encryptBytes, encryptFile } from '#dist/platform/pgp/files.js';
+import { checkPgpKeys, encryptionOverheadBytes } from '#dist/platform/pgp/keys.js';
+import { inboundPgpSchema } from '#dist/platform/pgp/schema.js';
 import { startGnuPg } from '#dist/test/support/gnupg.js';
 import { scratchFolder } from '#dist/test/support/scratch.js';
 

@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { readFileSync, utimesSync } from 'node:fs';
 import { join } from 'node:path';
 import { gzipSync } from 'node:zlib';
-import { Ledger } from '#dist/adapters/history/ledger.js';
+import { SourceJournal } from '#dist/jobs/history/source-journal.js';
 import { startFaultServer } from '#dist/test/support/fault-server.js';
 import { pathsIn } from '#dist/test/support/firehose-api.js';
 import { Stack } from '#dist/test/support/stack.js';
@@ -31,7 +31,7 @@ describe('taking files off the server', () => {
 
   /** As if the runs so far had been that much earlier. */
   async function letTimePass({ name: source }, passedMs) {
-    await new Ledger(stack.services.store, source).commit((feeds) =>
+    await new SourceJournal(stack.services.store, source).commit((feeds) =>
       [...feeds].flatMap(([feed, { files }]) =>
         [...files].map(([name, { modifiedMs, unchangedSinceMs }]) => ({
           op: 'seen',

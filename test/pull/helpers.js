@@ -1,10 +1,10 @@
 import assert from 'node:assert/strict';
 import { existsSync, mkdirSync, readFileSync, utimesSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import { putSource } from '#dist/adapters/sources.js';
-import { startPull } from '#dist/adapters/temporal/pulls.js';
 import { failureOf } from '#dist/domain/failures.js';
-import { sourceSchema } from '#dist/domain/schemas/source.js';
+import { startPull } from '#dist/jobs/pull/pull-workflows.js';
+import { sourceSchema } from '#dist/jobs/sources/schema.js';
+import { putSource } from '#dist/jobs/sources/stored-sources.js';
 import { pathsIn } from '#dist/test/support/firehose-api.js';
 import { scratchFolder } from '#dist/test/support/scratch.js';
 

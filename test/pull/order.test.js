@@ -1,9 +1,9 @@
 import assert from 'node:assert/strict';
 import fc from 'fast-check';
-import { RawHistory } from '#dist/adapters/history/raw-history.js';
-import { describeVersion, listVersions } from '#dist/adapters/history/versions.js';
-import { getSource } from '#dist/adapters/sources.js';
-import { compareFiles, inVersionOrder } from '#dist/domain/feed/order.js';
+import { compareFiles, inVersionOrder } from '#dist/jobs/history/order.js';
+import { RawHistory } from '#dist/jobs/history/raw-history.js';
+import { describeVersion, listVersions } from '#dist/jobs/history/versions.js';
+import { getSource } from '#dist/jobs/sources/stored-sources.js';
 import { startFaultServer } from '#dist/test/support/fault-server.js';
 import { Stack } from '#dist/test/support/stack.js';
 import { putFiles, TestSource } from './helpers.js';

@@ -1,10 +1,10 @@
 import assert from 'node:assert/strict';
 import fc from 'fast-check';
 import { backoffMs } from '#dist/domain/backoff.js';
-import { chooseFiles, steadyPeriodMs } from '#dist/domain/pull/choose-files.js';
-import { candidateDirectories } from '#dist/domain/pull/directories.js';
-import { sourceSchema } from '#dist/domain/schemas/source.js';
-import { extensionOf, undeclaredFeed } from '#dist/domain/source-feeds.js';
+import { candidateDirectories } from '#dist/domain/remote-paths.js';
+import { chooseFiles, steadyPeriodMs } from '#dist/jobs/pull/choose-files.js';
+import { sourceSchema } from '#dist/jobs/sources/schema.js';
+import { extensionOf, undeclaredFeed } from '#dist/jobs/sources/source-feeds.js';
 
 const NOW = Date.UTC(2027, 0, 2);
 const sourceWith = (sftp = {}, rest = {}) => ({

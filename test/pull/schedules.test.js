@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { stringify } from 'yaml';
-import { getLastRun } from '#dist/adapters/last-run.js';
+import { getLastRun } from '#dist/jobs/pull/last-run.js';
 import { startFaultServer } from '#dist/test/support/fault-server.js';
 import { Stack } from '#dist/test/support/stack.js';
 import { until } from '#dist/test/support/wait.js';

@@ -1,10 +1,10 @@
 import assert from 'node:assert/strict';
 import pLimit from 'p-limit';
-import { readStatus } from '#dist/adapters/status/read-status.js';
-import { cancelPull } from '#dist/adapters/temporal/operate-pulls.js';
-import { startPull } from '#dist/adapters/temporal/pulls.js';
-import { readPartnerQueues } from '#dist/adapters/partner-queues.js';
 import { failureOf } from '#dist/domain/failures.js';
+import { cancelPull } from '#dist/jobs/pull/operate.js';
+import { startPull } from '#dist/jobs/pull/pull-workflows.js';
+import { readStatus } from '#dist/jobs/status/read-status.js';
+import { readPartnerQueues } from '#dist/platform/partner-queues.js';
 import { startFaultServer } from '#dist/test/support/fault-server.js';
 import { filesIn, FirehoseApi } from '#dist/test/support/firehose-api.js';
 import { startSilentHost } from '#dist/test/support/silent-host.js';

@@ -1,14 +1,14 @@
 import assert from 'node:assert/strict';
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { encryptBytes } from '#dist/adapters/pgp/encrypt-file.js';
-import { RawHistory } from '#dist/adapters/history/raw-history.js';
-import { getSource, putSource } from '#dist/adapters/sources.js';
-import { wake } from '#dist/adapters/temporal/wake.js';
+import { generateKey } from 'openpgp';
+import { RawHistory } from '#dist/jobs/history/raw-history.js';
+import { getSource, putSource } from '#dist/jobs/sources/stored-sources.js';
+import { encryptBytes } from '#dist/platform/pgp/files.js';
+import { wake } from '#dist/platform/temporal/wake.js';
 import { startFaultServer } from '#dist/test/support/fault-server.js';
 import { pathsIn } from '#dist/test/support/firehose-api.js';
 import { Stack } from '#dist/test/support/stack.js';
-import { generateKey } from 'openpgp';
 import { putFiles, TestSource } from './helpers.js';
 
 describe('a pull with declared feeds', () => {

@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { keyInLine } from '#dist/adapters/sftp/login/known-hosts.js';
+import { keyInLine } from '#dist/connectors/sftp/login/known-hosts.js';
 import { startFaultServer } from '#dist/test/support/fault-server.js';
 import { generateKeyPair, openSshProgram, startOpenSsh } from '#dist/test/support/openssh.js';
 import { scratchFolder } from '#dist/test/support/scratch.js';

@@ -4,9 +4,9 @@ import { generateKeyPairSync } from 'node:crypto';
 import { readFileSync, writeFileSync } from 'node:fs';
 import which from 'which';
 import { z } from 'zod';
-import { checkConnectionSettings } from '#dist/adapters/sftp/check-connection.js';
-import { readPrivateKey } from '#dist/adapters/sftp/login/private-key.js';
-import { connectionSchema } from '#dist/domain/schemas/connection.js';
+import { checkConnectionSettings } from '#dist/connectors/sftp/login/hop.js';
+import { readPrivateKey } from '#dist/connectors/sftp/login/private-key.js';
+import { connectionSchema } from '#dist/connectors/sftp/schema.js';
 import { generateKeyPair, startOpenSsh } from '#dist/test/support/openssh.js';
 import { cleanUpAfterEach, connect } from './sessions.js';
 

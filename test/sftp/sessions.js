@@ -2,8 +2,8 @@ import assert from 'node:assert/strict';
 import { randomBytes } from 'node:crypto';
 import { writeFileSync } from 'node:fs';
 import { join, posix } from 'node:path';
-import { openSession } from '#dist/adapters/sftp/open-session.js';
-import { connectionSchema } from '#dist/domain/schemas/connection.js';
+import { openSession } from '#dist/connectors/sftp/open-session.js';
+import { connectionSchema } from '#dist/connectors/sftp/schema.js';
 import { memoryPins } from '#dist/test/support/sftp-server.js';
 
 export const KIB = 1024;

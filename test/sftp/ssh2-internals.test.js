@@ -1,9 +1,9 @@
 import assert from 'node:assert/strict';
 import { once } from 'node:events';
 import ssh2 from 'ssh2';
-import { softwareOf, widenWindow } from '#dist/adapters/sftp/wire/ssh2-internals.js';
-import { until } from '#dist/test/support/wait.js';
+import { softwareOf, widenWindow } from '#dist/connectors/sftp/wire/ssh2-internals.js';
 import { generateHostKey } from '#dist/test/support/host-key.js';
+import { until } from '#dist/test/support/wait.js';
 import { MIB } from './sessions.js';
 
 describe("ssh2's private fields", () => {

@@ -1,7 +1,7 @@
 import { readdir, readFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { LATE_HASHES } from '../../adapters/history/versions.js';
 import { INTERNAL } from '../../domain/layout.js';
+import { LATE_HASHES } from '../../jobs/history/versions.js';
 import type { QuaysideProcess } from '../support/quayside-process.js';
 import type { Stack } from '../support/stack.js';
 

@@ -1,5 +1,5 @@
 import { deepEqual } from 'node:assert/strict';
-import { isHidden } from '../../domain/pull/choose-files.js';
+import { isHidden } from '../../jobs/pull/choose-files.js';
 import type { FaultServer } from '../support/fault-server.js';
 import { filesIn, firehoseDocument } from '../support/firehose-api.js';
 import { parquetOf, SharedTable } from '../support/shared-table.js';

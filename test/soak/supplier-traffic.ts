@@ -3,7 +3,7 @@ import { createHash, randomBytes } from 'node:crypto';
 import { readdirSync, renameSync, utimesSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
-import { describeVersion, listVersions } from '../../adapters/history/versions.js';
+import { describeVersion, listVersions } from '../../jobs/history/versions.js';
 import type { FaultMenu } from '../support/chaos.js';
 import type { FaultServer } from '../support/fault-server.js';
 import type { Faults } from '../support/faults.js';

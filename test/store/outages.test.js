@@ -4,7 +4,7 @@ import { readFileSync } from 'node:fs';
 import { request } from 'node:http';
 import { join } from 'node:path';
 import { json } from 'node:stream/consumers';
-import { isRunning } from '#dist/adapters/process-ids.js';
+import { isRunning } from '#dist/platform/processes.js';
 import { startFaultServer } from '#dist/test/support/fault-server.js';
 import { firehoseDocument } from '#dist/test/support/firehose-api.js';
 import { Stack } from '#dist/test/support/stack.js';

@@ -3,11 +3,11 @@ import { randomBytes } from 'node:crypto';
 import { readFile, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { bulkWriter } from '#dist/adapters/store/bulk-writer.js';
-import { Journal } from '#dist/adapters/store/journal.js';
-import { openStore } from '#dist/adapters/store/open-store.js';
-import { Vault } from '#dist/adapters/vault.js';
 import { FORMAT_KEY } from '#dist/domain/layout.js';
+import { bulkWriter } from '#dist/platform/store/bulk-writer.js';
+import { Journal } from '#dist/platform/store/journal.js';
+import { openStore } from '#dist/platform/store/open-store.js';
+import { Vault } from '#dist/platform/vault/vault.js';
 import { Stack } from '#dist/test/support/stack.js';
 
 const rules = {

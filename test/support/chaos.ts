@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { freePort, LOOPBACK } from '../../adapters/ports.js';
+import { freePort, LOOPBACK } from '../../worker/local/ports.js';
 import type { FaultServer } from './fault-server.js';
 import type { Faults } from './faults.js';
 import type { QuaysideProcess } from './quayside-process.js';

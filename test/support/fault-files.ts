@@ -1,7 +1,7 @@
 import fs from 'node:fs';
 import { join, posix } from 'node:path';
 import type { Attributes, SFTPWrapper } from 'ssh2';
-import { OPEN, Refusal, STATUS } from '../../adapters/sftp/wire/protocol.js';
+import { OPEN, Refusal, STATUS } from '../../connectors/sftp/wire/protocol.js';
 import type { FaultScript, Request } from './faults.js';
 
 const NAMES_PER_REPLY = 100;

@@ -1,8 +1,8 @@
 import { once } from 'node:events';
 import { createServer, type AddressInfo, type Socket } from 'node:net';
 import ssh2, { type Algorithms, type AuthContext, type AuthenticationType, type Connection, type Prompt } from 'ssh2';
-import { hostKeyOf } from '../../adapters/sftp/login/known-hosts.js';
-import { LOOPBACK } from '../../adapters/ports.js';
+import { hostKeyOf } from '../../connectors/sftp/login/known-hosts.js';
+import { LOOPBACK } from '../../worker/local/ports.js';
 import { serveFiles } from './fault-files.js';
 import { FaultScript, type Faults } from './faults.js';
 import { generateHostKey } from './host-key.js';

@@ -1,15 +1,15 @@
+import { createHash } from 'node:crypto';
 import { mkdir, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { FeedJournal } from '../../adapters/feed/feed-journal.js';
-import { RawHistory } from '../../adapters/history/raw-history.js';
-import { putSource } from '../../adapters/sources.js';
-import { wake } from '../../adapters/temporal/wake.js';
-import { followFeed, type FeedOutcome } from '../../adapters/feed/follow.js';
 import { RESULT_KINDS, resultKey, type ResultKind } from '../../domain/layout.js';
-import { sourceSchema, type Source } from '../../domain/schemas/source.js';
+import { FeedJournal } from '../../jobs/feed/feed-journal.js';
+import { followFeed, type FeedOutcome } from '../../jobs/feed/follow.js';
+import { RawHistory } from '../../jobs/history/raw-history.js';
+import { sourceSchema, type Source } from '../../jobs/sources/schema.js';
+import { putSource } from '../../jobs/sources/stored-sources.js';
+import { wake } from '../../platform/temporal/wake.js';
 import type { Finished } from './quayside-process.js';
 import type { Stack } from './stack.js';
-import { createHash } from 'node:crypto';
 
 export type Results = Record<ResultKind, unknown[] | undefined>;
 

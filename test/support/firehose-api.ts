@@ -1,6 +1,6 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { join, relative } from 'node:path';
-import type { FirehoseStatus, FlushReport } from '../../domain/schemas/firehose-reports.js';
+import type { FirehoseStatus, FlushReport } from '../../jobs/firehose/reports.js';
 import type { SftpServer } from './sftp-server.js';
 
 export interface ApiReply<Body = Record<string, unknown>> {

@@ -2,7 +2,7 @@ import { deepEqual, equal } from 'node:assert/strict';
 import { existsSync, readFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { isHidden } from '../../domain/pull/choose-files.js';
+import { isHidden } from '../../jobs/pull/choose-files.js';
 import type { FaultServer } from './fault-server.js';
 import { pathsIn, type FirehoseApi } from './firehose-api.js';
 

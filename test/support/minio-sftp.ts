@@ -1,6 +1,6 @@
 import { buffer } from 'node:stream/consumers';
 import { Client } from 'minio';
-import { freePort, LOOPBACK } from '../../adapters/ports.js';
+import { freePort, LOOPBACK } from '../../worker/local/ports.js';
 import { findServer } from '../../worker/local/programs.js';
 import { generateHostKey } from './host-key.js';
 import { scratchFolder } from './scratch.js';

@@ -6,7 +6,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
 import pg from 'pg';
-import { freePort, LOOPBACK } from '../../adapters/ports.js';
+import { freePort, LOOPBACK } from '../../worker/local/ports.js';
 import { installPackage } from '../../worker/local/programs.js';
 import { until } from './wait.js';
 

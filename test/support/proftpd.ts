@@ -4,7 +4,7 @@ import { writeFile } from 'node:fs/promises';
 import { userInfo } from 'node:os';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
-import { freePort, LOOPBACK } from '../../adapters/ports.js';
+import { freePort, LOOPBACK } from '../../worker/local/ports.js';
 import { generateHostKey } from './host-key.js';
 import { scratchFolder } from './scratch.js';
 import { startServerProcess, type ServerProcess, type SftpServer } from './sftp-server.js';

@@ -1,6 +1,6 @@
 import { spawn, type ChildProcessWithoutNullStreams } from 'node:child_process';
 import { fileURLToPath } from 'node:url';
-import type { Environment } from '../../adapters/settings.js';
+import type { Environment } from '../../platform/settings.js';
 import { until } from './wait.js';
 
 export const CLI = fileURLToPath(new URL('../../client/quayside.cjs', import.meta.url));

@@ -1,9 +1,9 @@
 import { readFile, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import type { FeedMemory } from '../../domain/feed/state.js';
-import { feedSchema } from '../../domain/schemas/feed.js';
 import { fileLines } from '../../formats/line-cursor.js';
 import { readRecords } from '../../formats/read-records.js';
+import type { FeedMemory } from '../../formats/records/reading.js';
+import { feedSchema } from '../../jobs/sources/feed-schema.js';
 import { scratchFolder } from './scratch.js';
 
 /** Reads `content` as a feed with these settings would, in this process. `text` is the `json` stage as written. */

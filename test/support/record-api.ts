@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { createServer, type IncomingHttpHeaders } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { text } from 'node:stream/consumers';
-import { LOOPBACK } from '../../adapters/ports.js';
+import { LOOPBACK } from '../../worker/local/ports.js';
 
 export interface ApiRequest {
   method: string;

@@ -1,7 +1,7 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import type { HostKey, HostKeyPins } from '../../adapters/sftp/session-types.js';
-import type { ConnectionInput } from '../../domain/schemas/connection.js';
+import type { ConnectionInput } from '../../connectors/sftp/schema.js';
+import type { HostKey, HostKeyPins } from '../../connectors/sftp/session-types.js';
 import { until } from './wait.js';
 
 /** An SFTP server on loopback, whichever program it is. */

@@ -1,8 +1,8 @@
 import { randomBytes, randomUUID } from 'node:crypto';
 import { statSync } from 'node:fs';
 import { join } from 'node:path';
-import type { DeltaType } from '../../domain/delta-sharing/table.js';
 import { sqlText, withDuckDb } from '../../formats/duckdb.js';
+import type { DeltaType } from '../../formats/parquet/table.js';
 import { scratchFolder } from './scratch.js';
 
 export interface DataFile {

@@ -11,7 +11,7 @@ import {
 import type { AddressInfo } from 'node:net';
 import { text } from 'node:stream/consumers';
 import { pipeline } from 'node:stream/promises';
-import { LOOPBACK } from '../../adapters/ports.js';
+import { LOOPBACK } from '../../worker/local/ports.js';
 import type { DataFile, SharedTable } from './shared-table.js';
 
 export interface SeenRequest {

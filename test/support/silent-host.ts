@@ -1,6 +1,6 @@
 import { once } from 'node:events';
 import { connect, createServer, type AddressInfo, type Socket } from 'node:net';
-import { LOOPBACK } from '../../adapters/ports.js';
+import { LOOPBACK } from '../../worker/local/ports.js';
 
 export interface SilentHost {
   port: number;

@@ -1,8 +1,8 @@
 import { join } from 'node:path';
-import { createLog } from '../../adapters/log.js';
-import { LOOPBACK } from '../../adapters/ports.js';
-import type { Services } from '../../adapters/services.js';
-import { readSettings, type Environment } from '../../adapters/settings.js';
+import { createLog } from '../../platform/log.js';
+import type { Services } from '../../platform/services.js';
+import { readSettings, type Environment } from '../../platform/settings.js';
+import { LOOPBACK } from '../../worker/local/ports.js';
 import type { ServerName } from '../../worker/local/server-kinds.js';
 import { ServerProcess } from '../../worker/local/server-process.js';
 import { openServices } from '../../worker/open-services.js';

@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import { connect, createServer, type IncomingHttpHeaders } from 'node:http2';
 import type { AddressInfo } from 'node:net';
-import { LOOPBACK } from '../../adapters/ports.js';
+import { LOOPBACK } from '../../worker/local/ports.js';
 
 const PERMISSION_DENIED = '7';
 

@@ -1,5 +1,5 @@
-import type { StoreSettings } from '../../adapters/settings.js';
-import { createMinioClient } from '../../adapters/store/minio-client.js';
+import type { StoreSettings } from '../../platform/settings.js';
+import { createMinioClient } from '../../platform/store/minio-client.js';
 
 interface ListedVersion {
   name: string;

@@ -3,7 +3,7 @@
 import { execFileSync } from 'node:child_process';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { FeedJournal } from '#dist/adapters/feed/feed-journal.js';
+import { FeedJournal } from '#dist/jobs/feed/feed-journal.js';
 import { TestFeed } from '#dist/test/support/feeds.js';
 import { Postgres } from '#dist/test/support/postgres.js';
 import { Stack } from '#dist/test/support/stack.js';

@@ -1,9 +1,9 @@
 import assert from 'node:assert/strict';
 import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { getSource, putSource } from '#dist/adapters/sources.js';
+import { getSource, putSource } from '#dist/jobs/sources/stored-sources.js';
 import { startFaultServer } from '#dist/test/support/fault-server.js';
-import { filesIn, firehoseDocument, FirehoseApi } from '#dist/test/support/firehose-api.js';
+import { filesIn, FirehoseApi, firehoseDocument } from '#dist/test/support/firehose-api.js';
 import { Stack } from '#dist/test/support/stack.js';
 import { putFiles } from '../pull/helpers.js';
 import { FIXTURE_ENV, FIXTURES } from './fixture.js';

@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { getSource, putSource } from '#dist/adapters/sources.js';
+import { getSource, putSource } from '#dist/jobs/sources/stored-sources.js';
 import { TestFeed } from '#dist/test/support/feeds.js';
 import { countsOf, useShop } from '../feed/helpers.js';
 import { FIXTURE_ENV, FIXTURES } from './fixture.js';

@@ -1,13 +1,13 @@
 import assert from 'node:assert/strict';
 import { randomBytes, randomUUID } from 'node:crypto';
-import { deleteFirehose, updateFirehose } from '#dist/adapters/firehose/configure.js';
-import { removeOrphans } from '#dist/adapters/firehose/expire.js';
-import { Vault } from '#dist/adapters/vault.js';
-import { wakePending } from '#dist/adapters/wake-pending.js';
 import { MAIN_QUEUE } from '#dist/domain/task-queues.js';
+import { deleteFirehose, updateFirehose } from '#dist/jobs/firehose/configure.js';
+import { removeOrphans } from '#dist/jobs/firehose/expire.js';
+import { wakePending } from '#dist/jobs/upkeep/wake-pending.js';
+import { Vault } from '#dist/platform/vault/vault.js';
 import { startFaultServer } from '#dist/test/support/fault-server.js';
 import { TestFeed } from '#dist/test/support/feeds.js';
-import { filesIn, firehoseDocument, FirehoseApi } from '#dist/test/support/firehose-api.js';
+import { filesIn, FirehoseApi, firehoseDocument } from '#dist/test/support/firehose-api.js';
 import { Stack } from '#dist/test/support/stack.js';
 import { putFiles } from '../pull/helpers.js';
 

@@ -1,8 +1,8 @@
 import assert from 'node:assert/strict';
 import { randomBytes, randomUUID } from 'node:crypto';
-import { Journal } from '#dist/adapters/store/journal.js';
-import { openStore } from '#dist/adapters/store/open-store.js';
-import { Vault } from '#dist/adapters/vault.js';
+import { Journal } from '#dist/platform/store/journal.js';
+import { openStore } from '#dist/platform/store/open-store.js';
+import { Vault } from '#dist/platform/vault/vault.js';
 import { Stack } from '#dist/test/support/stack.js';
 import { keepDeletedObjects } from '#dist/test/support/versioned-bucket.js';
 

@@ -1,11 +1,11 @@
 import { randomUUID } from 'node:crypto';
 import { mkdir, readdir, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { withLock } from '../../adapters/file-lock.js';
-import { LOOPBACK } from '../../adapters/ports.js';
-import { isRunning } from '../../adapters/process-ids.js';
-import type { Environment, Settings } from '../../adapters/settings.js';
-import { allOf } from '../../domain/all-of.js';
+import { allOf } from '../../domain/concurrency.js';
+import { isRunning } from '../../platform/processes.js';
+import type { Environment, Settings } from '../../platform/settings.js';
+import { LOOPBACK } from './ports.js';
+import { withLock } from './programs.js';
 import type { ServerName } from './server-kinds.js';
 import { ServerProcess } from './server-process.js';
 

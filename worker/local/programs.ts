@@ -4,9 +4,26 @@ import { mkdir, rm, writeFile } from 'node:fs/promises';
 import { homedir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { promisify } from 'node:util';
+import lockfile from 'proper-lockfile';
 import which from 'which';
-import { withLock } from '../../adapters/file-lock.js';
 import { QuaysideError } from '../../domain/failures.js';
+
+const POLL_MS = 25;
+const PATIENCE_MS = 15 * 60_000;
+
+/** Runs `work` while no other process holds the lock on `path`. A killed holder's lock lapses after 10 s. */
+export async function withLock<T>(path: string, work: () => Promise<T>): Promise<T> {
+  const release = await lockfile.lock(path, {
+    realpath: false,
+    stale: 10_000,
+    retries: { forever: true, retries: 1, minTimeout: POLL_MS, maxTimeout: POLL_MS, maxRetryTime: PATIENCE_MS },
+  });
+  try {
+    return await work();
+  } finally {
+    await release();
+  }
+}
 
 /** Pinned, because Temporal's development server never migrates its database file. */
 const SERVER_PACKAGES = {

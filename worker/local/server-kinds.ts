@@ -1,9 +1,9 @@
 import { execFile } from 'node:child_process';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
-import { isListening, LOOPBACK } from '../../adapters/ports.js';
-import { localStoreIn, type Environment, type Settings } from '../../adapters/settings.js';
 import { SEARCH_ATTRIBUTES } from '../../domain/task-queues.js';
+import { localStoreIn, type Environment, type Settings } from '../../platform/settings.js';
+import { isListening, LOOPBACK } from './ports.js';
 
 export type ServerName = 'temporal' | 'minio';
 

@@ -2,10 +2,10 @@ import { spawn, type ChildProcess } from 'node:child_process';
 import { open, readFile, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { isListening, withFreePort } from '../../adapters/ports.js';
-import { isRunning } from '../../adapters/process-ids.js';
-import type { Settings } from '../../adapters/settings.js';
 import { QuaysideError } from '../../domain/failures.js';
+import { isRunning } from '../../platform/processes.js';
+import type { Settings } from '../../platform/settings.js';
+import { isListening, withFreePort } from './ports.js';
 import { SERVER_KINDS, type Ports, type ServerName } from './server-kinds.js';
 
 interface ServerRecord {

@@ -1,0 +1,27 @@
+import type { Timestamp } from '../domain/layout.js';
+import { afterPull, type PullEnd } from '../jobs/feed/after-pull.js';
+import { FeedWork } from '../jobs/feed/feed-work.js';
+import { loadChanges } from '../jobs/feed/load/load-changes.js';
+import { nextStep } from '../jobs/feed/next-step.js';
+import { partnerOfFeed } from '../jobs/sources/partners.js';
+import { findDeclaredFeed } from '../jobs/sources/stored-sources.js';
+import type { Services } from '../platform/services.js';
+import type { PartnerTurns } from './partner-turns.js';
+
+export function createFeedActivities(services: Services, turns: PartnerTurns) {
+  return {
+    afterPull: (end: PullEnd) => afterPull(services, end),
+    nextFeedStep: (feed: string) => nextStep(services, feed),
+    // Imported on use, so that a worker that never transforms never loads DuckDB.
+    transformVersion: (feed: string, at: Timestamp) =>
+      FeedWork.with(services, feed, async (work) =>
+        (await import('../jobs/feed/transform/transform-version.js')).transformVersion(work, at),
+      ),
+    async loadChanges(feed: string) {
+      const declared = await findDeclaredFeed(services.vault, feed);
+      return turns.run(declared && partnerOfFeed(declared.settings), () => FeedWork.with(services, feed, loadChanges));
+    },
+  };
+}
+
+export type FeedActivities = ReturnType<typeof createFeedActivities>;

@@ -1,0 +1,38 @@
+import { findSource, listSources } from '../jobs/sources/stored-sources.js';
+import { alertUrlOf, raiseAlerts } from '../jobs/status/alerts.js';
+import { lagLimitMsOf } from '../jobs/status/read-status.js';
+import { expireVersions } from '../jobs/upkeep/expire-versions.js';
+import { wakePending } from '../jobs/upkeep/wake-pending.js';
+import type { Services } from '../platform/services.js';
+import { activitySignal } from './activity-context.js';
+
+export function createRetentionActivities({ store, vault }: Services) {
+  return {
+    sourcesWithRetention: async (): Promise<string[]> =>
+      (await listSources(vault)).flatMap(({ name, retention }) => (retention === undefined ? [] : [name])),
+
+    /** Resolves to the number of objects removed. */
+    async expireSource(name: string): Promise<number> {
+      const source = await findSource(vault, name);
+      return source ? expireVersions(store.with({ signal: activitySignal() }), source) : 0;
+    },
+  };
+}
+
+export type RetentionActivities = ReturnType<typeof createRetentionActivities>;
+
+export function createSweepActivities(services: Services) {
+  const { settings } = services;
+  // A bad setting stops the worker now, and not silently the first alert.
+  const alertUrl = alertUrlOf(settings.env);
+  lagLimitMsOf(settings);
+
+  return {
+    wakePending: () => wakePending(services),
+
+    /** Resolves to the number of notices sent. */
+    sendAlerts: async (): Promise<number> => (alertUrl ? raiseAlerts(services, alertUrl) : 0),
+  };
+}
+
+export type SweepActivities = ReturnType<typeof createSweepActivities>;

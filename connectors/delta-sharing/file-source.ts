@@ -1,0 +1,89 @@
+import { createWriteStream } from 'node:fs';
+import { pipeline } from 'node:stream/promises';
+import { failureOf, isTransient, QuaysideError } from '../../domain/failures.js';
+import type { LocalFile } from '../../formats/parquet/rows-sql.js';
+import { withHttpDownload } from '../../platform/http/download.js';
+import type { Query, SharedFile } from './listing.js';
+import type { Poll } from './poll.js';
+import { patiently } from './share-endpoint.js';
+
+const FRESH_MS = 30_000;
+
+interface Urls {
+  files: Map<string, SharedFile>;
+  listedMs: number;
+  /** Fresh URLs that are refused before any has worked have not expired: asking for more would not help. */
+  mayHaveExpired: boolean;
+}
+
+/** The failure of one file's download, which says nothing of the others. */
+export class DownloadFailed extends QuaysideError {}
+
+/** The files that one query lists. It asks again when their URLs expire. */
+export class FileSource {
+  private urls: Promise<Urls>;
+
+  constructor(
+    private readonly poll: Poll,
+    private readonly query: Query,
+  ) {
+    this.urls = this.list(true);
+  }
+
+  async find(id: string): Promise<SharedFile> {
+    return (await this.urls).files.get(id) ?? this.loseTrack();
+  }
+
+  async download(id: string, path: string): Promise<LocalFile> {
+    for (let attempt = 1; ; attempt++) {
+      const used = this.urls;
+      const [urls, file] = await Promise.all([used, this.find(id)]);
+      try {
+        await patiently(this.poll.signal, () => this.save(file, path));
+        urls.mayHaveExpired = true;
+        return { ...file, path };
+      } catch (error) {
+        this.poll.signal.throwIfAborted();
+        // The local disk's.
+        if (!(error instanceof QuaysideError)) throw error;
+        const failure = failureOf(error);
+        if (isTransient(failure)) throw new DownloadFailed(failure.type, failure.message);
+        const isStale = urls.mayHaveExpired || Date.now() - urls.listedMs > FRESH_MS;
+        if (attempt === 3 || !isStale)
+          throw new DownloadFailed('FileRefused', failure.message.replace(/ Check \w+\.$/, ''));
+        if (this.urls === used) this.urls = this.list(false);
+      }
+    }
+  }
+
+  private async save({ url, size }: SharedFile, path: string): Promise<void> {
+    const { client, downloads: dispatcher, signal } = this.poll;
+    const protocol = URL.parse(url)?.protocol;
+    if (protocol !== 'https:' && (protocol !== 'http:' || client.isEncrypted))
+      throw new QuaysideError('Unsupported', "The file's URL is not HTTPS.");
+    await withHttpDownload({ url, headers: {}, conditions: {}, signal, dispatcher }, (_, body) =>
+      pipeline(exactly(size, body), createWriteStream(path, { highWaterMark: 1 << 20 })),
+    );
+  }
+
+  private async list(mayHaveExpired: boolean): Promise<Urls> {
+    const listedMs = Date.now();
+    const { files } = (await this.poll.client.list(this.query)) ?? (await this.loseTrack());
+    return { files: new Map(files.map((file) => [file.id, file])), listedMs, mayHaveExpired };
+  }
+
+  /** Has the next look compare a snapshot, which finds where the rows have gone. */
+  private async loseTrack(): Promise<never> {
+    await this.poll.journal.append(() => ({ type: 'lost-track' }));
+    throw new QuaysideError('FileNotSteady', `${this.poll.client.name} changed while its files were being read.`);
+  }
+}
+
+async function* exactly(size: number, body: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
+  let received = 0;
+  for await (const chunk of body) {
+    if ((received += chunk.length) > size) break;
+    yield chunk;
+  }
+  if (received !== size) throw new QuaysideError('NetworkError', `The file does not have the ${size} bytes listed.`);
+}

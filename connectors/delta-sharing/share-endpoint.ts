@@ -1,0 +1,137 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { Agent, fetch, type Response } from 'undici';
+import { backoffMs } from '../../domain/backoff.js';
+import { failureOf, isFailure, QuaysideError } from '../../domain/failures.js';
+import { hideSecret } from '../../domain/redaction.js';
+import { nameOfTable } from '../../formats/parquet/table.js';
+import { retryAfterMs } from '../../platform/http/headers.js';
+import { parseProfile, type DeltaSharingSettings, type Profile } from './schema.js';
+
+const ATTEMPTS = 4;
+const BACKOFF = { baseDelayMs: 250, maxDelayMs: 2_000 };
+
+/** The server is busy or broken, and may have said when to come back. */
+export class Busy extends QuaysideError {
+  constructor(
+    message: string,
+    readonly waitMs = 0,
+  ) {
+    super('NetworkError', message);
+  }
+}
+
+/** Rides out a hiccup, so that one request in thousands does not cost the whole poll. Outages are the workflow's. */
+export async function patiently<T>(signal: AbortSignal, request: () => Promise<T>): Promise<T> {
+  for (let attempt = 1; ; attempt++) {
+    try {
+      return await request();
+    } catch (error) {
+      signal.throwIfAborted();
+      if (attempt === ATTEMPTS || !isFailure(error, 'NetworkError')) throw error;
+      const waitMs = Math.max(backoffMs(BACKOFF, attempt), error instanceof Busy ? error.waitMs : 0);
+      await sleep(waitMs, undefined, { signal });
+    }
+  }
+}
+
+export const CAPABILITIES = 'delta-sharing-capabilities';
+/** The schema of a wide table is one line. */
+const LONGEST_LINE = 32_000_000;
+
+/** The server understood the request, and said no. */
+export class Refused extends QuaysideError {
+  constructor(
+    readonly status: number,
+    message: string,
+  ) {
+    super([401, 403].includes(status) ? 'AuthenticationFailed' : status === 404 ? 'NotFound' : 'Unsupported', message);
+  }
+}
+
+/** Makes the requests about one table. The token goes to the profile's endpoint, and follows no redirect. */
+export class ShareEndpoint {
+  readonly name: string;
+  private readonly profile: Profile;
+  private readonly url: string;
+  private readonly dispatcher = new Agent({ connectTimeout: 30_000, headersTimeout: 320_000, bodyTimeout: 120_000 });
+
+  constructor(
+    settings: DeltaSharingSettings,
+    protected readonly signal: AbortSignal,
+  ) {
+    this.name = nameOfTable(settings);
+    this.profile = parseProfile(settings.config).data!;
+    hideSecret(this.profile.bearerToken);
+    const [share, schema, table] = [settings.share, settings.schema, settings.table].map(encodeURIComponent);
+    this.url = `${this.profile.endpoint.replace(/\/+$/, '')}/shares/${share}/schemas/${schema}/tables/${table}`;
+  }
+
+  get isEncrypted(): boolean {
+    return new URL(this.url).protocol === 'https:';
+  }
+
+  close(): Promise<void> {
+    return this.dispatcher.destroy();
+  }
+
+  /** Resolves to a 200 reply. */
+  protected async request(path: string, body?: object): Promise<Response> {
+    const { signal, dispatcher } = this;
+    const headers = {
+      authorization: `Bearer ${this.profile.bearerToken}`,
+      'user-agent': 'Quayside',
+      [CAPABILITIES]: 'responseformat=parquet;includeendstreamaction=true',
+      ...(body && { 'content-type': 'application/json; charset=utf-8' }),
+    };
+    const content = { method: body ? 'POST' : 'GET', body: JSON.stringify(body) };
+    const response = await fetch(`${this.url}/${path}`, {
+      ...content,
+      headers,
+      redirect: 'manual',
+      signal,
+      dispatcher,
+    }).catch((error: unknown) => Promise.reject(this.networkError(error)));
+    if (response.status !== 200) throw await this.refusal(response);
+    return response;
+  }
+
+  private async refusal(response: Response): Promise<QuaysideError> {
+    const { status, headers } = response;
+    let text = '';
+    for await (const line of this.linesOf(response)) if ((text += `${line}\n`).length > 10_000) break;
+    const said = /"message"\s*:\s*"((?:[^"\\]|\\.)+)/.exec(text.replaceAll(this.profile.bearerToken, '***'))?.[1];
+    const message = `${new URL(this.url).host} answered HTTP ${status} for ${this.name}${said ? ` ("${said.slice(0, 500)}")` : ''}.`;
+    if (status >= 500 || status === 408 || status === 429)
+      return new Busy(message, retryAfterMs(headers.get('retry-after')));
+    return new Refused(status, `${message} ${this.adviceFor(status)}`);
+  }
+
+  private adviceFor(status: number): string {
+    const { expirationTime } = this.profile;
+    if (status === 404) return 'Check share, schema and table.';
+    if (status < 400) return 'Redirects are not followed: check the endpoint in config.';
+    if (status !== 401 && status !== 403) return 'Quayside reads tables that are shared as plain parquet files.';
+    const cause = Date.parse(expirationTime ?? '') < Date.now() ? `expired at ${expirationTime}` : 'was refused';
+    return `The bearer token ${cause}. PUT a new profile as input.delta_sharing.config.`;
+  }
+
+  protected async *linesOf({ body }: Response): AsyncGenerator<string> {
+    let rest = '';
+    try {
+      for await (const text of body?.pipeThrough(new TextDecoderStream()) ?? []) {
+        const [first, ...others] = text.split('\n');
+        const lines = [rest + first, ...others];
+        rest = lines.pop()!;
+        if (rest.length > LONGEST_LINE) throw new Error(`a line is longer than ${LONGEST_LINE} characters`);
+        yield* lines;
+      }
+    } catch (error) {
+      throw this.networkError(error);
+    }
+    yield rest;
+  }
+
+  private networkError(error: unknown): QuaysideError {
+    return new QuaysideError('NetworkError', `${new URL(this.url).host}: ${failureOf(error).message}`);
+  }
+}

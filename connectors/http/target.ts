@@ -1,0 +1,150 @@
+import { hash } from 'node:crypto';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { Agent } from 'undici';
+import { backoffMs } from '../../domain/backoff.js';
+import { failureOf, QuaysideError } from '../../domain/failures.js';
+import { hideSecret, redact } from '../../domain/redaction.js';
+import { quoted } from '../../domain/text.js';
+import { kindOf } from '../../formats/diff/change.js';
+import { parseRecord } from '../../formats/tree/json-parser.js';
+import { textAt, type Fields } from '../../formats/values/value.js';
+import type { HttpSettings } from '../../jobs/sources/load-schema.js';
+import { retryAfterMs, secretHeaders } from '../../platform/http/headers.js';
+import { httpRequest, type HttpRequest } from '../../platform/http/request.js';
+import type { Delivery, LoadContext, Target } from '../contracts.js';
+
+type RequestLine = HttpSettings['create'];
+
+interface Reply {
+  /** 0 where none came. */
+  status: number;
+  /** Names the method and the status, and never the URL, which may hold a secret. */
+  summary: string;
+  /** An earlier try may have been applied. */
+  isRepeat: boolean;
+}
+
+const REFUSES_RECORD = [400, 409, 412, 413, 414, 422];
+const TRIES = { failed: 3, throttled: 10 };
+/** Progress is noted between batches: for a quick server seldom, and for a slow one before much could be repeated. */
+const ROUNDS_IN_BATCH = { least: 16, most: 256 };
+const QUICK_BATCH_MS = 500;
+const QUICK_BACKOFF = { baseDelayMs: 200, maxDelayMs: 10_000 };
+const REPLY_DEADLINE_MS = 60_000;
+/** Well under the time that Temporal takes to give the load to another worker. */
+const TRUST_TURN_MS = 3_000;
+
+export class HttpTarget implements Target {
+  batchSize: number;
+  private readonly agent = new Agent({ headersTimeout: REPLY_DEADLINE_MS, bodyTimeout: REPLY_DEADLINE_MS });
+  private readonly headers = new Map<RequestLine, Record<string, string>>();
+  private isProven = false;
+  /** A 429 holds back every request, not only the one that got it. */
+  private pausedUntilMs = 0;
+
+  constructor(
+    private readonly settings: HttpSettings,
+    private readonly context: LoadContext,
+  ) {
+    this.batchSize = ROUNDS_IN_BATCH.least * settings.concurrency;
+    for (const line of [settings.create, settings.update, settings.delete]) {
+      // undici sends no User-Agent, and firewalls refuse a request without one.
+      if (line) this.headers.set(line, { 'user-agent': 'Quayside', ...secretHeaders(line.url, settings.headers) });
+    }
+    // A server that echoes a token leaves out the word before it.
+    for (const value of Object.values(settings.headers ?? {})) hideSecret(/^\w+ (\S+)$/.exec(value)?.[1]);
+  }
+
+  async send(batch: Delivery[]): Promise<void> {
+    const startedMs = Date.now();
+    const waiting = batch.values();
+    const failures: unknown[] = [];
+    const work = async (isProbe = false) => {
+      for (const delivery of waiting) {
+        delivery.answer ??= await this.deliver(delivery).catch((error: unknown) => void failures.push(error));
+        if (failures.length > 0 || (isProbe && this.isProven)) return;
+      }
+    };
+    // The first request goes alone, so that wrong credentials are tried once.
+    if (!this.isProven) await work(true);
+    if (failures.length === 0) await Promise.all(Array.from({ length: this.settings.concurrency }, () => work()));
+    if (failures.length > 0) throw failures[0];
+    const { least, most } = ROUNDS_IN_BATCH;
+    const rounds = (batch.length / this.settings.concurrency) * (Date.now() - startedMs < QUICK_BATCH_MS ? 2 : 0.5);
+    this.batchSize = Math.max(least, Math.min(most, rounds)) * this.settings.concurrency;
+  }
+
+  close(): Promise<void> {
+    return this.agent.destroy();
+  }
+
+  private async deliver(delivery: Delivery): Promise<true | string> {
+    const { create, update, delete: remove } = this.settings;
+    const kind = kindOf(delivery);
+    const line = { created: create, updated: update ?? create, deleted: remove }[kind];
+    if (!line) return true;
+    const { status, summary, isRepeat } = await this.exchange(line, delivery);
+    if (isSuccess(status) || (kind === 'deleted' && isGone(status))) return true;
+    // A server that ignores idempotency keys calls our own earlier request a conflict.
+    if (status === 409 && kind === 'created' && isRepeat && update)
+      return isSuccess((await this.exchange(update, delivery)).status) || summary;
+    if (REFUSES_RECORD.includes(status) || (kind === 'updated' && isGone(status))) return summary;
+    const advice = status === 401 || status === 403 ? 'load.http.headers' : 'the methods and URLs under load.http';
+    throw new QuaysideError('LoadRefused', `The load stopped: ${summary}. Check ${advice}.`);
+  }
+
+  private async exchange(line: RequestLine, delivery: Delivery): Promise<Reply> {
+    const { feed, id, signal, isResumed } = this.context;
+    const { method } = line;
+    const url = fillUrl(line.url, delivery.after || delivery.before);
+    if (typeof url === 'string') return { status: 400, summary: url, isRepeat: false };
+    const body = delivery.after || undefined;
+    const headers = {
+      ...(body && { 'content-type': 'application/json' }),
+      ...this.headers.get(line),
+      'idempotency-key': hash('sha256', `${feed}\n${id}\n${method}\n${delivery.key}`),
+    };
+    for (let tries = 1, isRepeat = isResumed; ; tries++) {
+      while (Date.now() < this.pausedUntilMs) await sleep(this.pausedUntilMs - Date.now(), undefined, { signal });
+      await this.context.confirmTurn(TRUST_TURN_MS);
+      const { status, summary, retryAfter } = await this.ask({ url, method, headers, body });
+      if (status > 0 && status < 500 && status !== 429 && status !== 408) return { status, summary, isRepeat };
+      if (tries >= (status === 429 ? TRIES.throttled : TRIES.failed))
+        throw new QuaysideError('NetworkError', `The load's target is unavailable: ${summary}.`);
+      const waitMs = retryAfterMs(retryAfter) || backoffMs(QUICK_BACKOFF, tries);
+      if (status === 429 || retryAfter) this.pausedUntilMs = Math.max(this.pausedUntilMs, Date.now() + waitMs);
+      else await sleep(waitMs, undefined, { signal });
+      isRepeat ||= status !== 429;
+    }
+  }
+
+  private async ask(request: HttpRequest) {
+    const { method } = request;
+    try {
+      const { status, retryAfter, start } = await httpRequest(this.agent, request);
+      const text = start && `: ${redact(start).replace(/\s+/g, ' ').trim().slice(0, 300)}`;
+      this.isProven = true;
+      return { status, summary: `${method} was answered ${status}${text}`, retryAfter };
+    } catch (error) {
+      this.context.signal.throwIfAborted();
+      const cause = (error as NodeJS.ErrnoException).code ?? failureOf(error).message;
+      return { status: 0, summary: `${method} got no answer (${cause})` };
+    }
+  }
+}
+
+const isSuccess = (status: number): boolean => status >= 200 && status < 300;
+const isGone = (status: number): boolean => status === 404 || status === 410;
+
+/** Puts a record's values in the place of each `{field}`, or says why they cannot stand there. */
+export function fillUrl(template: string, recordJson: string): URL | string {
+  let record: Fields | undefined;
+  let problem: string | undefined;
+  const filled = template.replace(/\{([^{}]+)\}/g, (_, field: string) => {
+    const value = textAt((record ??= parseRecord(recordJson)), field);
+    // Each of these would address the collection, or what lies above it, instead of one record.
+    if (/^\.{0,2}$/.test(value)) problem = `${quoted(field)} is ${quoted(value)}, which cannot stand in a URL`;
+    return encodeURIComponent(Buffer.from(value).toString());
+  });
+  return problem ?? new URL(filled);
+}

@@ -1,0 +1,117 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import pg from 'pg';
+import type { TableLook } from '../../jobs/feed/target.js';
+import type { FeedSettings } from '../../jobs/sources/feed-schema.js';
+import type { PostgresSettings } from '../../jobs/sources/load-schema.js';
+import { clientFor, explain } from './connection.js';
+import { requireUniqueKey } from './open-table.js';
+import { findTable } from './table.js';
+
+export type Looker = (table: string, settings: FeedSettings, fields: string[]) => Promise<TableLook>;
+
+const MISSING: TableLook = { state: 'missing', isOurs: true, columns: [], unmatched: [] };
+const [NO_SUCH_DATABASE, NO_SUCH_TABLE] = ['3D000', '42P01'];
+
+const PROBE = { waitMs: 1_000, patienceMs: 30_000 };
+
+/** By address: the servers that left the last connection unanswered, and the try that tells when they are back. */
+const silentServers = new Map<string, { error: unknown; probe?: Promise<unknown> }>();
+
+const codeOf = (error: unknown) => (error instanceof pg.DatabaseError ? error.code : undefined);
+
+/** Changes nothing. Each step gives up after `patienceMs`, so that a lock or a silent server holds up no status. */
+export function lookAtTable(
+  postgres: PostgresSettings,
+  settings: FeedSettings,
+  fields: string[],
+  patienceMs: number,
+): Promise<TableLook> {
+  return withLooker(postgres, patienceMs, (look) => look(postgres.table, settings, fields)).catch(explain);
+}
+
+/** Also throws if the table is there and a load could not find its rows by the feed's key. */
+export function tryTable(postgres: PostgresSettings, settings: FeedSettings, feed: string, patienceMs: number) {
+  const fields = Object.keys(settings.columns ?? {});
+  return withLooker(postgres, patienceMs, async (look, client) => {
+    const table = await findTable(client, postgres.table, fields, settings);
+    if (table && (table.isOurs || table.leftOut.length === 0)) await requireUniqueKey(client, table, settings, feed);
+    return look(postgres.table, settings, fields);
+  }).catch(explain);
+}
+
+/** For the tables of one database, over one connection. A database that is gone has none. */
+export function lookAtTables<T>(
+  postgres: PostgresSettings,
+  patienceMs: number,
+  work: (look: Looker) => Promise<T>,
+): Promise<T> {
+  return withLooker(postgres, patienceMs, work).catch((error: unknown) =>
+    codeOf(error) === NO_SUCH_DATABASE ? work(async () => MISSING) : explain(error),
+  );
+}
+
+async function withLooker<T>(
+  postgres: PostgresSettings,
+  patienceMs: number,
+  work: (look: Looker, client: pg.Client) => Promise<T>,
+) {
+  const client = clientFor(postgres, patienceMs);
+  async function look(given: string, settings: FeedSettings, fields: string[]): Promise<TableLook> {
+    const table = await findTable(client, given, fields, settings);
+    if (!table) return MISSING;
+    // As one text these are one transaction, and the limit ends with it: a pooler keeps no setting for the session.
+    const results = await client.query(
+      `SET LOCAL statement_timeout = ${patienceMs}; SELECT FROM ${table.name} LIMIT 1`,
+    );
+    return {
+      state: (results as unknown as pg.QueryResult[])[1]?.rowCount ? 'filled' : 'empty',
+      isOurs: table.isOurs,
+      columns: table.columns.map(({ field, aliases }) => [field, ...aliases]),
+      unmatched: table.leftOut,
+    };
+  }
+  try {
+    await connectUnlessSilent(client, postgres, patienceMs);
+    // The table may be dropped between two statements.
+    return await work(
+      (...given) =>
+        look(...given).catch((error: unknown) => (codeOf(error) === NO_SUCH_TABLE ? MISSING : Promise.reject(error))),
+      client,
+    );
+  } finally {
+    await client.end().catch(() => {});
+  }
+}
+
+/** A look may hold one of a worker's few slots for heavy work. So only the first waits for a silent server. */
+async function connectUnlessSilent(client: pg.Client, postgres: PostgresSettings, patienceMs: number): Promise<void> {
+  const address = `${client.host}:${client.port}`;
+  const silence = silentServers.get(address);
+  if (silence) {
+    silence.probe ??= Promise.race([
+      probe(address, clientFor(postgres, PROBE.patienceMs)).finally(() => (silence.probe = undefined)),
+      sleep(PROBE.waitMs),
+    ]);
+    await silence.probe;
+    if (silentServers.has(address)) throw silence.error;
+  }
+  await noteSilence(address, client, patienceMs);
+}
+
+async function probe(address: string, client: pg.Client): Promise<void> {
+  await noteSilence(address, client, PROBE.patienceMs).catch(() => {});
+  await client.end().catch(() => {});
+}
+
+/** Connects. A refusal is an answer too. */
+async function noteSilence(address: string, client: pg.Client, patienceMs: number): Promise<void> {
+  const startedMs = Date.now();
+  try {
+    await client.connect();
+    silentServers.delete(address);
+  } catch (error) {
+    if (Date.now() - startedMs < patienceMs * 0.9) silentServers.delete(address);
+    else if (!silentServers.has(address)) silentServers.set(address, { error });
+    throw error;
+  }
+}

@@ -1,0 +1,155 @@
+import { pipeline } from 'node:stream/promises';
+import { setImmediate as yieldToLoop } from 'node:timers/promises';
+import pg from 'pg';
+import { from as copyFrom } from 'pg-copy-streams';
+import { inLots } from '../../domain/grouping.js';
+import type { FeedSettings } from '../../jobs/sources/feed-schema.js';
+import type { PostgresSettings } from '../../jobs/sources/load-schema.js';
+import type { Delivery, LoadContext, Target } from '../contracts.js';
+import { isolateRefusals } from '../isolate-refusals.js';
+import { CellReader, keyFlawFinder, nulFlaw } from './cells.js';
+import { clientFor, explain } from './connection.js';
+import { KeyOwners, tellsAllApart } from './key-owners.js';
+import { openTable } from './open-table.js';
+import { RowWriter, type ChangedRow } from './row-writer.js';
+import { rowOf, TableRows } from './rows.js';
+import { copyRow, copySql, keysOf, lockSql } from './statements.js';
+import type { Table } from './table.js';
+
+/**
+ * Made in each transaction, since a pooler keeps none for the session. Without YMD, the server would read an untyped
+ * 01/02/2027 month first, and not refuse it.
+ */
+const SETTINGS = `SET CONSTRAINTS ALL IMMEDIATE; SET LOCAL DateStyle = 'ISO, YMD';
+  SET LOCAL idle_in_transaction_session_timeout = '60s'`;
+/** Rows are made between the turns of the batch that is being sent. */
+const SLICE_CHARACTERS = 100_000;
+
+export class PostgresTarget implements Target {
+  readonly batchSize = 20_000;
+  private readonly client: pg.Client;
+  private table!: Table;
+  private readers!: Record<'all' | 'keys', CellReader>;
+  private writer!: RowWriter;
+  private owners: KeyOwners | undefined;
+  private keyParts = 0;
+  private keyFlaw!: (cells: string[]) => string | undefined;
+  private mayCopy = false;
+  private readonly copies = new WeakMap<Delivery[], Buffer[]>();
+  private readonly rows = new WeakMap<Delivery[], ChangedRow[]>();
+
+  constructor(
+    private readonly settings: PostgresSettings,
+    private readonly feed: FeedSettings,
+    private readonly context: LoadContext,
+  ) {
+    this.client = clientFor(settings);
+  }
+
+  async prepare(batch: Delivery[]): Promise<void> {
+    if (!this.table) await this.open().catch(explain);
+    const copy = this.mayCopy && batch.every(({ before }) => !before) && (await this.copyOf(batch));
+    if (copy) this.copies.set(batch, copy);
+    else this.rows.set(batch, await this.rowsOf(batch));
+  }
+
+  async send(batch: Delivery[]): Promise<void> {
+    const answers = await this.inTransaction(() => this.apply(batch)).catch(explain);
+    batch.forEach((delivery, index) => (delivery.answer = answers[index]));
+  }
+
+  close(): Promise<void> {
+    return this.client.end();
+  }
+
+  private async open(): Promise<void> {
+    const { client, feed, context } = this;
+    await client.connect();
+    const table = (this.table = await openTable(client, this.settings.table, feed, context));
+    const [rows, keys] = [new TableRows(client, table), keysOf(table)];
+    const readerOf = (columns: Table['columns']) => new CellReader(columns, feed, context.isXml);
+    this.readers = { all: readerOf(table.columns), keys: readerOf(keys) };
+    if (!keys.every(tellsAllApart)) this.owners = new KeyOwners(rows, this.readers.keys, context);
+    this.writer = new RowWriter(rows, this.owners);
+    this.keyParts = keys.length;
+    this.keyFlaw = keyFlawFinder(keys);
+    this.mayCopy = table.isPlain && table.columns.every(({ kind }) => kind !== 'array' && kind !== 'composite');
+  }
+
+  private async copyOf(batch: Delivery[]): Promise<Buffer[] | undefined> {
+    const pieces: Buffer[] = [];
+    for await (const slice of slicesOf(batch)) {
+      let text = '';
+      for (const { after } of slice) {
+        const cells = this.readers.all.cellsOf(after);
+        // A unique index lets a key with a null part in twice.
+        for (let part = 0; part < this.keyParts; part++) if (cells[part] === 'null') return undefined;
+        if (this.keyFlaw(cells)) return undefined;
+        text += copyRow(cells, this.table.columns);
+      }
+      if (text.includes('\\u')) return undefined;
+      pieces.push(Buffer.from(text));
+    }
+    return pieces;
+  }
+
+  private async rowsOf(batch: Delivery[]): Promise<ChangedRow[]> {
+    const { all, keys } = this.readers;
+    const rows: ChangedRow[] = [];
+    for await (const slice of slicesOf(batch)) {
+      for (const { before, after } of slice) {
+        const cells = after ? all.cellsOf(after) : keys.cellsOf(before);
+        const { json, key } = rowOf(cells, this.keyParts);
+        rows.push({ json, key, isNew: !before, flaw: this.keyFlaw(cells) ?? nulFlaw(json, cells, this.table.columns) });
+      }
+    }
+    return rows;
+  }
+
+  private async inTransaction<T>(work: () => Promise<T>): Promise<T> {
+    const { client, context } = this;
+    // An attempt that was given up for dead either commits before its successor starts, or learns here that it has one.
+    // Feeds that share a table take turns too, or both could find a key missing and insert it.
+    const locks = [context.feed, ...(this.settings.shared ? [`table ${this.table.name}`] : [])];
+    await client.query(`BEGIN; ${SETTINGS}; ${locks.map(lockSql).join('; ')}; SAVEPOINT copy`);
+    const [, result] = await Promise.all([context.confirmTurn(0), work()]);
+    await client.query('COMMIT');
+    return result;
+  }
+
+  /** New records are copied, which takes the server half the time. Whatever is wrong with them, the upsert sorts out. */
+  private async apply(batch: Delivery[]): Promise<(true | string)[]> {
+    const { owners, writer, readers } = this;
+    owners?.beginBatch();
+    const copy = this.copies.get(batch);
+    if (copy && (await this.tryCopy(copy, batch.length))) {
+      if (owners?.isInUse) owners.noteCreated(batch.map(({ after }) => readers.keys.cellsOf(after)));
+      return batch.map(() => true);
+    }
+    const rows = this.rows.get(batch) ?? (await this.rowsOf(batch));
+    const answers = await isolateRefusals(rows, (some) =>
+      batch[0]?.after ? writer.upsert(some) : writer.delete(some, this.context.hasDoubts),
+    );
+    // No row was at fault. The table holds them already, or takes no COPY.
+    if (copy && answers.every((answer) => answer === true)) this.mayCopy = false;
+    return answers;
+  }
+
+  private async tryCopy(pieces: Buffer[], count: number): Promise<boolean> {
+    const stream = this.client.query(copyFrom(copySql(this.table)));
+    try {
+      await pipeline(pieces, stream);
+      // A trigger may drop a row without an error.
+      if (stream.rowCount === count) return true;
+    } catch (error) {
+      if (!(error instanceof pg.DatabaseError)) throw error;
+    }
+    await this.client.query('ROLLBACK TO copy');
+    return false;
+  }
+}
+
+async function* slicesOf(batch: Delivery[]): AsyncGenerator<Delivery[]> {
+  for (const slice of inLots(batch, SLICE_CHARACTERS, ({ before, after }) => (after || before).length))
+    yield await yieldToLoop(slice);
+}

@@ -1,0 +1,61 @@
+import pg from 'pg';
+import { redact } from '../../domain/redaction.js';
+import type { TableColumn } from './match-columns.js';
+import { jsonRow, keysOf, type Given } from './statements.js';
+import type { Table } from './table.js';
+
+/** A record, as the statements take it. */
+export interface Row {
+  json: string;
+  /** The cells of its key. */
+  key: string[];
+}
+
+/** By SQLSTATE: a bad value, a broken constraint, a view's check, a trigger's exception, a row too large to index. */
+const REFUSES_RECORD = /^(21|22|23|44|P0|54)/;
+const NOT_NULL_VIOLATION = '23502';
+
+export const rowOf = (cells: string[], keyParts: number): Row => ({
+  json: jsonRow(cells),
+  key: cells.slice(0, keyParts),
+});
+
+/** Runs statements on rows of one table, within a transaction. */
+export class TableRows {
+  readonly keys: TableColumn[];
+
+  constructor(
+    private readonly client: pg.Client,
+    readonly table: Table,
+  ) {
+    this.keys = keysOf(table);
+  }
+
+  run<Result extends pg.QueryResultRow>(
+    statement: (given: Given) => string,
+    rows: Row[],
+    columns = this.table.columns,
+  ): Promise<pg.QueryResult<Result>> {
+    const nullable = this.keys.map((_, part) => rows.some(({ key }) => key[part] === 'null'));
+    const text = statement({ table: this.table, columns, nullable });
+    return this.client.query<Result>(text, [`[${rows.map(({ json }) => json).join(',')}]`]);
+  }
+
+  /** Resolves to why `work` or the server refused the rows, if either did. Whatever it wrote is then undone. */
+  async attempt(work: () => Promise<string | void>): Promise<string | undefined> {
+    await this.client.query('SAVEPOINT attempt');
+    const refusal = await work().catch((error: unknown) => this.refusalIn(error));
+    await this.client.query(refusal ? 'ROLLBACK TO attempt; RELEASE attempt' : 'RELEASE attempt');
+    return refusal || undefined;
+  }
+
+  private refusalIn(error: unknown): string {
+    if (!(error instanceof pg.DatabaseError && REFUSES_RECORD.test(error.code ?? ''))) throw error;
+    const refusal = redact(`PostgreSQL refused it: ${error.message}`).slice(0, 500);
+    if (error.code !== NOT_NULL_VIOLATION || !error.column) return refusal;
+    const column = pg.escapeIdentifier(error.column);
+    return this.table.columns.some(({ name }) => name === column)
+      ? refusal
+      : `${refusal}. No field fills that column, so a new row cannot be added. Give it a default, or name it under \`columns\``;
+  }
+}

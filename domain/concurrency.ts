@@ -1,0 +1,61 @@
+/** Like `Promise.all`, but a failure waits for the other tasks, whose files and connections are about to be closed. */
+export async function allOf(tasks: Promise<unknown>[]): Promise<void> {
+  await Promise.allSettled(tasks);
+  await Promise.all(tasks);
+}
+
+interface Waiter<Item> {
+  item: Item;
+  resolve: () => void;
+  reject: (error: unknown) => void;
+}
+
+/**
+ * Gathers the items that arrive while one `commit` is in flight into the next, so a lone caller waits for one write
+ * and a crowd shares one. An item's promise settles with a commit that began after it arrived.
+ */
+export function groupCommit<Item = void>(commit: (items: Item[]) => Promise<unknown>): (item: Item) => Promise<void> {
+  let waiting: Waiter<Item>[] = [];
+  let running = false;
+
+  async function run(): Promise<void> {
+    running = true;
+    while (waiting.length > 0) {
+      const group = waiting;
+      waiting = [];
+      try {
+        await commit(group.map(({ item }) => item));
+        for (const { resolve } of group) resolve();
+      } catch (error) {
+        for (const { reject } of group) reject(error);
+      }
+    }
+    running = false;
+  }
+
+  return (item) =>
+    new Promise((resolve, reject) => {
+      waiting.push({ item, resolve, reject });
+      if (!running) void run();
+    });
+}
+
+/** Gives the results in order, while up to `ahead` items are being worked on. */
+export async function* mapAhead<Item, Result>(
+  items: AsyncIterable<Item> | Iterable<Item>,
+  ahead: number,
+  work: (item: Item) => Promise<Result>,
+): AsyncGenerator<Result> {
+  const started: Promise<Result>[] = [];
+  try {
+    for await (const item of items) {
+      const result = work(item);
+      // Its failure is thrown when its turn comes.
+      result.catch(() => {});
+      if (started.push(result) >= ahead) yield await started.shift()!;
+    }
+    while (started.length > 0) yield await started.shift()!;
+  } finally {
+    await Promise.allSettled(started);
+  }
+}

@@ -1,0 +1,78 @@
+import type { Failure } from './failures.js';
+
+export const pullWorkflowId = (source: string): string => `pull/${source}`;
+
+export interface PullRequest {
+  source: string;
+  /** A scheduled run holds back after a refused login; a manual one always tries. */
+  scheduled: boolean;
+}
+
+export interface PullAttempt extends PullRequest {
+  runId: string;
+  /** When the run began, by Temporal's clock. */
+  startedMs: number;
+  attempt: number;
+  attempts: number;
+  previousFailure?: Failure;
+}
+
+/** An attempt's heartbeat. */
+export interface PullProgress {
+  attempt: number;
+  attempts: number;
+  previousFailure?: Failure;
+  files: number;
+  totalFiles: number;
+  bytes: number;
+  totalBytes: number;
+  /** The last time that the attempt had to wait for the store. */
+  storeFailure?: { message: string; atMs: number };
+}
+
+/** Why `after` left a fetched file for a later run. Each text follows "left on the server". */
+export const LEFT_BECAUSE = {
+  recent: 'until unchanged for 5 minutes',
+  cut: 'for lack of a final line end, as in an unfinished upload',
+  changed: 'because the server does not report the size and time that were fetched',
+};
+export type LeftBecause = keyof typeof LEFT_BECAUSE;
+
+export interface PullSummary {
+  source: string;
+  startedMs: number;
+  attempts: number;
+  /** The remote directory; absent for a URL. */
+  directory?: string;
+  localFolder: string;
+  /** Files fetched in this run, and their bytes. */
+  files: number;
+  bytes: number;
+  /** Of those, how many were new to history. */
+  versions: number;
+  /** Not fetched, because they are known to be unchanged. */
+  skipped: number;
+  /** Left for a later run by `ready`. */
+  notReady: number;
+  /** How many fetched files `after` did not delete or move. */
+  leftOnServer?: Partial<Record<LeftBecause, number>>;
+  /** Names the files that could not be had. The run then fails, with this summary as its failure's details. */
+  unreadable?: string;
+  /** The source's declared feeds. */
+  feeds: string[];
+}
+
+/** What is kept in the bucket of a source's last run, since Temporal forgets. */
+export interface LastRun {
+  runId: string;
+  startedMs: number;
+  finishedMs: number;
+  attempts: number;
+  summary?: PullSummary;
+  failure?: Failure;
+  lastSuccessMs?: number;
+  /** The remote directory that a run last found. */
+  lastDirectory?: string;
+  /** When a run last brought a new version. */
+  lastVersionMs?: number;
+}

@@ -1,0 +1,41 @@
+import { posix } from 'node:path';
+import type { SftpSettings } from '../jobs/sources/schema.js';
+
+/**
+ * To most servers a name is bytes, which need not be UTF-8. As in Python, each high byte of such a name is carried in a
+ * string as a lone surrogate, which no real text holds. So the server gets back exactly what it sent.
+ */
+export const RAW_BYTE = /[\udc80-\udcff]/u;
+export const RAW_BYTE_BASE = 0xdc00;
+
+/** A path as it is recorded and shown: in a name that is not UTF-8, each high byte and each `%` is written as `%XX`. */
+export function readablePath(remotePath: string): string {
+  if (!RAW_BYTE.test(remotePath)) return remotePath;
+  const escaped = (name: string) =>
+    name.replace(/[%\udc80-\udcff]/gu, (byte) => `%${(byte.charCodeAt(0) & 0xff).toString(16).toUpperCase()}`);
+  return remotePath.replace(/[^/]+/g, (name) => (RAW_BYTE.test(name) ? escaped(name) : name));
+}
+
+const CLAIM = /(?<=^|\/)\.quayside-[0-9a-f]{8}-(?=[^/]+$)/;
+
+/** The hidden name that a file has between its last look and `after`, so that no upload can replace it. */
+export const claimedPath = (path: string): string =>
+  `${posix.dirname(path)}/.quayside-${crypto.randomUUID().slice(0, 8)}-${posix.basename(path)}`.replace(/^\/\//, '/');
+
+/** Any other path is returned as it is. */
+export const unclaimedPath = (path: string): string => path.replace(CLAIM, '');
+
+export const DEFAULT_ROOT = '/data/to/startflow';
+
+export const joinRemote = (directory: string, name: string): string => `${directory.replace(/\/+$/, '')}/${name}`;
+
+/** Where a source's files may be, in the order to try. Some partners double the underscore after the country. */
+export function candidateDirectories({
+  directory,
+  business_unit: unit = '',
+  root = DEFAULT_ROOT,
+}: Pick<SftpSettings, 'directory' | 'business_unit' | 'root'>): string[] {
+  if (directory !== undefined) return [directory];
+  const country = unit.replace(/_.*/, '');
+  return [...new Set([unit, unit.replace('_', '__')])].map((name) => joinRemote(root, `${country}/${name}`));
+}

@@ -1,0 +1,127 @@
+import type { Outcome } from '../../domain/outcome.js';
+import type { Gap } from './gaps.js';
+import { isHold } from './guards.js';
+import { KEPT_FINISHED, type FeedEvent, type FeedState, type Plan, type ReloadCause } from './state.js';
+import { doubtsAbout, dueReload } from './target.js';
+
+const KEPT_OUTCOMES = 30;
+const KEPT_GAPS = 200;
+/** Of two causes that are both unsettled, the later one here stands. */
+const RELOAD_CAUSES: ReloadCause[] = ['columns', 'lost', 'drained', 'asked'];
+
+/** A snapshot of release 0.1.0 has no `gaps`. It has the held version, and its last outcome shows an unreadable one. */
+export function restoreState(saved: (Omit<FeedState, 'gaps'> & { gaps?: Gap[]; held?: Gap }) | undefined): FeedState {
+  const { held, ...state } = saved ?? { turn: 0, isRetryWanted: false, finished: [], outcomes: [] };
+  if (state.gaps) return { ...state, gaps: state.gaps };
+  const last = state.outcomes.findLast(({ kind, superseded }) => kind !== 'pull' && !superseded);
+  return { ...state, gaps: [held, last?.at === held?.at ? undefined : gapIn(last)].filter((gap) => gap !== undefined) };
+}
+
+/** For what release 0.1.0 noted, which is the outcome alone. */
+function gapIn(outcome: Outcome | undefined): Gap | undefined {
+  const { at = '', failure, skipped } = outcome ?? {};
+  return failure && !skipped && (failure.type === 'BadData' || isHold(failure)) ? { at, failure } : undefined;
+}
+
+export function applyEvent(state: FeedState, event: FeedEvent): void {
+  if ('outcome' in event) state.outcomes = [...state.outcomes, event.outcome].slice(-KEPT_OUTCOMES);
+  if (state.plan) applyToPlan(state.plan, event);
+  switch (event.type) {
+    case 'begun':
+      state.begun = { at: event.at, settings: event.settings };
+      break;
+    case 'transformed':
+      state.latest = event.at;
+      break;
+    case 'blocked':
+      giveUp(state);
+      state.block = { ...event.block };
+      break;
+    case 'decided':
+      if (state.block && state.block.decision !== 'load') state.block.decision = event.decision;
+      break;
+    case 'dismissed':
+      state.gaps = state.gaps.filter(({ at }) => !event.times.includes(at));
+      if (event.refusedKey && state.loaded?.refused?.changesKey === event.refusedKey)
+        state.loaded = { ...state.loaded, refused: undefined };
+      if (state.block && event.times.includes(state.block.at)) state.block.decision = 'skip';
+      break;
+    case 'planned':
+      state.plan = { unanswered: 0, ...structuredClone(event.plan) };
+      state.setback = undefined;
+      break;
+    case 'sent':
+      state.setback = undefined;
+      break;
+    case 'abandoned':
+      giveUp(state);
+      if (event.doubt) state.doubts = [...(state.doubts ?? []), event.doubt];
+      break;
+    case 'setback':
+      state.setback = event.setback;
+      break;
+    case 'retryWanted':
+      state.isRetryWanted ||= Boolean(event.mayBeBehind || state.loaded?.refused);
+      state.setback = undefined;
+      break;
+    case 'reloadWanted':
+      wantReload(state, event.cause);
+      break;
+    case 'inLine':
+      [state.loaded, state.doubts] = [event.loaded ?? state.loaded, event.doubts ?? state.doubts];
+      [state.isRetryWanted, state.setback] = [Boolean(event.loaded && dueReload(state)), undefined];
+      break;
+    case 'finished':
+      finish(state, event);
+  }
+}
+
+function applyToPlan(plan: Plan, event: FeedEvent): void {
+  if (event.type === 'claimed') {
+    plan.unanswered = (plan.unanswered ?? (plan.sender ? 1 : 0)) + 1;
+    plan.sender = event.sender;
+  } else if (event.type === 'sent') {
+    plan.sent = event.sent;
+    plan.applied = [...(plan.applied ?? []), ...(event.applied ?? [])].filter((at) => at >= event.sent);
+    if (event.refusalKey) plan.refusalKeys.push(event.refusalKey);
+  } else if (event.type === 'restarted') {
+    Object.assign(plan, { sent: 0, applied: [], refusalKeys: [] });
+  } else if (event.type === 'setback' && event.setback.failure.type === 'LoadRefused') {
+    plan.wasStopped = true;
+    if (plan.unanswered) plan.unanswered--;
+  }
+}
+
+/** The version stays pending, and is read again by the settings of that time. */
+function giveUp(state: FeedState): void {
+  state.turn++;
+  state.rereadAt = state.begun?.at ?? state.rereadAt;
+  state.begun = state.plan = state.setback = undefined;
+}
+
+function wantReload(state: FeedState, given: ReloadCause): void {
+  const due = dueReload(state) ?? given;
+  const cause = RELOAD_CAUSES.indexOf(due) > RELOAD_CAUSES.indexOf(given) ? due : given;
+  state.reload = { number: (state.reload?.number ?? 0) + 1, cause };
+  state.isRetryWanted = Boolean(state.loaded);
+}
+
+function finish(state: FeedState, event: FeedEvent & { type: 'finished' }): void {
+  const { outcome, loaded, mends, gap = gapIn(outcome), doubts = state.doubts } = event;
+  state.turn++;
+  state.begun = state.plan = state.setback = undefined;
+  state.doubts = doubts;
+  if (loaded) {
+    state.loaded = loaded;
+    state.isRetryWanted = Boolean(dueReload(state)) || doubtsAbout(state, loaded.target).length > 0;
+  }
+  if (outcome.kind !== 'version') return;
+  state.finished = [...state.finished, outcome.at].sort().slice(-KEPT_FINISHED);
+  if (state.rereadAt === outcome.at) state.rereadAt = undefined;
+  if (state.block?.at === outcome.at) state.block = undefined;
+  const isMended = ({ at, isLasting }: Gap) => (mends ? mends.includes(at) : loaded !== undefined && !isLasting);
+  const gaps = [...state.gaps.filter((each) => !isMended(each)), ...(gap ? [gap] : [])];
+  // The oldest that stays then stands for those that are forgotten, so no file of its name may close it.
+  if (gaps.length > KEPT_GAPS) gaps.splice(0, 2, { ...gaps[1]!, file: undefined, replayOf: '' });
+  state.gaps = gaps;
+}

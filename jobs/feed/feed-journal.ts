@@ -1,0 +1,68 @@
+import { randomUUID } from 'node:crypto';
+import { INTERNAL, pendingPrefix, type Timestamp } from '../../domain/layout.js';
+import { Journal, cachedPerStore } from '../../platform/store/journal.js';
+import type { Store } from '../../platform/store/store.js';
+import { applyEvent, restoreState } from './apply-event.js';
+import { keysInUse, type FeedEvent, type FeedState, type ReloadCause } from './state.js';
+
+/** All that is internal to one feed lies under this. */
+export const feedPrefix = (feed: string): string => `${INTERNAL}feeds/${encodeURIComponent(feed)}/`;
+export const markerKey = (feed: string, at: Timestamp): string => `${pendingPrefix('feed', feed)}${at}.json`;
+
+/** The versions that wait to be transformed and loaded, oldest first. */
+export async function pendingVersions(store: Store, feed: string, limit?: number): Promise<Timestamp[]> {
+  const prefix = pendingPrefix('feed', feed);
+  return (await store.listAll(prefix, { limit })).map(({ key }) => key.slice(prefix.length, -'.json'.length));
+}
+
+/** A feed's own state, and the objects that it points to. */
+export class FeedJournal extends Journal<FeedState, FeedEvent> {
+  private readonly dataPrefix: string;
+
+  constructor(
+    private readonly bucket: Store,
+    feed: string,
+  ) {
+    super(bucket, `${feedPrefix(feed)}journal/`, {
+      restore: restoreState,
+      save: (state) => state,
+      apply: applyEvent,
+    });
+    this.dataPrefix = `${feedPrefix(feed)}data/`;
+  }
+
+  /** A key that no other attempt has, for an object that an event of this turn will name. */
+  newKey(turn: number, name: string): string {
+    return `${this.dataPrefix}${turn}-${randomUUID()}-${name}`;
+  }
+
+  /** Removes what earlier turns left and the state no longer needs. What this turn writes may yet be committed. */
+  async removeUnused(): Promise<void> {
+    const [{ turn }, inUse] = [this.state, keysInUse(this.state)];
+    const keys = (await this.bucket.listAll(this.dataPrefix)).map(({ key }) => key);
+    await this.bucket.remove(
+      keys.filter((key) => parseInt(key.slice(this.dataPrefix.length)) < turn && !inUse.has(key)),
+    );
+  }
+
+  /**
+   * Has refused records sent again, and a stopped load tried again, at the feed's next wake-up. With `mayBeBehind`, the
+   * target is then checked against what was loaded, too.
+   */
+  async askToRetry(mayBeBehind = false): Promise<void> {
+    await this.refresh();
+    await this.append(({ loaded, setback, isRetryWanted }) =>
+      setback?.isStopped || (loaded && (loaded.refused || mayBeBehind) && !isRetryWanted)
+        ? { type: 'retryWanted', mayBeBehind: mayBeBehind && Boolean(loaded) }
+        : undefined,
+    );
+  }
+
+  /** It is noted because the sign does not last: the next change that is sent makes a table no longer empty. */
+  async wantReload(cause: ReloadCause): Promise<void> {
+    await this.append(() => ({ type: 'reloadWanted', cause }));
+  }
+}
+
+/** Its state is shared by all in this process that use this `store`. */
+export const cachedFeedJournal = cachedPerStore((store, feed) => new FeedJournal(store, feed));

@@ -1,0 +1,177 @@
+import { activitySignal } from '../../activities/activity-context.js';
+import { backoffMs } from '../../domain/backoff.js';
+import { failureOf, isTransient, QuaysideError, type Failure } from '../../domain/failures.js';
+import { RESULT_KINDS, resultKey, type Timestamp } from '../../domain/layout.js';
+import type { Outcome } from '../../domain/outcome.js';
+import { redact } from '../../domain/redaction.js';
+import { counted } from '../../domain/text.js';
+import type { Results } from '../../formats/diff/write-results.js';
+import { inThreads } from '../../formats/task-threads.js';
+import type { RunTask } from '../../formats/tasks.js';
+import { withScratch } from '../../platform/scratch.js';
+import type { Services } from '../../platform/services.js';
+import type { Store } from '../../platform/store/store.js';
+import { RawHistory } from '../history/raw-history.js';
+import type { FeedSettings, VersionSettings } from '../sources/feed-schema.js';
+import type { Source } from '../sources/schema.js';
+import { findDeclaredFeed } from '../sources/stored-sources.js';
+import { cachedFeedJournal, markerKey, type FeedJournal } from './feed-journal.js';
+import type { Block, Conclusion, FeedEvent, FeedState, Loaded } from './state.js';
+import type { TableLook } from './target.js';
+
+/** How long a stopped feed waits if no run, and no change of settings, comes first. */
+const RETRY_UNAVAILABLE_MS = 5 * 60_000;
+const RETRY_REFUSED_MS = 60 * 60_000;
+
+/** One attempt at one turn of a feed. Another may be alive beside it, and only one of them can commit. */
+export class FeedWork {
+  readonly turn: number;
+  /** What a person had decided about the version that holds up the others, when this attempt began. */
+  readonly decision: Block['decision'];
+  readonly run: RunTask;
+  /** The feed's settings without their secrets; or those that this turn's version was begun with. */
+  readonly readSettings: VersionSettings;
+  private readonly background: Promise<unknown>[] = [];
+
+  private constructor(
+    readonly services: Services,
+    readonly store: Store,
+    readonly journal: FeedJournal,
+    readonly feed: string,
+    readonly settings: FeedSettings,
+    readonly source: Source,
+    readonly folder: string,
+    readonly signal: AbortSignal,
+  ) {
+    this.turn = journal.state.turn;
+    this.decision = journal.state.block?.decision;
+    this.run = inThreads(signal);
+    const { load: _load, ...readSettings } = settings;
+    this.readSettings = journal.state.begun?.settings ?? readSettings;
+  }
+
+  /** Does nothing for a feed that is no longer declared. */
+  static async with(services: Services, feed: string, work: (work: FeedWork) => Promise<void>): Promise<void> {
+    const signal = activitySignal();
+    const store = services.store.with({ signal });
+    const journal = cachedFeedJournal(services.store, feed);
+    const [declared] = await Promise.all([findDeclaredFeed(services.vault, feed), journal.refresh()]);
+    if (!declared) return;
+    await withScratch(services.settings.home, async (folder) => {
+      const attempt = new FeedWork(services, store, journal, feed, declared.settings, declared.source, folder, signal);
+      await work(attempt).finally(() => attempt.settle());
+    });
+  }
+
+  /** For a task that is awaited later, or after a failure not at all. The scratch folder stays until it ends. */
+  meanwhile<T>(task: Promise<T>): Promise<T> {
+    this.background.push(task.catch(() => {}));
+    return task;
+  }
+
+  /** Waits for those tasks. A query that is still running when its database closes never ends. */
+  settle(): Promise<unknown> {
+    return Promise.all(this.background);
+  }
+
+  /** Resolves to whether the turn was still open, and `isAllowed`. */
+  async commit(event: FeedEvent, isAllowed: (state: FeedState) => boolean = () => true): Promise<boolean> {
+    return Boolean(
+      await this.journal.append((state) => (state.turn === this.turn && isAllowed(state) ? event : undefined)),
+    );
+  }
+
+  /** Stores a file for an event of this turn to name. */
+  async keep(name: string, path: string): Promise<string> {
+    const key = this.journal.newKey(this.turn, name);
+    await this.store.putFile(key, path);
+    return key;
+  }
+
+  async fetch(key: string, path: string): Promise<string> {
+    if (await this.store.getFile(key, path)) return path;
+    throw new QuaysideError(
+      'StoreRefused',
+      `${key} is missing from the bucket, and the feed compares with it. Restore it.`,
+    );
+  }
+
+  /** What a look at the table adds to `Loaded`. */
+  seen(look: TableLook | undefined): Pick<Loaded, 'unmatched' | 'seenBy' | 'isUsersTable'> {
+    const seenBy = look && this.services.vault.fingerprint(this.settings.load?.postgres?.connection_string);
+    return { unmatched: look?.unmatched, seenBy, isUsersTable: look && !look.isOurs };
+  }
+
+  /** For results that belong to no version. */
+  async takeTimestamp(): Promise<Timestamp> {
+    return (await RawHistory.open(this.store, this.source)).takeTimestamp(this.feed);
+  }
+
+  /** Comes before a version's first object in history. Resolves to whether this attempt may write them. */
+  async begin(at: Timestamp): Promise<boolean> {
+    const begun = { at, settings: this.readSettings };
+    await this.commit({ type: 'begun', ...begun }, (state) => state.begun?.at !== at);
+    const state = await this.journal.refresh();
+    return state.turn === this.turn && JSON.stringify(state.begun) === JSON.stringify(begun);
+  }
+
+  /** `_error` goes last, so that whoever sees it finds the others. */
+  async publish(at: Timestamp, { files }: Results): Promise<void> {
+    const put = async (kind: (typeof RESULT_KINDS)[number]) => {
+      const key = resultKey(this.feed, at, kind);
+      if (!(await this.store.stat(key))) await this.store.putFile(key, files[kind]);
+    };
+    await Promise.all(RESULT_KINDS.filter((kind) => kind !== 'error').map(put));
+    await put('error');
+  }
+
+  async finish(
+    outcome: Omit<Outcome, 'finishedMs'>,
+    conclusion: Conclusion & { loaded?: Loaded },
+    isAllowed?: (state: FeedState) => boolean,
+  ): Promise<void> {
+    const event = { type: 'finished', outcome: { ...outcome, finishedMs: Date.now() }, ...conclusion } as const;
+    if (!(await this.commit(event, isAllowed))) return;
+    const { at, records, created, updated, deleted, errors, failure } = outcome;
+    const { feed } = this;
+    const counts = `${counted(records, 'record')}, ${created} created, ${updated} updated, ${deleted} deleted, ${counted(errors, 'error')}`;
+    this.services.log[failure ? 'warn' : 'info'](
+      { feed, at },
+      `${feed} ${at}: ${failure ? `${failure.type}: ${failure.message}` : counts}`,
+    );
+    await Promise.all([
+      this.store.remove([markerKey(feed, at)]),
+      this.journal.removeUnused(),
+      this.journal.checkpoint(),
+    ]);
+  }
+
+  /** Notes a failure that leaves the work to be done, and when to try again. The store's own are left to Temporal. */
+  async noteFailure(at: Timestamp, error: unknown, isAllowed?: (state: FeedState) => boolean): Promise<void> {
+    const cause = failureOf(error);
+    if (this.signal.aborted || cause.type === 'StoreUnavailable') throw error;
+    const { retry } = this.source;
+    const { setback: earlier } = await this.journal.refresh();
+    const [attempts, sinceMs] = [(earlier?.attempts ?? 0) + 1, earlier?.sinceMs ?? Date.now()];
+    const isStopped = !isTransient(cause) || attempts >= retry.attempts;
+    const message = redact(cause.message);
+    const failure: Failure =
+      isStopped && isTransient(cause)
+        ? {
+            type: 'RetriesExhausted',
+            message: `${message} After ${counted(attempts, 'attempt')}, it waits for the next run.`,
+          }
+        : { type: cause.type, message };
+    const stoppedMs = isTransient(cause) ? RETRY_UNAVAILABLE_MS : RETRY_REFUSED_MS;
+    const waitMs = isStopped
+      ? stoppedMs
+      : backoffMs({ baseDelayMs: retry.base_delay, maxDelayMs: retry.max_delay }, attempts);
+    const fingerprint = this.services.vault.fingerprint(this.source);
+    const setback = { at, failure, attempts, sinceMs, isStopped, retryAtMs: Date.now() + waitMs, fingerprint };
+    if (await this.commit({ type: 'setback', setback }, isAllowed))
+      this.services.log.warn(
+        { feed: this.feed, at },
+        `${this.feed} ${at}: attempt ${attempts}: ${failure.type}: ${failure.message}`,
+      );
+  }
+}

@@ -1,0 +1,99 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { failureOf, QuaysideError, type Failure } from '../../domain/failures.js';
+import { NO_COUNTS, type Outcome } from '../../domain/outcome.js';
+import type { Services } from '../../platform/services.js';
+import { findDeclaredFeed } from '../sources/stored-sources.js';
+import { fateOfBlock } from './block.js';
+import { FeedJournal, pendingVersions } from './feed-journal.js';
+import { holdsUpOthers } from './guards.js';
+import { isFinished, type FeedState } from './state.js';
+
+export interface FeedOutcome extends Outcome {
+  feed: string;
+}
+
+const POLL_MS = { first: 15, longest: 250 };
+const CHECK_WORKFLOW_EVERY_MS = 2_000;
+
+/** Tells the outcomes that come after this state. Unlike a time, it holds however far the clocks are apart. */
+export function outcomesFromNow({ outcomes }: FeedState): (outcome: Outcome) => boolean {
+  const earlier = new Set(outcomes.map(({ at }) => at));
+  return ({ at }) => !earlier.has(at);
+}
+
+/** Waits until the feeds have nothing pending, or are stopped. Resolves to what they finished since `sinceMs`. */
+export async function followFeeds(
+  services: Services,
+  feeds: string[],
+  sinceMs: number,
+  signal: AbortSignal,
+): Promise<FeedOutcome[]> {
+  const isNew = ({ finishedMs }: Outcome) => finishedMs >= sinceMs;
+  return (await Promise.all(feeds.map((feed) => followFeed(services, feed, isNew, signal)))).flat();
+}
+
+export async function followFeed(
+  services: Services,
+  feed: string,
+  isNew: (outcome: Outcome) => boolean,
+  signal?: AbortSignal,
+): Promise<FeedOutcome[]> {
+  const { store, log } = services;
+  const journal = new FeedJournal(store, feed);
+  const outcomes = new Map<string, FeedOutcome>();
+  const startedMs = Date.now();
+  let [pending, checkedMs, shownRetryAtMs] = [await pendingVersions(store, feed), startedMs, 0];
+  const stoppedBy = (at: string, failure: Failure): FeedOutcome[] => [
+    ...outcomes.values(),
+    { feed, at, kind: 'version', ...NO_COUNTS, failure, finishedMs: Date.now() },
+  ];
+  for (;;) {
+    const state = await journal.refresh();
+    const { plan, setback, block, isRetryWanted } = state;
+    for (const outcome of state.outcomes)
+      if (outcome.kind !== 'pull' && isNew(outcome)) outcomes.set(outcome.at, { feed, ...outcome });
+    pending = pending.filter((at) => !isFinished(state, at));
+    const isIdle = !plan && !isRetryWanted;
+    if (isIdle && pending.length === 0) {
+      // Trying again with the same file is no success.
+      const gap = outcomes.size === 0 && state.gaps.find(({ at }) => at === state.finished.at(-1));
+      const advice = `This file was read earlier. If you have changed the settings since, run \`quayside replay ${feed}\`.`;
+      if (gap) return stoppedBy(gap.at, { ...gap.failure, message: `${gap.failure.message} ${advice}` });
+      if (state.gaps.some(({ at }) => !outcomes.has(at)))
+        log.warn(`${feed}: an earlier version is still not loaded in full. \`quayside status\` says which.`);
+      return [...outcomes.values()];
+    }
+    if (isIdle && block && (await isWaiting(services, feed, journal)))
+      return stoppedBy(block.at, holdsUpOthers(feed, block.failure));
+    if (setback?.isStopped) return stoppedBy(setback.at, setback.failure);
+    if (setback && setback.retryAtMs !== shownRetryAtMs)
+      log.warn(`${feed}: attempt ${setback.attempts} failed: ${setback.failure.message}`);
+    shownRetryAtMs = setback?.retryAtMs ?? 0;
+
+    if (Date.now() - checkedMs > CHECK_WORKFLOW_EVERY_MS) {
+      const failure = await workflowFailure(services, feed);
+      if (failure) return stoppedBy(plan?.at ?? pending[0] ?? '', failure);
+      [pending, checkedMs] = [await pendingVersions(store, feed), Date.now()];
+    }
+    const waitMs = Math.min(POLL_MS.longest, POLL_MS.first + (Date.now() - startedMs) / 60);
+    await sleep(waitMs, undefined, { signal }).catch(() => {
+      throw new QuaysideError('Cancelled', `Stopped following ${feed}. The workers go on with it.`);
+    });
+  }
+}
+
+async function isWaiting(services: Services, feed: string, journal: FeedJournal): Promise<boolean> {
+  const { turn } = journal.state;
+  const declared = await findDeclaredFeed(services.vault, feed);
+  const fate = declared ? await fateOfBlock(services, declared.source, feed, journal.state) : 'wait';
+  // A worker may have gone past it, and past its correction, meanwhile.
+  return fate === 'wait' && (await journal.refresh()).turn === turn;
+}
+
+async function workflowFailure({ temporal }: Services, feed: string): Promise<Failure | undefined> {
+  const handle = temporal.workflow.getHandle(`feed/${feed}`);
+  const status = (await handle.describe().catch(() => undefined))?.status.name;
+  if (status === 'CANCELLED' || status === 'TERMINATED')
+    return { type: 'Cancelled', message: 'Its workflow was cancelled.' };
+  return status === 'FAILED' ? handle.result().then(() => undefined, failureOf) : undefined;
+}

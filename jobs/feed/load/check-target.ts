@@ -1,0 +1,40 @@
+import { QuaysideError } from '../../../domain/failures.js';
+import type { Resend } from '../../../formats/diff/change.js';
+import { wake } from '../../../platform/temporal/wake.js';
+import { listSources } from '../../sources/stored-sources.js';
+import { cachedFeedJournal } from '../feed-journal.js';
+import type { FeedWork } from '../feed-work.js';
+import { feedsOfSameTable } from '../shared-tables.js';
+import type { Loaded } from '../state.js';
+import { droppedTable, dueReload, findingInTarget, resendFor, type TableLook } from '../target.js';
+
+export interface TargetCheck {
+  resend: Resend | undefined;
+  /** For `Loaded`. */
+  reloadNumber: number | undefined;
+}
+
+/** Decides whether the baseline may be trusted. Throws if the table was emptied, and a person must say what to do. */
+export async function checkTarget(work: FeedWork, loaded: Loaded, look: TableLook | undefined): Promise<TargetCheck> {
+  const { feed, settings, journal } = work;
+  const finding = findingInTarget(look, loaded, settings);
+  if (finding && finding !== dueReload(journal.state)) await journal.wantReload(finding);
+  const resend =
+    droppedTable(feed, look, loaded, settings) ?? resendFor(feed, loaded, dueReload(journal.state), settings);
+  if (typeof resend === 'object') throw new QuaysideError(resend.type, resend.message);
+  return { resend, reloadNumber: journal.state.reload?.number };
+}
+
+/** Once this feed has written to a table that it found empty, the others that share it can no longer see that it was. */
+export async function warnSharers(work: FeedWork, look: TableLook): Promise<void> {
+  const { store, vault, temporal } = work.services;
+  if (look.state === 'filled' || !work.settings.load?.postgres?.shared) return;
+  for (const { name, settings } of feedsOfSameTable(await listSources(vault), work.feed)) {
+    const journal = cachedFeedJournal(store, name);
+    const { loaded } = await journal.refresh();
+    const finding = loaded && findingInTarget(look, loaded, settings);
+    if (!finding || dueReload(journal.state)) continue;
+    await journal.wantReload(finding);
+    await wake(temporal, 'feed', name);
+  }
+}

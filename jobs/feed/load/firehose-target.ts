@@ -1,0 +1,38 @@
+import type { Delivery, LoadContext, Target } from '../../../connectors/contracts.js';
+import { isolateRefusals } from '../../../connectors/isolate-refusals.js';
+import { failureOf, isFailure, QuaysideError } from '../../../domain/failures.js';
+import { kindOf } from '../../../formats/diff/change.js';
+import { parseRecord } from '../../../formats/tree/json-parser.js';
+import type { Services } from '../../../platform/services.js';
+import { sendMessages } from '../../firehose/intake/intake.js';
+
+/** A batch is named by its place in the load, so the firehose drops one that is sent again. */
+export function firehoseTarget(services: Services, id: string, context: LoadContext): Target {
+  const mayClash = context.names.includes('_change');
+  async function attempt(deliveries: Delivery[]): Promise<string | undefined> {
+    if (mayClash && deliveries.some(({ before, after }) => parseRecord(after || before).has('_change')))
+      return 'Its field "_change" would be overwritten by the kind of change. Rename the field under `columns`';
+    const key = `${context.feed} ${context.id} ${deliveries[0]?.number}+${deliveries.length}`;
+    try {
+      await sendMessages(services, id, Buffer.from(deliveries.map(messageOf).join('\n')), key);
+      return undefined;
+    } catch (error) {
+      const { message } = failureOf(error);
+      if (isFailure(error, 'BadData')) return `The firehose refused it: ${message}`;
+      throw isFailure(error, 'NotFound') ? new QuaysideError('LoadRefused', `${message} Check load.firehose.`) : error;
+    }
+  }
+  return {
+    batchSize: 20_000,
+    async send(batch) {
+      const answers = await isolateRefusals(batch, attempt);
+      batch.forEach((delivery, index) => (delivery.answer = answers[index]));
+    },
+    close: async () => {},
+  };
+}
+
+function messageOf(delivery: Delivery): string {
+  const members = (delivery.after || delivery.before).slice(1, -1);
+  return `{${members}${members && ','}"_change":"${kindOf(delivery)}"}`;
+}

@@ -1,0 +1,70 @@
+import { writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { QuaysideError } from '../../../domain/failures.js';
+import type { FeedWork } from '../feed-work.js';
+import { hasNoPlan, type Doubt, type Loaded } from '../state.js';
+import { doubtsAbout, keyedBy, recordsTaken, targetIdentity } from '../target.js';
+import { checkTarget, type TargetCheck } from './check-target.js';
+import { lookAtTarget } from './open-target.js';
+import { commitPlan, doubtsAfter, fetchBaseline, fetchDoubted } from './plan-load.js';
+
+/**
+ * Plans whatever brings the target in line with what was loaded: refused records, doubted ones, or all. There is no
+ * version, so the results get a time of their own.
+ */
+export async function planRepair(work: FeedWork, loaded: Loaded): Promise<void> {
+  const { feed, settings, journal } = work;
+  if (!settings.load) return noteInLine(work);
+  const look = await lookAtTarget(settings, loaded.memory.names);
+  const check = await checkTarget(work, loaded, look);
+  const target = targetIdentity(settings);
+  const isWhole = !check.resend && doubtsAbout(journal.state, target).length === 0;
+  const next = { ...loaded, reloadNumber: check.reloadNumber, seenBy: work.seen(look).seenBy };
+  if (isWhole && !loaded.refused) return noteInLine(work, next);
+  if (loaded.keyedBy !== keyedBy(work.readSettings))
+    throw new QuaysideError(
+      'LoadRefused',
+      `The target lacks records that were read by another \`key\`. Run \`quayside replay ${feed}\` to read them by the present one.`,
+    );
+  if (!isWhole || !loaded.refused) return planComparison(work, { ...next, target }, loaded, check);
+  const { changesKey, count: changes } = loaded.refused;
+  await commitPlan(work, { at: await work.takeTimestamp(), kind: 'retry', changesKey, changes, next });
+}
+
+/** Compares the baseline with a version that has no records and deletes none. */
+async function planComparison(work: FeedWork, next: Loaded, loaded: Loaded, { resend }: TargetCheck): Promise<void> {
+  const { folder, run, signal, readSettings: settings } = work;
+  // Imported on use, so that a worker that never compares never loads DuckDB.
+  const [{ withDuckDb }, { compare, openBaseline }, { loadIndex }, { writeChanges }] = await Promise.all([
+    import('../../../formats/duckdb.js'),
+    import('../../../formats/diff/compare.js'),
+    import('../../../formats/diff/index-tables.js'),
+    import('../../../formats/diff/write-changes.js'),
+  ]);
+  const none = join(folder, 'none');
+  await writeFile(none, '');
+  const read = { files: { records: none, index: none, errors: none, badKeys: none }, unkeyed: undefined, detected: {} };
+  const baseline = await fetchBaseline(work, loaded);
+  const doubted = await fetchDoubted(work, doubtsAbout(work.journal.state, next.target));
+  const request = { read, baseline, doubted, settings, keepsAll: true, resend, folder };
+  const { count: changes, files } = await withDuckDb({ folder, signal }, async (db) => {
+    await loadIndex(db, 'fresh', none, true);
+    await openBaseline(db, run, request);
+    await compare(db, request);
+    return writeChanges(db, run, request);
+  });
+  const doubts = await doubtsAfter(work, loaded, baseline);
+  const mended = { ...next, ignored: settings.ignore, refused: undefined };
+  if (changes === 0) return noteInLine(work, mended, doubts);
+  const [at, changesKey] = await Promise.all([work.takeTimestamp(), work.keep('changes.tsv', files.changes)]);
+  const survivors = resend === 'created' ? 0 : recordsTaken(loaded);
+  await commitPlan(
+    work,
+    { at, kind: 'retry', changesKey, changes, survivors, resend, next: mended, conclusion: { doubts } },
+    true,
+  );
+}
+
+async function noteInLine(work: FeedWork, loaded?: Loaded, doubts?: Doubt[]): Promise<void> {
+  await work.commit({ type: 'inLine', loaded, doubts }, hasNoPlan);
+}

@@ -1,0 +1,148 @@
+import { join } from 'node:path';
+import { setImmediate as yieldToLoop } from 'node:timers/promises';
+import { showProgress } from '../../../activities/activity-context.js';
+import type { Delivery, Holdings, LoadContext, Target } from '../../../connectors/contracts.js';
+import { QuaysideError } from '../../../domain/failures.js';
+import { jsonKey } from '../../../domain/layout.js';
+import { parseChange } from '../../../formats/diff/change.js';
+import { refusalLine } from '../../../formats/diff/write-results.js';
+import { fileLines } from '../../../formats/line-cursor.js';
+import { itemOn } from '../../../formats/records/json-array.js';
+import type { FeedWork } from '../feed-work.js';
+import type { FeedState, Plan } from '../state.js';
+import { doubtsAbout } from '../target.js';
+import { openTarget } from './open-target.js';
+
+/** Sends what the target has not yet answered, and notes each batch's answers before the next. `plan` is as it was found. */
+export async function sendChanges(
+  work: FeedWork,
+  plan: Plan,
+  path: string,
+  isOurs: (state: FeedState) => boolean,
+): Promise<void> {
+  const { feed, journal, signal } = work;
+  const overtaken = () => new QuaysideError('AlreadyRunning', `${feed}: another attempt has taken over this load.`);
+  let confirmed = { atMs: Date.now(), asking: Promise.resolve() };
+  function confirmTurn(ageMs: number): Promise<void> {
+    signal.throwIfAborted();
+    if (Date.now() - confirmed.atMs >= ageMs)
+      confirmed = {
+        atMs: Date.now(),
+        asking: journal.refresh().then((state) => (isOurs(state) ? undefined : Promise.reject(overtaken()))),
+      };
+    return confirmed.asking;
+  }
+
+  const appliedEarlier = new Set(plan.applied);
+  async function noteAnswers(batch: Delivery[]): Promise<void> {
+    const unanswered = batch.findIndex(({ answer }) => answer === undefined);
+    const answered = unanswered < 0 ? batch : batch.slice(0, unanswered);
+    const applied = batch
+      .slice(answered.length)
+      .flatMap(({ number, answer }) => (answer === true && !appliedEarlier.has(number) ? [number] : []));
+    if (answered.length + applied.length === 0) return;
+    const sent = batch[0]!.number + answered.length;
+    const refusals = answered.flatMap(({ number, answer }) =>
+      typeof answer === 'string' ? [refusalLine(number, answer)] : [],
+    );
+    const refusalKey = refusals.length > 0 ? journal.newKey(work.turn, 'refusals.jsonl') : undefined;
+    if (refusalKey) await work.store.put(refusalKey, refusals.join(''));
+    if (!(await work.commit({ type: 'sent', sent, refusalKey, applied }, isOurs))) throw overtaken();
+    showProgress({ at: plan.at, stage: 'loading', sent, changes: plan.changes });
+  }
+
+  const { names, absent, isXml = false } = plan.next.memory;
+  const earlierNames = new Set(journal.state.loaded?.memory.names);
+  const context: LoadContext = {
+    feed,
+    id: plan.id ?? plan.at,
+    names,
+    absent,
+    newNames: names.filter((name) => !earlierNames.has(name)),
+    isXml,
+    hasDoubts: doubtsAbout(journal.state, plan.next.target).length > 0,
+    holdings: () => fetchHoldings(work, journal.state.plan ?? plan, path),
+    isResumed: Boolean(plan.sender),
+    signal,
+    confirmTurn,
+  };
+  const target = await openTarget(work.services, work.settings, context);
+  if (!target) return;
+  const batches = readBatches(path, plan.sent, target);
+  async function readNext(): Promise<Delivery[] | void> {
+    const { value: batch } = await batches.next();
+    if (batch) await target?.prepare?.(batch);
+    return batch;
+  }
+  const close = () => target.close().catch(() => {});
+  const onAbort = () => void close();
+  signal.addEventListener('abort', onAbort);
+  try {
+    for (let upcoming = readNext(), batch; (batch = await upcoming);) {
+      const sending = batch;
+      // Its failure is thrown when its turn comes.
+      (upcoming = readNext()).catch(() => {});
+      for (const delivery of sending) if (appliedEarlier.has(delivery.number)) delivery.answer = true;
+      await target.send(sending).finally(() => noteAnswers(sending));
+    }
+  } finally {
+    signal.removeEventListener('abort', onAbort);
+    await Promise.all([batches.return(), close()]);
+  }
+}
+
+const BATCH_CHARACTERS = 4_000_000;
+/** The batch before is being sent meanwhile, by this same thread. */
+const YIELD_AFTER_CHARACTERS = 200_000;
+
+/** From the same place and of the same size, the same batches: a target may know a repeat by where it starts. */
+export async function* readBatches(path: string, from: number, target: Target): AsyncGenerator<Delivery[], void> {
+  let batch: Delivery[] = [];
+  let [number, characters, sinceYield] = [-1, 0, 0];
+  for (const text of fileLines(path)) {
+    if ((sinceYield += text.length) > YIELD_AFTER_CHARACTERS) sinceYield = await yieldToLoop(0);
+    if (++number < from) continue;
+    const { key, before, after } = parseChange(text);
+    const isFull = batch.length >= target.batchSize || characters + text.length > BATCH_CHARACTERS;
+    if (batch[0] && (isFull || !batch[0].after !== !after)) {
+      yield batch;
+      [batch, characters] = [[], 0];
+    }
+    batch.push({ number, key, before, after, answer: undefined });
+    characters += text.length;
+  }
+  if (batch.length > 0) yield batch;
+}
+
+/** The activity's heartbeats come from this same thread. */
+const YIELD_AFTER_LINES = 10_000;
+
+async function* linesIn(path: string): AsyncGenerator<string> {
+  let count = 0;
+  for (const line of fileLines(path)) yield ++count % YIELD_AFTER_LINES === 0 ? await yieldToLoop(line) : line;
+}
+
+/** `plan` is as it stands now, and `changes` is the file of its changes. */
+export async function fetchHoldings(work: FeedWork, plan: Plan, changes: string): Promise<Holdings> {
+  const { sent, refusalKeys, next } = plan;
+  async function* linesUnder(keys: (string | undefined)[]) {
+    for (const key of keys) if (key) yield* linesIn(await work.fetch(key, join(work.folder, 'holdings')));
+  }
+  const refused = new Set<number>();
+  for await (const line of linesUnder(refusalKeys)) refused.add((JSON.parse(line) as [number, string])[0]);
+
+  async function* records() {
+    for await (const line of linesUnder([next.recordsKey ?? jsonKey(work.feed, next.at), next.keptKey])) {
+      const json = itemOn(line);
+      if (json) yield json;
+    }
+  }
+  async function* unapplied() {
+    let number = 0;
+    for await (const line of linesIn(changes)) {
+      if (number >= sent || refused.has(number)) yield parseChange(line);
+      number++;
+    }
+  }
+  return { records: records(), unapplied: unapplied() };
+}

@@ -1,0 +1,157 @@
+import type { Failure } from '../../domain/failures.js';
+import { counted, foldName, quotedList } from '../../domain/text.js';
+import type { Resend } from '../../formats/diff/change.js';
+import type { FeedSettings, VersionSettings } from '../sources/feed-schema.js';
+import type { FeedState, Loaded, Plan, ReloadCause } from './state.js';
+
+// Whether a target still holds what the feed last loaded, and what to send if it does not.
+
+/** A table as it stands now. */
+export interface TableLook {
+  state: 'missing' | 'empty' | 'filled';
+  /** Quayside made it, or will. */
+  isOurs: boolean;
+  /** For each column that fields fill, their spellings. */
+  columns: string[][];
+  /** The fields that have no column now. A table of our own gets one with the next load. */
+  unmatched: string[];
+}
+
+/**
+ * When this changes, the target is taken to be empty. An address is no part of it: a server that moved still has its
+ * records, and an API would create them all twice.
+ */
+export function targetIdentity({ load }: Pick<FeedSettings, 'load'>): string {
+  if (load?.postgres) return `postgres ${load.postgres.table}\0${databaseIn(load.postgres.connection_string)}`;
+  if (load?.firehose) return `firehose ${load.firehose}`;
+  return load?.http ? 'http' : '';
+}
+
+/** A string with no database in it may hold a password where the name would be, so only a plain name is taken. */
+const databaseIn = (url: string): string => /^[^?]*\/\/[^?]*\/([^/?@]*)(\?|$)/.exec(url)?.[1] ?? '';
+
+/** Release 0.1.0 stored a table without its database. */
+export const isSameTarget = (stored: string, now: string): boolean => stored === now || now.startsWith(`${stored}\0`);
+
+/** Without a key, the fingerprint is the key, and that depends on what is ignored. */
+export const keyedBy = ({ key = [], ignore = [] }: VersionSettings): string =>
+  JSON.stringify(key.length > 0 ? { key: key.map(foldName) } : { ignore: ignore.map(foldName).sort() });
+
+export const recordsIn = (loaded: Loaded): number => loaded.versionRecords + loaded.keptRecords;
+
+/** At least this many records are in the target. */
+export const recordsTaken = (loaded: Loaded): number => recordsIn(loaded) - (loaded.refused?.count ?? 0);
+
+export const presentFields = ({ names, absent = [] }: Loaded['memory']): string[] =>
+  names.filter((name) => !absent.includes(name));
+
+/** The fields of the file that the user's table has no column for, if any. */
+export function leftOutOf(look: TableLook | undefined, memory: Loaded['memory']): string[] | undefined {
+  const fields = look && !look.isOurs ? presentFields(memory).filter((field) => look.unmatched.includes(field)) : [];
+  return fields.length > 0 ? fields : undefined;
+}
+
+/** Whether a plan was made for other settings, so that sending it would do harm or could never succeed. */
+export function isOutdated(plan: Plan, { begun }: FeedState, { load, ...reading }: FeedSettings): boolean {
+  if (!isSameTarget(plan.next.target, targetIdentity({ load })) || plan.next.keyedBy !== keyedBy(reading)) return true;
+  // What an API or a firehose has taken cannot be sent again without being doubled.
+  if (!begun || !plan.wasStopped || !(load?.postgres || plan.sent === 0)) return false;
+  const textOf = (settings: VersionSettings) => JSON.stringify({ ...settings, order: undefined });
+  return textOf(begun.settings) !== textOf(reading);
+}
+
+/** The reload that was asked for or found necessary, and has not happened yet. */
+export const dueReload = ({ reload, loaded }: FeedState): ReloadCause | undefined =>
+  reload && reload.number !== loaded?.reloadNumber ? reload.cause : undefined;
+
+/** What a look shows to be wrong with a table that `loaded` was sent to. `expected` records should be in it. */
+export function findingIn(
+  look: TableLook,
+  loaded: Loaded,
+  settings: FeedSettings,
+  expected = recordsTaken(loaded),
+): ReloadCause | undefined {
+  if (settings.load?.postgres?.when_emptied === 'ignore') return undefined;
+  if (look.state !== 'filled') return expected > 0 ? (look.isOurs ? 'lost' : 'drained') : undefined;
+  const { unmatched: before } = loaded;
+  const isNow = (field: string) => look.unmatched.includes(field);
+  const isChanged = (field: string) => (before?.includes(field) ? !isNow(field) : look.isOurs && isNow(field));
+  const fields = loaded.keptRecords > 0 ? loaded.memory.names : presentFields(loaded.memory);
+  return before && fields.some(isChanged) ? 'columns' : undefined;
+}
+
+/** The same for the present target, which says nothing about what was loaded if the records went to another. */
+export const findingInTarget = (look: TableLook | undefined, loaded: Loaded, settings: FeedSettings) =>
+  look && isSameTarget(loaded.target, targetIdentity(settings)) ? findingIn(look, loaded, settings) : undefined;
+
+/** `when_emptied: ignore` is for a consumer that drains a table. One that is gone would be made anew, and differently. */
+export function droppedTable(
+  feed: string,
+  look: TableLook | undefined,
+  { isUsersTable, target }: Loaded,
+  settings: FeedSettings,
+): Failure | undefined {
+  const { table, when_emptied: choice } = settings.load?.postgres ?? {};
+  if (choice !== 'ignore' || look?.state !== 'missing' || !isUsersTable) return undefined;
+  if (!isSameTarget(target, targetIdentity(settings))) return undefined;
+  const advice = `Create it again, and run \`quayside replay ${feed}\`, with --reload if it needs every record`;
+  return { type: 'TargetEmptied', message: `Your table ${table} no longer exists. ${advice}.` };
+}
+
+/** How all the records must be sent again, if they must; or the failure that leaves the choice to a person. */
+export function resendFor(
+  feed: string,
+  loaded: Loaded,
+  cause: ReloadCause | undefined,
+  settings: FeedSettings,
+): Resend | Failure | undefined {
+  const { load, deletes, ignore = [] } = settings;
+  if (!load) return undefined;
+  if (cause === 'asked' || !isSameTarget(loaded.target, targetIdentity(settings))) return 'created';
+  if (cause === 'lost' || cause === 'drained') {
+    const choice = load.postgres?.when_emptied ?? (cause === 'lost' && deletes !== false ? 'reload' : undefined);
+    if (choice !== 'ignore') return choice ? 'created' : emptied(feed, loaded, settings);
+  }
+  // The target was never told how a field changed while it was ignored.
+  const isHeededAgain = loaded.ignored?.some((path) => !ignore.map(foldName).includes(foldName(path)));
+  return cause === 'columns' || (isHeededAgain && settings.key?.length) ? 'updated' : undefined;
+}
+
+const emptied = (feed: string, loaded: Loaded, { load }: FeedSettings): Failure => ({
+  type: 'TargetEmptied',
+  message:
+    `The table ${load?.postgres?.table} was found missing or empty, although ${counted(recordsIn(loaded), 'record')} had been loaded. ` +
+    `Nothing is loaded until you choose. \`quayside replay ${feed} --reload\` sends every record again. ` +
+    'If a consumer drains the table on purpose, set `when_emptied: ignore` under `postgres`.',
+});
+
+export const doubtsAbout = ({ doubts = [] }: FeedState, target: string) =>
+  doubts.filter((doubt) => isSameTarget(doubt.target, target));
+
+/** Why the target does not hold what was loaded, as far as the feed's state and a look at its table tell. */
+export function whyBehind(
+  feed: string,
+  state: FeedState,
+  settings: FeedSettings,
+  look: TableLook | undefined,
+): string | undefined {
+  const { loaded } = state;
+  if (!loaded || !settings.load) return undefined;
+  const target = targetIdentity(settings);
+  const isNew = !isSameTarget(loaded.target, target);
+  const cause = dueReload(state) ?? findingInTarget(look, loaded, settings);
+  const resend = droppedTable(feed, look, loaded, settings) ?? resendFor(feed, loaded, cause, settings);
+  if (typeof resend === 'object') return resend.message;
+  const remedy = `The next run sends them, and so does \`quayside replay ${feed}\`.`;
+  const records = counted(recordsIn(loaded), 'record');
+  if (resend && recordsIn(loaded) > 0) {
+    if (isNew) return `The feed's ${records} have not been sent to this target. ${remedy}`;
+    if (cause === 'asked') return `The feed's ${records} are to be sent again. ${remedy}`;
+    if (resend === 'created') return `The table was found missing or empty, and lacks the feed's ${records}. ${remedy}`;
+    const fields = cause === 'columns' ? 'a column that was added or dropped' : quotedList(loaded.ignored ?? []);
+    return `The target may lack the present values of ${fields}. ${remedy}`;
+  }
+  return doubtsAbout(state, target).length > 0
+    ? `A load was given up halfway, so some records in the target may be wrong. ${remedy}`
+    : undefined;
+}

@@ -1,0 +1,58 @@
+import type { DuckDBConnection } from '@duckdb/node-api';
+import type { Timestamp } from '../../../domain/layout.js';
+import type { PendingVersion } from '../../history/versions.js';
+import type { FeedWork } from '../feed-work.js';
+import { isNewer, type PlacedFile } from '../gaps.js';
+import type { Loaded } from '../state.js';
+
+interface NumberedFile {
+  /** As in the index. 0 there is a file that is not known. */
+  number: number;
+  version: Timestamp;
+  file: PlacedFile;
+}
+
+/** The list is rid of the files that no record comes from any more each time it has grown by this much. */
+const PRUNE_EVERY = 1_000;
+
+/** Under `deletes: false`, which file set each record, so that an older file never overwrites what a newer one set. */
+export class FileRanks {
+  private constructor(
+    private readonly work: FeedWork,
+    private readonly earlier: NumberedFile[],
+    private readonly own: NumberedFile,
+    private readonly isLate: boolean,
+  ) {}
+
+  static async open(work: FeedWork, version: PendingVersion, place: PlacedFile, loaded?: Loaded): Promise<FileRanks> {
+    const earlier = (loaded?.filesKey && (await work.store.getJson<NumberedFile[]>(loaded.filesKey))) || [];
+    const { at, replayOf: received = at, superseded } = version;
+    const file = (superseded && earlier.findLast((each) => each.version === received)?.file) || place;
+    return new FileRanks(work, earlier, { number: work.turn + 1, version: received, file }, superseded);
+  }
+
+  get number(): number {
+    return this.own.number;
+  }
+
+  /** The numbers of the files whose records this version must leave alone. */
+  get newer(): number[] {
+    const { file, version } = this.own;
+    const isCorrection = file.cameAt !== version;
+    if (!this.isLate && !isCorrection) return [];
+    const newer = this.earlier.filter((each) => isNewer(each.file, file, this.work.readSettings.order));
+    return [...(this.isLate ? [0] : []), ...newer.map(({ number }) => number)];
+  }
+
+  /** Follows `compare`, unless this is the first version. Resolves to the list's key. */
+  async keep(db: DuckDBConnection): Promise<string> {
+    let { earlier } = this;
+    if (earlier.length > PRUNE_EVERY && this.number % PRUNE_EVERY === 0) {
+      const inUse = new Set((await db.runAndReadAll('SELECT DISTINCT set_by FROM kept')).getRows().flat().map(Number));
+      earlier = earlier.filter(({ number }) => inUse.has(number) || number > this.number - PRUNE_EVERY);
+    }
+    const key = this.work.journal.newKey(this.work.turn, 'files.json');
+    await this.work.store.putJson(key, [...earlier, this.own]);
+    return key;
+  }
+}

@@ -1,0 +1,106 @@
+import type { DuckDBConnection } from '@duckdb/node-api';
+import type { Failure } from '../../../domain/failures.js';
+import { historyPrefix } from '../../../domain/layout.js';
+import { foldName } from '../../../domain/text.js';
+import { CR, LF } from '../../../formats/ascii.js';
+import type { Baseline } from '../../../formats/diff/baseline.js';
+import { recordOn, type Comparison } from '../../../formats/diff/compare.js';
+import type { RecordsRead } from '../../../formats/read-records.js';
+import type { PendingVersion } from '../../history/versions.js';
+import type { FeedWork } from '../feed-work.js';
+import { endsInShortRow, erasesFields, lostItsLineEnd, tooManyDeletions } from '../guards.js';
+import type { Loaded } from '../state.js';
+import { presentFields, recordsIn, type TableLook } from '../target.js';
+
+/** A version beside what was last loaded. */
+export interface Compared {
+  loaded: Loaded;
+  baseline: Baseline;
+  comparison: Comparison;
+  /** How many of its records were left out, because a newer file has set them. */
+  outdated: number;
+  look: TableLook | undefined;
+}
+
+/** Why a version must be held, if it must. A cut file comes first, as it also explains the other signs. */
+export async function whyHeld(
+  work: FeedWork,
+  db: DuckDBConnection,
+  version: PendingVersion,
+  read: RecordsRead,
+  compared?: Compared,
+): Promise<Failure | undefined> {
+  const { feed, readSettings: settings } = work;
+  const { ending } = read;
+  if (ending?.isShort && !ending.hasLineEnd) return endsInShortRow(feed, version.name, ending.line);
+  if (!compared) return undefined;
+  const { loaded, comparison, outdated } = compared;
+  const { deleted, kept, spared } = comparison;
+  if (ending && !ending.hasLineEnd && (loaded.endsInLineEnd ?? (await rawEndsInLineEnd(work, loaded)))) {
+    const last = await recordOn(db, ending.line);
+    // A row that is no record may be totals. It may also be a bad row, or one that a newer file has set.
+    const isAmiss = last === 'none' ? read.errors > read.setAside || outdated > 0 : last === 'changed';
+    // A file that ends in the very record that the loaded one ended in has only been saved another way.
+    const endsAsBefore = last === loaded.versionRecords;
+    if (isAmiss || (deleted + spared > 0 && !endsAsBefore)) return lostItsLineEnd(feed, version.name, deleted + spared);
+  }
+  const shrinkage = { before: recordsIn(loaded), deleted, after: read.records + kept };
+  // A late file may be from before a column was added, and changes no record that a newer one has filled.
+  const mayErase = work.settings.load && read.records > 0 && !version.superseded;
+  return (
+    tooManyDeletions(feed, shrinkage, settings.max_deletions) ?? (mayErase ? erasure(work, read, compared) : undefined)
+  );
+}
+
+/** Release 0.1.0 did not note it. */
+async function rawEndsInLineEnd({ store, feed }: FeedWork, { at }: Loaded): Promise<boolean> {
+  const [raw] = await store.listAll(historyPrefix('raw', feed) + at, { limit: 1 });
+  if (!raw?.size) return false;
+  for await (const [last] of store.readRange(raw.key, raw.size - 1, raw.size)) return last === LF || last === CR;
+  return false;
+}
+
+async function erasure(work: FeedWork, read: RecordsRead, compared: Compared): Promise<Failure | undefined> {
+  const { loaded, baseline, look } = compared;
+  const lost = lostFields(work, read, compared);
+  if (lost.length === 0) return undefined;
+  const table = work.settings.load?.postgres?.table;
+  const target = table ? `the table ${table}` : 'the target';
+  const present = presentFields(read.memory);
+  const newcomers = present.filter((field) => !loaded.memory.names.includes(field));
+  if (read.isTable) return erasesFields(work.feed, target, lost, newcomers);
+
+  // In XML and JSON, fields come and go. But one that goes while another has no column may have been renamed.
+  const homeless = look && !look.isOurs ? look.unmatched.filter((field) => present.includes(field)) : [];
+  const isRenaming = homeless.some((field) => newcomers.includes(field));
+  if (work.readSettings.deletes === false && !isRenaming) return undefined;
+  const request = { records: baseline.records, fields: lost, untilNoneIsFull: homeless.length === 0 };
+  const { total, filled } = await work.run('countFilled', request);
+  const least = Math.max(1, homeless.length > 0 ? Math.floor(total / 2) + 1 : total);
+  const erased = lost.filter((field, place) => filled[place]! >= least && !loaded.sparseFields?.includes(field));
+  return erased.length > 0
+    ? erasesFields(work.feed, target, erased, [...new Set([...newcomers, ...homeless])])
+    : undefined;
+}
+
+/** The loaded fields that reach the target and that the file lacks. What the settings took away does not count. */
+function lostFields({ readSettings: settings }: FeedWork, read: RecordsRead, { loaded, look }: Compared): string[] {
+  const folded = (names: string[]) => new Set(names.map(foldName));
+  const [inFile, inRecords, unfilled] = [
+    folded(read.fileFields),
+    folded(presentFields(read.memory)),
+    folded(read.unfilled),
+  ];
+  const columns = new Map(Object.entries(settings.columns ?? {}).map(([name, column]) => [foldName(name), column]));
+  const renamed = new Map(Object.entries(loaded.renamed ?? {}));
+  return presentFields(loaded.memory).filter((field) => {
+    const column = columns.get(foldName(field));
+    if (column) return column.required !== false && unfilled.has(foldName(field));
+    const origin = renamed.get(field) ?? field;
+    if (inRecords.has(foldName(field)) || settings.other_columns === 'drop') return false;
+    if (inFile.has(foldName(origin)) || inFile.has(foldName(origin.replace(/\..*/s, '')))) return false;
+    if (!look || look.state === 'missing') return true;
+    const spellings = look.columns.find((each) => each.includes(field));
+    return spellings !== undefined && !spellings.some((spelling) => inRecords.has(foldName(spelling)));
+  });
+}

@@ -1,0 +1,30 @@
+import { stat } from 'node:fs/promises';
+import { allOf } from '../../../domain/concurrency.js';
+import { jsonKey, jsonLatestKey, type Timestamp } from '../../../domain/layout.js';
+import { fileBytes } from '../../../platform/file-ranges.js';
+import { holdingLastByte } from '../../../platform/store/upload-stream.js';
+import type { FeedWork } from '../feed-work.js';
+
+/** Writes a version's `json` stage. Both objects stream side by side, and `latest` appears second. */
+export async function publishRecords(
+  work: FeedWork,
+  at: Timestamp,
+  path: string,
+  isSuperseded: boolean,
+): Promise<void> {
+  const { store, journal, feed } = work;
+  const [{ size }, isWritten] = await Promise.all([stat(path), store.stat(jsonKey(feed, at))]);
+  const metadata = { version: at };
+  const inHistory = isWritten ? Promise.resolve() : store.putStream(jsonKey(feed, at), size, fileBytes(path), metadata);
+  if (isSuperseded) return inHistory;
+
+  const announced = inHistory.then(() => work.commit({ type: 'transformed', at }, ({ latest = '' }) => latest < at));
+  const puts = [
+    announced,
+    store.putStream(jsonLatestKey(feed), size, holdingLastByte(fileBytes(path), size, announced), metadata),
+  ];
+  await allOf(puts);
+  // An attempt that was given up for dead may have written over a newer version.
+  for (let written = at, latest; (latest = (await journal.refresh()).latest ?? at) !== written; written = latest)
+    await store.copy(jsonKey(feed, latest), jsonLatestKey(feed));
+}

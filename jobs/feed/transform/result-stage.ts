@@ -1,0 +1,288 @@
+import { appendFile, link, rm } from 'node:fs/promises';
+import { join } from 'node:path';
+import type { DuckDBConnection } from '@duckdb/node-api';
+import type { Failure } from '../../../domain/failures.js';
+import type { ErrorEntry, Outcome } from '../../../domain/outcome.js';
+import { counted, foldName } from '../../../domain/text.js';
+import type { Baseline } from '../../../formats/diff/baseline.js';
+import { compare, dropSetBy, openBaseline } from '../../../formats/diff/compare.js';
+import { toTsv, writeIndex } from '../../../formats/diff/index-tables.js';
+import { writeChanges } from '../../../formats/diff/write-changes.js';
+import type { Results } from '../../../formats/diff/write-results.js';
+import { LIMITS } from '../../../formats/limits.js';
+import type { RecordsRead } from '../../../formats/read-records.js';
+import { errorEntry } from '../../../formats/records/json-array.js';
+import type { FeedMemory } from '../../../formats/records/reading.js';
+import type { PendingVersion } from '../../history/versions.js';
+import type { FeedWork } from '../feed-work.js';
+import { cameLate, partlyLoaded, type Losses } from '../guards.js';
+import { checkTarget } from '../load/check-target.js';
+import { commitPlan, doubtsAfter, fetchDoubted } from '../load/plan-load.js';
+import { hasNoPlan, type Conclusion, type Loaded, type Plan } from '../state.js';
+import {
+  doubtsAbout,
+  keyedBy,
+  leftOutOf,
+  presentFields,
+  recordsTaken,
+  targetIdentity,
+  type TableLook,
+} from '../target.js';
+import { FileRanks } from './file-ranks.js';
+import { whyHeld, type Compared } from './hold-version.js';
+import { blockFeed, gapOf, gapsMendedBy, placeIn } from './not-loaded.js';
+import { publishRecords } from './publish-records.js';
+
+/** What follows once a version's records are known. */
+export class ResultStage {
+  /** Its `json` objects are on their way up until this settles. */
+  private published: Promise<void> | undefined;
+  /** All the version's records, for those objects. `read.files.records` loses the outdated ones. */
+  private allRecords: string;
+  private outdated = 0;
+  private ranks: FileRanks | undefined;
+
+  constructor(
+    private readonly work: FeedWork,
+    private readonly db: DuckDBConnection,
+    private readonly version: PendingVersion,
+    private readonly read: RecordsRead,
+  ) {
+    this.allRecords = read.files.records;
+  }
+
+  /** Starts to write the `json` stage. Resolves to whether this attempt may. */
+  async begin(): Promise<boolean> {
+    const { work, version, read } = this;
+    if (this.published) return true;
+    const [mayWrite] = await Promise.all([work.begin(version.at), rm(read.files.index)]);
+    if (mayWrite)
+      this.published = work.meanwhile(publishRecords(work, version.at, this.allRecords, version.superseded));
+    return mayWrite;
+  }
+
+  async finishLate(): Promise<void> {
+    const { work, version } = this;
+    const { olderThan } = version;
+    const failure = olderThan && !work.readSettings.order ? cameLate(work.feed, version, olderThan) : undefined;
+    await this.finishUnloaded(failure, { superseded: true });
+  }
+
+  /** For a feed that has loaded nothing yet. With nowhere to send them, the records are the `_created` file as they stand. */
+  async loadAsAllNew(): Promise<void> {
+    const { work, db } = this;
+    const { records, files } = this.read;
+    await this.openRanks();
+    if (!(await this.passesGuards())) return;
+    const pathOf = (name: string) => join(work.folder, name);
+    const [index, keys, changes] = [pathOf('index.parquet'), pathOf('keys.tsv'), pathOf('changes.tsv')];
+    const conclusion = this.conclusion();
+    const rest = { reloadNumber: work.journal.state.reload?.number };
+    const keepIndex = () => writeIndex(db, index, this.ranks?.number).then(() => this.keepAsLoaded(index, rest));
+    if (work.settings.load && records > 0) {
+      await db.run(`COPY (SELECT key, line FROM fresh ORDER BY start) ${toTsv(keys)}`);
+      const next = work.meanwhile(keepIndex());
+      await work.run('listAsCreated', { records: files.records, keys, changes });
+      const isDoubted = doubtsAbout(work.journal.state, targetIdentity(work.settings)).length > 0;
+      return this.plan(changes, next, { changes: records, survivors: 0, conclusion }, isDoubted);
+    }
+    const empty = await this.writeResults();
+    const results = {
+      files: { ...empty.files, created: files.records },
+      counts: { ...empty.counts, created: records },
+    };
+    await this.finish(results, { ...conclusion, loaded: await keepIndex() });
+  }
+
+  async compareWith(loaded: Loaded, baseline: Baseline, look: TableLook | undefined): Promise<void> {
+    const { work, db, read } = this;
+    const { folder, run, readSettings: settings } = work;
+    const { load } = work.settings;
+    const [{ resend, reloadNumber }, unnamed] = await Promise.all([
+      checkTarget(work, loaded, look),
+      work.meanwhile(openBaseline(db, run, { baseline, settings, folder })),
+      this.openRanks(loaded),
+    ]);
+    await this.dropOutdated();
+    const doubted = await fetchDoubted(work, doubtsAbout(work.journal.state, targetIdentity(work.settings)));
+    const keepsAll = settings.deletes === false;
+    const request = { read, baseline, doubted, settings, keepsAll, resend, setBy: this.ranks?.number, folder };
+    const comparison = await compare(db, request);
+    if (!(await this.passesGuards({ loaded, baseline, comparison, outdated: this.outdated, look }))) return;
+
+    const { deleted, kept, spared } = comparison;
+    if (spared > 0 && read.unkeyed) {
+      const cause = `the key of ${counted(read.unkeyed.count, 'row')} in error cannot be read`;
+      const reason = `this version deletes nothing, because ${cause}. It lacks ${counted(spared, 'loaded record')}`;
+      await this.addError({ stage: 'transform', reason, line: read.unkeyed.line });
+    }
+    const isTargetNew = resend === 'created';
+    const isRekeyed = loaded.keyedBy !== keyedBy(settings);
+    const isMerged =
+      isRekeyed && keepsAll && (settings.key ?? []).some((part) => loaded.updatedFields?.includes(foldName(part)));
+    const losses = { spared, stranded: load && !isTargetNew ? unnamed : 0, isMerged };
+    const conclusion = { ...this.conclusion(losses), doubts: await doubtsAfter(work, loaded, baseline) };
+
+    const { count: changes, files, updatedFields } = await writeChanges(db, run, request);
+    const learned = {
+      updatedFields: keepsAll ? union(isRekeyed ? [] : loaded.updatedFields, updatedFields.map(foldName)) : undefined,
+      sparseFields: union(loaded.sparseFields, this.foundSparse(loaded)),
+    };
+    const rest = { keptRecords: kept, reloadNumber, ...learned, ...work.seen(look), ...this.carriedOver(loaded) };
+    const next = work.meanwhile(this.keepAsLoaded(files.index, rest, files.kept));
+    if (load && changes > 0) {
+      const survivors = isTargetNew ? 0 : recordsTaken(loaded) - deleted;
+      const mayBeThere = Boolean(doubted) || (isTargetNew && loaded.reloadNumber !== reloadNumber);
+      return this.plan(files.changes, next, { changes, survivors, resend, conclusion }, mayBeThere);
+    }
+    const results = await this.writeResults(files.changes);
+    await this.finish(results, { ...conclusion, loaded: await next }, { left_out: leftOutOf(look, read.memory) });
+  }
+
+  private async openRanks(loaded?: Loaded): Promise<void> {
+    const { work, version } = this;
+    if (work.readSettings.deletes === false && work.readSettings.key?.length)
+      this.ranks = await FileRanks.open(work, version, placeIn(work, version), loaded);
+  }
+
+  private async dropOutdated(): Promise<void> {
+    const { work, read } = this;
+    const newer = this.ranks?.newer ?? [];
+    if (newer.length === 0) return;
+    await link(read.files.records, (this.allRecords = join(work.folder, 'all-records.json')));
+    this.outdated = await dropSetBy(this.db, work.run, read, newer);
+  }
+
+  /** Resolves to whether the version goes on. If not, all is done for it. */
+  private async passesGuards(compared?: Compared): Promise<boolean> {
+    const { work, version } = this;
+    const failure = version.allowDeletions ? undefined : await whyHeld(work, this.db, version, this.read, compared);
+    if (!failure) return this.begin();
+    if (this.published) await this.finishUnloaded(failure);
+    else await blockFeed(work, version, failure);
+    return false;
+  }
+
+  private async finishUnloaded(failure: Failure | undefined, rest: Partial<Outcome> = {}): Promise<void> {
+    const { work, version } = this;
+    if (failure) await this.addError({ stage: 'load', reason: failure.message });
+    const conclusion = failure && { gap: gapOf(work, version, failure), mends: gapsMendedBy(work, version) };
+    await this.finish(await this.writeResults(), conclusion ?? {}, rest);
+  }
+
+  private conclusion(found: Omit<Losses, 'records' | 'badRows'> = { spared: 0, stranded: 0 }): Conclusion {
+    const { work, version, read } = this;
+    const { records, errors, setAside, unkeyed } = read;
+    const losses = { records, badRows: errors - setAside, unkeyedLine: unkeyed?.line, ...found };
+    const failure = partlyLoaded(work.feed, version, losses, work.readSettings);
+    return {
+      gap: failure && {
+        ...gapOf(work, version, failure),
+        isLasting: found.stranded > 0 || found.isMerged || undefined,
+      },
+      mends: work.readSettings.deletes === false ? gapsMendedBy(work, version) : undefined,
+    };
+  }
+
+  private foundSparse(loaded: Loaded): string[] {
+    const { isTable, records, memory, unfilled } = this.read;
+    if (isTable || records === 0 || this.version.allowDeletions) return [];
+    return [...presentFields(loaded.memory).filter((field) => memory.absent?.includes(field)), ...unfilled];
+  }
+
+  /** A late file and an empty one say nothing of how the partner's files look today. */
+  private carriedOver(loaded: Loaded): Partial<Loaded> {
+    const { version, read } = this;
+    const isEmptyChange = this.work.readSettings.deletes === false && read.records === 0;
+    if (!version.superseded && !isEmptyChange) return {};
+    const present = presentFields(loaded.memory);
+    const memory: FeedMemory = { ...read.memory, absent: read.memory.names.filter((name) => !present.includes(name)) };
+    return {
+      memory,
+      endsInLineEnd: loaded.endsInLineEnd,
+      renamed: loaded.renamed,
+      ...(version.superseded && { file: loaded.file }),
+    };
+  }
+
+  private async plan(
+    path: string,
+    loaded: Promise<Loaded>,
+    rest: Pick<Plan, 'changes' | 'survivors' | 'resend' | 'conclusion'>,
+    mayBeThere: boolean,
+  ): Promise<void> {
+    const { work, read, version } = this;
+    const [changesKey, errorsKey, next] = await Promise.all([
+      work.keep('changes.tsv', path),
+      work.keep('errors.jsonl', read.files.errors),
+      loaded,
+      this.published,
+    ]);
+    const report = this.report();
+    await commitPlan(
+      work,
+      { at: version.at, kind: 'version', changesKey, errorsKey, next, report, ...rest },
+      mayBeThere,
+    );
+  }
+
+  private report(): Pick<Outcome, 'records' | 'outdated'> {
+    return { records: this.read.records, outdated: this.outdated || undefined };
+  }
+
+  private addError(entry: ErrorEntry): Promise<void> {
+    return appendFile(this.read.files.errors, `${errorEntry(entry)}\n`);
+  }
+
+  private writeResults(changes?: string): Promise<Results> {
+    return this.work.run('writeResults', { changes, errors: this.read.files.errors, folder: this.work.folder });
+  }
+
+  private async keepAsLoaded(index: string, rest: Partial<Loaded>, kept = ''): Promise<Loaded> {
+    const { work, read, version, outdated } = this;
+    const { readSettings: settings } = work;
+    const isOtherThanJson = outdated > 0 || work.journal.state.rereadAt === version.at;
+    const [indexKey, recordsKey, keptKey, filesKey] = await Promise.all([
+      work.keep('index.parquet', index),
+      isOtherThanJson ? work.keep('records.json', read.files.records) : undefined,
+      rest.keptRecords ? work.keep('kept.jsonl', kept) : undefined,
+      this.ranks?.keep(this.db),
+    ]);
+    const renamed = Object.entries(settings.columns ?? {}).flatMap(([name, { from }]) => (from ? [[name, from]] : []));
+    return {
+      at: version.at,
+      file: placeIn(work, version),
+      endsInLineEnd: read.ending?.hasLineEnd ?? false,
+      versionRecords: read.records - outdated,
+      keptRecords: 0,
+      indexKey,
+      recordsKey,
+      keptKey,
+      filesKey,
+      memory: read.memory,
+      keyedBy: keyedBy(settings),
+      ignored: settings.ignore,
+      renamed: Object.fromEntries(renamed) as Record<string, string>,
+      target: targetIdentity(work.settings),
+      ...rest,
+    };
+  }
+
+  private async finish(results: Results, conclusion: Conclusion & { loaded?: Loaded }, rest: Partial<Outcome> = {}) {
+    const { at } = this.version;
+    await this.published;
+    await this.work.publish(at, results);
+    const outcome = {
+      at,
+      kind: 'version',
+      ...this.report(),
+      ...results.counts,
+      failure: conclusion.gap?.failure,
+    } as const;
+    await this.work.finish({ ...outcome, ...rest }, conclusion, hasNoPlan);
+  }
+}
+
+function union(earlier: string[] = [], added: string[]): string[] | undefined {
+  return earlier.length + added.length > 0 ? [...new Set([...earlier, ...added])].slice(0, LIMITS.columns) : undefined;
+}

@@ -1,0 +1,87 @@
+import { rm } from 'node:fs/promises';
+import { join } from 'node:path';
+import { showProgress } from '../../../activities/activity-context.js';
+import { failureOf, QuaysideError } from '../../../domain/failures.js';
+import { rawKey, type Timestamp } from '../../../domain/layout.js';
+import { redact } from '../../../domain/redaction.js';
+import { uniqueRecords } from '../../../formats/diff/index-tables.js';
+import { withDuckDb } from '../../../formats/duckdb.js';
+import type { NamedFile } from '../../../formats/unpack/unpack.js';
+import type { PendingVersion, RawVersion } from '../../history/versions.js';
+import { fateOfBlock } from '../block.js';
+import { decrypted } from '../decrypted.js';
+import { markerKey } from '../feed-journal.js';
+import type { FeedWork } from '../feed-work.js';
+import { checkTarget } from '../load/check-target.js';
+import { lookAtTarget } from '../load/open-target.js';
+import { fetchBaseline } from '../load/plan-load.js';
+import { hasNoPlan, isFinished } from '../state.js';
+import { blockFeed, finishUnread } from './not-loaded.js';
+import { ResultStage } from './result-stage.js';
+
+/** Takes one pending version to its result files or, where the feed has a target, to a load that is ready to send. */
+export async function transformVersion(work: FeedWork, at: Timestamp): Promise<void> {
+  const { feed, services, source, readSettings: settings } = work;
+  const pending = await work.store.getJson<PendingVersion>(markerKey(feed, at));
+  const { state } = work.journal;
+  const { plan, block, latest = '' } = state;
+  if (!pending || plan || isFinished(state, at)) return;
+  const fate = block?.at === at ? await fateOfBlock(services, source, feed, state) : undefined;
+  if (fate === 'wait') return;
+  const version = {
+    ...pending,
+    superseded: pending.superseded || at < latest,
+    allowDeletions: pending.allowDeletions || fate === 'load',
+  };
+  if (block && (fate === 'skip' || fate === 'replace')) return finishUnread(work, version, block.failure, fate);
+  try {
+    await readAndCompare(work, version);
+  } catch (error) {
+    const { type, message } = failureOf(error);
+    const failure = { type, message: redact(message) };
+    if (type !== 'BadData') await work.noteFailure(at, error, hasNoPlan);
+    else if (settings.deletes === false) await blockFeed(work, version, failure);
+    else await finishUnread(work, version, failure);
+  }
+}
+
+async function readAndCompare(work: FeedWork, version: PendingVersion): Promise<void> {
+  const { folder, run, signal, readSettings: settings } = work;
+  const { loaded, setback } = work.journal.state;
+  const { at } = version;
+  const isLoadable = !version.superseded || settings.deletes === false;
+  // While the target is away, each try would read the whole file only to find that out.
+  if (setback && loaded && isLoadable)
+    await checkTarget(work, loaded, await lookAtTarget(work.settings, loaded.memory.names));
+  showProgress({ at, stage: 'reading' });
+  const file = await fetchVersion(work, version);
+  const baseline = loaded && isLoadable ? work.meanwhile(fetchBaseline(work, loaded)) : undefined;
+  const withRepeats = await run('readRecords', { file, folder, settings, memory: loaded?.memory });
+  const look = baseline && work.meanwhile(lookAtTarget(work.settings, withRepeats.memory.names));
+  showProgress({ at, stage: 'comparing', records: withRepeats.records });
+  await withDuckDb({ folder, signal }, async (db) => {
+    const [read] = await Promise.all([
+      uniqueRecords(db, run, withRepeats, Boolean(settings.key?.length)),
+      rm(file.path),
+    ]);
+    const stage = new ResultStage(work, db, version, read);
+    // A version that may hold up the others may be read again, so nothing of it is written until it has passed.
+    if (settings.deletes !== false && !(await stage.begin())) return;
+    try {
+      if (!isLoadable) await stage.finishLate();
+      else if (loaded && baseline) await stage.compareWith(loaded, await baseline, await look);
+      else await stage.loadAsAllNew();
+    } finally {
+      await work.settle();
+    }
+  });
+}
+
+export async function fetchVersion(
+  { store, folder, source }: FeedWork,
+  { feed, at, extension, name }: RawVersion,
+): Promise<NamedFile> {
+  const raw = { name, path: join(folder, 'raw') };
+  if (await store.getFile(rawKey(feed, at, extension), raw.path)) return decrypted(raw, folder, source.pgp);
+  throw new QuaysideError('BadData', `${name}: its raw version is no longer in the bucket.`);
+}

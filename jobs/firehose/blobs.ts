@@ -1,0 +1,97 @@
+import { randomUUID } from 'node:crypto';
+import { Readable } from 'node:stream';
+import { mapAhead } from '../../domain/concurrency.js';
+import { QuaysideError } from '../../domain/failures.js';
+import { groupBy, sumOf } from '../../domain/grouping.js';
+import type { Store } from '../../platform/store/store.js';
+import { blobsPrefix, sortable } from './keys.js';
+import type { Extent } from './outbox-file.js';
+
+/** Files up to this size share blobs, and are held in memory while they are sent. */
+export const SMALL_FILE_BYTES = 1_000_000;
+const SHARED_BLOB_BYTES = 4_000_000;
+const RANGE_BYTES = 8_000_000;
+
+/** Stores files' content. An extent may be used once `finish` has resolved. */
+export class BlobWriter {
+  private shared: { blob: string; content: Uint8Array[]; size: number } | undefined;
+  private writing: Promise<void> = Promise.resolve();
+
+  constructor(
+    private readonly store: Store,
+    private readonly id: string,
+  ) {}
+
+  async add(content: Uint8Array[]): Promise<Extent> {
+    const size = sumOf(content, ({ length }) => length);
+    if (size > SMALL_FILE_BYTES) {
+      const blob = newBlobName();
+      await this.write(blob, content, size);
+      return { blob, offset: 0, size };
+    }
+    const shared = (this.shared ??= { blob: newBlobName(), content: [], size: 0 });
+    const extent = { blob: shared.blob, offset: shared.size, size };
+    shared.content.push(Buffer.concat(content));
+    shared.size += size;
+    if (shared.size >= SHARED_BLOB_BYTES) await this.writeShared();
+    return extent;
+  }
+
+  async finish(): Promise<void> {
+    await this.writeShared();
+    await this.writing;
+  }
+
+  private async writeShared(): Promise<void> {
+    const { shared } = this;
+    this.shared = undefined;
+    if (shared) await this.write(shared.blob, shared.content, shared.size);
+  }
+
+  /** One blob is written while the next is made. */
+  private async write(blob: string, content: Uint8Array[], size: number): Promise<void> {
+    await this.writing;
+    this.writing = this.store.putStream(blobsPrefix(this.id) + blob, size, () => Readable.from(content));
+    this.writing.catch(() => {});
+  }
+}
+
+const newBlobName = (): string => `${sortable(Date.now())}-${randomUUID()}`;
+
+/** Reads the given extents when they are asked for, the small ones of a blob in one request. */
+export function blobReader(store: Store, id: string, extents: Extent[]) {
+  const small = groupBy(
+    extents.filter(({ size }) => size <= SMALL_FILE_BYTES),
+    ({ blob }) => blob,
+  );
+  const spans = new Map<string, { start: number; end: number; bytes?: Promise<Buffer> }>();
+  for (const group of small) {
+    const start = Math.min(...group.map(({ offset }) => offset));
+    spans.set(group[0].blob, { start, end: Math.max(...group.map(({ offset, size }) => offset + size)) });
+  }
+
+  async function readRange(blob: string, start: number, end: number): Promise<Buffer[]> {
+    const body = await store.openStream(blobsPrefix(id) + blob, { start, end });
+    if (!body) throw new QuaysideError('FileRefused', "The file's content is no longer in the bucket.");
+    return body.toArray().catch(() => {
+      throw new QuaysideError('StoreUnavailable', `The store broke off while ${blob} was being read.`);
+    });
+  }
+
+  /** In ranges, because the store drops a reader that waits for a slow partner. */
+  async function* readLarge(blob: string, size: number): AsyncGenerator<Buffer> {
+    const starts = Array.from({ length: Math.ceil(size / RANGE_BYTES) }, (_, index) => index * RANGE_BYTES);
+    const read = (start: number) => readRange(blob, start, Math.min(size, start + RANGE_BYTES));
+    for await (const chunks of mapAhead(starts, 3, read)) yield* chunks;
+  }
+
+  return async ({ blob, offset, size }: Extent): Promise<Buffer | AsyncIterable<Buffer>> => {
+    if (size === 0) return Buffer.alloc(0);
+    const span = spans.get(blob);
+    if (span) {
+      const bytes = await (span.bytes ??= readRange(blob, span.start, span.end).then((all) => Buffer.concat(all)));
+      return bytes.subarray(offset - span.start, offset - span.start + size);
+    }
+    return readLarge(blob, size);
+  };
+}

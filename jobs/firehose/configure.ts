@@ -1,0 +1,98 @@
+import { randomBytes, randomUUID } from 'node:crypto';
+import { isDeepStrictEqual } from 'node:util';
+import { followConfiguration } from '../../connectors/delta-sharing/schedule.js';
+import { checkConnectionSettings } from '../../connectors/sftp/login/hop.js';
+import { QuaysideError } from '../../domain/failures.js';
+import { checkPgpKeys } from '../../platform/pgp/keys.js';
+import { parseDocument } from '../../platform/schemas/parse-document.js';
+import type { Services } from '../../platform/services.js';
+import { UnreadableDocument, type Changes } from '../../platform/vault/vault.js';
+import { findUndelivered, removeRemains } from './expire.js';
+import { configName, connectionOf, noSuchFirehose, revisionName, type Firehose } from './firehoses.js';
+import { outwaitLeases } from './lease.js';
+import { leaveNote, ledgerOf, wakeLane } from './ledger-journal.js';
+import { unmasked } from './masking.js';
+import { retryFirehose } from './operate.js';
+import { fileSettingsOf, firehoseSchema, type FirehoseDocument } from './schema.js';
+
+export async function createFirehose(services: Services, document: FirehoseDocument): Promise<Firehose> {
+  const firehose = await checked(randomUUID(), document, undefined);
+  await services.vault.update(configName(firehose.id), () => documentsOf(firehose));
+  if (firehose.config.input) await followConfiguration(services, firehose.id);
+  return firehose;
+}
+
+/** Also ends a parking, and tries again the files that were set aside. A deleted firehose stays deleted. */
+export async function updateFirehose(services: Services, id: string, document: FirehoseDocument): Promise<Firehose> {
+  const { vault } = services;
+  let firehose!: Firehose;
+  let mayHaveSchedule = false;
+  await vault.update<Firehose>(configName(id), async (found) => {
+    if (!found) throw noSuchFirehose(id);
+    if ((document.id ?? id) !== id) throw new QuaysideError('BadConfiguration', 'id: differs from the one in the URL.');
+    const stored = found instanceof UnreadableDocument ? undefined : found;
+    firehose = await checked(id, document, stored);
+    mayHaveSchedule = !stored || Boolean(firehose.config.input ?? stored.config.input);
+    // Messages that wait under settings which nobody can read any more go out under the new ones.
+    const lost = await vault.unreadable(revisionName(id));
+    return {
+      ...Object.fromEntries(lost.map(({ documentName }) => [documentName, fileSettingsOf(firehose.config)])),
+      // The old revision is written again so that its age counts from now: a message may still be on its way in under it.
+      ...(stored && documentsOf(stored)),
+      ...documentsOf(firehose),
+    };
+  });
+  if (mayHaveSchedule) await followConfiguration(services, id);
+  await Promise.all([outwaitLeases(), retryFirehose(services, id)]);
+  return firehose;
+}
+
+/**
+ * Stops intake. What was accepted is sealed now, and delivered. A firehose that cannot be read cannot deliver, so it is
+ * removed at once, if it holds nothing or `discard` allows it.
+ */
+export async function deleteFirehose(services: Services, id: string, { discard = false } = {}): Promise<void> {
+  const { store, vault } = services;
+  let deleted: Firehose | undefined;
+  await vault.update<Firehose>(configName(id), async (stored) => {
+    if (stored instanceof UnreadableDocument) {
+      if (discard) await ledgerOf(store, id).append(() => ({ type: 'discard' }));
+      else if (await findUndelivered(store, id)) throw wouldLoseMessages(id, stored);
+      deleted = undefined;
+    } else if (!stored || stored.deletedMs) throw noSuchFirehose(id);
+    else deleted = { ...stored, deletedMs: Date.now() };
+    return { [configName(id)]: deleted };
+  });
+  if (!deleted || deleted.config.input) await followConfiguration(services, id);
+  await outwaitLeases();
+  if (!deleted) {
+    await removeRemains(services, id);
+    return;
+  }
+  // A flush, which the sweep sees if the wake-up is lost.
+  await leaveNote(store, id, 'messages');
+  await wakeLane(services, id, 'messages');
+}
+
+const wouldLoseMessages = (id: string, { reason }: UnreadableDocument): QuaysideError =>
+  new QuaysideError(
+    'BadConfiguration',
+    `The firehose ${id} holds messages that it has not delivered, and its configuration cannot be read: ${reason}. PUT the configuration again to deliver them, or add ?discard=true to give them up.`,
+  );
+
+const documentsOf = (firehose: Firehose): Changes => ({
+  [configName(firehose.id)]: firehose,
+  [revisionName(firehose.id, firehose.revision)]: fileSettingsOf(firehose.config),
+});
+
+async function checked(id: string, given: FirehoseDocument, stored: Firehose | undefined): Promise<Firehose> {
+  const { id: _id, ...document } = unmasked(given, stored?.document);
+  const config = parseDocument(firehoseSchema, document);
+  const settings = fileSettingsOf(config);
+  checkConnectionSettings(connectionOf(config));
+  if (settings.pgp) await checkPgpKeys(settings.pgp);
+
+  const isSameRevision = stored && isDeepStrictEqual(settings, fileSettingsOf(stored.config));
+  const revision = isSameRevision ? stored.revision : randomBytes(6).toString('hex');
+  return { id, document, config, revision, version: randomUUID(), deletedMs: stored?.deletedMs };
+}

@@ -1,0 +1,49 @@
+import { randomUUID } from 'node:crypto';
+import { replacingPins, storedPins } from '../../../connectors/sftp/login/host-key-pins.js';
+import { openSession } from '../../../connectors/sftp/open-session.js';
+import { failureOf, QuaysideError } from '../../../domain/failures.js';
+import type { StoreServices } from '../../../platform/services.js';
+import { connectionOf, readFirehose } from '../firehoses.js';
+import { folderOf } from '../names.js';
+import type { CheckReport } from '../reports.js';
+import { fileSettingsOf } from '../schema.js';
+import { COLON_HINT, look, RENAME_HINT, uploadWhole } from './remote-steps.js';
+
+const CONTENT = Buffer.from('Quayside checks that it can deliver here. This file can be deleted.\n');
+
+/** Logs in, and tries what a delivery does with a hidden file. Throws what a delivery would meet. */
+export async function checkPartner(
+  { store, vault }: StoreServices,
+  id: string,
+  { acceptHostKey = false, signal }: { acceptHostKey?: boolean; signal?: AbortSignal },
+): Promise<CheckReport> {
+  const { config } = await readFirehose(vault, id, { evenDeleted: true });
+  const { path, atomic, time_separator } = fileSettingsOf(config);
+  const first = `${folderOf(path)}.quayside-check-${randomUUID()}`;
+  const second = `${first}-00${time_separator}00`;
+  const pins = acceptHostKey ? replacingPins(store) : storedPins(store);
+  const session = await openSession(connectionOf(config), { pins, signal });
+  const colonHint = time_separator === ':' ? COLON_HINT : '';
+  try {
+    await session.makeDirectories(folderOf(path));
+    await uploadWhole(session, atomic ? first : second, CONTENT, CONTENT.length).catch(
+      hinting(atomic ? '' : colonHint),
+    );
+    if (atomic) await session.rename(first, second).catch(hinting(RENAME_HINT + colonHint));
+    const found = await look(session, second);
+    if (typeof found === 'object' && found.size === 0)
+      throw new QuaysideError('FileRefused', `The server made ${second} an empty file.${colonHint}`);
+    await session.remove(second);
+    return { host_key: session.hostKey, steps: ['login', 'write', ...(atomic ? ['rename'] : []), 'delete'] };
+  } catch (error) {
+    await Promise.allSettled([session.remove(first), session.remove(second)]);
+    throw error;
+  } finally {
+    await session.close();
+  }
+}
+
+const hinting = (hint: string) => (error: unknown) => {
+  const { type, message } = failureOf(error);
+  throw new QuaysideError(type, type === 'FileRefused' ? message + hint : message);
+};

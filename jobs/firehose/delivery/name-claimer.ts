@@ -1,0 +1,184 @@
+import { addressOf } from '../../../connectors/sftp/login/hop.js';
+import type { SftpSession } from '../../../connectors/sftp/session-types.js';
+import { QuaysideError } from '../../../domain/failures.js';
+import type { Store } from '../../../platform/store/store.js';
+import { connectionOf, type Firehose } from '../firehoses.js';
+import { nameIn } from '../keys.js';
+import type { Ledger } from '../ledger.js';
+import { ledgerOf } from '../ledger-journal.js';
+import { folderOf, pathOf } from '../names.js';
+import { KEEP_NAMES_MS, type Intent, type OutboxFile } from '../outbox-file.js';
+import { chooseIndexes } from './choose-names.js';
+import {
+  claimsOf,
+  foldedName,
+  isIntended,
+  isPending,
+  isSameServer,
+  mayBeOnePath,
+  spellingOf,
+  spentKeys,
+  type Destination,
+  type HeldClaim,
+  type NameClaim,
+} from './name-claims.js';
+import { look, temporaryPathOf } from './remote-steps.js';
+
+/** Of the firehoses that want one name, one gets it in each round. */
+const MOST_ROUNDS = 50;
+
+const anyOf = async (claims: HeldClaim[], test: (claim: HeldClaim) => Promise<boolean>): Promise<boolean> =>
+  (await Promise.all(claims.map(test))).includes(true);
+
+/** Finds one shipment's files their names, such that no other firehose puts a file under any of them meanwhile. */
+export class NameClaimer {
+  private readonly claims;
+  private readonly destination: Destination;
+  /** The paths at which the server would not say what is there. */
+  private readonly unseen = new Set<string>();
+  private readonly realFolders = new Map<string, Promise<string | undefined>>();
+  /** Since the last claim. */
+  private ledgersRead = new Map<string, Promise<Ledger>>();
+
+  constructor(
+    private readonly store: Store,
+    private readonly firehose: Firehose,
+    private readonly session: SftpSession,
+  ) {
+    const connection = connectionOf(firehose.config);
+    const address = addressOf(connection).toLowerCase();
+    this.destination = { address, hostKey: session.hostKey.fingerprint, username: connection.username };
+    this.claims = claimsOf(store);
+  }
+
+  /** By the files' numbers. A file is left out if every name that it could have is taken. */
+  async nameAll(files: OutboxFile[]): Promise<Map<number, Intent>> {
+    const intents = new Map<number, Intent>();
+    const { target } = this.firehose.config.output;
+    for (const { number, intent } of files) if (intent) intents.set(number, { ...intent, target });
+    let nameless = files.filter(({ intent }) => !intent);
+    for (let round = 1; round <= MOST_ROUNDS; round++) {
+      // Most names are free, and are looked at once they are claimed. So the first round spares the look before.
+      await this.choose(nameless, intents, async (path) => round > 1 && this.isTaken(path));
+      const named = files.filter(({ number }) => intents.has(number));
+      await this.claim(named, intents);
+      const verdicts = await Promise.all(named.map((file) => this.isLost(file, intents.get(file.number)!)));
+      const lost = named.filter((_, place) => verdicts[place]);
+      if (lost.length === 0) {
+        if (this.unseen.size > 0) await this.claim(named, intents);
+        return intents;
+      }
+      // Namesakes get their indexes in order, so the later ones move along too.
+      const firstLost = new Map(lost.toReversed().map(({ name, number }) => [pathOf(name), number]));
+      const isBehind = ({ name, number }: OutboxFile) => number > (firstLost.get(pathOf(name)) ?? Infinity);
+      nameless = named.filter((file, place) => verdicts[place] || (!file.intent && isBehind(file)));
+      for (const { number } of nameless) intents.delete(number);
+    }
+    throw new QuaysideError(
+      'FileNotSteady',
+      `${MOST_ROUNDS} names in a row for ${pathOf(nameless[0]!.name)} were taken just after they were chosen. ` +
+        'If many firehoses share its path, give each a file.path of its own.',
+    );
+  }
+
+  private async choose(files: OutboxFile[], intents: Map<number, Intent>, isTaken: (path: string) => Promise<boolean>) {
+    const { id, config } = this.firehose;
+    const chosen = new Set([...intents.values()].map(({ path }) => path));
+    const { state } = ledgerOf(this.store, id);
+    for (const [file, index] of await chooseIndexes(files, state, chosen, isTaken)) {
+      const temporaryPath = file.intent?.temporaryPath ?? (file.manner.atomic ? temporaryPathOf(id, file) : undefined);
+      intents.set(file.number, { target: config.output.target, index, path: pathOf(file.name, index), temporaryPath });
+    }
+  }
+
+  private async claim(files: OutboxFile[], intents: Map<number, Intent>): Promise<void> {
+    const { id } = this.firehose;
+    const add = files.map(({ number, tries, keepNameUntilMs }): NameClaim => {
+      const { path, temporaryPath } = intents.get(number)!;
+      const keepUntilMs = this.unseen.has(path)
+        ? Math.max(keepNameUntilMs ?? 0, Date.now() + KEEP_NAMES_MS)
+        : undefined;
+      return { number, tries, path, temporaryPath, keepUntilMs };
+    });
+    await this.claims.change((claims) => ({
+      firehose: id,
+      destination: this.destination,
+      drop: spentKeys(claims, id, ledgerOf(this.store, id).state),
+      add,
+    }));
+    this.ledgersRead = new Map();
+  }
+
+  private async isLost(file: OutboxFile, { path, target, temporaryPath }: Intent): Promise<boolean> {
+    const isRewritten = !temporaryPath && file.intent?.path === path && file.intent.target === target;
+    if (file.manner.overwrite || isRewritten) return false;
+    const isOwn = (claim: HeldClaim) =>
+      claim.firehose === this.firehose.id &&
+      claim.path === path &&
+      ((claim.number === file.number && claim.tries === file.tries) || isIntended(claim, file));
+    const claims = this.claimsOn(path);
+    const place = claims.findIndex(isOwn);
+    // Only a later try drops this one's claim, and then the ledger will not take its intent.
+    return place >= 0 && this.isTaken(path, claims.slice(0, place), file);
+  }
+
+  /** The claims come first: a rival that has finished with the name by then has left its file to be seen. */
+  private async isTaken(path: string, claims = this.claimsOn(path), file?: OutboxFile): Promise<boolean> {
+    const { id } = this.firehose;
+    const rivals = claims.filter(({ firehose }) => firehose !== id);
+    if (await anyOf(rivals, (claim) => this.isOnItsWay(claim, path))) return true;
+    const found = await look(this.session, path);
+    if (found !== 'unseen') return found !== undefined;
+    this.unseen.add(path);
+    // A rival marks its claim as kept only after it has looked, which may be a moment from now.
+    const used = claims.filter(({ firehose, number, keepUntilMs }) =>
+      firehose === id
+        ? number !== file?.number && (keepUntilMs ?? 0) > Date.now()
+        : (keepUntilMs ?? Infinity) > Date.now(),
+    );
+    return anyOf(used, (claim) => this.mayBeFor(claim, path));
+  }
+
+  /**
+   * Whether another firehose may still put a file at `path`. Its temporary file shows whether it uses this very folder,
+   * whatever it calls it. Where there is none to see, its path and its ledger must tell.
+   */
+  private async isOnItsWay(claim: HeldClaim, path: string): Promise<boolean> {
+    if (claim.temporaryPath) {
+      const found = await look(this.session, folderOf(path) + nameIn(claim.temporaryPath));
+      if (typeof found === 'object') return true;
+      // Two accounts often have like folders of their own. Within one, a rename under way may show neither name.
+      if (!found && !this.isSameAccount(claim)) return false;
+    }
+    if (!(await this.mayBeFor(claim, path))) return false;
+    if (!this.ledgersRead.has(claim.firehose))
+      this.ledgersRead.set(claim.firehose, ledgerOf(this.store, claim.firehose).refresh());
+    return isPending(claim, await this.ledgersRead.get(claim.firehose)!);
+  }
+
+  private async mayBeFor(claim: HeldClaim, path: string): Promise<boolean> {
+    const isSameAccount = this.isSameAccount(claim);
+    if (mayBeOnePath(spellingOf(claim.path), spellingOf(path), isSameAccount)) return true;
+    if (!isSameAccount) return false;
+    const [theirs, ours] = await Promise.all([claim.path, path].map((one) => this.realFolderOf(one)));
+    return ours !== undefined && ours === theirs;
+  }
+
+  private realFolderOf(path: string): Promise<string | undefined> {
+    const folder = folderOf(path);
+    if (!this.realFolders.has(folder)) this.realFolders.set(folder, this.session.realPath(folder));
+    return this.realFolders.get(folder)!;
+  }
+
+  private isSameAccount({ firehose }: HeldClaim): boolean {
+    return this.claims.journal.state.holders.get(firehose)?.destination.username === this.destination.username;
+  }
+
+  /** Those on this server for a file of this name, in any folder, oldest first. */
+  private claimsOn(path: string): HeldClaim[] {
+    const { byName, holders } = this.claims.journal.state;
+    return (byName.get(foldedName(path)) ?? []).filter(({ firehose }) =>
+      isSameServer(holders.get(firehose)!.destination, this.destination),
+    );
+  }
+}

@@ -1,0 +1,106 @@
+import type { RemoteAttributes, SftpSession } from '../../../connectors/sftp/session-types.js';
+import { failureOf, isFailure, QuaysideError } from '../../../domain/failures.js';
+import type { Outcome } from '../ledger.js';
+import { folderOf, pathOf } from '../names.js';
+import type { Intent, OutboxFile } from '../outbox-file.js';
+
+/** What one file goes through on the server. */
+
+type Content = Buffer | AsyncIterable<Buffer>;
+
+export const COLON_HINT = ' If the server runs on Windows, set file.time_separator to "-".';
+const UNCHECKED_HINT = ' If the server takes or hides each file as it is closed, set file.atomic to false.';
+export const RENAME_HINT = ' If the server cannot rename, set file.atomic to false.';
+
+/** Hidden, short, and without a colon, whatever the file will be called. */
+export const temporaryPathOf = (id: string, file: OutboxFile, tries = file.tries): string =>
+  `${folderOf(pathOf(file.name))}.quayside-${id.slice(0, 13)}-${file.number}-${tries}.part`;
+
+export function ignoreFileRefused(error: unknown): undefined {
+  if (isFailure(error, 'FileRefused')) return undefined;
+  throw error;
+}
+
+/** Some drop boxes take files and show none. */
+export const look = (session: SftpSession, path: string): Promise<RemoteAttributes | 'unseen' | undefined> =>
+  session.stat(path).catch((error: unknown) => ignoreFileRefused(error) ?? 'unseen');
+
+export async function uploadWhole(session: SftpSession, path: string, content: Content, size: number): Promise<void> {
+  await session.upload(path, content);
+  const found = await look(session, path);
+  if (found === 'unseen' || (found && (found.size ?? size) === size)) return;
+  const fault = found ? `holds ${found.size} bytes of ${size}` : 'was gone before it could be renamed';
+  throw new QuaysideError('FileRefused', `${path} ${fault}.${found?.size ? '' : UNCHECKED_HINT}`);
+}
+
+/** Throws `FileNotSteady` if the name was taken meanwhile, so that the file needs another. */
+export async function rename(
+  session: SftpSession,
+  file: OutboxFile,
+  intent: Intent & { temporaryPath: string },
+  wasInterrupted: boolean,
+): Promise<Outcome> {
+  const { overwrite } = file.manner;
+  try {
+    await session.rename(intent.temporaryPath, intent.path, { overwrite });
+  } catch (error) {
+    ignoreFileRefused(error);
+    const temporary = await look(session, intent.temporaryPath);
+    if (!temporary || (temporary === 'unseen' && wasInterrupted)) return afterLostReply(session, file, intent);
+    if (!overwrite && typeof (await look(session, intent.path)) === 'object')
+      throw new QuaysideError('FileNotSteady', `${intent.path} appeared on the server just before the rename to it.`);
+    return setAside(file, error, RENAME_HINT + colonHint(intent));
+  }
+  return finish(session, file, intent);
+}
+
+export async function writeInPlace(
+  session: SftpSession,
+  file: OutboxFile,
+  intent: Intent,
+  content: Content,
+): Promise<Outcome> {
+  try {
+    await session.upload(intent.path, content);
+  } catch (error) {
+    return setAside(file, error, colonHint(intent));
+  }
+  return finish(session, file, intent);
+}
+
+/** The temporary file is gone. If the file is not there either, the partner has most likely taken it. */
+export async function afterLostReply(session: SftpSession, file: OutboxFile, intent: Intent): Promise<Outcome> {
+  const found = await look(session, intent.path);
+  const isThere = typeof found === 'object' && (found.size ?? file.content.size) === file.content.size;
+  return isThere ? finish(session, file, intent) : { number: file.number, fate: 'unconfirmed', intent };
+}
+
+async function finish(session: SftpSession, file: OutboxFile, intent: Intent): Promise<Outcome> {
+  const { number, content, manner } = file;
+  // Windows takes what follows a colon for the name of a stream, and leaves an empty file. Absence is no fault: the
+  // partner may take a file the moment it is there.
+  const found = intent.path.includes(':') ? await look(session, intent.path) : undefined;
+  if (typeof found === 'object' && found.size === 0 && content.size > 0) {
+    await session.remove(intent.path).catch(ignoreFileRefused);
+    return setAside(
+      file,
+      new QuaysideError('FileRefused', `The server made ${intent.path} an empty file.`),
+      COLON_HINT,
+    );
+  }
+  try {
+    if (manner.doneFile) await session.upload(intent.path + manner.doneFile, Buffer.alloc(0));
+  } catch (error) {
+    // With the intent kept, a retry writes the done-file alone.
+    return { ...setAside(file, error), intent };
+  }
+  return { number, fate: 'delivered', intent };
+}
+
+/** Throws whatever is not a refusal of this one file. */
+export function setAside({ number }: OutboxFile, error: unknown, hint = ''): Outcome {
+  ignoreFileRefused(error);
+  return { number, fate: 'set_aside', failure: { type: 'FileRefused', message: failureOf(error).message + hint } };
+}
+
+const colonHint = ({ path }: Intent): string => (path.includes(':') ? COLON_HINT : '');

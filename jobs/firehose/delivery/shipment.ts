@@ -1,0 +1,229 @@
+import pLimit from 'p-limit';
+import { addressOf } from '../../../connectors/sftp/login/hop.js';
+import { storedPins } from '../../../connectors/sftp/login/host-key-pins.js';
+import type { SftpSession } from '../../../connectors/sftp/session-types.js';
+import { groupCommit } from '../../../domain/concurrency.js';
+import { failureOf, isFailure, QuaysideError } from '../../../domain/failures.js';
+import { groupBy, sumOf } from '../../../domain/grouping.js';
+import type { Services, StoreServices } from '../../../platform/services.js';
+import { blobReader } from '../blobs.js';
+import { connectionOf, listFirehoses, type Firehose } from '../firehoses.js';
+import type { Ledger, Outcome } from '../ledger.js';
+import { ledgerOf, troubleOf, type LedgerJournal } from '../ledger-journal.js';
+import { folderOf, pathOf } from '../names.js';
+import type { Intent, OutboxFile } from '../outbox-file.js';
+import { Overtaken } from '../seal/lane-reader.js';
+import { NameClaimer } from './name-claimer.js';
+import * as remote from './remote-steps.js';
+
+/** How many earlier tries' temporary files are looked for. Each try removes those before it, unless it dies first. */
+const TRIES_TO_TIDY = 5;
+/** How often a file is tried while other firehoses may be the reason for its refusal: for about four minutes. */
+const TRIES_BESIDE_OTHERS = 8;
+
+/** Files that must appear in order: the windows of one path, the parts of one file, or documents of one name. */
+const seriesOf = ({ name }: OutboxFile): string =>
+  name.base + (name.follows === 'folder' || name.standsAlone ? name.tag : '') + name.extension;
+
+const noFreeName = ({ name }: OutboxFile): QuaysideError =>
+  new QuaysideError(
+    'FileRefused',
+    `The server says that ${pathOf(name)} exists, and so does every name with an index that was tried. ` +
+      'If it says so of any name, set file.on_conflict to "overwrite".',
+  );
+
+/**
+ * One try at some files of the outbox. All are uploaded under temporary names; then their names are claimed; then one
+ * ledger entry fixes, for each, the only upload that may be renamed; then they are renamed. So however many attempts are alive, a file appears once.
+ */
+export class Shipment {
+  private readonly ledger: LedgerJournal;
+  private readonly contentOf;
+  /** What stopped a file without settling it. */
+  private readonly errors = new Map<OutboxFile, unknown>();
+  private readonly settled = new Set<number>();
+  private readonly startedMs = Date.now();
+  private isCrowded: Promise<boolean> | undefined;
+  private readonly settle = groupCommit<Outcome>((outcomes) => this.record(outcomes));
+
+  private constructor(
+    private readonly services: Services,
+    private readonly firehose: Firehose,
+    private readonly session: SftpSession,
+    /** As they were when this try began. */
+    private readonly files: Map<number, OutboxFile>,
+  ) {
+    this.ledger = ledgerOf(services.store, firehose.id);
+    this.contentOf = blobReader(
+      services.store,
+      firehose.id,
+      [...files.values()].map(({ content }) => content),
+    );
+  }
+
+  /** Throws the first failure that may pass, after settling the files that it did not stop. */
+  static async send(
+    services: Services,
+    firehose: Firehose,
+    session: SftpSession,
+    choose: (ledger: Ledger) => OutboxFile[],
+  ) {
+    let files: OutboxFile[] = [];
+    await ledgerOf(services.store, firehose.id).append((ledger) => {
+      files = choose(ledger).map((file) => ({ ...file, tries: file.tries + 1 }));
+      return files.length > 0 ? { type: 'try', numbers: files.map(({ number }) => number) } : undefined;
+    });
+    await new Shipment(services, firehose, session, new Map(files.map((file) => [file.number, file]))).run(files);
+  }
+
+  private async run(files: OutboxFile[]): Promise<void> {
+    this.session.expect({ files: files.length, bytes: sumOf(files, ({ content }) => content.size), upload: true });
+    const folders = [...new Set(files.map(({ name }) => folderOf(pathOf(name))))];
+    // If a folder is refused, its files are too, each with its own reason.
+    await Promise.all(folders.map((folder) => this.session.makeDirectories(folder).catch(remote.ignoreFileRefused)));
+    await Promise.all(files.map((file) => this.attempt(file, () => this.prepare(file))));
+
+    const series = groupBy(
+      files.filter(({ number }) => !this.settled.has(number)),
+      seriesOf,
+    );
+    const ready = series.map((group) => {
+      const stopped = group.findIndex((file) => this.errors.has(file));
+      return stopped < 0 ? group : group.slice(0, stopped);
+    });
+    const intents = await this.intend(ready.flat());
+    await Promise.all(ready.map((group) => this.publishInOrder(group, intents)));
+    if (this.errors.size === 0) return;
+    // On a full disk, our own leftovers must not be what keeps it full.
+    const unused = series.flat().filter((file) => !file.intent && !intents.has(file.number));
+    await Promise.allSettled(unused.map((file) => this.session.remove(this.temporaryPathOf(file))));
+    throw this.errors.values().next().value;
+  }
+
+  /** Gets the file as far as its temporary name, or finds out what became of an earlier try. */
+  private async prepare(file: OutboxFile): Promise<Outcome | undefined> {
+    const session = this.sessionFor(file);
+    const { intent, content, manner } = file;
+    const earlier = Array.from({ length: Math.min(TRIES_TO_TIDY, file.tries - 1) }, (_, back) =>
+      this.temporaryPathOf(file, file.tries - 1 - back),
+    ).filter((path) => path !== intent?.temporaryPath);
+    await Promise.all(earlier.map((path) => session.remove(path).catch(remote.ignoreFileRefused)));
+
+    if (intent?.temporaryPath) {
+      if (await remote.look(session, intent.temporaryPath)) return undefined;
+      if (intent.target === this.firehose.config.output.target) return remote.afterLostReply(session, file, intent);
+      return { number: file.number, fate: 'unconfirmed', intent };
+    }
+    if (intent || !manner.atomic) return undefined;
+    try {
+      await remote.uploadWhole(session, this.temporaryPathOf(file), await this.contentOf(content), content.size);
+      return undefined;
+    } catch (error) {
+      return remote.setAside(file, error);
+    }
+  }
+
+  private async intend(files: OutboxFile[]): Promise<Map<number, Intent>> {
+    if (files.length === 0) return new Map();
+    const intents = await new NameClaimer(this.services.store, this.firehose, this.session).nameAll(files);
+    const recorded = await this.ledger.append((ledger) =>
+      files.every(({ number }) => this.isOurs(ledger, number)) ? { type: 'intend', intents: [...intents] } : undefined,
+    );
+    if (recorded) return intents;
+    await Promise.allSettled(files.map((file) => this.session.remove(this.temporaryPathOf(file))));
+    throw new Overtaken();
+  }
+
+  private async publishInOrder(files: OutboxFile[], intents: Map<number, Intent>): Promise<void> {
+    for (const file of files) {
+      await this.attempt(file, () => this.publish(file, intents.get(file.number)));
+      if (!this.settled.has(file.number)) return;
+    }
+  }
+
+  private async publish(file: OutboxFile, intent: Intent | undefined): Promise<Outcome> {
+    if (!intent) return remote.setAside(file, noFreeName(file));
+    const session = this.sessionFor(file);
+    const { temporaryPath } = intent;
+    if (temporaryPath) return remote.rename(session, file, { ...intent, temporaryPath }, file.intent !== undefined);
+    try {
+      return await remote.writeInPlace(session, file, intent, await this.contentOf(file.content));
+    } catch (error) {
+      return remote.setAside(file, error);
+    }
+  }
+
+  /**
+   * A server that limits an account's open files may just say "permission denied". The session tries such a file again
+   * alone, but cannot hold back the other firehoses of the account. While they send, a refusal is not final.
+   */
+  private sessionFor(file: OutboxFile): SftpSession {
+    const { services, firehose, session } = this;
+    if (file.tries >= TRIES_BESIDE_OTHERS) return session;
+    const doubt = async (error: unknown): Promise<never> => {
+      if (!isFailure(error, 'FileRefused')) throw error;
+      if (!(await (this.isCrowded ??= isAccountBusy(services, firehose, this.startedMs)))) throw error;
+      const reason = 'Other firehoses were sending through the same account, and the server may limit its open files.';
+      throw new QuaysideError('NetworkError', `${failureOf(error).message} ${reason}`);
+    };
+    return { ...session, upload: (path, content) => session.upload(path, content).catch(doubt) };
+  }
+
+  private async attempt(file: OutboxFile, step: () => Promise<Outcome | undefined>): Promise<void> {
+    try {
+      const outcome = await step();
+      if (!outcome) return;
+      await this.settle(outcome);
+      if (outcome.fate !== 'set_aside' || !this.settled.has(file.number)) return;
+      await this.session
+        .remove(file.intent?.temporaryPath ?? this.temporaryPathOf(file))
+        .catch(remote.ignoreFileRefused);
+    } catch (error) {
+      this.errors.set(file, error);
+    }
+  }
+
+  /** That a file arrived is news from any try. Whatever else an overtaken try saw may be the doing of the later one. */
+  private async record(seen: Outcome[]): Promise<void> {
+    const entry = await this.ledger.append((ledger) => {
+      const outcomes = seen.filter(({ number, fate }) => fate === 'delivered' || this.isOurs(ledger, number));
+      return outcomes.length > 0 ? { type: 'settle', atMs: Date.now(), outcomes } : undefined;
+    });
+    const { id } = this.firehose;
+    for (const { number, fate, intent, failure } of entry?.outcomes ?? []) {
+      this.settled.add(number);
+      const path = intent?.path ?? pathOf(this.files.get(number)!.name);
+      const message = `Firehose ${id}: ${path} is ${fate.replace('_', ' ')}${failure ? `: ${failure.message}` : ''}`;
+      this.services.log[fate === 'delivered' ? 'info' : 'warn']({ firehose: id, file: number }, message);
+    }
+  }
+
+  private isOurs({ outbox }: Ledger, number: number): boolean {
+    return outbox.get(number)?.tries === this.files.get(number)!.tries;
+  }
+
+  private temporaryPathOf(file: OutboxFile, tries?: number): string {
+    return remote.temporaryPathOf(this.firehose.id, file, tries);
+  }
+}
+
+/** Whether another firehose may have had files open through this one's account since `sinceMs`, on any worker. */
+export async function isAccountBusy({ store, vault }: StoreServices, firehose: Firehose, sinceMs: number) {
+  const serverOf = async ({ config }: Firehose) => {
+    const address = addressOf(connectionOf(config));
+    return (await storedPins(store).get(address))?.fingerprint ?? address.toLowerCase();
+  };
+  const { username } = connectionOf(firehose.config);
+  const server = await serverOf(firehose);
+  const namesakes = (await listFirehoses(vault)).filter(
+    ({ id, config }) => id !== firehose.id && connectionOf(config).username === username,
+  );
+  const verdicts = await pLimit(8).map(namesakes, async (other) => {
+    if ((await serverOf(other)) !== server) return false;
+    const ledger = await ledgerOf(store, other.id).refresh();
+    const trouble = troubleOf(ledger, other);
+    const isAtRest = trouble !== undefined && Date.now() < (trouble.nextTryMs ?? Infinity);
+    return (ledger.outbox.size > 0 && !isAtRest) || ledger.recent.some(({ settledMs }) => settledMs >= sinceMs);
+  });
+  return verdicts.includes(true);
+}

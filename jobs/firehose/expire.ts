@@ -1,0 +1,149 @@
+import { PENDING } from '../../domain/layout.js';
+import { durationMs } from '../../platform/schemas/duration.js';
+import type { Services, StoreServices } from '../../platform/services.js';
+import type { Store } from '../../platform/store/store.js';
+import { FIREHOSES } from '../../platform/vault/catalog.js';
+import { configName, revisionName, REVISIONS, type Firehose } from './firehoses.js';
+import {
+  blobsPrefix,
+  DRAINER_OF,
+  homePrefix,
+  HOMES,
+  INTAKE_LANES,
+  keySetsPrefix,
+  lanePrefix,
+  nameIn,
+  numberIn,
+} from './keys.js';
+import type { Ledger } from './ledger.js';
+import { announceFiles, ledgerOf } from './ledger-journal.js';
+import type { SettledFile } from './outbox-file.js';
+import { isClaimed, listPending } from './pending.js';
+import { listReceipts, readReceipts } from './receipts.js';
+import { LaneReader, untilNotOvertaken } from './seal/lane-reader.js';
+
+/** Longer than any attempt lives: what none has claimed by now, none will. */
+const ABANDONED_AFTER_MS = 2 * 86_400_000;
+
+/** Removes what one firehose no longer needs, and resolves to how many objects that was. */
+export async function expireFirehose(services: Services, firehose: Firehose, nowMs = Date.now()): Promise<number> {
+  const { store, vault } = services;
+  const { id, config, deletedMs } = firehose;
+  const keepFromMs = nowMs - durationMs.parse(config.output.sftp.retention);
+  const [messages, documents] = await Promise.all([
+    listPending(store, id, 'messages'),
+    listPending(store, id, 'documents'),
+  ]);
+  const journal = ledgerOf(store, id);
+  const ledger = await journal.refresh();
+  // A process may have died between adding to the outbox and saying so.
+  if (ledger.outbox.size > 0 && documents.notes.length === 0) await announceFiles(services, id);
+
+  const unsealed = [...ledger.runs, ...messages.segments, ...documents.segments];
+  const hasWork = unsealed.length > 0 || holdsFiles(ledger);
+  const lastActiveMs = [...ledger.recent, ...ledger.held.values()].reduce(
+    (last, file) => Math.max(last, file.settledMs),
+    deletedMs ?? Infinity,
+  );
+  if (!hasWork && lastActiveMs < Math.min(keepFromMs, nowMs - ABANDONED_AFTER_MS)) {
+    await vault.remove([configName(id)]);
+    return 1 + (await removeRemains(services, id));
+  }
+  // A lane that has been idle since format 1 would not know its old segments if a restore brought them back.
+  for (const lane of INTAKE_LANES.filter((name) => ledger.lanes[name].version > 0 && !ledger.lanes[name].retired))
+    await untilNotOvertaken(async () => (await LaneReader.of(services, id, lane)).claim([], {}));
+
+  const inUse = new Set([firehose.revision, ...unsealed.map(({ revision }) => revision)]);
+  const isAllSeen = messages.isComplete && documents.isComplete;
+  const oldRevisions = isAllSeen ? await vault.names(revisionName(id), nowMs - ABANDONED_AFTER_MS) : [];
+  const revisions = oldRevisions.filter((name) => !inUse.has(nameIn(name)));
+  await vault.remove(revisions);
+  const expiredBy = (state: Ledger) => expiredFiles(store, id, state, keepFromMs, nowMs);
+  const keys = [
+    ...((await expiredBy(ledger)).length > 0 ? await expiredBy(await journal.confirm()) : []),
+    ...(await abandonedKeySets(store, id, ledger)),
+  ];
+  await store.remove(keys);
+  const numbers = ledger.recent.filter(({ settledMs }) => settledMs < keepFromMs).map(({ number }) => number);
+  if (numbers.length > 0) await journal.append(() => ({ type: 'forget', numbers }));
+  return keys.length + revisions.length;
+}
+
+/** The blobs whose files are all past their retention or that no claim ever named, then the receipts that are past. */
+async function expiredFiles(store: Store, id: string, ledger: Ledger, keepFromMs: number, nowMs: number) {
+  const [needed, past] = [new Set<string>(), new Set<string>()];
+  const sort = (files: SettledFile[]) => {
+    for (const { settledMs, content } of files) (settledMs < keepFromMs ? past : needed).add(content.blob);
+  };
+  // The ledger before the receipts, which is the way that files travel.
+  for (const { content } of [...ledger.outbox.values(), ...ledger.held.values()]) needed.add(content.blob);
+  sort(ledger.recent);
+  const receipts = await listReceipts(store, id);
+  for await (const files of readReceipts(
+    store,
+    receipts.filter(({ oldestBlobMs }) => oldestBlobMs < keepFromMs),
+  ))
+    sort(files);
+
+  const keys: string[] = [];
+  for await (const { key } of store.list(blobsPrefix(id))) {
+    if (numberIn(key) >= keepFromMs) break;
+    const isUnwanted = past.has(nameIn(key)) || numberIn(key) < nowMs - ABANDONED_AFTER_MS;
+    if (isUnwanted && !needed.has(nameIn(key))) keys.push(key);
+  }
+  return [...keys, ...receipts.filter(({ lastSettledMs }) => lastSettledMs < keepFromMs).map(({ key }) => key)];
+}
+
+async function abandonedKeySets(store: Store, id: string, { lanes }: Ledger): Promise<string[]> {
+  const keys = (await store.listAll(keySetsPrefix(id))).map(({ key }) => key);
+  return Object.entries(lanes).flatMap(([lane, { version, keySet }]) =>
+    keys.filter((key) => key.startsWith(`${keySetsPrefix(id)}${lane}/`) && key !== keySet && numberIn(key) < version),
+  );
+}
+
+const holdsFiles = ({ runs, outbox, held }: Ledger): boolean =>
+  runs.length + outbox.size > 0 || [...held.values()].some(({ fate }) => fate === 'set_aside');
+
+/** What the firehose accepted and has not delivered, if anything: the revisions under which messages still wait. */
+export async function findUndelivered(store: Store, id: string): Promise<{ revisions: string[] } | undefined> {
+  const pending = await Promise.all(INTAKE_LANES.map((lane) => listPending(store, id, lane, Infinity)));
+  const ledger = await ledgerOf(store, id).refresh();
+  const segments = INTAKE_LANES.flatMap((lane, place) =>
+    pending[place]!.segments.filter((segment) => !isClaimed(ledger.lanes[lane], segment)),
+  );
+  if (segments.length === 0 && !holdsFiles(ledger)) return undefined;
+  return { revisions: [...new Set([...ledger.runs, ...segments].map(({ revision }) => revision))] };
+}
+
+/** For a firehose that the vault no longer has. The ledger goes last: it tells a later run that the rest may go. */
+export async function removeRemains({ store, vault }: StoreServices, id: string): Promise<number> {
+  const revisions = await vault.names(revisionName(id));
+  await vault.remove(revisions);
+  let count = revisions.length;
+  for (const prefix of [lanePrefix(id, 'messages'), lanePrefix(id, 'documents'), homePrefix(id)]) {
+    const keys = (await store.listAll(prefix)).map(({ key }) => key);
+    await store.remove(keys);
+    count += keys.length;
+  }
+  return count;
+}
+
+/** Clears away what a crash left of removed firehoses, or a restore brought back. Resolves to how many objects that was. */
+export async function removeOrphans(services: StoreServices): Promise<number> {
+  const { store, vault } = services;
+  // Before the configurations: a firehose has one before it has anything else.
+  const folders = await Promise.all(
+    [HOMES, ...INTAKE_LANES.map((lane) => `${PENDING}${DRAINER_OF[lane]}/`)].map((prefix) => store.folders(prefix)),
+  );
+  const revised = (await vault.names(REVISIONS)).map((name) => name.split('/')[1]!);
+  const configured = new Set(await vault.names(FIREHOSES));
+  let count = 0;
+  for (const id of new Set([...folders.flat(), ...revised])) {
+    if (configured.has(configName(id)) || !(await vault.confirmAbsent(configName(id)))) continue;
+    const undelivered = await findUndelivered(store, id);
+    if (!undelivered || ledgerOf(store, id).state.isDiscarded) count += await removeRemains(services, id);
+    // Its configuration was lost, not removed. The status now names it, and a person decides.
+    else await vault.noteMissing([configName(id), ...undelivered.revisions.map((name) => revisionName(id, name))]);
+  }
+  return count;
+}

@@ -1,0 +1,63 @@
+import type { Connection } from '../../connectors/sftp/schema.js';
+import { QuaysideError } from '../../domain/failures.js';
+import { FIREHOSES } from '../../platform/vault/catalog.js';
+import type { Vault } from '../../platform/vault/vault.js';
+import {
+  fileSettingsOf,
+  parseTarget,
+  type FileSettings,
+  type FirehoseConfig,
+  type FirehoseDocument,
+} from './schema.js';
+
+/** A firehose as the vault holds it. Never show it: `masked(document)` is for that. */
+export interface Firehose {
+  id: string;
+  document: FirehoseDocument;
+  config: FirehoseConfig;
+  /** Changes with every PUT. */
+  version: string;
+  /** Changes with the file settings. Messages are written under the revision that accepted them. */
+  revision: string;
+  /** A deleted firehose is kept until what it accepted has been delivered. */
+  deletedMs?: number;
+}
+
+export const REVISIONS = 'firehose-revisions/';
+const ID = /^[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}$/;
+
+export const configName = (id: string): string => FIREHOSES + id;
+export const revisionName = (id: string, revision = ''): string => `${REVISIONS}${id}/${revision}`;
+
+/** Finds deleted ones too. */
+export const findFirehose = async (vault: Vault, id: string): Promise<Firehose | undefined> =>
+  ID.test(id) ? vault.get<Firehose>(configName(id)) : undefined;
+
+export function noSuchFirehose(id: string): QuaysideError {
+  return new QuaysideError('NotFound', `There is no firehose with the id "${id.slice(0, 60)}".`);
+}
+
+/** Throws `NotFound`. */
+export async function readFirehose(vault: Vault, id: string, { evenDeleted = false } = {}): Promise<Firehose> {
+  const firehose = await findFirehose(vault, id);
+  if (!firehose || (firehose.deletedMs && !evenDeleted)) throw noSuchFirehose(id);
+  return firehose;
+}
+
+/** Deleted ones too, while they are kept. One that cannot be read is left out, and is a problem in the status. */
+export const listFirehoses = (vault: Vault): Promise<Firehose[]> => vault.list<Firehose>(FIREHOSES);
+
+export async function settingsAt(vault: Vault, firehose: Firehose, revision: string): Promise<FileSettings> {
+  if (revision === firehose.revision) return fileSettingsOf(firehose.config);
+  const settings = await vault.get<FileSettings>(revisionName(firehose.id, revision));
+  if (settings) return settings;
+  throw new QuaysideError(
+    'StoreRefused',
+    `Revision ${revision} of the firehose ${firehose.id} is missing from the bucket.`,
+  );
+}
+
+export function connectionOf({ output }: FirehoseConfig): Connection {
+  const { basic_auth: login, period: _period, file: _file, retention: _retention, ...options } = output.sftp;
+  return { ...options, ...parseTarget(output.target)!, username: login.user_id, password: login.password };
+}

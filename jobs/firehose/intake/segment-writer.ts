@@ -1,0 +1,149 @@
+import { randomBytes } from 'node:crypto';
+import { Readable } from 'node:stream';
+import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
+import { groupCommit } from '../../../domain/concurrency.js';
+import { QuaysideError } from '../../../domain/failures.js';
+import { sumOf } from '../../../domain/grouping.js';
+import { encodeSegment, type Accepted } from '../../../formats/firehose/segment.js';
+import type { Services } from '../../../platform/services.js';
+import type { Store } from '../../../platform/store/store.js';
+import { batchOf, segmentName, segmentsPrefix, type IntakeLane, type Segment } from '../keys.js';
+import { wakeLane } from '../ledger-journal.js';
+import type { FileSettings } from '../schema.js';
+import { windowAt, type Window } from '../windows.js';
+
+export interface Revision {
+  revision: string;
+  settings: FileSettings;
+}
+
+/** The requests that will share a segment. */
+class Group {
+  readonly requests: Accepted[] = [];
+  bytes = 0;
+  settleAs!: (write: Promise<void>) => void;
+  readonly stored = new Promise<void>((resolve) => (this.settleAs = resolve));
+
+  constructor(readonly under: Revision) {}
+}
+
+const SEGMENT_BYTES = 16_000_000;
+const LONGEST_GATHERING_MS = 10;
+/** Far less than the time for which the ledger remembers a claim, so a late retry cannot bring a segment back. */
+const WRITE_DEADLINE_MS = 20_000;
+const COMPACT_EVERY_SEGMENTS = 1_000;
+/** Temporal takes about five signals a second for one workflow. */
+const WAKE_EVERY_MS = 1_000;
+/** Smaller pieces are quicker joined than sent one by one. */
+const LARGE_PIECE_BYTES = 1_000_000;
+const NO_WINDOW: Window = { startMs: 0, endMs: 0 };
+
+/** Stores one firehose's requests of one lane. Those that arrive during a write share the next one. */
+export class SegmentWriter {
+  private readonly waiting: Group[] = [];
+  private arrivals = 0;
+  private isWriting = false;
+  private readonly writer = randomBytes(6).toString('hex');
+  private sequence = 0;
+  private acceptedMs = 0;
+  /** By batch, until its window ends. */
+  private readonly lastStored = new Map<string, Pick<Segment, 'sequence' | 'acceptedMs' | 'endMs'>>();
+  private open = { revision: '', window: NO_WINDOW };
+  private isOpenWindowAnnounced = false;
+
+  private readonly wake = groupCommit(async () => {
+    if (!(await wakeLane(this.services, this.id, this.lane))) this.isOpenWindowAnnounced = false;
+    await sleep(WAKE_EVERY_MS, undefined, { ref: false });
+  });
+
+  constructor(
+    private readonly services: Services,
+    private readonly id: string,
+    private readonly lane: IntakeLane,
+    private readonly lingerMs: number,
+  ) {}
+
+  write(accepted: Accepted, under: Revision): Promise<void> {
+    let group = this.waiting.at(-1);
+    if (group?.under.revision !== under.revision || group.bytes + accepted.body.length > SEGMENT_BYTES)
+      this.waiting.push((group = new Group(under)));
+    group.requests.push(accepted);
+    group.bytes += accepted.body.length;
+    this.arrivals++;
+    if (!this.isWriting) void this.writeAll();
+    return group.stored;
+  }
+
+  private async writeAll(): Promise<void> {
+    this.isWriting = true;
+    while (await this.gather()) {
+      const group = this.waiting.shift()!;
+      group.settleAs(this.storeSegment(group));
+      await group.stored.catch(() => {});
+    }
+  }
+
+  /**
+   * A write costs as much as a hundred requests, so it waits for as long as each turn of the event loop brings more.
+   * The producers that were just answered then share it. Resolves to whether there is anything to write.
+   */
+  private async gather(): Promise<boolean> {
+    // Behind a group that is closed already, nobody is waited for.
+    if (this.waiting.length > 1) return true;
+    await (this.lingerMs > 0 ? sleep(this.lingerMs) : nextTurn());
+    const untilMs = performance.now() + LONGEST_GATHERING_MS;
+    for (let seen = -1; this.arrivals > seen && performance.now() < untilMs; await nextTurn()) seen = this.arrivals;
+    return (this.isWriting = this.waiting.length > 0);
+  }
+
+  private async storeSegment({ requests, under }: Group): Promise<void> {
+    // Keys must keep the order of writing, whatever the clock does.
+    const acceptedMs = (this.acceptedMs = Math.max(this.acceptedMs, Date.now()));
+    const window = this.windowFor(acceptedMs, under);
+    const count = sumOf(requests, (request) => request.count);
+    const [writer, sequence] = [this.writer, ++this.sequence];
+    const segment = { ...window, revision: under.revision, acceptedMs, sequence, writer, count };
+    const name = segmentName({ ...segment, previous: this.lastStored.get(batchOf(segment)) });
+    await this.put(segmentsPrefix(this.id, this.lane) + name, encodeSegment(requests, acceptedMs));
+    this.lastStored.set(batchOf(segment), segment);
+
+    // Within a window, its workflow needs no news: it sleeps until the end.
+    if (!this.isOpenWindowAnnounced || Date.now() >= window.endMs || sequence % COMPACT_EVERY_SEGMENTS === 0) {
+      this.isOpenWindowAnnounced = true;
+      void this.wake();
+    }
+  }
+
+  private windowFor(timeMs: number, { revision, settings }: Revision): Window {
+    if (this.lane === 'messages' && (timeMs >= this.open.window.endMs || revision !== this.open.revision)) {
+      this.open = { revision, window: windowAt(timeMs, settings.period, settings.timezone) };
+      this.isOpenWindowAnnounced = false;
+      for (const [batch, { endMs }] of this.lastStored) if (endMs <= timeMs) this.lastStored.delete(batch);
+    }
+    return this.open.window;
+  }
+
+  private async put(key: string, segment: Buffer[]): Promise<void> {
+    const deadline = new AbortController();
+    const timer = setTimeout(() => {
+      deadline.abort(
+        new QuaysideError('StoreUnavailable', `The store did not answer in ${WRITE_DEADLINE_MS / 1000} s.`),
+      );
+    }, WRITE_DEADLINE_MS);
+    try {
+      await putPieces(this.services.store.with({ signal: deadline.signal }), key, segment);
+    } catch (error) {
+      deadline.signal.throwIfAborted();
+      throw error;
+    } finally {
+      clearTimeout(timer);
+    }
+  }
+}
+
+function putPieces(store: Store, key: string, pieces: Buffer[]): Promise<void> {
+  const size = sumOf(pieces, ({ length }) => length);
+  return size < pieces.length * LARGE_PIECE_BYTES
+    ? store.put(key, Buffer.concat(pieces, size))
+    : store.putStream(key, size, () => Readable.from(pieces));
+}

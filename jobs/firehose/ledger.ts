@@ -1,0 +1,225 @@
+import type { Failure } from '../../domain/failures.js';
+import { writerOf, type IntakeLane, type Stored } from './keys.js';
+import { pathOf, type FileName } from './names.js';
+import type { Fate, Intent, UploadMode, OutboxFile, SealedFile, SettledFile } from './outbox-file.js';
+
+/** The ways in. `rows` come from an input, and have no segments. */
+export type Lane = IntakeLane | 'rows';
+
+/** A writer's segments of one batch are claimed up to `sequence`. One at or below it is never read again. */
+export interface Mark {
+  sequence: number;
+  windowEndMs: number;
+  keepUntilMs: number;
+}
+
+/** A mark is kept for this long after its last segment: longer than a write takes, or two nodes' clocks differ. */
+export const KEEP_MARKS_MS = 3_600_000;
+const MOST_RETIRED_WRITERS = 100;
+
+/**
+ * What old marks have been folded into. A claimed segment may be back at any time, since a restore may undo its removal,
+ * so the ledger knows it for ever: by its writer's sequence, which needs no clock, and for writers long gone by its time.
+ */
+export interface Retired {
+  /** All of a writer's segments are claimed up to `sequence`. None of those was accepted after `lastMs`. */
+  writers: Record<string, { sequence: number; lastMs: number }>;
+  /** Every segment that was accepted before this is claimed. */
+  beforeMs: number;
+}
+
+export interface LaneState {
+  /** A claim stands only if none was made since its maker looked. */
+  version: number;
+  marks: Record<string, Mark>;
+  /** Absent until the first claim in format 2. */
+  retired?: Retired;
+  /** The object that holds the idempotency keys seen so far. */
+  keySet?: string;
+  /** Why what was accepted cannot be made into files. */
+  failure?: Failure;
+}
+
+/** Why nothing is being sent. It holds only while the configuration is the one that met it. */
+export interface Trouble {
+  failure: Failure;
+  configVersion: string;
+  sinceMs: number;
+  attempts: number;
+  /** Absent if the firehose is parked. */
+  nextTryMs?: number;
+}
+
+/** All that is known of one firehose's messages and files: the state of its journal. */
+export interface Ledger {
+  lanes: Record<Lane, LaneState>;
+  runs: Stored[];
+  fileCount: number;
+  /** By number, and so oldest first. */
+  outbox: Map<number, OutboxFile>;
+  /** Set aside or unconfirmed, until somebody acts. */
+  held: Map<number, SettledFile>;
+  /** The latest settled files, oldest first. Earlier ones are in receipts. */
+  recent: SettledFile[];
+  /** By the path without an index. */
+  names: Map<string, { nextIndex: number; keepUntilMs: number }>;
+  trouble?: Trouble;
+  /** The firehose was removed on purpose with what it had not delivered. */
+  isDiscarded?: true;
+  /** An operator has given up the segments that are missing from before this time. */
+  skipGapsBeforeMs?: number;
+  totals: { files: number; rows: number; bytes: number };
+}
+
+export interface Claim {
+  type: 'claim';
+  lane: Lane;
+  atMs: number;
+  marks: Record<string, Mark>;
+  /** Its maker saw that every segment accepted before this is claimed, or is now. Absent in format 1. */
+  claimedBeforeMs?: number;
+  keySet?: string;
+  newRuns: Stored[];
+  usedRuns: string[];
+  files: SealedFile[];
+}
+
+export interface Outcome {
+  number: number;
+  fate: Fate;
+  /** As it stands afterwards. */
+  intent?: Intent;
+  failure?: Failure;
+}
+
+export type LedgerEntry =
+  | Claim
+  | { type: 'cannot-seal'; lane: Lane; failure: Failure }
+  | { type: 'try'; numbers: number[] }
+  | { type: 'intend'; intents: [number, Intent][] }
+  | { type: 'settle'; atMs: number; outcomes: Outcome[] }
+  | { type: 'trouble'; trouble: Trouble }
+  | { type: 'retry'; files: { number: number; name: FileName; manner: UploadMode }[]; skipGapsBeforeMs?: number }
+  | { type: 'resend'; file: SealedFile }
+  | { type: 'discard' }
+  | { type: 'forget'; numbers: number[] };
+
+export function applyEntry(ledger: Ledger, entry: LedgerEntry): void {
+  const { outbox, held } = ledger;
+  switch (entry.type) {
+    case 'claim':
+      return applyClaim(ledger, entry);
+    case 'cannot-seal':
+      ledger.lanes[entry.lane].failure = entry.failure;
+      return;
+    case 'try':
+      for (const number of entry.numbers) outbox.get(number)!.tries++;
+      return;
+    case 'intend':
+      for (const [number, intent] of entry.intents) intend(ledger, outbox.get(number)!, intent);
+      return;
+    case 'settle':
+      for (const outcome of entry.outcomes) settle(ledger, outcome, entry.atMs);
+      return;
+    case 'trouble':
+      ledger.trouble = entry.trouble;
+      return;
+    case 'retry':
+      ledger.trouble = undefined;
+      ledger.skipGapsBeforeMs = entry.skipGapsBeforeMs ?? ledger.skipGapsBeforeMs;
+      for (const lane of Object.values(ledger.lanes)) lane.failure = undefined;
+      for (const changes of entry.files) {
+        outbox.set(changes.number, { ...held.get(changes.number)!, ...changes });
+        held.delete(changes.number);
+      }
+      ledger.outbox = new Map([...outbox].sort(([one], [other]) => one - other));
+      return;
+    case 'resend':
+      return enqueue(ledger, entry.file);
+    case 'discard':
+      ledger.isDiscarded = true;
+      return;
+    case 'forget': {
+      const numbers = new Set(entry.numbers);
+      ledger.recent = ledger.recent.filter(({ number }) => !numbers.has(number));
+    }
+  }
+}
+
+function applyClaim(ledger: Ledger, claim: Claim): void {
+  const lane = ledger.lanes[claim.lane];
+  const { marks, retired } = claim.claimedBeforeMs === undefined ? lane : retireMarks(lane, claim.claimedBeforeMs);
+  ledger.lanes[claim.lane] = {
+    version: lane.version + 1,
+    marks: { ...marks, ...claim.marks },
+    retired,
+    keySet: claim.keySet ?? lane.keySet,
+  };
+  const used = new Set(claim.usedRuns);
+  ledger.runs = [...ledger.runs.filter(({ key }) => !used.has(key)), ...claim.newRuns];
+  for (const file of claim.files) enqueue(ledger, file);
+  if (claim.files.some(({ keepNameUntilMs }) => keepNameUntilMs)) forgetOldNames(ledger, claim.atMs);
+}
+
+/** A writer's segments are accepted in order, so none that still waits can lie below a mark from before `claimedBeforeMs`. */
+function retireMarks(lane: LaneState, claimedBeforeMs: number): Pick<LaneState, 'marks' | 'retired'> {
+  const marks: LaneState['marks'] = {};
+  const writers = { ...lane.retired?.writers };
+  for (const [stream, mark] of Object.entries(lane.marks)) {
+    const [writer, lastMs] = [writerOf(stream), mark.keepUntilMs - KEEP_MARKS_MS];
+    const known = writers[writer] ?? { sequence: 0, lastMs: 0 };
+    if (lastMs >= claimedBeforeMs) marks[stream] = mark;
+    else
+      writers[writer] = { sequence: Math.max(known.sequence, mark.sequence), lastMs: Math.max(known.lastMs, lastMs) };
+  }
+  const newestFirst = Object.entries(writers).sort(([, one], [, other]) => other.lastMs - one.lastMs);
+  const forgottenMs = newestFirst[MOST_RETIRED_WRITERS]?.[1].lastMs ?? -1;
+  // Format 1 dropped its old marks without a trace.
+  const beforeMs = lane.retired?.beforeMs ?? (lane.version > 0 ? claimedBeforeMs : 0);
+  return {
+    marks,
+    retired: {
+      writers: Object.fromEntries(newestFirst.slice(0, MOST_RETIRED_WRITERS)),
+      beforeMs: Math.max(beforeMs, forgottenMs + 1),
+    },
+  };
+}
+
+function enqueue(ledger: Ledger, file: SealedFile): void {
+  const number = ++ledger.fileCount;
+  ledger.outbox.set(number, { ...file, number, tries: 0 });
+}
+
+function forgetOldNames({ names, outbox, held }: Ledger, nowMs: number): void {
+  const waiting = new Set([...outbox.values(), ...held.values()].map(({ name }) => pathOf(name)));
+  for (const [path, { keepUntilMs }] of names) if (keepUntilMs < nowMs && !waiting.has(path)) names.delete(path);
+}
+
+function intend({ names }: Ledger, file: OutboxFile, intent: Intent): void {
+  file.intent = intent;
+  if (file.keepNameUntilMs === undefined) return;
+  const known = names.get(pathOf(file.name));
+  names.set(pathOf(file.name), {
+    nextIndex: Math.max(known?.nextIndex ?? 0, intent.index + 1),
+    keepUntilMs: Math.max(known?.keepUntilMs ?? 0, file.keepNameUntilMs),
+  });
+}
+
+function settle(ledger: Ledger, { number, fate, intent, failure }: Outcome, settledMs: number): void {
+  const { outbox, held, totals } = ledger;
+  const file = outbox.get(number) ?? held.get(number);
+  if (!file) return;
+  // A name that the server refused was never used, so a retry may have it.
+  const known = fate === 'set_aside' && !intent && ledger.names.get(pathOf(file.name));
+  if (known && file.intent?.index === known.nextIndex - 1) known.nextIndex--;
+  outbox.delete(number);
+  held.delete(number);
+  const settled = { ...file, fate, intent, failure, settledMs };
+  if (fate === 'set_aside' || fate === 'unconfirmed') held.set(number, settled);
+  else ledger.recent.push(settled);
+  if (fate !== 'dismissed') ledger.trouble = undefined;
+  if (fate !== 'delivered') return;
+  totals.files++;
+  totals.rows += file.rows ?? 0;
+  totals.bytes += file.content.size;
+}

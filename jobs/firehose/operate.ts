@@ -1,0 +1,90 @@
+import { retryInput } from '../../connectors/delta-sharing/schedule.js';
+import { QuaysideError } from '../../domain/failures.js';
+import type { Services } from '../../platform/services.js';
+import { restartProgress } from './delivery/progress.js';
+import { readFirehose } from './firehoses.js';
+import { blobsPrefix, nameIn } from './keys.js';
+import { announceFiles, ledgerOf, wakeLane } from './ledger-journal.js';
+import { renamedFor } from './names.js';
+import { uploadModeOf, type SealedFile, type SettledFile } from './outbox-file.js';
+import { findSettled } from './receipts.js';
+import type { FileReport } from './reports.js';
+import { fileSettingsOf } from './schema.js';
+import { remotePathOf, reportOf, reportOfWaiting } from './status.js';
+
+/**
+ * Ends a parking or a wait, and puts the files that were set aside back in the outbox, under the settings that say
+ * where and how they go now. `skipMissing` gives up the accepted messages that the bucket has lost. Resolves to the
+ * number of files that are waiting.
+ */
+export async function retryFirehose(
+  services: Services,
+  id: string,
+  { skipMissing = false } = {},
+): Promise<{ files: number }> {
+  const firehose = await readFirehose(services.vault, id, { evenDeleted: true });
+  const settings = fileSettingsOf(firehose.config);
+  const ledger = ledgerOf(services.store, id);
+  const isBlocked = Object.values((await ledger.refresh()).lanes).some(({ failure }) => failure);
+  await ledger.append(({ held, trouble }) => {
+    const files = [...held.values()]
+      .filter(({ fate }) => fate === 'set_aside')
+      .map(({ number, name, manner }) => ({
+        number,
+        name: renamedFor(settings, name),
+        manner: { ...uploadModeOf(settings), overwrite: manner.overwrite && uploadModeOf(settings).overwrite },
+      }));
+    const skipGapsBeforeMs = skipMissing && isBlocked ? Date.now() : undefined;
+    return trouble || isBlocked || files.length > 0 ? { type: 'retry', files, skipGapsBeforeMs } : undefined;
+  });
+  const { outbox } = ledger.state;
+  if (outbox.size > 0) await restartProgress(services.store, id);
+  if (outbox.size > 0 || isBlocked) await announceFiles(services, id);
+  if (isBlocked) await wakeLane(services, id, 'messages');
+  await retryInput(services, firehose);
+  return { files: outbox.size };
+}
+
+/** Sends a delivered or unconfirmed file again. `which` is its number, its path or its name. */
+export async function resendFile(services: Services, id: string, which: string): Promise<FileReport> {
+  const { store, vault } = services;
+  const settings = fileSettingsOf((await readFirehose(vault, id, { evenDeleted: true })).config);
+  const old = await findSettled(store, id, (file) => isCalled(file, which));
+  if (!old || !(await store.stat(blobsPrefix(id) + old.content.blob)))
+    throw new QuaysideError('NotFound', `The firehose ${id} has sent no file "${which}", or its retention is over.`);
+  if (old.fate === 'set_aside')
+    throw new QuaysideError('BadConfiguration', `${remotePathOf(old)} was set aside and never arrived: use retry.`);
+
+  const { name, content, rows, intent } = old;
+  const firstIndex = intent?.index ?? old.firstIndex;
+  const file: SealedFile = { name, content, rows, firstIndex, manner: uploadModeOf(settings), sealedMs: Date.now() };
+  let number = 0;
+  await ledgerOf(store, id).append(({ fileCount }) => {
+    number = fileCount + 1;
+    return { type: 'resend', file };
+  });
+  await announceFiles(services, id);
+  if (old.fate === 'unconfirmed') await dismiss(services, id, old);
+  return reportOfWaiting({ ...file, number, tries: 0 });
+}
+
+/** Takes an unconfirmed or set-aside file off the status. It can be resent until its retention is over. */
+export async function dismissFile(services: Services, id: string, which: string): Promise<FileReport> {
+  await readFirehose(services.vault, id, { evenDeleted: true });
+  const { held } = await ledgerOf(services.store, id).refresh();
+  const file = [...held.values()].findLast((candidate) => isCalled(candidate, which));
+  if (!file) throw new QuaysideError('NotFound', `The firehose ${id} has no unconfirmed or set-aside file "${which}".`);
+  await dismiss(services, id, file);
+  return reportOf({ ...file, fate: 'dismissed', settledMs: Date.now() });
+}
+
+async function dismiss({ store }: Services, id: string, { number, intent }: SettledFile): Promise<void> {
+  await ledgerOf(store, id).append(({ held }) =>
+    held.has(number)
+      ? { type: 'settle', atMs: Date.now(), outcomes: [{ number, intent, fate: 'dismissed' }] }
+      : undefined,
+  );
+}
+
+const isCalled = (file: SettledFile, which: string): boolean =>
+  [String(file.number), remotePathOf(file), nameIn(remotePathOf(file))].includes(which);

@@ -1,0 +1,67 @@
+import type { Failure } from '../../domain/failures.js';
+import type { FileName } from './names.js';
+import type { FileSettings } from './schema.js';
+
+/** Where a file's bytes lie. Small files share a blob. */
+export interface Extent {
+  blob: string;
+  offset: number;
+  size: number;
+}
+
+/** How a file is put on the server. */
+export interface UploadMode {
+  atomic: boolean;
+  overwrite: boolean;
+  doneFile?: string;
+}
+
+export interface SealedFile {
+  name: FileName;
+  /** The least index that its name may have: 1 for the parts of a split file. */
+  firstIndex: number;
+  /** Until then its name is not used again, even if the partner takes the file. Absent: only the server decides. */
+  keepNameUntilMs?: number;
+  content: Extent;
+  manner: UploadMode;
+  sealedMs: number;
+  /** Absent for a document. */
+  rows?: number;
+  /** Some of the fields that no column was made for. */
+  droppedFields?: string[];
+}
+
+/** Recorded before the partner can see the file. From then on, only this upload may be given the file's name. */
+export interface Intent {
+  target: string;
+  path: string;
+  index: number;
+  /** Absent where the file is written under its own name. */
+  temporaryPath?: string;
+}
+
+export interface OutboxFile extends SealedFile {
+  /** Counts the firehose's files from 1. */
+  number: number;
+  /** Each try has a temporary name of its own, and a later try silences an earlier one. */
+  tries: number;
+  intent?: Intent;
+}
+
+export type Fate = 'delivered' | 'unconfirmed' | 'set_aside' | 'dismissed';
+
+export interface SettledFile extends OutboxFile {
+  fate: Fate;
+  settledMs: number;
+  /** Why it was set aside. */
+  failure?: Failure;
+}
+
+export const uploadModeOf = (settings: FileSettings): UploadMode => ({
+  atomic: settings.atomic,
+  overwrite: settings.on_conflict === 'overwrite',
+  doneFile: settings.done_file,
+});
+
+/** Longer than a daylight-saving change, after which two windows have the same label. */
+export const KEEP_NAMES_MS = 3 * 3_600_000;

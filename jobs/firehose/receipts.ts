@@ -1,0 +1,50 @@
+import { randomUUID } from 'node:crypto';
+import { mapAhead } from '../../domain/concurrency.js';
+import type { Store } from '../../platform/store/store.js';
+import { nameIn, numberIn, receiptsPrefix, sortable } from './keys.js';
+import { ledgerOf } from './ledger-journal.js';
+import type { SettledFile } from './outbox-file.js';
+
+/** A receipt lists settled files that the ledger no longer holds. Its name says enough to leave it unread. */
+export interface Receipt {
+  key: string;
+  lastSettledMs: number;
+  oldestBlobMs: number;
+}
+
+export const RECENT_FILES = 20;
+const ARCHIVE_FROM_FILES = 60;
+
+/** Keeps the ledger small. A crash in between only lists some files twice. */
+export async function archiveSettled(store: Store, id: string): Promise<void> {
+  const ledger = ledgerOf(store, id);
+  if (ledger.state.recent.length < ARCHIVE_FROM_FILES) return;
+  const files = ledger.state.recent.slice(0, -RECENT_FILES);
+  const lastSettledMs = files.reduce((last, { settledMs }) => Math.max(last, settledMs), 0);
+  const oldestBlobMs = files.reduce((oldest, { content }) => Math.min(oldest, numberIn(content.blob)), Infinity);
+  await store.putJson(`${receiptsPrefix(id)}${sortable(lastSettledMs)}-${oldestBlobMs}-${randomUUID()}`, files);
+  await ledger.append(() => ({ type: 'forget', numbers: files.map(({ number }) => number) }));
+}
+
+/** Oldest first. */
+export async function listReceipts(store: Store, id: string): Promise<Receipt[]> {
+  return (await store.listAll(receiptsPrefix(id))).map(({ key }) => {
+    const [lastSettledMs = 0, oldestBlobMs = 0] = nameIn(key).split('-').map(Number);
+    return { key, lastSettledMs, oldestBlobMs };
+  });
+}
+
+export const readReceipts = (store: Store, receipts: Receipt[]): AsyncIterable<SettledFile[]> =>
+  mapAhead(receipts, 8, async ({ key }) => (await store.getJson<SettledFile[]>(key)) ?? []);
+
+/** The file that was settled last among those that match. */
+export async function findSettled(store: Store, id: string, matches: (file: SettledFile) => boolean) {
+  const { held, recent } = await ledgerOf(store, id).refresh();
+  const known = [...held.values(), ...recent].sort((one, other) => one.settledMs - other.settledMs).findLast(matches);
+  if (known) return known;
+  for await (const files of readReceipts(store, (await listReceipts(store, id)).reverse())) {
+    const found = files.findLast(matches);
+    if (found) return found;
+  }
+  return undefined;
+}

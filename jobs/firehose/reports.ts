@@ -1,0 +1,81 @@
+import { z } from 'zod';
+import { inputStatusSchema } from '../../connectors/delta-sharing/schema.js';
+
+const time = z.iso.datetime();
+const failure = z.object({ type: z.string(), message: z.string() });
+
+export const fileReportSchema = z.object({
+  number: z.int().describe("Counts the firehose's files from 1."),
+  path: z.string(),
+  state: z.enum(['waiting', 'delivered', 'unconfirmed', 'set_aside', 'dismissed']),
+  bytes: z.int(),
+  rows: z.int().optional().describe('Absent for a file that was delivered as it came.'),
+  at: time.describe('When it came into this state.'),
+  reason: z.string().optional().describe('Why it was set aside.'),
+  dropped_fields: z.array(z.string()).optional().describe('Up to 20 of the fields that got no column.'),
+});
+
+export const firehoseStatusSchema = z.object({
+  id: z.string(),
+  name: z.string().optional(),
+  target: z.string(),
+  path: z.string(),
+  period: z.string(),
+  deleted: z.boolean().describe('It takes no messages, and is kept until all it accepted is delivered.'),
+  state: z
+    .enum(['ok', 'retrying', 'stalled', 'parked', 'blocked'])
+    .describe(
+      'stalled: files wait and nothing moves, though no try has failed. ' +
+        'parked: no login is tried until a PUT or a retry. blocked: messages cannot be made into files.',
+    ),
+  problem: z
+    .object({ failure, since: time.optional(), attempts: z.int().optional(), next_try: time.optional() })
+    .optional(),
+  window: z
+    .object({ start: time, end: time, messages: z.int(), bytes: z.int() })
+    .describe('The open window. Repeated requests count until it is sealed.'),
+  backlog: z
+    .object({
+      files: z.int(),
+      bytes: z.int(),
+      unsealed_messages: z.int(),
+      oldest: time.optional(),
+      stalled_since: time.optional().describe('Set once no file and no byte has gone out for QUAYSIDE_PROGRESS_LIMIT.'),
+    })
+    .describe('What is due and not yet delivered, and since when.'),
+  partial_counts: z.boolean().optional().describe('More waits than a status counts: window and backlog are too low.'),
+  set_aside_count: z.int(),
+  unconfirmed_count: z.int(),
+  set_aside: z.array(fileReportSchema).describe('The newest 100.'),
+  unconfirmed: z.array(fileReportSchema).describe('The newest 100.'),
+  recent: z.array(fileReportSchema).describe('The last 20 that were delivered, newest first.'),
+  totals: z.object({ files: z.int(), rows: z.int(), bytes: z.int() }).describe('Delivered since it was created.'),
+  input: inputStatusSchema.optional(),
+});
+
+export const flushReportSchema = z.object({
+  state: z
+    .enum(['delivered', 'incomplete', 'waiting', 'parked', 'blocked'])
+    .describe('incomplete: some files were set aside or are unconfirmed. waiting: the time ran out; delivery goes on.'),
+  failure: failure.optional(),
+  delivered_count: z.int(),
+  files: z.array(fileReportSchema).describe('The last of the delivered files, and those that were not delivered.'),
+});
+
+export const checkReportSchema = z.object({
+  host_key: z.object({ type: z.string(), fingerprint: z.string() }),
+  steps: z.array(z.string()).describe('What was tried, all of which worked.'),
+});
+
+export const tokenRequestSchema = z.strictObject({
+  name: z.string().min(1).max(200).optional().describe('Says who holds it.'),
+  firehoses: z.array(z.string()).min(1).max(1_000).describe('The ids of the firehoses that it may send to.'),
+});
+
+export const tokenSchema = z.object({ id: z.string(), ...tokenRequestSchema.shape, created: time });
+
+export type FileReport = z.output<typeof fileReportSchema>;
+export type FirehoseStatus = z.output<typeof firehoseStatusSchema>;
+export type FlushReport = z.output<typeof flushReportSchema>;
+export type CheckReport = z.output<typeof checkReportSchema>;
+export type Token = z.output<typeof tokenSchema>;

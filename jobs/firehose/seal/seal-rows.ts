@@ -1,0 +1,102 @@
+import { wholeLines } from '../../../formats/file-chunks.js';
+import { KEY_LIFE_MS } from '../../../formats/firehose/limits.js';
+import { CHUNK_BYTES, writeParts } from '../../../formats/firehose/write-parts.js';
+import type { Services } from '../../../platform/services.js';
+import { BlobWriter } from '../blobs.js';
+import type { Firehose } from '../firehoses.js';
+import { announceFiles } from '../ledger-journal.js';
+import { nameOfRows, type FileName } from '../names.js';
+import { KEEP_NAMES_MS, uploadModeOf, type SealedFile } from '../outbox-file.js';
+import { encrypted, rowFormatOf } from '../packing.js';
+import { fileSettingsOf, type FileSettings } from '../schema.js';
+import { LaneReader, untilNotOvertaken } from './lane-reader.js';
+
+export interface Sealing {
+  /** Where scratch files go. */
+  home: string;
+  firehose: Firehose;
+  /** Those under which the rows were accepted. */
+  settings: FileSettings;
+  blobs: BlobWriter;
+  signal: AbortSignal | undefined;
+}
+
+export interface RowsOfFile {
+  name: FileName;
+  /** The last moment at which more rows may come for this name. */
+  closesMs: number;
+  sections: { columns: string[]; chunks: AsyncIterable<Buffer> }[];
+  droppedFields?: string[];
+}
+
+/** Renders one file, or its parts, into blobs. Nothing is in the outbox until a claim names them. */
+export async function sealRows(
+  { home, firehose, settings, blobs, signal }: Sealing,
+  rows: RowsOfFile,
+): Promise<SealedFile[]> {
+  const { name, closesMs, sections, droppedFields } = rows;
+  const sealedMs = Date.now();
+  const keepNameUntilMs = Math.max(closesMs, sealedMs) + KEEP_NAMES_MS;
+  const manner = uploadModeOf(settings);
+  // So late, the ledger may have forgotten an earlier part of the same window.
+  if (sealedMs > closesMs + KEEP_NAMES_MS) manner.overwrite = false;
+
+  const parts: Pick<SealedFile, 'content' | 'rows'>[] = [];
+  for (const { columns, chunks } of sections) {
+    for await (const part of writeParts(rowFormatOf(settings), columns, chunks)) {
+      signal?.throwIfAborted();
+      const content = await encrypted(home, part.content, settings, fileSettingsOf(firehose.config));
+      parts.push({ content: await blobs.add(content), rows: part.rows });
+    }
+  }
+  const firstIndex = parts.length > 1 ? 1 : 0;
+  return parts.map((part) => ({ ...part, name, firstIndex, keepNameUntilMs, manner, sealedMs, droppedFields }));
+}
+
+export interface Rows {
+  /** Of the calls with one key within 30 days, only the first makes files. */
+  key: string;
+  /** Stands in the name where a window would: `folder/file-<label>.csv`. Letters, digits and `-_.` only. */
+  label: string;
+  /** In order. `file.schema` wins over them. */
+  columns: string[];
+  /** One valid JSON object per line, in buffers of any size. It is not called if the key was used. */
+  open: () => AsyncIterable<Buffer>;
+}
+
+/**
+ * Puts each of an input's `files` in the outbox, whole or in parts, all in one step or none. Resolves to how many of them
+ * were new. It fills the cores: call it on the heavy queue. Throws `BadData` for a row that no file can hold.
+ */
+export function sendRows(services: Services, firehose: Firehose, files: Rows[], signal?: AbortSignal): Promise<number> {
+  const settings = fileSettingsOf(firehose.config);
+  const blobs = new BlobWriter(services.store, firehose.id);
+  const rendered = new Map<Rows, SealedFile[]>();
+
+  function render({ label, columns, open }: Rows): Promise<SealedFile[]> {
+    const section = {
+      columns: settings.schema?.map(({ name }) => name) ?? columns,
+      chunks: wholeLines(open(), CHUNK_BYTES),
+    };
+    const name: FileName = { ...nameOfRows(settings, undefined, label), standsAlone: true };
+    return sealRows(
+      { home: services.settings.home, firehose, settings, blobs, signal },
+      { name, closesMs: Date.now(), sections: [section] },
+    );
+  }
+
+  return untilNotOvertaken(async () => {
+    const reader = await LaneReader.of(services, firehose.id, 'rows');
+    const admitted: Rows[] = [];
+    for (const rows of files) {
+      if (!(await reader.admit({ key: rows.key, lifeMs: KEY_LIFE_MS.internal }, Date.now()))) continue;
+      admitted.push(rows);
+      if (!rendered.has(rows)) rendered.set(rows, await render(rows));
+    }
+    await blobs.finish();
+    if (admitted.length > 0) await reader.claim([], { files: admitted.flatMap((rows) => rendered.get(rows)!) });
+    // The attempt that claimed them may have died before it said so.
+    else await announceFiles(services, firehose.id);
+    return admitted.length;
+  });
+}

@@ -1,0 +1,191 @@
+import type { Readable } from 'node:stream';
+import pLimit from 'p-limit';
+import { QuaysideError } from '../../domain/failures.js';
+import {
+  historyPrefix,
+  jsonKey,
+  jsonLatestKey,
+  rawKey,
+  RESULT_KINDS,
+  resultKey,
+  sourceOfFeed,
+  timestampInKey,
+  timestampOf,
+  type ResultKind,
+  type Timestamp,
+} from '../../domain/layout.js';
+import { itemOn } from '../../formats/records/json-array.js';
+import type { Store, StoredObject } from '../../platform/store/store.js';
+import { isMoment, wholeSecond, type AskedTime } from './parse-time.js';
+import { feedsOfSource } from './source-journal.js';
+import { describeVersion, type RawVersion } from './versions.js';
+
+/** A form of a version: as received, as records, or one of its result files. */
+export type Form = 'raw' | 'json' | ResultKind;
+
+const FIRST_SPAN_MS = 64_000;
+const SPAN_GROWTH = 12;
+
+/** The newest `limit` versions at or before `until`, oldest first. Throws `NotFound` for a feed that has none at all. */
+export async function findVersions(
+  store: Store,
+  feed: string,
+  { limit = Infinity, until }: { limit?: number; until?: AskedTime },
+): Promise<Pick<RawVersion, 'at' | 'name' | 'size' | 'sha256'>[]> {
+  const objects = await newestObjects(store, feed, 'raw', limit, until && (await placeInHistory(store, feed, until)));
+  if (objects.length === 0) await requireVersions(store, feed);
+  const versions = await pLimit(32).map(objects, ({ key }) => describeVersion(store, feed, key));
+  return versions.flatMap((found) =>
+    found ? { at: found.at, name: found.name, size: found.size, sha256: found.sha256 } : [],
+  );
+}
+
+/** Opens the form's newest object, or the one that stood at the given time. */
+export async function openVersion(
+  store: Store,
+  feed: string,
+  form: Form,
+  until: AskedTime | undefined,
+): Promise<{ key: string; body: Readable }> {
+  const key = await findKey(store, feed, form, until);
+  const body = key && (await store.openStream(key));
+  if (body) return { key, body };
+  await requireVersions(store, feed);
+  const hasNoRecords = form !== 'raw' && !(await store.stat(jsonLatestKey(feed)));
+  const advice = hasNoRecords
+    ? ' Only a declared feed has records and results; the stage raw is the file as received.'
+    : '';
+  throw new QuaysideError(
+    'NotFound',
+    `${feed} has no ${form} version${until ? ` at or before ${until}` : ''}.${advice}`,
+  );
+}
+
+/** A name that could not be a feed's must not become part of a key. */
+export function requireFeedName(feed: string): void {
+  const isBad = (part: string) => /^\.{0,2}$|\p{Cc}|\\/u.test(part.trim()) || Buffer.byteLength(part) > 255;
+  if (feed.split('/').some(isBad))
+    throw new QuaysideError('NotFound', 'There is no such feed. A feed is named <source> or <source>/<name>.');
+}
+
+/** Turns a moment on the clock into the timestamp at or before which lie just the versions that had arrived by then. */
+export async function placeInHistory(store: Store, feed: string, time: AskedTime): Promise<Timestamp> {
+  if (!isMoment(time)) return time;
+  requireFeedName(feed);
+  const [prefix, momentMs] = [historyPrefix('raw', feed), Date.parse(time)];
+  for (let spanMs = FIRST_SPAN_MS; ; spanMs *= SPAN_GROWTH) {
+    const startAfter = spanMs < momentMs ? prefix + timestampOf(momentMs - spanMs) : undefined;
+    const around: { key: string; atMs: number }[] = [];
+    let isEnd = true;
+    for await (const { key } of store.list(prefix, { startAfter })) {
+      const at = timestampInKey(key);
+      if (!at || !key.startsWith(prefix + at)) continue;
+      around.push({ key, atMs: Date.parse(at) });
+      if (!(isEnd = Date.parse(at) <= momentMs + spanMs)) break;
+    }
+    const arrived = await countArrived(store, around, momentMs);
+    const [last, next] = [around[arrived - 1], around[arrived]];
+    if ((last || !startAfter) && (next || isEnd))
+      return timestampOf(Math.min(Math.max(momentMs, last?.atMs ?? 0), (next?.atMs ?? Infinity) - 1_000));
+  }
+}
+
+/** Versions arrive in the order of their times, so a few looks are enough. */
+async function countArrived(store: Store, versions: { key: string; atMs: number }[], byMs: number): Promise<number> {
+  let [low, high] = [0, versions.length];
+  while (low < high) {
+    const middle = (low + high) >> 1;
+    const { key, atMs } = versions[middle]!;
+    if (Number((await store.stat(key))?.metadata.arrived ?? atMs) <= byMs) low = middle + 1;
+    else high = middle;
+  }
+  return low;
+}
+
+/** A late file never stood, so only its own time gives it. */
+async function keyThatStood(store: Store, feed: string, form: Form, time: AskedTime): Promise<string | undefined> {
+  const newestKey = async (of: Form, until: Timestamp) => (await newestObjects(store, feed, of, 1, until))[0]?.key;
+  const key = await newestKey(form, await placeInHistory(store, feed, time));
+  const at = key && timestampInKey(key);
+  if (!at || at === time || (form !== 'raw' && form !== 'json')) return key;
+  const raw = form === 'raw' ? key : await newestKey('raw', at);
+  const behind = raw && (await store.stat(raw))?.metadata.behind;
+  return behind ? newestKey(form, behind) : key;
+}
+
+async function findKey(store: Store, feed: string, form: Form, until?: AskedTime): Promise<string | undefined> {
+  requireFeedName(feed);
+  if (until) return keyThatStood(store, feed, form, until);
+  if (form === 'json') return jsonLatestKey(feed);
+  if (form !== 'raw') return (await newestObjects(store, feed, form, 1))[0]?.key;
+  const latest = (await feedsOfSource(store, sourceOfFeed(feed))).get(feed)?.latest;
+  // The journal forgets a file that left the server long ago.
+  return latest ? rawKey(feed, latest.at, latest.extension) : (await newestObjects(store, feed, form, 1))[0]?.key;
+}
+
+/** S3 lists forwards only. So this looks back over ever longer spans, and a long history costs no more than a short one. */
+async function newestObjects(store: Store, feed: string, form: Form, limit: number, until?: Timestamp) {
+  requireFeedName(feed);
+  const prefix = historyPrefix(form === 'raw' || form === 'json' ? form : 'result', feed);
+  const isWanted = (key: string, at: Timestamp) =>
+    form === 'raw'
+      ? key.startsWith(prefix + at)
+      : key === (form === 'json' ? jsonKey(feed, at) : resultKey(feed, at, form));
+  const clock = (await feedsOfSource(store, sourceOfFeed(feed))).get(feed)?.clock || timestampOf(Date.now());
+  const endMs = Date.parse(until && until < clock ? until : clock);
+  for (let spanMs = limit === Infinity ? Infinity : FIRST_SPAN_MS; ; spanMs *= SPAN_GROWTH) {
+    const startAfter = spanMs < endMs ? prefix + timestampOf(endMs - spanMs) : undefined;
+    const found: StoredObject[] = [];
+    for await (const object of store.list(prefix, { startAfter })) {
+      const at = timestampInKey(object.key);
+      if (!at || !isWanted(object.key, at)) continue;
+      if (until && at > until) break;
+      found.push(object);
+    }
+    if (found.length >= limit || !startAfter) return found.slice(-limit);
+  }
+}
+
+async function requireVersions(store: Store, feed: string): Promise<void> {
+  if ((await store.listAll(historyPrefix('raw', feed), { limit: 1 })).length > 0) return;
+  const others = [...(await feedsOfSource(store, sourceOfFeed(feed)))].flatMap(([name, { latest }]) =>
+    latest ? [name] : [],
+  );
+  const hint =
+    others.length > 0
+      ? `Its source has: ${others.slice(0, 20).join(', ')}${others.length > 20 ? ', …' : ''}`
+      : 'A feed is named <source> or <source>/<name>.';
+  throw new QuaysideError('NotFound', `The feed "${feed}" has no versions. ${hint}`);
+}
+
+const MOST_BYTES = 500_000;
+
+/**
+ * The first entries of each of a version's result files, as one JSON object. It is put together as text, so that
+ * numbers keep their digits and fields their order.
+ */
+export async function previewChanges(store: Store, feed: string, time: AskedTime, limit: number): Promise<string> {
+  const at = wholeSecond(time);
+  requireFeedName(feed);
+  const previews = await Promise.all(RESULT_KINDS.map((kind) => firstEntries(store, resultKey(feed, at, kind), limit)));
+  if (!previews.some(Boolean))
+    throw new QuaysideError(
+      'NotFound',
+      `${feed} has no results for ${at}. Only a declared feed has, once the version is done.`,
+    );
+  const fields = RESULT_KINDS.map((kind, place) => {
+    const { entries = [], more = false } = previews[place] ?? {};
+    return `"${kind}":{"entries":[${entries.join(',')}],"more":${more}}`;
+  });
+  return `{${fields.join(',')}}`;
+}
+
+async function firstEntries(store: Store, key: string, limit: number) {
+  const body = await store.openStart(key, MOST_BYTES);
+  if (!body) return undefined;
+  const bytes = Buffer.concat((await body.toArray()) as Buffer[]);
+  // What follows the last line end is nothing, or part of an entry.
+  const wholeLines = bytes.toString().split('\n').slice(0, -1);
+  const entries = wholeLines.flatMap((line) => itemOn(line) ?? []);
+  return { entries: entries.slice(0, limit), more: entries.length > limit || !wholeLines.at(-1)?.endsWith(']') };
+}

@@ -1,0 +1,27 @@
+import { DateTime } from 'luxon';
+import { QuaysideError } from '../../domain/failures.js';
+import { timestampOf, type Timestamp } from '../../domain/layout.js';
+
+/**
+ * A whole second is a place among the versions' own times. One with a fraction is a moment on the clock, which those
+ * times can be ahead of or behind. `now` stays a word: it sorts after every timestamp, whatever the asker's clock says.
+ */
+export type AskedTime = string;
+
+export const isMoment = (time: AskedTime): boolean => time.includes('.');
+export const wholeSecond = (time: AskedTime): Timestamp => time.replace(/\.\d+/, '');
+
+/** `now`, or an ISO 8601 time, in UTC unless it says otherwise. A date alone means the end of that day. */
+export function parseTime(text: string): AskedTime {
+  if (text.trim().toLowerCase() === 'now') return 'now';
+  const time = DateTime.fromISO(text.trim().replace(' ', 'T'), { zone: 'utc' });
+  if (!time.isValid || !/^\s*\d{4}-\d\d-\d\d/.test(text)) {
+    throw new QuaysideError(
+      'BadConfiguration',
+      `"${text}" is not a time such as now, 2027-01-02 or 2027-01-02T06:00:00Z.`,
+    );
+  }
+  // A version's own time that has been through a `Date` ends in .000, and still names that version.
+  if (time.millisecond > 0) return time.toJSDate().toISOString();
+  return timestampOf((text.trim().length === 10 ? time.endOf('day') : time).toMillis());
+}

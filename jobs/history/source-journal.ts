@@ -1,0 +1,168 @@
+import { groupCommit } from '../../domain/concurrency.js';
+import { INTERNAL, timestampOf, type Timestamp } from '../../domain/layout.js';
+import { cachedPerStore, Journal, type JournalRules } from '../../platform/store/journal.js';
+import type { Store } from '../../platform/store/store.js';
+import type { FileStamp } from './order.js';
+import type { PendingVersion } from './versions.js';
+
+/** A timestamp given to one writer. It stays open until that writer has finished, or is long gone. */
+export interface Reservation extends Omit<PendingVersion, 'sha256'> {
+  reservedMs: number;
+  /** The start of the run that brought it. Its `at` lies before or after that if the run brought several. */
+  runMs?: number;
+  /** For a superseded version, the one that stood as `latest` when it came. */
+  behind?: Timestamp;
+  /** A replay says nothing of what the partner last sent under the name. */
+  isReplay: boolean;
+  recorded?: true;
+}
+
+/** What was last recorded under one file name. */
+export interface FileRecord {
+  at: Timestamp;
+  extension: string;
+  sha256: string;
+  size: number;
+  runMs?: number;
+  /** The remote file's own time, once its local copy is written too. */
+  modifiedMs?: number;
+  /** When it was first fetched with this content and time. Noted only where `after` waits for that. */
+  unchangedSinceMs?: number;
+  /** When a listing first lacked it. */
+  goneSinceMs?: number;
+}
+
+export interface FeedRecord {
+  /** The last timestamp given out. */
+  clock: Timestamp;
+  latest?: Pick<Reservation, 'at' | 'extension' | 'name' | 'modifiedMs'>;
+  /** Every extension that a `latest` may have been written with. */
+  extensions: string[];
+  open: Reservation[];
+  files: Map<string, FileRecord>;
+}
+
+export type Feeds = Map<string, FeedRecord>;
+
+export type Change = { feed: string } & (
+  | { op: 'tick'; at: Timestamp }
+  | { op: 'reserve'; reservation: Reservation }
+  | { op: 'record'; reservation: Reservation; sha256: string }
+  | { op: 'close'; at: Timestamp }
+  | { op: 'seen'; name: string; modifiedMs?: number; unchangedSinceMs?: number }
+  | { op: 'gone'; name: string; sinceMs: number }
+  | { op: 'forget'; name: string; whole: boolean }
+);
+
+/** Makes the changes to append, given the state and a way to take a feed's next timestamp. It may be asked again. */
+export type Decision = (feeds: Feeds, nextTimestamp: (feed: string, nowMs: number) => Timestamp) => Change[];
+
+type SavedFeeds = [string, Omit<FeedRecord, 'files'> & { files: [string, FileRecord][] }][];
+
+const RULES: JournalRules<Feeds, Change[], SavedFeeds> = {
+  restore: (saved = []) => new Map(saved.map(([name, feed]) => [name, { ...feed, files: new Map(feed.files) }])),
+  save: (feeds) => [...feeds].map(([name, feed]) => [name, { ...feed, files: [...feed.files] }]),
+  apply: (feeds, changes) => changes.forEach((change) => apply(feeds, change)),
+};
+
+export const sourceStatePrefix = (source: string): string => `${INTERNAL}sources/${source}/`;
+
+/**
+ * What is current in one source's feeds: timestamps given out, newest versions, each file's last hash. It is one
+ * journal for the source, written in groups, so that a thousand small files cost a few writes and not thousands.
+ */
+export class SourceJournal {
+  readonly refresh: () => Promise<void>;
+  readonly commit: (decision: Decision) => Promise<void>;
+  private readonly journal: Journal<Feeds, Change[], SavedFeeds>;
+
+  constructor(store: Store, source: string) {
+    this.journal = new Journal(store, `${sourceStatePrefix(source)}ledger/`, RULES);
+    this.refresh = groupCommit(() => this.journal.refresh());
+    this.commit = groupCommit((decisions: Decision[]) => this.journal.append((feeds) => decide(feeds, decisions)));
+  }
+
+  get feeds(): Feeds {
+    return this.journal.state;
+  }
+
+  checkpoint(): Promise<void> {
+    return this.journal.checkpoint();
+  }
+}
+
+/** The start of the run that brought a file's last version. */
+export const broughtMs = ({ runMs, at }: FileRecord): number => runMs ?? Date.parse(at);
+
+/** The file that stands as a feed's `latest`. Release 0.1.0 noted its time only with its name. */
+export function newestFile(feed: FeedRecord | undefined): FileStamp | undefined {
+  if (!feed?.latest) return undefined;
+  const { name, at, modifiedMs } = feed.latest;
+  const listedMs = feed.files.get(name)?.modifiedMs;
+  return { name, modifiedMs: modifiedMs ?? (listedMs && Math.min(listedMs, Date.parse(at))) };
+}
+
+function decide(feeds: Feeds, decisions: Decision[]): Change[] | undefined {
+  const clocks = new Map<string, Timestamp>();
+  const nextTimestamp = (feed: string, nowMs: number): Timestamp => {
+    const last = clocks.get(feed) ?? feeds.get(feed)?.clock;
+    const at = timestampOf(Math.max(nowMs, last ? Date.parse(last) + 1_000 : 0));
+    clocks.set(feed, at);
+    return at;
+  };
+  const changes = decisions.flatMap((decision) => decision(feeds, nextTimestamp));
+  return changes.length > 0 ? changes : undefined;
+}
+
+function apply(feeds: Feeds, change: Change): void {
+  const feed: FeedRecord = feeds.get(change.feed) ?? { clock: '', extensions: [], open: [], files: new Map() };
+  feeds.set(change.feed, feed);
+  const file = 'name' in change ? feed.files.get(change.name) : undefined;
+  switch (change.op) {
+    case 'tick':
+      feed.clock = change.at;
+      break;
+    case 'reserve':
+      feed.clock = change.reservation.at;
+      feed.open.push({ ...change.reservation });
+      if (!feed.extensions.includes(change.reservation.extension)) feed.extensions.push(change.reservation.extension);
+      break;
+    case 'record':
+      record(feed, change.reservation, change.sha256);
+      break;
+    case 'close':
+      feed.open = feed.open.filter(({ at }) => at !== change.at);
+      break;
+    case 'seen':
+      if (!file) break;
+      file.modifiedMs = change.modifiedMs;
+      file.unchangedSinceMs = change.unchangedSinceMs;
+      file.goneSinceMs = undefined;
+      break;
+    case 'gone':
+      if (file) file.goneSinceMs = change.sinceMs;
+      break;
+    case 'forget':
+      feed.files.delete(change.name);
+      if (change.whole) feeds.delete(change.feed);
+  }
+}
+
+/** Records may arrive late or twice, so an older one never replaces a newer. */
+function record(
+  feed: FeedRecord,
+  { at, extension, name, size, modifiedMs, runMs, superseded, isReplay }: Reservation,
+  sha256: string,
+): void {
+  if (!superseded && at > (feed.latest?.at ?? '')) feed.latest = { at, extension, name, modifiedMs };
+  if (!isReplay && at > (feed.files.get(name)?.at ?? '')) feed.files.set(name, { at, extension, sha256, size, runMs });
+  for (const open of feed.open) if (open.at === at) open.recorded = true;
+}
+
+const cachedJournal = cachedPerStore((store, source) => new SourceJournal(store, source));
+
+export async function feedsOfSource(store: Store, source: string): Promise<Feeds> {
+  const journal = cachedJournal(store, source);
+  await journal.refresh();
+  return journal.feeds;
+}

@@ -1,0 +1,104 @@
+import { allOf } from '../../domain/concurrency.js';
+import { rawKey, rawLatestKey, type Timestamp } from '../../domain/layout.js';
+import { bulkWriter, SMALL_OBJECT_BYTES } from '../../platform/store/bulk-writer.js';
+import type { ByteSource, Metadata, Store } from '../../platform/store/store.js';
+import { holdingLastByte } from '../../platform/store/upload-stream.js';
+import type { FeedRecord, SourceJournal, Reservation } from './source-journal.js';
+import { lateHashKey } from './versions.js';
+
+/** Bytes that are in memory only while `use` runs, which may have to wait for its turn. */
+export interface LentBytes {
+  lend: (use: (body: Buffer) => Promise<void>) => Promise<void>;
+}
+
+export interface VersionBody {
+  /** A promise if the file is still arriving. If that rejects, nothing is written. */
+  sha256: string | Promise<string>;
+  /** Its bytes, or the key of an earlier raw version to take again. */
+  content: Buffer | LentBytes | ByteSource | { replayOf: string };
+}
+
+/** Gives the function that writes a version's history object, and then `latest`. */
+export function versionWriter(store: Store): (reservation: Reservation, body: VersionBody) => Promise<void> {
+  const [smallHistory, smallLatest] = [bulkWriter(store), bulkWriter(store)];
+
+  return async (reservation, { content, sha256 }) => {
+    const { feed, at, extension, name, size, superseded, modifiedMs, replayOf, reservedMs, behind } = reservation;
+    const [key, latestKey] = [rawKey(feed, at, extension), rawLatestKey(feed, extension)];
+    const metadata: Metadata = {
+      name,
+      version: at,
+      arrived: String(reservedMs),
+      ...(behind && { behind }),
+      ...(typeof sha256 === 'string' && { sha256 }),
+      ...(modifiedMs && { modified: String(modifiedMs) }),
+      ...(replayOf && { original: replayOf }),
+    };
+
+    async function putBoth(body: Buffer): Promise<void> {
+      const isSmall = size <= SMALL_OBJECT_BYTES;
+      await (isSmall ? smallHistory({ key, body, metadata }) : store.put(key, body, metadata));
+      if (superseded) return;
+      await (isSmall ? smallLatest({ key: latestKey, body, metadata }) : store.put(latestKey, body, metadata));
+    }
+
+    /** Side by side. Each is held one byte short, and so does not exist, until its turn has come. */
+    async function streamBoth(source: ByteSource): Promise<void> {
+      const putAfter = async (target: string, turn: Promise<unknown>) => {
+        if (size === 0) await turn;
+        await store.putStream(target, size, holdingLastByte(source, size, turn), metadata);
+      };
+      const inHistory = putAfter(key, Promise.resolve(sha256));
+      await allOf([inHistory, ...(superseded ? [] : [putAfter(latestKey, inHistory)])]);
+    }
+
+    if (Buffer.isBuffer(content)) await putBoth(content);
+    else if ('lend' in content) await content.lend(putBoth);
+    else if ('replayOf' in content) await streamBoth((start, end) => store.readRange(content.replayOf, start, end));
+    else await streamBoth(content);
+    if (typeof sha256 !== 'string') await store.put(lateHashKey(key), await sha256);
+  };
+}
+
+type Version = NonNullable<FeedRecord['latest']>;
+
+/**
+ * Makes a feed's raw `latest` its newest version, under that version's extension alone. Any write may have overtaken a
+ * newer one, so each is followed by another look; whoever writes last therefore leaves the newest.
+ *
+ * `written` is the version that the caller has just put there, if any.
+ */
+export async function settleLatest(
+  store: Store,
+  journal: SourceJournal,
+  feed: string,
+  written?: Version,
+): Promise<void> {
+  for (let standing = written; ;) {
+    const stale =
+      journal.feeds.get(feed)?.extensions.filter((extension) => standing && extension !== standing.extension) ?? [];
+    await store.remove(stale.map((extension) => rawLatestKey(feed, extension)));
+    await journal.refresh();
+    const newest = await newestAfter(store, feed, journal.feeds.get(feed), standing?.at ?? '');
+    if (!newest) return;
+    const latestKey = rawLatestKey(feed, newest.extension);
+    if ((await store.stat(latestKey))?.metadata.version !== newest.at)
+      await store.copy(rawKey(feed, newest.at, newest.extension), latestKey);
+    standing = newest;
+  }
+}
+
+/** An open reservation counts once its object exists: its writer may have put it in `latest` already. */
+async function newestAfter(
+  store: Store,
+  feed: string,
+  record: FeedRecord | undefined,
+  after: Timestamp,
+): Promise<Version | undefined> {
+  const recorded = record?.latest && record.latest.at > after ? record.latest : undefined;
+  for (const open of record?.open.toReversed() ?? []) {
+    if (open.superseded || open.at <= (recorded?.at ?? after)) continue;
+    if (await store.stat(rawKey(feed, open.at, open.extension))) return open;
+  }
+  return recorded;
+}

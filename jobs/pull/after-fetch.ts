@@ -1,0 +1,187 @@
+import { createHash } from 'node:crypto';
+import { rm } from 'node:fs/promises';
+import { posix } from 'node:path';
+import pLimit from 'p-limit';
+import type { RemoteAttributes, SftpSession } from '../../connectors/sftp/session-types.js';
+import { failureOf, isFailure, QuaysideError } from '../../domain/failures.js';
+import { timestampOf } from '../../domain/layout.js';
+import type { LeftBecause } from '../../domain/pull-run.js';
+import { claimedPath, joinRemote, unclaimedPath } from '../../domain/remote-paths.js';
+import type { SftpSettings } from '../sources/schema.js';
+import { isProvablySameFile, type ListedFile } from './choose-files.js';
+import { archiveOf } from './list-source.js';
+import type { LocalCopies } from './local-copies.js';
+import { StagedFile } from './staged-file.js';
+
+const MOST_NAMES_TRIED = 100;
+
+export interface Terms {
+  /** Of the bytes that were fetched. */
+  sha256?: string;
+  /** The file's own time must lie this far back, on the worker's clock and on the server's. */
+  minAgeMs?: number;
+  looksCut?: boolean;
+}
+
+/** SFTP cannot ask the time. But a rename sets the time of its folder, and without one that is a lower bound. */
+interface ClockReading {
+  folderMs: number | undefined;
+  readMs: number;
+  isAfterRename: boolean;
+}
+
+/**
+ * Deletes or moves remote files, as `after` says. SFTP has no conditional delete, so a file is first claimed: it is
+ * renamed to a hidden name, where no upload can replace it, and looked at again. If a crash leaves it there, the next
+ * listing shows it under its own name.
+ */
+export class AfterFetch {
+  private readonly archive: string | undefined;
+  private readonly folders = new Map<string, Promise<void>>();
+  private clock: Promise<ClockReading> | undefined;
+  private renamesByCopying = false;
+  /** Each copy holds a local file open. */
+  private readonly copying = pLimit(4);
+
+  constructor(
+    private readonly session: SftpSession,
+    sftp: SftpSettings,
+    private readonly directory: string,
+    private readonly copies: LocalCopies,
+  ) {
+    this.archive = archiveOf(sftp, directory);
+  }
+
+  /** Call it only for a file that is safe in the bucket. Resolves to the reason, if the file has to stay. */
+  async clear(file: ListedFile, terms: Terms = {}): Promise<LeftBecause | undefined> {
+    const listedPath = joinRemote(this.directory, file.remotePath ?? file.path);
+    const ownPath = unclaimedPath(listedPath);
+    let path = listedPath;
+    try {
+      const [found, target] = await Promise.all([this.session.stat(path), this.freeTarget(file)]);
+      if (!found) return undefined;
+      let reason = isProvablySameFile(file, found) ? await this.whyStay(file, terms) : 'changed';
+      if (!reason) {
+        const claim = claimedPath(ownPath);
+        // Whatever the refusal, it may be for renames alone. A lost connection fails the next request too.
+        path = await this.session.rename(listedPath, claim).then(
+          () => claim,
+          () => listedPath,
+        );
+        reason = await this.lookAgain(file, terms, path, path === claim);
+      }
+      if (reason) await this.giveBack(path, ownPath);
+      else if (!target) await this.session.remove(path);
+      else if (path !== listedPath) await this.session.rename(path, target);
+      else reason = await this.moveUnclaimed(file, path, target);
+      return reason;
+    } catch (error) {
+      if (!isFailure(error, 'FileRefused')) throw error;
+      await this.giveBack(path, ownPath);
+      throw new QuaysideError(
+        'FileRefused',
+        `it was fetched, but cannot be ${this.archive ? 'moved' : 'deleted'}: ${failureOf(error).message}`,
+      );
+    }
+  }
+
+  /** A server that refused the claim may be unable to rename at all, as MinIO's is. The file is then copied and deleted. */
+  private async moveUnclaimed(file: ListedFile, path: string, target: string): Promise<LeftBecause | undefined> {
+    const { session } = this;
+    if (await session.rename(path, target).then(() => true, ignoreRefused)) return undefined;
+    try {
+      const size = await this.copying(() => this.copy(file, path, target));
+      const [original, copy] = await Promise.all([session.stat(path), session.stat(target)]);
+      if (copy?.size !== size) throw new QuaysideError('FileRefused', `its copy at ${target} is not whole.`);
+      if (original && !isProvablySameFile(file, original)) return await session.remove(target).then(() => 'changed');
+      await session.remove(path);
+      return undefined;
+    } catch (error) {
+      // The copy may go only while the original is known to be there.
+      if (await session.stat(path)) await session.remove(target).catch(ignoreRefused);
+      throw error;
+    }
+  }
+
+  /** By way of the disk, since a server may allow only one open file. Resolves to the size. */
+  private async copy(file: ListedFile, path: string, target: string): Promise<number> {
+    const staged = await StagedFile.create(this.copies.temporaryPath());
+    try {
+      await staged.fill(() => this.session.download(path, { ...file, kind: 'file' }, (chunks) => staged.write(chunks)));
+      await this.session.upload(target, staged.buffer ?? staged.bytes(0, staged.size));
+      return staged.size;
+    } finally {
+      await staged.close();
+      await rm(staged.path);
+    }
+  }
+
+  private async whyStay(
+    { modifiedMs = 0 }: ListedFile,
+    { minAgeMs, looksCut }: Terms,
+  ): Promise<LeftBecause | undefined> {
+    if (looksCut) return 'cut';
+    if (!minAgeMs) return undefined;
+    const behindMs = this.clock ? serverBehindMs(await this.clock, modifiedMs) : 0;
+    return Date.now() - behindMs - modifiedMs < minAgeMs ? 'recent' : undefined;
+  }
+
+  private async lookAgain(file: ListedFile, terms: Terms, path: string, isClaimed: boolean) {
+    if (terms.minAgeMs) this.clock ??= this.readClock(posix.dirname(path), isClaimed);
+    const [found, reason] = await Promise.all([this.session.stat(path), this.whyStay(file, terms)]);
+    if (!found) return isClaimed ? 'changed' : undefined;
+    if (isProvablySameFile(file, found)) return reason;
+    return isClaimed && found.size === file.size && (await this.isCopy(path, found, terms)) ? reason : 'changed';
+  }
+
+  /**
+   * A gateway to an object store renames by copying, which gives a file a new time. Only its bytes can tell that from a
+   * replacement. A done-file has none to tell by, so it goes by what the files before it showed.
+   */
+  private async isCopy(path: string, found: RemoteAttributes, { sha256 }: Terms): Promise<boolean> {
+    if (!sha256) return this.renamesByCopying;
+    const hash = createHash('sha256');
+    await this.session.download(path, found, (chunks) => chunks.forEach((chunk) => hash.update(chunk)));
+    const isSame = hash.digest('hex') === sha256;
+    this.renamesByCopying ||= isSame;
+    return isSame;
+  }
+
+  private async readClock(folder: string, isAfterRename: boolean): Promise<ClockReading> {
+    const found = await this.session.stat(folder).catch(ignoreRefused);
+    return { folderMs: found?.modifiedMs, readMs: Date.now(), isAfterRename };
+  }
+
+  /** If its name has been taken meanwhile, the file keeps the hidden one, and the next run fetches it from there. */
+  private async giveBack(path: string, ownPath: string): Promise<void> {
+    if (path !== ownPath && !(await this.session.stat(ownPath)))
+      await this.session.rename(path, ownPath).catch(ignoreRefused);
+  }
+
+  /** An archived file is never replaced: a second one of the name gets the time added. */
+  private async freeTarget({ path, remotePath = path }: ListedFile): Promise<string | undefined> {
+    if (!this.archive) return undefined;
+    let target = joinRemote(this.archive, unclaimedPath(remotePath));
+    const { dir, name, ext } = posix.parse(target);
+    if (!this.folders.has(dir)) this.folders.set(dir, this.session.makeDirectories(dir));
+    await this.folders.get(dir);
+    for (let tries = 0, nowMs = Date.now(); tries < MOST_NAMES_TRIED; tries++, nowMs += 1_000) {
+      if (!(await this.session.stat(target))) return target;
+      target = posix.join(dir, `${name}-${timestampOf(nowMs).replace(/[-:]/g, '')}${ext}`);
+    }
+    const advice = 'Name another folder in after.move, or set after: delete.';
+    throw new QuaysideError(
+      'FileRefused',
+      `the server says that ${MOST_NAMES_TRIED} names in ${dir} are all taken. ${advice}`,
+    );
+  }
+}
+
+/** Where folders have no time, or a rename leaves it before the file's, the worker's clock has to do. */
+function serverBehindMs({ folderMs, readMs, isAfterRename }: ClockReading, fileMs: number): number {
+  return !folderMs || (isAfterRename && folderMs < fileMs) ? 0 : Math.max(0, readMs - folderMs);
+}
+
+function ignoreRefused(error: unknown): undefined {
+  if (!isFailure(error, 'FileRefused')) throw error;
+}

@@ -1,0 +1,79 @@
+import { join } from 'node:path';
+import { activitySignal, showProgress } from '../../activities/activity-context.js';
+import type { Failure } from '../../domain/failures.js';
+import type { PullAttempt, PullProgress, PullSummary } from '../../domain/pull-run.js';
+import type { StoreServices } from '../../platform/services.js';
+import type { Vault } from '../../platform/vault/vault.js';
+import { RawHistory } from '../history/raw-history.js';
+import type { Source } from '../sources/schema.js';
+import { declaredFeeds } from '../sources/source-feeds.js';
+
+const REPEAT_WARNING_MS = 10_000;
+
+/** What one attempt works with. Its store waits out an outage, for as long as the attempt is not cancelled. */
+export interface AttemptContext extends StoreServices {
+  attempt: PullAttempt;
+  source: Source;
+  history: RawHistory;
+  signal: AbortSignal;
+  /** Both are changed in place as files arrive. */
+  progress: PullProgress;
+  summary: PullSummary;
+  trace?: (line: string) => void;
+}
+
+/** Resolves to the source's settings, and to the function that begins the attempt. */
+export async function prepareAttempt(
+  services: StoreServices,
+  attempt: PullAttempt,
+  sourceNamed: (vault: Vault, name: string) => Promise<Source>,
+  trace: AttemptContext['trace'],
+): Promise<{ source: Source; open: () => Promise<AttemptContext> }> {
+  const { settings } = services;
+  const { source: name, startedMs, attempts, previousFailure } = attempt;
+  const log = services.log.child({ source: name }, { msgPrefix: `${name}: ` });
+  const progress: PullProgress = {
+    attempt: attempt.attempt,
+    attempts,
+    previousFailure,
+    files: 0,
+    totalFiles: 0,
+    bytes: 0,
+    totalBytes: 0,
+  };
+  showProgress(progress, !attempt.scheduled);
+
+  const signal = activitySignal();
+  const onRetry = ({ message }: Failure) => {
+    if (Date.now() - (progress.storeFailure?.atMs ?? 0) < REPEAT_WARNING_MS) return;
+    progress.storeFailure = { message, atMs: Date.now() };
+    log.warn(`${message}; waiting for it`);
+  };
+  const store = services.store.with({ signal, attempts: Infinity, onRetry });
+  const vault = services.vault.with(store);
+  const source = await sourceNamed(vault, name);
+  const summary: PullSummary = {
+    source: name,
+    startedMs,
+    attempts: attempt.attempt,
+    localFolder: join(settings.inputsDir, name),
+    files: 0,
+    bytes: 0,
+    versions: 0,
+    skipped: 0,
+    notReady: 0,
+    feeds: declaredFeeds(source).map((feed) => feed.name),
+  };
+  async function open(): Promise<AttemptContext> {
+    log.info(`attempt ${attempt.attempt} of ${attempts}`);
+    const history = await RawHistory.open(store, source, startedMs);
+    return { settings, log, store, vault, attempt, source, history, signal, progress, summary, trace };
+  }
+  return { source, open };
+}
+
+export function countFile(summary: PullSummary, bytes: number, isNew: boolean): void {
+  summary.files++;
+  summary.bytes += bytes;
+  if (isNew) summary.versions++;
+}

@@ -1,0 +1,136 @@
+import { posix } from 'node:path';
+import { globMatcher } from '../../domain/globs.js';
+import { inVersionOrder } from '../history/order.js';
+import type { SftpSettings, Source } from '../sources/schema.js';
+import { declaredFeeds, feedChooser } from '../sources/source-feeds.js';
+
+export interface ListedFile {
+  /** Relative to the source's directory. */
+  path: string;
+  /** What the server calls it, if not `path`: its name is not UTF-8, or a run was cut off while it was claimed. */
+  remotePath?: string;
+  size: number | undefined;
+  modifiedMs: number | undefined;
+}
+
+type FileFacts = Partial<Pick<ListedFile, 'size' | 'modifiedMs'>>;
+
+export interface WantedFile extends ListedFile {
+  feed: string;
+}
+
+/** Every file that a listing showed, by path: hidden ones too, as a done-file may be one. */
+export type Listing = Map<string, ListedFile>;
+
+const RECENT_MS = 10_000;
+const DEFAULT_STEADY_MS = 2_000;
+const SETTLE_MS = 5 * 60_000;
+
+export const isHidden = (path: string): boolean => posix.basename(path).startsWith('.');
+
+/** Whether two looks at a file show the same one. What the server does not report cannot differ. */
+export const isSameFile = (a: FileFacts, b: FileFacts | undefined): boolean =>
+  b !== undefined && a.size === b.size && a.modifiedMs === b.modifiedMs;
+
+/** Stronger than `isSameFile`, for decisions that could lose data: the server must have reported both. */
+export const isProvablySameFile = (a: FileFacts, b: FileFacts | undefined): boolean =>
+  a.size !== undefined && Boolean(a.modifiedMs) && isSameFile(a, b);
+
+/** Nothing is removed from the server on the strength of a size and a time, so with `after` every file is fetched. */
+export const isKnownUnchanged = (
+  { after }: SftpSettings,
+  file: ListedFile,
+  lastRecorded: FileFacts | undefined,
+): boolean => after === 'keep' && isProvablySameFile(file, lastRecorded);
+
+/** The files that a run takes, each feed's in the order of its versions, and those that `ready` leaves for later. */
+export function chooseFiles(
+  source: Source,
+  sftp: SftpSettings,
+  listing: Listing,
+  nowMs: number,
+): { ready: WantedFile[]; notReady: WantedFile[] } {
+  const feedOf = wantedFeedChooser(source, sftp);
+  const isDoneFile = doneFileMatcher(sftp);
+  const wanted = inVersionOrder(
+    [...listing.values()].flatMap(({ path, remotePath, size, modifiedMs }) => {
+      const feed = isDoneFile(path) ? undefined : feedOf(path);
+      return feed === undefined ? [] : [{ path, remotePath, size, modifiedMs, feed }];
+    }),
+    new Map(declaredFeeds(source).map(({ name, settings }) => [name, settings.order])),
+  );
+  const doneFileOf = sftp.ready.done_file && doneFileFinder(sftp.ready.done_file, listing);
+  const isReady = (file: ListedFile) =>
+    isOldEnough(sftp, file, nowMs) && (!doneFileOf || isMarkedDone(file, doneFileOf(file.path)));
+  return { ready: wanted.filter(isReady), notReady: wanted.filter((file) => !isReady(file)) };
+}
+
+/** Gives a path's feed, or `undefined` if the source's settings leave the file out. */
+export function wantedFeedChooser(
+  source: Source,
+  { include, exclude = [] }: SftpSettings,
+): (path: string) => string | undefined {
+  const isIncluded = include ? globMatcher(include) : () => true;
+  const isExcluded = globMatcher(exclude);
+  const feedOf = feedChooser(source);
+  return (path) => (isHidden(path) || isExcluded(path) || !isIncluded(path) ? undefined : feedOf(path));
+}
+
+/** How long a file must be seen not to change before it is read; 0 if it need not be watched. */
+export function steadyPeriodMs({ ready }: SftpSettings, file: ListedFile, nowMs: number): number {
+  if (ready.steady_for !== undefined) return ready.steady_for;
+  const isRecent = !file.modifiedMs || nowMs - file.modifiedMs < RECENT_MS;
+  return isRecent && !ready.done_file ? DEFAULT_STEADY_MS : 0;
+}
+
+/** How long a file must be unchanged before `after` acts on it; 0 where `ready` vouches for it, or for a mailbox. */
+export function settlePeriodMs({ after, ready, transfer }: SftpSettings): number {
+  const isVouchedFor = (ready.done_file ?? ready.min_age ?? ready.steady_for) !== undefined;
+  return after === 'keep' || isVouchedFor || transfer === 'cautious' ? 0 : SETTLE_MS;
+}
+
+/** A done-file goes the way of its files, once all of them have gone. */
+export function spentDoneFiles(
+  { ready }: SftpSettings,
+  listing: Listing,
+  wanted: ListedFile[],
+  gone: Set<string>,
+): ListedFile[] {
+  if (!ready.done_file || gone.size === 0) return [];
+  const doneFileOf = doneFileFinder(ready.done_file, listing);
+  const spent = new Set([...gone].map(doneFileOf));
+  for (const { path } of wanted) if (!gone.has(path)) spent.delete(doneFileOf(path));
+  return [...spent].filter((done) => done !== undefined);
+}
+
+/** A file and its done-file may be written by different programs, and so in different Unicode forms. */
+function doneFileFinder(pattern: string, listing: Listing): (path: string) => ListedFile | undefined {
+  const inOtherForm = new Map<string, ListedFile>();
+  for (const [path, file] of listing) if (path !== path.normalize()) inOtherForm.set(path.normalize(), file);
+  return (path) => {
+    const { dir, base, name } = posix.parse(path);
+    const done = posix.join(
+      dir,
+      pattern.replace(/\{(name|stem)\}/g, (_, part) => (part === 'name' ? base : name)),
+    );
+    return listing.get(done) ?? listing.get(done.normalize()) ?? inOtherForm.get(done.normalize());
+  };
+}
+
+export function doneFileMatcher({ ready: { done_file: pattern } }: SftpSettings): (path: string) => boolean {
+  if (!pattern) return () => false;
+  const [before = '', after] = pattern.normalize().split(/\{(?:name|stem)\}/);
+  return (path) => {
+    const name = posix.basename(path).normalize();
+    return after === undefined ? name === before : name.startsWith(before) && name.endsWith(after);
+  };
+}
+
+function isOldEnough({ ready }: SftpSettings, file: ListedFile, nowMs: number): boolean {
+  return ready.min_age === undefined || !file.modifiedMs || nowMs - file.modifiedMs >= ready.min_age;
+}
+
+/** A done-file older than its file is yesterday's, lying beside today's unfinished upload. */
+function isMarkedDone(file: ListedFile, done: ListedFile | undefined): boolean {
+  return done !== undefined && (done.modifiedMs ?? Infinity) >= (file.modifiedMs ?? 0);
+}

@@ -1,0 +1,215 @@
+import pLimit from 'p-limit';
+import type { DownloadSink, SftpSession } from '../../connectors/sftp/session-types.js';
+import { isFailure } from '../../domain/failures.js';
+import { LEFT_BECAUSE } from '../../domain/pull-run.js';
+import { joinRemote } from '../../domain/remote-paths.js';
+import { formatBytes } from '../../domain/text.js';
+import { broughtMs } from '../history/source-journal.js';
+import type { SftpSettings } from '../sources/schema.js';
+import { AfterFetch, type Terms } from './after-fetch.js';
+import { countFile, type AttemptContext } from './attempt-context.js';
+import {
+  chooseFiles,
+  doneFileMatcher,
+  isKnownUnchanged,
+  isProvablySameFile,
+  settlePeriodMs,
+  spentDoneFiles,
+  type ListedFile,
+  type WantedFile,
+} from './choose-files.js';
+import { FileFailures, isLasting } from './file-failures.js';
+import { inFeedOrder } from './in-feed-order.js';
+import { listSource, type SourceListing } from './list-source.js';
+import type { LocalCopies } from './local-copies.js';
+import { Receiver } from './receiver.js';
+import { continuationOf, keepPart, openStagedFile } from './staged-file.js';
+import { steadyCheck, termsOfClearing } from './steady-check.js';
+import { Unrecorded } from './unrecorded.js';
+
+/** Enough to fill a long link with small files, and few enough to hold open while the store is away. */
+const FILES_AT_ONCE = 384;
+
+/** Brings home the wanted files of one listing. */
+export class DirectoryFetch {
+  private readonly listedMs = Date.now();
+  private readonly isReadOnce: boolean;
+  private readonly receiver: Receiver;
+  private readonly unrecorded: Unrecorded;
+  private readonly failures: FileFailures;
+  private readonly isStillThereAndSteady: (file: ListedFile) => Promise<boolean>;
+  private readonly after: AfterFetch;
+  private readonly clearingInTurn = pLimit(FILES_AT_ONCE);
+  private readonly clearing: Promise<void>[] = [];
+  private readonly cleared = new Set<string>();
+  private readonly recovered = new Map<string, ListedFile>();
+  private downloaded = 0;
+
+  constructor(
+    private readonly context: AttemptContext,
+    private readonly sftp: SftpSettings,
+    private readonly session: SftpSession,
+    private readonly listing: SourceListing,
+    private readonly copies: LocalCopies,
+  ) {
+    const { source, signal } = context;
+    this.isReadOnce = sftp.transfer === 'cautious';
+    this.receiver = new Receiver(context, copies, sftp.after !== 'keep', settlePeriodMs(sftp) > 0);
+    this.unrecorded = new Unrecorded(copies.folder);
+    this.failures = new FileFailures([...listing.unreadable]);
+    const listAgain = () => listSource(session, source, sftp, async () => listing.directory);
+    this.isStillThereAndSteady = steadyCheck(sftp, this.listedMs, listAgain, signal);
+    this.after = new AfterFetch(session, sftp, listing.directory, copies);
+  }
+
+  async run(): Promise<void> {
+    const { sftp, listing, failures } = this;
+    const { source, history, log, summary, signal } = this.context;
+    await this.recordLeftovers();
+    if (sftp.after !== 'keep') for (const file of listing.displaced) await this.finishDisplaced(file);
+
+    const { ready, notReady } = chooseFiles(source, sftp, listing.files, this.listedMs);
+    summary.notReady = notReady.length;
+    const missing: WantedFile[] = [];
+    for (const file of ready) if (!(await this.isAlreadyHere(file))) missing.push(file);
+
+    await this.fetchAll(missing);
+    await Promise.all(this.clearing);
+    signal.throwIfAborted();
+    if (failures.fatal) throw failures.fatal;
+
+    await pLimit(64).map(spentDoneFiles(sftp, listing.files, [...ready, ...notReady], this.cleared), (done) =>
+      this.after.clear(done).catch((error: unknown) => failures.note(done.path, error)),
+    );
+    if (listing.unreadable.length === 0) await history.noteListing((name) => listing.files.has(name));
+    await history.journal.checkpoint();
+    for (const { path, reason } of failures.unreadable) log.warn(`${path}: ${reason}`);
+    if (failures.unsteady) throw failures.unsteady;
+    summary.unreadable = failures.describeUnreadable(summary);
+  }
+
+  /** What a mailbox served to an attempt that ended before the bucket had it. */
+  private recordLeftovers(): Promise<void> {
+    return this.unrecorded.recover(async ({ file, runMs }, staged) => {
+      // Another worker may have brought a newer file of that name since.
+      const last = this.context.history.lastRecorded(file.feed, file.path);
+      const isLate = last !== undefined && broughtMs(last) > runMs;
+      await this.receiver
+        .receive({ ...file, isLate }, staged, () => Promise.resolve())
+        .catch((error: unknown) => this.failures.note(file.path, error));
+      this.recovered.set(file.path, file);
+    });
+  }
+
+  /** A claimed file whose name a newer one has taken. It cannot go back, and nobody is still writing it. */
+  private async finishDisplaced(claimed: ListedFile): Promise<void> {
+    const { source, progress } = this.context;
+    const { ready, notReady } = chooseFiles(source, this.sftp, new Map([[claimed.path, claimed]]), this.listedMs);
+    const file = ready[0] ?? notReady[0];
+    // Any other file is left to the source that claimed it.
+    if (!file && !doneFileMatcher(this.sftp)(claimed.path)) return;
+    if (file) progress.totalFiles++;
+    try {
+      const terms = file && (await this.fetch(file));
+      await this.after.clear(claimed, { sha256: terms?.sha256 });
+    } catch (error) {
+      this.failures.note(claimed.path, error);
+    }
+  }
+
+  /** Finished by an earlier attempt of this run, or skipped by `incremental`. */
+  private async isAlreadyHere(file: WantedFile): Promise<boolean> {
+    const { history, attempt, summary } = this.context;
+    const last = history.lastRecorded(file.feed, file.path);
+    if (!last || !isKnownUnchanged(this.sftp, file, last)) return false;
+    if (isProvablySameFile(file, this.recovered.get(file.path))) return true;
+    if (attempt.attempt > 1 && ((await this.copies.writtenMs(file.path)) ?? 0) >= attempt.startedMs) {
+      countFile(summary, last.size, broughtMs(last) >= attempt.startedMs);
+      return true;
+    }
+    if (this.sftp.incremental) summary.skipped++;
+    return this.sftp.incremental;
+  }
+
+  /** Files download side by side, but those of one feed are recorded in order. */
+  private fetchAll(files: WantedFile[]): Promise<void> {
+    const { progress } = this.context;
+    const bytes = files.reduce((sum, { size = 0 }) => sum + size, 0);
+    progress.totalFiles += files.length;
+    progress.totalBytes += bytes;
+    this.session.expect({ files: files.length, bytes });
+    this.receiver.expect(files);
+    // A read-once mailbox will not serve a file again. So each is recorded before the next is asked for, and whatever
+    // became of the one before.
+    return inFeedOrder(files, this.isReadOnce ? 1 : FILES_AT_ONCE, (file, turn) =>
+      this.fetchAndClear(file, this.isReadOnce ? undefined : turn).catch((error: unknown) =>
+        this.failures.note(file.path, error),
+      ),
+    );
+  }
+
+  /** The feed's next file does not wait for the round trips that clear this one. */
+  private async fetchAndClear(file: WantedFile, turn: Promise<void> | undefined): Promise<void> {
+    if (!(await this.isStillThereAndSteady(file))) return;
+    const terms = await this.fetch(file, turn);
+    if (!terms) return;
+    if (this.isReadOnce) return this.clear(file, terms);
+    const cleared = this.clearingInTurn(() => this.clear(file, terms));
+    this.clearing.push(cleared.catch((error: unknown) => this.failures.note(file.path, error)).catch(() => {}));
+  }
+
+  /** Resolves to the terms on which `after` may act on the file, if it is set. */
+  private async fetch(file: WantedFile, turn?: Promise<void>): Promise<Terms | undefined> {
+    const { log, attempt, progress } = this.context;
+    if (this.failures.fatal) throw this.failures.fatal;
+    const keptPath = this.isReadOnce && (await this.unrecorded.expect({ file, runMs: attempt.startedMs }));
+    const staged = await openStagedFile(this.copies, attempt, file);
+    let isOwed = false;
+    try {
+      const { fromOffset, sink } = await continuationOf(staged, file);
+      if (fromOffset > 0) log.info(`${file.path}: resuming at ${formatBytes(staged.size)}`);
+      progress.bytes += fromOffset;
+      const download = async () => {
+        await this.download(file, sink, fromOffset);
+        if (keptPath) await staged.keepAs(keptPath);
+      };
+      await this.receiver.receive(file, staged, download, turn);
+      return this.sftp.after === 'keep'
+        ? undefined
+        : await termsOfClearing(this.context, this.sftp, file, staged, this.listedMs);
+    } catch (error) {
+      isOwed = staged.isKept && !isLasting(error);
+      if (!isOwed && (isFailure(error, 'NetworkError') || isFailure(error, 'Stalled')))
+        await keepPart(this.copies, attempt, file, staged);
+      throw error;
+    } finally {
+      await staged.close();
+      if (keptPath && !isOwed) await this.unrecorded.release(keptPath);
+    }
+  }
+
+  private async clear(file: WantedFile, terms: Terms): Promise<void> {
+    const { log, summary } = this.context;
+    const reason = await this.after.clear(file, terms);
+    if (!reason) return void this.cleared.add(file.path);
+    log.info(`${file.path}: left on the server ${LEFT_BECAUSE[reason]}`);
+    const counts = (summary.leftOnServer ??= {});
+    counts[reason] = (counts[reason] ?? 0) + 1;
+  }
+
+  /**
+   * After the last download the partner is let go, however long the store may yet take. Not so a mailbox, which must
+   * see the file closed to count it as served.
+   */
+  private async download(file: WantedFile, sink: DownloadSink, fromOffset: number): Promise<void> {
+    const { progress } = this.context;
+    const counting: DownloadSink = (chunks) => {
+      for (const chunk of chunks) progress.bytes += chunk.length;
+      return sink(chunks);
+    };
+    const path = joinRemote(this.listing.directory, file.remotePath ?? file.path);
+    await this.session.download(path, { ...file, kind: 'file' }, counting, fromOffset);
+    if (++this.downloaded === progress.totalFiles && this.sftp.after === 'keep' && !this.isReadOnce)
+      void this.session.close();
+  }
+}

@@ -1,0 +1,44 @@
+import { failureOf } from '../../domain/failures.js';
+import type { PullSummary } from '../../domain/pull-run.js';
+import { redact } from '../../domain/redaction.js';
+import { counted } from '../../domain/text.js';
+import type { Unreadable } from './list-source.js';
+
+const NAMED_AT_MOST = 20;
+
+/** No further attempt would bring the file. */
+export const isLasting = (error: unknown): boolean => ['FileRefused', 'BadData'].includes(failureOf(error).type);
+
+/** What went wrong with single files in one attempt, sorted by what it means for the others. */
+export class FileFailures {
+  /** The first failure that ends the attempt. Files under way finish if they can, and no others start. */
+  fatal: unknown;
+  /** The first file that was still being written. The others go on, and then the attempt fails. */
+  unsteady: unknown;
+
+  /** `unreadable` are those that no further attempt would bring. */
+  constructor(readonly unreadable: Unreadable[]) {}
+
+  /** Rethrows what should hold back the later files of the feed: a failure that the next attempt may overcome. */
+  note(path: string, error: unknown): void {
+    const { type, message } = failureOf(error);
+    if (isLasting(error)) {
+      this.unreadable.push({ path, reason: message });
+      return;
+    }
+    if (type === 'FileNotSteady') this.unsteady ??= error;
+    else this.fatal ??= error;
+    throw error;
+  }
+
+  describeUnreadable({ source, files }: PullSummary): string | undefined {
+    const { length } = this.unreadable;
+    if (length === 0) return undefined;
+    const lines = [
+      `${source}: ${counted(files, 'file')} arrived, but there was trouble with ${length}:`,
+      ...this.unreadable.slice(0, NAMED_AT_MOST).map(({ path, reason }) => `${path}: ${reason.slice(0, 500)}`),
+      ...(length > NAMED_AT_MOST ? [`and ${length - NAMED_AT_MOST} more, named in the log`] : []),
+    ];
+    return redact(lines.join('\n'));
+  }
+}

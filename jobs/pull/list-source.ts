@@ -1,0 +1,151 @@
+import { posix, sep } from 'node:path';
+import pLimit from 'p-limit';
+import type { RemoteEntry, SftpSession } from '../../connectors/sftp/session-types.js';
+import { failureOf, isFailure, QuaysideError } from '../../domain/failures.js';
+import { globMatcher } from '../../domain/globs.js';
+import { candidateDirectories, joinRemote, readablePath, unclaimedPath } from '../../domain/remote-paths.js';
+import type { SftpSettings, Source } from '../sources/schema.js';
+import { isHidden, wantedFeedChooser, type ListedFile, type Listing } from './choose-files.js';
+import { FolderGuard, type Detour, type Folder } from './folder-guard.js';
+
+export interface Unreadable {
+  path: string;
+  reason: string;
+}
+
+export interface SourceListing {
+  directory: string;
+  files: Listing;
+  /** Files that a run had claimed for `after` when it was cut off, and whose names others have taken. Oldest first. */
+  displaced: ListedFile[];
+  unreadable: Unreadable[];
+}
+
+const MOST_FILES = 1_000_000;
+const MOST_FOLDERS = 100_000;
+const DEEPEST = 20;
+/** Encoded, it is up to three times as long, and must fit the 2 kB of an object's metadata. */
+const LONGEST_PATH_BYTES = 600;
+
+/**
+ * Finds the source's directory and lists it, with its subfolders if the source is recursive. `lastDirectory` gives the one
+ * that was found before: an object store drops it with its last file, and it is then empty, not missing.
+ */
+export async function listSource(
+  session: SftpSession,
+  source: Source,
+  sftp: SftpSettings,
+  lastDirectory?: () => Promise<string | undefined>,
+): Promise<SourceListing> {
+  const candidates = candidateDirectories(sftp);
+  for (const directory of candidates) {
+    const entries = await session.list(directory);
+    if (entries) return walk(session, source, sftp, directory, entries);
+  }
+  const known = await lastDirectory?.();
+  if (known && candidates.includes(known) && (await session.dropsEmptyFolders(known)))
+    return walk(session, source, sftp, known, []);
+  const settings = sftp.directory ? 'directory' : 'business_unit and root (BUSINESS_UNIT and SFTP_ROOT)';
+  throw new QuaysideError(
+    'DirectoryNotFound',
+    `${source.name}: no such directory on ${sftp.host}. Tried ${candidates.join(' and ')}. Check ${settings}.`,
+  );
+}
+
+/** The folder that `after: { move }` fills. */
+export function archiveOf({ after }: SftpSettings, directory: string): string | undefined {
+  if (typeof after !== 'object') return undefined;
+  return posix
+    .normalize(after.move.startsWith('/') ? after.move : joinRemote(directory, after.move))
+    .replace(/(?<=.)\/$/, '');
+}
+
+async function walk(
+  session: SftpSession,
+  source: Source,
+  sftp: SftpSettings,
+  directory: string,
+  top: RemoteEntry[],
+): Promise<SourceListing> {
+  const listing: SourceListing = { directory, files: new Map(), displaced: [], unreadable: [] };
+  const root: Folder = { path: '', entries: top };
+  const guard = new FolderGuard(session, directory, archiveOf(sftp, directory), root);
+  const feedOf = wantedFeedChooser(source, sftp);
+  const isExcluded = globMatcher(sftp.exclude ?? []);
+  /** Files that the server knows by another name. One that has the name for its own comes first. */
+  const renamed: (ListedFile & { remotePath: string })[] = [];
+  const refuse = (what: string) => new QuaysideError('BadConfiguration', `${source.name}: ${directory} ${what}.`);
+  const tooMuch = (what: string) => refuse(`has ${what}. Narrow the source with directory or exclude`);
+
+  /** Returns the folders to look into. */
+  function take(folder: Folder): Folder[] {
+    const subfolders: Folder[] = [];
+    for (const { name, kind, size, modifiedMs, isLink } of folder.entries ?? []) {
+      const isFolder = kind === 'directory' && sftp.recursive;
+      if (name === '.' || name === '..' || (kind !== 'file' && !isFolder)) continue;
+      const remotePath = folder.path ? `${folder.path}/${name}` : name;
+      const path = readablePath(isFolder ? remotePath : unclaimedPath(remotePath));
+      if (isFolder && (isHidden(path) || isExcluded(path))) continue;
+      const reason = whyUnnameable(name, path);
+      if (reason) {
+        if (isFolder || feedOf(path)) listing.unreadable.push({ path, reason });
+      } else if (isFolder) subfolders.push({ path: remotePath, parent: folder, isLink });
+      else if (path === remotePath) listing.files.set(path, { path, size, modifiedMs });
+      else renamed.push({ path, remotePath, size, modifiedMs });
+    }
+    if (listing.files.size + renamed.length > MOST_FILES) throw tooMuch(`more than ${MOST_FILES} files`);
+    // Only a subfolder has a use for them.
+    if (subfolders.length === 0) folder.entries = undefined;
+    return subfolders;
+  }
+
+  async function look(folder: Folder): Promise<Folder[]> {
+    try {
+      if ((await guard.isArchive(folder)) || (await guard.leadsBack(folder))) return [];
+      folder.entries = await session.list(joinRemote(directory, folder.path));
+      return guard.repeatsAncestor(folder) ? [] : take(folder);
+    } catch (error) {
+      if (!isFailure(error, 'FileRefused')) throw error;
+      listing.unreadable.push({ path: readablePath(folder.path), reason: failureOf(error).message });
+      return [];
+    }
+  }
+
+  if (await guard.isArchive(root)) throw refuse('is also the folder of after.move. Name another folder there');
+  let level = take(root);
+  for (let depth = 1, folders = 0; level.length > 0; depth++) {
+    if (depth > DEEPEST) throw tooMuch(`folders more than ${DEEPEST} deep: ${readablePath(level[0]?.path ?? '')}`);
+    if ((folders += level.length) > MOST_FOLDERS) throw tooMuch(`more than ${MOST_FOLDERS} folders`);
+    level = (await pLimit(16).map(level, look)).flat();
+  }
+
+  // Of several claims on one name, the newest stands for it.
+  for (const file of renamed.sort((a, b) => (b.modifiedMs ?? 0) - (a.modifiedMs ?? 0))) {
+    const { path, remotePath } = file;
+    if (!listing.files.has(path)) listing.files.set(path, file);
+    else if (remotePath !== unclaimedPath(remotePath)) listing.displaced.unshift(file);
+    else if (feedOf(path))
+      listing.unreadable.push({ path, reason: 'a file whose name is not UTF-8 would be recorded under this name too' });
+  }
+  dropDetours(listing, guard.detours, feedOf);
+  return listing;
+}
+
+/** A file that was reached by way of a loop stays only if the source does not want it under its shorter path. */
+function dropDetours({ files }: SourceListing, detours: Detour[], feedOf: (path: string) => string | undefined): void {
+  for (const detour of detours) {
+    const [from, to] = [readablePath(detour.from), readablePath(detour.to)];
+    for (const path of files.keys()) {
+      const direct = path.startsWith(`${from}/`) && posix.join(to, path.slice(from.length + 1));
+      if (direct && files.has(direct) && feedOf(direct)) files.delete(path);
+    }
+  }
+}
+
+function whyUnnameable(name: string, path: string): string | undefined {
+  if (name === '' || name.includes('/') || name.includes(sep) || name.includes('\0'))
+    return 'its name is empty or holds a path separator';
+  if (Buffer.byteLength(posix.basename(path)) > 255 || Buffer.byteLength(path) > LONGEST_PATH_BYTES)
+    return 'its name is too long';
+  return undefined;
+}

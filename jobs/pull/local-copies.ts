@@ -1,0 +1,96 @@
+import { constants, copyFile, mkdir, open, rename, rm, rmdir, stat } from 'node:fs/promises';
+import { dirname, join } from 'node:path';
+import { failureOf, QuaysideError } from '../../domain/failures.js';
+import { withFolderIn } from '../../platform/scratch.js';
+import type { Source } from '../sources/schema.js';
+import type { StagedFile } from './staged-file.js';
+
+/** Inside the source's folder, so that a rename out of it never crosses a mount. */
+const UNFINISHED = '.unfinished';
+const NAME_ERRORS = ['EISDIR', 'ENOTDIR', 'EEXIST', 'ENOTEMPTY', 'ENAMETOOLONG', 'EILSEQ', 'EINVAL'];
+
+/** One source's folder under `INPUTS_DIR`. A file appears there only whole and synced. */
+export class LocalCopies {
+  private readonly folders = new Set<string>();
+  private count = 0;
+
+  private constructor(
+    private readonly source: Source,
+    readonly folder: string,
+    private readonly workFolder: string,
+  ) {
+    this.folders.add(folder);
+  }
+
+  static async use<T>(inputsDir: string, source: Source, work: (copies: LocalCopies) => Promise<T>): Promise<T> {
+    const folder = join(inputsDir, source.name);
+    await mkdir(join(folder, UNFINISHED), { recursive: true }).catch((error: unknown) => {
+      throw new QuaysideError(
+        'BadConfiguration',
+        `Cannot write to ${folder}: ${failureOf(error).message}. Check INPUTS_DIR.`,
+      );
+    });
+    try {
+      return await withFolderIn(join(folder, UNFINISHED), async (workFolder) => {
+        const copies = new LocalCopies(source, folder, workFolder);
+        const result = await work(copies);
+        await rm(copies.handOverFolder, { recursive: true, force: true });
+        for (const touched of copies.folders) await sync(touched);
+        return result;
+      });
+    } finally {
+      // Fails, rightly, while a part waits there to be resumed.
+      await rmdir(join(folder, UNFINISHED)).catch(() => {});
+    }
+  }
+
+  temporaryPath(): string {
+    return join(this.workFolder, String(this.count++));
+  }
+
+  /** Outlasts a failed attempt by some minutes. It may not exist. */
+  get handOverFolder(): string {
+    return join(this.folder, UNFINISHED, 'parts');
+  }
+
+  /** When the copy of a remote file was written, if it is there. */
+  async writtenMs(name: string): Promise<number | undefined> {
+    return (await stat(this.pathOf(name)).catch(() => undefined))?.mtimeMs;
+  }
+
+  async publish(staged: StagedFile, name: string): Promise<void> {
+    const whole = await this.readyCopy(staged);
+    const target = this.pathOf(name);
+    try {
+      if (!this.folders.has(dirname(target))) {
+        await mkdir(dirname(target), { recursive: true });
+        this.folders.add(dirname(target));
+      }
+      await rename(whole, target);
+    } catch (error) {
+      const { code = '' } = error as NodeJS.ErrnoException;
+      throw NAME_ERRORS.includes(code)
+        ? new QuaysideError('FileRefused', `it cannot be saved as ${target} (${code})`)
+        : error;
+    }
+  }
+
+  private async readyCopy(staged: StagedFile): Promise<string> {
+    const { pgp } = this.source;
+    if (!pgp && !staged.isKept) return staged.sync().then(() => staged.path);
+    const copy = this.temporaryPath();
+    if (pgp) await (await import('../../platform/pgp/files.js')).decryptFile(staged.path, copy, pgp);
+    else await copyFile(staged.path, copy, constants.COPYFILE_FICLONE);
+    await sync(copy);
+    return copy;
+  }
+
+  private pathOf(name: string): string {
+    return join(this.folder, this.source.pgp ? name.replace(/\.(pgp|gpg|asc)$/i, '') : name);
+  }
+}
+
+async function sync(path: string): Promise<void> {
+  const file = await open(path, 'r');
+  await file.sync().finally(() => file.close());
+}

@@ -1,0 +1,68 @@
+import type { Client, ScheduleHandle, ScheduleSummary } from '@temporalio/client';
+import ms from 'ms';
+import { QuaysideError } from '../../domain/failures.js';
+import { timestampOf } from '../../domain/layout.js';
+import { pullWorkflowId } from '../../domain/pull-run.js';
+import { MAIN_QUEUE } from '../../domain/task-queues.js';
+import type { Services } from '../../platform/services.js';
+import { unlessNoSchedule } from '../../platform/temporal/schedules.js';
+import { requireWorker } from '../../platform/temporal/wake.js';
+import type { Source } from '../sources/schema.js';
+import { getSource, requirePullable } from '../sources/stored-sources.js';
+import { endAbandonedPull, pullScheduleId, runningPull, startPull } from './pull-workflows.js';
+
+const SCHEDULE_ACTIONS = {
+  pause: { done: 'paused', act: (handle: ScheduleHandle) => handle.pause('Paused through Quayside') },
+  resume: { done: 'resumed', act: (handle: ScheduleHandle) => handle.unpause('Resumed through Quayside') },
+  trigger: { done: 'triggered', act: (handle: ScheduleHandle) => handle.trigger('SKIP') },
+};
+export type ScheduleAction = keyof typeof SCHEDULE_ACTIONS;
+
+export interface ScheduleState {
+  paused: boolean;
+  next?: string;
+}
+
+export async function changeSchedule(temporal: Client, action: ScheduleAction, source: string) {
+  const { act, done } = SCHEDULE_ACTIONS[action];
+  // Temporal would take the trigger, and keep the run until a worker comes.
+  if (action === 'trigger' && (await describeSchedule(temporal, source))) await requireWorker(temporal);
+  const exists = await unlessNoSchedule(act(temporal.schedule.getHandle(pullScheduleId(source))).then(() => true));
+  if (exists) return { source, schedule: done };
+  throw new QuaysideError('NotFound', `${source} has no schedule. \`quayside schedule list\` shows those there are.`);
+}
+
+export async function describeSchedule(temporal: Client, source: string): Promise<ScheduleState | undefined> {
+  const found = await unlessNoSchedule(temporal.schedule.getHandle(pullScheduleId(source)).describe());
+  return found && stateOfSchedule(found);
+}
+
+export function stateOfSchedule({ state: { paused }, info }: Pick<ScheduleSummary, 'state' | 'info'>): ScheduleState {
+  const next = paused ? undefined : info.nextActionTimes.find((time) => time.getTime() > Date.now());
+  return { paused, next: next && timestampOf(next.getTime()) };
+}
+
+export function describeTiming({ cron, timezone = 'UTC', every = 0 }: NonNullable<Source['schedule']>): string {
+  if (cron) return `${cron} (${timezone})`;
+  const rounded = ms(every);
+  return `every ${ms(rounded as ms.StringValue) === every ? rounded : `${every / 1000}s`}`;
+}
+
+/** Resolves once the pull has closed its connections. Files that had finished are kept. */
+export async function cancelPull(temporal: Client, source: string) {
+  const running = await runningPull(temporal, source);
+  if (running && !(await endAbandonedPull(temporal, source))) {
+    await running.handle.cancel();
+    if (running.taskQueue === MAIN_QUEUE) await requireWorker(temporal);
+    await running.handle.result().catch(() => {});
+  }
+  return { source, cancelled: running !== undefined };
+}
+
+/** Starts a pull on the workers, unless one is running. */
+export async function startRun({ temporal, vault }: Services, source: string) {
+  requirePullable(await getSource(vault, source));
+  await requireWorker(temporal);
+  const run = await startPull(temporal, source);
+  return { id: pullWorkflowId(source), run_id: run?.runId, started: run !== undefined };
+}

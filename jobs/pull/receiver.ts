@@ -1,0 +1,110 @@
+import pLimit from 'p-limit';
+import { allOf } from '../../domain/concurrency.js';
+import { QuaysideError } from '../../domain/failures.js';
+import { rawKey } from '../../domain/layout.js';
+import { formatBytes } from '../../domain/text.js';
+import type { IncomingFile } from '../history/raw-history.js';
+import type { LentBytes } from '../history/version-writer.js';
+import { countFile, type AttemptContext } from './attempt-context.js';
+import { isProvablySameFile, type WantedFile } from './choose-files.js';
+import type { LocalCopies } from './local-copies.js';
+import type { StagedFile } from './staged-file.js';
+
+type Arriving = WantedFile & Pick<IncomingFile, 'isLate'>;
+
+/** From this size on, uploading while the file still downloads saves more than it costs. */
+const LARGE_BYTES = 4 << 20;
+
+/** Takes a download to its two homes, the local folder and the bucket, whichever protocol brings it. */
+export class Receiver {
+  private readonly uploads = pLimit(8);
+  private readonly spareBuffers: Buffer[] = [];
+  private readonly followers = new Map<WantedFile, number>();
+
+  constructor(
+    private readonly context: AttemptContext,
+    private readonly copies: LocalCopies,
+    /** The remote file is about to be removed, so an unchanged one counts only if retention has left its version. */
+    private readonly isOnlyCopy: boolean,
+    /** `after` needs to know for how long a file has been unchanged. */
+    private readonly isWatching = false,
+  ) {}
+
+  /** Takes the files that are about to come, in order, so that their versions' times need not run ahead of the clock. */
+  expect(files: WantedFile[]): void {
+    const mayBeNew = new Map<string, number>();
+    for (const file of files.toReversed()) {
+      const later = mayBeNew.get(file.feed) ?? 0;
+      if (later > 0) this.followers.set(file, later);
+      if (!isProvablySameFile(file, this.context.history.lastRecorded(file.feed, file.path)))
+        mayBeNew.set(file.feed, later + 1);
+    }
+  }
+
+  /** The file is recorded after `turn`, and not at all if that rejects. */
+  async receive(
+    file: Arriving,
+    staged: StagedFile,
+    download: () => Promise<unknown>,
+    turn?: Promise<unknown>,
+  ): Promise<void> {
+    const { history, log, progress, summary } = this.context;
+    const hashed = staged.fill(download);
+    const published = hashed.then(() => this.copies.publish(staged, file.path));
+    const recorded = Promise.resolve(turn).then(() => this.record(file, staged, hashed));
+    await allOf([hashed, recorded, published]);
+    await history.noteFetched(file.feed, file.path, file.modifiedMs, this.isWatching);
+    const isNew = await recorded;
+    log.info(`${file.path}: ${formatBytes(staged.size)}, ${isNew ? 'new version' : 'unchanged'}`);
+    countFile(summary, staged.size, isNew);
+    progress.files++;
+  }
+
+  /** Resolves to whether the file added a version. */
+  private async record(file: Arriving, staged: StagedFile, hashed: Promise<string>): Promise<boolean> {
+    const { history, store } = this.context;
+    const { feed, path: name, size: listedSize = 0, modifiedMs, isLate } = file;
+    const facts = { feed, name, modifiedMs, isLate, followedBy: this.followers.get(file) };
+    const last = history.lastRecorded(feed, name);
+    const stream = staged.bytes.bind(staged);
+
+    // Another size means other content, so the upload need not wait for the hash.
+    if (listedSize >= LARGE_BYTES && listedSize !== last?.size) {
+      const sha256 = hashed.then((hash) =>
+        staged.size === listedSize ? hash : Promise.reject(new QuaysideError('FileNotSteady', 'Another size.')),
+      );
+      sha256.catch(() => {});
+      try {
+        await staged.grownTo(1);
+        await this.uploads(() => history.record({ ...facts, size: listedSize, sha256, content: stream }));
+        return true;
+      } catch (error) {
+        // A listed size is only a hint. If it was wrong, the file is recorded below, at its true size.
+        await hashed;
+        if (staged.size === listedSize) throw error;
+      }
+    }
+
+    const sha256 = await hashed;
+    const isKnown = last?.sha256 === sha256 && !history.isSentAgain(feed, name, modifiedMs);
+    if (isKnown && (!this.isOnlyCopy || (await store.stat(rawKey(feed, last.at, last.extension))))) return false;
+    const { size } = staged;
+    if (size < LARGE_BYTES)
+      await history.record({ ...facts, size, sha256, content: staged.buffer ?? this.lent(staged) });
+    else await this.uploads(() => history.record({ ...facts, size, sha256, content: stream }));
+    return true;
+  }
+
+  /** One read serves both objects, and the memory serves the next file: fresh buffers keep the garbage collector busy. */
+  private lent(staged: StagedFile): LentBytes {
+    return {
+      lend: (use) =>
+        this.uploads(async () => {
+          const buffer = this.spareBuffers.pop() ?? Buffer.allocUnsafeSlow(LARGE_BYTES);
+          await use(await staged.readInto(buffer));
+          // Not after a failure, when a socket may still be sending it.
+          this.spareBuffers.push(buffer);
+        }),
+    };
+  }
+}

@@ -1,0 +1,92 @@
+import pLimit from 'p-limit';
+import { PENDING, sourceOfFeed, timestampOf } from '../../domain/layout.js';
+import { outcomeReport } from '../../domain/outcome.js';
+import { redact } from '../../domain/redaction.js';
+import type { StoreServices } from '../../platform/services.js';
+import type { Store } from '../../platform/store/store.js';
+import { cachedFeedJournal } from '../feed/feed-journal.js';
+import { gapReport, type Gap } from '../feed/gaps.js';
+import { holdsUpOthers, neverLoaded } from '../feed/guards.js';
+import { tableClashes } from '../feed/shared-tables.js';
+import { feedStatus } from '../feed/status.js';
+import { whyBehind } from '../feed/target.js';
+import type { Source } from '../sources/schema.js';
+import { declaredFeeds, type DeclaredFeed } from '../sources/source-feeds.js';
+import type { FeedReport } from './schema.js';
+import type { LinkMaker } from './source-status.js';
+import { lookAtTargets } from './target-looks.js';
+
+export async function feedReports(
+  { store, vault }: StoreServices,
+  sources: Source[],
+  linkTo: LinkMaker,
+  isRecentEnough: boolean,
+): Promise<FeedReport[]> {
+  const busy = new Set((await store.folders(`${PENDING}feed/`)).map(decodeURIComponent));
+  const feeds = await pLimit(16).map(sources.flatMap(declaredFeeds), async (feed) => {
+    const report = await feedReport(store, feed, busy.has(feed.name), linkTo);
+    return { ...feed, report, state: { ...cachedFeedJournal(store, feed.name).state } };
+  });
+  // A feed that is loading looks for itself, and its table is in flux.
+  const resting = feeds.filter(
+    ({ settings, state, report }) =>
+      settings.load && state.loaded && !state.plan && (report.pending === 0 || report.waiting),
+  );
+  const looks = await lookAtTargets(store, resting, isRecentEnough);
+  await pLimit(16).map(resting, async ({ name, settings, state, report }) => {
+    const found = looks.get(name);
+    const [look, failure] = found && 'type' in found ? [undefined, found] : [found, undefined];
+    const { seenBy } = state.loaded ?? {};
+    // This process may have no way to a database that the workers reach. But no worker has come by these settings yet.
+    const isUntried = failure && seenBy && seenBy !== vault.fingerprint(settings.load?.postgres?.connection_string);
+    const untried =
+      isUntried && `Its connection_string has changed, and the table cannot be checked: ${redact(failure.message)}`;
+    const reason = whyBehind(name, state, settings, look) ?? (untried || undefined);
+    const now = reason && (await cachedFeedJournal(store, name).refresh());
+    if (now && (now.turn !== state.turn || now.plan)) return;
+    report.target = { state: reason ? 'behind' : look || !settings.load?.postgres ? 'ok' : 'unknown', reason };
+  });
+  // `apply` refuses these, but release 0.1.0 stored them.
+  const clashes = tableClashes(sources);
+  return feeds.map(({ name, report }) => ({
+    ...report,
+    shares_table_with: clashes.find((clash) => clash.feeds.includes(name))?.feeds.filter((other) => other !== name),
+  }));
+}
+
+async function feedReport(
+  store: Store,
+  { name, settings }: DeclaredFeed,
+  isBusy: boolean,
+  linkTo: LinkMaker,
+): Promise<FeedReport> {
+  const { outcomes, loaded, held, block, gaps, failing, pending, pendingAt } = await feedStatus(
+    store,
+    name,
+    cachedFeedJournal(store, name),
+    isBusy,
+  );
+  const isPassedBy = ({ at, failure }: Gap) =>
+    settings.deletes === false && failure.type !== 'PartlyLoaded' && at < (loaded?.at ?? '');
+  return {
+    name,
+    source: sourceOfFeed(name),
+    url: linkTo(`feed/${name}`),
+    outcomes: outcomes.map(outcomeReport),
+    loaded,
+    held,
+    waiting: block && gapReport({ ...block, failure: holdsUpOthers(name, block.failure) }),
+    gaps: gaps.map((gap) =>
+      gapReport(isPassedBy(gap) ? { ...gap, failure: neverLoaded(name, gap.at, gap.file?.name, gap.failure) } : gap),
+    ),
+    failing: failing && {
+      at: failing.at,
+      failure: failing.failure,
+      since: failing.sinceMs ? timestampOf(failing.sinceMs) : undefined,
+      next_try: timestampOf(failing.retryAtMs),
+      stopped: failing.isStopped,
+    },
+    pending,
+    oldest_pending: pendingAt[0],
+  };
+}

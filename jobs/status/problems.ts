@@ -1,0 +1,131 @@
+import type { InputStatus } from '../../connectors/delta-sharing/schema.js';
+import { groupBy } from '../../domain/grouping.js';
+import { timestampOf } from '../../domain/layout.js';
+import { counted, quotedList } from '../../domain/text.js';
+import type { FeedReport, FirehoseReport, Problem, SourceStatus, Status } from './schema.js';
+
+export type Facts = Omit<Status, 'problems'>;
+type Finding = Pick<Problem, 'kind' | 'message'>;
+
+const TITLES: Record<Problem['kind'], string> = {
+  run_failed: 'Run failed',
+  source_waiting: 'Server does not answer',
+  file_overdue: 'File did not come',
+  schedule_missing: 'Schedule is missing',
+  load_held: 'Load is held',
+  load_failed: 'Load failed',
+  load_incomplete: 'Load is incomplete',
+  file_out_of_order: 'File is out of order',
+  target_behind: 'Target lacks records',
+  table_shared: 'Table has two feeds',
+  firehose_parked: 'Firehose is parked',
+  firehose_lagging: 'Firehose is lagging',
+  files_held: 'Files need a decision',
+  input_failing: 'Input is failing',
+  store_unwritable: 'The bucket takes no writes',
+  config_unreadable: 'Configuration cannot be read',
+  temporal_down: 'Temporal does not answer',
+  no_worker: 'No worker is running',
+  alerts_failing: 'Alerts do not get through',
+};
+
+/** However many attempts a source allows, a target that has been away for this long is a problem. */
+const RETRY_QUIETLY_MS = 60_000;
+
+/** By the failure's type. Any other is `load_failed`. */
+const FEED_PROBLEMS: Record<string, Problem['kind']> = {
+  TooManyDeletions: 'load_held',
+  FileIncomplete: 'load_held',
+  PartlyLoaded: 'load_incomplete',
+  FileOutOfOrder: 'file_out_of_order',
+  TargetEmptied: 'target_behind',
+};
+
+const explain = ({ type, message }: { type: string; message: string }): string => `${type}: ${message}`;
+const shortTime = (time: string): string => timestampOf(Date.parse(time));
+
+/** The one judgement of what is wrong, behind the command, the page, the alerts and the metrics. */
+export function findProblems({ at, sources, feeds, firehoses }: Facts, lagLimitMs: number): Problem[] {
+  const nowMs = Date.parse(at);
+  return [
+    ...sources.flatMap((source) => named('source', source.name, source.name, ofSource(source, nowMs))),
+    ...feeds.flatMap((feed) => named('feed', feed.name, feed.name, ofFeed(feed, nowMs))),
+    ...firehoses.flatMap((one) => named('firehose', one.id, one.name ?? one.path, ofFirehose(one, nowMs - lagLimitMs))),
+  ];
+}
+
+export const systemProblem = (kind: Problem['kind'], message: string): Problem[] =>
+  named('system', 'quayside', 'Quayside', [{ kind, message }]);
+
+const named = (about: Problem['about'], subject: string, label: string, findings: Iterable<Finding>): Problem[] =>
+  Array.from(findings, ({ kind, message }) => ({ kind, about, subject, label, title: TITLES[kind], message }));
+
+function* ofSource(source: SourceStatus, nowMs: number): Generator<Finding> {
+  const { last_run: run, last_version: last, expected_by: due, schedule, waiting } = source;
+  if (run?.failure && run.failure.type !== 'Cancelled') yield { kind: 'run_failed', message: explain(run.failure) };
+  if (waiting)
+    yield { kind: 'source_waiting', message: `No answer since ${waiting.since}. ${explain(waiting.failure)}` };
+  if (due && Date.parse(due) < nowMs) {
+    const before = last ? `The last one came at ${last}.` : 'None has come yet.';
+    yield { kind: 'file_overdue', message: `A new file was expected by ${due}. ${before}` };
+  }
+  if (schedule?.state === 'missing')
+    yield { kind: 'schedule_missing', message: 'Temporal has no schedule for this source. Run `quayside apply`.' };
+}
+
+/** A feed has one problem of a kind at most, as an alert is known by the two. */
+function* ofFeed(feed: FeedReport, nowMs: number): Generator<Finding> {
+  const { waiting, gaps, failing, loaded, target, shares_table_with: sharers = [] } = feed;
+  const isLasting = failing?.since !== undefined && nowMs - Date.parse(failing.since) >= RETRY_QUIETLY_MS;
+  const causes = [
+    ...(failing && (failing.stopped || isLasting) ? [{ failure: failing.failure }] : []),
+    ...(waiting ? [{ failure: waiting.failure }] : []),
+    ...gaps.toReversed(),
+    ...(loaded?.refusal ? [{ failure: loaded.refusal }] : []),
+  ];
+  const kindOf = ({ failure }: (typeof causes)[number]) => FEED_PROBLEMS[failure.type] ?? 'load_failed';
+  for (const [first, ...others] of groupBy(causes, kindOf)) {
+    const files = others.flatMap((other) => ('at' in other ? (other.file ?? other.at) : []));
+    const more = files.length > 0 ? ` Also not loaded in full: ${quotedList(files)}.` : '';
+    yield { kind: kindOf(first), message: explain(first.failure) + more };
+  }
+  if (target?.reason && !causes.map(kindOf).includes('target_behind'))
+    yield { kind: 'target_behind', message: target.reason };
+  if (sharers.length > 0) {
+    const advice = 'Give each feed a table of its own, or `shared: true` if their keys never overlap';
+    yield { kind: 'table_shared', message: `${sharers.join(', ')} can overwrite and delete its rows. ${advice}.` };
+  }
+}
+
+function* ofFirehose(firehose: FirehoseReport, lagsBeforeMs: number): Generator<Finding> {
+  const { state, problem, backlog, set_aside_count: setAside, unconfirmed_count: unconfirmed } = firehose;
+  const cause = problem ? explain(problem.failure) : '';
+  if (state === 'parked' || state === 'blocked') yield { kind: 'firehose_parked', message: cause };
+  else if (backlog.stalled_since) {
+    const since = `No progress since ${shortTime(backlog.stalled_since)}`;
+    yield { kind: 'firehose_lagging', message: `${since}, with ${counted(backlog.files, 'file')} waiting. ${cause}` };
+  } else if (backlog.oldest && Date.parse(backlog.oldest) < lagsBeforeMs) {
+    const waiting = `${counted(backlog.files, 'file')} and ${counted(backlog.unsealed_messages, 'unsealed message')}`;
+    yield { kind: 'firehose_lagging', message: `Due since ${shortTime(backlog.oldest)}: ${waiting}. ${cause}`.trim() };
+  }
+  const held = [
+    setAside > 0 && `${counted(setAside, 'file')} set aside: ${firehose.set_aside[0]?.reason}`,
+    unconfirmed > 0 && `${counted(unconfirmed, 'file')} unconfirmed: ask the partner, then resend or dismiss.`,
+  ].filter(Boolean);
+  if (held.length > 0) yield { kind: 'files_held', message: held.join(' ') };
+  if (firehose.input) yield* ofInput(firehose.input, lagsBeforeMs);
+}
+
+function* ofInput(
+  { table, state, problem, held, set_aside, ...input }: InputStatus,
+  lagsBeforeMs: number,
+): Generator<Finding> {
+  const isLasting = state === 'parked' || (problem?.since !== undefined && Date.parse(problem.since) < lagsBeforeMs);
+  const unsent = input.held_count + input.set_aside_count;
+  if (problem && isLasting) yield { kind: 'input_failing', message: `${table}: ${explain(problem.failure)}` };
+  else if (unsent > 0)
+    yield {
+      kind: 'input_failing',
+      message: `${table}: ${counted(unsent, 'file')} not sent. ${(held[0] ?? set_aside[0])?.reason}`,
+    };
+}

@@ -1,0 +1,73 @@
+import type { Client } from '@temporalio/client';
+import pLimit from 'p-limit';
+import { timestampOf } from '../../domain/layout.js';
+import { counted } from '../../domain/text.js';
+import { readPartnerQueues } from '../../platform/partner-queues.js';
+import { durationSetting } from '../../platform/schemas/duration.js';
+import type { StoreServices } from '../../platform/services.js';
+import type { Environment, Settings } from '../../platform/settings.js';
+import type { Store } from '../../platform/store/store.js';
+import { progressLimitMsOf } from '../firehose/delivery/progress.js';
+import { listStatuses } from '../firehose/status.js';
+import { listSources } from '../sources/stored-sources.js';
+import { readAlertState } from './alert-journal.js';
+import { feedReports } from './feed-reports.js';
+import { findProblems, systemProblem } from './problems.js';
+import type { Problem, Status } from './schema.js';
+import { plansOf, sourceStatus, type LinkMaker } from './source-status.js';
+import { storeProblems, vaultProblems } from './storage-problems.js';
+import { viewTemporal, type TemporalView } from './temporal-view.js';
+
+/** A failure that is older is from before the webhook was taken out of the settings. */
+const ALERT_FAILURE_COUNTS_MS = 3_600_000;
+
+export const lagLimitMsOf = (settings: Settings): number => durationSetting(settings, 'QUAYSIDE_LAG_LIMIT', '15m');
+
+/**
+ * Everything an operator asks. Without `temporal`, or while it is down, it is what the bucket knows. With
+ * `isRecentEnough`, a look at a table from the last minutes will do.
+ */
+export async function readStatus(services: StoreServices, temporal?: Client, isRecentEnough = false): Promise<Status> {
+  const { settings, store, vault } = services;
+  // Taken first, so that a slow reading makes nothing look late.
+  const at = timestampOf(Date.now());
+  const linkTo = linkMaker(settings.env, temporal);
+  const listing = listSources(vault);
+  const queues = readPartnerQueues(store, progressLimitMsOf(settings));
+  const [declared, view, recorded, feeds, firehoses, ofAlerts, ofStore, ofVault] = await Promise.all([
+    listing,
+    listing.then((all): TemporalView | Promise<TemporalView> =>
+      temporal ? viewTemporal(temporal, all) : { problems: [] },
+    ),
+    listing.then((all) => pLimit(16).map(all, (source) => sourceStatus(store, source, linkTo, queues))),
+    listing.then((all) => feedReports(services, all, linkTo, isRecentEnough)),
+    listStatuses(services),
+    alertProblems(store),
+    vaultProblems(vault),
+    storeProblems(store),
+    queues,
+  ]);
+  const facts = {
+    at,
+    sources: declared.map((source, place) => ({ ...recorded[place]!, ...plansOf(source, view, linkTo) })),
+    feeds,
+    firehoses: firehoses.map((firehose) => ({ ...firehose, url: linkTo(`deliver/${firehose.id}`) })),
+  };
+  return {
+    problems: [...ofStore, ...view.problems, ...ofAlerts, ...ofVault, ...findProblems(facts, lagLimitMsOf(settings))],
+    ...facts,
+  };
+}
+
+async function alertProblems(store: Store): Promise<Problem[]> {
+  const { failure, outbox } = await readAlertState(store);
+  if (!failure || Date.now() - failure.atMs > ALERT_FAILURE_COUNTS_MS) return [];
+  const waiting = counted(outbox.length, 'alert');
+  return systemProblem('alerts_failing', `${failure.message}; ${waiting} waiting. Check QUAYSIDE_ALERT_URL.`);
+}
+
+function linkMaker({ TEMPORAL_UI_URL: base }: Environment, temporal: Client | undefined): LinkMaker {
+  if (!temporal || !base || !/^https?:\/\//.test(base)) return () => undefined;
+  const workflows = `${base.replace(/\/$/, '')}/namespaces/${encodeURIComponent(temporal.options.namespace)}/workflows`;
+  return (workflowId, runId) => `${workflows}/${encodeURIComponent(workflowId)}${runId ? `/${runId}/history` : ''}`;
+}

@@ -1,0 +1,101 @@
+import { SEALED, timestampOf } from '../../domain/layout.js';
+import { pullWorkflowId, type LastRun } from '../../domain/pull-run.js';
+import type { PartnerQueue } from '../../platform/partner-queues.js';
+import type { Store } from '../../platform/store/store.js';
+import { broughtMs, feedsOfSource, sourceStatePrefix } from '../history/source-journal.js';
+import { getLastRun } from '../pull/last-run.js';
+import { describeTiming } from '../pull/operate.js';
+import type { Source } from '../sources/schema.js';
+import type { SourceStatus } from './schema.js';
+import type { TemporalView } from './temporal-view.js';
+
+/** Gives the address of a workflow, or of one run of it, in the Temporal UI. */
+export type LinkMaker = (workflowId: string, runId?: string) => string | undefined;
+
+const timeOf = (timeMs: number | undefined) => (timeMs === undefined ? undefined : timestampOf(timeMs));
+
+/** What the bucket knows of a source. */
+export async function sourceStatus(
+  store: Store,
+  source: Source,
+  linkTo: LinkMaker,
+  queues: Promise<PartnerQueue[]>,
+): Promise<SourceStatus> {
+  const { name, expect_every: everyMs } = source;
+  const kind = source.sftp ? 'sftp' : source.url ? 'url' : 'ingest';
+  const [run, recordedMs] = await Promise.all([
+    getLastRun(store, name),
+    everyMs || kind === 'ingest' ? lastRecordedMs(store, name) : undefined,
+  ]);
+  const lastVersionMs = Math.max(run?.lastVersionMs ?? 0, recordedMs ?? 0) || undefined;
+  return {
+    name,
+    kind,
+    waiting: waitOf(pullWorkflowId(name), run, await queues),
+    last_run: run && reportOn(run, linkTo(pullWorkflowId(name), run.runId)),
+    last_success: timeOf(run?.lastSuccessMs),
+    last_version: timeOf(lastVersionMs),
+    expected_by: everyMs ? timeOf((lastVersionMs ?? (await expectedSinceMs(store, name))) + everyMs) : undefined,
+  };
+}
+
+/** What Temporal adds to it. */
+export function plansOf(
+  { name, schedule }: Source,
+  { schedules, running }: TemporalView,
+  linkTo: LinkMaker,
+): Pick<SourceStatus, 'schedule' | 'running'> {
+  const [found, pull] = [schedules?.get(name), running?.get(name)];
+  const state = found ? (found.paused ? 'paused' : 'active') : schedules ? 'missing' : 'unknown';
+  return {
+    schedule: schedule && { when: describeTiming(schedule), state, next: found?.next },
+    running: pull && {
+      run_id: pull.runId,
+      started: timestampOf(pull.startedAt.getTime()),
+      url: linkTo(pullWorkflowId(name), pull.runId),
+      attempt: pull.progress?.attempt,
+      files: pull.progress?.files,
+      total_files: pull.progress?.totalFiles,
+    },
+  };
+}
+
+/** A worker does not learn that a run has ended while it waited. */
+function waitOf(workflowId: string, run: LastRun | undefined, queues: PartnerQueue[]): SourceStatus['waiting'] {
+  const found = queues.find(({ silence, askedMs }) => silence && (askedMs[workflowId] ?? 0) > (run?.finishedMs ?? 0));
+  return found?.silence && { since: timestampOf(found.silence.sinceMs), failure: found.silence.cause };
+}
+
+function reportOn(run: LastRun, url: string | undefined): SourceStatus['last_run'] {
+  const { files = 0, bytes = 0, versions = 0 } = run.summary ?? {};
+  const [started, finished] = [timestampOf(run.startedMs), timestampOf(run.finishedMs)];
+  return {
+    run_id: run.runId,
+    started,
+    finished,
+    url,
+    attempts: run.attempts,
+    files,
+    bytes,
+    versions,
+    failure: run.failure,
+  };
+}
+
+/** The ledger knows ingested files too, and leaves out replays, which are no news from the partner. */
+async function lastRecordedMs(store: Store, source: string): Promise<number | undefined> {
+  let newestMs = 0;
+  for (const { files } of (await feedsOfSource(store, source)).values())
+    for (const file of files.values()) newestMs = Math.max(newestMs, broughtMs(file));
+  return newestMs || undefined;
+}
+
+/** For a source that never had a file: when it was applied. That is noted, since each `apply` writes the source anew. */
+async function expectedSinceMs(store: Store, source: string): Promise<number> {
+  const key = `${sourceStatePrefix(source)}expected-since.json`;
+  const noted = await store.getJson<number>(key);
+  if (noted) return noted;
+  const appliedMs = (await store.stat(`${SEALED}sources/${source}`))?.modifiedMs ?? Date.now();
+  await store.create(key, JSON.stringify(appliedMs));
+  return appliedMs;
+}

@@ -1,0 +1,31 @@
+import { redact } from '../../domain/redaction.js';
+import type { Store } from '../../platform/store/store.js';
+import { FIREHOSES, SOURCES, TOKENS } from '../../platform/vault/catalog.js';
+import type { Vault } from '../../platform/vault/vault.js';
+import { systemProblem } from './problems.js';
+import type { Problem } from './schema.js';
+
+/** No problem can be noted in a bucket that takes no writes, so whoever reads the status finds this one out. */
+export async function storeProblems(store: Store): Promise<Problem[]> {
+  const failure = await store.writeFailure();
+  if (!failure) return [];
+  const outlook = "Nothing is accepted, pulled or delivered. Check the bucket's free space, quota and permissions.";
+  return systemProblem('store_unwritable', `${redact(failure).replace(/\.?$/, '.')} ${outlook}`);
+}
+
+const ADVICE: Record<string, (id: string) => string> = {
+  [SOURCES]: () => '`quayside apply` stores it again, or with --prune removes it.',
+  [FIREHOSES]: (id) => `PUT its configuration to /v1/configs/${id} again, or DELETE it.`,
+  [TOKENS]: (id) => `DELETE /v1/tokens/${id}, and make a new token.`,
+};
+
+/** One for each source, firehose and token that cannot be read. Nothing else in the status shows those. */
+export async function vaultProblems(vault: Vault): Promise<Problem[]> {
+  const problems = Object.entries(ADVICE).map(async ([prefix, adviceFor]) =>
+    (await vault.unreadable(prefix)).flatMap(({ documentName: subject, reason }) => {
+      const message = `${subject} cannot be read: ${reason}. ${adviceFor(subject.slice(prefix.length))}`;
+      return systemProblem('config_unreadable', message).map((problem) => ({ ...problem, subject }));
+    }),
+  );
+  return (await Promise.all(problems)).flat();
+}

@@ -1,0 +1,57 @@
+import pLimit from 'p-limit';
+import { allOf } from '../../domain/concurrency.js';
+import { DRAINERS, PENDING, type Drainer } from '../../domain/layout.js';
+import type { Services } from '../../platform/services.js';
+import { isBusy, wake } from '../../platform/temporal/wake.js';
+import { UnreadableDocument } from '../../platform/vault/vault.js';
+import { findFirehose } from '../firehose/firehoses.js';
+import { listPending } from '../firehose/pending.js';
+import { findDeclaredFeed } from '../sources/stored-sources.js';
+
+/** More than this may be worth compacting. */
+const FEW_SEGMENTS = 100;
+/** Until then a window's end is left to its workflow's own timer. */
+const OVERDUE_AFTER_MS = 5_000;
+
+/** A wake-up costs Temporal and a worker twenty times what these looks cost the store. */
+const HAS_WORK: Record<Drainer, (services: Services, id: string) => Promise<boolean>> = {
+  // The versions of a feed that is no longer declared stay pending, in case it is declared again.
+  feed: async ({ vault }, feed) => (await findDeclaredFeed(vault, feed)) !== undefined,
+
+  async aggregate({ store, vault }, id) {
+    const { notes, runs, segments, isComplete } = await listPending(store, id, 'messages', FEW_SEGMENTS);
+    const isOverdue = segments.some(({ endMs }) => endMs + OVERDUE_AFTER_MS < Date.now());
+    const isDue = isOverdue || !isComplete || notes.length + runs.length > 0;
+    return isDue && (await findFirehose(vault, id)) !== undefined;
+  },
+
+  deliver: async ({ vault }, id) => (await findFirehose(vault, id)) !== undefined,
+};
+
+/** The status names such a configuration, and its work waits until it is stored again. */
+function ignoreUnreadable(error: unknown): false {
+  if (error instanceof UnreadableDocument) return false;
+  throw error;
+}
+
+/** Wakes the workflows that have work and are not at it, and resolves to their number. A failure holds up no other. */
+export async function wakePending(services: Services): Promise<number> {
+  const limit = pLimit(4);
+  let woken = 0;
+  async function wakeIfNeeded(drainer: Drainer, id: string): Promise<void> {
+    if (
+      !(await HAS_WORK[drainer](services, id).catch(ignoreUnreadable)) ||
+      (await isBusy(services.temporal, drainer, id))
+    )
+      return;
+    await wake(services.temporal, drainer, id);
+    woken++;
+  }
+  await allOf(
+    DRAINERS.map(async (drainer) => {
+      const folders = await services.store.folders(`${PENDING}${drainer}/`);
+      await allOf(folders.map((folder) => limit(wakeIfNeeded, drainer, decodeURIComponent(folder))));
+    }),
+  );
+  return woken;
+}

@@ -1,0 +1,111 @@
+import { pipeline, type Readable } from 'node:stream';
+import { createUnzip } from 'node:zlib';
+import { Agent, errors, request, type Dispatcher } from 'undici';
+import { failureOf, QuaysideError, type FailureType } from '../../domain/failures.js';
+import { PartnerWatch } from '../partner-watch.js';
+import { secretHeaders } from './headers.js';
+
+const MOST_REDIRECTS = 10;
+const REDIRECTS = [301, 302, 303, 307, 308];
+
+export interface HttpDownload {
+  url: string;
+  /** Secret: sent to the URL's own origin, and to no other that it redirects to. */
+  headers: Record<string, string>;
+  /** `If-None-Match` and the like, which go everywhere. */
+  conditions: Record<string, string>;
+  signal: AbortSignal;
+  /** Keeps its connections for further downloads, and the caller closes it. By default, one for this download. */
+  dispatcher?: Dispatcher;
+}
+
+export interface HttpReply {
+  status: number;
+  header: (name: string) => string | undefined;
+}
+
+export const downloadAgent = (): Agent =>
+  new Agent({ connectTimeout: 30_000, headersTimeout: 120_000, bodyTimeout: 60_000 });
+
+/** Runs `consume` on a 200 or 304 reply. No failure names more of the URL than its host. */
+export async function withHttpDownload<T>(
+  download: HttpDownload,
+  consume: (reply: HttpReply, body: AsyncIterable<Buffer>) => Promise<T>,
+): Promise<T> {
+  const dispatcher = download.dispatcher ?? downloadAgent();
+  const { host } = new URL(download.url);
+  const partner = PartnerWatch.of(host);
+  try {
+    const { reply, body } = await partner.watch(download.signal, (onGreeting) => {
+      // A server may take its time to make the file. That it took the connection is all that can be known.
+      if (!download.dispatcher) dispatcher.once('connect', onGreeting);
+      return follow(download, dispatcher);
+    });
+    if (reply.status !== 200) partner.heard();
+    try {
+      if (reply.status !== 200 && reply.status !== 304) throw refusal(host, reply.status);
+      return await consume(reply, decoded(body, reply, host));
+    } finally {
+      body.destroy();
+    }
+  } finally {
+    if (!download.dispatcher) await dispatcher.destroy();
+  }
+}
+
+async function follow({ url, headers, conditions, signal }: HttpDownload, dispatcher: Dispatcher) {
+  const first = new URL(url);
+  const secrets = secretHeaders(url, headers);
+  for (let target = new URL(url), hops = 0; hops <= MOST_REDIRECTS; hops++) {
+    target.username = target.password = '';
+    const sent = {
+      accept: '*/*',
+      'accept-encoding': 'gzip',
+      'user-agent': 'Quayside',
+      ...conditions,
+      ...(target.origin === first.origin && secrets),
+    };
+    const response = await request(target, { headers: sent, signal, dispatcher }).catch((error: unknown) => {
+      throw networkError(first.host, error);
+    });
+    // A body that is never read still fails when the connection is closed.
+    const body = response.body.on('error', () => {});
+    const reply: HttpReply = { status: response.statusCode, header: (name) => [response.headers[name]].flat()[0] };
+    const location = REDIRECTS.includes(reply.status) && reply.header('location');
+    if (!location) return { reply, body };
+    await body.dump();
+    const next = URL.parse(location, target.href);
+    if (!next || (next.protocol !== 'https:' && next.protocol !== target.protocol)) {
+      throw new QuaysideError('Unsupported', `${first.host} redirects to an address that is not HTTPS.`);
+    }
+    target = next;
+  }
+  throw new QuaysideError('Unsupported', `${first.host} redirects more than ${MOST_REDIRECTS} times.`);
+}
+
+/** Not left to `fetch`, which takes a gzip stream that was cut short for a whole one. */
+async function* decoded(body: Readable, reply: HttpReply, host: string): AsyncGenerator<Buffer> {
+  const partner = PartnerWatch.of(host);
+  const isPacked = /gzip|deflate/i.test(reply.header('content-encoding') ?? '');
+  try {
+    for await (const chunk of isPacked ? pipeline(body, createUnzip(), () => {}) : body) {
+      partner.heard();
+      yield chunk as Buffer;
+    }
+  } catch (error) {
+    const failure = networkError(host, error);
+    if (error instanceof errors.BodyTimeoutError) partner.stalled(failure.message);
+    throw failure;
+  }
+}
+
+const networkError = (host: string, error: unknown) =>
+  new QuaysideError('NetworkError', `${host}: ${failureOf(error).message}`);
+
+function refusal(host: string, status: number): QuaysideError {
+  const failure = (type: FailureType, advice = '') =>
+    new QuaysideError(type, `${host} answered HTTP ${status}. ${advice}`.trim());
+  if (status === 401 || status === 403) return failure('AuthenticationFailed', 'Check headers.');
+  if (status === 404 || status === 410) return failure('DirectoryNotFound', 'Check url.');
+  return failure(status >= 500 || [202, 408, 425, 429].includes(status) ? 'NetworkError' : 'Unsupported');
+}

@@ -1,0 +1,168 @@
+import { randomBytes, randomUUID } from 'node:crypto';
+import { existsSync, linkSync, mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { createRequire } from 'node:module';
+import { dirname, join, resolve } from 'node:path';
+import { failureOf, QuaysideError } from '../domain/failures.js';
+import { hideSecret, hideSecretsIn } from '../domain/redaction.js';
+
+export type Environment = Record<string, string | undefined>;
+
+export interface StoreSettings {
+  endpoint: string;
+  accessKey: string;
+  secretKey: string;
+  bucket: string;
+  region: string;
+}
+
+/** What one process is told by its environment. */
+export interface Settings {
+  /** Without the variables that are set but empty, as Compose leaves them. */
+  env: Environment;
+  home: string;
+  inputsDir: string;
+  listen: { host: string; port: number };
+  adminToken: string;
+  /** Seals credentials; the first one for writing, any for reading. Empty for an outside store with no key given. */
+  secretKeys: Buffer[];
+  /** `endpoint` is absent where the local MinIO is to be used. */
+  store: Omit<StoreSettings, 'endpoint'> & { endpoint?: string };
+}
+
+interface GeneratedCredentials {
+  token: string;
+  secretKey: string;
+  minioUser: string;
+  minioPassword: string;
+}
+
+export const DEFAULT_CONFIG_FILE = 'quayside.yaml';
+const DEFAULT_HOME = '.quayside';
+
+export const homeOf = (env: Environment): string => resolve(env.QUAYSIDE_HOME || DEFAULT_HOME);
+
+/** Where the local MinIO keeps the bucket. */
+export const localStoreIn = (home: string): string => join(home, 'minio');
+
+/** An installation is its bucket: one that the environment names, or one in the home. */
+export const hasInstallation = (env: Environment = process.env): boolean =>
+  Boolean(env.MINIO_ENDPOINT) || existsSync(localStoreIn(homeOf(env)));
+
+/** Call it before `readSettings`. A command in the wrong folder would otherwise make an empty one, and report on that. */
+export function requireInstallation(env: Environment = process.env): void {
+  if (hasInstallation(env)) return;
+  const above = env.QUAYSIDE_HOME ? undefined : installationAbove(process.cwd());
+  const advice = [
+    above
+      ? `There is one in ${above}: run the command there.`
+      : "Run the command in your installation's folder, or set QUAYSIDE_HOME or MINIO_ENDPOINT.",
+    env.QUAYSIDE_URL && 'QUAYSIDE_URL is for `status` and the `firehose` commands only.',
+    `To begin a new one here, run ${existsSync(DEFAULT_CONFIG_FILE) ? '`quayside apply`' : '`quayside init`'} and \`quayside up\`.`,
+  ];
+  throw new QuaysideError(
+    'NotFound',
+    `There is no Quayside installation here (looked in ${homeOf(env)}). ${advice.filter(Boolean).join(' ')}`,
+  );
+}
+
+function installationAbove(folder: string): string | undefined {
+  const parent = dirname(folder);
+  if (parent === folder) return undefined;
+  return existsSync(localStoreIn(join(parent, DEFAULT_HOME))) ? parent : installationAbove(parent);
+}
+
+/** Makes the home, with its generated credentials, if it is not there. */
+export function readSettings(environment: Environment = process.env): Settings {
+  const env: Environment = Object.fromEntries(Object.entries(environment).filter(([, value]) => value));
+  const home = homeOf(env);
+  const generated = generatedCredentials(home);
+  const secretKey = env.QUAYSIDE_SECRET_KEY ?? (env.MINIO_ENDPOINT ? undefined : generated.secretKey);
+  const oldSecretKeys = env.QUAYSIDE_OLD_SECRET_KEYS?.split(',') ?? [];
+  hideSecretsIn(generated);
+  [env.QUAYSIDE_TOKEN, env.MINIO_SECRET_KEY, env.TEMPORAL_API_KEY, secretKey, ...oldSecretKeys].forEach(hideSecret);
+  return {
+    env,
+    home,
+    inputsDir: resolve(env.INPUTS_DIR ?? 'inputs'),
+    listen: parseListen(env.QUAYSIDE_LISTEN ?? '127.0.0.1:8470'),
+    adminToken: env.QUAYSIDE_TOKEN ?? generated.token,
+    secretKeys: secretKey ? [secretKey, ...oldSecretKeys].map(parseSecretKey) : [],
+    store: {
+      bucket: env.MINIO_BUCKET ?? 'quayside',
+      region: env.MINIO_REGION ?? 'us-east-1',
+      ...(env.MINIO_ENDPOINT
+        ? outsideStore(env.MINIO_ENDPOINT, env)
+        : { accessKey: generated.minioUser, secretKey: generated.minioPassword }),
+    },
+  };
+}
+
+function outsideStore(endpoint: string, { MINIO_ACCESS_KEY: accessKey, MINIO_SECRET_KEY: secretKey }: Environment) {
+  if (!/^https?:\/\/[^/@]+\/?$/.test(endpoint) || !URL.canParse(endpoint)) {
+    throw new QuaysideError(
+      'BadConfiguration',
+      'MINIO_ENDPOINT must be a URL with no path, such as http://127.0.0.1:9000.',
+    );
+  }
+  if (!accessKey || !secretKey) {
+    throw new QuaysideError(
+      'BadConfiguration',
+      'MINIO_ENDPOINT is set, so set MINIO_ACCESS_KEY and MINIO_SECRET_KEY too.',
+    );
+  }
+  return { endpoint, accessKey, secretKey };
+}
+
+export function parseListen(text: string, variable = 'QUAYSIDE_LISTEN'): Settings['listen'] {
+  const [, host, port] = /^\[?(.+?)\]?:(\d{1,5})$/.exec(text) ?? [];
+  if (!host || Number(port) > 65_535) {
+    throw new QuaysideError(
+      'BadConfiguration',
+      `${variable} is "${text}". It must be host:port, such as 127.0.0.1:8470.`,
+    );
+  }
+  return { host, port: Number(port) };
+}
+
+function parseSecretKey(text: string): Buffer {
+  const key = Buffer.from(text, 'base64');
+  if (key.length === 32) return key;
+  throw new QuaysideError(
+    'BadConfiguration',
+    'QUAYSIDE_SECRET_KEY, and each of QUAYSIDE_OLD_SECRET_KEYS, must be 32 bytes in base64: `openssl rand -base64 32` makes one.',
+  );
+}
+
+function generatedCredentials(home: string): GeneratedCredentials {
+  const path = join(home, 'credentials.json');
+  try {
+    if (!existsSync(path)) generateCredentials(path);
+    return JSON.parse(readFileSync(path, 'utf8')) as GeneratedCredentials;
+  } catch (error) {
+    // The parser's own message would quote the keys.
+    const cause = error instanceof SyntaxError ? 'its credentials.json is not valid JSON' : failureOf(error).message;
+    throw new QuaysideError('BadConfiguration', `Cannot use ${home} as QUAYSIDE_HOME: ${cause}.`);
+  }
+}
+
+function generateCredentials(path: string): void {
+  const fresh: GeneratedCredentials = {
+    token: randomBytes(24).toString('hex'),
+    secretKey: randomBytes(32).toString('base64'),
+    minioUser: randomBytes(8).toString('hex'),
+    minioPassword: randomBytes(18).toString('hex'),
+  };
+  mkdirSync(dirname(path), { recursive: true, mode: 0o700 });
+  const draft = `${path}.${randomUUID()}`;
+  writeFileSync(draft, `${JSON.stringify(fresh, null, 2)}\n`, { mode: 0o600, flush: true });
+  try {
+    // A link fails where a rename would replace: of several first commands, all must end with the same keys.
+    linkSync(draft, path);
+  } catch (error) {
+    if (!existsSync(path)) throw error;
+  } finally {
+    rmSync(draft);
+  }
+}
+
+export const VERSION = (createRequire(import.meta.url)('quayside/package.json') as { version: string }).version;

@@ -1,0 +1,117 @@
+import { Readable } from 'node:stream';
+import { text } from 'node:stream/consumers';
+import type { BucketRequests } from './bucket-requests.js';
+import { CHECKSUM_HEADER } from './checksums.js';
+
+/**
+ * Gives the bytes from `start` up to but not including `end`, and may take its time. It is called again for a retry. The
+ * store holds at most three chunks at a time.
+ */
+export type ByteSource = (start: number, end: number) => AsyncIterable<Uint8Array>;
+
+/** S3 takes at most 5 GiB in one PUT or copy. */
+export const PART_BYTES = 2 * 2 ** 30;
+
+/** S3 cuts a PUT that is idle for 20 s. */
+const LONGEST_PAUSE_MS = 10_000;
+/** A source that needs longer for one chunk is so slow that an upload gains nothing by running beside it. */
+const FIRST_CHUNK_MS = 1_000;
+
+class SourcePaused extends Error {}
+
+/** In one request if it fits, and otherwise in parts. minio-js's own upload would hold each part in memory. */
+export async function uploadStream(
+  requests: BucketRequests,
+  { key, size, headers }: { key: string; size: number; headers: Record<string, string> },
+  source: ByteSource,
+  partBytes = PART_BYTES,
+): Promise<void> {
+  const { client, settings } = requests;
+  const uploadFrom = (start: number, parts: { headers?: typeof headers; query?: string }) => {
+    const end = Math.min(size, start + partBytes);
+    return requests.retrying(key, () =>
+      withoutPauses(source, start, end, (chunks) => requests.uploadChunks(key, chunks, end - start, parts)),
+    );
+  };
+  if (size <= partBytes) {
+    await uploadFrom(0, { headers });
+    return;
+  }
+
+  const uploadId = await requests.retrying(key, () =>
+    client.initiateNewMultipartUpload(settings.bucket, key, { ...headers, 'x-amz-checksum-algorithm': 'CRC32' }),
+  );
+  const query = `uploadId=${encodeURIComponent(uploadId)}`;
+  try {
+    let parts = '';
+    for (let start = 0, part = 1; start < size; start += partBytes, part++) {
+      const reply = await uploadFrom(start, { query: `partNumber=${part}&${query}` });
+      const checksum = reply[CHECKSUM_HEADER] ? `<ChecksumCRC32>${String(reply[CHECKSUM_HEADER])}</ChecksumCRC32>` : '';
+      parts += `<Part><PartNumber>${part}</PartNumber><ETag>${reply.etag}</ETag>${checksum}</Part>`;
+    }
+    await requests.retrying(key, () => completeUpload(requests, key, query, parts));
+  } catch (error) {
+    await requests
+      .with({ signal: AbortSignal.timeout(LONGEST_PAUSE_MS) })
+      .client.abortMultipartUpload(settings.bucket, key, uploadId)
+      .catch(() => {});
+    throw error;
+  }
+}
+
+/** minio-js's own call leaves out the parts' checksums, which the store asks for again. */
+async function completeUpload(requests: BucketRequests, key: string, query: string, parts: string): Promise<void> {
+  const body = `<CompleteMultipartUpload xmlns="http://s3.amazonaws.com/doc/2006-03-01/">${parts}</CompleteMultipartUpload>`;
+  const headers = { 'content-length': String(body.length) };
+  // One that fails late still answers 200.
+  const reply = await text(await requests.send('POST', key, { headers, query, body }));
+  if (!reply.includes('CompleteMultipartUploadResult')) throw new Error('the parts were not joined');
+}
+
+/**
+ * Uploads beside a source that is still growing for as long as it keeps up. Once it does not, the request is given up
+ * before the store would cut it, and the range is sent when its last byte is there.
+ */
+async function withoutPauses<Reply>(
+  source: ByteSource,
+  start: number,
+  end: number,
+  upload: (chunks: AsyncIterable<Uint8Array>) => Promise<Reply>,
+): Promise<Reply> {
+  const chunks = source(start, end)[Symbol.asyncIterator]();
+  async function* keepingUp(first: IteratorResult<Uint8Array>): AsyncGenerator<Uint8Array> {
+    for (let next = first; !next.done; next = await nextWithin(chunks, LONGEST_PAUSE_MS)) yield next.value;
+  }
+  try {
+    return await upload(keepingUp(await nextWithin(chunks, FIRST_CHUNK_MS)));
+  } catch (error) {
+    if (!(error instanceof SourcePaused)) throw error;
+  } finally {
+    // Not awaited: a source that is waiting ends only after its wait.
+    chunks.return?.().catch(() => {});
+  }
+  await Readable.from(source(end - 1, end)).toArray();
+  return upload(source(start, end));
+}
+
+function nextWithin<Chunk>(chunks: AsyncIterator<Chunk>, limitMs: number): Promise<IteratorResult<Chunk>> {
+  return new Promise((resolve, reject) => {
+    const timer = setTimeout(() => reject(new SourcePaused()), limitMs);
+    void chunks
+      .next()
+      .then(resolve, reject)
+      .finally(() => clearTimeout(timer));
+  });
+}
+
+/** Lets an upload run ahead while its object must not exist yet: the last byte goes only after `turn`. */
+export function holdingLastByte(source: ByteSource, size: number, turn: Promise<unknown>): ByteSource {
+  // It is awaited only at the last byte, which an upload that fails earlier never reaches.
+  turn.catch(() => {});
+  return async function* (start, end) {
+    if (end < size) return yield* source(start, end);
+    if (start < size - 1) yield* source(start, size - 1);
+    await turn;
+    yield* source(size - 1, size);
+  };
+}

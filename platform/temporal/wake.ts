@@ -1,0 +1,61 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { WorkflowNotFoundError, type Client, type WorkflowHandle } from '@temporalio/client';
+import { QuaysideError } from '../../domain/failures.js';
+import { sourceOfFeed, type Drainer } from '../../domain/layout.js';
+import { MAIN_QUEUE, WAKE_SIGNAL } from '../../domain/task-queues.js';
+import { searchAttributesFor } from './search-attributes.js';
+
+const SUMMARIES: Record<Drainer, string> = {
+  feed: 'Transform and load new versions',
+  aggregate: 'Gather messages into files',
+  deliver: 'Send the outbox to the partner',
+};
+
+const workflowIdOf = (drainer: Drainer, id: string): string => `${drainer}/${id}`;
+
+/**
+ * Starts the workflow `<drainer>/<id>` with `id` as its argument, or tells the running one to look again. Write the
+ * pending object first: then a wake-up that is lost only delays the work until the next sweep.
+ */
+export async function wake(temporal: Client, drainer: Drainer, id: string): Promise<WorkflowHandle> {
+  const subject = drainer === 'feed' ? { source: sourceOfFeed(id), feed: id } : { firehose: id };
+  return temporal.workflow.signalWithStart(drainer, {
+    workflowId: workflowIdOf(drainer, id),
+    taskQueue: MAIN_QUEUE,
+    args: [id],
+    signal: WAKE_SIGNAL,
+    staticSummary: SUMMARIES[drainer],
+    typedSearchAttributes: await searchAttributesFor(temporal, subject),
+  });
+}
+
+/** Whether it has a task that runs or waits for a worker. To wake such a one only adds to a backlog, and to its history. */
+export async function isBusy(temporal: Client, drainer: Drainer, id: string): Promise<boolean> {
+  try {
+    const { status, raw } = await temporal.workflow.getHandle(workflowIdOf(drainer, id)).describe();
+    return status.name === 'RUNNING' && Boolean(raw.pendingWorkflowTask ?? raw.pendingActivities?.length);
+  } catch (error) {
+    if (error instanceof WorkflowNotFoundError) return false;
+    throw error;
+  }
+}
+
+export const HOW_TO_START_A_WORKER = 'Start one with `quayside up` or `quayside worker`.';
+
+const WORKFLOW_TASKS = 1;
+/** A worker that has just said that it is ready may not have polled yet. */
+const LOOKS = { count: 10, everyMs: 200 };
+
+/** A command that waits for a workflow would wait for ever with no worker. */
+export async function requireWorker(temporal: Client): Promise<void> {
+  for (let look = 1; look <= LOOKS.count; look++) {
+    const { pollers } = await temporal.workflowService.describeTaskQueue({
+      namespace: temporal.options.namespace,
+      taskQueue: { name: MAIN_QUEUE },
+      taskQueueType: WORKFLOW_TASKS,
+    });
+    if (pollers.length > 0) return;
+    await sleep(LOOKS.everyMs);
+  }
+  throw new QuaysideError('NotRunning', `No worker is running. ${HOW_TO_START_A_WORKER}`);
+}

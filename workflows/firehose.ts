@@ -1,0 +1,40 @@
+import { proxyActivities, setCurrentDetails } from '@temporalio/workflow';
+import type { FirehoseActivities } from '../activities/firehose.js';
+import { HEAVY, PATIENT } from './activity-options.js';
+import { drain } from './drain.js';
+
+const { sealDueWindows } = proxyActivities<FirehoseActivities>({
+  ...PATIENT,
+  summary: 'Seal the windows that are due',
+});
+const { sealLargeWindows } = proxyActivities<FirehoseActivities>({
+  ...HEAVY,
+  summary: 'Seal or compact a large window',
+});
+
+/** Sleeps until a firehose's window ends or is flushed, and makes its messages into files. */
+export async function aggregate(id: string): Promise<void> {
+  await drain(id, async () => {
+    setCurrentDetails('Sealing what is due');
+    let step = await sealDueWindows(id);
+    if (step === 'heavy') step = await sealLargeWindows(id);
+    if (typeof step === 'object')
+      setCurrentDetails(`Gathering until ${new Date(Date.now() + step.waitMs).toISOString()}`);
+    return step === 'heavy' ? 'again' : step;
+  });
+}
+
+const { sendOutbox } = proxyActivities<FirehoseActivities>({ ...PATIENT, summary: 'Send the outbox over one login' });
+
+/** Sends a firehose's outbox. It waits out a partner that is down, and ends if the partner refuses the login. */
+export async function deliver(id: string): Promise<void> {
+  await drain(id, async () => {
+    setCurrentDetails('Sending');
+    const { next, trouble } = await sendOutbox(id);
+    if (trouble) {
+      const plan = trouble.nextTryMs ? `Trying again at ${new Date(trouble.nextTryMs).toISOString()}` : 'Parked';
+      setCurrentDetails(`${plan}, after ${trouble.failure.type} on attempt ${trouble.attempts}`);
+    }
+    return next;
+  });
+}

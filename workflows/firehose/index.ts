@@ -1,2 +1,0 @@
-export { aggregate } from './aggregate.js';
-export { deliver } from './deliver.js';

@@ -1,0 +1,40 @@
+import { proxyActivities } from '@temporalio/workflow';
+import type { FirehoseActivities } from '../activities/firehose.js';
+import type { DeltaSharingActivities } from '../activities/input.js';
+import type { RetentionActivities, SweepActivities } from '../activities/upkeep.js';
+import { PATIENT } from './activity-options.js';
+
+// The next sweep is the retry: a chore that tried for ever would keep it, and so the other chores, from starting.
+const once = (summary: string) =>
+  proxyActivities<SweepActivities & DeltaSharingActivities>({ ...PATIENT, retry: { maximumAttempts: 1 }, summary });
+
+/** The net under every wake-up: whatever the bucket shows as pending gets its workflow, and what is wrong an alert. */
+export async function sweep(): Promise<{ woken: number; alerts: number; mended: number }> {
+  const chores = [
+    once('Wake what has work pending').wakePending(),
+    once('Send alerts').sendAlerts(),
+    once("Make the shares' schedules match").mendInputSchedules(),
+  ] as const;
+  await Promise.allSettled(chores);
+  const [woken, alerts, mended] = await Promise.all(chores);
+  return { woken, alerts, mended };
+}
+
+/** A failure is left to the next hour's run, so that one source cannot keep the others from their turn. */
+const activities = (summary: string) =>
+  proxyActivities<RetentionActivities & FirehoseActivities>({ ...PATIENT, retry: { maximumAttempts: 3 }, summary });
+
+/** Removes the versions and delivered files that have outlived their `retention`. */
+export async function retention(): Promise<{ removed: number; failed: number }> {
+  const total = { removed: 0, failed: 0 };
+  const count = (removing: Promise<number>) =>
+    removing.then(
+      (removed) => (total.removed += removed),
+      () => total.failed++,
+    );
+  await count(activities('Expire delivered files').expireFirehoseData());
+  for (const source of await activities('List the sources').sourcesWithRetention()) {
+    await count(activities(`Expire old versions of ${source}`).expireSource(source));
+  }
+  return total;
+}
