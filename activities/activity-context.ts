@@ -1,4 +1,5 @@
 import { Context } from '@temporalio/activity';
+import type { StepContext } from '../platform/services.js';
 
 interface Shown {
   progress: unknown;
@@ -7,16 +8,12 @@ interface Shown {
 
 const shown = new WeakMap<Context, Shown>();
 
-/** Aborted when the activity is cancelled, has timed out, or its worker is stopping. Tie every socket to it. */
-export const activitySignal = (): AbortSignal => Context.current().cancellationSignal;
-
-/**
- * Shows `progress` in the Temporal UI and to commands that follow the workflow, and lets a cancellation arrive quickly. It
- * is read at each heartbeat, so it may be changed in place. Names and counts only. Work that a person started `isWatched`,
- * and shows its changes sooner.
- */
-export function showProgress(progress: unknown, isWatched = false): void {
-  shown.set(Context.current(), { progress, isWatched });
+export function currentStep(): StepContext {
+  const context = Context.current();
+  return {
+    signal: context.cancellationSignal,
+    showProgress: (progress, isWatched = false) => void shown.set(context, { progress, isWatched }),
+  };
 }
 
 export const shownBy = (context: Context): Shown | undefined => shown.get(context);

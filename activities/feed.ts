@@ -3,9 +3,10 @@ import { afterPull, type PullEnd } from '../jobs/feed/after-pull.js';
 import { FeedWork } from '../jobs/feed/feed-work.js';
 import { loadChanges } from '../jobs/feed/load/load-changes.js';
 import { nextStep } from '../jobs/feed/next-step.js';
-import { partnerOfFeed } from '../jobs/sources/partners.js';
+import { targetOf } from '../jobs/sources/feed-schema.js';
 import { findDeclaredFeed } from '../jobs/sources/stored-sources.js';
 import type { Services } from '../platform/services.js';
+import { currentStep } from './activity-context.js';
 import type { PartnerTurns } from './partner-turns.js';
 
 export function createFeedActivities(services: Services, turns: PartnerTurns) {
@@ -14,12 +15,14 @@ export function createFeedActivities(services: Services, turns: PartnerTurns) {
     nextFeedStep: (feed: string) => nextStep(services, feed),
     // Imported on use, so that a worker that never transforms never loads DuckDB.
     transformVersion: (feed: string, at: Timestamp) =>
-      FeedWork.with(services, feed, async (work) =>
+      FeedWork.with(services, feed, currentStep(), async (work) =>
         (await import('../jobs/feed/transform/transform-version.js')).transformVersion(work, at),
       ),
     async loadChanges(feed: string) {
       const declared = await findDeclaredFeed(services.vault, feed);
-      return turns.run(declared && partnerOfFeed(declared.settings), () => FeedWork.with(services, feed, loadChanges));
+      return turns.run(declared && targetOf(declared.settings)?.partner, () =>
+        FeedWork.with(services, feed, currentStep(), loadChanges),
+      );
     },
   };
 }

@@ -4,10 +4,9 @@ import pLimit from 'p-limit';
 import { redact } from '../domain/redaction.js';
 import { WAKE_SIGNAL, type NoTurn } from '../domain/task-queues.js';
 import { progressLimitMsOf } from '../jobs/firehose/delivery/progress.js';
-import type { Partner } from '../jobs/sources/partners.js';
 import { spareDescriptors } from '../platform/open-files.js';
 import { queueReporter, type PartnerQueue } from '../platform/partner-queues.js';
-import { PartnerWatch } from '../platform/partner-watch.js';
+import { PartnerWatch, type Partner } from '../platform/partner-watch.js';
 import type { Services } from '../platform/services.js';
 
 /** Of a worker's slots. The others stay free for work that needs no partner. */

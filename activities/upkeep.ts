@@ -4,7 +4,7 @@ import { lagLimitMsOf } from '../jobs/status/read-status.js';
 import { expireVersions } from '../jobs/upkeep/expire-versions.js';
 import { wakePending } from '../jobs/upkeep/wake-pending.js';
 import type { Services } from '../platform/services.js';
-import { activitySignal } from './activity-context.js';
+import { currentStep } from './activity-context.js';
 
 export function createRetentionActivities({ store, vault }: Services) {
   return {
@@ -14,7 +14,7 @@ export function createRetentionActivities({ store, vault }: Services) {
     /** Resolves to the number of objects removed. */
     async expireSource(name: string): Promise<number> {
       const source = await findSource(vault, name);
-      return source ? expireVersions(store.with({ signal: activitySignal() }), source) : 0;
+      return source ? expireVersions(store.with({ signal: currentStep().signal }), source) : 0;
     },
   };
 }

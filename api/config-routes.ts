@@ -1,8 +1,8 @@
 import { z } from 'zod';
 import { createFirehose, deleteFirehose, updateFirehose } from '../jobs/firehose/configure.js';
 import { listFirehoses, readFirehose, type Firehose } from '../jobs/firehose/firehoses.js';
-import { masked } from '../jobs/firehose/masking.js';
 import { firehoseSchema } from '../jobs/firehose/schema.js';
+import { masked } from '../platform/schemas/secrets.js';
 import type { Routes } from './routes.js';
 
 export const idParams = z.object({ id: z.string().describe("The firehose's id.") });
@@ -11,7 +11,7 @@ const tags = ['Configuration'];
 const shownSchema = z
   .looseObject({ id: z.string() })
   .describe('The document as it was sent, with "*" for each secret.');
-const shown = ({ id, document }: Firehose) => ({ id, ...masked(document) });
+const shown = ({ id, document }: Firehose) => ({ id, ...masked(firehoseSchema, document) });
 
 export const configRoutes: Routes = (app, services) => {
   const { vault } = services;

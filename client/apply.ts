@@ -1,19 +1,19 @@
 import pLimit from 'p-limit';
-import { checkConnectionSettings } from '../connectors/sftp/login/hop.js';
 import { failureOf, QuaysideError } from '../domain/failures.js';
 import { INTERNAL, PENDING, pendingPrefix } from '../domain/layout.js';
 import { quoted } from '../domain/text.js';
 import { FeedJournal, feedPrefix } from '../jobs/feed/feed-journal.js';
 import { tableClashes } from '../jobs/feed/shared-tables.js';
 import { findFirehose } from '../jobs/firehose/firehoses.js';
+import { restorePullSchedules, setPullSchedule } from '../jobs/pull/operate.js';
 import { pullScheduleId } from '../jobs/pull/pull-workflows.js';
-import type { Source } from '../jobs/sources/schema.js';
+import { placeOfSource, type Source } from '../jobs/sources/schema.js';
 import { declaredFeeds } from '../jobs/sources/source-feeds.js';
 import { listSources, putSource, removeSource, sourceNames } from '../jobs/sources/stored-sources.js';
 import { checkPgpKeys } from '../platform/pgp/keys.js';
 import type { Services } from '../platform/services.js';
 import { hasInstallation } from '../platform/settings.js';
-import { removeSchedule, setSchedule } from '../platform/temporal/schedules.js';
+import { setSchedule } from '../platform/temporal/schedules.js';
 import { wake } from '../platform/temporal/wake.js';
 import type { Vault } from '../platform/vault/vault.js';
 import { loadConfigFile } from './config/load-config-file.js';
@@ -63,13 +63,13 @@ async function applyTo(services: Services, wanted: Source[], { dryRun, prune }: 
   if (!dryRun) {
     // These go first, so that no two feeds have one table even for a moment.
     for (const name of prune ? others : []) {
-      await removeSchedule(services.temporal, pullScheduleId(name));
+      await setSchedule(services.temporal, pullScheduleId(name), undefined);
       await removeSource(services.vault, name);
     }
     await pLimit(4).map(wanted, (source) =>
-      putSource(services.vault, source).then(() => matchSchedule(services, source)),
+      putSource(services.vault, source).then(() => setPullSchedule(services.temporal, source)),
     );
-    await restoreSchedules(services, kept);
+    await restorePullSchedules(services.temporal, kept);
     await wakeWaitingFeeds(
       services,
       wanted.filter((_, place) => planned[place]?.change !== 'unchanged'),
@@ -92,9 +92,10 @@ function feedsToReplay(changes: SourceChange[]): string[] {
   return [...new Set(feeds)];
 }
 
-async function checkKeys({ name, sftp, pgp }: Source): Promise<void> {
+async function checkKeys(source: Source): Promise<void> {
+  const { name, pgp } = source;
   try {
-    if (sftp) checkConnectionSettings(sftp);
+    await placeOfSource(source)?.checkSettings?.();
     if (pgp) await checkPgpKeys(pgp);
   } catch (error) {
     throw new QuaysideError('BadConfiguration', `${name}: ${failureOf(error).message}`);
@@ -125,28 +126,6 @@ async function checkTargets(wanted: Source[], kept: Source[], vault: Vault | und
       );
   });
   if (problems.length > 0) throw new QuaysideError('BadConfiguration', problems.join('\n'));
-}
-
-/** It is set even for an unchanged source, so that `apply` also restores those of a new Temporal. */
-async function matchSchedule({ temporal }: Services, { name, schedule }: Source): Promise<void> {
-  const scheduleId = pullScheduleId(name);
-  if (!schedule) return removeSchedule(temporal, scheduleId);
-  await setSchedule(temporal, {
-    scheduleId,
-    timing: schedule.cron ? { cron: schedule.cron, timezone: schedule.timezone } : { everyMs: schedule.every ?? 0 },
-    workflowType: 'scheduledPull',
-    args: [name],
-    summary: `Pull ${name} unless it is being pulled`,
-    subject: { source: name },
-  });
-}
-
-/** For the stored sources that the file lacks. After a restore, their own file may be gone. */
-async function restoreSchedules(services: Services, sources: Source[]): Promise<void> {
-  const missing = new Map(sources.filter(({ schedule }) => schedule).map((one) => [pullScheduleId(one.name), one]));
-  if (missing.size === 0) return;
-  for await (const { scheduleId } of services.temporal.schedule.list()) missing.delete(scheduleId);
-  await pLimit(4).map(missing.values(), (source) => matchSchedule(services, source));
 }
 
 /** The new settings may be what a feed waits for. Two listings spare a look at each feed that has never run. */

@@ -1,5 +1,4 @@
 import { posix } from 'node:path';
-import type { SftpSettings } from '../jobs/sources/schema.js';
 
 /**
  * To most servers a name is bytes, which need not be UTF-8. As in Python, each high byte of such a name is carried in a
@@ -25,17 +24,8 @@ export const claimedPath = (path: string): string =>
 /** Any other path is returned as it is. */
 export const unclaimedPath = (path: string): string => path.replace(CLAIM, '');
 
-export const DEFAULT_ROOT = '/data/to/startflow';
-
 export const joinRemote = (directory: string, name: string): string => `${directory.replace(/\/+$/, '')}/${name}`;
 
-/** Where a source's files may be, in the order to try. Some partners double the underscore after the country. */
-export function candidateDirectories({
-  directory,
-  business_unit: unit = '',
-  root = DEFAULT_ROOT,
-}: Pick<SftpSettings, 'directory' | 'business_unit' | 'root'>): string[] {
-  if (directory !== undefined) return [directory];
-  const country = unit.replace(/_.*/, '');
-  return [...new Set([unit, unit.replace('_', '__')])].map((name) => joinRemote(root, `${country}/${name}`));
-}
+/** What `latest` and the history objects end in: `.txt`, or `.csv.gz.pgp` whole, since a reader needs all of it. */
+export const extensionOf = (path: string): string =>
+  /(\.(?=\d*[a-z])[a-z0-9]{1,10})?(\.gz|\.zip)?(\.pgp|\.gpg|\.asc)?$/i.exec(path)?.[0] ?? '';

@@ -69,3 +69,12 @@ export class PartnerWatch {
     };
   }
 }
+
+/** A server of somebody else's. */
+export interface Partner {
+  address: string;
+  /** How many pulls, deliveries and loads one worker runs against it at a time. */
+  turns: number;
+}
+
+export const partnerAt = (url: string): Partner => ({ address: URL.parse(url)?.host ?? '', turns: 16 });

@@ -3,7 +3,7 @@ import { existsSync, linkSync, mkdirSync, readFileSync, rmSync, writeFileSync } 
 import { createRequire } from 'node:module';
 import { dirname, join, resolve } from 'node:path';
 import { failureOf, QuaysideError } from '../domain/failures.js';
-import { hideSecret, hideSecretsIn } from '../domain/redaction.js';
+import { hideSecret } from '../domain/redaction.js';
 
 export type Environment = Record<string, string | undefined>;
 
@@ -78,7 +78,7 @@ export function readSettings(environment: Environment = process.env): Settings {
   const generated = generatedCredentials(home);
   const secretKey = env.QUAYSIDE_SECRET_KEY ?? (env.MINIO_ENDPOINT ? undefined : generated.secretKey);
   const oldSecretKeys = env.QUAYSIDE_OLD_SECRET_KEYS?.split(',') ?? [];
-  hideSecretsIn(generated);
+  [generated.token, generated.secretKey, generated.minioPassword].forEach(hideSecret);
   [env.QUAYSIDE_TOKEN, env.MINIO_SECRET_KEY, env.TEMPORAL_API_KEY, secretKey, ...oldSecretKeys].forEach(hideSecret);
   return {
     env,

@@ -1,7 +1,7 @@
 import { availableParallelism } from 'node:os';
 import { createFeedActivities } from '../activities/feed.js';
 import { createFirehoseActivities } from '../activities/firehose.js';
-import { createDeltaSharingActivities } from '../activities/input.js';
+import { createInputActivities } from '../activities/input.js';
 import { PartnerTurns } from '../activities/partner-turns.js';
 import { createPullActivities } from '../activities/pull.js';
 import { createRetentionActivities, createSweepActivities } from '../activities/upkeep.js';
@@ -31,7 +31,7 @@ export async function startWorker(services: Services): Promise<RunningWorkers> {
     ...createPullActivities(services, { turns }),
     ...createFeedActivities(services, turns),
     ...createFirehoseActivities(services, turns),
-    ...createDeltaSharingActivities(services, turns, HEAVY_SLOTS),
+    ...createInputActivities(services, turns, HEAVY_SLOTS),
     ...createRetentionActivities(services),
     ...createSweepActivities(services),
   };
@@ -52,7 +52,7 @@ async function scheduleChores({ settings, log, temporal }: Services, sweepEveryM
   if (!(await registerSearchAttributes(temporal)))
     log.info('Temporal lets us register no search attributes; going on without them');
   const schedule = (name: string, everyMs: number, summary: string) =>
-    setSchedule(temporal, { scheduleId: name, timing: { everyMs }, workflowType: name, args: [], summary });
+    setSchedule(temporal, name, { timing: { everyMs }, workflowType: name, args: [], summary });
   const retentionEveryMs = durationSetting(settings, 'QUAYSIDE_RETENTION_EVERY', '1h');
   await allOf([
     schedule('sweep', Math.max(sweepEveryMs, SCHEDULED_SWEEP_MS), 'Wake whatever has work pending'),

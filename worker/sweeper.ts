@@ -1,10 +1,10 @@
 import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { createSweepActivities } from '../activities/upkeep.js';
-import { mendSchedules } from '../connectors/delta-sharing/schedule.js';
 import { failureOf } from '../domain/failures.js';
 import { INTERNAL } from '../domain/layout.js';
 import { redact } from '../domain/redaction.js';
+import { mendSchedules } from '../jobs/firehose/input/schedule.js';
 import { storeAlarm } from '../jobs/status/alerts.js';
 import type { Services } from '../platform/services.js';
 import type { Store } from '../platform/store/store.js';

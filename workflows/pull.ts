@@ -15,8 +15,8 @@ import {
 } from '@temporalio/workflow';
 import type { FeedActivities } from '../activities/feed.js';
 import type { PullActivities } from '../activities/pull.js';
-import { backoffMs, type RetryPolicy } from '../domain/backoff.js';
-import { failureOf, isTransient, type Failure } from '../domain/failures.js';
+import { afterFailure, type RetryPolicy } from '../domain/backoff.js';
+import { failureOf, type Failure } from '../domain/failures.js';
 import { timestampOf } from '../domain/layout.js';
 import { pullWorkflowId, type PullAttempt, type PullRequest, type PullSummary } from '../domain/pull-run.js';
 import { counted } from '../domain/text.js';
@@ -72,12 +72,12 @@ async function attemptUntilDone(current: PullAttempt, retry: RetryPolicy): Promi
       return await attemptPull(current, label);
     } catch (error) {
       const failure = causeOf(error);
-      if (!isTransient(failure)) throw error;
-      const usesAttempt = failure.type !== 'StoreUnavailable';
-      if (usesAttempt && current.attempt >= retry.attempts) throw retriesExhausted(current, failure);
-      await waitBeforeRetry(current.source, label, failure, backoffMs(retry, current.attempt));
+      const next = afterFailure(failure, current.attempt, retry);
+      if (next.action === 'stop') throw error;
+      if (next.action === 'give up') throw retriesExhausted(current, failure);
+      await waitBeforeRetry(current.source, label, failure, next.waitMs);
       current.previousFailure = failure;
-      if (usesAttempt) current.attempt++;
+      if (next.usesAttempt) current.attempt++;
     }
   }
 }

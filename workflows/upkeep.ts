@@ -1,12 +1,12 @@
 import { proxyActivities } from '@temporalio/workflow';
 import type { FirehoseActivities } from '../activities/firehose.js';
-import type { DeltaSharingActivities } from '../activities/input.js';
+import type { InputActivities } from '../activities/input.js';
 import type { RetentionActivities, SweepActivities } from '../activities/upkeep.js';
 import { PATIENT } from './activity-options.js';
 
 // The next sweep is the retry: a chore that tried for ever would keep it, and so the other chores, from starting.
 const once = (summary: string) =>
-  proxyActivities<SweepActivities & DeltaSharingActivities>({ ...PATIENT, retry: { maximumAttempts: 1 }, summary });
+  proxyActivities<SweepActivities & InputActivities>({ ...PATIENT, retry: { maximumAttempts: 1 }, summary });
 
 /** The net under every wake-up: whatever the bucket shows as pending gets its workflow, and what is wrong an alert. */
 export async function sweep(): Promise<{ woken: number; alerts: number; mended: number }> {

@@ -3,8 +3,9 @@ import { dirname, resolve } from 'node:path';
 import type { z } from 'zod';
 import { failureOf, QuaysideError } from '../../domain/failures.js';
 import { readTextFile } from '../../formats/text-file.js';
-import { configSchema, FILE_SETTINGS, type Source } from '../../jobs/sources/schema.js';
+import { configSchema, FILE_SETTINGS, PLACE_KINDS, type Source } from '../../jobs/sources/schema.js';
 import { hintFor } from '../../platform/schemas/parse-document.js';
+import { valueAt } from '../../platform/schemas/paths.js';
 import { DEFAULT_CONFIG_FILE, type Environment } from '../../platform/settings.js';
 import { YamlDocument, type Path } from './yaml-document.js';
 
@@ -66,9 +67,6 @@ export function sourcesIn({ document, value, unset, problems: found }: ConfigFil
   throw new QuaysideError('BadConfiguration', [...new Set(lines)].join('\n'));
 }
 
-export const valueAt = (root: unknown, path: Path): unknown =>
-  path.reduce((node, step) => (node as Container | null | undefined)?.[step], root);
-
 function problemsOf(issue: z.core.$ZodIssue): ConfigFile['problems'] {
   if (issue.code !== 'unrecognized_keys')
     return [{ path: issue.path, message: (issue.code === 'invalid_key' && issue.issues[0]?.message) || issue.message }];
@@ -94,7 +92,7 @@ async function fillIn(file: ConfigFile, node: unknown, path: Path, env: Environm
       await fillIn(file, value, here, env);
       continue;
     }
-    const mayBeFile = ['sftp', 'pgp'].includes(String(path[2]));
+    const mayBeFile = [...PLACE_KINDS, 'pgp'].includes(String(path[2]));
     const setting = mayBeFile ? FILE_SETTINGS.find((name) => key === `${name}_file`) : undefined;
     const unsetBefore = file.unset.length;
     const text = value.replace(/\$(\$?)\{(\w+)\}/g, (whole, escape: string, variable: string) => {

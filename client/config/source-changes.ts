@@ -1,8 +1,8 @@
 import { isDeepStrictEqual } from 'node:util';
 import { z } from 'zod';
 import { configSchema, type Source } from '../../jobs/sources/schema.js';
-import { schemasAt } from '../../platform/schemas/parse-document.js';
-import { sourcesIn, valueAt, type ConfigFile } from './load-config-file.js';
+import { schemasAt, valueAt } from '../../platform/schemas/paths.js';
+import { sourcesIn, type ConfigFile } from './load-config-file.js';
 
 export interface SourceChange {
   source: string;

@@ -12,7 +12,7 @@ import { fileTable } from './reports.js';
 export async function check(id: string, options: JsonOption & { acceptHostKey?: boolean }): Promise<void> {
   const path = firehosePath(id, `/check${options.acceptHostKey ? '?accept_host_key=true' : ''}`);
   printResult(options, await callApi<CheckReport>('POST', path), ({ host_key, steps }) => [
-    `Host key: ${host_key.type} ${host_key.fingerprint}`,
+    ...(host_key ? [`Host key: ${host_key.type} ${host_key.fingerprint}`] : []),
     `Works: ${steps.join(', ')}`,
   ]);
 }

@@ -1,7 +1,6 @@
-import type { InputStatus } from '../../connectors/delta-sharing/schema.js';
 import { timestampOf } from '../../domain/layout.js';
 import { counted, formatBytes } from '../../domain/text.js';
-import type { FileReport, FirehoseStatus } from '../../jobs/firehose/reports.js';
+import type { FileReport, FirehoseStatus, InputStatus } from '../../jobs/firehose/reports.js';
 import { firehosePath } from '../library/firehoses.js';
 import { printResult, table, type JsonOption } from '../output.js';
 import { callApi } from './call-api.js';

@@ -1,13 +1,12 @@
-import { replacingPins, storedPins } from '../../connectors/sftp/login/host-key-pins.js';
-import { openSession } from '../../connectors/sftp/open-session.js';
+import type { FilePlace, FileSelection, FolderPlace } from '../../connectors/contracts/place.js';
 import { failureOf, QuaysideError } from '../../domain/failures.js';
 import { timestampOf } from '../../domain/layout.js';
 import { formatBytes } from '../../domain/text.js';
 import { SourceJournal } from '../../jobs/history/source-journal.js';
-import { chooseFiles, isKnownUnchanged, type WantedFile } from '../../jobs/pull/choose-files.js';
+import { chooseFiles, isKnownUnchanged, nameOfFetched, type WantedFile } from '../../jobs/pull/choose-files.js';
 import { listSource } from '../../jobs/pull/list-source.js';
-import type { SftpSettings, Source } from '../../jobs/sources/schema.js';
-import { declaredFeeds, extensionOf, feedChooser } from '../../jobs/sources/source-feeds.js';
+import { placeOfSource, type Source } from '../../jobs/sources/schema.js';
+import { declaredFeeds, feedChooser } from '../../jobs/sources/source-feeds.js';
 import { getSource } from '../../jobs/sources/stored-sources.js';
 import type { StoreServices } from '../../platform/services.js';
 import { withUnappliedNotice } from '../config/unapplied-notice.js';
@@ -57,22 +56,30 @@ const faultsOf = (targets: TargetCheck[]): string[] =>
   targets.flatMap(({ feed, failure }) => (failure ? `${feed}: ${failure.message}` : []));
 
 async function checkOrigin(services: StoreServices, source: Source, options: CheckOptions): Promise<Findings> {
-  if (source.sftp) return checkSftp(services, source, source.sftp, options);
-  if (source.url) return checkUrl(source, source.url);
+  const place = placeOfSource(source);
+  if (place) return 'selection' in place ? checkDirectory(services, source, place, options) : checkFile(source, place);
   return { facts: {}, lines: [`${source.name} takes its files from \`quayside ingest\`.`] };
 }
 
-async function checkSftp({ store }: StoreServices, source: Source, sftp: SftpSettings, options: CheckOptions) {
-  const pins = (options.acceptHostKey ? replacingPins : storedPins)(store);
+async function checkDirectory(
+  { store }: StoreServices,
+  source: Source,
+  place: FolderPlace & { selection: FileSelection },
+  options: CheckOptions,
+) {
+  const { selection } = place;
   const { hostKey, directory, files, unreadable } = await withDebugLog(options.debugLog, async (trace) => {
-    const session = await openSession(sftp, { pins, trace, signal: interruption() });
-    return { ...(await listSource(session, source, sftp).finally(() => session.close())), hostKey: session.hostKey };
+    const session = await place.open({ store, acceptHostKey: options.acceptHostKey, trace, signal: interruption() });
+    return {
+      ...(await listSource(session, source, selection).finally(() => session.close())),
+      hostKey: session.hostKey,
+    };
   });
   const journal = new SourceJournal(store, source.name);
   await journal.refresh();
-  const { ready, notReady } = chooseFiles(source, sftp, files, Date.now());
+  const { ready, notReady } = chooseFiles(source, selection, files, Date.now());
   const isSkipped = (file: WantedFile) =>
-    sftp.incremental && isKnownUnchanged(sftp, file, journal.feeds.get(file.feed)?.files.get(file.path));
+    selection.incremental && isKnownUnchanged(selection, file, journal.feeds.get(file.feed)?.files.get(file.path));
   const row = ({ path, size, modifiedMs, feed }: WantedFile, action: string) => ({
     path,
     size,
@@ -86,7 +93,7 @@ async function checkSftp({ store }: StoreServices, source: Source, sftp: SftpSet
   ];
   // With `feed`, a run leaves out the files that do not match it, and those are the ones to name.
   const offered = source.feed
-    ? chooseFiles({ ...source, feed: undefined }, sftp, files, Date.now())
+    ? chooseFiles({ ...source, feed: undefined }, selection, files, Date.now())
     : { ready, notReady };
   const unmatched = findUnmatched(
     source,
@@ -95,7 +102,7 @@ async function checkSftp({ store }: StoreServices, source: Source, sftp: SftpSet
   return {
     facts: { hostKey, directory, files: rows, unreadable, ...unmatched.facts },
     lines: [
-      `Host key:  ${hostKey.type} ${hostKey.fingerprint}`,
+      ...(hostKey ? [`Host key:  ${hostKey.type} ${hostKey.fingerprint}`] : []),
       `Directory: ${directory}`,
       ...table(
         ['FILE', 'SIZE', 'MODIFIED', 'FEED', 'A RUN WOULD'],
@@ -107,23 +114,13 @@ async function checkSftp({ store }: StoreServices, source: Source, sftp: SftpSet
   };
 }
 
-async function checkUrl(source: Source, url: string): Promise<Findings> {
-  const [{ withHttpDownload }, { extension }] = await Promise.all([
-    import('../../platform/http/download.js'),
-    import('mime-types'),
-  ]);
-  const request = { url, headers: source.headers ?? {}, conditions: {}, signal: interruption() };
-  const { host, pathname } = new URL(url);
-  return withHttpDownload(request, async ({ status, header }) => {
-    const contentType = header('content-type');
-    // The file is named after the source, with one of these endings. A single `feed` takes it under any name.
-    const endings = [extensionOf(pathname), extension(contentType ?? '') && `.${extension(contentType ?? '')}`];
-    const names = endings.flatMap((ending) => (ending ? source.name + ending : []));
-    const name = names.find((one) => findUnmatched(source, [one]).facts.unmatched_files.length === 0) ?? names[0];
-    const unmatched = source.feeds && findUnmatched(source, [name ?? source.name]);
+function checkFile(source: Source, place: FilePlace): Promise<Findings> {
+  return place.fetch({ signal: interruption() }, async (file) => {
+    // A single `feed` takes the file under any name.
+    const unmatched = file && source.feeds && findUnmatched(source, [nameOfFetched(source, file)]);
     return {
-      facts: { host, status, contentType, ...unmatched?.facts },
-      lines: [`${host} answers ${status}, with ${contentType ?? 'no content type'}`, ...(unmatched?.lines ?? [])],
+      facts: { ...file?.report.facts, ...unmatched?.facts },
+      lines: [file?.report.line ?? `${place.name} says that the file has not changed`, ...(unmatched?.lines ?? [])],
     };
   });
 }

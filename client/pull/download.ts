@@ -1,4 +1,4 @@
-import { checkConnectionSettings } from '../../connectors/sftp/login/hop.js';
+import { placeOfSource } from '../../jobs/sources/schema.js';
 import { createLog } from '../../platform/log.js';
 import { printResult, type JsonOption } from '../output.js';
 import { withServices } from '../with-services.js';
@@ -10,7 +10,7 @@ const loadWorker = () => import('./pull-here.js');
 
 export async function download(options: JsonOption & { debugLog?: string }): Promise<void> {
   const source = await sourceFromEnvironment(process.env);
-  if (source.sftp) checkConnectionSettings(source.sftp);
+  await placeOfSource(source)?.checkSettings?.();
   const view = new ProgressView(false);
   const summary = await withDebugLog(options.debugLog, (trace) =>
     withServices(async (services) => (await loadWorker()).pullHere(services, { source, view, trace }), {

@@ -1,7 +1,7 @@
 import { QuaysideError } from '../../domain/failures.js';
-import { hideSecretsIn } from '../../domain/redaction.js';
 import { readTextFile } from '../../formats/text-file.js';
 import { sourceSchema, type Source } from '../../jobs/sources/schema.js';
+import { hideSecretsIn } from '../../platform/schemas/secrets.js';
 import type { Environment } from '../../platform/settings.js';
 
 const VARIABLES: Record<string, string> = {
@@ -52,6 +52,6 @@ export async function sourceFromEnvironment(env: Environment): Promise<Source> {
     );
     throw new QuaysideError('BadConfiguration', problems.join('\n'));
   }
-  hideSecretsIn(parsed.data);
+  hideSecretsIn(sourceSchema, parsed.data);
   return { name: parsed.data.sftp?.business_unit ?? '', ...parsed.data };
 }

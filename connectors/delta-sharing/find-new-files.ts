@@ -1,11 +1,11 @@
 import { isDeepStrictEqual } from 'node:util';
 import { DateTime } from 'luxon';
 import { QuaysideError } from '../../domain/failures.js';
+import type { PollStep } from '../contracts/input.js';
 import { predicateHintsOf, requireDateColumn } from './dates.js';
 import { lookAtChanges, lookAtSnapshot, type Scope } from './looks.js';
-import type { Poll, PollStep } from './poll.js';
+import { markFiles, type Poll } from './poll.js';
 import { changesBySettings, isWaiting, openFiles, type Look, type Progress } from './progress.js';
-import { markFiles } from './progress-journal.js';
 
 const VERSIONS_PER_QUERY = 500;
 const MOST_QUERIES = 200;
@@ -14,8 +14,8 @@ const hasOutgrownSnapshot = ({ files, position }: Progress) => files.size > 2 * 
 
 /** Records the table's new files, by its changes where history is shared, and otherwise by comparing snapshots. */
 export async function findNewFiles(poll: Poll): Promise<PollStep> {
-  const { client, journal, settings, firehose } = poll;
-  const today = DateTime.now().setZone(firehose.config.output.sftp.file.timezone).toISODate()!;
+  const { client, journal, settings, timezone } = poll;
+  const today = DateTime.now().setZone(timezone).toISODate()!;
   const scope: Scope = { name: client.name.toLowerCase(), filter: settings.filter, today };
   const latest = await client.version();
   const isSameTable = journal.state.position?.name === scope.name;
@@ -33,7 +33,6 @@ export async function findNewFiles(poll: Poll): Promise<PollStep> {
     ),
     ...changesBySettings(progress, settings),
   ]);
-  await journal.append(() => ({ type: 'polled', atMs: Date.now() }));
   return openFiles(journal.state).some(isWaiting) ? 'more' : 'done';
 }
 

@@ -1,4 +1,5 @@
 import type { Failure } from '../../domain/failures.js';
+import type { JournalRules } from '../../platform/store/journal.js';
 import type { Filter } from './dates.js';
 import type { Query } from './listing.js';
 import type { DeltaSharingSettings } from './schema.js';
@@ -37,13 +38,6 @@ export interface Position {
   snapshotFiles: number;
 }
 
-export interface InputTrouble {
-  failure: Failure;
-  /** It holds only while the configuration is the one that met it. */
-  configVersion: string;
-  sinceMs: number;
-}
-
 /** All that is known of one input: the state of its journal. */
 export interface Progress {
   /** A look stands only if no other was recorded since its maker began. */
@@ -53,9 +47,7 @@ export interface Progress {
   files: Map<string, KnownFile>;
   /** For each file that is not done, the query that gives its URL. */
   queries: Map<string, Query>;
-  lastPollMs?: number;
   taken: number;
-  trouble?: InputTrouble;
 }
 
 export interface Look {
@@ -69,12 +61,7 @@ export interface Look {
 
 export type Change = Pick<KnownFile, 'id' | 'stage' | 'digest' | 'failure'>;
 
-export type ProgressEntry =
-  | ({ type: 'look' } & Look)
-  | { type: 'mark'; changes: Change[] }
-  | { type: 'lost-track' }
-  | { type: 'polled'; atMs: number }
-  | { type: 'trouble'; trouble?: InputTrouble };
+export type ProgressEntry = ({ type: 'look' } & Look) | { type: 'mark'; changes: Change[] } | { type: 'lost-track' };
 
 export function applyProgress(progress: Progress, entry: ProgressEntry): void {
   switch (entry.type) {
@@ -86,12 +73,6 @@ export function applyProgress(progress: Progress, entry: ProgressEntry): void {
     case 'lost-track':
       progress.looks++;
       progress.position &&= { ...progress.position, version: undefined, hasHistory: false };
-      return;
-    case 'polled':
-      progress.lastPollMs = entry.atMs;
-      return;
-    case 'trouble':
-      progress.trouble = entry.trouble;
   }
 }
 
@@ -131,3 +112,20 @@ export function changesBySettings(progress: Progress, settings: DeltaSharingSett
     return [{ id, stage: settings.on_rewrite === 'send' ? 'due' : 'done' }];
   });
 }
+
+type Saved = Omit<Progress, 'files' | 'queries'> & { files: KnownFile[]; queries: [string, Query][] };
+
+export const PROGRESS_RULES: JournalRules<Progress, ProgressEntry, Saved> = {
+  apply: applyProgress,
+  save: (progress) => ({ ...progress, files: [...progress.files.values()], queries: [...progress.queries] }),
+  restore: (saved) => ({
+    looks: 0,
+    taken: 0,
+    ...saved,
+    files: new Map(saved?.files.map((file) => [file.id, file])),
+    queries: new Map(saved?.queries),
+  }),
+};
+
+export const markEntry = (changes: Change[]): ProgressEntry | undefined =>
+  changes.length > 0 ? { type: 'mark', changes } : undefined;

@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { secret } from '../../platform/schemas/secrets.js';
 import { cronSchema, timezoneSchema } from '../../platform/schemas/timing.js';
 
 const profileSchema = z.object(
@@ -51,14 +52,16 @@ const schedulerSchema = z
   .refine(({ cron, seconds }) => !cron !== !seconds, 'expected either cron or seconds')
   .refine(({ cron, timezone }) => cron || !timezone, { path: ['timezone'], error: 'goes with cron only' });
 
-const deltaSharingSchema = z.strictObject({
-  config: z
-    .union([z.string(), z.record(z.string(), z.unknown())], 'expected the profile, as a string or an object')
-    .superRefine((config, context) => {
-      const [issue] = (config === '*' ? undefined : parseProfile(config).error?.issues) ?? [];
-      if (issue) context.addIssue({ code: 'custom', path: issue.path, message: issue.message });
-    })
-    .describe("The content of the provider's profile file, as a string or an object."),
+export const deltaSharingSchema = z.strictObject({
+  config: secret(
+    z
+      .union([z.string(), z.record(z.string(), z.unknown())], 'expected the profile, as a string or an object')
+      .superRefine((config, context) => {
+        const [issue] = (config === '*' ? undefined : parseProfile(config).error?.issues) ?? [];
+        if (issue) context.addIssue({ code: 'custom', path: issue.path, message: issue.message });
+      }),
+    { texts: (config) => [parseProfile(config).data?.bearerToken] },
+  ).describe("The content of the provider's profile file, as a string or an object."),
   share: name,
   schema: name,
   table: name,
@@ -71,28 +74,6 @@ const deltaSharingSchema = z.strictObject({
   skip_files: z.array(z.string()).max(10_000).default([]).describe('The ids of files that are not to be sent.'),
 });
 
-export const inputSchema = z.strictObject({ type: z.literal('DELTA_SHARING'), delta_sharing: deltaSharingSchema });
-
-const time = z.iso.datetime();
-const failure = z.object({ type: z.string(), message: z.string() });
-const heldFile = z.object({ id: z.string(), partition: z.string(), reason: z.string() });
-
-export const inputStatusSchema = z.object({
-  table: z.string(),
-  state: z
-    .enum(['ok', 'retrying', 'parked', 'incomplete'])
-    .describe('parked: the share is not asked until a PUT or a retry. incomplete: some files are held or set aside.'),
-  problem: z.object({ failure, since: time.optional() }).optional(),
-  last_poll: time.optional().describe('When the share last answered.'),
-  version: z.int().optional().describe('Of the table, as last seen.'),
-  history_shared: z.boolean().optional(),
-  files_taken: z.int().describe('Parquet files that have gone to the outbox.'),
-  files_waiting: z.int(),
-  held_count: z.int(),
-  set_aside_count: z.int(),
-  held: z.array(heldFile).describe('Up to 100 files that may repeat rows already sent.'),
-  set_aside: z.array(heldFile).describe('Up to 100 files that could not be fetched or read.'),
-});
-
 export type DeltaSharingSettings = z.output<typeof deltaSharingSchema>;
-export type InputStatus = z.output<typeof inputStatusSchema>;
+
+export const nameOfTable = ({ share, schema, table }: DeltaSharingSettings): string => `${share}.${schema}.${table}`;

@@ -4,11 +4,10 @@ import pLimit from 'p-limit';
 import { failureOf, type Failure } from '../../domain/failures.js';
 import { readParquet } from '../../formats/parquet/read-parquet.js';
 import type { LocalFile } from '../../formats/parquet/rows-sql.js';
-import { sendRows, type Rows } from '../../jobs/firehose/seal/seal-rows.js';
+import type { Rows } from '../contracts/input.js';
 import { DownloadFailed, type FileSource } from './file-source.js';
-import { withWorkbench, type Poll } from './poll.js';
+import { markFiles, withWorkbench, type Poll } from './poll.js';
 import type { Change, KnownFile } from './progress.js';
-import { markFiles } from './progress-journal.js';
 
 type Refusal = Change & { failure: Failure };
 
@@ -45,7 +44,7 @@ export async function sendLot(
 }
 
 function sendTogether(poll: Poll, source: FileSource, lot: KnownFile[], turn: Promise<unknown>): Promise<Failure[]> {
-  const { services, firehose, journal, client, signal } = poll;
+  const { journal, client } = poll;
   return withWorkbench(poll, async (folder, db) => {
     const { arrived, refused } = await downloadLot(source, lot, folder);
     const started: Change[] = [];
@@ -69,7 +68,7 @@ function sendTogether(poll: Poll, source: FileSource, lot: KnownFile[], turn: Pr
 
     await turn;
     await markFiles(journal, () => started);
-    if (outputs.length > 0) await sendRows(services, firehose, outputs, signal);
+    if (outputs.length > 0) await poll.sendRows(outputs);
     await markFiles(journal, () => started.map(({ id }) => ({ id, stage: 'done' })));
     return refused.map(({ failure }) => failure);
   });
@@ -92,13 +91,9 @@ async function downloadLot(source: FileSource, lot: KnownFile[], folder: string)
   return { arrived, refused };
 }
 
-async function setAside({ services, firehose, journal }: Poll, changes: Refusal[]) {
+async function setAside({ journal, warn }: Poll, changes: Refusal[]) {
   await markFiles(journal, () => changes);
-  for (const { id, failure } of changes)
-    services.log.warn(
-      { firehose: firehose.id },
-      `Firehose ${firehose.id} set the file ${id} aside: ${failure.message}`,
-    );
+  for (const { id, failure } of changes) warn(`set the file ${id} aside: ${failure.message}`);
 }
 
 /** The provider chooses ids, and one may hold anything. */

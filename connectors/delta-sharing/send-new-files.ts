@@ -4,12 +4,10 @@ import { isFailure, isTransient, QuaysideError } from '../../domain/failures.js'
 import { groupBy, inLots } from '../../domain/grouping.js';
 import { filesHolding } from '../../formats/parquet/digests.js';
 import { readParquet } from '../../formats/parquet/read-parquet.js';
-import { findFirehose } from '../../jobs/firehose/firehoses.js';
+import type { PollStep } from '../contracts/input.js';
 import { DownloadFailed, FileSource } from './file-source.js';
-import { withWorkbench, type Poll, type PollStep } from './poll.js';
+import { markFiles, withWorkbench, type Poll } from './poll.js';
 import { changesBySettings, isWaiting, openFiles, type Change, type KnownFile } from './progress.js';
-import { markFiles } from './progress-journal.js';
-import { inputOf } from './schedule.js';
 import { sendLot } from './send-lot.js';
 
 /** Small files share their statements, one write to the store and one wake-up. */
@@ -22,7 +20,7 @@ const MOST_NETWORK_FAILURES = 16;
 
 /** Sends the oldest waiting files: those that one query lists, for as long as one turn lasts. */
 export async function sendNewFiles(poll: Poll): Promise<PollStep> {
-  const { journal, settings, services, firehose, client } = poll;
+  const { journal, settings, client } = poll;
   const { position } = journal.state;
   if (
     position?.name !== client.name.toLowerCase() ||
@@ -44,13 +42,12 @@ export async function sendNewFiles(poll: Poll): Promise<PollStep> {
     await markFiles(journal, (progress) => changesBySettings(progress, settings));
     await sendInLots(poll, source, listed(), endMs);
   }
-  if (await hasChanged(poll)) return 'changed';
+  if (await poll.hasChanged()) return 'changed';
   if (waiting().length > 0) return 'more';
 
   const open = openFiles(journal.state);
   const held = open.filter(({ stage }) => stage === 'held').length;
-  if (held > 0)
-    services.log.warn({ firehose: firehose.id }, `Firehose ${firehose.id} holds ${held} rewritten files back`);
+  if (held > 0) poll.warn(`holds ${held} rewritten files back`);
   const failure = open.find((file) => file.failure && isTransient(file.failure))?.failure;
   if (failure) throw new QuaysideError(failure.type, failure.message);
   return 'done';
@@ -60,7 +57,7 @@ async function sendInLots(poll: Poll, source: FileSource, files: KnownFile[], en
   const sized = await Promise.all(files.map(async (file) => ({ file, size: (await source.find(file.id)).size })));
   async function* lots(): AsyncGenerator<KnownFile[]> {
     for (const lot of inLots(sized, LOT.bytes, ({ size }) => Math.max(size, LOT.bytes / LOT.files))) {
-      if (Date.now() > endMs || (await hasChanged(poll))) return;
+      if (Date.now() > endMs || (await poll.hasChanged())) return;
       yield lot.map(({ file }) => file);
     }
   }
@@ -76,11 +73,6 @@ async function sendInLots(poll: Poll, source: FileSource, files: KnownFile[], en
     for (const failure of failures.filter(isTransient))
       if (++networkFailures === MOST_NETWORK_FAILURES) throw new QuaysideError(failure.type, failure.message);
   }
-}
-
-async function hasChanged({ services, firehose }: Poll): Promise<boolean> {
-  const current = await findFirehose(services.vault, firehose.id);
-  return !inputOf(current) || current?.version !== firehose.version;
 }
 
 /**

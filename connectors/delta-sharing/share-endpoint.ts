@@ -1,11 +1,9 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { Agent, fetch, type Response } from 'undici';
+import { fetch, type Response } from 'undici';
 import { backoffMs } from '../../domain/backoff.js';
-import { failureOf, isFailure, QuaysideError } from '../../domain/failures.js';
-import { hideSecret } from '../../domain/redaction.js';
-import { nameOfTable } from '../../formats/parquet/table.js';
-import { retryAfterMs } from '../../platform/http/headers.js';
-import { parseProfile, type DeltaSharingSettings, type Profile } from './schema.js';
+import { isFailure, QuaysideError } from '../../domain/failures.js';
+import { classifyStatus, httpAgent, networkError, retryAfterMs, USER_AGENT } from '../../platform/http/client.js';
+import { nameOfTable, parseProfile, type DeltaSharingSettings, type Profile } from './schema.js';
 
 const ATTEMPTS = 4;
 const BACKOFF = { baseDelayMs: 250, maxDelayMs: 2_000 };
@@ -44,7 +42,11 @@ export class Refused extends QuaysideError {
     readonly status: number,
     message: string,
   ) {
-    super([401, 403].includes(status) ? 'AuthenticationFailed' : status === 404 ? 'NotFound' : 'Unsupported', message);
+    const meaning = classifyStatus(status);
+    super(
+      meaning === 'unauthorized' ? 'AuthenticationFailed' : meaning === 'missing' ? 'NotFound' : 'Unsupported',
+      message,
+    );
   }
 }
 
@@ -53,7 +55,7 @@ export class ShareEndpoint {
   readonly name: string;
   private readonly profile: Profile;
   private readonly url: string;
-  private readonly dispatcher = new Agent({ connectTimeout: 30_000, headersTimeout: 320_000, bodyTimeout: 120_000 });
+  private readonly dispatcher = httpAgent({ replyMs: 320_000, bodyMs: 120_000 });
 
   constructor(
     settings: DeltaSharingSettings,
@@ -61,7 +63,6 @@ export class ShareEndpoint {
   ) {
     this.name = nameOfTable(settings);
     this.profile = parseProfile(settings.config).data!;
-    hideSecret(this.profile.bearerToken);
     const [share, schema, table] = [settings.share, settings.schema, settings.table].map(encodeURIComponent);
     this.url = `${this.profile.endpoint.replace(/\/+$/, '')}/shares/${share}/schemas/${schema}/tables/${table}`;
   }
@@ -79,7 +80,7 @@ export class ShareEndpoint {
     const { signal, dispatcher } = this;
     const headers = {
       authorization: `Bearer ${this.profile.bearerToken}`,
-      'user-agent': 'Quayside',
+      ...USER_AGENT,
       [CAPABILITIES]: 'responseformat=parquet;includeendstreamaction=true',
       ...(body && { 'content-type': 'application/json; charset=utf-8' }),
     };
@@ -90,7 +91,7 @@ export class ShareEndpoint {
       redirect: 'manual',
       signal,
       dispatcher,
-    }).catch((error: unknown) => Promise.reject(this.networkError(error)));
+    }).catch((error: unknown) => Promise.reject(networkError(new URL(this.url).host, error)));
     if (response.status !== 200) throw await this.refusal(response);
     return response;
   }
@@ -101,16 +102,16 @@ export class ShareEndpoint {
     for await (const line of this.linesOf(response)) if ((text += `${line}\n`).length > 10_000) break;
     const said = /"message"\s*:\s*"((?:[^"\\]|\\.)+)/.exec(text.replaceAll(this.profile.bearerToken, '***'))?.[1];
     const message = `${new URL(this.url).host} answered HTTP ${status} for ${this.name}${said ? ` ("${said.slice(0, 500)}")` : ''}.`;
-    if (status >= 500 || status === 408 || status === 429)
-      return new Busy(message, retryAfterMs(headers.get('retry-after')));
+    if (classifyStatus(status) === 'busy') return new Busy(message, retryAfterMs(headers.get('retry-after')));
     return new Refused(status, `${message} ${this.adviceFor(status)}`);
   }
 
   private adviceFor(status: number): string {
     const { expirationTime } = this.profile;
-    if (status === 404) return 'Check share, schema and table.';
+    if (classifyStatus(status) === 'missing') return 'Check share, schema and table.';
     if (status < 400) return 'Redirects are not followed: check the endpoint in config.';
-    if (status !== 401 && status !== 403) return 'Quayside reads tables that are shared as plain parquet files.';
+    if (classifyStatus(status) !== 'unauthorized')
+      return 'Quayside reads tables that are shared as plain parquet files.';
     const cause = Date.parse(expirationTime ?? '') < Date.now() ? `expired at ${expirationTime}` : 'was refused';
     return `The bearer token ${cause}. PUT a new profile as input.delta_sharing.config.`;
   }
@@ -126,12 +127,8 @@ export class ShareEndpoint {
         yield* lines;
       }
     } catch (error) {
-      throw this.networkError(error);
+      throw networkError(new URL(this.url).host, error);
     }
     yield rest;
-  }
-
-  private networkError(error: unknown): QuaysideError {
-    return new QuaysideError('NetworkError', `${new URL(this.url).host}: ${failureOf(error).message}`);
   }
 }

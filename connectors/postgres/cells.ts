@@ -1,9 +1,9 @@
 import { foldName, quoted } from '../../domain/text.js';
+import type { ReadSettings } from '../../formats/read-settings.js';
 import { parseRecord } from '../../formats/tree/json-parser.js';
 import { inUtc } from '../../formats/values/dates.js';
 import { readNumber } from '../../formats/values/numbers.js';
 import { Literal, NULL, textAt, toJson, valueAt, type Fields, type Value } from '../../formats/values/value.js';
-import type { FeedSettings } from '../../jobs/sources/feed-schema.js';
 import type { TableColumn } from './match-columns.js';
 
 /** Records that have the same names in the same order, and nothing nested. */
@@ -34,7 +34,7 @@ export class CellReader {
   private readonly shapes: Shape[] = [];
   private readonly columns: CellColumn[];
 
-  constructor(columns: TableColumn[], { columns: settings = {}, lists = [] }: FeedSettings, isXml: boolean) {
+  constructor(columns: TableColumn[], { columns: settings = {}, lists = [] }: ReadSettings, isXml: boolean) {
     const byName = new Map(Object.entries(settings).map(([name, column]) => [foldName(name), column]));
     this.columns = columns.map((column) => {
       const named = [column.field, ...column.aliases].map((name) => byName.get(foldName(name))).find(Boolean);

@@ -1,6 +1,6 @@
 import pg from 'pg';
 import { failureOf, QuaysideError } from '../../domain/failures.js';
-import type { PostgresSettings } from '../../jobs/sources/load-schema.js';
+import type { PostgresSettings } from './schema.js';
 
 /** By SQLSTATE: a lost connection, too many of them, a shutdown or a start. */
 const UNAVAILABLE = /^(08|53300|57P0[1235]|25P0[34])/;

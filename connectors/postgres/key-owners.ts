@@ -1,5 +1,5 @@
 import { quoted } from '../../domain/text.js';
-import type { LoadContext } from '../contracts.js';
+import type { LoadContext } from '../contracts/target.js';
 import { isolateRefusals } from '../isolate-refusals.js';
 import type { CellReader } from './cells.js';
 import type { TableColumn } from './match-columns.js';

@@ -1,17 +1,18 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import pg from 'pg';
-import type { TableLook } from '../../jobs/feed/target.js';
-import type { FeedSettings } from '../../jobs/sources/feed-schema.js';
-import type { PostgresSettings } from '../../jobs/sources/load-schema.js';
+import { QuaysideError } from '../../domain/failures.js';
+import { quotedList } from '../../domain/text.js';
+import type { ReadSettings } from '../../formats/read-settings.js';
+import type { Looker, TableLook } from '../contracts/target.js';
 import { clientFor, explain } from './connection.js';
 import { requireUniqueKey } from './open-table.js';
+import type { PostgresSettings } from './schema.js';
 import { findTable } from './table.js';
-
-export type Looker = (table: string, settings: FeedSettings, fields: string[]) => Promise<TableLook>;
 
 const MISSING: TableLook = { state: 'missing', isOurs: true, columns: [], unmatched: [] };
 const [NO_SUCH_DATABASE, NO_SUCH_TABLE] = ['3D000', '42P01'];
 
+const CHECK_PATIENCE_MS = 10_000;
 const PROBE = { waitMs: 1_000, patienceMs: 30_000 };
 
 /** By address: the servers that left the last connection unanswered, and the try that tells when they are back. */
@@ -19,10 +20,9 @@ const silentServers = new Map<string, { error: unknown; probe?: Promise<unknown>
 
 const codeOf = (error: unknown) => (error instanceof pg.DatabaseError ? error.code : undefined);
 
-/** Changes nothing. Each step gives up after `patienceMs`, so that a lock or a silent server holds up no status. */
 export function lookAtTable(
   postgres: PostgresSettings,
-  settings: FeedSettings,
+  settings: ReadSettings,
   fields: string[],
   patienceMs: number,
 ): Promise<TableLook> {
@@ -30,16 +30,21 @@ export function lookAtTable(
 }
 
 /** Also throws if the table is there and a load could not find its rows by the feed's key. */
-export function tryTable(postgres: PostgresSettings, settings: FeedSettings, feed: string, patienceMs: number) {
+export async function checkTable(postgres: PostgresSettings, settings: ReadSettings, feed: string): Promise<string> {
   const fields = Object.keys(settings.columns ?? {});
-  return withLooker(postgres, patienceMs, async (look, client) => {
+  const look = await withLooker(postgres, CHECK_PATIENCE_MS, async (look, client) => {
     const table = await findTable(client, postgres.table, fields, settings);
     if (table && (table.isOurs || table.leftOut.length === 0)) await requireUniqueKey(client, table, settings, feed);
     return look(postgres.table, settings, fields);
   }).catch(explain);
+  if (look.state === 'missing') return 'does not exist; the first load will create it';
+  if (look.isOurs || look.unmatched.length === 0) return look.state === 'empty' ? 'exists, and is empty' : 'exists';
+  throw new QuaysideError(
+    'LoadRefused',
+    `The table ${postgres.table} has no column for ${quotedList(look.unmatched)}. Add the column, or rename the field under \`columns\`.`,
+  );
 }
 
-/** For the tables of one database, over one connection. A database that is gone has none. */
 export function lookAtTables<T>(
   postgres: PostgresSettings,
   patienceMs: number,
@@ -56,7 +61,7 @@ async function withLooker<T>(
   work: (look: Looker, client: pg.Client) => Promise<T>,
 ) {
   const client = clientFor(postgres, patienceMs);
-  async function look(given: string, settings: FeedSettings, fields: string[]): Promise<TableLook> {
+  async function look(given: string, settings: ReadSettings, fields: string[]): Promise<TableLook> {
     const table = await findTable(client, given, fields, settings);
     if (!table) return MISSING;
     // As one text these are one transaction, and the limit ends with it: a pooler keeps no setting for the session.

@@ -1,7 +1,7 @@
 import { hash } from 'node:crypto';
 import pg from 'pg';
 import { foldName } from '../../domain/text.js';
-import type { FeedSettings } from '../../jobs/sources/feed-schema.js';
+import type { ReadSettings } from '../../formats/read-settings.js';
 
 /** As the catalogue describes it. */
 export interface StoredColumn {
@@ -81,13 +81,13 @@ const LIKENESSES: [ofField: Spell, ofColumn: Spell][] = [
 ];
 
 /** Whether `key` or `columns` has this field. */
-export function namedIn({ key = [], columns = {} }: FeedSettings): (field: string) => boolean {
+export function namedIn({ key = [], columns = {} }: ReadSettings): (field: string) => boolean {
   const names = new Set([...key, ...Object.keys(columns)].map(foldName));
   return (field) => names.has(foldName(field));
 }
 
 /** Gives each column to the field whose name is closest, and among equals to the first. */
-export function matchColumns(stored: StoredColumn[], given: string[], feed: FeedSettings, isOurs: boolean): Matching {
+export function matchColumns(stored: StoredColumn[], given: string[], feed: ReadSettings, isOurs: boolean): Matching {
   const isNamed = namedIn(feed);
   // The primary key of our own table is made of fields, even once the feed has another key.
   const mayFill = (field: string, { isGenerated, isNumbered, isPrimary }: StoredColumn) =>

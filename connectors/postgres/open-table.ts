@@ -1,8 +1,8 @@
 import pg from 'pg';
 import { QuaysideError } from '../../domain/failures.js';
 import { quoted, quotedList } from '../../domain/text.js';
-import type { FeedSettings } from '../../jobs/sources/feed-schema.js';
-import type { LoadContext } from '../contracts.js';
+import type { ReadSettings } from '../../formats/read-settings.js';
+import type { LoadContext } from '../contracts/target.js';
 import { namedIn, type TableColumn } from './match-columns.js';
 import { createTable, fitTable } from './own-table.js';
 import { keysOf, uniqueKeyTestSql } from './statements.js';
@@ -16,7 +16,7 @@ const stopped = (message: string) => new QuaysideError('LoadRefused', message);
 export async function openTable(
   client: pg.Client,
   given: string,
-  settings: FeedSettings,
+  settings: ReadSettings,
   { feed, names, absent = [], newNames = [], signal }: LoadContext,
 ): Promise<Table> {
   const [added, gone] = [new Set(newNames), new Set(absent)];
@@ -44,7 +44,7 @@ export async function openTable(
   return table;
 }
 
-function requireNamedColumns({ name, leftOut }: Table, settings: FeedSettings): void {
+function requireNamedColumns({ name, leftOut }: Table, settings: ReadSettings): void {
   const missing = leftOut.filter(namedIn(settings));
   if (missing.length === 0) return;
   const key = missing.find((field) => settings.key?.includes(field));
@@ -64,7 +64,7 @@ const contested = (table: Table, { name }: TableColumn, fields: string[]) =>
   );
 
 /** Without a unique index on the key, a COPY that is repeated would double its rows. */
-export async function requireUniqueKey(client: pg.Client, table: Table, { key = [] }: FeedSettings, feed: string) {
+export async function requireUniqueKey(client: pg.Client, table: Table, { key = [] }: ReadSettings, feed: string) {
   if (keysOf(table).length === key.length) {
     try {
       await client.query(uniqueKeyTestSql(table));

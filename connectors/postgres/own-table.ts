@@ -4,8 +4,7 @@ import { backoffMs } from '../../domain/backoff.js';
 import { QuaysideError } from '../../domain/failures.js';
 import { groupBy } from '../../domain/grouping.js';
 import { foldName } from '../../domain/text.js';
-import type { ColumnSettings } from '../../formats/read-settings.js';
-import type { FeedSettings } from '../../jobs/sources/feed-schema.js';
+import type { ColumnSettings, ReadSettings } from '../../formats/read-settings.js';
 import { distinctName, storedName, type TableColumn } from './match-columns.js';
 import { lockSql } from './statements.js';
 import { OURS, quotedTable, type Table } from './table.js';
@@ -30,12 +29,12 @@ interface NewColumn {
   type: string;
 }
 
-function sqlTypeOf(field: string, { columns = {} }: FeedSettings): string | undefined {
+function sqlTypeOf(field: string, { columns = {} }: ReadSettings): string | undefined {
   const type = Object.entries(columns).find(([column]) => foldName(column) === foldName(field))?.[1].type;
   return type && SQL_TYPES[type];
 }
 
-function columnsFor(fields: string[], takenNames: string[], settings: FeedSettings): NewColumn[] {
+function columnsFor(fields: string[], takenNames: string[], settings: ReadSettings): NewColumn[] {
   const shared = groupBy(fields, storedName).flatMap((group) => (group.length > 1 ? storedName(group[0]) : []));
   const unfit = new Set(['', ...takenNames, ...shared]);
   return fields.map((field) => ({
@@ -50,7 +49,7 @@ const typeComments = (table: string, columns: NewColumn[]): string[] =>
     .filter(({ type }) => type !== 'text')
     .map(({ name }) => `COMMENT ON COLUMN ${table}.${name} IS ${pg.escapeLiteral(TYPED_BY_US)}`);
 
-export async function createTable(client: pg.Client, given: string, fields: string[], settings: FeedSettings) {
+export async function createTable(client: pg.Client, given: string, fields: string[], settings: ReadSettings) {
   const table = quotedTable(given);
   const columns = columnsFor(fields, [], settings);
   const keys = columns.filter(({ field }) => settings.key?.includes(field)).map(({ name }) => name);
@@ -68,7 +67,7 @@ export async function createTable(client: pg.Client, given: string, fields: stri
 }
 
 /** A numeric column would make 7 of `007`, and a boolean one `true` of 1. Text holds the old values and the new. */
-function hasOutlivedItsType({ field, aliases, type, comment }: TableColumn, settings: FeedSettings): boolean {
+function hasOutlivedItsType({ field, aliases, type, comment }: TableColumn, settings: ReadSettings): boolean {
   if (type !== 'numeric' && type !== 'boolean') return false;
   const wanted = [field, ...aliases].map((name) => sqlTypeOf(name, settings)).find(Boolean);
   return wanted ? wanted !== type : comment === TYPED_BY_US;
@@ -79,7 +78,7 @@ export async function fitTable(
   client: pg.Client,
   table: Table,
   fields: string[],
-  settings: FeedSettings,
+  settings: ReadSettings,
   signal: AbortSignal,
 ): Promise<boolean> {
   const takenNames = table.stored.map(({ name }) => name);

@@ -1,6 +1,6 @@
 import pg from 'pg';
 import { foldName } from '../../domain/text.js';
-import type { FeedSettings } from '../../jobs/sources/feed-schema.js';
+import type { ReadSettings } from '../../formats/read-settings.js';
 import { matchColumns, type Matching, type StoredColumn } from './match-columns.js';
 
 interface Relation {
@@ -24,7 +24,7 @@ export const OURS = 'Made by Quayside, which adds a column for each new field.';
 
 export const quotedTable = (given: string): string => given.split('.').map(pg.escapeIdentifier).join('.');
 
-export const withKey = (fields: string[], { key = [] }: FeedSettings): string[] => [
+export const withKey = (fields: string[], { key = [] }: ReadSettings): string[] => [
   ...key,
   ...fields.filter((field) => !key.some((part) => foldName(part) === foldName(field))),
 ];
@@ -64,7 +64,7 @@ export async function findTable(
   client: pg.Client,
   given: string,
   fields: string[],
-  settings: FeedSettings,
+  settings: ReadSettings,
 ): Promise<Table | undefined> {
   const found = await client.query<Relation>(RELATION, [quotedTable(given), quotedTable(given).toLowerCase(), OURS]);
   const [relation] = found.rows;

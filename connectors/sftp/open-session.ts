@@ -1,10 +1,10 @@
 import { setMaxListeners } from 'node:events';
 import { QuaysideError } from '../../domain/failures.js';
 import { readablePath } from '../../domain/remote-paths.js';
-import { Dialer } from './login/dialer.js';
+import type { PlaceSession } from '../contracts/place.js';
+import { Dialer, type SftpOptions } from './login/dialer.js';
 import { RemotePaths } from './remote-paths.js';
 import type { Connection } from './schema.js';
-import type { SessionOptions, SftpSession } from './session-types.js';
 import { ChannelPool } from './transfer/channel-pool.js';
 import { FileQueue } from './transfer/file-queue.js';
 import { FileReader } from './transfer/read-file.js';
@@ -13,7 +13,7 @@ import { breadthFor } from './transfer/tuning.js';
 import { explainRefusal, isRefusal, OPEN, STATUS } from './wire/protocol.js';
 
 /** Logs in, after waiting its turn if this process already has `max_connections` to the server. */
-export async function openSession(connection: Connection, options: SessionOptions): Promise<SftpSession> {
+export async function openSession(connection: Connection, options: SftpOptions): Promise<PlaceSession> {
   const { signal } = options;
   const dialer = await Dialer.of(connection, options);
   signal?.throwIfAborted();
@@ -36,7 +36,7 @@ export async function openSession(connection: Connection, options: SessionOption
   return { hostKey: dialer.hostKey, ...operationsOn(pool), close };
 }
 
-function operationsOn(pool: ChannelPool): Omit<SftpSession, 'hostKey' | 'close'> {
+function operationsOn(pool: ChannelPool): Omit<PlaceSession, 'hostKey' | 'close'> {
   const { tuning } = pool;
   const paths = new RemotePaths(pool.main, tuning);
   const queue = new FileQueue(pool);

@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { posix } from 'node:path';
 import pLimit, { type LimitFunction } from 'p-limit';
 import { QuaysideError } from '../../domain/failures.js';
-import type { RemoteAttributes, RemoteEntry } from './session-types.js';
+import type { RemoteAttributes, RemoteEntry } from '../contracts/place.js';
 import type { Tuning } from './transfer/tuning.js';
 import { explainRefusal, ignoreRefusal, isRefusal, STATUS, type Attributes } from './wire/protocol.js';
 import { POSIX_RENAME, type ListedName, type SftpChannel } from './wire/sftp-channel.js';

@@ -86,8 +86,5 @@ function innerTypesOf(type: DeltaType): DeltaType[] | undefined {
   return type.type === 'map' ? [type.keyType, type.valueType] : undefined;
 }
 
-export const nameOfTable = ({ share, schema, table }: Record<'share' | 'schema' | 'table', string>): string =>
-  `${share}.${schema}.${table}`;
-
 /** By the column's name in the table's schema. Null where the value is empty. */
 export type PartitionValues = Map<string, string | null>;

@@ -10,9 +10,8 @@ import type { FeedSettings } from '../sources/feed-schema.js';
 import { declaredFeeds } from '../sources/source-feeds.js';
 import { findSource } from '../sources/stored-sources.js';
 import { cachedFeedJournal, pendingVersions } from './feed-journal.js';
-import { lookAtTarget } from './load/open-target.js';
 import type { FeedState } from './state.js';
-import { whyBehind } from './target.js';
+import { lookAtTarget, whyBehind } from './target.js';
 
 const LOOK_PATIENCE_MS = 5_000;
 

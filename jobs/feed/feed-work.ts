@@ -1,6 +1,6 @@
-import { activitySignal } from '../../activities/activity-context.js';
-import { backoffMs } from '../../domain/backoff.js';
-import { failureOf, isTransient, QuaysideError, type Failure } from '../../domain/failures.js';
+import type { TableLook } from '../../connectors/contracts/target.js';
+import { afterFailure } from '../../domain/backoff.js';
+import { failureOf, QuaysideError, type Failure } from '../../domain/failures.js';
 import { RESULT_KINDS, resultKey, type Timestamp } from '../../domain/layout.js';
 import type { Outcome } from '../../domain/outcome.js';
 import { redact } from '../../domain/redaction.js';
@@ -9,19 +9,18 @@ import type { Results } from '../../formats/diff/write-results.js';
 import { inThreads } from '../../formats/task-threads.js';
 import type { RunTask } from '../../formats/tasks.js';
 import { withScratch } from '../../platform/scratch.js';
-import type { Services } from '../../platform/services.js';
+import type { Services, StepContext } from '../../platform/services.js';
 import type { Store } from '../../platform/store/store.js';
 import { RawHistory } from '../history/raw-history.js';
 import type { FeedSettings, VersionSettings } from '../sources/feed-schema.js';
-import type { Source } from '../sources/schema.js';
+import { retryPolicyOf, type Source } from '../sources/schema.js';
 import { findDeclaredFeed } from '../sources/stored-sources.js';
 import { cachedFeedJournal, markerKey, type FeedJournal } from './feed-journal.js';
 import type { Block, Conclusion, FeedEvent, FeedState, Loaded } from './state.js';
-import type { TableLook } from './target.js';
+import { tableOf } from './target.js';
 
 /** How long a stopped feed waits if no run, and no change of settings, comes first. */
-const RETRY_UNAVAILABLE_MS = 5 * 60_000;
-const RETRY_REFUSED_MS = 60 * 60_000;
+const RETRY_STOPPED_MS = { 'give up': 5 * 60_000, stop: 60 * 60_000 };
 
 /** One attempt at one turn of a feed. Another may be alive beside it, and only one of them can commit. */
 export class FeedWork {
@@ -42,6 +41,7 @@ export class FeedWork {
     readonly source: Source,
     readonly folder: string,
     readonly signal: AbortSignal,
+    readonly showProgress: StepContext['showProgress'],
   ) {
     this.turn = journal.state.turn;
     this.decision = journal.state.block?.decision;
@@ -51,14 +51,28 @@ export class FeedWork {
   }
 
   /** Does nothing for a feed that is no longer declared. */
-  static async with(services: Services, feed: string, work: (work: FeedWork) => Promise<void>): Promise<void> {
-    const signal = activitySignal();
+  static async with(
+    services: Services,
+    feed: string,
+    { signal, showProgress }: StepContext,
+    work: (work: FeedWork) => Promise<void>,
+  ): Promise<void> {
     const store = services.store.with({ signal });
     const journal = cachedFeedJournal(services.store, feed);
     const [declared] = await Promise.all([findDeclaredFeed(services.vault, feed), journal.refresh()]);
     if (!declared) return;
     await withScratch(services.settings.home, async (folder) => {
-      const attempt = new FeedWork(services, store, journal, feed, declared.settings, declared.source, folder, signal);
+      const attempt = new FeedWork(
+        services,
+        store,
+        journal,
+        feed,
+        declared.settings,
+        declared.source,
+        folder,
+        signal,
+        showProgress,
+      );
       await work(attempt).finally(() => attempt.settle());
     });
   }
@@ -98,7 +112,7 @@ export class FeedWork {
 
   /** What a look at the table adds to `Loaded`. */
   seen(look: TableLook | undefined): Pick<Loaded, 'unmatched' | 'seenBy' | 'isUsersTable'> {
-    const seenBy = look && this.services.vault.fingerprint(this.settings.load?.postgres?.connection_string);
+    const seenBy = look && this.services.vault.fingerprint(tableOf(this.settings)?.connection);
     return { unmatched: look?.unmatched, seenBy, isUsersTable: look && !look.isOurs };
   }
 
@@ -150,22 +164,19 @@ export class FeedWork {
   async noteFailure(at: Timestamp, error: unknown, isAllowed?: (state: FeedState) => boolean): Promise<void> {
     const cause = failureOf(error);
     if (this.signal.aborted || cause.type === 'StoreUnavailable') throw error;
-    const { retry } = this.source;
     const { setback: earlier } = await this.journal.refresh();
     const [attempts, sinceMs] = [(earlier?.attempts ?? 0) + 1, earlier?.sinceMs ?? Date.now()];
-    const isStopped = !isTransient(cause) || attempts >= retry.attempts;
+    const next = afterFailure(cause, attempts, retryPolicyOf(this.source));
+    const isStopped = next.action !== 'retry';
     const message = redact(cause.message);
     const failure: Failure =
-      isStopped && isTransient(cause)
+      next.action === 'give up'
         ? {
             type: 'RetriesExhausted',
             message: `${message} After ${counted(attempts, 'attempt')}, it waits for the next run.`,
           }
         : { type: cause.type, message };
-    const stoppedMs = isTransient(cause) ? RETRY_UNAVAILABLE_MS : RETRY_REFUSED_MS;
-    const waitMs = isStopped
-      ? stoppedMs
-      : backoffMs({ baseDelayMs: retry.base_delay, maxDelayMs: retry.max_delay }, attempts);
+    const waitMs = next.action === 'retry' ? next.waitMs : RETRY_STOPPED_MS[next.action];
     const fingerprint = this.services.vault.fingerprint(this.source);
     const setback = { at, failure, attempts, sinceMs, isStopped, retryAtMs: Date.now() + waitMs, fingerprint };
     if (await this.commit({ type: 'setback', setback }, isAllowed))

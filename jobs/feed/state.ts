@@ -90,7 +90,7 @@ export interface Plan {
   conclusion?: Conclusion;
 }
 
-export interface RetryState {
+export interface FeedRetryState {
   at: Timestamp;
   failure: Failure;
   /** In a row. */
@@ -124,7 +124,7 @@ export interface FeedState {
   /** This version was begun by settings that were given up, so its `json` object may not be what is read now. */
   rereadAt?: Timestamp;
   plan?: Plan;
-  setback?: RetryState;
+  setback?: FeedRetryState;
   block?: Block;
   /** Oldest first. */
   gaps: Gap[];
@@ -151,7 +151,7 @@ export type FeedEvent =
   | { type: 'sent'; sent: number; refusalKey?: string; applied?: number[] }
   | { type: 'restarted' }
   | { type: 'abandoned'; doubt?: Doubt }
-  | { type: 'setback'; setback: RetryState }
+  | { type: 'setback'; setback: FeedRetryState }
   | { type: 'retryWanted'; mayBeBehind?: boolean }
   | { type: 'reloadWanted'; cause: ReloadCause }
   | { type: 'inLine'; loaded?: Loaded; doubts?: Doubt[] }

@@ -1,34 +1,15 @@
+import type { TableLook, TargetTable } from '../../connectors/contracts/target.js';
 import type { Failure } from '../../domain/failures.js';
 import { counted, foldName, quotedList } from '../../domain/text.js';
 import type { Resend } from '../../formats/diff/change.js';
-import type { FeedSettings, VersionSettings } from '../sources/feed-schema.js';
+import { targetOf, type FeedSettings, type VersionSettings } from '../sources/feed-schema.js';
 import type { FeedState, Loaded, Plan, ReloadCause } from './state.js';
 
 // Whether a target still holds what the feed last loaded, and what to send if it does not.
 
-/** A table as it stands now. */
-export interface TableLook {
-  state: 'missing' | 'empty' | 'filled';
-  /** Quayside made it, or will. */
-  isOurs: boolean;
-  /** For each column that fields fill, their spellings. */
-  columns: string[][];
-  /** The fields that have no column now. A table of our own gets one with the next load. */
-  unmatched: string[];
-}
+export const targetIdentity = (settings: Pick<FeedSettings, 'load'>): string => targetOf(settings)?.identity ?? '';
 
-/**
- * When this changes, the target is taken to be empty. An address is no part of it: a server that moved still has its
- * records, and an API would create them all twice.
- */
-export function targetIdentity({ load }: Pick<FeedSettings, 'load'>): string {
-  if (load?.postgres) return `postgres ${load.postgres.table}\0${databaseIn(load.postgres.connection_string)}`;
-  if (load?.firehose) return `firehose ${load.firehose}`;
-  return load?.http ? 'http' : '';
-}
-
-/** A string with no database in it may hold a password where the name would be, so only a plain name is taken. */
-const databaseIn = (url: string): string => /^[^?]*\/\/[^?]*\/([^/?@]*)(\?|$)/.exec(url)?.[1] ?? '';
+export const tableOf = (settings: Pick<FeedSettings, 'load'>): TargetTable | undefined => targetOf(settings)?.table;
 
 /** Release 0.1.0 stored a table without its database. */
 export const isSameTarget = (stored: string, now: string): boolean => stored === now || now.startsWith(`${stored}\0`);
@@ -55,7 +36,7 @@ export function leftOutOf(look: TableLook | undefined, memory: Loaded['memory'])
 export function isOutdated(plan: Plan, { begun }: FeedState, { load, ...reading }: FeedSettings): boolean {
   if (!isSameTarget(plan.next.target, targetIdentity({ load })) || plan.next.keyedBy !== keyedBy(reading)) return true;
   // What an API or a firehose has taken cannot be sent again without being doubled.
-  if (!begun || !plan.wasStopped || !(load?.postgres || plan.sent === 0)) return false;
+  if (!begun || !plan.wasStopped || !(tableOf({ load }) || plan.sent === 0)) return false;
   const textOf = (settings: VersionSettings) => JSON.stringify({ ...settings, order: undefined });
   return textOf(begun.settings) !== textOf(reading);
 }
@@ -71,7 +52,7 @@ export function findingIn(
   settings: FeedSettings,
   expected = recordsTaken(loaded),
 ): ReloadCause | undefined {
-  if (settings.load?.postgres?.when_emptied === 'ignore') return undefined;
+  if (tableOf(settings)?.whenEmptied === 'ignore') return undefined;
   if (look.state !== 'filled') return expected > 0 ? (look.isOurs ? 'lost' : 'drained') : undefined;
   const { unmatched: before } = loaded;
   const isNow = (field: string) => look.unmatched.includes(field);
@@ -91,7 +72,7 @@ export function droppedTable(
   { isUsersTable, target }: Loaded,
   settings: FeedSettings,
 ): Failure | undefined {
-  const { table, when_emptied: choice } = settings.load?.postgres ?? {};
+  const { name: table, whenEmptied: choice } = tableOf(settings) ?? {};
   if (choice !== 'ignore' || look?.state !== 'missing' || !isUsersTable) return undefined;
   if (!isSameTarget(target, targetIdentity(settings))) return undefined;
   const advice = `Create it again, and run \`quayside replay ${feed}\`, with --reload if it needs every record`;
@@ -109,7 +90,7 @@ export function resendFor(
   if (!load) return undefined;
   if (cause === 'asked' || !isSameTarget(loaded.target, targetIdentity(settings))) return 'created';
   if (cause === 'lost' || cause === 'drained') {
-    const choice = load.postgres?.when_emptied ?? (cause === 'lost' && deletes !== false ? 'reload' : undefined);
+    const choice = tableOf(settings)?.whenEmptied ?? (cause === 'lost' && deletes !== false ? 'reload' : undefined);
     if (choice !== 'ignore') return choice ? 'created' : emptied(feed, loaded, settings);
   }
   // The target was never told how a field changed while it was ignored.
@@ -120,7 +101,7 @@ export function resendFor(
 const emptied = (feed: string, loaded: Loaded, { load }: FeedSettings): Failure => ({
   type: 'TargetEmptied',
   message:
-    `The table ${load?.postgres?.table} was found missing or empty, although ${counted(recordsIn(loaded), 'record')} had been loaded. ` +
+    `The table ${tableOf({ load })?.name} was found missing or empty, although ${counted(recordsIn(loaded), 'record')} had been loaded. ` +
     `Nothing is loaded until you choose. \`quayside replay ${feed} --reload\` sends every record again. ` +
     'If a consumer drains the table on purpose, set `when_emptied: ignore` under `postgres`.',
 });
@@ -155,3 +136,8 @@ export function whyBehind(
     ? `A load was given up halfway, so some records in the target may be wrong. ${remedy}`
     : undefined;
 }
+
+const LOOK_PATIENCE_MS = 30_000;
+
+export const lookAtTarget = async (settings: FeedSettings, fields: string[], patienceMs = LOOK_PATIENCE_MS) =>
+  tableOf(settings)?.look(settings, fields, patienceMs);

@@ -1,22 +1,23 @@
 import { randomBytes, randomUUID } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
-import { followConfiguration } from '../../connectors/delta-sharing/schedule.js';
-import { checkConnectionSettings } from '../../connectors/sftp/login/hop.js';
 import { QuaysideError } from '../../domain/failures.js';
+import { forgetRefusal } from '../../platform/login-guard.js';
 import { checkPgpKeys } from '../../platform/pgp/keys.js';
 import { parseDocument } from '../../platform/schemas/parse-document.js';
+import { unmasked } from '../../platform/schemas/secrets.js';
 import type { Services } from '../../platform/services.js';
 import { UnreadableDocument, type Changes } from '../../platform/vault/vault.js';
 import { findUndelivered, removeRemains } from './expire.js';
-import { configName, connectionOf, noSuchFirehose, revisionName, type Firehose } from './firehoses.js';
+import { configName, noSuchFirehose, revisionName, withSecretsHidden, type Firehose } from './firehoses.js';
+import { followConfiguration } from './input/schedule.js';
 import { outwaitLeases } from './lease.js';
 import { leaveNote, ledgerOf, wakeLane } from './ledger-journal.js';
-import { unmasked } from './masking.js';
 import { retryFirehose } from './operate.js';
-import { fileSettingsOf, firehoseSchema, type FirehoseDocument } from './schema.js';
+import { fileSettingsOf, firehoseSchema, placeOfFirehose, type FirehoseDocument } from './schema.js';
 
 export async function createFirehose(services: Services, document: FirehoseDocument): Promise<Firehose> {
   const firehose = await checked(randomUUID(), document, undefined);
+  await forgetRefusal(services, placeOfFirehose(firehose.config).account);
   await services.vault.update(configName(firehose.id), () => documentsOf(firehose));
   if (firehose.config.input) await followConfiguration(services, firehose.id);
   return firehose;
@@ -86,13 +87,13 @@ const documentsOf = (firehose: Firehose): Changes => ({
 });
 
 async function checked(id: string, given: FirehoseDocument, stored: Firehose | undefined): Promise<Firehose> {
-  const { id: _id, ...document } = unmasked(given, stored?.document);
+  const { id: _id, ...document } = unmasked(firehoseSchema, given, stored?.document);
   const config = parseDocument(firehoseSchema, document);
   const settings = fileSettingsOf(config);
-  checkConnectionSettings(connectionOf(config));
+  await placeOfFirehose(config).checkSettings?.();
   if (settings.pgp) await checkPgpKeys(settings.pgp);
 
   const isSameRevision = stored && isDeepStrictEqual(settings, fileSettingsOf(stored.config));
   const revision = isSameRevision ? stored.revision : randomBytes(6).toString('hex');
-  return { id, document, config, revision, version: randomUUID(), deletedMs: stored?.deletedMs };
+  return withSecretsHidden({ id, document, config, revision, version: randomUUID(), deletedMs: stored?.deletedMs });
 }

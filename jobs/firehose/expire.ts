@@ -1,9 +1,12 @@
+import pLimit from 'p-limit';
+import { allOf } from '../../domain/concurrency.js';
+import { sumOf } from '../../domain/grouping.js';
 import { PENDING } from '../../domain/layout.js';
-import { durationMs } from '../../platform/schemas/duration.js';
 import type { Services, StoreServices } from '../../platform/services.js';
 import type { Store } from '../../platform/store/store.js';
 import { FIREHOSES } from '../../platform/vault/catalog.js';
-import { configName, revisionName, REVISIONS, type Firehose } from './firehoses.js';
+import { dropSpentClaims } from './delivery/name-claims.js';
+import { configName, listFirehoses, revisionName, REVISIONS, type Firehose } from './firehoses.js';
 import {
   blobsPrefix,
   DRAINER_OF,
@@ -20,6 +23,7 @@ import { announceFiles, ledgerOf } from './ledger-journal.js';
 import type { SettledFile } from './outbox-file.js';
 import { isClaimed, listPending } from './pending.js';
 import { listReceipts, readReceipts } from './receipts.js';
+import { retentionMsOf } from './schema.js';
 import { LaneReader, untilNotOvertaken } from './seal/lane-reader.js';
 
 /** Longer than any attempt lives: what none has claimed by now, none will. */
@@ -29,7 +33,7 @@ const ABANDONED_AFTER_MS = 2 * 86_400_000;
 export async function expireFirehose(services: Services, firehose: Firehose, nowMs = Date.now()): Promise<number> {
   const { store, vault } = services;
   const { id, config, deletedMs } = firehose;
-  const keepFromMs = nowMs - durationMs.parse(config.output.sftp.retention);
+  const keepFromMs = nowMs - retentionMsOf(config);
   const [messages, documents] = await Promise.all([
     listPending(store, id, 'messages'),
     listPending(store, id, 'documents'),
@@ -146,4 +150,17 @@ export async function removeOrphans(services: StoreServices): Promise<number> {
     else await vault.noteMissing([configName(id), ...undelivered.revisions.map((name) => revisionName(id, name))]);
   }
   return count;
+}
+
+/** Applies every firehose's retention, and resolves to the number of objects removed. */
+export async function expireFirehoseData(services: Services): Promise<number> {
+  const firehoses = await listFirehoses(services.vault);
+  const limit = pLimit(4);
+  const chores = [
+    ...firehoses.map((firehose) => limit(expireFirehose, services, firehose)),
+    removeOrphans(services),
+    services.vault.removeLeftovers(),
+  ];
+  await allOf([...chores, dropSpentClaims(services.store)]);
+  return sumOf(await Promise.all(chores), (count) => count);
 }

@@ -1,16 +1,17 @@
-import type { Connection } from '../../connectors/sftp/schema.js';
 import { QuaysideError } from '../../domain/failures.js';
+import { hideSecretsIn } from '../../platform/schemas/secrets.js';
 import { FIREHOSES } from '../../platform/vault/catalog.js';
 import type { Vault } from '../../platform/vault/vault.js';
 import {
+  fileSchema,
   fileSettingsOf,
-  parseTarget,
+  firehoseSchema,
   type FileSettings,
   type FirehoseConfig,
   type FirehoseDocument,
 } from './schema.js';
 
-/** A firehose as the vault holds it. Never show it: `masked(document)` is for that. */
+/** A firehose as the vault holds it. Never show it: `masked` is for that. */
 export interface Firehose {
   id: string;
   document: FirehoseDocument;
@@ -31,7 +32,12 @@ export const revisionName = (id: string, revision = ''): string => `${REVISIONS}
 
 /** Finds deleted ones too. */
 export const findFirehose = async (vault: Vault, id: string): Promise<Firehose | undefined> =>
-  ID.test(id) ? vault.get<Firehose>(configName(id)) : undefined;
+  ID.test(id) ? vault.get<Firehose>(configName(id)).then((found) => found && withSecretsHidden(found)) : undefined;
+
+export function withSecretsHidden(firehose: Firehose): Firehose {
+  hideSecretsIn(firehoseSchema, firehose.config);
+  return firehose;
+}
 
 export function noSuchFirehose(id: string): QuaysideError {
   return new QuaysideError('NotFound', `There is no firehose with the id "${id.slice(0, 60)}".`);
@@ -45,19 +51,15 @@ export async function readFirehose(vault: Vault, id: string, { evenDeleted = fal
 }
 
 /** Deleted ones too, while they are kept. One that cannot be read is left out, and is a problem in the status. */
-export const listFirehoses = (vault: Vault): Promise<Firehose[]> => vault.list<Firehose>(FIREHOSES);
+export const listFirehoses = async (vault: Vault): Promise<Firehose[]> =>
+  (await vault.list<Firehose>(FIREHOSES)).map(withSecretsHidden);
 
 export async function settingsAt(vault: Vault, firehose: Firehose, revision: string): Promise<FileSettings> {
   if (revision === firehose.revision) return fileSettingsOf(firehose.config);
   const settings = await vault.get<FileSettings>(revisionName(firehose.id, revision));
-  if (settings) return settings;
+  if (settings) return hideSecretsIn(fileSchema, settings);
   throw new QuaysideError(
     'StoreRefused',
     `Revision ${revision} of the firehose ${firehose.id} is missing from the bucket.`,
   );
-}
-
-export function connectionOf({ output }: FirehoseConfig): Connection {
-  const { basic_auth: login, period: _period, file: _file, retention: _retention, ...options } = output.sftp;
-  return { ...options, ...parseTarget(output.target)!, username: login.user_id, password: login.password };
 }

@@ -7,7 +7,7 @@ import type { Store } from '../../platform/store/store.js';
 import { wake } from '../../platform/temporal/wake.js';
 import type { Firehose } from './firehoses.js';
 import { DRAINER_OF, expectedBytesSuffix, ledgerPrefix, notesPrefix, type IntakeLane } from './keys.js';
-import { applyEntry, type Ledger, type LedgerEntry, type Trouble } from './ledger.js';
+import { applyEntry, type Ledger, type LedgerEntry, type DeliveryRetryState } from './ledger.js';
 
 type Saved = { [Field in keyof Ledger]: Ledger[Field] extends Map<infer K, infer V> ? [K, V][] : Ledger[Field] };
 export type LedgerJournal = Journal<Ledger, LedgerEntry, Saved>;
@@ -33,7 +33,7 @@ const RULES: JournalRules<Ledger, LedgerEntry, Saved> = {
 
 export const ledgerOf = cachedPerStore((store, id): LedgerJournal => new Journal(store, ledgerPrefix(id), RULES));
 
-export const troubleOf = ({ trouble }: Ledger, { version }: Firehose): Trouble | undefined =>
+export const retryStateOf = ({ trouble }: Ledger, { version }: Firehose): DeliveryRetryState | undefined =>
   trouble?.configVersion === version ? trouble : undefined;
 
 /** Resolves to the note's key. */

@@ -41,7 +41,7 @@ export interface LaneState {
 }
 
 /** Why nothing is being sent. It holds only while the configuration is the one that met it. */
-export interface Trouble {
+export interface DeliveryRetryState {
   failure: Failure;
   configVersion: string;
   sinceMs: number;
@@ -63,7 +63,7 @@ export interface Ledger {
   recent: SettledFile[];
   /** By the path without an index. */
   names: Map<string, { nextIndex: number; keepUntilMs: number }>;
-  trouble?: Trouble;
+  trouble?: DeliveryRetryState;
   /** The firehose was removed on purpose with what it had not delivered. */
   isDiscarded?: true;
   /** An operator has given up the segments that are missing from before this time. */
@@ -98,7 +98,7 @@ export type LedgerEntry =
   | { type: 'try'; numbers: number[] }
   | { type: 'intend'; intents: [number, Intent][] }
   | { type: 'settle'; atMs: number; outcomes: Outcome[] }
-  | { type: 'trouble'; trouble: Trouble }
+  | { type: 'trouble'; trouble: DeliveryRetryState }
   | { type: 'retry'; files: { number: number; name: FileName; manner: UploadMode }[]; skipGapsBeforeMs?: number }
   | { type: 'resend'; file: SealedFile }
   | { type: 'discard' }

@@ -1,15 +1,16 @@
-import { retryInput } from '../../connectors/delta-sharing/schedule.js';
 import { QuaysideError } from '../../domain/failures.js';
+import { forgetRefusal } from '../../platform/login-guard.js';
 import type { Services } from '../../platform/services.js';
 import { restartProgress } from './delivery/progress.js';
 import { readFirehose } from './firehoses.js';
+import { retryInput } from './input/schedule.js';
 import { blobsPrefix, nameIn } from './keys.js';
 import { announceFiles, ledgerOf, wakeLane } from './ledger-journal.js';
 import { renamedFor } from './names.js';
 import { uploadModeOf, type SealedFile, type SettledFile } from './outbox-file.js';
 import { findSettled } from './receipts.js';
 import type { FileReport } from './reports.js';
-import { fileSettingsOf } from './schema.js';
+import { fileSettingsOf, placeOfFirehose } from './schema.js';
 import { remotePathOf, reportOf, reportOfWaiting } from './status.js';
 
 /**
@@ -24,6 +25,7 @@ export async function retryFirehose(
 ): Promise<{ files: number }> {
   const firehose = await readFirehose(services.vault, id, { evenDeleted: true });
   const settings = fileSettingsOf(firehose.config);
+  await forgetRefusal(services, placeOfFirehose(firehose.config).account);
   const ledger = ledgerOf(services.store, id);
   const isBlocked = Object.values((await ledger.refresh()).lanes).some(({ failure }) => failure);
   await ledger.append(({ held, trouble }) => {

@@ -1,5 +1,4 @@
 import { z } from 'zod';
-import { inputStatusSchema } from '../../connectors/delta-sharing/schema.js';
 
 const time = z.iso.datetime();
 const failure = z.object({ type: z.string(), message: z.string() });
@@ -13,6 +12,25 @@ export const fileReportSchema = z.object({
   at: time.describe('When it came into this state.'),
   reason: z.string().optional().describe('Why it was set aside.'),
   dropped_fields: z.array(z.string()).optional().describe('Up to 20 of the fields that got no column.'),
+});
+
+const heldFile = z.object({ id: z.string(), partition: z.string(), reason: z.string() });
+
+const inputStatusSchema = z.object({
+  table: z.string(),
+  state: z
+    .enum(['ok', 'retrying', 'parked', 'incomplete'])
+    .describe('parked: the share is not asked until a PUT or a retry. incomplete: some files are held or set aside.'),
+  problem: z.object({ failure, since: time.optional() }).optional(),
+  last_poll: time.optional().describe('When the share last answered.'),
+  version: z.int().optional().describe('Of the table, as last seen.'),
+  history_shared: z.boolean().optional(),
+  files_taken: z.int().describe('Parquet files that have gone to the outbox.'),
+  files_waiting: z.int(),
+  held_count: z.int(),
+  set_aside_count: z.int(),
+  held: z.array(heldFile).describe('Up to 100 files that may repeat rows already sent.'),
+  set_aside: z.array(heldFile).describe('Up to 100 files that could not be fetched or read.'),
 });
 
 export const firehoseStatusSchema = z.object({
@@ -63,7 +81,7 @@ export const flushReportSchema = z.object({
 });
 
 export const checkReportSchema = z.object({
-  host_key: z.object({ type: z.string(), fingerprint: z.string() }),
+  host_key: z.object({ type: z.string(), fingerprint: z.string() }).optional().describe('Of an SSH server.'),
   steps: z.array(z.string()).describe('What was tried, all of which worked.'),
 });
 
@@ -79,3 +97,4 @@ export type FirehoseStatus = z.output<typeof firehoseStatusSchema>;
 export type FlushReport = z.output<typeof flushReportSchema>;
 export type CheckReport = z.output<typeof checkReportSchema>;
 export type Token = z.output<typeof tokenSchema>;
+export type InputStatus = z.output<typeof inputStatusSchema>;

@@ -1,9 +1,11 @@
 import { z } from 'zod';
-import { inputSchema } from '../../connectors/delta-sharing/schema.js';
-import { connectionOptionsShape } from '../../connectors/sftp/schema.js';
+import type { Input, InputConnector } from '../../connectors/contracts/input.js';
+import type { FolderPlace, OutputConnector, PlaceConnector } from '../../connectors/contracts/place.js';
+import { INPUTS, PLACES } from '../../connectors/registry.js';
 import { MAX_FIELDS } from '../../formats/firehose/limits.js';
 import { outboundPgpSchema } from '../../platform/pgp/schema.js';
 import { durationMs } from '../../platform/schemas/duration.js';
+import { valueAt } from '../../platform/schemas/paths.js';
 import { timezoneSchema } from '../../platform/schemas/timing.js';
 import { faultOfPath } from './names.js';
 import { PERIODS } from './windows.js';
@@ -11,7 +13,7 @@ import { PERIODS } from './windows.js';
 const text = z.string().min(1);
 const period = z.enum(PERIODS).optional().describe('How long messages are gathered for one file. By default 1d.');
 
-const fileSchema = z.strictObject({
+export const fileSchema = z.strictObject({
   path: text
     .superRefine((path, context) => {
       const fault = faultOfPath(path);
@@ -61,41 +63,56 @@ const fileSchema = z.strictObject({
     .describe('After each file, write an empty one with this added to its name.'),
 });
 
-const TARGET = /^(?:\[([\da-f:.]+)\]|([^\s/@:[\]]+))(?::(\d{1,5}))?$/i;
+/** What every output has, beside its connector's own settings. */
+const deliveryShape = {
+  period,
+  file: fileSchema,
+  retention: durationMs.in.default('30d').describe('How long delivered files stay available to resend.'),
+};
 
-export function parseTarget(target: string): { host: string; port: number } | undefined {
-  const [, address, name, port = 22] = TARGET.exec(target) ?? [];
-  const host = address ?? name;
-  return host && Number(port) >= 1 && Number(port) <= 65_535 ? { host, port: Number(port) } : undefined;
-}
+const OUTPUTS = Object.entries<PlaceConnector>(PLACES).flatMap(([kind, { output }]) =>
+  output ? [{ kind, ...output }] : [],
+);
+const INPUT_CONNECTORS: Record<string, InputConnector> = INPUTS;
 
-const sftpSchema = z
-  .strictObject({
-    period,
-    basic_auth: z.strictObject({
-      user_id: text.describe('The account to log in to.'),
-      password: z.string().optional().describe('May be left out where private_key is given.'),
-    }),
-    ...connectionOptionsShape,
-    file: fileSchema,
-    retention: durationMs.in.default('30d').describe('How long delivered files stay available to resend.'),
-  })
-  .refine(({ period, file }) => !period || !file.period || period === file.period, {
-    path: ['file', 'period'],
-    error: 'differs from output.sftp.period: give one, or make them agree',
-  });
+const outputSchemas = OUTPUTS.map(({ kind, shape, settingsShape }) =>
+  z.strictObject({
+    type: z.literal(kind.toUpperCase()),
+    ...shape,
+    [kind]: z
+      .strictObject({ ...settingsShape, ...deliveryShape })
+      .refine(({ period, file }) => !period || !file.period || period === file.period, {
+        path: ['file', 'period'],
+        error: `differs from output.${kind}.period: give one, or make them agree`,
+      }),
+  }),
+);
+
+const inputSchemas = Object.entries(INPUT_CONNECTORS).map(([kind, { schema }]) =>
+  z.strictObject({ type: z.literal(kind.toUpperCase()), [kind]: schema }),
+);
+
+// The same as types, for each connector of the registry.
+type Section<Kind extends string, Shape extends z.ZodRawShape, Settings extends z.ZodType> = z.ZodObject<
+  { type: z.ZodLiteral<Uppercase<Kind>> } & Shape & Record<Kind, Settings>
+>;
+type OutputSchema = {
+  [Kind in keyof typeof PLACES]: (typeof PLACES)[Kind]['output'] extends OutputConnector<infer Shape, infer Settings>
+    ? Section<Kind, Shape, z.ZodObject<Settings & typeof deliveryShape>>
+    : never;
+}[keyof typeof PLACES];
+type InputSchema = {
+  [Kind in keyof typeof INPUTS]: Section<Kind, {}, (typeof INPUTS)[Kind]['schema']>;
+}[keyof typeof INPUTS];
+
+const byType = <Schema extends z.ZodType>(options: z.ZodObject[]) =>
+  z.discriminatedUnion('type', options as [z.ZodObject]) as z.ZodType as z.ZodType<z.output<Schema>, z.input<Schema>>;
 
 export const firehoseSchema = z.strictObject({
   id: z.string().optional().describe('Given by Quayside. A PUT may repeat it.'),
   name: text.max(200).optional().describe('A label for people.'),
-  input: inputSchema.optional().describe('A shared table whose new files are delivered too.'),
-  output: z.strictObject({
-    type: z.literal('SFTP'),
-    target: text
-      .refine((target) => parseTarget(target), 'expected host:port, such as sftp.example.com:22')
-      .describe("The partner's server, as host:port."),
-    sftp: sftpSchema,
-  }),
+  input: byType<InputSchema>(inputSchemas).optional().describe('Rows that are delivered beside the messages.'),
+  output: byType<OutputSchema>(outputSchemas).describe('Where the files go, and what they hold.'),
 });
 
 /** As it was sent, without defaults. */
@@ -104,7 +121,21 @@ export type FirehoseConfig = z.output<typeof firehoseSchema>;
 /** All that decides what a window's files hold and are called. */
 export type FileSettings = Required<Pick<z.output<typeof fileSchema>, 'period'>> & z.output<typeof fileSchema>;
 
-export const fileSettingsOf = ({ output: { sftp } }: FirehoseConfig): FileSettings => ({
-  ...sftp.file,
-  period: sftp.file.period ?? sftp.period ?? '1d',
-});
+type Delivery = z.output<z.ZodObject<typeof deliveryShape>>;
+const settingsIn = (section: { type: string }): unknown => valueAt(section, [section.type.toLowerCase()]);
+
+export function fileSettingsOf({ output }: FirehoseConfig): FileSettings {
+  const { file, period } = settingsIn(output) as Delivery;
+  return { ...file, period: file.period ?? period ?? '1d' };
+}
+
+export const retentionMsOf = ({ output }: FirehoseConfig): number =>
+  durationMs.parse((settingsIn(output) as Delivery).retention);
+
+export function placeOfFirehose({ output }: FirehoseConfig): FolderPlace {
+  const { period: _period, file: _file, retention: _retention, ...settings } = settingsIn(output) as Delivery;
+  return OUTPUTS.find(({ kind }) => kind === output.type.toLowerCase())!.placeOfOutput(output, settings);
+}
+
+export const inputOfFirehose = ({ input }: FirehoseConfig): Input | undefined =>
+  input && INPUT_CONNECTORS[input.type.toLowerCase()]!.inputOf(settingsIn(input));

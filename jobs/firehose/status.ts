@@ -1,5 +1,4 @@
 import pLimit from 'p-limit';
-import { inputStatusOf } from '../../connectors/delta-sharing/status.js';
 import { sumOf } from '../../domain/grouping.js';
 import { PENDING } from '../../domain/layout.js';
 import { redact } from '../../domain/redaction.js';
@@ -7,15 +6,16 @@ import { findQueueOf } from '../../platform/partner-queues.js';
 import type { StoreServices } from '../../platform/services.js';
 import { findStall, progressLimitMsOf } from './delivery/progress.js';
 import { listFirehoses, type Firehose } from './firehoses.js';
+import { inputStatusOf } from './input/poll.js';
 import { bytesOf, type IntakeLane, type Stored } from './keys.js';
 import type { Ledger } from './ledger.js';
-import { ledgerOf, troubleOf } from './ledger-journal.js';
+import { ledgerOf, retryStateOf } from './ledger-journal.js';
 import { pathOf } from './names.js';
 import type { Fate, OutboxFile, SettledFile } from './outbox-file.js';
 import { isClaimed, listPending } from './pending.js';
 import { RECENT_FILES } from './receipts.js';
 import type { FileReport, FirehoseStatus } from './reports.js';
-import { fileSettingsOf } from './schema.js';
+import { fileSettingsOf, placeOfFirehose } from './schema.js';
 import { windowAt } from './windows.js';
 
 /** A worker keeps a window's segments to about a fifth of this. Beyond it, the status says that its counts are partial. */
@@ -77,7 +77,7 @@ export async function statusOf(
   return {
     id,
     name: config.name,
-    target: config.output.target,
+    target: placeOfFirehose(config).name,
     path,
     period,
     deleted: firehose.deletedMs !== undefined,
@@ -117,7 +117,7 @@ export function conditionOf(
 ): Pick<FirehoseStatus, 'problem'> & { state: Exclude<FirehoseStatus['state'], 'stalled'> } {
   const failure = ledger.lanes.messages.failure ?? ledger.lanes.documents.failure;
   if (failure) return { state: 'blocked', problem: { failure } };
-  const trouble = troubleOf(ledger, firehose);
+  const trouble = retryStateOf(ledger, firehose);
   if (!trouble) return { state: 'ok' };
   const { attempts, sinceMs, nextTryMs } = trouble;
   return {

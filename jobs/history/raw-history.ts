@@ -1,10 +1,11 @@
 import pLimit from 'p-limit';
 import { pendingPrefix, rawKey, type Timestamp } from '../../domain/layout.js';
+import { extensionOf } from '../../domain/remote-paths.js';
 import type { Store } from '../../platform/store/store.js';
 import type { Source } from '../sources/schema.js';
-import { declaredFeeds, extensionOf, undeclaredFeed } from '../sources/source-feeds.js';
+import { declaredFeeds, undeclaredFeed } from '../sources/source-feeds.js';
 import { isOlder } from './order.js';
-import { SourceJournal, newestFile, type Change, type FileRecord, type Reservation } from './source-journal.js';
+import { newestFile, SourceJournal, type Change, type FileRecord, type Reservation } from './source-journal.js';
 import { settleLatest, versionWriter, type VersionBody } from './version-writer.js';
 import { describeVersion, type PendingVersion, type RawVersion } from './versions.js';
 

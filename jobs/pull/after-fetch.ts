@@ -2,12 +2,11 @@ import { createHash } from 'node:crypto';
 import { rm } from 'node:fs/promises';
 import { posix } from 'node:path';
 import pLimit from 'p-limit';
-import type { RemoteAttributes, SftpSession } from '../../connectors/sftp/session-types.js';
+import type { FileSelection, PlaceSession, RemoteAttributes } from '../../connectors/contracts/place.js';
 import { failureOf, isFailure, QuaysideError } from '../../domain/failures.js';
 import { timestampOf } from '../../domain/layout.js';
 import type { LeftBecause } from '../../domain/pull-run.js';
 import { claimedPath, joinRemote, unclaimedPath } from '../../domain/remote-paths.js';
-import type { SftpSettings } from '../sources/schema.js';
 import { isProvablySameFile, type ListedFile } from './choose-files.js';
 import { archiveOf } from './list-source.js';
 import type { LocalCopies } from './local-copies.js';
@@ -44,12 +43,12 @@ export class AfterFetch {
   private readonly copying = pLimit(4);
 
   constructor(
-    private readonly session: SftpSession,
-    sftp: SftpSettings,
+    private readonly session: PlaceSession,
+    selection: FileSelection,
     private readonly directory: string,
     private readonly copies: LocalCopies,
   ) {
-    this.archive = archiveOf(sftp, directory);
+    this.archive = archiveOf(selection, directory);
   }
 
   /** Call it only for a file that is safe in the bucket. Resolves to the reason, if the file has to stay. */

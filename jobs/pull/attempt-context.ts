@@ -1,8 +1,7 @@
 import { join } from 'node:path';
-import { activitySignal, showProgress } from '../../activities/activity-context.js';
 import type { Failure } from '../../domain/failures.js';
 import type { PullAttempt, PullProgress, PullSummary } from '../../domain/pull-run.js';
-import type { StoreServices } from '../../platform/services.js';
+import type { StepContext, StoreServices } from '../../platform/services.js';
 import type { Vault } from '../../platform/vault/vault.js';
 import { RawHistory } from '../history/raw-history.js';
 import type { Source } from '../sources/schema.js';
@@ -26,6 +25,7 @@ export interface AttemptContext extends StoreServices {
 export async function prepareAttempt(
   services: StoreServices,
   attempt: PullAttempt,
+  { signal, showProgress }: StepContext,
   sourceNamed: (vault: Vault, name: string) => Promise<Source>,
   trace: AttemptContext['trace'],
 ): Promise<{ source: Source; open: () => Promise<AttemptContext> }> {
@@ -43,7 +43,6 @@ export async function prepareAttempt(
   };
   showProgress(progress, !attempt.scheduled);
 
-  const signal = activitySignal();
   const onRetry = ({ message }: Failure) => {
     if (Date.now() - (progress.storeFailure?.atMs ?? 0) < REPEAT_WARNING_MS) return;
     progress.storeFailure = { message, atMs: Date.now() };

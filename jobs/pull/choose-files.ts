@@ -1,7 +1,8 @@
 import { posix } from 'node:path';
+import type { FetchedFile, FileSelection } from '../../connectors/contracts/place.js';
 import { globMatcher } from '../../domain/globs.js';
 import { inVersionOrder } from '../history/order.js';
-import type { SftpSettings, Source } from '../sources/schema.js';
+import type { Source } from '../sources/schema.js';
 import { declaredFeeds, feedChooser } from '../sources/source-feeds.js';
 
 export interface ListedFile {
@@ -38,7 +39,7 @@ export const isProvablySameFile = (a: FileFacts, b: FileFacts | undefined): bool
 
 /** Nothing is removed from the server on the strength of a size and a time, so with `after` every file is fetched. */
 export const isKnownUnchanged = (
-  { after }: SftpSettings,
+  { after }: FileSelection,
   file: ListedFile,
   lastRecorded: FileFacts | undefined,
 ): boolean => after === 'keep' && isProvablySameFile(file, lastRecorded);
@@ -46,12 +47,12 @@ export const isKnownUnchanged = (
 /** The files that a run takes, each feed's in the order of its versions, and those that `ready` leaves for later. */
 export function chooseFiles(
   source: Source,
-  sftp: SftpSettings,
+  selection: FileSelection,
   listing: Listing,
   nowMs: number,
 ): { ready: WantedFile[]; notReady: WantedFile[] } {
-  const feedOf = wantedFeedChooser(source, sftp);
-  const isDoneFile = doneFileMatcher(sftp);
+  const feedOf = wantedFeedChooser(source, selection);
+  const isDoneFile = doneFileMatcher(selection);
   const wanted = inVersionOrder(
     [...listing.values()].flatMap(({ path, remotePath, size, modifiedMs }) => {
       const feed = isDoneFile(path) ? undefined : feedOf(path);
@@ -59,16 +60,16 @@ export function chooseFiles(
     }),
     new Map(declaredFeeds(source).map(({ name, settings }) => [name, settings.order])),
   );
-  const doneFileOf = sftp.ready.done_file && doneFileFinder(sftp.ready.done_file, listing);
+  const doneFileOf = selection.ready.done_file && doneFileFinder(selection.ready.done_file, listing);
   const isReady = (file: ListedFile) =>
-    isOldEnough(sftp, file, nowMs) && (!doneFileOf || isMarkedDone(file, doneFileOf(file.path)));
+    isOldEnough(selection, file, nowMs) && (!doneFileOf || isMarkedDone(file, doneFileOf(file.path)));
   return { ready: wanted.filter(isReady), notReady: wanted.filter((file) => !isReady(file)) };
 }
 
 /** Gives a path's feed, or `undefined` if the source's settings leave the file out. */
 export function wantedFeedChooser(
   source: Source,
-  { include, exclude = [] }: SftpSettings,
+  { include, exclude = [] }: FileSelection,
 ): (path: string) => string | undefined {
   const isIncluded = include ? globMatcher(include) : () => true;
   const isExcluded = globMatcher(exclude);
@@ -77,21 +78,21 @@ export function wantedFeedChooser(
 }
 
 /** How long a file must be seen not to change before it is read; 0 if it need not be watched. */
-export function steadyPeriodMs({ ready }: SftpSettings, file: ListedFile, nowMs: number): number {
+export function steadyPeriodMs({ ready }: FileSelection, file: ListedFile, nowMs: number): number {
   if (ready.steady_for !== undefined) return ready.steady_for;
   const isRecent = !file.modifiedMs || nowMs - file.modifiedMs < RECENT_MS;
   return isRecent && !ready.done_file ? DEFAULT_STEADY_MS : 0;
 }
 
 /** How long a file must be unchanged before `after` acts on it; 0 where `ready` vouches for it, or for a mailbox. */
-export function settlePeriodMs({ after, ready, transfer }: SftpSettings): number {
+export function settlePeriodMs({ after, ready, isReadOnce }: FileSelection): number {
   const isVouchedFor = (ready.done_file ?? ready.min_age ?? ready.steady_for) !== undefined;
-  return after === 'keep' || isVouchedFor || transfer === 'cautious' ? 0 : SETTLE_MS;
+  return after === 'keep' || isVouchedFor || isReadOnce ? 0 : SETTLE_MS;
 }
 
 /** A done-file goes the way of its files, once all of them have gone. */
 export function spentDoneFiles(
-  { ready }: SftpSettings,
+  { ready }: FileSelection,
   listing: Listing,
   wanted: ListedFile[],
   gone: Set<string>,
@@ -117,7 +118,7 @@ function doneFileFinder(pattern: string, listing: Listing): (path: string) => Li
   };
 }
 
-export function doneFileMatcher({ ready: { done_file: pattern } }: SftpSettings): (path: string) => boolean {
+export function doneFileMatcher({ ready: { done_file: pattern } }: FileSelection): (path: string) => boolean {
   if (!pattern) return () => false;
   const [before = '', after] = pattern.normalize().split(/\{(?:name|stem)\}/);
   return (path) => {
@@ -126,7 +127,7 @@ export function doneFileMatcher({ ready: { done_file: pattern } }: SftpSettings)
   };
 }
 
-function isOldEnough({ ready }: SftpSettings, file: ListedFile, nowMs: number): boolean {
+function isOldEnough({ ready }: FileSelection, file: ListedFile, nowMs: number): boolean {
   return ready.min_age === undefined || !file.modifiedMs || nowMs - file.modifiedMs >= ready.min_age;
 }
 
@@ -134,3 +135,6 @@ function isOldEnough({ ready }: SftpSettings, file: ListedFile, nowMs: number): 
 function isMarkedDone(file: ListedFile, done: ListedFile | undefined): boolean {
   return done !== undefined && (done.modifiedMs ?? Infinity) >= (file.modifiedMs ?? 0);
 }
+
+/** A URL's path may be a secret, so a place's one file is named after the source. */
+export const nameOfFetched = (source: Source, { extension }: FetchedFile): string => source.name + extension;

@@ -1,11 +1,10 @@
 import pLimit from 'p-limit';
-import type { DownloadSink, SftpSession } from '../../connectors/sftp/session-types.js';
+import type { DownloadSink, FileSelection, PlaceSession } from '../../connectors/contracts/place.js';
 import { isFailure } from '../../domain/failures.js';
 import { LEFT_BECAUSE } from '../../domain/pull-run.js';
 import { joinRemote } from '../../domain/remote-paths.js';
 import { formatBytes } from '../../domain/text.js';
 import { broughtMs } from '../history/source-journal.js';
-import type { SftpSettings } from '../sources/schema.js';
 import { AfterFetch, type Terms } from './after-fetch.js';
 import { countFile, type AttemptContext } from './attempt-context.js';
 import {
@@ -33,7 +32,6 @@ const FILES_AT_ONCE = 384;
 /** Brings home the wanted files of one listing. */
 export class DirectoryFetch {
   private readonly listedMs = Date.now();
-  private readonly isReadOnce: boolean;
   private readonly receiver: Receiver;
   private readonly unrecorded: Unrecorded;
   private readonly failures: FileFailures;
@@ -47,28 +45,27 @@ export class DirectoryFetch {
 
   constructor(
     private readonly context: AttemptContext,
-    private readonly sftp: SftpSettings,
-    private readonly session: SftpSession,
+    private readonly selection: FileSelection,
+    private readonly session: PlaceSession,
     private readonly listing: SourceListing,
     private readonly copies: LocalCopies,
   ) {
     const { source, signal } = context;
-    this.isReadOnce = sftp.transfer === 'cautious';
-    this.receiver = new Receiver(context, copies, sftp.after !== 'keep', settlePeriodMs(sftp) > 0);
+    this.receiver = new Receiver(context, copies, selection.after !== 'keep', settlePeriodMs(selection) > 0);
     this.unrecorded = new Unrecorded(copies.folder);
     this.failures = new FileFailures([...listing.unreadable]);
-    const listAgain = () => listSource(session, source, sftp, async () => listing.directory);
-    this.isStillThereAndSteady = steadyCheck(sftp, this.listedMs, listAgain, signal);
-    this.after = new AfterFetch(session, sftp, listing.directory, copies);
+    const listAgain = () => listSource(session, source, selection, async () => listing.directory);
+    this.isStillThereAndSteady = steadyCheck(selection, this.listedMs, listAgain, signal);
+    this.after = new AfterFetch(session, selection, listing.directory, copies);
   }
 
   async run(): Promise<void> {
-    const { sftp, listing, failures } = this;
+    const { selection, listing, failures } = this;
     const { source, history, log, summary, signal } = this.context;
     await this.recordLeftovers();
-    if (sftp.after !== 'keep') for (const file of listing.displaced) await this.finishDisplaced(file);
+    if (selection.after !== 'keep') for (const file of listing.displaced) await this.finishDisplaced(file);
 
-    const { ready, notReady } = chooseFiles(source, sftp, listing.files, this.listedMs);
+    const { ready, notReady } = chooseFiles(source, selection, listing.files, this.listedMs);
     summary.notReady = notReady.length;
     const missing: WantedFile[] = [];
     for (const file of ready) if (!(await this.isAlreadyHere(file))) missing.push(file);
@@ -78,7 +75,7 @@ export class DirectoryFetch {
     signal.throwIfAborted();
     if (failures.fatal) throw failures.fatal;
 
-    await pLimit(64).map(spentDoneFiles(sftp, listing.files, [...ready, ...notReady], this.cleared), (done) =>
+    await pLimit(64).map(spentDoneFiles(selection, listing.files, [...ready, ...notReady], this.cleared), (done) =>
       this.after.clear(done).catch((error: unknown) => failures.note(done.path, error)),
     );
     if (listing.unreadable.length === 0) await history.noteListing((name) => listing.files.has(name));
@@ -104,10 +101,10 @@ export class DirectoryFetch {
   /** A claimed file whose name a newer one has taken. It cannot go back, and nobody is still writing it. */
   private async finishDisplaced(claimed: ListedFile): Promise<void> {
     const { source, progress } = this.context;
-    const { ready, notReady } = chooseFiles(source, this.sftp, new Map([[claimed.path, claimed]]), this.listedMs);
+    const { ready, notReady } = chooseFiles(source, this.selection, new Map([[claimed.path, claimed]]), this.listedMs);
     const file = ready[0] ?? notReady[0];
     // Any other file is left to the source that claimed it.
-    if (!file && !doneFileMatcher(this.sftp)(claimed.path)) return;
+    if (!file && !doneFileMatcher(this.selection)(claimed.path)) return;
     if (file) progress.totalFiles++;
     try {
       const terms = file && (await this.fetch(file));
@@ -121,14 +118,14 @@ export class DirectoryFetch {
   private async isAlreadyHere(file: WantedFile): Promise<boolean> {
     const { history, attempt, summary } = this.context;
     const last = history.lastRecorded(file.feed, file.path);
-    if (!last || !isKnownUnchanged(this.sftp, file, last)) return false;
+    if (!last || !isKnownUnchanged(this.selection, file, last)) return false;
     if (isProvablySameFile(file, this.recovered.get(file.path))) return true;
     if (attempt.attempt > 1 && ((await this.copies.writtenMs(file.path)) ?? 0) >= attempt.startedMs) {
       countFile(summary, last.size, broughtMs(last) >= attempt.startedMs);
       return true;
     }
-    if (this.sftp.incremental) summary.skipped++;
-    return this.sftp.incremental;
+    if (this.selection.incremental) summary.skipped++;
+    return this.selection.incremental;
   }
 
   /** Files download side by side, but those of one feed are recorded in order. */
@@ -141,8 +138,8 @@ export class DirectoryFetch {
     this.receiver.expect(files);
     // A read-once mailbox will not serve a file again. So each is recorded before the next is asked for, and whatever
     // became of the one before.
-    return inFeedOrder(files, this.isReadOnce ? 1 : FILES_AT_ONCE, (file, turn) =>
-      this.fetchAndClear(file, this.isReadOnce ? undefined : turn).catch((error: unknown) =>
+    return inFeedOrder(files, this.selection.isReadOnce ? 1 : FILES_AT_ONCE, (file, turn) =>
+      this.fetchAndClear(file, this.selection.isReadOnce ? undefined : turn).catch((error: unknown) =>
         this.failures.note(file.path, error),
       ),
     );
@@ -153,7 +150,7 @@ export class DirectoryFetch {
     if (!(await this.isStillThereAndSteady(file))) return;
     const terms = await this.fetch(file, turn);
     if (!terms) return;
-    if (this.isReadOnce) return this.clear(file, terms);
+    if (this.selection.isReadOnce) return this.clear(file, terms);
     const cleared = this.clearingInTurn(() => this.clear(file, terms));
     this.clearing.push(cleared.catch((error: unknown) => this.failures.note(file.path, error)).catch(() => {}));
   }
@@ -162,7 +159,7 @@ export class DirectoryFetch {
   private async fetch(file: WantedFile, turn?: Promise<void>): Promise<Terms | undefined> {
     const { log, attempt, progress } = this.context;
     if (this.failures.fatal) throw this.failures.fatal;
-    const keptPath = this.isReadOnce && (await this.unrecorded.expect({ file, runMs: attempt.startedMs }));
+    const keptPath = this.selection.isReadOnce && (await this.unrecorded.expect({ file, runMs: attempt.startedMs }));
     const staged = await openStagedFile(this.copies, attempt, file);
     let isOwed = false;
     try {
@@ -174,9 +171,9 @@ export class DirectoryFetch {
         if (keptPath) await staged.keepAs(keptPath);
       };
       await this.receiver.receive(file, staged, download, turn);
-      return this.sftp.after === 'keep'
+      return this.selection.after === 'keep'
         ? undefined
-        : await termsOfClearing(this.context, this.sftp, file, staged, this.listedMs);
+        : await termsOfClearing(this.context, this.selection, file, staged, this.listedMs);
     } catch (error) {
       isOwed = staged.isKept && !isLasting(error);
       if (!isOwed && (isFailure(error, 'NetworkError') || isFailure(error, 'Stalled')))
@@ -209,7 +206,7 @@ export class DirectoryFetch {
     };
     const path = joinRemote(this.listing.directory, file.remotePath ?? file.path);
     await this.session.download(path, { ...file, kind: 'file' }, counting, fromOffset);
-    if (++this.downloaded === progress.totalFiles && this.sftp.after === 'keep' && !this.isReadOnce)
+    if (++this.downloaded === progress.totalFiles && this.selection.after === 'keep' && !this.selection.isReadOnce)
       void this.session.close();
   }
 }

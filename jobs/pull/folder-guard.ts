@@ -1,5 +1,5 @@
 import { posix } from 'node:path';
-import type { RemoteEntry, SftpSession } from '../../connectors/sftp/session-types.js';
+import type { PlaceSession, RemoteEntry } from '../../connectors/contracts/place.js';
 import { joinRemote } from '../../domain/remote-paths.js';
 
 /** A folder that a recursive listing has come to. */
@@ -29,7 +29,7 @@ export class FolderGuard {
   private realArchive: Promise<string> | undefined;
 
   constructor(
-    private readonly session: SftpSession,
+    private readonly session: PlaceSession,
     private readonly directory: string,
     private readonly archive: string | undefined,
     private readonly root: Folder,

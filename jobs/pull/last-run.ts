@@ -1,6 +1,6 @@
 import type { LastRun } from '../../domain/pull-run.js';
 import type { Store } from '../../platform/store/store.js';
-import { sourceStatePrefix } from '../history/source-journal.js';
+import { broughtMs, SourceJournal, sourceStatePrefix } from '../history/source-journal.js';
 
 const keyFor = (source: string): string => `${sourceStatePrefix(source)}last-run.json`;
 
@@ -8,13 +8,27 @@ export const getLastRun = (store: Store, source: string): Promise<LastRun | unde
   store.getJson<LastRun>(keyFor(source));
 
 /** Carries over when the source last succeeded and last brought a version, and where it found its files. */
-export async function saveLastRun(store: Store, source: string, run: Omit<LastRun, 'lastSuccessMs'>): Promise<void> {
+export async function saveLastRun(store: Store, source: string, run: Omit<LastRun, 'finishedMs'>): Promise<void> {
+  const finishedMs = Date.now();
   const before = await getLastRun(store, source);
   if (before && before.startedMs > run.startedMs) return;
+  // An attempt that failed says nothing of the versions that it did bring.
+  const broughtVersions =
+    run.summary?.versions ||
+    ((run.failure || run.attempts > 1) && (await hasVersionSince(store, source, run.startedMs)));
   await store.putJson(keyFor(source), {
     ...run,
-    lastSuccessMs: run.failure ? before?.lastSuccessMs : run.finishedMs,
+    finishedMs,
+    lastSuccessMs: run.failure ? before?.lastSuccessMs : finishedMs,
     lastDirectory: run.summary?.directory ?? before?.lastDirectory,
-    lastVersionMs: run.lastVersionMs ?? before?.lastVersionMs,
+    lastVersionMs: broughtVersions ? finishedMs : before?.lastVersionMs,
   } satisfies LastRun);
+}
+
+async function hasVersionSince(store: Store, source: string, sinceMs: number): Promise<boolean> {
+  const journal = new SourceJournal(store, source);
+  await journal.refresh();
+  return [...journal.feeds.values()].some(({ files }) =>
+    [...files.values()].some((file) => broughtMs(file) >= sinceMs),
+  );
 }

@@ -1,10 +1,10 @@
 import { posix, sep } from 'node:path';
 import pLimit from 'p-limit';
-import type { RemoteEntry, SftpSession } from '../../connectors/sftp/session-types.js';
+import type { FileSelection, PlaceSession, RemoteEntry } from '../../connectors/contracts/place.js';
 import { failureOf, isFailure, QuaysideError } from '../../domain/failures.js';
 import { globMatcher } from '../../domain/globs.js';
-import { candidateDirectories, joinRemote, readablePath, unclaimedPath } from '../../domain/remote-paths.js';
-import type { SftpSettings, Source } from '../sources/schema.js';
+import { joinRemote, readablePath, unclaimedPath } from '../../domain/remote-paths.js';
+import { placeOfSource, type Source } from '../sources/schema.js';
 import { isHidden, wantedFeedChooser, type ListedFile, type Listing } from './choose-files.js';
 import { FolderGuard, type Detour, type Folder } from './folder-guard.js';
 
@@ -32,28 +32,27 @@ const LONGEST_PATH_BYTES = 600;
  * that was found before: an object store drops it with its last file, and it is then empty, not missing.
  */
 export async function listSource(
-  session: SftpSession,
+  session: PlaceSession,
   source: Source,
-  sftp: SftpSettings,
+  selection: FileSelection,
   lastDirectory?: () => Promise<string | undefined>,
 ): Promise<SourceListing> {
-  const candidates = candidateDirectories(sftp);
+  const candidates = selection.directories;
   for (const directory of candidates) {
     const entries = await session.list(directory);
-    if (entries) return walk(session, source, sftp, directory, entries);
+    if (entries) return walk(session, source, selection, directory, entries);
   }
   const known = await lastDirectory?.();
   if (known && candidates.includes(known) && (await session.dropsEmptyFolders(known)))
-    return walk(session, source, sftp, known, []);
-  const settings = sftp.directory ? 'directory' : 'business_unit and root (BUSINESS_UNIT and SFTP_ROOT)';
+    return walk(session, source, selection, known, []);
   throw new QuaysideError(
     'DirectoryNotFound',
-    `${source.name}: no such directory on ${sftp.host}. Tried ${candidates.join(' and ')}. Check ${settings}.`,
+    `${source.name}: no such directory on ${placeOfSource(source)?.name}. Tried ${candidates.join(' and ')}. Check ${selection.directorySettings}.`,
   );
 }
 
 /** The folder that `after: { move }` fills. */
-export function archiveOf({ after }: SftpSettings, directory: string): string | undefined {
+export function archiveOf({ after }: FileSelection, directory: string): string | undefined {
   if (typeof after !== 'object') return undefined;
   return posix
     .normalize(after.move.startsWith('/') ? after.move : joinRemote(directory, after.move))
@@ -61,17 +60,17 @@ export function archiveOf({ after }: SftpSettings, directory: string): string | 
 }
 
 async function walk(
-  session: SftpSession,
+  session: PlaceSession,
   source: Source,
-  sftp: SftpSettings,
+  selection: FileSelection,
   directory: string,
   top: RemoteEntry[],
 ): Promise<SourceListing> {
   const listing: SourceListing = { directory, files: new Map(), displaced: [], unreadable: [] };
   const root: Folder = { path: '', entries: top };
-  const guard = new FolderGuard(session, directory, archiveOf(sftp, directory), root);
-  const feedOf = wantedFeedChooser(source, sftp);
-  const isExcluded = globMatcher(sftp.exclude ?? []);
+  const guard = new FolderGuard(session, directory, archiveOf(selection, directory), root);
+  const feedOf = wantedFeedChooser(source, selection);
+  const isExcluded = globMatcher(selection.exclude ?? []);
   /** Files that the server knows by another name. One that has the name for its own comes first. */
   const renamed: (ListedFile & { remotePath: string })[] = [];
   const refuse = (what: string) => new QuaysideError('BadConfiguration', `${source.name}: ${directory} ${what}.`);
@@ -81,7 +80,7 @@ async function walk(
   function take(folder: Folder): Folder[] {
     const subfolders: Folder[] = [];
     for (const { name, kind, size, modifiedMs, isLink } of folder.entries ?? []) {
-      const isFolder = kind === 'directory' && sftp.recursive;
+      const isFolder = kind === 'directory' && selection.recursive;
       if (name === '.' || name === '..' || (kind !== 'file' && !isFolder)) continue;
       const remotePath = folder.path ? `${folder.path}/${name}` : name;
       const path = readablePath(isFolder ? remotePath : unclaimedPath(remotePath));

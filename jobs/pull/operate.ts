@@ -1,14 +1,16 @@
 import type { Client, ScheduleHandle, ScheduleSummary } from '@temporalio/client';
 import ms from 'ms';
+import pLimit from 'p-limit';
 import { QuaysideError } from '../../domain/failures.js';
 import { timestampOf } from '../../domain/layout.js';
 import { pullWorkflowId } from '../../domain/pull-run.js';
 import { MAIN_QUEUE } from '../../domain/task-queues.js';
+import { timingOf } from '../../platform/schemas/timing.js';
 import type { Services } from '../../platform/services.js';
-import { unlessNoSchedule } from '../../platform/temporal/schedules.js';
+import { scheduledUnder, setSchedule, unlessNoSchedule } from '../../platform/temporal/schedules.js';
 import { requireWorker } from '../../platform/temporal/wake.js';
 import type { Source } from '../sources/schema.js';
-import { getSource, requirePullable } from '../sources/stored-sources.js';
+import { getSource, requirePlace } from '../sources/stored-sources.js';
 import { endAbandonedPull, pullScheduleId, runningPull, startPull } from './pull-workflows.js';
 
 const SCHEDULE_ACTIONS = {
@@ -61,8 +63,33 @@ export async function cancelPull(temporal: Client, source: string) {
 
 /** Starts a pull on the workers, unless one is running. */
 export async function startRun({ temporal, vault }: Services, source: string) {
-  requirePullable(await getSource(vault, source));
+  requirePlace(await getSource(vault, source));
   await requireWorker(temporal);
   const run = await startPull(temporal, source);
   return { id: pullWorkflowId(source), run_id: run?.runId, started: run !== undefined };
+}
+
+/** It is set even for an unchanged source, so that `apply` also restores those of a new Temporal. */
+export const setPullSchedule = (temporal: Client, { name, schedule }: Source): Promise<void> =>
+  setSchedule(
+    temporal,
+    pullScheduleId(name),
+    schedule && {
+      timing: timingOf(schedule, schedule.every),
+      workflowType: 'scheduledPull',
+      args: [name],
+      summary: `Pull ${name} unless it is being pulled`,
+      subject: { source: name },
+    },
+  );
+
+/** Makes only the schedules that are missing. After a restore, the file of these sources may be gone. */
+export async function restorePullSchedules(temporal: Client, sources: Source[]): Promise<void> {
+  const scheduled = sources.filter(({ schedule }) => schedule);
+  if (scheduled.length === 0) return;
+  const existing = await scheduledUnder(temporal, pullScheduleId(''));
+  await pLimit(4).map(
+    scheduled.filter(({ name }) => !existing.has(name)),
+    (source) => setPullSchedule(temporal, source),
+  );
 }

@@ -3,7 +3,7 @@ import { EventEmitter, once } from 'node:events';
 import { mkdir, open, rename, type FileHandle } from 'node:fs/promises';
 import { join } from 'node:path';
 import { buffer, buffer as collect } from 'node:stream/consumers';
-import type { DownloadSink } from '../../connectors/sftp/session-types.js';
+import type { DownloadSink } from '../../connectors/contracts/place.js';
 import { failureOf, QuaysideError, type Failure } from '../../domain/failures.js';
 import type { PullAttempt } from '../../domain/pull-run.js';
 import { readRange } from '../../platform/file-ranges.js';

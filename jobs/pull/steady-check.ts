@@ -1,10 +1,10 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import type { FileSelection } from '../../connectors/contracts/place.js';
 import { QuaysideError } from '../../domain/failures.js';
 import type { Timestamp } from '../../domain/layout.js';
 import { matchControlLine, parseControlLine } from '../../formats/control-line.js';
 import { cachedFeedJournal } from '../feed/feed-journal.js';
 import { isFinished } from '../feed/state.js';
-import type { SftpSettings } from '../sources/schema.js';
 import { declaredFeeds, type DeclaredFeed } from '../sources/source-feeds.js';
 import type { Terms } from './after-fetch.js';
 import type { AttemptContext } from './attempt-context.js';
@@ -26,14 +26,14 @@ const PACKED = /^(1f8b|504b0304|504b0506)/;
  * read-once mailboxes allow.
  */
 export function steadyCheck(
-  sftp: SftpSettings,
+  selection: FileSelection,
   listedMs: number,
   listAgain: () => Promise<SourceListing>,
   signal: AbortSignal,
 ): (file: ListedFile) => Promise<boolean> {
   let secondLook: Promise<SourceListing> | undefined;
   return async (file) => {
-    const periodMs = steadyPeriodMs(sftp, file, listedMs);
+    const periodMs = steadyPeriodMs(selection, file, listedMs);
     if (periodMs === 0) return true;
     secondLook ??= sleep(Math.max(0, listedMs + periodMs - Date.now()), undefined, { signal }).then(listAgain);
     const now = (await secondLook).files.get(file.path);
@@ -45,7 +45,7 @@ export function steadyCheck(
 /** What `after` must heed, so that it does not take away an upload that has only paused. The file is recorded by now. */
 export async function termsOfClearing(
   context: AttemptContext,
-  sftp: SftpSettings,
+  selection: FileSelection,
   file: WantedFile,
   staged: StagedFile,
   listedMs: number,
@@ -53,10 +53,10 @@ export async function termsOfClearing(
   const { source, history } = context;
   const { sha256, at = '', unchangedSinceMs = Infinity } = history.lastRecorded(file.feed, file.path) ?? {};
   const feed = declaredFeeds(source).find(({ name }) => name === file.feed);
-  const usualMs = settlePeriodMs(sftp);
+  const usualMs = settlePeriodMs(selection);
   const periodMs = feed && usualMs > 0 && staged.size === 0 ? EMPTY_SETTLES_MS : usualMs;
   const isSeenUnchanged = listedMs - unchangedSinceMs >= periodMs;
-  const mayBeCut = feed && !sftp.ready.done_file && !source.pgp && staged.size > 0;
+  const mayBeCut = feed && !selection.ready.done_file && !source.pgp && staged.size > 0;
   const looksCut = mayBeCut && (await isCutAndUnsettled(context, feed, file, staged, at));
   return { sha256, minAgeMs: isSeenUnchanged ? 0 : periodMs, looksCut };
 }

@@ -1,12 +1,33 @@
 import { z } from 'zod';
+import type { Target, TargetConnector } from '../../connectors/contracts/target.js';
+import { TARGETS } from '../../connectors/registry.js';
 import { foldName } from '../../domain/text.js';
 import { readSettingsShape } from '../../formats/read-settings.js';
-import { loadSchema } from './load-schema.js';
 
 const numberOrShare = z.union(
   [z.int().min(0), z.string().regex(/^(100|\d\d?(\.\d+)?) ?%$/)],
   'expected a number of records, or a share such as 20%',
 );
+
+type TargetKind = keyof typeof TARGETS;
+const CONNECTORS: Record<TargetKind, TargetConnector> = TARGETS;
+const TARGET_KINDS = Object.keys(TARGETS) as TargetKind[];
+
+const targetsShape = Object.fromEntries(TARGET_KINDS.map((kind) => [kind, CONNECTORS[kind].schema.optional()])) as {
+  [Kind in TargetKind]: z.ZodOptional<(typeof TARGETS)[Kind]['schema']>;
+};
+
+export const loadSchema = z
+  .strictObject(targetsShape)
+  .refine(
+    (load) => Object.keys(load).length === 1,
+    `expected exactly one of ${TARGET_KINDS.slice(0, -1).join(', ')} and ${TARGET_KINDS.at(-1)}`,
+  );
+
+export function targetOf({ load }: { load?: z.output<typeof loadSchema> }): Target | undefined {
+  const kind = TARGET_KINDS.find((one) => load?.[one] !== undefined);
+  return kind && CONNECTORS[kind].targetOf(load?.[kind]);
+}
 
 export const feedSchema = z
   .strictObject({
@@ -26,7 +47,7 @@ export const feedSchema = z
   })
   .superRefine(({ key = [], ignore = [], load, ...settings }, context) => {
     const refuse = (path: string, message: string) => context.addIssue({ code: 'custom', path: [path], message });
-    if (key.length === 0 && (load?.postgres || load?.http?.update))
+    if (key.length === 0 && targetOf({ load })?.needsKey)
       refuse('load', 'this target finds records by their key, so the feed needs `key`');
     if (key.some((field) => ignore.map(foldName).includes(foldName(field))))
       refuse('ignore', 'a key cannot be ignored');

@@ -38,10 +38,6 @@ export function undeclaredFeed(source: Source, path: string): string {
   return [source.name, ...segments].join('/');
 }
 
-/** What `latest` and the history objects end in: `.txt`, or `.csv.gz.pgp` whole, since a reader needs all of it. */
-export const extensionOf = (path: string): string =>
-  /(\.(?=\d*[a-z])[a-z0-9]{1,10})?(\.gz|\.zip)?(\.pgp|\.gpg|\.asc)?$/i.exec(path)?.[0] ?? '';
-
 const percentEncoded = (text: string): string => Buffer.from(text).toString('hex').toUpperCase().replace(/../g, '%$&');
 
 function shortened(segment: string): string {

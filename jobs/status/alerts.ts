@@ -25,18 +25,21 @@ export function alertUrlOf({ QUAYSIDE_ALERT_URL: text }: Environment): URL | und
 
 /** Resolves to what went wrong, if anything did. */
 export async function postAlert(url: URL, message: object): Promise<string | undefined> {
+  const { classifyStatus, httpAgent, httpRequest } = await import('../../platform/http/client.js');
+  const agent = httpAgent({ replyMs: POST_LIMIT_MS });
+  const deadline = setTimeout(
+    () => void agent.destroy(new Error(`no answer in ${POST_LIMIT_MS / 1000} s`)),
+    POST_LIMIT_MS,
+  );
   try {
-    const response = await fetch(url, {
-      method: 'POST',
-      headers: { 'content-type': 'application/json' },
-      body: JSON.stringify(message),
-      redirect: 'manual',
-      signal: AbortSignal.timeout(POST_LIMIT_MS),
-    });
-    await response.body?.cancel();
-    return response.ok ? undefined : `${url.host} answered HTTP ${response.status}`;
+    const headers = { 'content-type': 'application/json' };
+    const { status } = await httpRequest(agent, { url, method: 'POST', headers, body: JSON.stringify(message) });
+    return classifyStatus(status) === 'ok' ? undefined : `${url.host} answered HTTP ${status}`;
   } catch (error) {
     return `${url.host}: ${redact(failureOf(error).message)}`;
+  } finally {
+    clearTimeout(deadline);
+    await agent.destroy();
   }
 }
 

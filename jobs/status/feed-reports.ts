@@ -9,7 +9,7 @@ import { gapReport, type Gap } from '../feed/gaps.js';
 import { holdsUpOthers, neverLoaded } from '../feed/guards.js';
 import { tableClashes } from '../feed/shared-tables.js';
 import { feedStatus } from '../feed/status.js';
-import { whyBehind } from '../feed/target.js';
+import { tableOf, whyBehind } from '../feed/target.js';
 import type { Source } from '../sources/schema.js';
 import { declaredFeeds, type DeclaredFeed } from '../sources/source-feeds.js';
 import type { FeedReport } from './schema.js';
@@ -38,13 +38,13 @@ export async function feedReports(
     const [look, failure] = found && 'type' in found ? [undefined, found] : [found, undefined];
     const { seenBy } = state.loaded ?? {};
     // This process may have no way to a database that the workers reach. But no worker has come by these settings yet.
-    const isUntried = failure && seenBy && seenBy !== vault.fingerprint(settings.load?.postgres?.connection_string);
+    const isUntried = failure && seenBy && seenBy !== vault.fingerprint(tableOf(settings)?.connection);
     const untried =
       isUntried && `Its connection_string has changed, and the table cannot be checked: ${redact(failure.message)}`;
     const reason = whyBehind(name, state, settings, look) ?? (untried || undefined);
     const now = reason && (await cachedFeedJournal(store, name).refresh());
     if (now && (now.turn !== state.turn || now.plan)) return;
-    report.target = { state: reason ? 'behind' : look || !settings.load?.postgres ? 'ok' : 'unknown', reason };
+    report.target = { state: reason ? 'behind' : look || !tableOf(settings) ? 'ok' : 'unknown', reason };
   });
   // `apply` refuses these, but release 0.1.0 stored them.
   const clashes = tableClashes(sources);

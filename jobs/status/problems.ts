@@ -1,7 +1,7 @@
-import type { InputStatus } from '../../connectors/delta-sharing/schema.js';
 import { groupBy } from '../../domain/grouping.js';
 import { timestampOf } from '../../domain/layout.js';
 import { counted, quotedList } from '../../domain/text.js';
+import type { InputStatus } from '../firehose/reports.js';
 import type { FeedReport, FirehoseReport, Problem, SourceStatus, Status } from './schema.js';
 
 export type Facts = Omit<Status, 'problems'>;

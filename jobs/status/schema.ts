@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { firehoseStatusSchema } from '../firehose/reports.js';
+import { PLACE_KINDS } from '../sources/schema.js';
 
 const time = z.iso.datetime();
 export const failureSchema = z.object({ type: z.string(), message: z.string() });
@@ -41,7 +42,7 @@ const runSchema = z.object({
 
 export const sourceStatusSchema = z.object({
   name: z.string(),
-  kind: z.enum(['sftp', 'url', 'ingest']),
+  kind: z.enum([...PLACE_KINDS, 'ingest']),
   schedule: z
     .object({
       when: z.string(),

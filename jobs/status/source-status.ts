@@ -5,7 +5,7 @@ import type { Store } from '../../platform/store/store.js';
 import { broughtMs, feedsOfSource, sourceStatePrefix } from '../history/source-journal.js';
 import { getLastRun } from '../pull/last-run.js';
 import { describeTiming } from '../pull/operate.js';
-import type { Source } from '../sources/schema.js';
+import { kindOfSource, type Source } from '../sources/schema.js';
 import type { SourceStatus } from './schema.js';
 import type { TemporalView } from './temporal-view.js';
 
@@ -22,7 +22,7 @@ export async function sourceStatus(
   queues: Promise<PartnerQueue[]>,
 ): Promise<SourceStatus> {
   const { name, expect_every: everyMs } = source;
-  const kind = source.sftp ? 'sftp' : source.url ? 'url' : 'ingest';
+  const kind = kindOfSource(source) ?? 'ingest';
   const [run, recordedMs] = await Promise.all([
     getLastRun(store, name),
     everyMs || kind === 'ingest' ? lastRecordedMs(store, name) : undefined,

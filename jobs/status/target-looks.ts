@@ -1,10 +1,10 @@
 import pLimit from 'p-limit';
+import type { TableLook } from '../../connectors/contracts/target.js';
 import { failureOf, type Failure } from '../../domain/failures.js';
 import { cachedPerStore } from '../../platform/store/journal.js';
 import type { Store } from '../../platform/store/store.js';
-import { hideSecretsInUrl } from '../feed/load/open-target.js';
 import type { FeedState } from '../feed/state.js';
-import type { TableLook } from '../feed/target.js';
+import { tableOf } from '../feed/target.js';
 import type { DeclaredFeed } from '../sources/source-feeds.js';
 
 export interface LoadedFeed extends DeclaredFeed {
@@ -32,24 +32,24 @@ export async function lookAtTargets(store: Store, feeds: LoadedFeed[], isRecentE
   const byDatabase = new Map<string, LoadedFeed[]>();
   const basisOf = ({ settings, state }: LoadedFeed) => JSON.stringify([state.turn, settings]);
   for (const feed of feeds) {
-    const url = feed.settings.load?.postgres?.connection_string;
+    const url = tableOf(feed.settings)?.connection;
     if (!url) continue;
     const { last } = memos(store, feed.name);
     const ageMs = last && 'state' in last.look ? (isRecentEnough ? RECENT_MS : 0) : REST_MS;
     if (last?.of === basisOf(feed) && Date.now() - last.atMs < ageMs) looks.set(feed.name, last.look);
     else byDatabase.set(url, [...(byDatabase.get(url) ?? []), feed]);
   }
-  await pLimit(16).map(byDatabase, async ([url, ofDatabase]) => {
-    hideSecretsInUrl(url);
-    const { lookAtTables } = await import('../../connectors/postgres/look.js');
+  await pLimit(16).map(byDatabase.values(), async (ofDatabase) => {
     const bases = ofDatabase.map(basisOf);
     const untilMs = Date.now() + 2 * PATIENCE_MS;
-    const failure = await lookAtTables({ connection_string: url, table: '' }, PATIENCE_MS, async (look) => {
-      for (const { name, settings, state } of ofDatabase) {
-        const [table = '', fields = []] = [settings.load?.postgres?.table, state.loaded?.memory.names];
-        if (Date.now() < untilMs) looks.set(name, await look(table, settings, fields).catch(failureOf));
-      }
-    }).catch(failureOf);
+    const failure = await tableOf(ofDatabase[0]!.settings)!
+      .lookAtMany(PATIENCE_MS, async (look) => {
+        for (const { name, settings, state } of ofDatabase) {
+          const [table = '', fields = []] = [tableOf(settings)?.name, state.loaded?.memory.names];
+          if (Date.now() < untilMs) looks.set(name, await look(table, settings, fields).catch(failureOf));
+        }
+      })
+      .catch(failureOf);
     for (const [place, { name }] of ofDatabase.entries()) {
       if (failure) looks.set(name, failure);
       const look = looks.get(name);

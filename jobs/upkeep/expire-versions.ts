@@ -4,7 +4,7 @@ import { feedStatus } from '../feed/status.js';
 import { SourceJournal, type Change, type FeedRecord } from '../history/source-journal.js';
 import { settleLatest } from '../history/version-writer.js';
 import { LATE_HASHES } from '../history/versions.js';
-import type { Source } from '../sources/schema.js';
+import { kindOfSource, type Source } from '../sources/schema.js';
 import { declaredFeeds, undeclaredFeed } from '../sources/source-feeds.js';
 
 interface LongGoneFile {
@@ -61,7 +61,7 @@ export async function expireVersions(store: Store, source: Source, nowMs = Date.
 }
 
 function longGoneFiles(source: Source, journal: SourceJournal, cutoffMs: number): LongGoneFile[] {
-  const hasServer = Boolean(source.sftp ?? source.url);
+  const hasServer = kindOfSource(source) !== undefined;
   return [...journal.feeds].flatMap(([feed, { files, open }]) =>
     [...files].flatMap(([name, { at, goneSinceMs = hasServer ? Infinity : Date.parse(at) }]) =>
       goneSinceMs < cutoffMs && open.length === 0

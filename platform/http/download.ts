@@ -1,8 +1,9 @@
 import { pipeline, type Readable } from 'node:stream';
 import { createUnzip } from 'node:zlib';
-import { Agent, errors, request, type Dispatcher } from 'undici';
-import { failureOf, QuaysideError, type FailureType } from '../../domain/failures.js';
+import { errors, request, type Dispatcher } from 'undici';
+import { QuaysideError, type FailureType } from '../../domain/failures.js';
 import { PartnerWatch } from '../partner-watch.js';
+import { classifyStatus, httpAgent, networkError, USER_AGENT } from './client.js';
 import { secretHeaders } from './headers.js';
 
 const MOST_REDIRECTS = 10;
@@ -24,8 +25,7 @@ export interface HttpReply {
   header: (name: string) => string | undefined;
 }
 
-export const downloadAgent = (): Agent =>
-  new Agent({ connectTimeout: 30_000, headersTimeout: 120_000, bodyTimeout: 60_000 });
+export const downloadAgent = (): Dispatcher => httpAgent({ replyMs: 120_000, bodyMs: 60_000 });
 
 /** Runs `consume` on a 200 or 304 reply. No failure names more of the URL than its host. */
 export async function withHttpDownload<T>(
@@ -61,7 +61,7 @@ async function follow({ url, headers, conditions, signal }: HttpDownload, dispat
     const sent = {
       accept: '*/*',
       'accept-encoding': 'gzip',
-      'user-agent': 'Quayside',
+      ...USER_AGENT,
       ...conditions,
       ...(target.origin === first.origin && secrets),
     };
@@ -99,13 +99,12 @@ async function* decoded(body: Readable, reply: HttpReply, host: string): AsyncGe
   }
 }
 
-const networkError = (host: string, error: unknown) =>
-  new QuaysideError('NetworkError', `${host}: ${failureOf(error).message}`);
-
 function refusal(host: string, status: number): QuaysideError {
   const failure = (type: FailureType, advice = '') =>
     new QuaysideError(type, `${host} answered HTTP ${status}. ${advice}`.trim());
-  if (status === 401 || status === 403) return failure('AuthenticationFailed', 'Check headers.');
-  if (status === 404 || status === 410) return failure('DirectoryNotFound', 'Check url.');
-  return failure(status >= 500 || [202, 408, 425, 429].includes(status) ? 'NetworkError' : 'Unsupported');
+  const meaning = classifyStatus(status);
+  if (meaning === 'unauthorized') return failure('AuthenticationFailed', 'Check headers.');
+  if (meaning === 'missing') return failure('DirectoryNotFound', 'Check url.');
+  // 202: the file is still being made.
+  return failure(meaning === 'busy' || status === 202 ? 'NetworkError' : 'Unsupported');
 }

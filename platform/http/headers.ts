@@ -1,4 +1,13 @@
 import { unescape } from 'node:querystring';
+import { z } from 'zod';
+import { secret } from '../schemas/secrets.js';
+
+/** HTTP headers that a user gives. Neither a name nor a value can start another header. */
+export const headersSchema = secret(
+  z.record(z.string().regex(/^[\w!#$%&'*+.^`|~-]+$/), z.string().regex(/^[\t -~]*$/, 'expected one line of ASCII')),
+  // A server that echoes a token leaves out the word before it.
+  { texts: (headers) => Object.values(headers).flatMap((value) => [value, /^\w+ (\S+)$/.exec(value)?.[1]]) },
+);
 
 /** What goes to a URL's own origin and to no other: its login, which undici would drop, and the user's headers. */
 export function secretHeaders(url: string, headers: Record<string, string> = {}): Record<string, string> {
@@ -8,12 +17,4 @@ export function secretHeaders(url: string, headers: Record<string, string> = {})
     ...(login !== ':' && { authorization: `Basic ${Buffer.from(login).toString('base64')}` }),
     ...Object.fromEntries(Object.entries(headers).map(([name, value]) => [name.toLowerCase(), value])),
   };
-}
-
-const LONGEST_WAIT_MS = 5 * 60_000;
-
-/** How long a `Retry-After` header asks to wait, in seconds or until a date, within reason. 0 if it asks nothing. */
-export function retryAfterMs(header: string | null | undefined): number {
-  const waitMs = /^\d+$/.test(header ?? '') ? Number(header) * 1000 : Date.parse(header ?? '') - Date.now();
-  return waitMs > 0 ? Math.min(waitMs, LONGEST_WAIT_MS) : 0;
 }

@@ -1,12 +1,6 @@
 import { z } from 'zod';
 import { QuaysideError } from '../../domain/failures.js';
-
-type Schema = z.core.$ZodType;
-
-/** The schemas that may apply to the value at `path`. None if no such setting exists. */
-export function schemasAt(root: Schema, path: PropertyKey[]): Schema[] {
-  return path.reduce((schemas, step) => schemas.flatMap(formsOf).flatMap((one) => partOf(one, String(step))), [root]);
-}
+import { layersOf, schemasAt, type Schema } from './paths.js';
 
 /**
  * For a setting that is unknown at `path`: the one that it most likely misspells, or where it belongs. `spellings` gives
@@ -16,7 +10,7 @@ export function hintFor(root: Schema, path: PropertyKey[], spellings = (name: st
   const [section, given] = [path.slice(0, -1), String(path.at(-1))];
   const namesIn = (place: PropertyKey[]) =>
     schemasAt(root, place)
-      .flatMap(formsOf)
+      .flatMap(layersOf)
       .flatMap((one) => (one instanceof z.ZodObject ? Object.keys(one.shape) : []));
   const known = namesIn(section);
   const plain = (name: string) => name.toLowerCase().replace(/[-_ ]/g, '');
@@ -29,21 +23,6 @@ export function hintFor(root: Schema, path: PropertyKey[], spellings = (name: st
   const isClose = closest && closest.edits <= Math.max(1, Math.min(2, Math.floor(given.length / 3)));
   if (home) return `it belongs ${home.length > 0 ? `under ${home.join('.')}` : 'at the top level'}`;
   return isClose ? `did you mean ${closest.name}?` : undefined;
-}
-
-/** Without what only wraps it, and with each alternative of a union by itself. */
-function formsOf(schema: Schema): Schema[] {
-  const { def } = (schema as z.core.$ZodTypes)._zod;
-  if ('innerType' in def) return formsOf(def.innerType);
-  if (def.type === 'pipe') return [def.in, def.out].flatMap(formsOf);
-  return def.type === 'union' ? def.options.flatMap(formsOf) : [schema];
-}
-
-function partOf(schema: Schema, step: string): Schema[] {
-  const { def } = (schema as z.core.$ZodTypes)._zod;
-  if (def.type === 'object') return Object.hasOwn(def.shape, step) ? [def.shape[step]!] : [];
-  if (def.type === 'record') return [def.valueType];
-  return def.type === 'array' ? [def.element] : [];
 }
 
 /** Letters added, left out, replaced, or swapped with a neighbour. Texts of very different lengths are not compared. */

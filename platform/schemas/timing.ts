@@ -42,3 +42,8 @@ function isValidCron(text: string): boolean {
     return false;
   }
 }
+
+export type Timing = { cron: string; timezone?: string } | { everyMs: number };
+
+export const timingOf = ({ cron, timezone }: { cron?: string; timezone?: string }, everyMs = 0): Timing =>
+  cron ? { cron, timezone } : { everyMs };

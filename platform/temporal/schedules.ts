@@ -1,12 +1,10 @@
 import { ScheduleAlreadyRunning, ScheduleNotFoundError, type Client, type ScheduleSpec } from '@temporalio/client';
 import { failureOf, QuaysideError } from '../../domain/failures.js';
 import { MAIN_QUEUE } from '../../domain/task-queues.js';
+import type { Timing } from '../schemas/timing.js';
 import { searchAttributesFor, type Subject } from './search-attributes.js';
 
-export type Timing = { cron: string; timezone?: string } | { everyMs: number };
-
 export interface ScheduledWorkflow {
-  scheduleId: string;
   timing: Timing;
   workflowType: string;
   args: unknown[];
@@ -16,9 +14,14 @@ export interface ScheduledWorkflow {
 
 const INVALID_ARGUMENT = 3;
 
-/** Creates the schedule, or changes it and leaves it paused if it was. */
-export async function setSchedule(temporal: Client, wanted: ScheduledWorkflow): Promise<void> {
-  const { scheduleId, timing, workflowType, args, summary, subject = {} } = wanted;
+/** Creates the schedule, changes it and leaves it paused if it was, or removes it if none is `wanted`. */
+export async function setSchedule(
+  temporal: Client,
+  scheduleId: string,
+  wanted: ScheduledWorkflow | undefined,
+): Promise<void> {
+  if (!wanted) return unlessNoSchedule(temporal.schedule.getHandle(scheduleId).delete());
+  const { timing, workflowType, args, summary, subject = {} } = wanted;
   const definition = {
     spec: await specOf(timing),
     action: {
@@ -49,8 +52,12 @@ export async function setSchedule(temporal: Client, wanted: ScheduledWorkflow): 
   }
 }
 
-export async function removeSchedule(temporal: Client, scheduleId: string): Promise<void> {
-  await unlessNoSchedule(temporal.schedule.getHandle(scheduleId).delete());
+/** What follows `prefix` in the ids of the schedules that exist. */
+export async function scheduledUnder(temporal: Client, prefix: string): Promise<Set<string>> {
+  const names = new Set<string>();
+  for await (const { scheduleId } of temporal.schedule.list())
+    if (scheduleId.startsWith(prefix)) names.add(scheduleId.slice(prefix.length));
+  return names;
 }
 
 export function unlessNoSchedule<T>(request: Promise<T>): Promise<T | undefined> {

@@ -2,7 +2,6 @@ import { randomUUID } from 'node:crypto';
 import pLimit from 'p-limit';
 import { groupCommit } from '../../domain/concurrency.js';
 import { QuaysideError } from '../../domain/failures.js';
-import { hideSecretsIn } from '../../domain/redaction.js';
 import type { Store } from '../store/store.js';
 import {
   DOCUMENT_FOLDERS,
@@ -58,7 +57,7 @@ const isSealed = (name: string): boolean => !name.startsWith(TOKENS);
 
 /**
  * Configurations and tokens, as JSON documents. One journal, the catalog, orders all changes and says which documents
- * exist. Each is sealed whole and bound to its name, and has its secret fields hidden from this process's logs and errors.
+ * exist. Each is sealed whole and bound to its name.
  * Every method but `fingerprint` fails in a process that lacks the installation's key.
  */
 export class Vault {
@@ -258,7 +257,6 @@ export class Vault {
       }
       const document: unknown = JSON.parse(envelope ? this.keyring.unseal(name, envelope) : bytes.toString());
       if (!document || (isSealed(name) && !envelope)) throw new TypeError('not a document');
-      hideSecretsIn(document);
       return { keyId: envelope?.keyId, document: document as T };
     } catch {
       // The parser's own message would quote the text.
@@ -296,7 +294,6 @@ export class Vault {
   }
 
   private async putObject(keyId: string, name: string, document: unknown): Promise<DocumentVersion> {
-    hideSecretsIn(document);
     const text = JSON.stringify(document);
     const body = isSealed(name) ? JSON.stringify(this.keyring.seal(keyId, name, text)) : text;
     const key = `${DOCUMENT_OBJECTS}${name}.${randomUUID()}`;

@@ -1,5 +1,7 @@
 import assert from 'node:assert/strict';
-import { hideSecretsIn, redact } from '#dist/domain/redaction.js';
+import { redact } from '#dist/domain/redaction.js';
+import { sourceSchema } from '#dist/jobs/sources/schema.js';
+import { hideSecretsIn } from '#dist/platform/schemas/secrets.js';
 
 describe('redaction', () => {
   it('hides secrets as they are and as JSON writes them, and not the settings of a column called url', () => {
@@ -8,7 +10,7 @@ describe('redaction', () => {
       columns: { url: { from: 'name-in-file' } },
       load: { http: { headers: { A: 'in-header' } } },
     };
-    hideSecretsIn({ sftp: { password: 'quo"ted' }, feeds: { tokens: feed } });
+    hideSecretsIn(sourceSchema, { sftp: { password: 'quo"ted' }, feeds: { tokens: feed } });
     assert.equal(
       redact('quo"ted quo\\"ted in-header glob-of-feed name-in-file'),
       '*** *** *** glob-of-feed name-in-file',

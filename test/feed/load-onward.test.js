@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import { loadSchema } from '#dist/jobs/sources/load-schema.js';
+import { loadSchema } from '#dist/jobs/sources/feed-schema.js';
 import { startFaultServer } from '#dist/test/support/fault-server.js';
 import { TestFeed } from '#dist/test/support/feeds.js';
 import { FirehoseApi } from '#dist/test/support/firehose-api.js';

@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import fc from 'fast-check';
-import { PostgresTarget } from '#dist/connectors/postgres/postgres-target.js';
+import { PostgresWriter } from '#dist/connectors/postgres/writer.js';
 import { Postgres } from '#dist/test/support/postgres.js';
 
 describe('the PostgreSQL target', () => {
@@ -13,7 +13,7 @@ describe('the PostgreSQL target', () => {
     const names = [...new Set(batches.flat().flatMap(Object.keys))];
     const settings = { connection_string: url, table };
     const holdings = async () => ({ records: [], unapplied: [] });
-    const target = new PostgresTarget(settings, { key: ['id'] }, { feed: table, names, confirmTurn, holdings });
+    const target = new PostgresWriter(settings, { key: ['id'] }, { feed: table, names, confirmTurn, holdings });
     const answers = [];
     try {
       for (const records of batches) {

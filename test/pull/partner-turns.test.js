@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import pLimit from 'p-limit';
-import { lookAtTarget } from '#dist/jobs/feed/load/open-target.js';
+import { lookAtTarget } from '#dist/jobs/feed/target.js';
 import { cancelPull } from '#dist/jobs/pull/operate.js';
 import { readStatus } from '#dist/jobs/status/read-status.js';
 import { readPartnerQueues } from '#dist/platform/partner-queues.js';

@@ -1,10 +1,10 @@
 import assert from 'node:assert/strict';
 import fc from 'fast-check';
 import { backoffMs } from '#dist/domain/backoff.js';
-import { candidateDirectories } from '#dist/domain/remote-paths.js';
+import { candidateDirectories, extensionOf } from '#dist/domain/remote-paths.js';
 import { chooseFiles, steadyPeriodMs } from '#dist/jobs/pull/choose-files.js';
-import { sourceSchema } from '#dist/jobs/sources/schema.js';
-import { extensionOf, undeclaredFeed } from '#dist/jobs/sources/source-feeds.js';
+import { placeOfSource, sourceSchema } from '#dist/jobs/sources/schema.js';
+import { undeclaredFeed } from '#dist/jobs/sources/source-feeds.js';
 
 const NOW = Date.UTC(2027, 0, 2);
 const sourceWith = (sftp = {}, rest = {}) => ({
@@ -17,7 +17,7 @@ function choose(source, ages) {
   const listing = new Map(
     Object.entries(ages).map(([path, age]) => [path, { path, size: 1, modifiedMs: NOW - age * 1000 }]),
   );
-  const { ready, notReady } = chooseFiles(source, source.sftp, listing, NOW);
+  const { ready, notReady } = chooseFiles(source, placeOfSource(source).selection, listing, NOW);
   return [ready.map(({ path }) => path), notReady.map(({ path }) => path)];
 }
 
@@ -69,7 +69,7 @@ describe("a pull's rules", () => {
 
   it('watches a file that is recent, dated in the future, or undated', () => {
     const periods = [NOW - 11_000, NOW - 9_000, NOW + 3_600_000, undefined].map((modifiedMs) =>
-      steadyPeriodMs(sourceWith().sftp, { modifiedMs }, NOW),
+      steadyPeriodMs(placeOfSource(sourceWith()).selection, { modifiedMs }, NOW),
     );
     assert.deepEqual(periods, [0, 2000, 2000, 2000]);
   });

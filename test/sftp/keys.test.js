@@ -4,7 +4,7 @@ import { generateKeyPairSync } from 'node:crypto';
 import { readFileSync, writeFileSync } from 'node:fs';
 import which from 'which';
 import { z } from 'zod';
-import { checkConnectionSettings } from '#dist/connectors/sftp/login/hop.js';
+import { routeOf } from '#dist/connectors/sftp/login/hop.js';
 import { readPrivateKey } from '#dist/connectors/sftp/login/private-key.js';
 import { connectionSchema } from '#dist/connectors/sftp/schema.js';
 import { generateKeyPair, startOpenSsh } from '#dist/test/support/openssh.js';
@@ -12,7 +12,7 @@ import { cleanUpAfterEach, connect } from './sessions.js';
 
 const PASSPHRASE = 'pässphrase #1';
 const ACCOUNT = { host: 'sftp.example.com', username: 'partner' };
-const check = (settings) => checkConnectionSettings(connectionSchema.parse({ ...ACCOUNT, ...settings }));
+const check = (settings) => routeOf(connectionSchema.parse({ ...ACCOUNT, ...settings }));
 const assertBad = (settings, message) => assert.throws(() => check(settings), { type: 'BadConfiguration', message });
 
 describe('private keys', () => {

@@ -1,7 +1,8 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
+import type { HostKey } from '../../connectors/contracts/place.js';
+import type { HostKeyPins } from '../../connectors/sftp/login/host-key-pins.js';
 import type { ConnectionInput } from '../../connectors/sftp/schema.js';
-import type { HostKey, HostKeyPins } from '../../connectors/sftp/session-types.js';
 import { until } from './wait.js';
 
 /** An SFTP server on loopback, whichever program it is. */

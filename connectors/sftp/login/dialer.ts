@@ -1,10 +1,11 @@
 import { isFailure, QuaysideError } from '../../../domain/failures.js';
 import { durationMs } from '../../../platform/schemas/duration.js';
+import type { HostKey, SessionOptions } from '../../contracts/place.js';
 import type { Connection } from '../schema.js';
-import type { HostKey, SessionOptions } from '../session-types.js';
 import { algorithmsFor } from './algorithms.js';
 import { routeOf } from './hop.js';
 import { HostKeyCheck } from './host-key-check.js';
+import type { HostKeyPins } from './host-key-pins.js';
 import { SshLink } from './ssh-link.js';
 
 /** Makes the connections of one session. Keys are read, and pins looked up, once for them all. */
@@ -12,10 +13,10 @@ export class Dialer {
   private constructor(
     private readonly connection: Connection,
     private readonly checks: HostKeyCheck[],
-    private readonly options: SessionOptions,
+    private readonly options: SftpOptions,
   ) {}
 
-  static async of(connection: Connection, options: SessionOptions): Promise<Dialer> {
+  static async of(connection: Connection, options: SftpOptions): Promise<Dialer> {
     const { jump, server } = routeOf(connection);
     const hops = jump ? [jump, server] : [server];
     const checks = await Promise.all(
@@ -79,4 +80,8 @@ export class Dialer {
       signal.removeEventListener('abort', abort);
     }
   }
+}
+
+export interface SftpOptions extends Omit<SessionOptions, 'store' | 'acceptHostKey'> {
+  pins: HostKeyPins;
 }

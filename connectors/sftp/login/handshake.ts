@@ -1,7 +1,7 @@
 import type { Duplex } from 'node:stream';
 import ssh2, { type Algorithms, type AnyAuthMethod, type Client, type ClientErrorExtensions } from 'ssh2';
 import { QuaysideError } from '../../../domain/failures.js';
-import type { HostKey } from '../session-types.js';
+import type { HostKey } from '../../contracts/place.js';
 import type { Hop } from './hop.js';
 import { hostKeyOf } from './known-hosts.js';
 import { LoginDialogue } from './login-dialogue.js';

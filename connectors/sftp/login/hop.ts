@@ -1,7 +1,7 @@
 import type { ParsedKey } from 'ssh2';
 import { QuaysideError } from '../../../domain/failures.js';
-import type { Account, Connection } from '../schema.js';
-import type { HostKey } from '../session-types.js';
+import type { HostKey } from '../../contracts/place.js';
+import { addressOf, type Account, type Connection } from '../schema.js';
 import { keyInLine, lookUpKnownHost } from './known-hosts.js';
 import { readPrivateKey } from './private-key.js';
 
@@ -25,11 +25,6 @@ export interface Hop {
 export interface Route {
   jump: Hop | undefined;
   server: Hop;
-}
-
-/** `host:port`. One private address can be different machines behind different jump hosts, so those are named too. */
-export function addressOf({ host, port, jump }: Pick<Connection, 'host' | 'port' | 'jump'>): string {
-  return `${host}:${port}${jump ? ` via ${addressOf(jump)}` : ''}`;
 }
 
 /** Throws `BadConfiguration`. */
@@ -70,8 +65,3 @@ function readHostKeys(text: string, prefix: string): TrustedKey[] {
 }
 
 const bad = (message: string): QuaysideError => new QuaysideError('BadConfiguration', message);
-
-/** Finds, without connecting, what would make every login fail. Throws `BadConfiguration`. */
-export function checkConnectionSettings(connection: Connection): void {
-  routeOf(connection);
-}

@@ -1,7 +1,8 @@
 import { QuaysideError } from '../../../domain/failures.js';
-import type { HostKey, HostKeyPins } from '../session-types.js';
+import type { HostKey } from '../../contracts/place.js';
 import { hostKeyTypes } from './algorithms.js';
 import type { Hop, TrustedKey } from './hop.js';
+import type { HostKeyPins } from './host-key-pins.js';
 
 /** Decides whether one hop is the server that it should be, over all the connections of a session. */
 export class HostKeyCheck {

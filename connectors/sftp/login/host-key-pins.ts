@@ -1,6 +1,13 @@
 import { INTERNAL } from '../../../domain/layout.js';
 import type { Store } from '../../../platform/store/store.js';
-import type { HostKey, HostKeyPins } from '../session-types.js';
+import type { HostKey } from '../../contracts/place.js';
+
+/** Remembers the first key seen at each `host:port`. */
+export interface HostKeyPins {
+  get(address: string): Promise<HostKey | undefined>;
+  /** Resolves to the key that stands, which is another one if somebody pinned first. */
+  pin(address: string, key: HostKey): Promise<HostKey>;
+}
 
 const keyFor = (address: string): string => `${INTERNAL}host-keys/${encodeURIComponent(address.toLowerCase())}.json`;
 

@@ -1,5 +1,5 @@
 import { createHash, createHmac } from 'node:crypto';
-import type { HostKey } from '../session-types.js';
+import type { HostKey } from '../../contracts/place.js';
 import { Decoder } from '../wire/encoding.js';
 
 export const hostKeyOf = (blob: Buffer): HostKey => ({

@@ -1,11 +1,9 @@
 import { failureOf, isFailure, QuaysideError } from '../../../domain/failures.js';
 import { PartnerWatch } from '../../../platform/partner-watch.js';
 import { durationMs } from '../../../platform/schemas/duration.js';
-import type { Dialer } from '../login/dialer.js';
-import { addressOf } from '../login/hop.js';
+import type { Dialer, SftpOptions } from '../login/dialer.js';
 import type { SshLink } from '../login/ssh-link.js';
-import type { Connection } from '../schema.js';
-import type { SessionOptions } from '../session-types.js';
+import { addressOf, type Connection } from '../schema.js';
 import { SftpChannel } from '../wire/sftp-channel.js';
 import { softwareOf } from '../wire/ssh2-internals.js';
 import { StallWatch } from '../wire/stall-watch.js';
@@ -48,7 +46,7 @@ export class ChannelPool {
   constructor(
     private readonly connection: Connection,
     private readonly dialer: Dialer,
-    private readonly options: SessionOptions,
+    private readonly options: SftpOptions,
     private readonly life: AbortController,
   ) {
     this.address = addressOf(connection);

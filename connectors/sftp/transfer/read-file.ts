@@ -1,6 +1,6 @@
 import { QuaysideError } from '../../../domain/failures.js';
 import { readablePath } from '../../../domain/remote-paths.js';
-import type { DownloadSink, RemoteAttributes } from '../session-types.js';
+import type { DownloadSink, RemoteAttributes } from '../../contracts/place.js';
 import { explainRefusal, ignoreRefusal, isRefusal, OPEN, type Attributes } from '../wire/protocol.js';
 import { giveBack } from '../wire/reply-splitter.js';
 import type { FileQueue } from './file-queue.js';

@@ -1,5 +1,5 @@
+import type { Work } from '../../contracts/place.js';
 import type { Connection } from '../schema.js';
-import type { Work } from '../session-types.js';
 
 export const KIB = 1024;
 export const MIB = 1024 * KIB;

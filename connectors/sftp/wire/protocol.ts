@@ -1,6 +1,6 @@
 import { QuaysideError } from '../../../domain/failures.js';
 import { readablePath } from '../../../domain/remote-paths.js';
-import type { RemoteAttributes } from '../session-types.js';
+import type { RemoteAttributes } from '../../contracts/place.js';
 import type { Decoder } from './encoding.js';
 
 /** The numbers of SFTP version 3 (draft-ietf-secsh-filexfer-02). */

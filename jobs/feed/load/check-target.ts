@@ -1,3 +1,4 @@
+import type { TableLook } from '../../../connectors/contracts/target.js';
 import { QuaysideError } from '../../../domain/failures.js';
 import type { Resend } from '../../../formats/diff/change.js';
 import { wake } from '../../../platform/temporal/wake.js';
@@ -6,7 +7,7 @@ import { cachedFeedJournal } from '../feed-journal.js';
 import type { FeedWork } from '../feed-work.js';
 import { feedsOfSameTable } from '../shared-tables.js';
 import type { Loaded } from '../state.js';
-import { droppedTable, dueReload, findingInTarget, resendFor, type TableLook } from '../target.js';
+import { droppedTable, dueReload, findingInTarget, resendFor, tableOf } from '../target.js';
 
 export interface TargetCheck {
   resend: Resend | undefined;
@@ -28,7 +29,7 @@ export async function checkTarget(work: FeedWork, loaded: Loaded, look: TableLoo
 /** Once this feed has written to a table that it found empty, the others that share it can no longer see that it was. */
 export async function warnSharers(work: FeedWork, look: TableLook): Promise<void> {
   const { store, vault, temporal } = work.services;
-  if (look.state === 'filled' || !work.settings.load?.postgres?.shared) return;
+  if (look.state === 'filled' || !tableOf(work.settings)?.isShared) return;
   for (const { name, settings } of feedsOfSameTable(await listSources(vault), work.feed)) {
     const journal = cachedFeedJournal(store, name);
     const { loaded } = await journal.refresh();

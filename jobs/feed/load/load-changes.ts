@@ -1,13 +1,13 @@
 import { randomUUID } from 'node:crypto';
 import { join } from 'node:path';
 import pLimit from 'p-limit';
+import type { TableLook } from '../../../connectors/contracts/target.js';
 import { QuaysideError, type Failure } from '../../../domain/failures.js';
 import { counted } from '../../../domain/text.js';
 import type { FeedWork } from '../feed-work.js';
 import { hasNoPlan, type FeedState, type Plan } from '../state.js';
-import { droppedTable, findingIn, isOutdated, leftOutOf, recordsTaken, type TableLook } from '../target.js';
+import { droppedTable, findingIn, isOutdated, leftOutOf, lookAtTarget, recordsTaken, tableOf } from '../target.js';
 import { warnSharers } from './check-target.js';
-import { lookAtTarget } from './open-target.js';
 import { abandonPlan } from './plan-load.js';
 import { planRepair } from './plan-repair.js';
 import { sendChanges } from './send-changes.js';
@@ -58,7 +58,7 @@ async function stillFits(work: FeedWork, plan: Plan, look: TableLook, isOurs: (s
     await abandonPlan(work, structuredClone(journal.state.plan ?? plan));
     return false;
   }
-  const isLost = look.state !== 'filled' && plan.sent > 0 && settings.load?.postgres?.when_emptied !== 'ignore';
+  const isLost = look.state !== 'filled' && plan.sent > 0 && tableOf(settings)?.whenEmptied !== 'ignore';
   return !isLost || !(await work.commit({ type: 'restarted' }, isOurs));
 }
 

@@ -1,17 +1,17 @@
 import { join } from 'node:path';
 import { setImmediate as yieldToLoop } from 'node:timers/promises';
-import { showProgress } from '../../../activities/activity-context.js';
-import type { Delivery, Holdings, LoadContext, Target } from '../../../connectors/contracts.js';
+import type { Delivery, Holdings, LoadContext, TargetWriter } from '../../../connectors/contracts/target.js';
 import { QuaysideError } from '../../../domain/failures.js';
 import { jsonKey } from '../../../domain/layout.js';
 import { parseChange } from '../../../formats/diff/change.js';
 import { refusalLine } from '../../../formats/diff/write-results.js';
 import { fileLines } from '../../../formats/line-cursor.js';
 import { itemOn } from '../../../formats/records/json-array.js';
+import { sendMessages } from '../../firehose/intake/intake.js';
+import { targetOf } from '../../sources/feed-schema.js';
 import type { FeedWork } from '../feed-work.js';
 import type { FeedState, Plan } from '../state.js';
 import { doubtsAbout } from '../target.js';
-import { openTarget } from './open-target.js';
 
 /** Sends what the target has not yet answered, and notes each batch's answers before the next. `plan` is as it was found. */
 export async function sendChanges(
@@ -48,13 +48,14 @@ export async function sendChanges(
     const refusalKey = refusals.length > 0 ? journal.newKey(work.turn, 'refusals.jsonl') : undefined;
     if (refusalKey) await work.store.put(refusalKey, refusals.join(''));
     if (!(await work.commit({ type: 'sent', sent, refusalKey, applied }, isOurs))) throw overtaken();
-    showProgress({ at: plan.at, stage: 'loading', sent, changes: plan.changes });
+    work.showProgress({ at: plan.at, stage: 'loading', sent, changes: plan.changes });
   }
 
   const { names, absent, isXml = false } = plan.next.memory;
   const earlierNames = new Set(journal.state.loaded?.memory.names);
   const context: LoadContext = {
     feed,
+    sendMessages: (id, ndjson, key) => sendMessages(work.services, id, ndjson, key),
     id: plan.id ?? plan.at,
     names,
     absent,
@@ -66,7 +67,7 @@ export async function sendChanges(
     signal,
     confirmTurn,
   };
-  const target = await openTarget(work.services, work.settings, context);
+  const target = await targetOf(work.settings)?.open(work.settings, context);
   if (!target) return;
   const batches = readBatches(path, plan.sent, target);
   async function readNext(): Promise<Delivery[] | void> {
@@ -96,7 +97,7 @@ const BATCH_CHARACTERS = 4_000_000;
 const YIELD_AFTER_CHARACTERS = 200_000;
 
 /** From the same place and of the same size, the same batches: a target may know a repeat by where it starts. */
-export async function* readBatches(path: string, from: number, target: Target): AsyncGenerator<Delivery[], void> {
+export async function* readBatches(path: string, from: number, target: TargetWriter): AsyncGenerator<Delivery[], void> {
   let batch: Delivery[] = [];
   let [number, characters, sinceYield] = [-1, 0, 0];
   for (const text of fileLines(path)) {

@@ -1,4 +1,5 @@
 import type { DuckDBConnection } from '@duckdb/node-api';
+import type { TableLook } from '../../../connectors/contracts/target.js';
 import type { Failure } from '../../../domain/failures.js';
 import { historyPrefix } from '../../../domain/layout.js';
 import { foldName } from '../../../domain/text.js';
@@ -10,7 +11,7 @@ import type { PendingVersion } from '../../history/versions.js';
 import type { FeedWork } from '../feed-work.js';
 import { endsInShortRow, erasesFields, lostItsLineEnd, tooManyDeletions } from '../guards.js';
 import type { Loaded } from '../state.js';
-import { presentFields, recordsIn, type TableLook } from '../target.js';
+import { presentFields, recordsIn, tableOf } from '../target.js';
 
 /** A version beside what was last loaded. */
 export interface Compared {
@@ -64,7 +65,7 @@ async function erasure(work: FeedWork, read: RecordsRead, compared: Compared): P
   const { loaded, baseline, look } = compared;
   const lost = lostFields(work, read, compared);
   if (lost.length === 0) return undefined;
-  const table = work.settings.load?.postgres?.table;
+  const table = tableOf(work.settings)?.name;
   const target = table ? `the table ${table}` : 'the target';
   const present = presentFields(read.memory);
   const newcomers = present.filter((field) => !loaded.memory.names.includes(field));

@@ -1,6 +1,7 @@
 import { appendFile, link, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { DuckDBConnection } from '@duckdb/node-api';
+import type { TableLook } from '../../../connectors/contracts/target.js';
 import type { Failure } from '../../../domain/failures.js';
 import type { ErrorEntry, Outcome } from '../../../domain/outcome.js';
 import { counted, foldName } from '../../../domain/text.js';
@@ -19,15 +20,7 @@ import { cameLate, partlyLoaded, type Losses } from '../guards.js';
 import { checkTarget } from '../load/check-target.js';
 import { commitPlan, doubtsAfter, fetchDoubted } from '../load/plan-load.js';
 import { hasNoPlan, type Conclusion, type Loaded, type Plan } from '../state.js';
-import {
-  doubtsAbout,
-  keyedBy,
-  leftOutOf,
-  presentFields,
-  recordsTaken,
-  targetIdentity,
-  type TableLook,
-} from '../target.js';
+import { doubtsAbout, keyedBy, leftOutOf, presentFields, recordsTaken, targetIdentity } from '../target.js';
 import { FileRanks } from './file-ranks.js';
 import { whyHeld, type Compared } from './hold-version.js';
 import { blockFeed, gapOf, gapsMendedBy, placeIn } from './not-loaded.js';

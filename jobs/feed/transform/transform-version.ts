@@ -1,6 +1,5 @@
 import { rm } from 'node:fs/promises';
 import { join } from 'node:path';
-import { showProgress } from '../../../activities/activity-context.js';
 import { failureOf, QuaysideError } from '../../../domain/failures.js';
 import { rawKey, type Timestamp } from '../../../domain/layout.js';
 import { redact } from '../../../domain/redaction.js';
@@ -13,9 +12,9 @@ import { decrypted } from '../decrypted.js';
 import { markerKey } from '../feed-journal.js';
 import type { FeedWork } from '../feed-work.js';
 import { checkTarget } from '../load/check-target.js';
-import { lookAtTarget } from '../load/open-target.js';
 import { fetchBaseline } from '../load/plan-load.js';
 import { hasNoPlan, isFinished } from '../state.js';
+import { lookAtTarget } from '../target.js';
 import { blockFeed, finishUnread } from './not-loaded.js';
 import { ResultStage } from './result-stage.js';
 
@@ -53,12 +52,12 @@ async function readAndCompare(work: FeedWork, version: PendingVersion): Promise<
   // While the target is away, each try would read the whole file only to find that out.
   if (setback && loaded && isLoadable)
     await checkTarget(work, loaded, await lookAtTarget(work.settings, loaded.memory.names));
-  showProgress({ at, stage: 'reading' });
+  work.showProgress({ at, stage: 'reading' });
   const file = await fetchVersion(work, version);
   const baseline = loaded && isLoadable ? work.meanwhile(fetchBaseline(work, loaded)) : undefined;
   const withRepeats = await run('readRecords', { file, folder, settings, memory: loaded?.memory });
   const look = baseline && work.meanwhile(lookAtTarget(work.settings, withRepeats.memory.names));
-  showProgress({ at, stage: 'comparing', records: withRepeats.records });
+  work.showProgress({ at, stage: 'comparing', records: withRepeats.records });
   await withDuckDb({ folder, signal }, async (db) => {
     const [read] = await Promise.all([
       uniqueRecords(db, run, withRepeats, Boolean(settings.key?.length)),

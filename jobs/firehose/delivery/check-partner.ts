@@ -1,12 +1,10 @@
 import { randomUUID } from 'node:crypto';
-import { replacingPins, storedPins } from '../../../connectors/sftp/login/host-key-pins.js';
-import { openSession } from '../../../connectors/sftp/open-session.js';
 import { failureOf, QuaysideError } from '../../../domain/failures.js';
 import type { StoreServices } from '../../../platform/services.js';
-import { connectionOf, readFirehose } from '../firehoses.js';
+import { readFirehose } from '../firehoses.js';
 import { folderOf } from '../names.js';
 import type { CheckReport } from '../reports.js';
-import { fileSettingsOf } from '../schema.js';
+import { fileSettingsOf, placeOfFirehose } from '../schema.js';
 import { COLON_HINT, look, RENAME_HINT, uploadWhole } from './remote-steps.js';
 
 const CONTENT = Buffer.from('Quayside checks that it can deliver here. This file can be deleted.\n');
@@ -21,8 +19,7 @@ export async function checkPartner(
   const { path, atomic, time_separator } = fileSettingsOf(config);
   const first = `${folderOf(path)}.quayside-check-${randomUUID()}`;
   const second = `${first}-00${time_separator}00`;
-  const pins = acceptHostKey ? replacingPins(store) : storedPins(store);
-  const session = await openSession(connectionOf(config), { pins, signal });
+  const session = await placeOfFirehose(config).open({ store, acceptHostKey, signal });
   const colonHint = time_separator === ':' ? COLON_HINT : '';
   try {
     await session.makeDirectories(folderOf(path));

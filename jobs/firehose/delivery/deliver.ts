@@ -3,7 +3,7 @@ import type { Services } from '../../../platform/services.js';
 import { SMALL_FILE_BYTES } from '../blobs.js';
 import { findFirehose } from '../firehoses.js';
 import { expectedBytesIn } from '../keys.js';
-import type { Ledger, Trouble } from '../ledger.js';
+import type { Ledger, DeliveryRetryState } from '../ledger.js';
 import { ledgerOf } from '../ledger-journal.js';
 import { pathOf } from '../names.js';
 import type { OutboxFile } from '../outbox-file.js';
@@ -18,7 +18,7 @@ import { Shipment } from './shipment.js';
 export interface DeliverStep {
   next: 'again' | 'idle' | { waitMs: number };
   /** What holds the outbox up, if anything does. */
-  trouble?: Trouble;
+  trouble?: DeliveryRetryState;
 }
 
 const SHIPMENT = { files: 500, bytes: 256_000_000, bytesInMemory: 32_000_000 };
@@ -86,7 +86,7 @@ async function sendUntilEmpty(
   return { next: 'again' };
 }
 
-const waitOut = (trouble: Trouble): DeliverStep => ({
+const waitOut = (trouble: DeliveryRetryState): DeliverStep => ({
   next: trouble.nextTryMs === undefined ? 'idle' : { waitMs: trouble.nextTryMs - Date.now() },
   trouble,
 });
@@ -96,7 +96,7 @@ const waitOut = (trouble: Trouble): DeliverStep => ({
  * path in another spelling, which only a look at the server can tell. In lasting trouble every other try takes one
  * file alone, which gets through a bad line or onto a nearly full disk where many together never would.
  */
-function nextShipment({ outbox }: Ledger, trouble: Trouble | undefined): OutboxFile[] {
+function nextShipment({ outbox }: Ledger, trouble: DeliveryRetryState | undefined): OutboxFile[] {
   const mostFiles = trouble && trouble.attempts % 2 === 0 ? 1 : SHIPMENT.files;
   const files: OutboxFile[] = [];
   const spellings = new Map<string, Map<string, Spelling>>();

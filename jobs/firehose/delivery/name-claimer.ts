@@ -1,13 +1,13 @@
-import { addressOf } from '../../../connectors/sftp/login/hop.js';
-import type { SftpSession } from '../../../connectors/sftp/session-types.js';
+import type { PlaceSession } from '../../../connectors/contracts/place.js';
 import { QuaysideError } from '../../../domain/failures.js';
 import type { Store } from '../../../platform/store/store.js';
-import { connectionOf, type Firehose } from '../firehoses.js';
+import type { Firehose } from '../firehoses.js';
 import { nameIn } from '../keys.js';
 import type { Ledger } from '../ledger.js';
 import { ledgerOf } from '../ledger-journal.js';
 import { folderOf, pathOf } from '../names.js';
 import { KEEP_NAMES_MS, type Intent, type OutboxFile } from '../outbox-file.js';
+import { placeOfFirehose } from '../schema.js';
 import { chooseIndexes } from './choose-names.js';
 import {
   claimsOf,
@@ -33,6 +33,7 @@ const anyOf = async (claims: HeldClaim[], test: (claim: HeldClaim) => Promise<bo
 /** Finds one shipment's files their names, such that no other firehose puts a file under any of them meanwhile. */
 export class NameClaimer {
   private readonly claims;
+  private readonly target: string;
   private readonly destination: Destination;
   /** The paths at which the server would not say what is there. */
   private readonly unseen = new Set<string>();
@@ -43,18 +44,19 @@ export class NameClaimer {
   constructor(
     private readonly store: Store,
     private readonly firehose: Firehose,
-    private readonly session: SftpSession,
+    private readonly session: PlaceSession,
   ) {
-    const connection = connectionOf(firehose.config);
-    const address = addressOf(connection).toLowerCase();
-    this.destination = { address, hostKey: session.hostKey.fingerprint, username: connection.username };
+    const { name, partner, username } = placeOfFirehose(firehose.config);
+    const address = partner.address.toLowerCase();
+    this.target = name;
+    this.destination = { address, hostKey: session.hostKey?.fingerprint ?? address, username };
     this.claims = claimsOf(store);
   }
 
   /** By the files' numbers. A file is left out if every name that it could have is taken. */
   async nameAll(files: OutboxFile[]): Promise<Map<number, Intent>> {
     const intents = new Map<number, Intent>();
-    const { target } = this.firehose.config.output;
+    const { target } = this;
     for (const { number, intent } of files) if (intent) intents.set(number, { ...intent, target });
     let nameless = files.filter(({ intent }) => !intent);
     for (let round = 1; round <= MOST_ROUNDS; round++) {
@@ -82,12 +84,12 @@ export class NameClaimer {
   }
 
   private async choose(files: OutboxFile[], intents: Map<number, Intent>, isTaken: (path: string) => Promise<boolean>) {
-    const { id, config } = this.firehose;
+    const { id } = this.firehose;
     const chosen = new Set([...intents.values()].map(({ path }) => path));
     const { state } = ledgerOf(this.store, id);
     for (const [file, index] of await chooseIndexes(files, state, chosen, isTaken)) {
       const temporaryPath = file.intent?.temporaryPath ?? (file.manner.atomic ? temporaryPathOf(id, file) : undefined);
-      intents.set(file.number, { target: config.output.target, index, path: pathOf(file.name, index), temporaryPath });
+      intents.set(file.number, { target: this.target, index, path: pathOf(file.name, index), temporaryPath });
     }
   }
 

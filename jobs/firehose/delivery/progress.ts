@@ -7,7 +7,8 @@ import type { Store } from '../../../platform/store/store.js';
 import type { Firehose } from '../firehoses.js';
 import { homePrefix, notesPrefix, type Stored } from '../keys.js';
 import type { Ledger } from '../ledger.js';
-import { troubleOf } from '../ledger-journal.js';
+import { retryStateOf } from '../ledger-journal.js';
+import { placeOfFirehose } from '../schema.js';
 
 /**
  * Tells a delivery that is slow from one that is stuck. The ledger shows only files that are settled and tries that
@@ -56,7 +57,7 @@ export class ProgressWatch {
     private readonly services: StoreServices,
     private readonly firehose: Firehose,
   ) {
-    this.target = firehose.config.output.target;
+    this.target = placeOfFirehose(firehose.config).name;
     this.everyMs = progressLimitMsOf(services.settings) / REPORTS_PER_LIMIT;
     this.timer = setInterval(() => {
       if (this.step) this.writing ??= this.report(this.cause()).finally(() => (this.writing = undefined));
@@ -138,7 +139,7 @@ export async function findStall(
 ): Promise<{ sinceMs: number; cause: Failure } | undefined> {
   const limitMs = progressLimitMsOf(settings);
   const isLongAgo = (timeMs: number) => Date.now() - timeMs > limitMs;
-  const trouble = troubleOf(ledger, firehose);
+  const trouble = retryStateOf(ledger, firehose);
   const outbox = [...ledger.outbox.values()];
   const sealedMs = earliest(outbox.map((file) => file.sealedMs));
   const acceptedMs = earliest(documents.map((one) => one.acceptedMs));

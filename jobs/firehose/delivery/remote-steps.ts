@@ -1,4 +1,4 @@
-import type { RemoteAttributes, SftpSession } from '../../../connectors/sftp/session-types.js';
+import type { PlaceSession, RemoteAttributes } from '../../../connectors/contracts/place.js';
 import { failureOf, isFailure, QuaysideError } from '../../../domain/failures.js';
 import type { Outcome } from '../ledger.js';
 import { folderOf, pathOf } from '../names.js';
@@ -22,10 +22,10 @@ export function ignoreFileRefused(error: unknown): undefined {
 }
 
 /** Some drop boxes take files and show none. */
-export const look = (session: SftpSession, path: string): Promise<RemoteAttributes | 'unseen' | undefined> =>
+export const look = (session: PlaceSession, path: string): Promise<RemoteAttributes | 'unseen' | undefined> =>
   session.stat(path).catch((error: unknown) => ignoreFileRefused(error) ?? 'unseen');
 
-export async function uploadWhole(session: SftpSession, path: string, content: Content, size: number): Promise<void> {
+export async function uploadWhole(session: PlaceSession, path: string, content: Content, size: number): Promise<void> {
   await session.upload(path, content);
   const found = await look(session, path);
   if (found === 'unseen' || (found && (found.size ?? size) === size)) return;
@@ -35,7 +35,7 @@ export async function uploadWhole(session: SftpSession, path: string, content: C
 
 /** Throws `FileNotSteady` if the name was taken meanwhile, so that the file needs another. */
 export async function rename(
-  session: SftpSession,
+  session: PlaceSession,
   file: OutboxFile,
   intent: Intent & { temporaryPath: string },
   wasInterrupted: boolean,
@@ -55,7 +55,7 @@ export async function rename(
 }
 
 export async function writeInPlace(
-  session: SftpSession,
+  session: PlaceSession,
   file: OutboxFile,
   intent: Intent,
   content: Content,
@@ -69,13 +69,13 @@ export async function writeInPlace(
 }
 
 /** The temporary file is gone. If the file is not there either, the partner has most likely taken it. */
-export async function afterLostReply(session: SftpSession, file: OutboxFile, intent: Intent): Promise<Outcome> {
+export async function afterLostReply(session: PlaceSession, file: OutboxFile, intent: Intent): Promise<Outcome> {
   const found = await look(session, intent.path);
   const isThere = typeof found === 'object' && (found.size ?? file.content.size) === file.content.size;
   return isThere ? finish(session, file, intent) : { number: file.number, fate: 'unconfirmed', intent };
 }
 
-async function finish(session: SftpSession, file: OutboxFile, intent: Intent): Promise<Outcome> {
+async function finish(session: PlaceSession, file: OutboxFile, intent: Intent): Promise<Outcome> {
   const { number, content, manner } = file;
   // Windows takes what follows a colon for the name of a stream, and leaves an empty file. Absence is no fault: the
   // partner may take a file the moment it is there.

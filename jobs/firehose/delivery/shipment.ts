@@ -1,17 +1,16 @@
 import pLimit from 'p-limit';
-import { addressOf } from '../../../connectors/sftp/login/hop.js';
-import { storedPins } from '../../../connectors/sftp/login/host-key-pins.js';
-import type { SftpSession } from '../../../connectors/sftp/session-types.js';
+import type { PlaceSession } from '../../../connectors/contracts/place.js';
 import { groupCommit } from '../../../domain/concurrency.js';
 import { failureOf, isFailure, QuaysideError } from '../../../domain/failures.js';
 import { groupBy, sumOf } from '../../../domain/grouping.js';
 import type { Services, StoreServices } from '../../../platform/services.js';
 import { blobReader } from '../blobs.js';
-import { connectionOf, listFirehoses, type Firehose } from '../firehoses.js';
+import { listFirehoses, type Firehose } from '../firehoses.js';
 import type { Ledger, Outcome } from '../ledger.js';
-import { ledgerOf, troubleOf, type LedgerJournal } from '../ledger-journal.js';
+import { ledgerOf, retryStateOf, type LedgerJournal } from '../ledger-journal.js';
 import { folderOf, pathOf } from '../names.js';
 import type { Intent, OutboxFile } from '../outbox-file.js';
+import { placeOfFirehose } from '../schema.js';
 import { Overtaken } from '../seal/lane-reader.js';
 import { NameClaimer } from './name-claimer.js';
 import * as remote from './remote-steps.js';
@@ -49,7 +48,7 @@ export class Shipment {
   private constructor(
     private readonly services: Services,
     private readonly firehose: Firehose,
-    private readonly session: SftpSession,
+    private readonly session: PlaceSession,
     /** As they were when this try began. */
     private readonly files: Map<number, OutboxFile>,
   ) {
@@ -65,7 +64,7 @@ export class Shipment {
   static async send(
     services: Services,
     firehose: Firehose,
-    session: SftpSession,
+    session: PlaceSession,
     choose: (ledger: Ledger) => OutboxFile[],
   ) {
     let files: OutboxFile[] = [];
@@ -111,7 +110,8 @@ export class Shipment {
 
     if (intent?.temporaryPath) {
       if (await remote.look(session, intent.temporaryPath)) return undefined;
-      if (intent.target === this.firehose.config.output.target) return remote.afterLostReply(session, file, intent);
+      if (intent.target === placeOfFirehose(this.firehose.config).name)
+        return remote.afterLostReply(session, file, intent);
       return { number: file.number, fate: 'unconfirmed', intent };
     }
     if (intent || !manner.atomic) return undefined;
@@ -157,7 +157,7 @@ export class Shipment {
    * A server that limits an account's open files may just say "permission denied". The session tries such a file again
    * alone, but cannot hold back the other firehoses of the account. While they send, a refusal is not final.
    */
-  private sessionFor(file: OutboxFile): SftpSession {
+  private sessionFor(file: OutboxFile): PlaceSession {
     const { services, firehose, session } = this;
     if (file.tries >= TRIES_BESIDE_OTHERS) return session;
     const doubt = async (error: unknown): Promise<never> => {
@@ -208,20 +208,16 @@ export class Shipment {
 }
 
 /** Whether another firehose may have had files open through this one's account since `sinceMs`, on any worker. */
-export async function isAccountBusy({ store, vault }: StoreServices, firehose: Firehose, sinceMs: number) {
-  const serverOf = async ({ config }: Firehose) => {
-    const address = addressOf(connectionOf(config));
-    return (await storedPins(store).get(address))?.fingerprint ?? address.toLowerCase();
-  };
-  const { username } = connectionOf(firehose.config);
-  const server = await serverOf(firehose);
+async function isAccountBusy({ store, vault }: StoreServices, firehose: Firehose, sinceMs: number) {
+  const place = placeOfFirehose(firehose.config);
+  const server = await place.identifyServer(store);
   const namesakes = (await listFirehoses(vault)).filter(
-    ({ id, config }) => id !== firehose.id && connectionOf(config).username === username,
+    ({ id, config }) => id !== firehose.id && placeOfFirehose(config).username === place.username,
   );
   const verdicts = await pLimit(8).map(namesakes, async (other) => {
-    if ((await serverOf(other)) !== server) return false;
+    if ((await placeOfFirehose(other.config).identifyServer(store)) !== server) return false;
     const ledger = await ledgerOf(store, other.id).refresh();
-    const trouble = troubleOf(ledger, other);
+    const trouble = retryStateOf(ledger, other);
     const isAtRest = trouble !== undefined && Date.now() < (trouble.nextTryMs ?? Infinity);
     return (ledger.outbox.size > 0 && !isAtRest) || ledger.recent.some(({ settledMs }) => settledMs >= sinceMs);
   });

@@ -1,3 +1,4 @@
+import type { Rows } from '../../../connectors/contracts/input.js';
 import { wholeLines } from '../../../formats/file-chunks.js';
 import { KEY_LIFE_MS } from '../../../formats/firehose/limits.js';
 import { CHUNK_BYTES, writeParts } from '../../../formats/firehose/write-parts.js';
@@ -51,17 +52,6 @@ export async function sealRows(
   }
   const firstIndex = parts.length > 1 ? 1 : 0;
   return parts.map((part) => ({ ...part, name, firstIndex, keepNameUntilMs, manner, sealedMs, droppedFields }));
-}
-
-export interface Rows {
-  /** Of the calls with one key within 30 days, only the first makes files. */
-  key: string;
-  /** Stands in the name where a window would: `folder/file-<label>.csv`. Letters, digits and `-_.` only. */
-  label: string;
-  /** In order. `file.schema` wins over them. */
-  columns: string[];
-  /** One valid JSON object per line, in buffers of any size. It is not called if the key was used. */
-  open: () => AsyncIterable<Buffer>;
 }
 
 /**

@@ -3,9 +3,8 @@ import { setImmediate as yieldToLoop } from 'node:timers/promises';
 import pg from 'pg';
 import { from as copyFrom } from 'pg-copy-streams';
 import { inLots } from '../../domain/grouping.js';
-import type { FeedSettings } from '../../jobs/sources/feed-schema.js';
-import type { PostgresSettings } from '../../jobs/sources/load-schema.js';
-import type { Delivery, LoadContext, Target } from '../contracts.js';
+import type { ReadSettings } from '../../formats/read-settings.js';
+import type { Delivery, LoadContext, TargetWriter } from '../contracts/target.js';
 import { isolateRefusals } from '../isolate-refusals.js';
 import { CellReader, keyFlawFinder, nulFlaw } from './cells.js';
 import { clientFor, explain } from './connection.js';
@@ -13,6 +12,7 @@ import { KeyOwners, tellsAllApart } from './key-owners.js';
 import { openTable } from './open-table.js';
 import { RowWriter, type ChangedRow } from './row-writer.js';
 import { rowOf, TableRows } from './rows.js';
+import type { PostgresSettings } from './schema.js';
 import { copyRow, copySql, keysOf, lockSql } from './statements.js';
 import type { Table } from './table.js';
 
@@ -25,7 +25,7 @@ const SETTINGS = `SET CONSTRAINTS ALL IMMEDIATE; SET LOCAL DateStyle = 'ISO, YMD
 /** Rows are made between the turns of the batch that is being sent. */
 const SLICE_CHARACTERS = 100_000;
 
-export class PostgresTarget implements Target {
+export class PostgresWriter implements TargetWriter {
   readonly batchSize = 20_000;
   private readonly client: pg.Client;
   private table!: Table;
@@ -40,7 +40,7 @@ export class PostgresTarget implements Target {
 
   constructor(
     private readonly settings: PostgresSettings,
-    private readonly feed: FeedSettings,
+    private readonly feed: ReadSettings,
     private readonly context: LoadContext,
   ) {
     this.client = clientFor(settings);

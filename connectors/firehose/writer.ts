@@ -1,20 +1,18 @@
-import type { Delivery, LoadContext, Target } from '../../../connectors/contracts.js';
-import { isolateRefusals } from '../../../connectors/isolate-refusals.js';
-import { failureOf, isFailure, QuaysideError } from '../../../domain/failures.js';
-import { kindOf } from '../../../formats/diff/change.js';
-import { parseRecord } from '../../../formats/tree/json-parser.js';
-import type { Services } from '../../../platform/services.js';
-import { sendMessages } from '../../firehose/intake/intake.js';
+import { failureOf, isFailure, QuaysideError } from '../../domain/failures.js';
+import { kindOf } from '../../formats/diff/change.js';
+import { parseRecord } from '../../formats/tree/json-parser.js';
+import type { Delivery, LoadContext, TargetWriter } from '../contracts/target.js';
+import { isolateRefusals } from '../isolate-refusals.js';
 
 /** A batch is named by its place in the load, so the firehose drops one that is sent again. */
-export function firehoseTarget(services: Services, id: string, context: LoadContext): Target {
+export function firehoseWriter(id: string, context: LoadContext): TargetWriter {
   const mayClash = context.names.includes('_change');
   async function attempt(deliveries: Delivery[]): Promise<string | undefined> {
     if (mayClash && deliveries.some(({ before, after }) => parseRecord(after || before).has('_change')))
       return 'Its field "_change" would be overwritten by the kind of change. Rename the field under `columns`';
     const key = `${context.feed} ${context.id} ${deliveries[0]?.number}+${deliveries.length}`;
     try {
-      await sendMessages(services, id, Buffer.from(deliveries.map(messageOf).join('\n')), key);
+      await context.sendMessages(id, Buffer.from(deliveries.map(messageOf).join('\n')), key);
       return undefined;
     } catch (error) {
       const { message } = failureOf(error);

@@ -1,18 +1,13 @@
 import { createHash } from 'node:crypto';
 import pLimit from 'p-limit';
-import { failureOf } from '../../domain/failures.js';
-import { nameOfTable } from '../../formats/parquet/table.js';
-import { findFirehose, listFirehoses, type Firehose } from '../../jobs/firehose/firehoses.js';
-import type { Services } from '../../platform/services.js';
-import { removeSchedule, setSchedule, specOf, unlessNoSchedule } from '../../platform/temporal/schedules.js';
-import { openFiles } from './progress.js';
-import { clearTrouble, markFiles, progressOf } from './progress-journal.js';
+import { failureOf } from '../../../domain/failures.js';
+import type { Services } from '../../../platform/services.js';
+import { scheduledUnder, setSchedule, specOf, unlessNoSchedule } from '../../../platform/temporal/schedules.js';
+import { findFirehose, listFirehoses, type Firehose } from '../firehoses.js';
+import { liveInputOf, resetInput } from './poll.js';
 
 const PREFIX = 'input/';
 const DEADLINE_MS = 3_000;
-
-export const inputOf = (firehose: Firehose | undefined) =>
-  firehose?.deletedMs ? undefined : firehose?.config.input?.delta_sharing;
 
 /** Call it after the configuration was written. It does not fail while Temporal is down: the sweep makes up for it. */
 export const followConfiguration = (services: Services, id: string): Promise<void> =>
@@ -20,21 +15,16 @@ export const followConfiguration = (services: Services, id: string): Promise<voi
 
 /** Ends a parking, tries again the files that were set aside, and polls now. */
 export async function retryInput(services: Services, firehose: Firehose): Promise<void> {
-  if (!inputOf(firehose)) return;
-  const journal = progressOf(services.store, firehose.id);
-  await journal.refresh();
-  await clearTrouble(journal);
-  await markFiles(journal, (progress) =>
-    openFiles(progress).flatMap(({ id, stage, failure }) => (failure ? { id, stage } : [])),
-  );
+  const input = liveInputOf(firehose);
+  if (!input) return;
+  await resetInput(services.store, firehose.id, input);
   await ifTemporalIsUp(services, firehose.id, () => pollNow(services, firehose.id));
 }
 
 /** Makes every schedule match the bucket, and resolves to how many did not. */
 export async function mendSchedules(services: Services): Promise<number> {
-  const ids = new Set((await listFirehoses(services.vault)).filter(inputOf).map(({ id }) => id));
-  for await (const { scheduleId } of services.temporal.schedule.list())
-    if (scheduleId.startsWith(PREFIX)) ids.add(scheduleId.slice(PREFIX.length));
+  const wanted = (await listFirehoses(services.vault)).filter(liveInputOf).map(({ id }) => id);
+  const ids = new Set([...wanted, ...(await scheduledUnder(services.temporal, PREFIX))]);
   const changed = await pLimit(4).map(ids, (id) =>
     matchSchedule(services, id).catch((error: unknown) => {
       services.log.warn({ firehose: id }, `Firehose ${id}: its input has no schedule: ${failureOf(error).message}`);
@@ -52,25 +42,23 @@ async function matchSchedule(services: Services, id: string): Promise<boolean> {
   const scheduleId = PREFIX + id;
   const existing = await unlessNoSchedule(temporal.schedule.getHandle(scheduleId).describe());
   const firehose = await findFirehose(vault, id);
-  const input = inputOf(firehose);
+  const input = liveInputOf(firehose);
   if (!firehose || !input) {
-    if (existing) await removeSchedule(temporal, scheduleId);
+    if (existing) await setSchedule(temporal, scheduleId, undefined);
     return existing !== undefined;
   }
-  const { cron, timezone, seconds = 0 } = input.scheduler;
-  const timing = cron ? { cron, timezone } : { everyMs: seconds * 1000 };
+  const { timing } = input;
   const times = createHash('sha256')
     .update(JSON.stringify(await specOf(timing)))
     .digest('hex')
     .slice(0, 12);
   const [, versionSet, timesSet] = existing?.action.args ?? [];
   if (versionSet === firehose.version && timesSet === times) return false;
-  await setSchedule(temporal, {
-    scheduleId,
+  await setSchedule(temporal, scheduleId, {
     timing,
     workflowType: 'pollShare',
     args: [id, firehose.version, times],
-    summary: `Poll ${nameOfTable(input)}`.slice(0, 100),
+    summary: `Poll ${input.name}`.slice(0, 100),
     subject: { firehose: id },
   });
   if (versionSet !== firehose.version) await pollNow(services, id);

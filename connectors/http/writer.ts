@@ -1,17 +1,16 @@
 import { hash } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { Agent } from 'undici';
 import { backoffMs } from '../../domain/backoff.js';
 import { failureOf, QuaysideError } from '../../domain/failures.js';
-import { hideSecret, redact } from '../../domain/redaction.js';
+import { redact } from '../../domain/redaction.js';
 import { quoted } from '../../domain/text.js';
 import { kindOf } from '../../formats/diff/change.js';
 import { parseRecord } from '../../formats/tree/json-parser.js';
 import { textAt, type Fields } from '../../formats/values/value.js';
-import type { HttpSettings } from '../../jobs/sources/load-schema.js';
-import { retryAfterMs, secretHeaders } from '../../platform/http/headers.js';
-import { httpRequest, type HttpRequest } from '../../platform/http/request.js';
-import type { Delivery, LoadContext, Target } from '../contracts.js';
+import { classifyStatus, httpAgent, httpRequest, retryAfterMs, type HttpRequest } from '../../platform/http/client.js';
+import { secretHeaders } from '../../platform/http/headers.js';
+import type { Delivery, LoadContext, TargetWriter } from '../contracts/target.js';
+import type { HttpSettings } from './schema.js';
 
 type RequestLine = HttpSettings['create'];
 
@@ -34,9 +33,9 @@ const REPLY_DEADLINE_MS = 60_000;
 /** Well under the time that Temporal takes to give the load to another worker. */
 const TRUST_TURN_MS = 3_000;
 
-export class HttpTarget implements Target {
+export class HttpWriter implements TargetWriter {
   batchSize: number;
-  private readonly agent = new Agent({ headersTimeout: REPLY_DEADLINE_MS, bodyTimeout: REPLY_DEADLINE_MS });
+  private readonly agent = httpAgent({ replyMs: REPLY_DEADLINE_MS, connectMs: 10_000 });
   private readonly headers = new Map<RequestLine, Record<string, string>>();
   private isProven = false;
   /** A 429 holds back every request, not only the one that got it. */
@@ -47,12 +46,8 @@ export class HttpTarget implements Target {
     private readonly context: LoadContext,
   ) {
     this.batchSize = ROUNDS_IN_BATCH.least * settings.concurrency;
-    for (const line of [settings.create, settings.update, settings.delete]) {
-      // undici sends no User-Agent, and firewalls refuse a request without one.
-      if (line) this.headers.set(line, { 'user-agent': 'Quayside', ...secretHeaders(line.url, settings.headers) });
-    }
-    // A server that echoes a token leaves out the word before it.
-    for (const value of Object.values(settings.headers ?? {})) hideSecret(/^\w+ (\S+)$/.exec(value)?.[1]);
+    for (const line of [settings.create, settings.update, settings.delete])
+      if (line) this.headers.set(line, secretHeaders(line.url, settings.headers));
   }
 
   async send(batch: Delivery[]): Promise<void> {
@@ -84,12 +79,13 @@ export class HttpTarget implements Target {
     const line = { created: create, updated: update ?? create, deleted: remove }[kind];
     if (!line) return true;
     const { status, summary, isRepeat } = await this.exchange(line, delivery);
-    if (isSuccess(status) || (kind === 'deleted' && isGone(status))) return true;
+    const meaning = classifyStatus(status);
+    if (meaning === 'ok' || (kind === 'deleted' && meaning === 'missing')) return true;
     // A server that ignores idempotency keys calls our own earlier request a conflict.
     if (status === 409 && kind === 'created' && isRepeat && update)
-      return isSuccess((await this.exchange(update, delivery)).status) || summary;
-    if (REFUSES_RECORD.includes(status) || (kind === 'updated' && isGone(status))) return summary;
-    const advice = status === 401 || status === 403 ? 'load.http.headers' : 'the methods and URLs under load.http';
+      return classifyStatus((await this.exchange(update, delivery)).status) === 'ok' || summary;
+    if (REFUSES_RECORD.includes(status) || (kind === 'updated' && meaning === 'missing')) return summary;
+    const advice = meaning === 'unauthorized' ? 'load.http.headers' : 'the methods and URLs under load.http';
     throw new QuaysideError('LoadRefused', `The load stopped: ${summary}. Check ${advice}.`);
   }
 
@@ -108,7 +104,7 @@ export class HttpTarget implements Target {
       while (Date.now() < this.pausedUntilMs) await sleep(this.pausedUntilMs - Date.now(), undefined, { signal });
       await this.context.confirmTurn(TRUST_TURN_MS);
       const { status, summary, retryAfter } = await this.ask({ url, method, headers, body });
-      if (status > 0 && status < 500 && status !== 429 && status !== 408) return { status, summary, isRepeat };
+      if (status > 0 && classifyStatus(status) !== 'busy') return { status, summary, isRepeat };
       if (tries >= (status === 429 ? TRIES.throttled : TRIES.failed))
         throw new QuaysideError('NetworkError', `The load's target is unavailable: ${summary}.`);
       const waitMs = retryAfterMs(retryAfter) || backoffMs(QUICK_BACKOFF, tries);
@@ -132,9 +128,6 @@ export class HttpTarget implements Target {
     }
   }
 }
-
-const isSuccess = (status: number): boolean => status >= 200 && status < 300;
-const isGone = (status: number): boolean => status === 404 || status === 410;
 
 /** Puts a record's values in the place of each `{field}`, or says why they cannot stand there. */
 export function fillUrl(template: string, recordJson: string): URL | string {

@@ -1,0 +1,165 @@
+import type { z } from 'zod';
+import type { Partner } from '../../platform/partner-watch.js';
+import type { Store } from '../../platform/store/store.js';
+import type { DirectorySettings } from '../directory-settings.js';
+
+/**
+ * A place is where a partner's files are. Its connector lists, reads and writes them. The jobs own the rest: choosing files,
+ * readiness, retries, temporary names and `after`.
+ */
+
+/** One kind of place. Its module is loaded by every command, so it imports its driver only on use. */
+export interface PlaceConnector<
+  Shape extends z.ZodRawShape = z.ZodRawShape,
+  Output extends OutputConnector | undefined = OutputConnector | undefined,
+> {
+  /** The settings that it adds to a source. The first has the connector's name, and the others go only with that one. */
+  sourceShape: Shape;
+  /** In quayside.yaml each of these may be given as `<name>_file`. */
+  fileSettings?: string[];
+  placeOfSource(source: z.output<z.ZodObject<Shape>>): SourcePlace | undefined;
+  /** Absent if no firehose can deliver there. */
+  output: Output;
+}
+
+/** A firehose's `output` is `{ type: '<NAME>', ...shape, <name>: { ...settingsShape, file, period, retention } }`. */
+export interface OutputConnector<
+  Shape extends z.ZodRawShape = z.ZodRawShape,
+  Settings extends z.ZodRawShape = z.ZodRawShape,
+> {
+  shape: Shape;
+  settingsShape: Settings;
+  placeOfOutput(output: z.output<z.ZodObject<Shape>>, settings: z.output<z.ZodObject<Settings>>): FolderPlace;
+}
+
+export type SourcePlace = (FolderPlace & { selection: FileSelection }) | FilePlace;
+
+interface Place {
+  /** Names it in messages and in the status. It holds no secret. */
+  name: string;
+  partner: Partner;
+  /** Whatever decides if a login succeeds. Sources and firehoses for which it is equal share one guard against lock-out. */
+  account: unknown;
+  /** Finds, without connecting, what would make every login fail. Rejects with `BadConfiguration`. */
+  checkSettings?(): Promise<void>;
+}
+
+/** A place with folders, such as an SFTP server. */
+export interface FolderPlace extends Place {
+  /** Two places on one server with the same user name see the same folders. */
+  username: string;
+  /** The same for all the addresses of one server, as far as earlier logins tell. */
+  identifyServer(store: Store): Promise<string>;
+  open(options: SessionOptions): Promise<PlaceSession>;
+}
+
+/** A place that is one file, such as a URL. */
+export interface FilePlace extends Place {
+  /** `consume` gets nothing if the file is still the one that had these `validators`. */
+  fetch<T>(
+    options: { validators?: Validators; signal: AbortSignal },
+    consume: (file?: FetchedFile) => Promise<T>,
+  ): Promise<T>;
+}
+
+/** Tells one content of a file from another. It is stored, and so holds no secret. */
+export type Validators = Record<string, string>;
+
+export interface FetchedFile {
+  /** Empty, or with its dot. */
+  extension: string;
+  size: number | undefined;
+  validators: Validators;
+  body: AsyncIterable<Buffer>;
+  /** What `quayside check` prints, and what it gives with `--json`. */
+  report: { line: string; facts: object };
+}
+
+/** Which files of a place a source takes, and what becomes of them. */
+export interface FileSelection extends Omit<DirectorySettings, 'directory'> {
+  /** Where the files may be, in the order to try. */
+  directories: string[];
+  /** The settings to check if none of those exists. */
+  directorySettings: string;
+  /** A mailbox that serves each file once. */
+  isReadOnce: boolean;
+}
+
+export interface SessionOptions {
+  /** For what a connector remembers between logins, such as host keys. */
+  store: Store;
+  /** Trust the key that the server shows now, in place of the one that was seen before. */
+  acceptHostKey?: boolean;
+  /** Aborting it closes every socket, and fails what is in flight with its reason. */
+  signal?: AbortSignal;
+  /** Keeps fewer requests in flight, for the attempt after a `Stalled` one. */
+  afterStall?: boolean;
+  /** Called whenever the server answers something, and each second while the session waits for a connection. */
+  onProgress?: () => void;
+  /** Takes the protocol's trace, without secrets. */
+  trace?: (line: string) => void;
+}
+
+/**
+ * One login to a place. Every method rejects with a `QuaysideError`: `FileRefused` when
+ * the server says no to that path (the session is still good), otherwise a connection failure (it is not).
+ */
+export interface PlaceSession {
+  /** The key that the server showed, if it has one. */
+  readonly hostKey?: HostKey;
+  /** Links are resolved to their targets. Resolves to `undefined` if there is no such directory. */
+  list(directory: string): Promise<RemoteEntry[] | undefined>;
+  stat(path: string): Promise<RemoteAttributes | undefined>;
+  /** Whether a folder there is gone once its last file is, as in an object store. */
+  dropsEmptyFolders(directory: string): Promise<boolean>;
+  /** The absolute path, or `undefined` if the server will not say. Not every server resolves the links in it. */
+  realPath(path: string): Promise<string | undefined>;
+  /** Says how much is about to move, so that further channels and connections open only when they pay. */
+  expect(work: Work): void;
+  /**
+   * Reads a file to its end and resolves to its length. Call it for many files at once: the session queues them and
+   * bounds the bytes in flight. Rejects with `FileNotSteady` if the file no longer matches `listed` once it is read.
+   */
+  download(path: string, listed: RemoteAttributes, sink: DownloadSink, fromOffset?: number): Promise<number>;
+  /** Creates or truncates `path`, writes all of `content`, and closes it. Queued like `download`. */
+  upload(path: string, content: Buffer | AsyncIterable<Buffer>): Promise<void>;
+  /** Without `overwrite`, what happens to an existing `to` is up to the server: look first. */
+  rename(from: string, to: string, options?: { overwrite?: boolean }): Promise<void>;
+  /** Resolves too if the file is already gone. */
+  remove(path: string): Promise<void>;
+  makeDirectories(path: string): Promise<void>;
+  /** Resolves once every socket is closed. Never rejects. */
+  close(): Promise<void>;
+}
+
+export interface Work {
+  files: number;
+  bytes: number;
+  upload?: boolean;
+}
+
+/**
+ * Takes a file's bytes in order, without gaps, one call at a time. The chunks' memory is reused once the promise
+ * settles, so a sink that keeps them must copy them.
+ */
+export type DownloadSink = (chunks: Buffer[]) => Promise<void> | void;
+
+export interface RemoteAttributes {
+  kind: 'file' | 'directory' | 'other';
+  /** A hint: servers omit it, or report 0 for a file with content. */
+  size: number | undefined;
+  modifiedMs: number | undefined;
+}
+
+export interface RemoteEntry extends RemoteAttributes {
+  /** As the server sent it: it may hold `/`, `..`, or bytes that are not UTF-8 (see `RAW_BYTE`). */
+  name: string;
+  isLink?: true;
+}
+
+export interface HostKey {
+  /** Such as `ssh-ed25519`. */
+  type: string;
+  /** `SHA256:…`, as `ssh-keygen -l` prints it. */
+  fingerprint: string;
+}

@@ -1,0 +1,114 @@
+import type { z } from 'zod';
+import type { ReadSettings } from '../../formats/read-settings.js';
+import type { Partner } from '../../platform/partner-watch.js';
+import type { Change } from '../../formats/diff/change.js';
+
+/**
+ * A target is where a feed's changes go. Its connector sends a batch, and answers for each change. The feed owns the rest:
+ * the plan, its progress, retries and results.
+ */
+
+/** One kind of target. Its module is loaded by every command, so it imports its driver only on use. */
+export interface TargetConnector<Settings extends z.ZodType = z.ZodType> {
+  /** Of its setting under `load`. */
+  schema: Settings;
+  targetOf(settings: z.output<Settings>): Target;
+}
+
+export interface Target {
+  /**
+   * It is stored, and when it changes, the target is taken to be empty. An address is no part of it: a server that moved
+   * still has its records, and an API would create them all twice.
+   */
+  identity: string;
+  /** Names it to people. It holds no secret. */
+  name: string;
+  partner?: Partner;
+  /** It finds records by their key. */
+  needsKey: boolean;
+  /** Only a table can be looked at, and takes the same change twice without harm. */
+  table?: TargetTable;
+  /** Changes nothing. Resolves to what it found, or rejects with what a load would meet. */
+  check(feed: string, reading: ReadSettings, requireFirehose: (id: string) => Promise<unknown>): Promise<string>;
+  open(reading: ReadSettings, context: LoadContext): Promise<TargetWriter>;
+}
+
+export interface TargetTable {
+  name: string;
+  /** Equal for two feeds that load one table, however they spell it. It is never stored. */
+  location: string;
+  /** A secret. Tables for which it is equal can be looked at over one connection. */
+  connection: string;
+  isShared: boolean;
+  whenEmptied: 'reload' | 'ignore' | undefined;
+  /** Changes nothing. Each step gives up after `patienceMs`, so that a lock or a silent server holds up no status. */
+  look(reading: ReadSettings, fields: string[], patienceMs: number): Promise<TableLook>;
+  /** The same for several tables of this one's database. A database that is gone has none. */
+  lookAtMany<T>(patienceMs: number, work: (look: Looker) => Promise<T>): Promise<T>;
+}
+
+export type Looker = (table: string, reading: ReadSettings, fields: string[]) => Promise<TableLook>;
+
+/** A table as it stands now. */
+export interface TableLook {
+  state: 'missing' | 'empty' | 'filled';
+  /** Quayside made it, or will. */
+  isOurs: boolean;
+  /** For each column that fields fill, their spellings. */
+  columns: string[][];
+  /** The fields that have no column now. A table of our own gets one with the next load. */
+  unmatched: string[];
+}
+
+export interface Delivery extends Pick<Change, 'key' | 'before' | 'after'> {
+  /** Its place in the load. */
+  number: number;
+  /** Set by the target: `true` once the change is applied, or else why it was refused. */
+  answer?: true | string;
+}
+
+/** What the target holds for the feed, as of the last batch that was answered. Each can be read once. */
+export interface Holdings {
+  /** The feed's records as they will be after the load, in JSON. */
+  records: AsyncIterable<string>;
+  /** The load's changes that were refused, or are not answered yet. */
+  unapplied: AsyncIterable<Pick<Change, 'before' | 'after'>>;
+}
+
+/** One attempt at one load. */
+export interface LoadContext {
+  feed: string;
+  /** The same for every attempt at this load, and for no other load of the feed. */
+  id: string;
+  /** The top-level fields that the records have, or once had. */
+  names: string[];
+  /** Those of `names` that this version lacks. */
+  absent?: string[];
+  /** Those of `names` that no earlier load had. */
+  newNames?: string[];
+  isXml: boolean;
+  /** Some of the deletions may be of records that never reached the target. */
+  hasDoubts: boolean;
+  /** This reads every record, and so is for rare cases. */
+  holdings(): Promise<Holdings>;
+  /** An earlier attempt may have applied changes without noting it. */
+  isResumed: boolean;
+  signal: AbortSignal;
+  /** To a firehose, one JSON object per line. Of the calls with one key, the first counts. Rejects with `NotFound` or `BadData`. */
+  sendMessages(firehose: string, ndjson: Buffer, idempotencyKey: string): Promise<void>;
+  /** Rejects once another attempt has taken over. It trusts an answer that is at most `ageMs` old. */
+  confirmTurn(ageMs: number): Promise<void>;
+}
+
+/** Sends one load to a target. */
+export interface TargetWriter {
+  readonly batchSize: number;
+  /** Comes before each `send`, while the batch before is still being sent. */
+  prepare?(batch: Delivery[]): Promise<void>;
+  /**
+   * Answers every delivery, or rejects: with a transient failure if trying again may help. A batch has at most one
+   * change for a key, and holds only deletions or none. It may be sent again.
+   */
+  send(batch: Delivery[]): Promise<void>;
+  close(): Promise<void>;
+}

@@ -1,0 +1,42 @@
+import { z } from 'zod';
+import { headersSchema } from '../../platform/http/headers.js';
+import { partnerAt } from '../../platform/partner-watch.js';
+import { secret, secretsInUrl } from '../../platform/schemas/secrets.js';
+import type { PlaceConnector } from '../contracts/place.js';
+import type { TargetConnector } from '../contracts/target.js';
+import { httpSchema } from './schema.js';
+
+export const http: TargetConnector<typeof httpSchema> = {
+  schema: httpSchema.describe('One request for each change'),
+  targetOf: (settings) => ({
+    identity: 'http',
+    name: new URL(settings.create.url).host,
+    partner: partnerAt(settings.create.url),
+    needsKey: settings.update !== undefined,
+    check: async () => (await import('./check-hosts.js')).checkHosts(settings),
+    open: async (_reading, context) => new (await import('./writer.js')).HttpWriter(settings, context),
+  }),
+};
+
+const sourceShape = {
+  url: secret(z.url({ protocol: /^https?$/, error: 'expected an http or https URL' }), { texts: secretsInUrl })
+    .optional()
+    .describe('One file to fetch over HTTP or HTTPS'),
+  headers: headersSchema.optional().describe("Sent to the URL's own origin only"),
+};
+
+export const url: PlaceConnector<typeof sourceShape, undefined> = {
+  sourceShape,
+  placeOfSource({ url, headers }) {
+    if (url === undefined) return undefined;
+    const { host } = new URL(url);
+    return {
+      name: host,
+      partner: partnerAt(url),
+      account: [host, [url, headers]],
+      fetch: async (options, consume) =>
+        (await import('./fetch-file.js')).fetchFile(url, headers ?? {}, options, consume),
+    };
+  },
+  output: undefined,
+};

@@ -1,0 +1,79 @@
+import { joinRemote } from '../../domain/remote-paths.js';
+import type { FileSelection, FolderPlace, OutputConnector, PlaceConnector } from '../contracts/place.js';
+import { replacingPins, storedPins } from './login/host-key-pins.js';
+import {
+  addressOf,
+  DEFAULT_ROOT,
+  outputSettingsShape,
+  outputShape,
+  parseTarget,
+  sftpSourceSchema,
+  type Connection,
+  type SftpSource,
+} from './schema.js';
+
+/** Beyond those that hold a connection, some get ready for it, and some still write to the bucket. */
+const TURNS_WITHOUT_CONNECTION = 12;
+
+const sourceShape = { sftp: sftpSourceSchema.optional().describe("A directory on a partner's SFTP server") };
+
+const output: OutputConnector<typeof outputShape, typeof outputSettingsShape> = {
+  shape: outputShape,
+  settingsShape: outputSettingsShape,
+  placeOfOutput: ({ target }, { basic_auth: login, ...options }) =>
+    placeOf(target, { ...options, ...parseTarget(target)!, username: login.user_id, password: login.password }),
+};
+
+export const sftp: PlaceConnector<typeof sourceShape, typeof output> = {
+  sourceShape,
+  fileSettings: ['private_key', 'known_hosts'],
+  placeOfSource: ({ sftp: settings }) =>
+    settings && { ...placeOf(settings.host, settings), selection: selectionOf(settings) },
+  output,
+};
+
+function placeOf(name: string, connection: Connection): FolderPlace {
+  const { host, port, username, password, private_key, jump, max_connections } = connection;
+  const address = addressOf(connection);
+  return {
+    name,
+    username,
+    partner: { address, turns: max_connections + TURNS_WITHOUT_CONNECTION },
+    account: [host, [port, username, password, private_key, jump]],
+    checkSettings: async () => void (await import('./login/hop.js')).routeOf(connection),
+    identifyServer: async (store) => (await storedPins(store).get(address))?.fingerprint ?? address.toLowerCase(),
+    async open({ store, acceptHostKey, ...options }) {
+      const pins = acceptHostKey ? replacingPins(store) : storedPins(store);
+      return (await import('./open-session.js')).openSession(connection, { ...options, pins });
+    },
+  };
+}
+
+function selectionOf(settings: SftpSource): FileSelection {
+  const {
+    directory,
+    business_unit: unit = '',
+    root = DEFAULT_ROOT,
+    include,
+    exclude,
+    recursive,
+    incremental,
+    ready,
+    after,
+  } = settings;
+  // Some partners double the underscore after the country.
+  const ofUnit = [...new Set([unit, unit.replace('_', '__')])].map((name) =>
+    joinRemote(root, `${unit.replace(/_.*/, '')}/${name}`),
+  );
+  return {
+    include,
+    exclude,
+    recursive,
+    incremental,
+    ready,
+    after,
+    directories: directory ? [directory] : ofUnit,
+    directorySettings: directory ? 'directory' : 'business_unit and root (BUSINESS_UNIT and SFTP_ROOT)',
+    isReadOnce: settings.transfer === 'cautious',
+  };
+}

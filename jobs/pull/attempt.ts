@@ -1,0 +1,106 @@
+import { Writable } from 'node:stream';
+import { pipeline } from 'node:stream/promises';
+import { callbackify } from 'node:util';
+import type {
+  FetchedFile,
+  FilePlace,
+  FileSelection,
+  FolderPlace,
+  SourcePlace,
+  Validators,
+} from '../../connectors/contracts/place.js';
+import type { PullProgress, PullSummary } from '../../domain/pull-run.js';
+import { guardLogin } from '../../platform/login-guard.js';
+import { sourceStatePrefix } from '../history/source-journal.js';
+import { feedChooser } from '../sources/source-feeds.js';
+import type { AttemptContext } from './attempt-context.js';
+import { nameOfFetched } from './choose-files.js';
+import { DirectoryFetch } from './directory-fetch.js';
+import { getLastRun } from './last-run.js';
+import { listSource } from './list-source.js';
+import { LocalCopies } from './local-copies.js';
+import { Receiver } from './receiver.js';
+import { StagedFile } from './staged-file.js';
+
+/** What is remembered of a source's one file. */
+interface LastFetch {
+  /** Of the request and feeds that it holds for. */
+  fingerprint: string;
+  name: string;
+  conditions: Validators;
+}
+
+/** One attempt at a pull: logs in, fetches what is new, and records it. */
+export async function pullFrom(context: AttemptContext, place: SourcePlace): Promise<PullSummary> {
+  await ('selection' in place ? pullDirectory(context, place, place.selection) : pullFile(context, place));
+  return context.summary;
+}
+
+function logIn<T>(
+  context: AttemptContext,
+  { name: host, account }: FolderPlace | FilePlace,
+  tryLogin: () => Promise<T>,
+): Promise<T> {
+  const advice = 'Apply new ones, or try now with `quayside run`.';
+  return guardLogin(
+    context,
+    { host, account, advice, isAsked: !context.attempt.scheduled, signal: context.signal },
+    tryLogin,
+  );
+}
+
+async function pullDirectory(context: AttemptContext, place: FolderPlace, selection: FileSelection): Promise<void> {
+  const { store, settings, source, attempt, signal, trace } = context;
+  const afterStall = attempt.previousFailure?.type === 'Stalled';
+  const session = await logIn(context, place, () => place.open({ store, signal, afterStall, trace }));
+  try {
+    const lastDirectory = async () => (await getLastRun(store, source.name))?.lastDirectory;
+    const listing = await listSource(session, source, selection, lastDirectory);
+    context.summary.directory = listing.directory;
+    await LocalCopies.use(settings.inputsDir, source, (copies) =>
+      new DirectoryFetch(context, selection, session, listing, copies).run(),
+    );
+  } finally {
+    await session.close();
+  }
+}
+
+/** Fetches a source's one file, unless the place says that it has not changed. */
+function pullFile(context: AttemptContext, place: FilePlace): Promise<void> {
+  const { store, vault, settings, source, signal, progress, summary } = context;
+  const key = `${sourceStatePrefix(source.name)}validators.json`;
+  const fingerprint = vault.fingerprint(source);
+
+  return LocalCopies.use(settings.inputsDir, source, async (copies) => {
+    async function receive(fetched?: FetchedFile): Promise<void> {
+      if (!fetched) {
+        summary.skipped++;
+        return;
+      }
+      const { size, body, validators: conditions } = fetched;
+      const name = nameOfFetched(source, fetched);
+      const file = { path: name, feed: feedChooser(source)(name) ?? source.name, size, modifiedMs: undefined };
+      Object.assign(progress, { totalFiles: 1, totalBytes: size ?? 0 });
+      const staged = await StagedFile.create(copies.temporaryPath());
+      const download = () => pipeline(body, writerTo(staged, progress));
+      await new Receiver(context, copies, false).receive(file, staged, download).finally(() => staged.close());
+      await store.putJson(key, { fingerprint, name, conditions } satisfies LastFetch);
+    }
+    const last = await store.getJson<LastFetch>(key);
+    const isKnown = last?.fingerprint === fingerprint && (await copies.writtenMs(last.name)) !== undefined;
+    await logIn(context, place, () =>
+      place.fetch({ validators: isKnown ? last.conditions : undefined, signal }, receive),
+    );
+  });
+}
+
+/** What arrives during one write goes into the next. */
+function writerTo(staged: StagedFile, progress: PullProgress): Writable {
+  return new Writable({
+    highWaterMark: 2 << 20,
+    writev: callbackify(async (writes: { chunk: Buffer }[]) => {
+      await staged.write(writes.map(({ chunk }) => chunk));
+      progress.bytes = staged.size;
+    }),
+  });
+}
