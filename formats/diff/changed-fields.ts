@@ -1,8 +1,8 @@
 import * as ascii from '../ascii.js';
-import { skipString, skipValue, textOf } from '../firehose/json-bytes.js';
 import type { Span } from '../line-cursor.js';
 import { ignoredUnder, type Ignored } from '../records/ignored.js';
 import { parseRecord } from '../tree/json-parser.js';
+import { skipString, skipValue, textOf } from '../values/json-bytes.js';
 import { readNumber } from '../values/numbers.js';
 import { Literal, nameIn, NULL, type Fields, type Value } from '../values/value.js';
 

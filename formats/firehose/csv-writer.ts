@@ -1,6 +1,6 @@
 import { APOSTROPHE, byteSet, LF, OPEN_ARRAY, OPEN_OBJECT, QUOTE } from '../ascii.js';
+import { skipFiller, skipValue, START_OF_NULL } from '../values/json-bytes.js';
 import { FieldIndex } from './field-index.js';
-import { skipFiller, skipValue, START_OF_NULL } from './json-bytes.js';
 import { ValueWriter } from './value-writer.js';
 
 export interface CsvStyle {

@@ -1,4 +1,4 @@
-import { skipString, textOf } from './json-bytes.js';
+import { skipString, textOf } from '../values/json-bytes.js';
 
 export interface Field {
   readonly name: string;

@@ -1,5 +1,5 @@
 import { sumOf } from '../../domain/grouping.js';
-import { fieldsOf, messagesIn } from './json-bytes.js';
+import { fieldsOf, messagesIn } from '../values/json-bytes.js';
 import { MAX_FIELDS } from './limits.js';
 import { contentLimitOf, type RowFormat } from './row-format.js';
 import { Pile, type Spool } from './spool.js';

@@ -1,5 +1,5 @@
+import { nextMessage, skipValue } from '../values/json-bytes.js';
 import { pieceOf, type Piece } from './gzip-pieces.js';
-import { nextMessage, skipValue } from './json-bytes.js';
 import { contentLimitOf, fileOfOne, joinerOf, roomForRow, rowWriter, type RowFormat } from './row-format.js';
 
 export interface RenderTask {

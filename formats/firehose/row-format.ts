@@ -1,5 +1,5 @@
+import { fieldsOf, skipValue } from '../values/json-bytes.js';
 import { CsvWriter, type CsvStyle } from './csv-writer.js';
-import { fieldsOf, skipValue } from './json-bytes.js';
 import { MOST_GROWTH } from './value-writer.js';
 
 /** How rows are written. It holds no secret, and can be sent to a thread. */

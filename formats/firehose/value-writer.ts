@@ -9,7 +9,7 @@ import {
   QUOTE,
   SPACE,
 } from '../ascii.js';
-import { skipFiller, skipString, skipValue, START_OF_NULL, textOf } from './json-bytes.js';
+import { skipFiller, skipString, skipValue, START_OF_NULL, textOf } from '../values/json-bytes.js';
 
 /** `{}` becomes `map[]`, and sorting a map's entries takes as much room again. */
 export const MOST_GROWTH = 6;

@@ -7,7 +7,7 @@ import { backoffMs } from '../../domain/backoff.js';
 import { failureOf, QuaysideError, type Failure } from '../../domain/failures.js';
 import type { StoreSettings } from '../settings.js';
 import { CHECKSUM_HEADER, checksumOf, trailerHeaders, withTrailer } from './checksums.js';
-import { abortedBy, isRefusal, s3CodeOf } from './minio-client.js';
+import { abortedBy, hasManyDrives, isRefusal, s3CodeOf } from './minio-client.js';
 import { WriteHealth } from './write-health.js';
 
 export interface Patience {
@@ -35,6 +35,7 @@ export class BucketRequests {
     readonly settings: StoreSettings,
     readonly patience: Patience = {},
     readonly health = new WriteHealth(),
+    private readonly server: { hasManyDrives?: boolean } = {},
   ) {
     // Each request in flight listens to it, and Node warns from the eleventh.
     if (patience.signal) setMaxListeners(0, patience.signal);
@@ -42,7 +43,13 @@ export class BucketRequests {
   }
 
   with(patience: Patience): BucketRequests {
-    return new BucketRequests(this.sharedClient, this.settings, patience, this.health);
+    return new BucketRequests(this.sharedClient, this.settings, patience, this.health, this.server);
+  }
+
+  async hasManyDrives(): Promise<boolean> {
+    return (this.server.hasManyDrives ??= await this.retrying('', () =>
+      hasManyDrives(this.settings, this.patience.signal),
+    ));
   }
 
   async retrying<T>(key: string, operation: () => Promise<T>): Promise<T> {

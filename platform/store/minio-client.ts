@@ -1,3 +1,4 @@
+import { once } from 'node:events';
 import http from 'node:http';
 import https from 'node:https';
 import { createRequire } from 'node:module';
@@ -66,4 +67,17 @@ export const s3CodeOf = (error: unknown): string | undefined => (error instanceo
 export function isRefusal(error: unknown): boolean {
   // The statuses of an overloaded store never become an `S3Error`, so one without a code is a refused HEAD.
   return error instanceof S3Error && !PASSING_S3_ERRORS.test(error.code ?? '');
+}
+
+/** Whether the store is a MinIO that spreads each object over several drives. Its health route says so to anybody. */
+export async function hasManyDrives({ endpoint }: StoreSettings, signal?: AbortSignal): Promise<boolean> {
+  const url = new URL('/minio/health/cluster', endpoint);
+  const options = { method: 'HEAD', agent: false, signal, timeout: SILENCE_LIMIT_MS };
+  const outgoing = (url.protocol === 'https:' ? https : http).request(url, options).end();
+  outgoing.on('timeout', () => outgoing.destroy(new Error(`no answer for ${SILENCE_LIMIT_MS / 1000} s`)));
+  const [{ statusCode = 0, headers }] = (await once(outgoing, 'response')) as [http.IncomingMessage];
+  outgoing.destroy();
+  const quorum = headers['x-minio-write-quorum'];
+  if (!quorum && statusCode >= 502) throw new Error(`its health route answered ${statusCode}`);
+  return Number(quorum) > 1;
 }

@@ -56,10 +56,11 @@ interface ListOptions {
 /** The most that S3 lists or deletes in one request. */
 const KEYS_PER_REQUEST = 1000;
 /**
- * MinIO reads about a page from each drive. Where drives still hold objects that were deleted while they were away, a
- * long page comes out short and is called the last one.
+ * For a first page, MinIO reads only about a page from each drive, and shows what most of them agree on. A drive that was
+ * away still holds deleted objects, and may use up its page on those. The listing then has holes, or ends early, for as long
+ * as the drives are not healed. This tag, from MinIO's own page tokens, has it read the drives to the end.
  */
-const DOUBT_END_FROM_KEYS = 100;
+const READ_DRIVES_WHOLE = '[minio_cache:v2,return:]';
 const WRITE_AHEAD_BYTES = 2 << 20;
 /** For some 15 s after its start, a node of distributed MinIO may deny or not list objects that the others hold. */
 export const LOOK_AGAIN_AFTER_MS = [100, 400, 1_500, 3_000, 5_000, 10_000];
@@ -221,17 +222,19 @@ export class Store {
 
   private async *pages(prefix: string, delimiter: string, options: ListOptions = {}) {
     const { pageSize = KEYS_PER_REQUEST } = options;
-    for (let token = '', { startAfter = '' } = options; ;) {
+    let { startAfter = '' } = options;
+    // Any other prefix is the start of one name, and may be the whole of it.
+    const isFolder = prefix === '' || prefix.endsWith('/');
+    if (isFolder && (await this.requests.hasManyDrives()))
+      startAfter = (startAfter > prefix ? startAfter : prefix) + READ_DRIVES_WHOLE;
+    let token = '';
+    do {
       const page = await this.requests.retrying(prefix, () =>
         this.requests.client.listObjectsV2Query(this.settings.bucket, prefix, token, delimiter, pageSize, startAfter),
       );
       yield* page.objects;
       token = page.isTruncated ? String(page.nextContinuationToken) : '';
-      if (token) continue;
-      const last = page.objects.at(-1)?.name;
-      if (last === undefined || page.objects.length < DOUBT_END_FROM_KEYS) return;
-      startAfter = last;
-    }
+    } while (token);
   }
 
   private open(key: string, range?: Range): Promise<Readable | undefined> {

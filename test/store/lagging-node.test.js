@@ -87,14 +87,6 @@ describe('a store that denies objects which exist', () => {
     );
   });
 
-  it('goes on after a long page that is wrongly called the last', async () => {
-    const keys = Array.from({ length: 120 }, (_, n) => `long/${100 + n}`);
-    await Promise.all(keys.map((key) => store.put(key, '')));
-    const denied = deny((key, query) => key >= keys[110] && !query.has('start-after'));
-    const listed = (await lagging.listAll('long/')).map(({ key }) => key);
-    assert.deepEqual({ listed, denied }, { listed: keys, denied: keys.slice(110) });
-  });
-
   it('stops a firehose whose messages stay missing, until an operator gives them up', async () => {
     const { id, second } = await acceptThree('lasting');
     await store.remove([second]);

@@ -1,6 +1,5 @@
 import { randomUUID } from 'node:crypto';
 import { failureOf, QuaysideError } from '../../../domain/failures.js';
-import { messagesIn } from '../../../formats/firehose/json-bytes.js';
 import { KEY_LIFE_MS, MAX_FIELDS } from '../../../formats/firehose/limits.js';
 import {
   contentLimitOf,
@@ -12,6 +11,7 @@ import {
 import { scanMessages, type Messages } from '../../../formats/firehose/scan-messages.js';
 import type { Accepted, Idempotency } from '../../../formats/firehose/segment.js';
 import { MOST_GROWTH } from '../../../formats/firehose/value-writer.js';
+import { messagesIn } from '../../../formats/values/json-bytes.js';
 import { durationSetting } from '../../../platform/schemas/duration.js';
 import type { Services } from '../../../platform/services.js';
 import type { Store } from '../../../platform/store/store.js';
