@@ -66,13 +66,16 @@ export function observe({ open }: AlertState, status: Status): AlertEvent | unde
   const known = new Set(open.map(({ problem }) => idOf(problem)));
   const present = new Set(status.problems.map(idOf));
   const opened = status.problems
-    .filter((problem) => problem.about !== 'system' && !known.has(idOf(problem)))
+    .filter((problem) => raisesAlert(problem) && !known.has(idOf(problem)))
     .map((problem) => ({ problem: { ...problem, message: shortened(problem.message) }, since: status.at }));
   const resolved = open
     .filter((incident) => !present.has(idOf(incident.problem)) && hasRecovered(incident, status))
     .map(({ problem }) => idOf(problem));
   return opened.length + resolved.length > 0 ? { type: 'observed', opened, resolved } : undefined;
 }
+
+/** The other problems of the system are in the way of the alerts themselves, or have an alarm of their own. */
+const raisesAlert = ({ about, kind }: Problem): boolean => about !== 'system' || kind === 'config_unreadable';
 
 const shortened = (text: string): string =>
   text.length > LONGEST_MESSAGE ? `${text.slice(0, LONGEST_MESSAGE)}…` : text;

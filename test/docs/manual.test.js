@@ -10,7 +10,7 @@ import { pathsIn } from '#dist/test/support/firehose-api.js';
 import { CLI, QuaysideProcess } from '#dist/test/support/quayside-process.js';
 import { startRclone } from '#dist/test/support/rclone.js';
 import { scratchFolder } from '#dist/test/support/scratch.js';
-import { putFiles } from '../pull/helpers.js';
+import { putFiles } from '../jobs/pull/helpers.js';
 
 const ROOT = fileURLToPath(new URL('../..', import.meta.url));
 const PAGES = [

@@ -8,7 +8,7 @@ import { startRclone } from '#dist/test/support/rclone.js';
 import { scratchFolder } from '#dist/test/support/scratch.js';
 import { Stack } from '#dist/test/support/stack.js';
 import { installPackage } from '#dist/worker/local/programs.js';
-import { putFiles } from '../pull/helpers.js';
+import { putFiles } from '../jobs/pull/helpers.js';
 
 const ROOT = fileURLToPath(new URL('../..', import.meta.url));
 const execute = promisify(execFile);

@@ -15,7 +15,7 @@ import { SharingServer } from '#dist/test/support/sharing-server.js';
 import { Stack } from '#dist/test/support/stack.js';
 import { until } from '#dist/test/support/wait.js';
 import * as workflows from '#dist/workflows/index.js';
-import { putFiles } from '../pull/helpers.js';
+import { putFiles } from '../jobs/pull/helpers.js';
 import { FIXTURE_ENV, FIXTURES } from './fixture.js';
 
 const { version } = JSON.parse(readFileSync(new URL('../../package.json', import.meta.url), 'utf8'));

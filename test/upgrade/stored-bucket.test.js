@@ -5,7 +5,7 @@ import { getSource, putSource } from '#dist/jobs/sources/stored-sources.js';
 import { startFaultServer } from '#dist/test/support/fault-server.js';
 import { filesIn, FirehoseApi, firehoseDocument } from '#dist/test/support/firehose-api.js';
 import { Stack } from '#dist/test/support/stack.js';
-import { putFiles } from '../pull/helpers.js';
+import { putFiles } from '../jobs/pull/helpers.js';
 import { FIXTURE_ENV, FIXTURES } from './fixture.js';
 
 for (const release of readdirSync(FIXTURES).filter((name) => /^\d+\.\d+\.\d+$/.test(name))) {

@@ -3,7 +3,7 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { getSource, putSource } from '#dist/jobs/sources/stored-sources.js';
 import { TestFeed } from '#dist/test/support/feeds.js';
-import { countsOf, useShop } from '../feed/helpers.js';
+import { countsOf, useShop } from '../jobs/feed/helpers.js';
 import { FIXTURE_ENV, FIXTURES } from './fixture.js';
 
 describe('the feeds that release 0.1.0 left, with their tables', () => {

@@ -1,6 +1,6 @@
 import type { Client, ClientChannel } from 'ssh2';
 
-// Every use of ssh2's private fields is here. test/sftp/ssh2-internals.test.js fails if an upgrade changes them.
+// Every use of ssh2's private fields is here. test/connectors/sftp/ssh2-internals.test.js fails if an upgrade changes them.
 interface ClientInternals {
   _remoteVer: string;
   _protocol: { channelWindowAdjust(channel: number, bytes: number): void };
