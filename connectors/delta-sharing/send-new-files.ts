@@ -1,5 +1,5 @@
 import { join } from 'node:path';
-import { mapAhead } from '../../domain/concurrency.js';
+import { pMapIterable } from 'p-map';
 import { isFailure, isTransient, QuaysideError } from '../../domain/failures.js';
 import { groupBy, inLots } from '../../domain/grouping.js';
 import { filesHolding } from '../../formats/parquet/digests.js';
@@ -62,16 +62,23 @@ async function sendInLots(poll: Poll, source: FileSource, files: KnownFile[], en
     }
   }
   let last: Promise<unknown> = Promise.resolve();
+  const started: Promise<unknown>[] = [];
   const send = (lot: KnownFile[]) => {
     const turn = last;
     const sent = sendLot(poll, source, lot, turn);
     (last = Promise.all([turn, sent])).catch(() => {});
+    started.push(sent);
     return sent;
   };
   let networkFailures = 0;
-  for await (const failures of mapAhead(lots(), LOTS_AT_ONCE, send)) {
-    for (const failure of failures.filter(isTransient))
-      if (++networkFailures === MOST_NETWORK_FAILURES) throw new QuaysideError(failure.type, failure.message);
+  try {
+    for await (const failures of pMapIterable(lots(), send, { concurrency: LOTS_AT_ONCE })) {
+      for (const failure of failures.filter(isTransient))
+        if (++networkFailures === MOST_NETWORK_FAILURES) throw new QuaysideError(failure.type, failure.message);
+    }
+  } finally {
+    // The poll's connections close when it returns.
+    await Promise.allSettled(started);
   }
 }
 

@@ -1,7 +1,7 @@
 import { availableParallelism } from 'node:os';
 import { setImmediate as yieldToLoop } from 'node:timers/promises';
+import { pMapIterable } from 'p-map';
 import { Piscina } from 'piscina';
-import { mapAhead } from '../../domain/concurrency.js';
 import { QuaysideError } from '../../domain/failures.js';
 import { PieceFile, pieceOf } from './gzip-pieces.js';
 import { renderBlocks, type Block, type Rendered, type RenderTask } from './render-blocks.js';
@@ -61,7 +61,7 @@ async function* blocksOf(
   task: Omit<RenderTask, 'json'>,
   chunks: AsyncIterable<Buffer> | Iterable<Buffer>,
 ): AsyncGenerator<Block> {
-  for await (let rendered of mapAhead(chunks, 2 * THREADS, (json) => render({ ...task, json }))) {
+  for await (let rendered of pMapIterable(chunks, (json) => render({ ...task, json }), { concurrency: 2 * THREADS })) {
     yield* rendered.blocks;
     while (rendered.rest) {
       rendered = await render({ ...task, json: rendered.rest });

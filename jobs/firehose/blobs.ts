@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { Readable } from 'node:stream';
-import { mapAhead } from '../../domain/concurrency.js';
+import { pMapIterable } from 'p-map';
 import { QuaysideError } from '../../domain/failures.js';
 import { groupBy, sumOf } from '../../domain/grouping.js';
 import type { Store } from '../../platform/store/store.js';
@@ -82,7 +82,7 @@ export function blobReader(store: Store, id: string, extents: Extent[]) {
   async function* readLarge(blob: string, size: number): AsyncGenerator<Buffer> {
     const starts = Array.from({ length: Math.ceil(size / RANGE_BYTES) }, (_, index) => index * RANGE_BYTES);
     const read = (start: number) => readRange(blob, start, Math.min(size, start + RANGE_BYTES));
-    for await (const chunks of mapAhead(starts, 3, read)) yield* chunks;
+    for await (const chunks of pMapIterable(starts, read, { concurrency: 3 })) yield* chunks;
   }
 
   return async ({ blob, offset, size }: Extent): Promise<Buffer | AsyncIterable<Buffer>> => {

@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { mapAhead } from '../../domain/concurrency.js';
+import { pMapIterable } from 'p-map';
 import type { Store } from '../../platform/store/store.js';
 import { nameIn, numberIn, receiptsPrefix, sortable } from './keys.js';
 import { ledgerOf } from './ledger-journal.js';
@@ -35,7 +35,7 @@ export async function listReceipts(store: Store, id: string): Promise<Receipt[]>
 }
 
 export const readReceipts = (store: Store, receipts: Receipt[]): AsyncIterable<SettledFile[]> =>
-  mapAhead(receipts, 8, async ({ key }) => (await store.getJson<SettledFile[]>(key)) ?? []);
+  pMapIterable(receipts, async ({ key }) => (await store.getJson<SettledFile[]>(key)) ?? [], { concurrency: 8 });
 
 /** The file that was settled last among those that match. */
 export async function findSettled(store: Store, id: string, matches: (file: SettledFile) => boolean) {

@@ -1,4 +1,5 @@
 import { randomUUID } from 'node:crypto';
+import { LRUCache } from 'lru-cache';
 import pLimit from 'p-limit';
 import { QuaysideError } from '../../domain/failures.js';
 import type { Store } from './store.js';
@@ -224,20 +225,20 @@ export class Journal<State, Entry, Saved = State> {
   }
 }
 
-/** Beyond this the longest unused one goes, so that removed sources and mistyped names do not pile up. */
-const MOST_KEPT = 10_000;
+/** Beyond this the least recently used one goes, so that removed sources and mistyped names do not pile up. */
+const MOST_CACHED = 10_000;
 
-/** Opens each name's journal once for a store. One that is kept catches up in one request; a new one replays dozens. */
-export function cachedPerStore<Reader>(
+/** Opens each name's journal once for a store. A cached one catches up in one request; a new one replays dozens. */
+export function cachedPerStore<Reader extends object>(
   open: (store: Store, name: string) => Reader,
 ): (store: Store, name: string) => Reader {
-  const byStore = new WeakMap<Store, Map<string, Reader>>();
+  const byStore = new WeakMap<Store, LRUCache<string, Reader>>();
   return (store, name) => {
-    const readers = byStore.get(store) ?? new Map<string, Reader>();
-    const reader = readers.get(name) ?? open(store, name);
-    readers.delete(name);
-    if (readers.size >= MOST_KEPT) readers.delete(readers.keys().next().value!);
-    byStore.set(store, readers.set(name, reader));
-    return reader;
+    // With `max`, it would set aside room for them all at once.
+    const readers =
+      byStore.get(store) ??
+      new LRUCache({ maxSize: MOST_CACHED, sizeCalculation: () => 1, memoMethod: (key: string) => open(store, key) });
+    byStore.set(store, readers);
+    return readers.memo(name);
   };
 }

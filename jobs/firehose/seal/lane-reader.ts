@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { mapAhead } from '../../../domain/concurrency.js';
+import { pMapIterable } from 'p-map';
 import { failureOf, QuaysideError } from '../../../domain/failures.js';
 import { inLots } from '../../../domain/grouping.js';
 import { timestampOf } from '../../../domain/layout.js';
@@ -76,7 +76,8 @@ export class LaneReader {
     if (this.missing) throw missingError(this.id, this.missing);
     this.othersFromMs = this.oldestBeside(sources);
     const lots = inLots(sources, READ_LOT_BYTES, ({ bytes }) => Math.max(bytes, READ_LOT_BYTES / READ_LOT_OBJECTS));
-    for await (const lot of mapAhead(lots, 3, (lot) => Promise.all(lot.map(({ key }) => this.get(key))))) yield* lot;
+    const readLot = (lot: Stored[]) => Promise.all(lot.map(({ key }) => this.get(key)));
+    for await (const lot of pMapIterable(lots, readLot, { concurrency: 3 })) yield* lot;
   }
 
   /** Whether this is the first request with its key. The next `claim` records that it was seen. */

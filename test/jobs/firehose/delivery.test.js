@@ -73,7 +73,8 @@ describe('a firehose whose partner goes wrong', () => {
     const connection = { ...partner.connection, password: 'not-yet-the-password' };
     const ids = await Promise.all([1, 2, 3].map((n) => api.create({ connection }, { path: `${n}.csv` })));
     await Promise.all(ids.map((id) => sendFile(id, `${id}.txt`)));
-    const states = async () => (await Promise.all(ids.map((id) => api.status(id)))).map(({ state }) => String(state)).sort();
+    const states = async () =>
+      (await Promise.all(ids.map((id) => api.status(id)))).map(({ state }) => String(state)).sort();
     await until('each has met the refusal', async () => !(await states()).includes('ok'));
     const source = { name: 'same-account', ...sourceSchema.parse({ sftp: { ...connection, directory: '/' } }) };
     await putSource(stack.services.vault, source);
