@@ -6,22 +6,46 @@ import { dateOrderOf } from './values/dates.js';
 const FORMATS = ['csv', 'xlsx', 'xml', 'json', 'jsonl'] as const;
 
 /** YAML reads a column called 2027 as a number. */
-const name = z.union([z.string().trim().min(1), z.number().transform(String)], 'expected a name');
+const name = z
+  .union([z.string().trim().min(1), z.number().transform(String)], 'expected a name')
+  .meta({ title: 'name' });
 const names = z.union([name.transform((one) => [one]), z.array(name)], 'expected a name, or a list of names');
 
-const decimal = z.enum(['.', ',']).describe('The decimal mark. Needed only where no value shows it, as with 1.234');
+const decimal = z
+  .enum(['.', ','])
+  .describe(
+    'Numbers have this decimal mark. Without this setting, Quayside looks in the column for a value that is ' +
+      'not ambiguous, such as `2,5`.',
+  );
 const dateFormat = z
   .string()
   .refine(dateOrderOf, 'expected the order of day, month and year, such as DD/MM/YYYY')
-  .describe('The order of day, month and year, such as DD/MM/YYYY. Needed only where no value shows it');
+  .describe(
+    'Dates have this order of day, month and year, such as `DD/MM/YYYY`. Without this setting, Quayside looks ' +
+      'in the column for a date that is not ambiguous. Two-digit years always need this setting.',
+  );
 
 const columnSchema = z.strictObject({
-  from: name.optional().describe("The file's name for it, or a dotted path. By default the column's own name"),
-  type: z.enum(['text', 'number', 'date', 'boolean']).optional().describe('By default the value stays as written'),
+  from: name
+    .optional()
+    .describe(
+      'The value comes from this field of the file. A name renames the field. A dotted path, such as ' +
+        "`location.city`, copies a nested value. The default is the column's own name.",
+    ),
+  type: z
+    .enum(['text', 'number', 'date', 'boolean'])
+    .optional()
+    .describe(
+      'Quayside converts the value to this type. An empty number, date or boolean becomes `null`. Without this ' +
+        'setting, the value stays as it is written.',
+    ),
   required: z
     .boolean()
     .optional()
-    .describe('With true, a row without a value is an error. With false, a table may lack the column'),
+    .describe(
+      'With `true`, a row that has no value in this column is a bad row. With `false`, a CSV file or a workbook ' +
+        'may lack the column. Without this setting, the column must exist in such files, but may be empty.',
+    ),
   decimal: decimal.optional(),
   date_format: dateFormat.optional(),
 });
@@ -36,37 +60,97 @@ const controlLine = z
 
 const SEPARATOR_NAMES: Record<string, string> = { tab: '\t', '\\t': '\t' };
 
-/** The settings of a feed that say how its files are read and compared. They hold no secret. */
+/** The settings of a feed that say how its files are read and compared. None of them is a secret. */
 export const readSettingsShape = {
-  format: z.enum(FORMATS).optional().describe("By default told from the file's name and first bytes"),
-  encoding: z.string().min(1).optional().describe('Such as windows-1252. UTF-8 by default; a byte-order mark wins'),
+  format: z
+    .enum(FORMATS)
+    .optional()
+    .describe(
+      "Quayside reads the files in this format. Without this setting, it detects the format from the file's " +
+        'first bytes and its name.',
+    ),
+  encoding: z
+    .string()
+    .min(1)
+    .optional()
+    .describe(
+      'The files have this text encoding, such as `windows-1252`. A byte-order mark in the file overrides it. ' +
+        'The default is UTF-8, or the encoding that an XML file declares.',
+    ),
   separator: z
     .string()
     .transform((text) => SEPARATOR_NAMES[text.toLowerCase()] ?? text)
     .refine(
       (text) => /^[^"\r\n]{1,8}$/.test(text) && !/^[a-z]{2,}$/i.test(text),
-      'expected the characters themselves, up to 8 and with no quote or line end; or tab',
+      'expected the separator itself (1 to 8 characters, with no quote or line end), or the word tab',
     )
     .optional()
-    .describe('One or more characters, or `tab`. By default a comma, semicolon, tab or bar is recognised'),
-  quotes: z.boolean().optional().describe('With false, a double quote is a character like any other'),
-  escape: z.literal('\\', 'expected a backslash').optional().describe('With a backslash, \\" is a quote within a cell'),
-  preamble: controlLine.optional().describe('The first line, above the header. Written as `trailer` is'),
-  header_row: z.int().min(0).optional().describe('The line that holds the column names, from 1; 0 if there is none'),
+    .describe(
+      'This text separates the cells of a row. Give up to 8 characters, or the word `tab`. Without this ' +
+        'setting, Quayside detects a comma, a semicolon, a tab or `|`.',
+    ),
+  quotes: z
+    .boolean()
+    .optional()
+    .describe(
+      'With `false`, a double quote is an ordinary character. Otherwise, a quote at the start of a cell begins ' +
+        'a quoted value. With `true`, Quayside also accepts a quoted cell whose lines look like rows.',
+    ),
+  escape: z
+    .literal('\\', 'expected a backslash')
+    .optional()
+    .describe('With this setting, a backslash turns the next quote, backslash, separator or line end into plain text.'),
+  preamble: controlLine
+    .optional()
+    .describe(
+      'The first line that is not blank must match this pattern, and does not become a record. Write the ' +
+        'pattern as for `trailer`.',
+    ),
+  header_row: z
+    .int()
+    .min(0)
+    .optional()
+    .describe(
+      'This line of the file contains the column names. The first line is 1. Use 0 if the file has no header. ' +
+        'Without this setting, Quayside detects the header.',
+    ),
   totals_row: z
     .enum(['skip', 'keep'])
     .optional()
-    .describe('What to do with a last row that starts with "Total". By default it is reported as an error'),
+    .describe(
+      'This setting applies to a last row with `Total` and numbers. With `skip`, Quayside drops the row. With ' +
+        '`keep`, the row becomes a record. Without this setting, the row is reported in `_error`.',
+    ),
   trailer: controlLine
     .optional()
     .describe(
-      'The last line, such as END;{count}. It must be there. `*` is any text; {count} and {sum:FIELD} are checked',
+      'The last line that is not blank must match this pattern, such as `END;{count}`. `*` matches any text. ' +
+        'Quayside checks `{count}` against the number of rows, and `{sum:FIELD}` against the sum of that field. ' +
+        'This works for delimited text and JSON Lines.',
     ),
-  trim: z.boolean().optional().describe("With true, the spaces around a table's cells are dropped"),
-  sheet: name.optional().describe("A sheet's name, or its number from 1. By default the first visible table"),
-  entry: z.string().min(1).optional().describe('A glob for the file to read in a zip archive that holds several'),
-  records: name.optional().describe('The repeated XML element, or the JSON array: its name or dotted path'),
-  lists: names.optional().describe('XML elements that are arrays even in a file where none of them repeats'),
+  trim: z
+    .boolean()
+    .optional()
+    .describe('With `true`, Quayside removes the spaces around the value in each cell. The default is `false`.'),
+  sheet: name
+    .meta({ title: 'name or number' })
+    .optional()
+    .describe(
+      'Quayside reads this sheet of a workbook. The first sheet is number 1. The default is the first visible ' +
+        "sheet that has the feed's columns.",
+    ),
+  entry: z
+    .string()
+    .min(1)
+    .optional()
+    .describe('If a zip archive contains several files, Quayside reads the file that matches this glob pattern.'),
+  records: name
+    .optional()
+    .describe(
+      'The records are in this repeated XML element or JSON array. Give its name or its dotted path. For JSON, ' +
+        '`$` means the top level. Without this setting, Quayside detects the path.',
+    ),
+  lists: names.optional().describe('These XML elements always become arrays, even in a file where they do not repeat.'),
   decimal: decimal.optional(),
   date_format: dateFormat.optional(),
   columns: z
@@ -76,17 +160,38 @@ export const readSettingsShape = {
     )
     .refine(
       (columns) => new Set(Object.keys(columns).map(foldName)).size === Object.keys(columns).length,
-      'two columns differ only in letter case',
+      'two columns have names that differ only in letter case. Rename one of them',
     )
     .optional()
-    .describe('Fields to rename or to type, under the names that the records are to have'),
+    .describe(
+      'These entries rename fields and give them types. Each entry has the name that the field gets in the ' +
+        'record.',
+    ),
   other_columns: z
     .enum(['keep', 'drop'])
     .optional()
-    .describe('With `drop`, records hold only the fields of `columns` and `key`'),
-  key: names.optional().describe('The fields that identify a record. Without it, the whole record does'),
-  ignore: names.optional().describe('Fields that do not count as a change'),
-  deletes: z.boolean().optional().describe('With false, a record that a version lacks is kept'),
+    .describe(
+      "With `drop`, a record has only the fields of `columns` and `key`. With `keep`, it has the file's other " +
+        'fields too. The default is `keep`.',
+    ),
+  key: names
+    .optional()
+    .describe(
+      'These fields or dotted paths identify a record. Their values are compared exactly. For a renamed column, ' +
+        'use the new name. The default is the whole record.',
+    ),
+  ignore: names
+    .optional()
+    .describe(
+      'A change in these fields or dotted paths does not count as an update. You cannot ignore a field of ' + '`key`.',
+    ),
+  deletes: z
+    .boolean()
+    .optional()
+    .describe(
+      'With `true`, a record that is missing from a new version is deleted. With `false`, the record is kept. ' +
+        'Use `false` for files that contain only changes. The default is `true`.',
+    ),
 };
 
 export type ReadSettings = Partial<z.output<z.ZodObject<typeof readSettingsShape>>>;

@@ -3,7 +3,7 @@ import { configSchema, FILE_SETTINGS } from '../../jobs/sources/schema.js';
 
 const VARIABLE = { type: 'string', pattern: String.raw`\$\{\w+\}` } as const;
 
-/** The JSON Schema of `quayside.yaml` as it is typed: with `*_file` settings, `${VARIABLES}` and anchors. */
+/** The JSON Schema for editors. It also allows `*_file` settings, `${VARIABLES}`, and top-level entries for anchors. */
 export function configJsonSchema(): object {
   const schema = z.toJSONSchema(configSchema, {
     io: 'input',
@@ -13,7 +13,10 @@ export function configJsonSchema(): object {
         if (!properties || typeof setting === 'boolean') continue;
         const { description, type, pattern, format } = setting;
         if (FILE_SETTINGS.includes(name))
-          properties[`${name}_file`] = { type: 'string', description: `A file that holds ${name}` };
+          properties[`${name}_file`] = {
+            type: 'string',
+            description: `Quayside reads \`${name}\` from the file at this path.`,
+          };
         if (type === 'integer' || type === 'boolean' || pattern || format)
           properties[name] = { description, anyOf: [setting, VARIABLE] };
       }

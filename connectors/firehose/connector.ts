@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import type { TargetConnector } from '../contracts/target.js';
 
-const schema = z.string().min(1).describe("A firehose's id. Each change is one message");
+const schema = z.string().min(1).describe('Quayside sends each change as one message to the firehose with this id.');
 
 export const firehose: TargetConnector<typeof schema> = {
   schema,

@@ -7,7 +7,7 @@ import type { TargetConnector } from '../contracts/target.js';
 import { httpSchema } from './schema.js';
 
 export const http: TargetConnector<typeof httpSchema> = {
-  schema: httpSchema.describe('One request for each change'),
+  schema: httpSchema.describe('Quayside sends each change to an HTTP API, as one request.'),
   targetOf: (settings) => ({
     identity: 'http',
     name: new URL(settings.create.url).host,
@@ -21,8 +21,13 @@ export const http: TargetConnector<typeof httpSchema> = {
 const sourceShape = {
   url: secret(z.url({ protocol: /^https?$/, error: 'expected an http or https URL' }), { texts: secretsInUrl })
     .optional()
-    .describe('One file to fetch over HTTP or HTTPS'),
-  headers: headersSchema.optional().describe("Sent to the URL's own origin only"),
+    .describe('The source downloads one file from this HTTP or HTTPS URL.'),
+  headers: headersSchema
+    .optional()
+    .describe(
+      'Quayside sends these HTTP headers with the request for `url`. After a redirect to another origin, it ' +
+        'leaves them out.',
+    ),
 };
 
 export const url: PlaceConnector<typeof sourceShape, undefined> = {

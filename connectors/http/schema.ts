@@ -9,26 +9,43 @@ const requestLine = z
     error: 'expected a method and a URL, such as PUT https://cms.example.com/offers/{reference}',
     abort: true,
   })
-  .refine((line) => URL.canParse(line.replace(/^\S+\s+/, '')), 'its URL is not valid')
+  .refine((line) => URL.canParse(line.replace(/^\S+\s+/, '')), 'the URL after the method is not valid')
   .transform((line) => ({ method: line.replace(/\s.*/s, '').toUpperCase(), url: line.replace(/^\S+\s+/, '') }));
 
 const URL_OF_REQUEST = { texts: ({ url }: { url: string }) => secretsInUrl(url) };
 
 export const httpSchema = z.strictObject({
-  headers: headersSchema.optional().describe('Sent with every request'),
-  create: secret(requestLine, URL_OF_REQUEST).describe('The method and URL for a new record, which is the body'),
+  headers: headersSchema.optional().describe('Quayside sends these HTTP headers with every request.'),
+  create: secret(
+    requestLine.describe(
+      'Quayside sends each new record as the JSON body of this request. Give a method and a URL, such as `POST ' +
+        'https://cms.example.com/offers`.',
+    ),
+    URL_OF_REQUEST,
+  ),
   update: secret(requestLine, URL_OF_REQUEST)
     .optional()
-    .describe('For a changed record; `{field}` takes its value. By default as `create`'),
+    .describe(
+      'Quayside sends each updated record with this method and URL. In the URL, `{field}` is replaced by the ' +
+        'value of that field. The feed needs a `key`. The default is the `create` request.',
+    ),
   delete: secret(
     requestLine
-      // A deletion has no body, so this one would address the whole collection.
-      .refine(({ url }) => /\{[^{}]+\}/.test(url), 'expected a {field} in its URL, to say which record is deleted'),
+      // A deletion has no body. Without a {field}, the request would address the whole collection.
+      .refine(({ url }) => /\{[^{}]+\}/.test(url), 'expected a {field} in the URL, to say which record is deleted'),
     URL_OF_REQUEST,
   )
     .optional()
-    .describe('For a deleted record. Without it, deletions are not sent'),
-  concurrency: z.int().min(1).max(256).default(16).describe('How many requests are in flight at once'),
+    .describe(
+      'Quayside sends each deletion with this method and URL. The URL must contain a `{field}`. Without this ' +
+        'setting, deletions are not sent.',
+    ),
+  concurrency: z
+    .int()
+    .min(1)
+    .max(256)
+    .default(16)
+    .describe('Quayside sends up to this many requests at the same time.'),
 });
 
 export type HttpSettings = z.output<typeof httpSchema>;

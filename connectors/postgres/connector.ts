@@ -5,7 +5,9 @@ import { postgresSchema, type PostgresSettings } from './schema.js';
 const looks = () => import('./look.js');
 
 export const postgres: TargetConnector<typeof postgresSchema> = {
-  schema: postgresSchema.describe('Upsert and delete in a table'),
+  schema: postgresSchema.describe(
+    'Quayside inserts, updates and deletes rows in a PostgreSQL table. The feed needs a `key`.',
+  ),
   targetOf: (settings) => ({
     identity: `postgres ${settings.table}\0${databaseIn(settings.connection_string)}`,
     name: `table ${settings.table}`,
@@ -25,12 +27,15 @@ export const postgres: TargetConnector<typeof postgresSchema> = {
   }),
 };
 
-/** A string with no database in it may hold a password where the name would be, so only a plain name is taken. */
+/** If the URL names no database, a password may be where the name would be. So this accepts only a plain name. */
 const databaseIn = (url: string): string => /^[^?]*\/\/[^?]*\/([^/?@]*)(\?|$)/.exec(url)?.[1] ?? '';
 
-/** With the driver's defaults and overrides. Letter case does not count, since a load finds a table in either. */
+/**
+ * Identifies the table by server, port, database and name, with the same defaults and overrides as the driver. Letter case
+ * is ignored, because a load finds the table in any letter case.
+ */
 function locationOf({ connection_string: text, table }: PostgresSettings): string {
-  // A URL cannot have a login and no host, as a connection string for a socket does.
+  // A connection string for a socket has a login but no host. That is not a valid URL, so a host is added.
   const url = URL.parse(text.replace(/@(?=[/?]|$)/, '@localhost'));
   if (!url) return JSON.stringify([text, table.toLowerCase()]);
   const setting = (name: string, inUrl: string) => url.searchParams.get(name) || unescape(inUrl);

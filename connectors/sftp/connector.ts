@@ -12,10 +12,14 @@ import {
   type SftpSource,
 } from './schema.js';
 
-/** Beyond those that hold a connection, some get ready for it, and some still write to the bucket. */
+/** This many more jobs may run without a connection, while they prepare or finish writing to the bucket. */
 const TURNS_WITHOUT_CONNECTION = 12;
 
-const sourceShape = { sftp: sftpSourceSchema.optional().describe("A directory on a partner's SFTP server") };
+const sourceShape = {
+  sftp: sftpSourceSchema
+    .optional()
+    .describe("The source downloads files from a directory on the partner's SFTP server."),
+};
 
 const output: OutputConnector<typeof outputShape, typeof outputSettingsShape> = {
   shape: outputShape,

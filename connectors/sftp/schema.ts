@@ -6,68 +6,97 @@ import { directoryShape } from '../directory-settings.js';
 
 const text = z.string().min(1);
 
-/** Stays text, so that the parsed form can be stored and parsed again. */
+/** A timeout stays a text after parsing, so that parsed settings can be stored and parsed again. */
 const timeout = durationMs.in.refine((value) => {
   const ms = durationMs.safeParse(value).data;
   return ms === undefined || (ms >= 10 && ms <= 86_400_000);
-}, 'expected between 10ms and 1d');
+}, 'expected a duration between 10ms and 1d');
+
+const PASSWORD_MEANING =
+  'Quayside logs in with this password, and also uses it to answer a keyboard-interactive prompt. You can ' +
+  'leave it out if you give `private_key`.';
 
 const JUMP_HOST = ['output.sftp.jump.host', 'output.sftp.jump.port'];
-/** Behind another jump host, the same name may be another server. */
+/** The jump host is part of the server's identity. Behind another jump host, the same name may be another server. */
 const SERVER = ['output.target', ...JUMP_HOST];
-/** Replies mask it. Messages name it, as they must to be of use. */
+/** API replies mask the user name. Logs and errors show it, because the reader must know which account failed. */
 const usernameFor = (sentTo: string[]) =>
-  secret(text, { sentTo, texts: () => [] }).describe('The account to log in to.');
+  secret(text.describe('Quayside logs in with this user name.'), { sentTo, texts: () => [] });
 
 const accountShape = (sentTo: string[]) => ({
   host: text
-    .regex(/^(?![^:]*:[^:]*$)[^\s/@]+$/, 'expected a host name or address alone, such as sftp.example.com')
-    .describe("The server's name or address."),
-  port: z.int('expected a port number').min(1).max(65_535).default(22).describe("The server's port."),
+    .regex(/^(?![^:]*:[^:]*$)[^\s/@]+$/, 'expected only a host name or an IP address, such as sftp.example.com')
+    .describe('Quayside connects to this host name or IP address.'),
+  port: z.int('expected a port number').min(1).max(65_535).default(22).describe('Quayside connects to this port.'),
   username: usernameFor(sentTo),
-  password: secret(z.string(), { sentTo })
-    .optional()
-    .describe("The account's password. It also answers a keyboard-interactive prompt."),
+  password: secret(z.string(), { sentTo }).optional().describe(PASSWORD_MEANING),
 });
 
 const keysShape = (sentTo: string[]) => ({
   private_key: secret(text, { sentTo })
     .optional()
-    .describe('The text of a private key: OpenSSH, PEM, PKCS#8 or PuTTY.'),
-  passphrase: secret(z.string(), { sentTo }).optional().describe('Unlocks private_key.'),
+    .describe(
+      'Quayside logs in with this private key. Give the text of the key, in OpenSSH, PEM, PKCS#8 or PuTTY ' + 'format.',
+    ),
+  passphrase: secret(z.string(), { sentTo }).optional().describe('This passphrase decrypts `private_key`.'),
   host_key: z
     .union([text, z.array(text).min(1)])
     .optional()
     .describe(
-      "The server's key, or a list of them: a SHA256: fingerprint or a public key line. Without it or known_hosts, " +
-        'the first key seen is pinned.',
+      'Quayside trusts these host keys. Give each key as a `SHA256:` fingerprint or as a public key line. ' +
+        'Without `host_key` and `known_hosts`, Quayside pins the first key that it sees.',
     ),
 });
 
-/** Everything but the host, port, username and password, which the firehose API spells in its own way. */
+/** Sources and firehoses share these settings. A firehose has its own names for the host, port, username and password. */
 const connectionOptionsShape = {
   ...keysShape(SERVER),
-  known_hosts: text.optional().describe('The text of an OpenSSH known_hosts file, for the server and the jump host.'),
+  known_hosts: text
+    .optional()
+    .describe(
+      'Quayside trusts the keys in this text of an OpenSSH `known_hosts` file, for both the server and the jump ' +
+        'host.',
+    ),
   jump: z
     .strictObject({ ...accountShape(JUMP_HOST), ...keysShape(JUMP_HOST) })
     .optional()
-    .describe('An SSH server through which the SFTP server is reached.'),
-  legacy_algorithms: z.boolean().default(false).describe('Also offer SHA-1, DSA, CBC and MD5, for an old server.'),
+    .describe('Quayside reaches the SFTP server through this SSH server, the jump host.'),
+  legacy_algorithms: z
+    .boolean()
+    .default(false)
+    .describe(
+      'With `true`, Quayside also offers old algorithms, after the modern ones: SHA-1 key exchange, `ssh-rsa` ' +
+        'and `ssh-dss` host keys, CBC ciphers, and MD5 and 96-bit MACs.',
+    ),
   transfer: z
     .enum(['auto', 'cautious', 'striped'])
     .default('auto')
     .describe(
-      'auto adapts to the server. cautious uses one connection and one request at a time, and no stat after open. ' +
-        'striped spreads one file over several channels on any server, as auto does on OpenSSH.',
+      'With `auto`, Quayside transfers many files at once and adapts to the server. With `cautious`, it uses ' +
+        'one connection and sends one request at a time. With `striped`, it spreads a large file over several ' +
+        'channels on any server, as `auto` does on OpenSSH.',
     ),
   max_connections: z
     .int()
     .min(1)
     .max(64)
     .default(4)
-    .describe('The most connections that one worker opens to this server, over all sources and firehoses.'),
-  stall_timeout: timeout.default('60s').describe('How long the server may leave requests unanswered.'),
-  login_timeout: timeout.default('120s').describe('How long the banner and the login may take.'),
+    .describe(
+      'One worker opens at most this many connections to this host and port, for all sources and firehoses ' +
+        'together.',
+    ),
+  stall_timeout: timeout
+    .default('60s')
+    .describe(
+      'The server may be silent for this long while a request waits for an answer. The value can be from `10ms` ' +
+        'to `1d`.',
+    ),
+  login_timeout: timeout
+    .default('120s')
+    .describe(
+      "The server's banner and the login may take this long, including the login at the jump host. The value " +
+        'can be from `10ms` to `1d`.',
+    ),
 };
 
 export const connectionSchema = z.strictObject({ ...accountShape(SERVER), ...connectionOptionsShape });
@@ -75,15 +104,22 @@ export const connectionSchema = z.strictObject({ ...accountShape(SERVER), ...con
 export type Connection = z.output<typeof connectionSchema>;
 export type ConnectionInput = z.input<typeof connectionSchema>;
 
-/** One SSH server and the way into it: the SFTP server itself, or its jump host. */
+/** The address and the login of one SSH server, which is either the SFTP server or its jump host. */
 export type Account = NonNullable<Connection['jump']>;
 
 export const DEFAULT_ROOT = '/data/to/startflow';
 
 export const sftpSourceSchema = connectionSchema
   .safeExtend({
-    business_unit: nameSchema.optional().describe('Reads <root>/<country>/<business unit>'),
-    root: text.optional().describe(`Goes with business_unit; ${DEFAULT_ROOT} by default`),
+    business_unit: nameSchema
+      .optional()
+      .describe(
+        'Use this instead of `directory` if the server has a folder for each country. For `italy_galbani`, ' +
+          'Quayside reads `<root>/italy/italy_galbani`, or else `<root>/italy/italy__galbani`.',
+      ),
+    root: text
+      .optional()
+      .describe(`This folder contains the country folders of \`business_unit\`. The default is \`${DEFAULT_ROOT}\`.`),
     ...directoryShape,
   })
   .refine(
@@ -92,7 +128,7 @@ export const sftpSourceSchema = connectionSchema
   )
   .refine((sftp) => !(sftp.root && sftp.directory), {
     path: ['root'],
-    error: 'root goes with business_unit, not with directory',
+    error: 'can be used only with business_unit, not with directory',
   });
 
 export type SftpSource = z.output<typeof sftpSourceSchema>;
@@ -108,18 +144,20 @@ export function parseTarget(target: string): { host: string; port: number } | un
 export const outputShape = {
   target: text
     .refine((target) => parseTarget(target), 'expected host:port, such as sftp.example.com:22')
-    .describe("The partner's server, as host:port."),
+    .describe('Quayside delivers to this SFTP server. Write it as `host:port`. If you leave out the port, it is 22.'),
 };
 
 export const outputSettingsShape = {
-  basic_auth: z.strictObject({
-    user_id: usernameFor(SERVER),
-    password: secret(z.string(), { sentTo: SERVER }).optional().describe('May be left out where private_key is given.'),
-  }),
+  basic_auth: z
+    .strictObject({
+      user_id: usernameFor(SERVER),
+      password: secret(z.string(), { sentTo: SERVER }).optional().describe(PASSWORD_MEANING),
+    })
+    .describe("Quayside logs in to the partner's server with this account."),
   ...connectionOptionsShape,
 };
 
-/** `host:port`. One private address can be different machines behind different jump hosts, so those are named too. */
+/** Returns `host:port`, and the jump host if there is one. Behind two jump hosts, one address can be two machines. */
 export function addressOf({ host, port, jump }: Pick<Connection, 'host' | 'port' | 'jump'>): string {
   return `${host}:${port}${jump ? ` via ${addressOf(jump)}` : ''}`;
 }

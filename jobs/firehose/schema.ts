@@ -11,7 +11,13 @@ import { faultOfPath } from './names.js';
 import { PERIODS } from './windows.js';
 
 const text = z.string().min(1);
-const period = z.enum(PERIODS).optional().describe('How long messages are gathered for one file. By default 1d.');
+const period = z
+  .enum(PERIODS)
+  .optional()
+  .describe(
+    'Quayside collects messages into one file for this long. `period` and `file.period` are the same setting, ' +
+      'so give only one, or the same value in both. The default is `1d`.',
+  );
 
 export const fileSchema = z.strictObject({
   path: text
@@ -19,55 +25,111 @@ export const fileSchema = z.strictObject({
       const fault = faultOfPath(path);
       if (fault) context.addIssue(fault);
     })
-    .describe('The name that files are given, with optional folders, which are created.'),
+    .describe(
+      'Quayside builds each file name from this path and the times of the window. The path may be absolute, and ' +
+        'Quayside creates missing folders. It can have 1,000 bytes, and 190 bytes for each name in it.',
+    ),
   period,
-  extension: z.enum(['csv', 'json']).default('csv').describe('json is an array of the messages, unchanged.'),
+  extension: z
+    .enum(['csv', 'json'])
+    .default('csv')
+    .describe(
+      'With `csv`, each message becomes a row. With `json`, the file is an array of the messages, exactly as ' +
+        'they were sent.',
+    ),
   separator: z
     .string()
     .regex(/^[^"\r\n]{1,8}$/, 'expected 1 to 8 characters, with no quote or line end')
     .default(';')
-    .describe('Between the cells of a row.'),
-  max_size_mb: z.int().min(1).max(100).default(100).describe('Of a file as delivered, in millions of bytes.'),
+    .describe('This text separates the cells of a CSV row. It can have 1 to 8 characters, with no quote or line end.'),
+  max_size_mb: z
+    .int()
+    .min(1)
+    .max(100)
+    .default(100)
+    .describe(
+      'A file has at most this many million bytes, after compression and encryption. A larger window is split ' +
+        'into parts.',
+    ),
   schema: z
-    .array(z.strictObject({ name: text.max(200) }))
+    .array(
+      z.strictObject({
+        name: text
+          .max(200)
+          .describe("The column has this name, and contains the message's top-level field of the same name."),
+      }),
+    )
     .min(1)
     .max(MAX_FIELDS)
-    .refine((columns) => new Set(columns.map(({ name }) => name)).size === columns.length, 'names a column twice')
+    .refine(
+      (columns) => new Set(columns.map(({ name }) => name)).size === columns.length,
+      'lists the same column twice',
+    )
     .optional()
-    .describe('Exactly these columns, in this order. By default they come from the messages.'),
+    .describe(
+      'A CSV file has exactly these columns, in this order. Without this setting, the columns come from the ' +
+        'messages.',
+    ),
   new_fields: z
     .enum(['append', 'drop'])
     .default('append')
-    .describe('What becomes of fields that the first message of a file lacks.'),
-  nested: z.enum(['map', 'json']).default('map').describe("How objects and arrays are written: Go's notation or JSON."),
+    .describe(
+      'This setting applies to fields that the first message of a file does not have. With `append`, each of ' +
+        'them gets a new column. With `drop`, Quayside leaves them out.',
+    ),
+  nested: z
+    .enum(['map', 'json'])
+    .default('map')
+    .describe(
+      "With `map`, Quayside writes objects and arrays in a CSV cell in Go's notation, such as `map[a:x]`. With " +
+        '`json`, it writes them as JSON.',
+    ),
   formulas: z
     .enum(['escape', 'keep'])
     .default('escape')
-    .describe('escape puts an apostrophe before text that a spreadsheet would run.'),
-  timezone: timezoneSchema.default('UTC').describe('Windows start at its midnight, and names show its time.'),
-  time_separator: z.enum([':', '-']).default(':').describe('In names. Windows servers cannot store a colon.'),
+    .describe(
+      'With `escape`, Quayside puts an apostrophe before text that a spreadsheet would run as a formula. Use ' +
+        '`keep` only if nobody opens the files in a spreadsheet.',
+    ),
+  timezone: timezoneSchema
+    .default('UTC')
+    .describe('Windows are counted from midnight in this IANA time zone, and file names show its local time.'),
+  time_separator: z
+    .enum([':', '-'])
+    .default(':')
+    .describe(
+      'This character separates hours and minutes in file names. Use `-` if the server runs Windows, which ' +
+        'cannot store a colon in a name.',
+    ),
   on_conflict: z
     .enum(['suffix', 'overwrite'])
     .default('suffix')
-    .describe('What to do when the name is on the server already.'),
+    .describe(
+      'This setting applies when a file name is already taken. With `suffix`, Quayside adds the next free ' +
+        'index, such as `-1`. With `overwrite`, it replaces the file, unless that file is another part of the ' +
+        'same window.',
+    ),
   atomic: z
     .boolean()
     .default(true)
-    .describe('false is for servers that cannot rename: files then show while they grow, and may come twice.'),
-  gzip: z.boolean().default(false).describe('Compress each file, and add .gz to its name.'),
-  pgp: outboundPgpSchema.optional().describe('Encrypt each file, and add .pgp to its name.'),
+    .describe(
+      'With `true`, Quayside uploads under a hidden name, and then renames the file. Use `false` if the server ' +
+        'cannot rename. The partner can then see a file while it grows, and may get a file twice.',
+    ),
+  gzip: z.boolean().default(false).describe('With `true`, Quayside compresses each file, and adds `.gz` to its name.'),
+  pgp: outboundPgpSchema.optional().describe('Quayside encrypts each file with PGP, and adds `.pgp` to its name.'),
   done_file: z
     .string()
     .regex(/^[._-][\w.-]{1,15}$/, 'expected an ending such as .done')
     .optional()
-    .describe('After each file, write an empty one with this added to its name.'),
+    .describe('After each file, Quayside writes an empty file with the same name plus this ending, such as `.done`.'),
 });
 
-/** What every output has, beside its connector's own settings. */
+/** Every output has these settings, in addition to those of its connector. */
 const deliveryShape = {
   period,
-  file: fileSchema,
-  retention: durationMs.in.default('30d').describe('How long delivered files stay available to resend.'),
+  file: fileSchema.describe('These settings control the names and the format of the delivered files.'),
+  retention: durationMs.in.default('30d').describe('You can resend a delivered file for this long.'),
 };
 
 const OUTPUTS = Object.entries<PlaceConnector>(PLACES).flatMap(([kind, { output }]) =>
@@ -75,24 +137,30 @@ const OUTPUTS = Object.entries<PlaceConnector>(PLACES).flatMap(([kind, { output 
 );
 const INPUT_CONNECTORS: Record<string, InputConnector> = INPUTS;
 
+const typeOf = (section: 'input' | 'output', kind: string) =>
+  z
+    .literal(kind.toUpperCase())
+    .describe(`This value selects the ${section} whose settings are under \`${section}.${kind}\`.`);
+
 const outputSchemas = OUTPUTS.map(({ kind, shape, settingsShape }) =>
   z.strictObject({
-    type: z.literal(kind.toUpperCase()),
+    type: typeOf('output', kind),
     ...shape,
     [kind]: z
       .strictObject({ ...settingsShape, ...deliveryShape })
       .refine(({ period, file }) => !period || !file.period || period === file.period, {
         path: ['file', 'period'],
-        error: `differs from output.${kind}.period: give one, or make them agree`,
-      }),
+        error: `differs from output.${kind}.period. Give only one of them, or the same value in both`,
+      })
+      .describe('These settings say how Quayside logs in, and which files it delivers.'),
   }),
 );
 
 const inputSchemas = Object.entries(INPUT_CONNECTORS).map(([kind, { schema }]) =>
-  z.strictObject({ type: z.literal(kind.toUpperCase()), [kind]: schema }),
+  z.strictObject({ type: typeOf('input', kind), [kind]: schema }),
 );
 
-// The same as types, for each connector of the registry.
+// These types describe the schemas above, with one alternative for each connector in the registry.
 type Section<Kind extends string, Shape extends z.ZodRawShape, Settings extends z.ZodType> = z.ZodObject<
   { type: z.ZodLiteral<Uppercase<Kind>> } & Shape & Record<Kind, Settings>
 >;
@@ -109,16 +177,23 @@ const byType = <Schema extends z.ZodType>(options: z.ZodObject[]) =>
   z.discriminatedUnion('type', options as [z.ZodObject]) as z.ZodType as z.ZodType<z.output<Schema>, z.input<Schema>>;
 
 export const firehoseSchema = z.strictObject({
-  id: z.string().optional().describe('Given by Quayside. A PUT may repeat it.'),
-  name: text.max(200).optional().describe('A label for people.'),
-  input: byType<InputSchema>(inputSchemas).optional().describe('Rows that are delivered beside the messages.'),
-  output: byType<OutputSchema>(outputSchemas).describe('Where the files go, and what they hold.'),
+  id: z
+    .string()
+    .optional()
+    .describe('Quayside assigns this id when you create the firehose. You may repeat it in a `PUT`.'),
+  name: text.max(200).optional().describe('This name labels the firehose in lists.'),
+  input: byType<InputSchema>(inputSchemas)
+    .optional()
+    .describe('The firehose reads rows from this input, and delivers them in addition to the messages that you send.'),
+  output: byType<OutputSchema>(outputSchemas).describe(
+    'These settings say where the firehose delivers its files, and what the files contain.',
+  ),
 });
 
-/** As it was sent, without defaults. */
+/** The configuration as the user sent it, without defaults. */
 export type FirehoseDocument = z.input<typeof firehoseSchema>;
 export type FirehoseConfig = z.output<typeof firehoseSchema>;
-/** All that decides what a window's files hold and are called. */
+/** The settings that decide the content and the names of a window's files. */
 export type FileSettings = Required<Pick<z.output<typeof fileSchema>, 'period'>> & z.output<typeof fileSchema>;
 
 type Delivery = z.output<z.ZodObject<typeof deliveryShape>>;

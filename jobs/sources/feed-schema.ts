@@ -5,8 +5,14 @@ import { foldName } from '../../domain/text.js';
 import { readSettingsShape } from '../../formats/read-settings.js';
 
 const numberOrShare = z.union(
-  [z.int().min(0), z.string().regex(/^(100|\d\d?(\.\d+)?) ?%$/)],
-  'expected a number of records, or a share such as 20%',
+  [
+    z.int().min(0),
+    z
+      .string()
+      .regex(/^(100|\d\d?(\.\d+)?) ?%$/)
+      .meta({ title: 'percentage' }),
+  ],
+  'expected a number of records, or a percentage such as 20%',
 );
 
 type TargetKind = keyof typeof TARGETS;
@@ -31,34 +37,56 @@ export function targetOf({ load }: { load?: z.output<typeof loadSchema> }): Targ
 
 export const feedSchema = z
   .strictObject({
-    match: z.string().min(1).optional().describe('A glob for the files that belong to this feed'),
+    match: z
+      .string()
+      .min(1)
+      .optional()
+      .describe(
+        'The files that match this glob pattern belong to the feed. Under `feeds`, it is required if the source ' +
+          'downloads files. The default is all files.',
+      ),
     order: z
       .enum(['time', 'name'])
       .optional()
-      .describe('By default a late file is a problem. `name` goes by names, quietly; `time` loads files as they come'),
+      .describe(
+        'This setting decides which of two files is newer. With `name`, it is the file whose name sorts last, and ' +
+          'a late file is not a problem. With `time`, it is the file that arrived last. Without this setting, ' +
+          'Quayside uses the date in the name, or else the modification time, and a late file is a problem.',
+      ),
     ...readSettingsShape,
     max_deletions: numberOrShare
       .optional()
-      .describe('A version that deletes more is held. A number of records or a share; 50% by default'),
+      .describe(
+        'Quayside holds a version that would delete more records than this. A percentage applies only if the feed ' +
+          'has at least 10 records. The default is `50%`.',
+      ),
     max_errors: numberOrShare
       .optional()
-      .describe('More bad rows are a problem. A number or a share; 10% by default, and 0 with `deletes: false`'),
-    load: loadSchema.optional().describe('Where the changes go. Without it, the result files are the output'),
+      .describe(
+        'Quayside reports a problem if a version has more bad rows than this. A percentage applies only if at ' +
+          'least 3 rows are bad. The default is `10%`, or `0` with `deletes: false`.',
+      ),
+    load: loadSchema
+      .optional()
+      .describe(
+        'Quayside sends the changes to this target. Give exactly one target. Without this setting, Quayside only ' +
+          'writes the result files.',
+      ),
   })
   .superRefine(({ key = [], ignore = [], load, ...settings }, context) => {
     const refuse = (path: string, message: string) => context.addIssue({ code: 'custom', path: [path], message });
     if (key.length === 0 && targetOf({ load })?.needsKey)
       refuse('load', 'this target finds records by their key, so the feed needs `key`');
     if (key.some((field) => ignore.map(foldName).includes(foldName(field))))
-      refuse('ignore', 'a key cannot be ignored');
+      refuse('ignore', 'a field of `key` cannot be ignored');
     for (const side of ['preamble', 'trailer'] as const)
       if (settings[side] && !['csv', 'jsonl'].includes(settings.format ?? 'csv'))
-        refuse(side, 'only delimited text and JSON Lines can have one');
+        refuse(side, `only delimited text and JSON Lines can have a ${side}`);
     if (settings.escape && settings.separator?.includes(settings.escape))
-      refuse('escape', 'the separator cannot hold it');
+      refuse('escape', 'cannot be used if the separator contains a backslash');
   });
 
 export type FeedSettings = z.output<typeof feedSchema>;
 
-/** All but the target, and so no secret. */
+/** A feed's settings without its target. They contain no secret. */
 export type VersionSettings = Partial<Omit<FeedSettings, 'load'>>;

@@ -23,33 +23,79 @@ const placesShape = Object.assign(
 
 const scheduleSchema = z
   .strictObject({
-    cron: cronSchema.optional(),
-    timezone: timezoneSchema.optional().describe('Of cron; UTC by default'),
-    every: durationMs.refine((everyMs) => everyMs >= 1_000, 'expected 1s or more').optional(),
+    cron: cronSchema
+      .optional()
+      .describe(
+        'The source runs at these times. Give five cron fields, such as `0 6 * * *`, or one of `@hourly`, ' +
+          '`@daily`, `@weekly`, `@monthly` and `@yearly`.',
+      ),
+    timezone: timezoneSchema
+      .optional()
+      .describe('The times in `cron` are in this IANA time zone, such as `Europe/Rome`. The default is `UTC`.'),
+    every: durationMs
+      .refine((everyMs) => everyMs >= 1_000, 'expected 1s or more')
+      .optional()
+      .describe(
+        'The source runs at this interval, which must be at least `1s`. Intervals count from the start of 1970 in ' +
+          'UTC, so `6h` runs at 00:00, 06:00, 12:00 and 18:00 UTC.',
+      ),
   })
   .refine(({ cron, every }) => (cron === undefined) !== (every === undefined), 'give either cron or every')
-  .refine(({ cron, timezone }) => cron || !timezone, { path: ['timezone'], error: 'timezone goes with cron' });
+  .refine(({ cron, timezone }) => cron || !timezone, { path: ['timezone'], error: 'can be used only with cron' });
 
 const retrySchema = z.strictObject({
-  attempts: z.int().min(1).max(1_000).default(5),
-  base_delay: durationMs.prefault('5s').describe('The first wait; each further one is twice as long'),
-  max_delay: durationMs.prefault('60s').describe('The longest wait'),
+  attempts: z
+    .int()
+    .min(1)
+    .max(1_000)
+    .default(5)
+    .describe('Quayside makes at most this many attempts, including the first.'),
+  base_delay: durationMs
+    .prefault('5s')
+    .describe(
+      'Quayside waits this long before the second attempt. Each further wait is twice as long as the one ' + 'before.',
+    ),
+  max_delay: durationMs.prefault('60s').describe('No wait between two attempts is longer than this.'),
 });
 
-/** Durations come out as milliseconds. */
+/** Parsing turns durations into milliseconds. */
 export const sourceSchema = z
   .strictObject({
     ...placesShape,
-    pgp: inboundPgpSchema.optional().describe('Decrypts and verifies every file'),
-    schedule: scheduleSchema.optional(),
-    retry: retrySchema.prefault({}),
-    retention: durationMs.optional().describe('How long versions are kept; for ever by default'),
-    expect_every: durationMs.optional().describe('Raise an alert if no new version comes for this long'),
-    feed: feedSchema.optional().describe('The one feed of this source; only its files are fetched'),
+    pgp: inboundPgpSchema
+      .optional()
+      .describe(
+        'Quayside decrypts every file of the source with PGP, or checks its signature, or both. Give at least one ' +
+          'of the two keys.',
+      ),
+    schedule: scheduleSchema
+      .optional()
+      .describe(
+        'These settings say when the source runs. Set either `cron` or `every`. Without a schedule, the source ' +
+          'runs only when you start it.',
+      ),
+    retry: retrySchema
+      .prefault({})
+      .describe('These settings say how Quayside retries a download or a load after a temporary failure.'),
+    retention: durationMs
+      .optional()
+      .describe(
+        'Quayside removes versions from history after this long. Without this setting, it keeps them for ever.',
+      ),
+    expect_every: durationMs.optional().describe('Quayside raises an alert if no new version arrives for this long.'),
+    feed: feedSchema
+      .optional()
+      .describe(
+        'This is the only feed of the source. Quayside downloads only the files of this feed. Set either `feed` ' +
+          'or `feeds`.',
+      ),
     feeds: z
       .record(nameSchema, feedSchema)
       .optional()
-      .describe('Several feeds, by name; other files are kept as they are'),
+      .describe(
+        'The source has several feeds, each under its own name. A file belongs to the first feed that it matches. ' +
+          'Quayside also downloads the other files, but does not read them as records.',
+      ),
   })
   .superRefine((source, context) => {
     const refuse = (path: string[], message: string) => context.addIssue({ code: 'custom', path, message });
@@ -58,7 +104,7 @@ export const sourceSchema = z
     if (otherKind) refuse([otherKind], `give either ${kind} or ${otherKind}`);
     for (const name of PLACE_KINDS.filter((one) => !isGiven(one)))
       for (const setting of Object.keys(PLACES[name].sourceShape).filter(isGiven))
-        refuse([setting], `${setting} go with ${name}`);
+        refuse([setting], `can be used only with ${name}`);
     if (source.feed && source.feeds) refuse(['feeds'], 'give either feed or feeds');
     if (!kind) {
       if (source.schedule) refuse(['schedule'], `a schedule needs ${PLACE_KINDS.join(' or ')}`);
@@ -71,11 +117,18 @@ export const sourceSchema = z
     }
   });
 
-export const configSchema = z.strictObject({ sources: z.record(nameSchema, sourceSchema) });
+export const configSchema = z.strictObject({
+  sources: z
+    .record(nameSchema, sourceSchema)
+    .describe(
+      'Each entry is one source, under its own name. The name of a source or a feed can have up to 100 letters, ' +
+        'digits, `_`, `-` and `.`, and cannot start with `-` or `.`.',
+    ),
+});
 
 export type Source = z.output<typeof sourceSchema> & { name: string };
 
-/** Absent for a source that gets its files from `quayside ingest`. */
+/** Returns undefined for a source that gets its files from `quayside ingest`. */
 export const kindOfSource = (source: Source): PlaceKind | undefined =>
   PLACE_KINDS.find((kind) => source[kind] !== undefined);
 
@@ -84,7 +137,7 @@ export function placeOfSource(source: Source): SourcePlace | undefined {
   return kind && CONNECTORS[kind].placeOfSource(source);
 }
 
-/** In quayside.yaml each of these may be given as `<name>_file`: a path whose text is read at `apply`. */
+/** In quayside.yaml, each of these settings may be given as a path in `<name>_file`. `apply` reads that file. */
 export const FILE_SETTINGS = [
   ...new Set([
     'private_key',

@@ -28,16 +28,16 @@ export const problemSchema = z.object({
     'alerts_failing',
   ]),
   about: z.enum(['source', 'feed', 'firehose', 'system']),
-  subject: z.string().describe("The source's or feed's name, or the firehose's id."),
-  label: z.string().describe('What people call the subject.'),
+  subject: z.string().describe('This is the name of the source or the feed, or the id of the firehose.'),
+  label: z.string().describe('This is the name under which the subject is shown to people.'),
   title: z.string(),
-  message: z.string().describe("The cause, and what to do. It may quote a partner's text."),
+  message: z.string().describe('The message gives the cause, and says what to do. It may quote text from a partner.'),
 });
 
 const runSchema = z.object({
   run_id: z.string(),
   started: time,
-  url: z.string().optional().describe('In the Temporal UI.'),
+  url: z.string().optional().describe('This URL shows the run in the Temporal UI.'),
 });
 
 export const sourceStatusSchema = z.object({
@@ -46,7 +46,9 @@ export const sourceStatusSchema = z.object({
   schedule: z
     .object({
       when: z.string(),
-      state: z.enum(['active', 'paused', 'missing', 'unknown']).describe('unknown: Temporal does not answer.'),
+      state: z
+        .enum(['active', 'paused', 'missing', 'unknown'])
+        .describe('The state is `unknown` if Temporal does not answer.'),
       next: time.optional(),
     })
     .optional(),
@@ -56,7 +58,7 @@ export const sourceStatusSchema = z.object({
   waiting: z
     .object({ since: time, failure: failureSchema })
     .optional()
-    .describe('Its run waits for a server that has answered nobody since then.'),
+    .describe('The run is waiting for a server that has answered no job since this time.'),
   last_run: runSchema
     .extend({
       finished: time,
@@ -68,24 +70,41 @@ export const sourceStatusSchema = z.object({
     })
     .optional(),
   last_success: time.optional(),
-  last_version: time.optional().describe('When a new file last came.'),
-  expected_by: time.optional().describe('When the next one is overdue, by expect_every.'),
+  last_version: time.optional().describe('The last new file arrived at this time.'),
+  expected_by: time.optional().describe('After this time, the next file is overdue according to `expect_every`.'),
 });
 
 export const outcomeSchema = z.object({
   at: time,
   finished: time,
-  kind: z.enum(['version', 'retry', 'pull']).describe('retry: records were sent again. pull: a pull failed.'),
+  kind: z
+    .enum(['version', 'retry', 'pull'])
+    .describe(
+      'With `version`, a version was processed. With `retry`, records were sent again. With `pull`, a pull ' +
+        'failed.',
+    ),
   records: z.int(),
   created: z.int(),
   updated: z.int(),
   deleted: z.int(),
   errors: z.int(),
   refused: z.int(),
-  superseded: z.boolean().optional().describe('Kept in history only, since a newer version stands.'),
-  skipped: z.boolean().optional().describe('It held up later versions, until it was dismissed or corrected.'),
-  outdated: z.int().optional().describe('Records of a late file that were left as a newer file set them.'),
-  left_out: z.array(z.string()).optional().describe('The fields that your table has no column for.'),
+  superseded: z
+    .boolean()
+    .optional()
+    .describe('With `true`, the version is kept only in history, because the feed already has a newer version.'),
+  skipped: z
+    .boolean()
+    .optional()
+    .describe('With `true`, the version blocked later versions until it was dismissed or corrected.'),
+  outdated: z
+    .int()
+    .optional()
+    .describe('This many records of a late file were not loaded, because a newer file had already set them.'),
+  left_out: z
+    .array(z.string())
+    .optional()
+    .describe('These fields were not loaded, because your table has no column for them.'),
   failure: failureSchema.optional(),
 });
 
@@ -94,32 +113,48 @@ export const gapSchema = z.object({ at: time, file: z.string().optional(), failu
 export const feedStatusSchema = z.object({
   name: z.string(),
   source: z.string(),
-  url: z.string().optional().describe('In the Temporal UI.'),
-  outcomes: z.array(outcomeSchema).describe('The last 30, oldest first.'),
+  url: z.string().optional().describe('This URL shows the feed in the Temporal UI.'),
+  outcomes: z.array(outcomeSchema).describe('These are the last 30 outcomes, oldest first.'),
   loaded: z.object({ at: time, records: z.int(), refused: z.int(), refusal: failureSchema.optional() }).optional(),
-  held: z.object({ at: time, failure: failureSchema }).optional().describe('The newest version that a guard holds.'),
-  waiting: gapSchema.optional().describe('Later versions wait behind this one, which is unreadable or held.'),
-  gaps: z.array(gapSchema).describe('The versions that are not loaded in full, and not mended or dismissed.'),
+  held: z
+    .object({ at: time, failure: failureSchema })
+    .optional()
+    .describe('This is the newest version that a guard holds.'),
+  waiting: gapSchema.optional().describe('This version is unreadable or held, and later versions wait for it.'),
+  gaps: z.array(gapSchema).describe('These versions are not fully loaded, and have not been corrected or dismissed.'),
   target: z
     .object({ state: z.enum(['ok', 'behind', 'unknown']), reason: z.string().optional() })
     .optional()
-    .describe('Whether it holds what was loaded. unknown: its table cannot be looked at. Absent during a load.'),
-  shares_table_with: z.array(z.string()).optional().describe('Other feeds that load its table, without `shared`.'),
+    .describe(
+      'This field says whether the target still has the loaded records. The state is `unknown` if Quayside ' +
+        'cannot check the table. The field is absent during a load.',
+    ),
+  shares_table_with: z
+    .array(z.string())
+    .optional()
+    .describe('These other feeds load the same table, and `shared` is not set.'),
   failing: z
     .object({ at: time, failure: failureSchema, since: time.optional(), next_try: time, stopped: z.boolean() })
     .optional()
-    .describe('Later versions wait behind this one. stopped: its attempts are used up, or it was refused.'),
-  pending: z.int().describe('How many versions are still to be loaded.'),
+    .describe(
+      'The load of this version is failing, and later versions wait for it. `stopped` is `true` if all attempts ' +
+        'are used up, or if the target refused the load.',
+    ),
+  pending: z.int().describe('This many versions are waiting to be loaded.'),
   oldest_pending: time.optional(),
 });
 
 export const statusSchema = z.object({
   at: time,
-  problems: z.array(problemSchema).describe('Whatever needs a person. Empty when all is well.'),
+  problems: z
+    .array(problemSchema)
+    .describe('Each problem needs attention from a person. The list is empty when all is well.'),
   sources: z.array(sourceStatusSchema),
-  feeds: z.array(feedStatusSchema).describe('The declared feeds.'),
+  feeds: z.array(feedStatusSchema).describe('These are the feeds that the sources declare.'),
   firehoses: z.array(
-    firehoseStatusSchema.extend({ url: z.string().optional().describe('Its deliveries, in the Temporal UI.') }),
+    firehoseStatusSchema.extend({
+      url: z.string().optional().describe('This URL shows the deliveries of the firehose in the Temporal UI.'),
+    }),
   ),
 });
 

@@ -29,6 +29,11 @@ export function secret<Setting extends z.ZodType>(
   return marked;
 }
 
+export const isSecret = (root: Schema, path: string[]): boolean =>
+  schemasAt(root, path)
+    .flatMap(layersOf)
+    .some((layer) => marks.has(layer));
+
 /** A server or a driver may echo a whole URL, or just its password, or a token in its query. */
 export function secretsInUrl(url: string): string[] {
   const password = /^[^/]*\/\/[^:/]*:([^/]*)@/.exec(url)?.[1] ?? '';
