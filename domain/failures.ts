@@ -4,8 +4,17 @@ interface FailureKind {
   transient: boolean;
 }
 
-const lasting = (exitStatus: number): FailureKind => ({ exitStatus, transient: false });
 const TRANSIENT: FailureKind = { exitStatus: 1, transient: true };
+
+export type FailureType = keyof typeof FAILURE_KINDS;
+
+/** A failure as it is stored and shown. */
+export interface Failure {
+  type: FailureType;
+  message: string;
+}
+
+const lasting = (exitStatus: number): FailureKind => ({ exitStatus, transient: false });
 
 const FAILURE_KINDS = {
   BadConfiguration: lasting(2),
@@ -36,14 +45,6 @@ const FAILURE_KINDS = {
   StoreUnavailable: TRANSIENT,
   Unexpected: TRANSIENT,
 } satisfies Record<string, FailureKind>;
-
-export type FailureType = keyof typeof FAILURE_KINDS;
-
-/** A failure as it is stored and shown. */
-export interface Failure {
-  type: FailureType;
-  message: string;
-}
 
 /** Its message says what happened, to what, and what to do. */
 export class QuaysideError extends Error implements Failure {

@@ -1,9 +1,8 @@
 import picomatch from 'picomatch';
 
 /**
- * Letter case is ignored, as partners' systems change it freely, and so is whether an accent is part of its letter or
- * follows it, as macOS writes it. A glob with no slash is tried on the last part of a path, and one with a slash on the
- * whole of it.
+ * Ignores letter case, which partners' systems often change, and Unicode normalization, which differs on macOS. A glob
+ * without a slash matches the last part of a path. A glob with a slash matches the whole path.
  */
 export function globMatcher(globs: string[]): (path: string) => boolean {
   const matchers = globs.map((glob) =>

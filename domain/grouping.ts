@@ -1,4 +1,4 @@
-/** In the order given, by first appearance. */
+/** The groups come in the order of their first items, and each group keeps the order of its items. */
 export function groupBy<Item>(items: Iterable<Item>, keyOf: (item: Item) => string): [Item, ...Item[]][] {
   const groups = new Map<string, [Item, ...Item[]]>();
   for (const item of items) {
@@ -8,7 +8,7 @@ export function groupBy<Item>(items: Iterable<Item>, keyOf: (item: Item) => stri
   return [...groups.values()];
 }
 
-/** Neighbours gathered up to `mostBytes`; an item that is larger stands alone. */
+/** Splits items, in order, into batches of at most `mostBytes`. A larger item gets a batch of its own. */
 export function inLots<Item>(items: Iterable<Item>, mostBytes: number, bytesOf: (item: Item) => number): Item[][] {
   const lots: Item[][] = [];
   let bytes = Infinity;

@@ -11,16 +11,17 @@ export const PENDING = `${INTERNAL}pending/`;
 export const DRAINERS = ['feed', 'aggregate', 'deliver'] as const;
 export type Drainer = (typeof DRAINERS)[number];
 
-/** While anything lies under this prefix, the sweep wakes the workflow `<drainer>/<id>`. */
-export const pendingPrefix = (drainer: Drainer, id: string): string =>
-  `${PENDING}${drainer}/${encodeURIComponent(id)}/`;
-
 export type Stage = 'raw' | 'json' | 'result';
 export const RESULT_KINDS = ['created', 'updated', 'deleted', 'error'] as const;
 export type ResultKind = (typeof RESULT_KINDS)[number];
 
 /** A version's time, such as `2027-01-02T06:00:00Z`. These sort as text. */
 export type Timestamp = string;
+
+/** While any object exists under this prefix, the sweep wakes the workflow `<drainer>/<id>`. */
+export const pendingPrefix = (drainer: Drainer, id: string): string =>
+  `${PENDING}${drainer}/${encodeURIComponent(id)}/`;
+
 export const timestampOf = (epochMs: number): Timestamp => new Date(epochMs).toISOString().replace(/\.\d+Z$/, 'Z');
 
 export const historyPrefix = (stage: Stage, feed: string): string => `${stage}/${feed}/history/`;

@@ -24,7 +24,7 @@ export interface Outcome extends Counts {
   at: Timestamp;
   /** A `retry` sent records again, and a `pull` failed. Neither has a version under `raw/`. */
   kind: 'version' | 'retry' | 'pull';
-  /** It went into history, and was not loaded because a newer version stands. */
+  /** The version is in history, but was not loaded because a newer version exists. */
   superseded?: boolean;
   /** It held up later versions, until it was dismissed or a corrected file came. */
   skipped?: boolean;
@@ -42,7 +42,7 @@ export const outcomeReport = <Given extends Outcome>({ finishedMs, ...outcome }:
   finished: timestampOf(finishedMs),
 });
 
-/** Those that a command fails by. */
+/** The outcomes that make a command fail. */
 export const failedOutcomes = <Given extends Outcome>(outcomes: Given[]): (Given & { failure: Failure })[] =>
   outcomes.flatMap((outcome) =>
     outcome.failure && !outcome.skipped ? [{ ...outcome, failure: outcome.failure }] : [],

@@ -1,10 +1,8 @@
 import type { Failure } from './failures.js';
 
-export const pullWorkflowId = (source: string): string => `pull/${source}`;
-
 export interface PullRequest {
   source: string;
-  /** A scheduled run holds back after a refused login; a manual one always tries. */
+  /** After a refused login, a scheduled run does not try to log in. A manual run always tries. */
   scheduled: boolean;
 }
 
@@ -48,7 +46,7 @@ export interface PullSummary {
   /** Files fetched in this run, and their bytes. */
   files: number;
   bytes: number;
-  /** Of those, how many were new to history. */
+  /** How many of the fetched files were new to history. */
   versions: number;
   /** Not fetched, because they are known to be unchanged. */
   skipped: number;
@@ -56,13 +54,13 @@ export interface PullSummary {
   notReady: number;
   /** How many fetched files `after` did not delete or move. */
   leftOnServer?: Partial<Record<LeftBecause, number>>;
-  /** Names the files that could not be had. The run then fails, with this summary as its failure's details. */
+  /** Names the files that could not be downloaded. The run then fails, with this summary as its failure's details. */
   unreadable?: string;
   /** The source's declared feeds. */
   feeds: string[];
 }
 
-/** What is kept in the bucket of a source's last run, since Temporal forgets. */
+/** A source's last run. It is stored in the bucket, because Temporal deletes old histories. */
 export interface LastRun {
   runId: string;
   startedMs: number;
@@ -76,3 +74,5 @@ export interface LastRun {
   /** When a run last brought a new version. */
   lastVersionMs?: number;
 }
+
+export const pullWorkflowId = (source: string): string => `pull/${source}`;

@@ -1,4 +1,4 @@
-/** Shorter values would blank out pieces of ordinary words, and so tell the secret rather than hide it. */
+/** A shorter secret would match parts of ordinary words, and the gaps would reveal it. */
 const SHORTEST_SECRET = 4;
 const secrets = new Set<string>();
 

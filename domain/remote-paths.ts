@@ -6,6 +6,7 @@ import { posix } from 'node:path';
  */
 export const RAW_BYTE = /[\udc80-\udcff]/u;
 export const RAW_BYTE_BASE = 0xdc00;
+const CLAIM = /(?<=^|\/)\.quayside-[0-9a-f]{8}-(?=[^/]+$)/;
 
 /** A path as it is recorded and shown: in a name that is not UTF-8, each high byte and each `%` is written as `%XX`. */
 export function readablePath(remotePath: string): string {
@@ -15,13 +16,11 @@ export function readablePath(remotePath: string): string {
   return remotePath.replace(/[^/]+/g, (name) => (RAW_BYTE.test(name) ? escaped(name) : name));
 }
 
-const CLAIM = /(?<=^|\/)\.quayside-[0-9a-f]{8}-(?=[^/]+$)/;
-
-/** The hidden name that a file has between its last look and `after`, so that no upload can replace it. */
+/** The hidden name that a file has between its final check and `after`, so that no new upload can replace it. */
 export const claimedPath = (path: string): string =>
   `${posix.dirname(path)}/.quayside-${crypto.randomUUID().slice(0, 8)}-${posix.basename(path)}`.replace(/^\/\//, '/');
 
-/** Any other path is returned as it is. */
+/** The reverse of `claimedPath`. Any other path is returned as it is. */
 export const unclaimedPath = (path: string): string => path.replace(CLAIM, '');
 
 export const joinRemote = (directory: string, name: string): string => `${directory.replace(/\/+$/, '')}/${name}`;

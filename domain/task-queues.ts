@@ -7,7 +7,7 @@ export const HEAVY_QUEUE = 'quayside-heavy';
 /** Tells a draining workflow to look in the bucket again. */
 export const WAKE_SIGNAL = 'wake';
 
-/** What an activity returns if its partner has no turn free. Its workflow asks again when woken, or after this time. */
+/** An activity's result when its partner is at the concurrency limit. The workflow retries later. */
 export interface NoTurn {
   waitMs: number;
 }
