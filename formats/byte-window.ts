@@ -1,10 +1,10 @@
 import { LIMITS } from './limits.js';
 import { SLACK_BYTES, viewOf } from './records/byte-writer.js';
 
-/** Line feeds after the text spare a scanner's loops a test for its end. */
+/** Line feeds are added after the text, so that a scanner's loops need no check for its end. */
 const SENTINEL_BYTES = SLACK_BYTES + 1;
 
-/** The part of some UTF-8 text that a scanner has in hand: all from `position` to `end` is still to be scanned. */
+/** The buffered part of some UTF-8 text. The bytes from `position` to `end` are still to be scanned. */
 export abstract class ByteWindow {
   protected bytes = Buffer.alloc(SENTINEL_BYTES);
   protected view = viewOf(this.bytes);
@@ -24,7 +24,7 @@ export abstract class ByteWindow {
     return (this.asLatin1 ??= bytes.toString('latin1', 0, this.end)).slice(start, end);
   }
 
-  /** At least doubles what is unfinished, so that scanning it again stays linear. */
+  /** At least doubles the unscanned bytes, so that rescanning a long record takes linear time in total. */
   protected readMore(): void {
     const unfinished = Math.max(0, this.end - this.position);
     if (unfinished > LIMITS.recordBytes) throw this.tooLong();

@@ -17,7 +17,7 @@ const LONGEST_LINE = 4_000;
 /** What a spreadsheet adds to a line when it saves the file again. */
 const PADDING = String.raw`[\s",;|]*`;
 
-/** Why this is no pattern, if it is none. Braces that start a JSON object are text. */
+/** Why the pattern is invalid, if it is. Braces that start a JSON object count as text. */
 export function controlLineFault(pattern: string): string | undefined {
   const pieces = pattern.split(FIGURE);
   const text = pieces.filter((_, at) => at % 2 === 0).join('0');

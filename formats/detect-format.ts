@@ -44,14 +44,16 @@ export function detectFormat(file: Unpacked, settings: ReadSettings): Format {
   }
   const bytes = fileStart(file.path);
   if (bytes.toString('hex', 0, 4) === COMPOUND_FILE)
-    throw unreadable('it is an old .xls workbook, or one with a password. Have it saved as XLSX, without one.');
+    throw unreadable(
+      'it is an old .xls workbook, or one with a password. Ask the partner to save it as XLSX, without a password.',
+    );
   const marked = getBOMEncoding(bytes);
   const text = new TextDecoder(marked ?? 'utf-8').decode(bytes).replaceAll('\0', '');
   if (bytes.length < 4096 && text.trim() === '') throw unreadable('it is empty.');
   if (format === 'xlsx') throw unreadable('it is not a workbook, but `format` is xlsx.');
   for (const [signs, what] of settings.records ? [] : NOT_A_WORKBOOK)
     if (signs.every((sign) => sign.test(text)))
-      throw unreadable(`it is ${what}, which is not read. Have it saved as XLSX or CSV.`);
+      throw unreadable(`it is ${what}, which is not read. Ask the partner to save it as XLSX or CSV.`);
   for (const [start, cause] of NOT_DATA) if (start.test(text)) throw unreadable(cause);
   if (!marked && !encoding && bytes.subarray(0, 4).includes(0))
     throw unreadable('it is not UTF-8 text. If it is UTF-16 with no byte-order mark, set `encoding` to utf-16le.');

@@ -2,7 +2,7 @@ import { availableParallelism } from 'node:os';
 import { join } from 'node:path';
 import { DuckDBInstance, type DuckDBConnection } from '@duckdb/node-api';
 
-export interface DuckDbOptions {
+interface DuckDbOptions {
   /** A scratch folder of the caller's. What does not fit in memory is spilled under it. */
   folder: string;
   /** Interrupts the running query. */
@@ -45,7 +45,7 @@ export async function withDuckDb<T>(
   }
 }
 
-/** For where DuckDB takes no parameter. The text must hold no NUL. */
+/** A string literal, for places where DuckDB accepts no parameter. The text must hold no NUL. */
 export const sqlText = (text: string): string => `'${text.replaceAll("'", "''")}'`;
 
 /** A file to read. DuckDB would take its path as a glob. */

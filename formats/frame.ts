@@ -2,7 +2,7 @@ import { counted, quoted } from '../domain/text.js';
 import { byteSet, CR, LF, SPACE } from './ascii.js';
 import { matchControlLine, parseControlLine, type ControlLine, type Figure } from './control-line.js';
 import { LIMITS, unreadable } from './limits.js';
-import { Column, Problem } from './records/column.js';
+import { Column, RowError } from './records/column.js';
 import type { Reading } from './records/reading.js';
 import { DecimalSum } from './values/numbers.js';
 import { Literal, NULL, type Value } from './values/value.js';
@@ -26,7 +26,7 @@ export class Total {
 
   add(given: Value | undefined, line: number): void {
     const value = this.column.convert(given, line);
-    if (value instanceof Problem) this.unread++;
+    if (value instanceof RowError) this.unread++;
     else if (value instanceof Literal && value !== NULL) this.sum.add(value.text);
   }
 }
@@ -51,7 +51,7 @@ export class Frame {
       this.totals.push(new Total(field, reading));
   }
 
-  /** Whether it shows that a file with nothing else in it is meant to have no rows. */
+  /** Whether a trailer or a row count proves that a file without rows is complete. */
   get provesEnd(): boolean {
     return Boolean(this.patterns.trailer ?? this.patterns.preamble?.hasCount);
   }
@@ -92,7 +92,8 @@ export class Frame {
       for (const { field, text } of this.stated[side]) {
         const total = this.totals.find(({ column }) => column.name === field);
         const difference = total ? sumDifference(total, text) : countDifference(rows, text);
-        if (difference) return `its ${side} ${difference}. Have the file sent again, or check \`${side}\`.`;
+        if (difference)
+          return `its ${side} ${difference}. Ask the partner to send the file again, or check \`${side}\`.`;
       }
     }
     return undefined;
@@ -103,7 +104,9 @@ export class Frame {
     const figures = line === '' ? undefined : matchControlLine(this.patterns[side]!, line);
     if (!figures) {
       const [place, advice] =
-        side === 'trailer' ? ['last', 'The file may be cut short: have it sent again, or check'] : ['first', 'Check'];
+        side === 'trailer'
+          ? ['last', 'The file may be cut short: ask the partner to send it again, or check']
+          : ['first', 'Check'];
       const found = line === '' ? `it has no ${side}` : `its ${place} line, ${quoted(line)}, is not the ${side}`;
       throw unreadable(`${found} ${quoted(this.reading.settings[side] ?? '')}. ${advice} \`${side}\`.`);
     }

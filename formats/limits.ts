@@ -23,5 +23,8 @@ export const unreadable = (cause: string, line?: number): QuaysideError =>
 export const tooDeep = (line: number): QuaysideError =>
   unreadable(`nested more than ${LIMITS.nesting} levels deep, which is the limit.`, line);
 
+export const tooManyColumns = (line: number): QuaysideError =>
+  unreadable(`more than ${LIMITS.columns} columns, which is the limit.`, line);
+
 export const tooLong = (line: number, hint = ''): QuaysideError =>
   unreadable(`a record is longer than ${LIMITS.recordBytes / 1e6} MB, which is the limit.${hint}`, line);

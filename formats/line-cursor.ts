@@ -13,7 +13,7 @@ export interface Span {
 }
 
 const FIRST_BUFFER_BYTES = 1 << 18;
-/** After a jump, each read is this much longer than all since, so neither scattered nor close lines cost many. */
+/** After a jump, reads start at this size and then double. So both scattered and nearby lines need few reads. */
 const READ_AFTER_JUMP_BYTES = 1024;
 
 /**
@@ -64,7 +64,7 @@ export class LineCursor implements Span {
     return cells;
   }
 
-  /** The line must have one there. */
+  /** The position of the next tab. The line must have one after `position`. */
   tabAfter(position: number): number {
     return this.bytes[position + 1] === TAB ? position + 1 : this.bytes.indexOf(TAB, position + 1);
   }
@@ -121,7 +121,6 @@ export function* fileLines(path: string): Generator<string, void> {
   }
 }
 
-/** Reads decimal digits. */
 export function numberIn({ bytes, start, end }: Span): number {
   let number = 0;
   for (let at = start; at < end; at++) number = number * 10 + (bytes[at]! - 0x30);

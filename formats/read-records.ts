@@ -9,7 +9,7 @@ import { RecordWriter, type RecordFile } from './records/record-writer.js';
 import { utf8Chunks } from './text-chunks.js';
 import { unpack, type NamedFile, type Unpacked } from './unpack/unpack.js';
 
-export interface ReadRequest {
+interface ReadRequest {
   file: NamedFile;
   /** A scratch folder, for the results. */
   folder: string;
@@ -37,7 +37,7 @@ export interface RecordsRead {
   detected: Record<string, string>;
 }
 
-/** Most of what a file teaches shows early, and starting again then costs little. */
+/** Facts that force a second read mostly show in the first rows. Starting again at this row costs little. */
 const EARLY_ROWS = 2_000;
 const START_AGAIN = new Error('start again');
 
@@ -53,7 +53,7 @@ export async function readRecords({ file, folder, settings, memory }: ReadReques
     let writer: RecordWriter | undefined;
     while (!writer) writer = readOnce(reader, reading, files);
 
-    for (const column of reading.columns) column.requireNoDoubt();
+    for (const column of reading.columns) column.requireUnambiguous();
     const { records, errors, setAside, unkeyed, firstError } = writer;
     if (records === 0 && errors > 0) throw unreadable(`no row can be read. The first error is on ${firstError}.`);
     return {
@@ -82,7 +82,7 @@ export const recordFilesIn = (folder: string): Record<RecordFile, string> => ({
   badKeys: join(folder, 'bad-keys.tsv'),
 });
 
-/** Nothing for a file that rightly has no rows, and so not even a header. */
+/** Returns `undefined` for a file that is allowed to be empty, and so has no header. */
 function formatToRead(file: Unpacked, { settings, frame }: Reading): Format | undefined {
   const addsOnly = settings.deletes === false;
   if (addsOnly && !settings.trailer && isEmpty(file)) return undefined;
@@ -107,12 +107,12 @@ async function readerFor(format: Format, file: Unpacked, folder: string, reading
   return (await import('./tree/json-lines.js')).jsonLinesReader(file.path, reading);
 }
 
-/** Gives nothing if the reader learned something that changes records it had already written. */
+/** Returns `undefined` if the reader learned something that changes records it had already written. */
 function readOnce(reader: Reader, reading: Reading, files: Record<RecordFile, string>): RecordWriter | undefined {
   return withWriters(files, (writers) => {
     let rows = 0;
     const writer = new RecordWriter(writers, reading.settings, () => {
-      if (++rows === EARLY_ROWS && reading.takeStale()) throw START_AGAIN;
+      if (++rows === EARLY_ROWS && reading.takeNeedsReread()) throw START_AGAIN;
     });
     reading.frame?.resetTotals();
     try {
@@ -123,7 +123,7 @@ function readOnce(reader: Reader, reading: Reading, files: Record<RecordFile, st
     }
     writer.finish();
     const mismatch = reading.frame?.mismatch(writer.rows);
-    if (reading.takeStale()) return undefined;
+    if (reading.takeNeedsReread()) return undefined;
     if (mismatch) throw unreadable(mismatch);
     return writer;
   });

@@ -25,13 +25,13 @@ export type RunTask = <Name extends keyof Tasks>(
   input: Parameters<Tasks[Name]>[0],
 ) => Promise<Awaited<ReturnType<Tasks[Name]>>>;
 
-/** For a command, which has nothing else to do meanwhile. */
-export const runHere = (async (name, input) => TASKS[name](input as never)) as RunTask;
-
 export interface TaskReply {
   result?: unknown;
   failure?: Failure;
 }
+
+/** Runs tasks in the calling thread. This suits a command, which has nothing else to do meanwhile. */
+export const runHere = (async (name, input) => TASKS[name](input as never)) as RunTask;
 
 /** What a worker thread runs. An error would lose its type on the way out of it. */
 export default async function runForPool({ name, input }: { name: keyof Tasks; input: never }): Promise<TaskReply> {

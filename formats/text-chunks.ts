@@ -11,7 +11,7 @@ const MARK_BYTES = 3;
 /** It ends a file that was written for DOS, and is given to readers as a line end. */
 export const DOS_END = '\x1a';
 
-/** A partner's file as text. Node's own decoder would do, but that it reads windows-1252 as Latin-1. */
+/** A partner's file as text. Node's own decoder is not used, because it reads windows-1252 as Latin-1. */
 export function* textChunks(path: string, declared?: string): Generator<string, void> {
   const decoder = new TextDecoder(encodingOf(path, declared), { fatal: true });
   try {
@@ -26,7 +26,7 @@ export function* textChunks(path: string, declared?: string): Generator<string, 
   }
 }
 
-/** The same as UTF-8, for a reader that never makes text of it. A file in UTF-8 is only checked. */
+/** Like `textChunks`, but yields UTF-8 bytes. A file that is already UTF-8 is only validated. */
 export function* utf8Chunks(path: string, declared?: string): Generator<Buffer, void> {
   if (encodingOf(path, declared) !== 'utf-8') {
     for (const text of textChunks(path, declared)) yield Buffer.from(text);

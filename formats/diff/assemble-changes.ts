@@ -45,7 +45,7 @@ export function assembleChanges({ pairs, sources, ignore, isXml, resend, files }
           kept.endLine();
         }
         if (refusedStart) {
-          // The target never took that change. It still stands, unless this version makes another.
+          // The target refused that change. It is sent again, unless this version changes the record.
           const [, earlierBefore, earlierAfter] = refused.moveTo(numberIn(refusedStart)).cells();
           before = earlierBefore;
           if (keptFingerprint || !(loadedStart || freshStart)) after = earlierAfter;
@@ -71,14 +71,16 @@ function recordAt(cursor: LineCursor, place: Span): Span {
   const { bytes, view, start, end: lineEnd } = cursor.moveTo(numberIn(place));
   const end = bytes[lineEnd - 1] === COMMA ? lineEnd - 1 : lineEnd;
   if (bytes[start] === OPEN_OBJECT && bytes[end - 1] === CLOSE_OBJECT) return { bytes, view, start, end };
-  throw new Error("the json object of the version last loaded does not fit the feed's index: was it changed?");
+  throw new Error(
+    "The last loaded version under json/ does not match the feed's index. Check whether that object was changed.",
+  );
 }
 
 function write(out: ByteWriter, span: Span | undefined): void {
   if (span) out.copy(span.view, span.start, span.end);
 }
 
-/** With a tab after each. */
+/** Writes each cell with a tab after it. */
 function writeCells(out: ByteWriter, cells: (Span | undefined)[]): void {
   for (const cell of cells) {
     write(out, cell);

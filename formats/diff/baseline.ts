@@ -22,18 +22,26 @@ export interface Baseline {
   ranks?: string;
 }
 
-function* recordsIn(path: string): Generator<string, void> {
-  for (const line of fileLines(path)) {
-    const json = itemOn(line);
-    if (json) yield json;
-  }
-}
-
 interface FilledRequest {
   records: string;
   fields: string[];
   /** Only the fields that every record has matter, so the count may end once there is none. */
   untilNoneIsFull: boolean;
+}
+
+interface DoubtedRequest {
+  records?: string;
+  changes?: string;
+  /** How many of the changes count, from the first on. By default all. */
+  count?: number;
+  to: string;
+}
+
+interface RekeyRequest {
+  records: string;
+  refused: string | undefined;
+  settings: ReadSettings;
+  folder: string;
 }
 
 /** Counts the records, and for each field those that have a value in it. */
@@ -47,14 +55,6 @@ export function countFilled({ records, fields, untilNoneIsFull }: FilledRequest)
     if (untilNoneIsFull && !filled.includes(total)) break;
   }
   return { total, filled };
-}
-
-interface DoubtedRequest {
-  records?: string;
-  changes?: string;
-  /** How many of the changes count, from the first on. By default all. */
-  count?: number;
-  to: string;
 }
 
 /** Writes the records, and those from before and after the changes, one on each line. */
@@ -81,13 +81,6 @@ export function listRefusedKeys({ refused, to }: { refused: string; to: string }
   });
 }
 
-interface RekeyRequest {
-  records: string;
-  refused: string | undefined;
-  settings: ReadSettings;
-  folder: string;
-}
-
 /** Writes and indexes records again by the feed's present `key`. A record's line is its number. */
 export function rekey({ records, refused, settings, folder }: RekeyRequest): Baseline {
   const files = { ...recordFilesIn(folder), refused: join(folder, 'refused.tsv') };
@@ -108,4 +101,11 @@ export function rekey({ records, refused, settings, folder }: RekeyRequest): Bas
     }
   });
   return { records: files.records, index: files.index, refused: refused && files.refused };
+}
+
+function* recordsIn(path: string): Generator<string, void> {
+  for (const line of fileLines(path)) {
+    const json = itemOn(line);
+    if (json) yield json;
+  }
 }

@@ -16,11 +16,17 @@ interface CreatedRequest {
 
 const TWO_TABS = new Snippet('\t\t');
 
+interface DropRequest {
+  files: Record<RecordFile, string>;
+  /** On each line, in order, where a record starts. A repeat also has its line, and that of the row which stands. */
+  list: string;
+}
+
 /** Writes the `changeLine` that creates each record. A first load has nothing to compare with. */
 export function listAsCreated({ changes, ...sources }: CreatedRequest): void {
   withCursors(sources, ({ records, keys }) => {
     withWriters({ out: changes }, ({ out }) => {
-      // The array's opening bracket.
+      // Skips the line with the array's opening bracket.
       records.next();
       while (keys.next() && records.next()) {
         const keyEnd = keys.tabAfter(keys.start - 1);
@@ -34,12 +40,6 @@ export function listAsCreated({ changes, ...sources }: CreatedRequest): void {
       }
     });
   });
-}
-
-interface DropRequest {
-  files: Record<RecordFile, string>;
-  /** On each line, in order, where a record starts. A repeat also has its line, and that of the row which stands. */
-  list: string;
 }
 
 /** Takes records out of the records and their index. Those that `listRepeats` found go into the errors. */
@@ -56,7 +56,7 @@ export function dropRecords({ files, list }: DropRequest): void {
       const entry = index.next().value ?? '';
       const lastColumn = entry.lastIndexOf('\t') + 1;
       if (Number(entry.slice(lastColumn)) === dropped[0]) {
-        const reason = `duplicate key: the row on line ${dropped[2]} has the same key, and stands`;
+        const reason = `duplicate key: the row on line ${dropped[2]} has the same key, and is the one that is kept`;
         if (dropped.length > 1) out.errors.line(errorEntry({ stage: 'transform', reason, line: dropped[1] }, record));
         dropped = nextListed();
       } else {

@@ -1,4 +1,4 @@
-/** What one record must undergo. `before` is empty for a new record, and `after` for a deleted one. */
+/** A change to one record. `before` is empty for a new record, and `after` is empty for a deleted one. */
 export interface Change {
   key: string;
   /** JSON, as is `after`. */
@@ -11,6 +11,9 @@ export interface Change {
 }
 
 export type ChangeKind = 'created' | 'updated' | 'deleted';
+
+/** Every record goes to the target again: as new to it, or as a change of what it holds. */
+export type Resend = 'created' | 'updated';
 
 export const kindOf = ({ before, after }: Pick<Change, 'before' | 'after'>): ChangeKind =>
   before ? (after ? 'updated' : 'deleted') : 'created';
@@ -32,6 +35,3 @@ export function parseChange(text: string): Change {
     line: Number(text.slice(changedEnd + 1)) || undefined,
   };
 }
-
-/** Every record goes to the target again: as new to it, or as a change of what it holds. */
-export type Resend = 'created' | 'updated';

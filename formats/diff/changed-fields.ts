@@ -28,7 +28,7 @@ export function changedFields(before: Span, after: Span, ignored: Ignored, isXml
       earlierEnd = skipValue(one, from + nameBytes + 1);
       const name = textOf(other, at, at + nameBytes);
       const within = ignoredUnder(ignored, name);
-      // We spell a text in only one way.
+      // Our JSON has one encoding for each string, so strings whose bytes differ are different.
       const differs =
         other[at + nameBytes + 1] === QUOTE && one[from + nameBytes + 1] === QUOTE && at + same < end
           ? within !== true

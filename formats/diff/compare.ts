@@ -26,7 +26,7 @@ export interface CompareRequest {
 
 export interface Comparison {
   deleted: number;
-  /** Records that the version lacks, and that stay: their row is in error, or the version deletes nothing. */
+  /** Records that the version lacks, but that are not deleted: their row is bad, or the version deletes nothing. */
   kept: number;
   /** Those of them that stay only because some row's key is unreadable. */
   spared: number;
@@ -69,7 +69,7 @@ async function loadRekeyed(db: DuckDBConnection, table: string, { index, ranks }
   return (await countOf(db, 'rekeyed')) - (await countOf(db, table));
 }
 
-/** Takes the records that one of the numbered files has set out of the version. Resolves to their count. */
+/** Drops from the version each record that was last set by one of the files in `numbers`. Resolves to their count. */
 export async function dropSetBy(
   db: DuckDBConnection,
   run: RunTask,
@@ -87,7 +87,7 @@ export async function dropSetBy(
   return count;
 }
 
-/** What stands on this line: no record, a new or changed one, or the baseline's record of this number, from 1. */
+/** What this line holds. For an unchanged record, the result is its number in the baseline, from 1. */
 export async function recordOn(db: DuckDBConnection, line: number): Promise<'none' | 'changed' | number> {
   const row = `(FROM fresh WHERE line = ${line})`;
   if ((await countOf(db, row)) === 0) return 'none';

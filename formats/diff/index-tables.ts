@@ -3,6 +3,23 @@ import { sqlPath, sqlText } from '../duckdb.js';
 import type { RecordsRead } from '../read-records.js';
 import type { RunTask } from '../tasks.js';
 
+/** Keeps only the first record for each key. The index is then in `db`, as the table `fresh`. */
+export async function uniqueRecords(
+  db: DuckDBConnection,
+  run: RunTask,
+  read: RecordsRead,
+  isKeyed: boolean,
+): Promise<RecordsRead> {
+  const { files } = read;
+  const repeats = `${files.index}.repeats`;
+  await loadIndex(db, 'fresh', files.index, isKeyed);
+  const count = isKeyed ? await listRepeats(db, repeats) : 0;
+  if (count === 0) return read;
+  await run('dropRecords', { files, list: repeats });
+  await loadIndex(db, 'fresh', files.index, isKeyed);
+  return { ...read, records: read.records - count, errors: read.errors + count };
+}
+
 /** Our own tab-separated files. No name or value of a partner's is ever part of a statement here, only of its data. */
 export const readTsv = (path: string, columns: Record<string, string>): string =>
   `read_csv(${sqlPath(path)}, auto_detect = false, header = false, delim = '\t', quote = '', escape = '',
@@ -18,7 +35,7 @@ export const toTsv = (path: string): string =>
 const readIndex = (path: string): string =>
   readTsv(path, { key: 'VARCHAR', fingerprint: 'UBIGINT', line: 'UINTEGER', start: 'BIGINT' });
 
-/** In a feed without a key, the fingerprint is the key, and equal records are told apart by their turn. */
+/** In a feed without a key, the fingerprint is the key. Equal records are numbered in the order of the file. */
 export async function loadIndex(db: DuckDBConnection, table: string, path: string, isKeyed: boolean): Promise<void> {
   const key = isKeyed
     ? 'key'
@@ -57,21 +74,4 @@ export const countOf = (db: DuckDBConnection, rows: string): Promise<number> => 
 
 async function numberFrom(db: DuckDBConnection, selection: string): Promise<number> {
   return Number((await db.runAndReadAll(`SELECT ${selection}`)).getRows()[0]?.[0]);
-}
-
-/** Of records with one key, leaves the first. Their index is then in `db`, as `fresh`. */
-export async function uniqueRecords(
-  db: DuckDBConnection,
-  run: RunTask,
-  read: RecordsRead,
-  isKeyed: boolean,
-): Promise<RecordsRead> {
-  const { files } = read;
-  const repeats = `${files.index}.repeats`;
-  await loadIndex(db, 'fresh', files.index, isKeyed);
-  const count = isKeyed ? await listRepeats(db, repeats) : 0;
-  if (count === 0) return read;
-  await run('dropRecords', { files, list: repeats });
-  await loadIndex(db, 'fresh', files.index, isKeyed);
-  return { ...read, records: read.records - count, errors: read.errors + count };
 }

@@ -6,7 +6,7 @@ import type { Assembled } from './assemble-changes.js';
 import type { CompareRequest } from './compare.js';
 import { countOf, toTsv, writeIndex } from './index-tables.js';
 
-export interface ChangesWritten extends Assembled {
+interface ChangesWritten extends Assembled {
   /** `kept` and `index` describe what is loaded once the changes are. */
   files: Record<'changes' | 'kept' | 'index', string>;
 }

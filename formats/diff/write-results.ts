@@ -6,7 +6,7 @@ import { Snippet, withWriters } from '../records/byte-writer.js';
 import { errorEntry, JsonArray } from '../records/json-array.js';
 import { parseChange, type ChangeKind } from './change.js';
 
-export interface ResultsRequest {
+interface ResultsRequest {
   changes?: string;
   /** Entries of `_error`, one on each line. */
   errors?: string;
@@ -22,11 +22,12 @@ export interface Results {
   firstRefusal?: { reason: string; line?: number };
 }
 
-export const refusalLine = (change: number, reason: string): string => `${JSON.stringify([change, reason])}\n`;
-
-function* refusalsIn(paths: string[]): Generator<[change: number, reason: string], void> {
-  for (const path of paths) for (const line of fileLines(path)) yield JSON.parse(line) as [number, string];
-}
+const [BEFORE, AFTER, CHANGED, END] = [
+  new Snippet('{"before":'),
+  new Snippet(',"after":'),
+  new Snippet(',"changed":'),
+  new Snippet('}'),
+];
 
 /** Sorts the changes into the four result files. A refused one goes to `_error` alone. */
 export function writeResults({ changes, errors, refusals = [], folder }: ResultsRequest): Results {
@@ -65,23 +66,16 @@ export function writeResults({ changes, errors, refusals = [], folder }: Results
     }
     for (const array of Object.values(arrays)) array.end();
     const { created, updated, deleted, error } = arrays;
-    const counts = {
-      created: created.count,
-      updated: updated.count,
-      deleted: deleted.count,
-      errors: error.count,
-      refused,
-    };
-    return { files, counts, firstRefusal };
+    const counts = { created: created.count, updated: updated.count, deleted: deleted.count, errors: error.count };
+    return { files, counts: { ...counts, refused }, firstRefusal };
   });
 }
 
-const [BEFORE, AFTER, CHANGED, END] = [
-  new Snippet('{"before":'),
-  new Snippet(',"after":'),
-  new Snippet(',"changed":'),
-  new Snippet('}'),
-];
+export const refusalLine = (change: number, reason: string): string => `${JSON.stringify([change, reason])}\n`;
+
+function* refusalsIn(paths: string[]): Generator<[change: number, reason: string], void> {
+  for (const path of paths) for (const line of fileLines(path)) yield JSON.parse(line) as [number, string];
+}
 
 /** Takes the `changeLine` under the cursor apart as bytes, which is several times faster than `parseChange`. */
 function addResult(change: LineCursor, arrays: Record<ChangeKind, JsonArray>): void {

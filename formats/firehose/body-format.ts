@@ -2,7 +2,7 @@ export type BodyFormat = 'json' | 'ndjson';
 
 export const NDJSON = 'application/x-ndjson';
 
-/** Without its parameters. */
+/** The media type, without parameters such as `charset`. */
 export function mediaTypeOf(contentType: string): string {
   const end = contentType.indexOf(';');
   return (end < 0 ? contentType : contentType.slice(0, end)).trim().toLowerCase();

@@ -28,7 +28,7 @@ export class CsvWriter extends ValueWriter {
     super(json, out);
     this.fields = new FieldIndex(columns);
     this.separator = Buffer.from(style.separator);
-    // The first byte is enough: a cell that merely ends like the start of a long separator is ambiguous too.
+    // Checks only the separator's first byte. A cell that ends with part of a long separator also needs quotes.
     this.needsQuotes = byteSet('"\r\n').fill(1, this.separator[0], this.separator[0]! + 1);
     this.valueStarts = new Int32Array(columns.length);
   }
@@ -113,7 +113,7 @@ export class CsvWriter extends ValueWriter {
     out[start] = APOSTROPHE;
   }
 
-  /** The cell steps aside by as much as it can grow, and is copied back. */
+  /** Quotes the cell in place: moves it right to make room, and then copies it back with its quotes doubled. */
   private quote(start: number): void {
     const { out, length: end } = this;
     const shift = end - start + 1;

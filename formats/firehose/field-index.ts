@@ -8,7 +8,7 @@ export interface Field {
   readonly token: Buffer;
   /** The field that came after it last time. */
   next: Field | undefined;
-  /** For the index's user to tell what it has met. */
+  /** Free for the caller, to mark the fields that it has seen. */
   mark: number;
 }
 

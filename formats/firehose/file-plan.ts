@@ -4,6 +4,8 @@ import { MAX_FIELDS } from './limits.js';
 import { contentLimitOf, type RowFormat } from './row-format.js';
 import { Pile, type Spool } from './spool.js';
 
+const MOST_DROPPED_NAMES = 20;
+
 /** Messages that are written under one header. */
 export class Section extends Pile {
   readonly columns: Set<string>;
@@ -14,8 +16,6 @@ export class Section extends Pile {
     this.columns = new Set(columns);
   }
 }
-
-const MOST_DROPPED_NAMES = 20;
 
 /** Settles the columns of one file of a window before any row is written, so that every row has them all. */
 export class FilePlan {

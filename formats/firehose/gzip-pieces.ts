@@ -5,7 +5,7 @@ import { constants, crc32, deflateRawSync } from 'node:zlib';
  * known before a piece is added to it.
  */
 
-/** Its content, and what stands in the file for it: the same bytes, unless the file is compressed. */
+/** `stored` is `plain` after compression. Without compression, they are the same bytes. */
 export interface Piece {
   plain: Uint8Array;
   stored: Uint8Array;

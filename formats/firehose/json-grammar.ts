@@ -13,15 +13,6 @@ import { MAX_NESTING } from './limits.js';
 
 /** Checks bytes against RFC 8259. Each function takes where something starts, and returns where it ends. */
 
-export class JsonFault extends Error {
-  constructor(
-    readonly at: number,
-    message: string,
-  ) {
-    super(message);
-  }
-}
-
 const WHITE = byteSet(' \t\r\n');
 const DIGIT = byteSet('0123456789');
 const HEX = byteSet('0123456789abcdefABCDEF');
@@ -34,11 +25,20 @@ const [TRUE, FALSE, NULL] = [Buffer.from('true'), Buffer.from('false'), Buffer.f
 const [PLUS, MINUS, POINT, ZERO, SMALL_E, SMALL_U] = [0x2b, 0x2d, 0x2e, 0x30, 0x65, 0x75];
 const TO_SMALL = 0x20;
 
-export function expected(what: string, at: number): never {
-  throw new JsonFault(at, `expected ${what}`);
+export class JsonSyntaxError extends Error {
+  constructor(
+    readonly at: number,
+    message: string,
+  ) {
+    super(message);
+  }
 }
 
-export function skipWhite(json: Buffer, at: number): number {
+export function expected(what: string, at: number): never {
+  throw new JsonSyntaxError(at, `expected ${what}`);
+}
+
+export function skipWhitespace(json: Buffer, at: number): number {
   while (at < json.length && WHITE[json[at]!] === 1) at++;
   return at;
 }
@@ -62,8 +62,8 @@ function checkEscape(json: Buffer, at: number): number {
 
 /** From just after a name to the start of its value. */
 export function checkColon(json: Buffer, at: number): number {
-  if (json[at] !== COLON && json[(at = skipWhite(json, at))] !== COLON) expected('a colon', at);
-  return skipWhite(json, at + 1);
+  if (json[at] !== COLON && json[(at = skipWhitespace(json, at))] !== COLON) expected('a colon', at);
+  return skipWhitespace(json, at + 1);
 }
 
 /** `depth` counts the objects and arrays around the value. */
@@ -79,18 +79,18 @@ export function checkValue(json: Buffer, at: number, depth: number): number {
 }
 
 function checkItems(json: Buffer, at: number, depth: number, close: number): number {
-  if (depth > MAX_NESTING) throw new JsonFault(at, `nesting goes deeper than ${MAX_NESTING} levels`);
-  at = skipWhite(json, at + 1);
+  if (depth > MAX_NESTING) throw new JsonSyntaxError(at, `nesting goes deeper than ${MAX_NESTING} levels`);
+  at = skipWhitespace(json, at + 1);
   if (json[at] === close) return at + 1;
   for (;;) {
     if (close === CLOSE_OBJECT) {
       if (json[at] !== QUOTE) expected('a name in double quotes', at);
       at = checkColon(json, checkString(json, at));
     }
-    at = skipWhite(json, checkValue(json, at, depth));
+    at = skipWhitespace(json, checkValue(json, at, depth));
     if (json[at] === close) return at + 1;
     if (json[at] !== COMMA) expected(`a comma or ${String.fromCharCode(close)}`, at);
-    at = skipWhite(json, at + 1);
+    at = skipWhitespace(json, at + 1);
   }
 }
 

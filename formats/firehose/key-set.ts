@@ -1,15 +1,15 @@
 import { hash } from 'node:crypto';
 import type { Idempotency } from './segment.js';
 
-/** Three words of a key's digest, then the second at which it lapses, which is never 0. */
+/** An entry is three words of the key's hash, and then the second at which the key expires. That second is never 0. */
 const WORDS = 4;
 const ENTRY_BYTES = 4 * WORDS;
 const LEAST_SLOTS = 1024;
 const FULLEST = 0.7;
 
 /**
- * Idempotency keys at 16 bytes each, outside the JavaScript heap: a window may hold millions. Lapsed ones make room, so
- * a day of keys takes no more memory than their life's worth.
+ * Idempotency keys at 16 bytes each, outside the JavaScript heap, because a window may hold millions. Expired keys are
+ * dropped when the table is rebuilt.
  */
 export class KeySet {
   private table = new Uint32Array(LEAST_SLOTS * WORDS);

@@ -6,7 +6,7 @@ export interface RenderTask {
   json: Uint8Array;
   format: RowFormat;
   columns: string[];
-  /** Of a file's head and tail. */
+  /** The size of a file's head and tail together. */
   frameBytes: number;
 }
 
@@ -24,7 +24,7 @@ export interface Rendered {
 }
 
 const LARGEST_BLOCK_BYTES = 256 * 1024;
-/** Files that are split come out at least this nearly full. */
+/** Blocks are small compared with a file, so a file that is split is nearly full. */
 const BLOCKS_PER_FILE = 128;
 /** Short messages under many columns grow a thousandfold, so a task stops here. */
 const MOST_OUTPUT_BYTES = 8_000_000;

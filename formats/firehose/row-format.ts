@@ -6,9 +6,9 @@ import { MOST_GROWTH } from './value-writer.js';
 export interface RowFormat extends CsvStyle {
   extension: 'csv' | 'json';
   gzip: boolean;
-  /** Where the settings fix them. */
+  /** The columns, if the settings list them. */
   fixedColumns: string[] | undefined;
-  /** Of one file, before encryption. */
+  /** The size limit of one file, before encryption. */
   limitBytes: number;
 }
 

@@ -11,7 +11,7 @@ export interface Idempotency {
 /** One accepted request. */
 export interface Accepted {
   body: Buffer;
-  /** Of messages; a document counts as one. */
+  /** The number of messages. A document counts as one. */
   count: number;
   /** The messages' first-level names, unless there are too many. */
   fields?: string[];
@@ -36,7 +36,7 @@ export function encodeSegment(accepted: Accepted[], acceptedMs: number): Buffer[
     if (fields && !isSameList(fields, header.fieldLists.at(-1))) header.fieldLists.push(fields);
     const fieldList = fields && header.fieldLists.length - 1;
     const last = header.requests.at(-1);
-    // Messages that nothing tells apart become one request, so a crowd of lone ones costs no more than a batch.
+    // Requests with the same fields and path are merged, so many single messages cost no more than one batch.
     if (
       fields &&
       last &&

@@ -7,15 +7,15 @@ interface Spilled {
   length: number;
 }
 
+const MOST_HELD_BYTES = 32_000_000;
+/** What a view of a buffer costs on the heap. */
+const VIEW_BYTES = 100;
+
 /** The bodies that are bound for one file, in order. */
 export class Pile {
   spilled: Spilled[] = [];
   held: Buffer[] = [];
 }
-
-const MOST_HELD_BYTES = 32_000_000;
-/** What a view of a buffer costs on the heap. */
-const VIEW_BYTES = 100;
 
 /** Sorts a window's bodies into piles, in memory while they are few, and otherwise in one scratch file. */
 export class Spool {

@@ -13,7 +13,6 @@ import { skipFiller, skipString, skipValue, START_OF_NULL, textOf } from '../val
 
 /** `{}` becomes `map[]`, and sorting a map's entries takes as much room again. */
 export const MOST_GROWTH = 6;
-
 const MAP = Buffer.from('map[');
 const NIL = Buffer.from('<nil>');
 const IN_SCALAR = byteSet('0123456789+-.eEtruefalsn');
@@ -129,7 +128,7 @@ export class ValueWriter {
     return at + 1;
   }
 
-  /** Of entries with the same key, the last stands. */
+  /** If several entries have the same key, only the last is kept. */
   private sortEntries(first: number): void {
     const { out, entries } = this;
     const order = this.orderOfEntries(first);

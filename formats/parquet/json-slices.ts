@@ -64,7 +64,7 @@ export class JsonSlices {
     return counts.map((count) => lineEnds[(rows += count) - 1] ?? 0);
   }
 
-  /** Of the first slice. */
+  /** A range of bytes from the first slice. */
   async *part(start: number, end: number): AsyncGenerator<Buffer> {
     if (start < end)
       yield* createReadStream((await this.first()).path, { start, end: end - 1, highWaterMark: READ_BYTES });

@@ -7,7 +7,7 @@ import { query } from './query.js';
 import { pathsSql, rowsSql, type LocalFile } from './rows-sql.js';
 
 /** A file that is being read. Its methods throw `BadData`, for a fault in it or in a file that was opened with it. */
-export interface ParquetFile {
+interface ParquetFile {
   digest(): Promise<string>;
   /** Converts the first rows, so that `rows` can begin at once. */
   prepare(): Promise<unknown>;

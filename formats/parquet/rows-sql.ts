@@ -16,7 +16,7 @@ export interface LocalFile {
 export interface RowsSql {
   /** The files' rows, in order, each with its `file_index`. */
   source: string;
-  /** Of a row of `source`. */
+  /** The JSON and the hash of a row of `source`. */
   json: string;
   hash: string;
 }

@@ -37,6 +37,9 @@ const MAX_NESTED_LISTS = 12;
 const PRIMITIVE =
   /^(string|long|integer|short|byte|float|double|boolean|binary|date|timestamp|timestamp_ntz|void|decimal(\(\d+, ?\d+\))?|(var)?char\(\d+\))$/;
 
+/** By the column's name in the table's schema. Null where the value is empty. */
+export type PartitionValues = Map<string, string | null>;
+
 export const unsupported = (name: string, feature: string): QuaysideError =>
   new QuaysideError(
     'Unsupported',
@@ -85,6 +88,3 @@ function innerTypesOf(type: DeltaType): DeltaType[] | undefined {
   if (type.type === 'array') return [type.elementType];
   return type.type === 'map' ? [type.keyType, type.valueType] : undefined;
 }
-
-/** By the column's name in the table's schema. Null where the value is empty. */
-export type PartitionValues = Map<string, string | null>;

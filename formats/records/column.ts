@@ -5,11 +5,6 @@ import { dateOrderOf, isPlainIsoDate, readDate } from '../values/dates.js';
 import { mayGroupThousands, pointInPlain, readNumber, shortestPlain } from '../values/numbers.js';
 import { FALSE, Literal, NULL, textOf, TRUE, type Value } from '../values/value.js';
 
-/** Why a row is in error. */
-export class Problem {
-  constructor(readonly reason: string) {}
-}
-
 /** A longer text may be a view of a whole chunk, and would keep that in memory. */
 const LONGEST_KNOWN_DATE = 12;
 
@@ -18,18 +13,23 @@ const BOOLEANS = new Map([
   ...'false f no n 0 off faux non falsch nein nee falso não'.split(' ').map((word) => [word, FALSE] as const),
 ]);
 
+/** Why a row is in error. */
+export class RowError {
+  constructor(readonly reason: string) {}
+}
+
 /**
  * One entry of `columns`. Where a value can be read in two ways (1.234, 01/02/2027), the column's other values must
  * show which is meant. It lives through every reading of a file, so what it has seen further down counts from the top.
  */
 export class Column {
   readonly from: string;
-  /** Whether values were read before the one that showed how. */
-  wasHasty = false;
+  /** Whether ambiguous values were read the wrong way before a later value showed the right one. */
+  needsReread = false;
   /** Whether the header or some record has its `from`. */
   isInFile = false;
   private readonly shown = [false, false];
-  /** Few dates fill a long column. */
+  /** A cache: a long column usually repeats few dates. */
   private readonly knownDates = new Map<string, string>();
   readonly type: ColumnSettings['type'];
   private readonly decimal: ColumnSettings['decimal'];
@@ -51,7 +51,7 @@ export class Column {
         : (order ? [order] : (['dmy', 'mdy'] as const)).map((each) => (text) => readDate(text, each, Boolean(order)));
   }
 
-  convert(given: Value | undefined, line: number): Value | Problem {
+  convert(given: Value | undefined, line: number): Value | RowError {
     return (typeof given === 'string' && this.convertPlain(given)) || this.convertAny(given, line);
   }
 
@@ -67,18 +67,18 @@ export class Column {
     return new Literal(shortestPlain(text, point));
   }
 
-  /** A `Literal` is a number by the file's own account, and so has no other reading. */
-  private convertAny(given: Value | undefined, line: number): Value | Problem {
+  /** A `Literal` is already marked as a number in the file, so its decimal mark is not ambiguous. */
+  private convertAny(given: Value | undefined, line: number): Value | RowError {
     const { type, required } = this.settings;
     let value = type && Array.isArray(given) && given.length <= 1 ? given[0] : given;
     // An XML element with no content, whatever its attributes.
     if (type && value instanceof Map && [...value.keys()].every((name) => name.startsWith('@'))) value = '';
     const written = textOf(value);
     const text = written.trim();
-    if (text === '' && required) return new Problem(`${quoted(this.name)} is required, and has no value`);
+    if (text === '' && required) return new RowError(`${quoted(this.name)} is required, and has no value`);
     if (!type) return value ?? NULL;
     if (Array.isArray(value) || (value instanceof Map && !value.has('#text')))
-      return new Problem(`${quoted(this.name)} holds several values, where one ${type} is expected`);
+      return new RowError(`${quoted(this.name)} holds several values, where one ${type} is expected`);
     if (type === 'text') return value === undefined || value === NULL ? NULL : written;
     if (text === '') return NULL;
     if (type === 'boolean') return BOOLEANS.get(text.toLowerCase()) ?? this.notA('true or false', text);
@@ -88,7 +88,7 @@ export class Column {
   }
 
   /** Call it once the whole file has been read. */
-  requireNoDoubt(): void {
+  requireUnambiguous(): void {
     if (!this.doubt || this.shown[0] !== this.shown[1]) return;
     const { text, line } = this.doubt;
     const [one, other] = this.readings.map((read) => read(text));
@@ -114,14 +114,14 @@ export class Column {
       this.doubt ??= { text, line };
       return shown[1] ? other : one;
     }
-    if (one === undefined && !shown[1] && this.doubt) this.wasHasty = true;
+    if (one === undefined && !shown[1] && this.doubt) this.needsReread = true;
     shown[one === undefined ? 1 : 0] = true;
     return one ?? other;
   }
 
-  private notA(kind: string, text: string): Problem {
+  private notA(kind: string, text: string): RowError {
     const needsOrder = kind === 'a date' && this.readings.length > 1 && /^\d\d?\D+\w+\W+\d\d\b/.test(text);
     const advice = needsOrder ? '. For a year of two digits, set `date_format`' : '';
-    return new Problem(`${quoted(this.name)} is ${quoted(text)}, which is not ${kind}${advice}`);
+    return new RowError(`${quoted(this.name)} is ${quoted(text)}, which is not ${kind}${advice}`);
   }
 }

@@ -3,7 +3,7 @@ import { Frame } from '../frame.js';
 import { LIMITS } from '../limits.js';
 import type { ReadSettings } from '../read-settings.js';
 import { folded } from '../values/value.js';
-import { Column, Problem } from './column.js';
+import { Column, RowError } from './column.js';
 import type { RecordWriter } from './record-writer.js';
 
 /** Reads a file from its start. It may be called again. */
@@ -15,6 +15,16 @@ export interface Ending {
   hasLineEnd: boolean;
   /** It has fewer cells than the header needs, or is not whole JSON. A row of totals is never short. */
   isShort: boolean;
+}
+
+/** What is remembered from one version of a feed for reading the next. */
+export interface FeedMemory {
+  /** The records' fields, as they were first spelled. */
+  names: string[];
+  /** Those of `names` that this version lacks. */
+  absent?: string[];
+  recordsPath?: string;
+  isXml?: true;
 }
 
 /** What is known about one file. A reader that learns something late sets `isStale`, and is run again. */
@@ -73,7 +83,7 @@ export class Reading {
    * What becomes of a field of the file: the columns made of it, or else its name in the records, if it stays. A name
    * keeps the spelling that the feed first saw, so a partner's change of letter case reaches nobody.
    */
-  fateOf(name: string): Column[] | string {
+  mappingOf(name: string): Column[] | string {
     const columns = this.columns.filter(({ from }) => folded(from) === folded(name));
     if (columns.length > 0) return columns;
     if (this.columnNamed(name) || (this.settings.other_columns === 'drop' && !this.isKey(name))) return [];
@@ -90,29 +100,19 @@ export class Reading {
     if (this.fileFields.size < LIMITS.columns) this.fileFields.add(name);
   }
 
-  keyProblem(parts: string[]): Problem | undefined {
+  keyError(parts: string[]): RowError | undefined {
     if (parts.length > 0 && parts.every((part) => part.trim() === ''))
-      return new Problem(`the key (${quotedList(this.key)}) has no value`);
+      return new RowError(`the key (${quotedList(this.key)}) has no value`);
     const long = parts.find((part) => part.length > LIMITS.keyLength);
-    return long ? new Problem(`the key ${quoted(long)} is longer than ${LIMITS.keyLength} characters`) : undefined;
+    return long ? new RowError(`the key ${quoted(long)} is longer than ${LIMITS.keyLength} characters`) : undefined;
   }
 
-  /** Whether what was written must be written again. Asking resets it. */
-  takeStale(): boolean {
+  /** Whether the file must be read again, because records were written wrongly. Calling this resets the answer. */
+  takeNeedsReread(): boolean {
     const columns = [...this.columns, ...(this.frame?.totals ?? []).map(({ column }) => column)];
-    const isStale = this.isStale || columns.some(({ wasHasty }) => wasHasty);
+    const isStale = this.isStale || columns.some(({ needsReread }) => needsReread);
     this.isStale = false;
-    for (const column of columns) column.wasHasty = false;
+    for (const column of columns) column.needsReread = false;
     return isStale;
   }
-}
-
-/** What reading one version tells the next. */
-export interface FeedMemory {
-  /** The records' fields, as they were first spelled. */
-  names: string[];
-  /** Those of `names` that this version lacks. */
-  absent?: string[];
-  recordsPath?: string;
-  isXml?: true;
 }

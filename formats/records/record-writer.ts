@@ -21,6 +21,14 @@ export type RecordFile =
   /** The keys of the rows in error. */
   | 'badKeys';
 
+/** Cells that can write themselves, escaped for JSON, without becoming strings. */
+export interface Cells {
+  writeCell(index: number, out: ByteWriter): void;
+}
+
+const KEY_SEPARATOR = 0x1f;
+const HEX_COLUMN = new Snippet('\t0x');
+
 /** A name, with what writing it takes worked out once. */
 export class Field {
   readonly label: Snippet;
@@ -34,14 +42,6 @@ export class Field {
     this.seed = seedOfName(name);
   }
 }
-
-/** Cells that can write themselves, escaped for JSON, without becoming strings. */
-export interface Cells {
-  writeCell(index: number, out: ByteWriter): void;
-}
-
-const KEY_JOINT = 0x1f;
-const HEX_COLUMN = new Snippet('\t0x');
 
 export class RecordWriter {
   errors = 0;
@@ -136,12 +136,12 @@ export class RecordWriter {
   }
 
   keyCell(part: number, cells: Cells, index: number): void {
-    if (part > 0) this.files.index.byte(KEY_JOINT);
+    if (part > 0) this.files.index.byte(KEY_SEPARATOR);
     cells.writeCell(index, this.files.index);
   }
 
   keyValue(part: number, value: Value | undefined): void {
-    if (part > 0) this.files.index.byte(KEY_JOINT);
+    if (part > 0) this.files.index.byte(KEY_SEPARATOR);
     this.files.index.escaped(this.keyText(part, textOf(value)));
   }
 

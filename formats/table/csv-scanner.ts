@@ -1,8 +1,8 @@
 import * as ascii from '../ascii.js';
 import { ByteWindow } from '../byte-window.js';
-import { LIMITS, tooLong, unreadable } from '../limits.js';
+import { LIMITS, tooLong, tooManyColumns, unreadable } from '../limits.js';
 import { nextToEscape, type ByteWriter } from '../records/byte-writer.js';
-import type { CellProblem, Row } from './row.js';
+import type { CellError, Row } from './row.js';
 
 const { BACKSLASH, CR, LF, QUOTE, SPACE } = ascii;
 
@@ -11,8 +11,8 @@ export interface Dialect {
   quotes: boolean;
   /** A backslash makes a quote, a backslash, a separator or a line end plain text. */
   escapes: boolean;
-  /** Nobody has said whether quotes are special. */
-  doubtsQuotes: boolean;
+  /** The `quotes` setting is absent, so the scanner watches for signs that quotes are ordinary characters. */
+  guessesQuotes: boolean;
   /** A space follows every separator, and is not part of the cell. */
   padded: boolean;
   trim: boolean;
@@ -25,7 +25,7 @@ const HAS_DOUBLED_QUOTES = 2;
 const ENDS_CELL = 4;
 const HAS_BACKSLASHES = 8;
 /** It may start a separator of several bytes, or an escape. */
-const DEPENDS = 16;
+const NEEDS_CHECK = 16;
 const QUOTES_HINT = ' If its quotes are ordinary characters, set `quotes: false`';
 export const ESCAPE_HINT = ' If a backslash escapes what follows it, set `escape: "\\\\"`';
 
@@ -37,15 +37,15 @@ export class CsvScanner extends ByteWindow implements Row {
   line = 0;
   count = 0;
   hasLineEnd = true;
-  problem: CellProblem | undefined;
+  problem: CellError | undefined;
   private readonly separator: Buffer;
   private nextLine = 1;
   private readonly starts = new Int32Array(LIMITS.columns);
   private readonly ends = new Int32Array(LIMITS.columns);
   private readonly needs = new Uint8Array(LIMITS.columns);
   private readonly kinds = new Uint8Array(256).fill(NEEDS_ESCAPE, 0, SPACE);
-  private doubtsQuotes: boolean;
-  /** Stands unless some other cell shows that quotes are meant. */
+  private guessesQuotes: boolean;
+  /** Thrown at the end of the file, unless another cell shows that quoting is intended. */
   private doubt: Error | undefined;
   /** Set by `scanQuoted`. */
   private lineBreaks = 0;
@@ -55,12 +55,12 @@ export class CsvScanner extends ByteWindow implements Row {
     private readonly dialect: Dialect,
   ) {
     super(chunks);
-    this.doubtsQuotes = dialect.doubtsQuotes;
+    this.guessesQuotes = dialect.guessesQuotes;
     this.kinds[QUOTE] = this.kinds[BACKSLASH] = NEEDS_ESCAPE;
-    if (dialect.escapes) this.kinds[BACKSLASH] = DEPENDS;
+    if (dialect.escapes) this.kinds[BACKSLASH] = NEEDS_CHECK;
     this.kinds[LF] = this.kinds[CR] = ENDS_CELL;
     this.separator = Buffer.from(dialect.separator);
-    this.kinds[this.separator[0]!] = this.separator.length > 1 ? DEPENDS : ENDS_CELL;
+    this.kinds[this.separator[0]!] = this.separator.length > 1 ? NEEDS_CHECK : ENDS_CELL;
   }
 
   /** Moves to the next row, if there is one. */
@@ -121,8 +121,7 @@ export class CsvScanner extends ByteWindow implements Row {
     this.lineBreaks = 0;
     this.problem = undefined;
     for (; ; at += step) {
-      if (count === LIMITS.columns)
-        throw unreadable(`more than ${LIMITS.columns} columns, which is the limit.`, this.nextLine);
+      if (count === LIMITS.columns) throw tooManyColumns(this.nextLine);
       if (padded && count > 0 && bytes[at] === SPACE) at++;
       const afterQuoted = quotes && bytes[at]! <= QUOTE ? this.scanQuoted(at, count) : at;
       if (afterQuoted < 0) return false;
@@ -134,9 +133,9 @@ export class CsvScanner extends ByteWindow implements Row {
           let kind = kinds[bytes[at]!]!;
           while (kind === PLAIN) kind = kinds[bytes[++at]!]!;
           if (kind === ENDS_CELL) break;
-          if (kind === DEPENDS && this.endsCell(at)) break;
+          if (kind === NEEDS_CHECK && this.endsCell(at)) break;
           need |= NEEDS_ESCAPE;
-          if (kind === DEPENDS && this.isEscape(at)) {
+          if (kind === NEEDS_CHECK && this.isEscape(at)) {
             need |= HAS_BACKSLASHES;
             at = this.endOfEscape(at);
             if (bytes[at] === LF || bytes[at] === CR) this.lineBreaks++;
@@ -149,7 +148,7 @@ export class CsvScanner extends ByteWindow implements Row {
       if (bytes[at] === LF || bytes[at] === CR) break;
     }
     if (at + 1 >= this.end && !this.isLastChunk) return false;
-    if (this.lineBreaks > 0 && count > 1 && this.doubtsQuotes) this.weighQuotes(at, count);
+    if (this.lineBreaks > 0 && count > 1 && this.guessesQuotes) this.checkForStrayQuotes(at, count);
     this.position = at + (bytes[at] === CR && bytes[at + 1] === LF ? 2 : 1);
     this.count = count;
     this.hasLineEnd = at < this.end;
@@ -201,7 +200,7 @@ export class CsvScanner extends ByteWindow implements Row {
   }
 
   /** Two stray quotes make one cell of the rows between them. In prose, a space follows a separator. */
-  private weighQuotes(end: number, count: number): void {
+  private checkForStrayQuotes(end: number, count: number): void {
     const { bytes, separator } = this;
     let [lines, quotes, cells] = [0, 0, 1];
     for (let at = this.position; at <= end; at++) {
@@ -214,7 +213,7 @@ export class CsvScanner extends ByteWindow implements Row {
       } else if (bytes[at - 1] === LF || bytes[at - 1] === CR) continue;
       else if (cells === count) [lines, cells] = [lines + 1, 1];
       else {
-        [this.doubtsQuotes, this.doubt] = [false, undefined];
+        [this.guessesQuotes, this.doubt] = [false, undefined];
         return;
       }
     }
@@ -228,7 +227,7 @@ export class CsvScanner extends ByteWindow implements Row {
   private endsCell(at: number): boolean {
     const { bytes, separator } = this;
     const kind = this.kinds[bytes[at]!];
-    if (kind !== DEPENDS) return kind === ENDS_CELL;
+    if (kind !== NEEDS_CHECK) return kind === ENDS_CELL;
     for (let offset = 0; offset < separator.length; offset++)
       if (bytes[at + offset] !== separator[offset]) return false;
     return true;

@@ -15,7 +15,7 @@ interface Candidate {
   dialect: Dialect;
   header: Header;
   /** Higher is better, and earlier entries count first. */
-  merits: number[];
+  scores: number[];
 }
 
 export function csvReader(path: string, reading: Reading): Reader {
@@ -42,7 +42,7 @@ export function csvReader(path: string, reading: Reading): Reader {
       separator,
       quotes: settings.quotes ?? true,
       escapes: settings.escape !== undefined,
-      doubtsQuotes: settings.quotes === undefined && !settings.escape,
+      guessesQuotes: settings.quotes === undefined && !settings.escape,
       padded: false,
       trim: settings.trim ?? false,
     };
@@ -64,7 +64,7 @@ function assess(dialect: Dialect, rows: RowSource, reading: Reading): Candidate 
     names.length > 1 &&
     names.slice(1).every((name) => name === '' || name.startsWith(' ')) &&
     names.some((name) => name.startsWith(' '));
-  const merits = [
+  const scores = [
     holds(names, reading.wantedNames),
     names.length > 1,
     fitting,
@@ -72,7 +72,7 @@ function assess(dialect: Dialect, rows: RowSource, reading: Reading): Candidate 
     header.line > 0,
     names.length,
   ];
-  return { dialect: { ...dialect, padded }, header, merits: merits.map(Number) };
+  return { dialect: { ...dialect, padded }, header, scores: scores.map(Number) };
 }
 
 /** A separator such as `|@|` or `~` would give fields that are named after pieces of it, or one field for the whole row. */
@@ -102,7 +102,7 @@ function bestOf(separators: string[], candidateFor: (separator: string) => Candi
     }
   });
   const compare = (a: Candidate, b: Candidate) =>
-    b.merits.map((merit, index) => merit - (a.merits[index] ?? 0)).find((difference) => difference !== 0) ?? 0;
+    b.scores.map((merit, index) => merit - (a.scores[index] ?? 0)).find((difference) => difference !== 0) ?? 0;
   const [best, second] = candidates.sort(compare);
   // A separator that the file does not have always reads it, as one column.
   if (!best || (failures.length > 0 && best.header.names.length === 1)) throw failures[0];

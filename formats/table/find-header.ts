@@ -20,7 +20,7 @@ export interface Header {
   names: string[];
   /** The first rows under it. */
   sample: SampleRow[];
-  /** Why this may not be the header, where nothing settles it. */
+  /** Why this row may not be the header, if the file does not make that clear. */
   doubt?: string;
   /** A row under the header that only says what the columns of numbers are in. */
   unitsLine?: number;
@@ -80,7 +80,7 @@ export function findHeader(sample: SampleRow[], { settings, wantedNames }: Readi
   return next && isUnits(next, later) ? { ...header, unitsLine: next.line } : header;
 }
 
-/** It has no number, and is blank but above the columns that hold nothing else. */
+/** A row of units has no numbers, and has text only above columns that hold nothing but numbers. */
 function isUnits(row: SampleRow, later: SampleRow[]): boolean {
   const isNumeric = (cell: number) => later.every(({ cells }) => numbersIn({ cells: [cells[cell] ?? ''] }) === 1);
   return (
@@ -138,11 +138,11 @@ function unnamed(sample: SampleRow[]): Omit<Header, 'sample'> {
 
 const isComment = ({ cells }: Pick<SampleRow, 'cells'>): boolean => /^(#|\/\/|sep=)/.test(cells[0] ?? '');
 
-/** Counts dates and times too. */
+/** How many cells look like a number, a date or a time. */
 export const numbersIn = ({ cells }: Pick<SampleRow, 'cells'>): number =>
   cells.filter((cell) => /^[-+(]?\d[-\d.,:/ TZ)]*$/.test(cell.trim())).length;
 
-/** Of equally common ones, the largest. */
+/** In a tie, the largest number wins. */
 function mostCommon(numbers: number[]): number {
   const counts = new Map<number, number>();
   for (const number of numbers) counts.set(number, (counts.get(number) ?? 0) + 1);

@@ -2,9 +2,9 @@ import type { ByteWriter } from '../records/byte-writer.js';
 import type { Cells } from '../records/record-writer.js';
 import { Literal } from '../values/value.js';
 
-export interface CellProblem {
+export interface CellError {
   cell: number;
-  /** It follows the column's name. */
+  /** The rest of a sentence that starts with the column's name. */
   cause: string;
 }
 
@@ -14,7 +14,7 @@ export interface Row extends Cells {
   readonly count: number;
   readonly hasLineEnd: boolean;
   /** Why none of its cells can be trusted. */
-  readonly problem?: CellProblem;
+  readonly problem?: CellError;
   /** The cells that hold a formula with no result. */
   readonly uncalculated?: number[];
   text(index: number): string;
@@ -43,7 +43,7 @@ export class TextRow implements Row {
   constructor(
     readonly line: number,
     protected readonly cells: (string | Literal | undefined)[],
-    readonly problem?: CellProblem,
+    readonly problem?: CellError,
     public uncalculated?: number[],
   ) {}
 

@@ -46,8 +46,10 @@ export function layOut(header: Header, reading: Reading, writer: RecordWriter): 
     isUnnamed: written[cell] === '' && !column && !reading.isKey(name),
   });
   const slots = names.flatMap((name, cell) => {
-    const fate = reading.fateOf(name);
-    return typeof fate === 'string' ? [slotFor(fate, cell)] : fate.map((column) => slotFor(column.name, cell, column));
+    const mapping = reading.mappingOf(name);
+    return typeof mapping === 'string'
+      ? [slotFor(mapping, cell)]
+      : mapping.map((column) => slotFor(column.name, cell, column));
   });
   for (const column of reading.columns) {
     column.isInFile = slots.some((slot) => slot.column === column);

@@ -1,7 +1,7 @@
 import { counted, foldName, quoted } from '../../domain/text.js';
 import { QUOTE } from '../ascii.js';
 import { LIMITS, unreadable } from '../limits.js';
-import { Problem } from '../records/column.js';
+import { RowError } from '../records/column.js';
 import type { Reading } from '../records/reading.js';
 import type { RecordWriter } from '../records/record-writer.js';
 import { textOf, type Fields } from '../values/value.js';
@@ -48,7 +48,7 @@ export class Table {
     return this.layout.width;
   }
 
-  /** As where exports were joined, or a report has pages. */
+  /** The header repeats when exports were concatenated, or when a report has pages. */
   isHeaderAgain(row: Row): boolean {
     // The second cell, since a byte-order mark may stand before the first.
     if (!this.nameMarks.has(markOf(row.size(1), row.initial(1)))) return false;
@@ -58,7 +58,7 @@ export class Table {
     if (found.join('\n') === names.join('\n')) return true;
     if (found.sort().join('\n') !== names.sort().join('\n')) return false;
     throw unreadable(
-      'the header comes again, with its columns in another order. Have each export sent alone.',
+      'the header is repeated, with its columns in another order. Ask the partner to send each export as its own file.',
       row.line,
     );
   }
@@ -70,10 +70,10 @@ export class Table {
     for (const { cell, total } of summed) total.add(row.value(cell), row.line);
     const damage = this.damageOf(row);
     const problem = this.convert(row, damage !== undefined);
-    const keyProblem = this.hasPlainKey(row) ? undefined : this.reading.keyProblem(this.keyOf(row));
-    const reason = damage ?? problem?.reason ?? keyProblem?.reason;
+    const keyError = this.hasPlainKey(row) ? undefined : this.reading.keyError(this.keyOf(row));
+    const reason = damage ?? problem?.reason ?? keyError?.reason;
     if (reason !== undefined) {
-      const isKeyed = keySlots.length > 0 && !keyProblem && (damage === undefined || this.keySurvives(row));
+      const isKeyed = keySlots.length > 0 && !keyError && (damage === undefined || this.keySurvives(row));
       const isReadable = isKeyed && keySlots.every(({ column, value }) => !column || value !== undefined);
       return writer.reject(row.line, reason + advice, this.asWritten(row), isReadable ? this.keyOf(row) : 'unreadable');
     }
@@ -90,12 +90,12 @@ export class Table {
     writer.end(row.line);
   }
 
-  /** For a row that is about the table. It does not stop deletions, as a row whose key is unreadable would. */
+  /** For a row of totals, units or a trailer. Unlike a row with an unreadable key, it does not stop deletions. */
   setAside(row: Row, reason: string): void {
     this.convert(row, true);
     const key = this.keyOf(row);
     // A count that stands in the key's column must not shield the record that has this number.
-    const isKeyed = key.length > 0 && !this.reading.keyProblem(key) && Number(key.join()) !== this.writer.rows;
+    const isKeyed = key.length > 0 && !this.reading.keyError(key) && Number(key.join()) !== this.writer.rows;
     this.writer.setAside++;
     this.writer.reject(row.line, reason, this.asWritten(row), isKeyed ? key : 'none');
   }
@@ -109,7 +109,7 @@ export class Table {
     if (row.problem) return `${this.nameOf(row.problem.cell)} ${row.problem.cause}`;
     const formula = row.uncalculated?.find((cell) => slots.some((slot) => slot.cell === cell));
     if (formula !== undefined)
-      return `${this.nameOf(formula)} is a formula that was never calculated. Have the workbook opened in a spreadsheet program, and saved`;
+      return `${this.nameOf(formula)} is a formula that was never calculated. Ask the partner to open the workbook in a spreadsheet program, and save it`;
     if (row.count >= width ? row.count <= this.mostCells && isBlankFrom(row, names.length) : !this.kind.hasFixedWidth)
       return undefined;
     const escaped =
@@ -123,20 +123,20 @@ export class Table {
   }
 
   /** A damaged row's cells may have shifted, and must not be taken as showing how a column is spelled. */
-  private convert(row: Row, keyOnly: boolean): Problem | undefined {
-    let problem: Problem | undefined;
+  private convert(row: Row, keyOnly: boolean): RowError | undefined {
+    let problem: RowError | undefined;
     for (const slot of this.converted) {
       const { column, cell } = slot;
       const isSkipped = keyOnly && !this.layout.keySlots.includes(slot);
       const given = cell < 0 ? undefined : column?.type ? row.value(cell) : row.text(cell);
       const value = isSkipped ? undefined : column?.convert(given, row.line);
-      slot.value = value instanceof Problem ? undefined : value;
-      if (value instanceof Problem) problem ??= value;
+      slot.value = value instanceof RowError ? undefined : value;
+      if (value instanceof RowError) problem ??= value;
     }
     return problem;
   }
 
-  /** The usual case, told without making strings. */
+  /** Checks the usual case without creating strings. */
   private hasPlainKey(row: Row): boolean {
     for (const { cell, column } of this.layout.keySlots)
       if (column || row.isBlank(cell) || row.size(cell) > LIMITS.keyLength) return false;

@@ -15,7 +15,7 @@ const NEEDS_MORE = new Error('needs more text');
 /** Reads JSON a value at a time from chunks of text. It keeps each number's digits and each object's order. */
 export class JsonParser {
   line = 1;
-  /** Why the last value cannot stand as a record. */
+  /** Why the last value is not a valid record. */
   damage: string | undefined;
   private at = 0;
 
@@ -115,7 +115,7 @@ export class JsonParser {
       const code = text.charCodeAt(at);
       if (code === QUOTE) break;
       if (code < SPACE)
-        throw unreadable('the JSON is not valid: a text holds a line break or a control character.', this.line);
+        throw unreadable('the JSON is not valid: a string contains a line break or a control character.', this.line);
       if (code === BACKSLASH) [isPlain, at] = [false, at + 1];
     }
     this.at = at + 1;
@@ -124,7 +124,7 @@ export class JsonParser {
     try {
       return JSON.parse(text.slice(start, at + 1)) as string;
     } catch {
-      throw unreadable('the JSON is not valid: a text holds a backslash that escapes nothing.', this.line);
+      throw unreadable('the JSON is not valid: a string contains an invalid backslash escape.', this.line);
     }
   }
 

@@ -1,6 +1,17 @@
 import { LIMITS, tooLong, unreadable } from '../limits.js';
 import { folded, NULL, type Fields, type Value } from '../values/value.js';
 
+interface Element {
+  shape: Shape;
+  fields: Fields | undefined;
+  text: string;
+  hasChildren: boolean;
+  isNil: boolean;
+}
+
+const INDENTATION = /^[ \t]*\n\s*/;
+const ESCAPES: Record<string, string> = { '&': '&amp;', '<': '&lt;', '"': '&quot;' };
+
 /** What the elements at one path look like across a file, so that their field has one shape in every record. */
 export class Shape {
   /** It repeats within some parent. */
@@ -9,7 +20,7 @@ export class Shape {
   isObject = false;
   /** Some mix text with elements, as HTML does. Their content is kept as markup, in its order. */
   isMarkup = false;
-  /** Whether one was given a value, which learning more would make wrong. */
+  /** Whether a value was already built with this shape. If the shape changes after that, the file is read again. */
   isUsed = false;
   readonly children = new Map<string, Shape>();
   private readonly asSpelled = new Map<string, Shape>();
@@ -40,16 +51,6 @@ export class Shape {
   }
 }
 
-interface Element {
-  shape: Shape;
-  fields: Fields | undefined;
-  text: string;
-  hasChildren: boolean;
-  isNil: boolean;
-}
-
-const INDENTATION = /^[ \t]*\n\s*/;
-const ESCAPES: Record<string, string> = { '&': '&amp;', '<': '&lt;', '"': '&quot;' };
 const escaped = (text: string, special: RegExp) => text.replace(special, (character) => ESCAPES[character] ?? '');
 
 /** Builds one record after another from XML events. */

@@ -6,8 +6,11 @@ import { pipeline } from 'node:stream/promises';
 import { formatBytes } from '../../domain/text.js';
 import { LIMITS, unreadable } from '../limits.js';
 
-/** What is left for one received file to inflate to, over all its layers and entries. */
-export class Inflation {
+/** Each chunk is a round trip to a libuv thread. With the default of 16 KB, the trips take longer than inflating. */
+export const CHUNK_BYTES = 1 << 20;
+
+/** Limits how large one received file may grow when it is decompressed, over all its layers and entries. */
+export class InflationBudget {
   private readonly limitBytes: number;
   private usedBytes = 0;
 
@@ -20,13 +23,10 @@ export class Inflation {
     if (this.usedBytes <= this.limitBytes) return;
     throw unreadable(
       `it inflates to more than ${formatBytes(this.limitBytes)}. The limit is ${LIMITS.inflationRatio} times a ` +
-        `file's size, or ${formatBytes(LIMITS.inflatedBytes)} if that is more. Have it sent uncompressed.`,
+        `file's size, or ${formatBytes(LIMITS.inflatedBytes)} if that is more. Ask the partner to send it uncompressed.`,
     );
   }
 }
-
-/** Each chunk is a round trip to one of libuv's threads, and in the default 16 KB those outlast the inflating. */
-export const CHUNK_BYTES = 1 << 20;
 
 /** Resolves to the path of a new scratch file. `check` sees each chunk before it is written, and may throw. */
 export async function inflateInto(
@@ -51,5 +51,5 @@ export const refuseDamaged =
   (kind: string) =>
   (error: Error): never => {
     if ('syscall' in error || error.name === 'BadData') throw error;
-    throw unreadable(`the ${kind} is damaged or cut short (${error.message}). Have it sent again.`);
+    throw unreadable(`the ${kind} is damaged or cut short (${error.message}). Ask the partner to send it again.`);
   };

@@ -4,7 +4,7 @@ import { createGunzip } from 'node:zlib';
 import { quoted, quotedList } from '../../domain/text.js';
 import { fileStart } from '../file-chunks.js';
 import { unreadable } from '../limits.js';
-import { CHUNK_BYTES, inflateInto, Inflation, refuseDamaged } from './inflate.js';
+import { CHUNK_BYTES, inflateInto, InflationBudget, refuseDamaged } from './inflate.js';
 
 export interface NamedFile {
   path: string;
@@ -13,15 +13,15 @@ export interface NamedFile {
 
 export interface Unpacked extends NamedFile {
   isWorkbook: boolean;
-  inflation: Inflation;
+  inflation: InflationBudget;
 }
 
 const MOST_LAYERS = 3;
-const CLUTTER = /(^|\/)(__MACOSX\/|\.[^/]*$|Thumbs\.db$)/;
+const SYSTEM_FILES = /(^|\/)(__MACOSX\/|\.[^/]*$|Thumbs\.db$)/;
 
 /** Takes a file out of its gzip and zip layers, which are told by their first bytes. */
 export async function unpack(file: NamedFile, folder: string, entryGlob?: string): Promise<Unpacked> {
-  const inflation = new Inflation((await stat(file.path)).size);
+  const inflation = new InflationBudget((await stat(file.path)).size);
   for (let layers = 0; layers <= MOST_LAYERS; layers++) {
     const start = fileStart(file.path).toString('hex', 0, 4);
     if (start.startsWith('1f8b')) {
@@ -42,8 +42,8 @@ export async function unpack(file: NamedFile, folder: string, entryGlob?: string
 
 async function chooseEntry(names: string[], glob: string | undefined): Promise<string> {
   if (names.includes('mimetype') && names.includes('content.xml'))
-    throw unreadable('it is an OpenDocument file. Have it saved as XLSX or CSV.');
-  const files = names.filter((name) => !CLUTTER.test(name));
+    throw unreadable('it is an OpenDocument file. Ask the partner to save it as XLSX or CSV.');
+  const files = names.filter((name) => !SYSTEM_FILES.test(name));
   const { globMatcher } = await import('../../domain/globs.js');
   const isWanted = globMatcher([glob ?? '*']);
   const [chosen, ...others] = files.filter((name) => isWanted(name));
@@ -55,7 +55,7 @@ async function chooseEntry(names: string[], glob: string | undefined): Promise<s
   throw unreadable(`the archive holds ${quotedList(files)}. ${advice}.`);
 }
 
-function gunzip(path: string, folder: string, inflation: Inflation): Promise<string> {
+function gunzip(path: string, folder: string, inflation: InflationBudget): Promise<string> {
   const packed = createReadStream(path, { highWaterMark: CHUNK_BYTES });
   const inflater = createGunzip({ chunkSize: CHUNK_BYTES });
   return inflateInto(folder, packed, inflater, ({ length }) => inflation.use(length)).catch(refuseDamaged('gzip file'));

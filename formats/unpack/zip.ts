@@ -3,10 +3,10 @@ import { PassThrough, Readable } from 'node:stream';
 import { crc32, createInflateRaw } from 'node:zlib';
 import yauzl from 'yauzl';
 import { LIMITS, unreadable } from '../limits.js';
-import { CHUNK_BYTES, inflateInto, refuseDamaged, type Inflation } from './inflate.js';
+import { CHUNK_BYTES, inflateInto, refuseDamaged, type InflationBudget } from './inflate.js';
 
 export interface Zip {
-  /** Of its files, without folders. */
+  /** The paths of the archive's files. Folders are left out. */
   names: string[];
   /** Resolves to the path of a scratch file. An entry's own name never becomes a path. */
   extract(name: string): Promise<string>;
@@ -14,7 +14,7 @@ export interface Zip {
 
 export async function withZip<T>(
   path: string,
-  { folder, inflation }: { folder: string; inflation: Inflation },
+  { folder, inflation }: { folder: string; inflation: InflationBudget },
   work: (zip: Zip) => Promise<T>,
 ): Promise<T> {
   // Left to decode the names, yauzl refuses a whole archive for one that is an absolute path.
@@ -27,9 +27,10 @@ export async function withZip<T>(
     async function extract(name: string): Promise<string> {
       const entry = entries.get(name);
       if (!entry) throw unreadable(`the archive lacks ${name}.`);
-      if (entry.isEncrypted()) throw unreadable('the archive has a password. Have it sent without one, or with PGP.');
+      if (entry.isEncrypted())
+        throw unreadable('the archive has a password. Ask the partner to send it without one, or with PGP.');
       if (!entry.canDecodeFileData())
-        throw unreadable('the archive is compressed by another method than Deflate. Have it sent as gzip.');
+        throw unreadable('the archive does not use Deflate compression. Ask the partner to send it as gzip.');
       const { compressedSize, uncompressedSize, compressionMethod } = entry;
       // An entry may not outgrow its stated size, so a bomb is refused before a byte is inflated.
       inflation.use(uncompressedSize);

@@ -1,10 +1,4 @@
-export type DateOrder = 'dmy' | 'mdy' | 'ymd';
-
-/** The order that a pattern such as `DD/MM/YYYY` or `%m/%d/%y` gives. */
-export function dateOrderOf(pattern: string): DateOrder | undefined {
-  const order = [...new Set(pattern.toLowerCase().match(/[dmy]/g))].join('');
-  return order === 'dmy' || order === 'mdy' || order === 'ymd' ? order : undefined;
-}
+type DateOrder = 'dmy' | 'mdy' | 'ymd';
 
 const TIME = /(?:T|,? +)(\d\d?):(\d\d)(?::(\d\d)(?:[.,](\d{1,9}))?)? ?([AP]M)? ?(Z|UTC|GMT|[+-]\d\d(?::?\d\d)?)?$/i;
 const PLAIN_ISO = /^[12]\d{3}-(?:0[1-9]|1[0-2])-(?:0[1-9]|1\d|2[0-8])$/;
@@ -17,6 +11,14 @@ const MONTH_LANGUAGES = ['en-US', 'en-GB', 'fr', 'de', 'it', 'es', 'pt', 'nl'];
 const LONGEST = 80;
 
 type Parts = [year: string | undefined, month: string | number | undefined, day: string | undefined];
+
+let monthNumbers: Map<string, number> | undefined;
+
+/** The order that a pattern such as `DD/MM/YYYY` or `%m/%d/%y` gives. */
+export function dateOrderOf(pattern: string): DateOrder | undefined {
+  const order = [...new Set(pattern.toLowerCase().match(/[dmy]/g))].join('');
+  return order === 'dmy' || order === 'mdy' || order === 'ymd' ? order : undefined;
+}
 
 /**
  * The date that `text` spells, in ISO 8601, with its time if it has one. With an offset it is in UTC, unless that is
@@ -83,8 +85,6 @@ function daysIn(year: number, month: number): number {
   if (month !== 2) return [4, 6, 9, 11].includes(month) ? 30 : 31;
   return year % 4 === 0 && (year % 100 !== 0 || year % 400 === 0) ? 29 : 28;
 }
-
-let monthNumbers: Map<string, number> | undefined;
 
 function monthNumber(name = ''): number | undefined {
   monthNumbers ??= new Map(

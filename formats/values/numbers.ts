@@ -1,4 +1,4 @@
-export type DecimalMark = '.' | ',';
+type DecimalMark = '.' | ',';
 
 const SPELLINGS: Record<DecimalMark, RegExp> = {
   '.': /^(\d*|[1-9]\d{0,2}([, '’])(?:\d{2,3}\2)*\d{3})(?:\.(\d*))?(?:e([+-]?\d{1,3}))?$/i,

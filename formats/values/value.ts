@@ -1,5 +1,11 @@
 import { foldName } from '../../domain/text.js';
 
+/** A Map, because an object would reorder names that look like integers, and treat `__proto__` specially. */
+export type Fields = Map<string, Value>;
+export type Value = string | Literal | Value[] | Fields;
+
+const foldedNames = new Map<string, string>();
+
 /** A JSON number, `true`, `false` or `null`, as it was written: a double would lose digits. */
 export class Literal {
   constructor(readonly text: string) {}
@@ -8,10 +14,6 @@ export class Literal {
 export const NULL = new Literal('null');
 export const TRUE = new Literal('true');
 export const FALSE = new Literal('false');
-
-/** A Map, because an object would reorder names that look like integers, and treat `__proto__` specially. */
-export type Fields = Map<string, Value>;
-export type Value = string | Literal | Value[] | Fields;
 
 export function toJson(value: Value): string {
   if (typeof value === 'string') return JSON.stringify(value);
@@ -28,8 +30,6 @@ export function textOf(value: Value | undefined): string {
   if (typeof value === 'string') return value;
   return value === undefined || value === NULL || (value instanceof Map && value.size === 0) ? '' : toJson(value);
 }
-
-const foldedNames = new Map<string, string>();
 
 /** `foldName`, for the few names that come again in every record. */
 export function folded(name: string): string {

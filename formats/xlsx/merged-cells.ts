@@ -50,7 +50,9 @@ function tallMergesIn(path: string): Merge[] {
       if (merge.lastLine > merge.firstLine && merge.column < LIMITS.columns) merges.push(merge);
     }
     if (merges.length > LIMITS.mergedCells)
-      throw unreadable(`it has more than ${LIMITS.mergedCells} merged cells, which is the limit. Have it sent as CSV.`);
+      throw unreadable(
+        `it has more than ${LIMITS.mergedCells} merged cells, which is the limit. Ask the partner to send it as CSV.`,
+      );
   }
   return merges;
 }

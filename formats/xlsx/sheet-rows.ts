@@ -1,16 +1,9 @@
-import { LIMITS, unreadable } from '../limits.js';
+import { LIMITS, tooManyColumns } from '../limits.js';
 import { TextRow, type RowSource } from '../table/row.js';
 import type { Literal } from '../values/value.js';
 import { numericCell } from './number-styles.js';
 import { damaged, withTags, type TagScanner } from './tag-scanner.js';
 import { richText, unescapeText, type Workbook } from './workbook.js';
-
-export class SheetRow extends TextRow {
-  takeCell(column: number, source: SheetRow): void {
-    this.cells[column] = source.cells[column];
-    if (source.uncalculated?.includes(column)) (this.uncalculated ??= []).push(column);
-  }
-}
 
 /** A cell as the sheet stores it. */
 interface Cell {
@@ -18,6 +11,13 @@ interface Cell {
   style: string | undefined;
   stored: string;
   hasFormula: boolean;
+}
+
+export class SheetRow extends TextRow {
+  takeCell(column: number, source: SheetRow): void {
+    this.cells[column] = source.cells[column];
+    if (source.uncalculated?.includes(column)) (this.uncalculated ??= []).push(column);
+  }
 }
 
 /** Streams the rows of the sheet whose XML is at `path`. */
@@ -61,7 +61,7 @@ function readRow(
     const reference = tags.attribute('r');
     column = reference ? columnOf(reference) : column + 1;
     if (column < 0) throw damaged(`a cell in row ${line} has no column`);
-    if (column >= LIMITS.columns) throw unreadable(`more than ${LIMITS.columns} columns, which is the limit.`, line);
+    if (column >= LIMITS.columns) throw tooManyColumns(line);
     const cell = readCell(tags);
     if (cell.hasFormula && isUncalculated(cell)) (uncalculated ??= []).push(column);
     const value = valueOf(cell, workbook);
@@ -89,7 +89,7 @@ function valueOf({ type, style, stored }: Cell, { sharedTexts, styles, is1904 }:
   if (type === 'b') return String(stored === '1' || stored === 'true');
   if (type === 'd') return stored.replace(/T00:00:00(\.0+)?Z?$/, '');
   const text = type === 's' ? sharedTexts[Number(stored)] : unescapeText(stored);
-  if (text === undefined) throw damaged('a cell refers to a text that it lacks');
+  if (text === undefined) throw damaged('a cell refers to a shared string that is missing');
   return text;
 }
 

@@ -13,14 +13,15 @@ const AMPERSAND = 0x26;
 const EXCLAMATION_MARK = 0x21;
 const QUESTION_MARK = 0x3f;
 /** How each thing that is neither a tag nor plain text starts and ends. */
-const ASIDES = [
+const SPECIAL_SECTIONS = [
   ['<![CDATA[', ']]>'],
   ['<!--', '-->'],
   ['<?', '?>'],
 ] as const;
 const ENTITIES = new Map(Object.entries({ '&amp;': '&', '&lt;': '<', '&gt;': '>', '&quot;': '"', '&apos;': "'" }));
 
-export const damaged = (cause: string): Error => unreadable(`the workbook is damaged: ${cause}. Have it sent again.`);
+export const damaged = (cause: string): Error =>
+  unreadable(`the workbook is damaged: ${cause}. Ask the partner to send it again.`);
 
 /** Gives `work` a scanner for one XML part of a workbook. */
 export function withTags<T>(path: string, work: (tags: TagScanner) => T): T {
@@ -42,7 +43,7 @@ export class TagScanner extends ByteWindow {
   isOpening = false;
   private isEmpty = false;
   private readonly openNames: string[] = [];
-  /** The text before the tag: what came before the last aside, and where the rest is. */
+  /** The text before the tag: the part before the last comment or CDATA section, and the position of the rest. */
   private earlierText = '';
   private textStart = 0;
   private textEnd = 0;
@@ -104,7 +105,7 @@ export class TagScanner extends ByteWindow {
       while (at < end && bytes[at] !== LESS_THAN) at++;
       if (at >= end) return false;
       if (bytes[at + 1] !== EXCLAMATION_MARK && bytes[at + 1] !== QUESTION_MARK) break;
-      if (!this.passAside(at)) return false;
+      if (!this.skipSpecialSection(at)) return false;
       at = this.position;
     }
     this.textStart = this.position;
@@ -137,15 +138,15 @@ export class TagScanner extends ByteWindow {
     return true;
   }
 
-  private passAside(start: number): boolean {
+  private skipSpecialSection(start: number): boolean {
     const rest = this.bytes.subarray(start, this.end);
-    const aside = ASIDES.find(([opening]) => opening.startsWith(rest.toString('latin1', 0, opening.length)));
+    const aside = SPECIAL_SECTIONS.find(([opening]) => opening.startsWith(rest.toString('latin1', 0, opening.length)));
     if (!aside) throw damaged('it declares a document type');
     const [opening, closing] = aside;
     const length = rest.indexOf(closing, opening.length);
     if (length < 0) return false;
     this.earlierText += this.unescaped(this.position, start);
-    if (aside === ASIDES[0]) this.earlierText += withLineFeeds(rest.toString('utf8', opening.length, length));
+    if (aside === SPECIAL_SECTIONS[0]) this.earlierText += withLineFeeds(rest.toString('utf8', opening.length, length));
     if (this.earlierText.length > LIMITS.recordBytes) throw this.tooLong();
     this.position = start + length + closing.length;
     return true;
@@ -165,6 +166,6 @@ const withLineFeeds = (text: string): string => text.replace(/\r\n?/g, '\n');
 function characterOf(entity: string): string {
   const code = Number(/^&#(\d+|x[\da-fA-F]+);$/.exec(entity)?.[1]?.replace('x', '0x'));
   const character = code <= 0x10_ffff ? String.fromCodePoint(code) : ENTITIES.get(entity);
-  if (character === undefined) throw damaged('it holds an & that stands for no character');
+  if (character === undefined) throw damaged('it contains an invalid XML entity');
   return character;
 }

@@ -103,7 +103,9 @@ function readSharedTexts(tags: TagScanner): string[] {
     const text = richText(tags);
     bytes += text.length + 40;
     if (bytes > LIMITS.sharedTextBytes)
-      throw unreadable(`its texts exceed ${LIMITS.sharedTextBytes / 1e6} MB, which is the limit. Have it sent as CSV.`);
+      throw unreadable(
+        `its shared strings exceed ${LIMITS.sharedTextBytes / 1e6} MB, which is the limit. Ask the partner to send it as CSV.`,
+      );
     texts.push(unescapeText(text));
   }
   return texts;

@@ -17,20 +17,17 @@ interface Sheet {
   sample: SampleRow[];
 }
 
-export async function xlsxReader({ path, inflation }: Unpacked, folder: string, reading: Reading): Promise<Reader> {
-  const {
-    name,
-    path: sheetPath,
-    rows,
-    sample,
-  } = await withZip(path, { folder, inflation }, async (zip) => chooseSheet(zip, await openWorkbook(zip), reading));
+export async function xlsxReader(file: Unpacked, folder: string, reading: Reading): Promise<Reader> {
+  const { name, path, rows, sample } = await withZip(file.path, { folder, inflation: file.inflation }, async (zip) =>
+    chooseSheet(zip, await openWorkbook(zip), reading),
+  );
   reading.detected.sheet = quoted(name);
   if (sample.length === 0) throw unreadable(`its sheet ${quoted(name)} is empty.`);
   // A sheet leaves out the empty cells at a row's end, and a header is told by comparing rows of one width.
   const width = Math.max(...sample.map(({ cells }) => cells.length));
   for (const { cells } of sample) while (cells.length < width) cells.push('');
   const header = findHeader(sample, reading);
-  return tableReader(withMergedCells(rows, sheetPath, header.line), header, reading, { hasFixedWidth: false });
+  return tableReader(withMergedCells(rows, path, header.line), header, reading, { hasFixedWidth: false });
 }
 
 /** The sheet that `sheet` names; or else the first visible one that has the feed's columns, and is not notes. */

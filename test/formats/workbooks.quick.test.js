@@ -52,7 +52,7 @@ describe("a workbook's XML", () => {
   const refused = {
     'is cut short': `<w>${row}<row><c><v>2`,
     'tags do not match': `<w>${row}<row><c><v>2</c></row></w>`,
-    'stands for no character': `<w>${row}<row><c t="str"><v>a & b</v></c></row></w>`,
+    'invalid XML entity': `<w>${row}<row><c t="str"><v>a & b</v></c></row></w>`,
     'declares a document type': `<!DOCTYPE w [<!ENTITY a "b">]><w>${row}</w>`,
     'has no quotes': `<w>${row}<row r=2></row></w>`,
     'has no column': `<w>${row}<row><c r="2"><v>1</v></c></row></w>`,
