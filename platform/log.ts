@@ -5,7 +5,7 @@ import { printable } from '../domain/text.js';
 import type { Environment } from './settings.js';
 
 export type Log = Logger;
-export type LogFormat = 'json' | 'text';
+type LogFormat = 'json' | 'text';
 
 const LEVELS = ['debug', 'info', 'warn', 'error', 'silent'];
 

@@ -3,11 +3,11 @@ import { INTERNAL, timestampOf } from '../domain/layout.js';
 import type { StoreServices } from './services.js';
 
 /**
- * Keeps a partner from locking an account. After one refused login, no source or firehose tries the same credentials by
- * itself for an hour. Twelve of them that start in the same minute spend one refused login between them.
+ * Keeps a partner from locking an account. After one refused login, no source or firehose tries the same credentials
+ * automatically for an hour. Jobs that start together wait for the first login, so only that one is refused.
  */
 
-const HOLD_BACK_MS = 60 * 60_000;
+const LOGIN_PAUSE_MS = 60 * 60_000;
 
 interface Login {
   /** Names the server in messages. */
@@ -22,11 +22,11 @@ interface Login {
   onProgress?: () => void;
 }
 
+/** By account: the login that others wait for, which resolves to whether it succeeded. */
+const loginsInProgress = new Map<string, { succeeded: Promise<boolean>; listeners: Set<Login> }>();
+
 /** No login was tried. */
 export class HeldBack extends QuaysideError {}
-
-/** By account: the login that others wait for, which resolves to whether it succeeded. */
-const underWay = new Map<string, { succeeded: Promise<boolean>; listeners: Set<Login> }>();
 
 const keyOf = ({ vault }: StoreServices, account: unknown): string =>
   `${INTERNAL}refused-logins/${vault.fingerprint(account)}.json`;
@@ -36,28 +36,28 @@ export async function guardLogin<T>(
   login: Login,
   logIn: (onProgress?: () => void) => Promise<T>,
 ): Promise<T> {
-  // Only `quayside download` runs without a key, and nothing there runs by itself.
+  // Only `quayside download` runs without a secret key, and it never logs in automatically.
   if (services.settings.secretKeys.length === 0) return logIn(login.onProgress);
   const { store } = services;
   const key = keyOf(services, login.account);
 
   async function tryOnce(onProgress = login.onProgress): Promise<T> {
     const refusal = await store.getJson<{ atMs: number }>(key);
-    if (!login.isAsked && refusal && Date.now() < refusal.atMs + HOLD_BACK_MS) {
-      const [from, until] = [refusal.atMs, refusal.atMs + HOLD_BACK_MS].map(timestampOf);
-      const message = `${login.host} refused these credentials at ${from}, so Quayside does not try them by itself until ${until}. ${login.advice}`;
+    if (!login.isAsked && refusal && Date.now() < refusal.atMs + LOGIN_PAUSE_MS) {
+      const [from, until] = [refusal.atMs, refusal.atMs + LOGIN_PAUSE_MS].map(timestampOf);
+      const message = `${login.host} refused these credentials at ${from}, so Quayside does not try them automatically until ${until}. ${login.advice}`;
       throw new HeldBack('AuthenticationFailed', message);
     }
     if (refusal) await store.remove([key]);
     return logIn(onProgress).catch(async (error: unknown) => {
-      // The refusal must reach the caller even if the store is away: another error would have it try again.
+      // The caller must get the refusal even if the bucket is unavailable. Any other error would make it retry.
       if (isFailure(error, 'AuthenticationFailed')) await store.putJson(key, { atMs: Date.now() }).catch(() => {});
       throw error;
     });
   }
 
   if (login.isAsked) return tryOnce();
-  for (let ahead; (ahead = underWay.get(key));) {
+  for (let ahead; (ahead = loginsInProgress.get(key));) {
     ahead.listeners.add(login);
     if (await unlessAborted(ahead.succeeded, login.signal)) return tryOnce();
   }
@@ -69,16 +69,16 @@ export async function guardLogin<T>(
       () => false,
     )
     .finally(() => {
-      underWay.delete(key);
+      loginsInProgress.delete(key);
       // The session goes on reporting its progress, which is no longer the others'.
       listeners.clear();
       listeners.add(login);
     });
-  underWay.set(key, { succeeded, listeners });
+  loginsInProgress.set(key, { succeeded, listeners });
   return attempt;
 }
 
-/** For a person's request that the next login be tried. */
+/** Allows the next login at once, because a person has asked for it. */
 export const forgetRefusal = (services: StoreServices, account: unknown): Promise<void> =>
   services.store.remove([keyOf(services, account)]);
 

@@ -1,10 +1,10 @@
 /** For the process itself: its threads, its listeners, and its connections to Temporal. */
 const RESERVED = 96;
-/** A file on its way is open on disk, and may have two requests to the bucket. */
+/** A file in transfer is open on disk, and may have two requests to the bucket. */
 const DESCRIPTORS_PER_FILE = 3;
-/** A small file is also held in memory. */
+/** Limits memory, because a small file is also held there. */
 const MOST_FILES = 2_048;
-/** Any limit has room for these, so a small pull need not ask what the limit is. */
+/** Any `ulimit` allows this many files, so a small pull does not need to read the limit. */
 const FEW_FILES = 8;
 
 let spare: number | undefined;
@@ -22,8 +22,8 @@ export function spareDescriptors(): number {
 }
 
 /**
- * One job's part of the files that this process may have open. It may always have one, and never more than it leaves
- * free, so a slow partner cannot keep them from the others.
+ * One job's share of the files that this process may have open. A job may always have one file, and never more files
+ * than it leaves free. So a slow partner cannot starve the other jobs.
  */
 export class OpenFiles {
   private count = 0;
@@ -31,7 +31,7 @@ export class OpenFiles {
 
   constructor(private readonly most: number) {}
 
-  /** Resolves to the function that gives the place back. One call may wait at a time. */
+  /** Resolves to the function that releases the slot. Only one call may wait at a time. */
   async take(): Promise<() => void> {
     while (this.count > 0 && !this.hasRoom()) await new Promise<void>((resolve) => (this.onClose = resolve));
     this.count++;

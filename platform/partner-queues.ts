@@ -21,6 +21,8 @@ const REPORTS = `${INTERNAL}partner-queues/`;
 const SHARED_READ_MS = 1_000;
 const ABANDONED_AFTER_MS = 24 * 3_600_000;
 
+const lastReads = new WeakMap<Store, { atMs: number; queues: Promise<PartnerQueue[]> }>();
+
 /** Gives the function by which a worker publishes its queues. While it has none, it makes no request. */
 export function queueReporter(store: Store): (queues: PartnerQueue[]) => Promise<void> {
   const key = `${REPORTS}${randomUUID()}.json`;
@@ -37,7 +39,7 @@ export function queueReporter(store: Store): (queues: PartnerQueue[]) => Promise
   };
 }
 
-/** Of all workers. A report that is older than `freshMs` is a dead worker's. */
+/** Reads the queues of all workers. A report older than `freshMs` comes from a dead worker, and is ignored. */
 export async function readPartnerQueues(store: Store, freshMs: number): Promise<PartnerQueue[]> {
   const objects = (await store.listAll(REPORTS)).filter((object) => !isAbandoned(object));
   const reports = await Promise.all(objects.map(({ key }) => store.getJson<Report>(key)));
@@ -45,8 +47,6 @@ export async function readPartnerQueues(store: Store, freshMs: number): Promise<
 }
 
 const isAbandoned = ({ modifiedMs }: { modifiedMs: number }): boolean => Date.now() - modifiedMs > ABANDONED_AFTER_MS;
-
-const lastReads = new WeakMap<Store, { atMs: number; queues: Promise<PartnerQueue[]> }>();
 
 /** The queue in which a workflow waits for a turn, if any. A status asks for many at once, and they share one reading. */
 export async function findQueueOf(

@@ -2,8 +2,9 @@ import { failureOf, isTransient, type Failure } from '../domain/failures.js';
 
 /** Longer than the default wait between two attempts, so that an outage is one outage across them. */
 const FAILURE_COUNTS_MS = 90_000;
+export const CHECK_FIREWALL = 'Check the address, and that the firewall there lets this machine in.';
 
-export interface Silence {
+interface Silence {
   sinceMs: number;
   cause: Failure;
   /** The server has shown a sign of life, and no try has failed yet: it may only be slow. */
@@ -12,7 +13,14 @@ export interface Silence {
 
 const watches = new Map<string, PartnerWatch>();
 
-/** Tells since when one server has answered nobody in this process. An answer to anybody shows that its queue moves. */
+/** A partner's server. */
+export interface Partner {
+  address: string;
+  /** How many pulls, deliveries and loads one worker runs against it at a time. */
+  turns: number;
+}
+
+/** Tracks how long one server has been silent. An answer to any job in this process resets the time. */
 export class PartnerWatch {
   private readonly tries = new Set<{ isGreeted: boolean }>();
   private quietSinceMs = 0;
@@ -33,7 +41,7 @@ export class PartnerWatch {
     this.tries.add(attempt);
     try {
       const reached = await reach(() => (attempt.isGreeted = true));
-      // A server that lets everybody in and then stalls has to send something more.
+      // After a stall, a successful login is not enough: the server must also send data.
       if (this.failed?.failure.type !== 'Stalled') this.heard();
       return reached;
     } catch (error) {
@@ -61,20 +69,12 @@ export class PartnerWatch {
     const { tries, failed, quietSinceMs: sinceMs } = this;
     if (tries.size === 0 && !(failed && Date.now() - failed.atMs < FAILURE_COUNTS_MS)) return undefined;
     if (failed) return { sinceMs, cause: failed.failure, mayBeSlow: false };
-    const advice = 'Check the address, and that the firewall there lets this machine in.';
     return {
       sinceMs,
-      cause: { type: 'NetworkError', message: `${this.address} does not answer. ${advice}` },
+      cause: { type: 'NetworkError', message: `${this.address} does not answer. ${CHECK_FIREWALL}` },
       mayBeSlow: [...tries].some(({ isGreeted }) => isGreeted),
     };
   }
-}
-
-/** A server of somebody else's. */
-export interface Partner {
-  address: string;
-  /** How many pulls, deliveries and loads one worker runs against it at a time. */
-  turns: number;
 }
 
 export const partnerAt = (url: string): Partner => ({ address: URL.parse(url)?.host ?? '', turns: 16 });

@@ -38,6 +38,9 @@ interface GeneratedCredentials {
 
 export const DEFAULT_CONFIG_FILE = 'quayside.yaml';
 const DEFAULT_HOME = '.quayside';
+export const VERSION = (createRequire(import.meta.url)('quayside/package.json') as { version: string }).version;
+
+const badSetting = (message: string) => new QuaysideError('BadConfiguration', message);
 
 export const homeOf = (env: Environment): string => resolve(env.QUAYSIDE_HOME || DEFAULT_HOME);
 
@@ -48,7 +51,7 @@ export const localStoreIn = (home: string): string => join(home, 'minio');
 export const hasInstallation = (env: Environment = process.env): boolean =>
   Boolean(env.MINIO_ENDPOINT) || existsSync(localStoreIn(homeOf(env)));
 
-/** Call it before `readSettings`. A command in the wrong folder would otherwise make an empty one, and report on that. */
+/** Call this before `readSettings`. Otherwise a command in the wrong folder would create an empty installation. */
 export function requireInstallation(env: Environment = process.env): void {
   if (hasInstallation(env)) return;
   const above = env.QUAYSIDE_HOME ? undefined : installationAbove(process.cwd());
@@ -98,37 +101,24 @@ export function readSettings(environment: Environment = process.env): Settings {
 }
 
 function outsideStore(endpoint: string, { MINIO_ACCESS_KEY: accessKey, MINIO_SECRET_KEY: secretKey }: Environment) {
-  if (!/^https?:\/\/[^/@]+\/?$/.test(endpoint) || !URL.canParse(endpoint)) {
-    throw new QuaysideError(
-      'BadConfiguration',
-      'MINIO_ENDPOINT must be a URL with no path, such as http://127.0.0.1:9000.',
-    );
-  }
-  if (!accessKey || !secretKey) {
-    throw new QuaysideError(
-      'BadConfiguration',
-      'MINIO_ENDPOINT is set, so set MINIO_ACCESS_KEY and MINIO_SECRET_KEY too.',
-    );
-  }
+  if (!/^https?:\/\/[^/@]+\/?$/.test(endpoint) || !URL.canParse(endpoint))
+    throw badSetting('MINIO_ENDPOINT must be a URL with no path, such as http://127.0.0.1:9000.');
+  if (!accessKey || !secretKey)
+    throw badSetting('MINIO_ENDPOINT is set, so set MINIO_ACCESS_KEY and MINIO_SECRET_KEY too.');
   return { endpoint, accessKey, secretKey };
 }
 
 export function parseListen(text: string, variable = 'QUAYSIDE_LISTEN'): Settings['listen'] {
   const [, host, port] = /^\[?(.+?)\]?:(\d{1,5})$/.exec(text) ?? [];
-  if (!host || Number(port) > 65_535) {
-    throw new QuaysideError(
-      'BadConfiguration',
-      `${variable} is "${text}". It must be host:port, such as 127.0.0.1:8470.`,
-    );
-  }
+  if (!host || Number(port) > 65_535)
+    throw badSetting(`${variable} is "${text}". It must be host:port, such as 127.0.0.1:8470.`);
   return { host, port: Number(port) };
 }
 
 function parseSecretKey(text: string): Buffer {
   const key = Buffer.from(text, 'base64');
   if (key.length === 32) return key;
-  throw new QuaysideError(
-    'BadConfiguration',
+  throw badSetting(
     'QUAYSIDE_SECRET_KEY, and each of QUAYSIDE_OLD_SECRET_KEYS, must be 32 bytes in base64: `openssl rand -base64 32` makes one.',
   );
 }
@@ -141,7 +131,7 @@ function generatedCredentials(home: string): GeneratedCredentials {
   } catch (error) {
     // The parser's own message would quote the keys.
     const cause = error instanceof SyntaxError ? 'its credentials.json is not valid JSON' : failureOf(error).message;
-    throw new QuaysideError('BadConfiguration', `Cannot use ${home} as QUAYSIDE_HOME: ${cause}.`);
+    throw badSetting(`Cannot use ${home} as QUAYSIDE_HOME: ${cause}.`);
   }
 }
 
@@ -156,7 +146,7 @@ function generateCredentials(path: string): void {
   const draft = `${path}.${randomUUID()}`;
   writeFileSync(draft, `${JSON.stringify(fresh, null, 2)}\n`, { mode: 0o600, flush: true });
   try {
-    // A link fails where a rename would replace: of several first commands, all must end with the same keys.
+    // A link fails if the file exists, unlike a rename. So commands that start together all get the same keys.
     linkSync(draft, path);
   } catch (error) {
     if (!existsSync(path)) throw error;
@@ -164,5 +154,3 @@ function generateCredentials(path: string): void {
     rmSync(draft);
   }
 }
-
-export const VERSION = (createRequire(import.meta.url)('quayside/package.json') as { version: string }).version;

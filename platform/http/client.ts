@@ -1,10 +1,30 @@
 import { Agent, type Dispatcher } from 'undici';
 import { failureOf, QuaysideError } from '../../domain/failures.js';
 
-/** What every request to the outside shares: its connections, and what its status means. */
-
 /** undici sends none, and firewalls refuse a request without one. */
 export const USER_AGENT = { 'user-agent': 'Quayside' };
+
+/** Only `busy` is worth another try. */
+type StatusClass = 'ok' | 'unauthorized' | 'missing' | 'busy' | 'refused';
+
+const LONGEST_WAIT_MS = 5 * 60_000;
+
+export interface HttpRequest {
+  url: URL;
+  method: string;
+  headers: Record<string, string>;
+  body: string | undefined;
+}
+
+interface ShortReply {
+  status: number;
+  retryAfter: string | undefined;
+  /** Of the body, unless the status is a success. */
+  start: string;
+}
+
+const KEPT_BYTES = 4096;
+const LONGEST_REPLY_BYTES = 16_000_000;
 
 /** `replyMs` is the longest wait for a reply's headers, and `bodyMs` for each piece of its body. The caller destroys it. */
 export const httpAgent = ({
@@ -17,9 +37,6 @@ export const httpAgent = ({
   connectMs?: number;
 }): Dispatcher => new Agent({ connectTimeout: connectMs, headersTimeout: replyMs, bodyTimeout: bodyMs });
 
-/** Only `busy` is worth another try. */
-export type StatusClass = 'ok' | 'unauthorized' | 'missing' | 'busy' | 'refused';
-
 export function classifyStatus(status: number): StatusClass {
   if (status >= 200 && status < 300) return 'ok';
   if (status === 401 || status === 403) return 'unauthorized';
@@ -31,30 +48,11 @@ export function classifyStatus(status: number): StatusClass {
 export const networkError = (host: string, error: unknown): QuaysideError =>
   new QuaysideError('NetworkError', `${host}: ${failureOf(error).message}`);
 
-const LONGEST_WAIT_MS = 5 * 60_000;
-
 /** How long a `Retry-After` header asks to wait, in seconds or until a date, within reason. 0 if it asks nothing. */
 export function retryAfterMs(header: string | null | undefined): number {
   const waitMs = /^\d+$/.test(header ?? '') ? Number(header) * 1000 : Date.parse(header ?? '') - Date.now();
   return waitMs > 0 ? Math.min(waitMs, LONGEST_WAIT_MS) : 0;
 }
-
-export interface HttpRequest {
-  url: URL;
-  method: string;
-  headers: Record<string, string>;
-  body: string | undefined;
-}
-
-export interface ShortReply {
-  status: number;
-  retryAfter: string | undefined;
-  /** Of the body, unless the status is a success. */
-  start: string;
-}
-
-const KEPT_BYTES = 4096;
-const LONGEST_REPLY_BYTES = 16_000_000;
 
 /**
  * One request, with no redirect followed: the headers are for this origin alone. It makes no stream of the reply, which

@@ -9,7 +9,7 @@ import { secretHeaders } from './headers.js';
 const MOST_REDIRECTS = 10;
 const REDIRECTS = [301, 302, 303, 307, 308];
 
-export interface HttpDownload {
+interface HttpDownload {
   url: string;
   /** Secret: sent to the URL's own origin, and to no other that it redirects to. */
   headers: Record<string, string>;
@@ -20,7 +20,7 @@ export interface HttpDownload {
   dispatcher?: Dispatcher;
 }
 
-export interface HttpReply {
+interface HttpReply {
   status: number;
   header: (name: string) => string | undefined;
 }

@@ -5,7 +5,7 @@ import { secret } from '../schemas/secrets.js';
 /** HTTP headers that a user gives. Neither a name nor a value can start another header. */
 export const headersSchema = secret(
   z.record(z.string().regex(/^[\w!#$%&'*+.^`|~-]+$/), z.string().regex(/^[\t -~]*$/, 'expected one line of ASCII')),
-  // A server that echoes a token leaves out the word before it.
+  // A server may echo a token without its scheme, such as `Bearer`.
   { texts: (headers) => Object.values(headers).flatMap((value) => [value, /^\w+ (\S+)$/.exec(value)?.[1]]) },
 );
 

@@ -10,38 +10,13 @@ import type { InboundPgp, OutboundPgp } from './schema.js';
 
 const CHUNK_BYTES = 256 * 1024;
 
-/** Gives `work` the file as a stream that reads only on demand, and closes it however `work` ends. */
-export async function withFileStream<T>(
-  path: string,
-  work: (stream: ReadableStream<Uint8Array>, file: FileHandle) => Promise<T>,
-): Promise<T> {
-  const file = await open(path);
-  const stream = new ReadableStream<Uint8Array>({
-    async pull(controller) {
-      const { buffer, bytesRead } = await file.read(Buffer.allocUnsafe(CHUNK_BYTES));
-      if (bytesRead > 0) controller.enqueue(buffer.subarray(0, bytesRead));
-      else controller.close();
-    },
-  });
-  try {
-    return await work(stream, file);
-  } finally {
-    await file.close();
-  }
-}
+/** A file may grow to the larger of these. Real exports shrink by 5 to 50; a bomb by 1,000 or, nested, by millions. */
+const MAX_GROWTH = 200;
+const ALWAYS_ALLOWED_BYTES = 256 * 1024 * 1024;
+/** The sender's clock may be ahead of ours. */
+const CLOCK_SLACK_MS = 24 * 60 * 60_000;
 
-/** `path` appears only if the stream ends well. */
-export async function writeWhole(path: string, content: AsyncIterable<Uint8Array>): Promise<void> {
-  const partial = join(dirname(path), `.pgp-${randomUUID()}`);
-  try {
-    const file = await open(partial, 'wx');
-    await pipeline(content, file.createWriteStream({ highWaterMark: 4 * CHUNK_BYTES }));
-    await rename(partial, path);
-  } catch (error) {
-    await rm(partial, { force: true });
-    throw error;
-  }
-}
+type AnyMessage = Message<ReadableStream<Uint8Array> | ReadableStream<string>>;
 
 /** Writes a binary OpenPGP message, signed if there is a `sign_key`. It is not compressed, so its size is predictable. */
 export function encryptFile(from: string, to: string, settings: OutboundPgp): Promise<void> {
@@ -64,14 +39,6 @@ async function encrypt<T extends Uint8Array | ReadableStream<Uint8Array>>(
   return (await openpgp.encrypt({ message, encryptionKeys: theirs, signingKeys: ours, format: 'binary' })) as T;
 }
 
-/** A file may grow to the larger of these. Real exports shrink by 5 to 50; a bomb by 1,000 or, nested, by millions. */
-const MAX_GROWTH = 200;
-const ALWAYS_ALLOWED_BYTES = 256 * 1024 * 1024;
-/** The sender's clock may be ahead of ours. */
-const CLOCK_SLACK_MS = 24 * 60 * 60_000;
-
-type AnyMessage = Message<ReadableStream<Uint8Array> | ReadableStream<string>>;
-
 /**
  * Opens a binary or armoured message that is encrypted, signed or both. `to` appears only once the integrity check and
  * the signature have passed. Otherwise it rejects with `BadData`, whose message leaves naming the file to the caller.
@@ -89,6 +56,39 @@ export async function decryptFile(from: string, to: string, settings: InboundPgp
   });
 }
 
+/** Gives `work` the file as a stream that reads only on demand, and closes it however `work` ends. */
+async function withFileStream<T>(
+  path: string,
+  work: (stream: ReadableStream<Uint8Array>, file: FileHandle) => Promise<T>,
+): Promise<T> {
+  const file = await open(path);
+  const stream = new ReadableStream<Uint8Array>({
+    async pull(controller) {
+      const { buffer, bytesRead } = await file.read(Buffer.allocUnsafe(CHUNK_BYTES));
+      if (bytesRead > 0) controller.enqueue(buffer.subarray(0, bytesRead));
+      else controller.close();
+    },
+  });
+  try {
+    return await work(stream, file);
+  } finally {
+    await file.close();
+  }
+}
+
+/** `path` appears only if the stream ends well. */
+async function writeWhole(path: string, content: AsyncIterable<Uint8Array>): Promise<void> {
+  const partial = join(dirname(path), `.pgp-${randomUUID()}`);
+  try {
+    const file = await open(partial, 'wx');
+    await pipeline(content, file.createWriteStream({ highWaterMark: 4 * CHUNK_BYTES }));
+    await rename(partial, path);
+  } catch (error) {
+    await rm(partial, { force: true });
+    throw error;
+  }
+}
+
 async function readMessage(
   stream: ReadableStream<Uint8Array>,
   file: FileHandle,
@@ -98,12 +98,12 @@ async function readMessage(
   const config = { maxDecompressedMessageSize: maxBytes };
   const { buffer: start } = await file.read(Buffer.alloc(4096), 0, 4096, 0);
   if (start.includes('-----BEGIN PGP SIGNED MESSAGE'))
-    throw bad('is clear-signed, which does not keep its bytes. Ask the partner for `gpg --sign`.');
+    throw badFile('is clear-signed, which does not keep its bytes. Ask the partner for `gpg --sign`.');
   // Every packet starts with its top bit set, as a byte-order mark does.
   const binary = start[0]! >= 0x80 && start.toString('utf8', 0, 3) !== '\uFEFF';
   if (binary) return openpgp.readMessage({ binaryMessage: stream, config });
   if (!start.includes('-----BEGIN PGP MESSAGE'))
-    throw bad('is not a PGP message. Leave it out with exclude, if it is meant so.');
+    throw badFile('is not a PGP message. If it is meant to be unencrypted, skip it with exclude.');
   return openpgp.readMessage({ armoredMessage: stream.pipeThrough(new TextDecoderStream()), config });
 }
 
@@ -125,21 +125,23 @@ async function contentOf(
   const recipients = message.getEncryptionKeyIDs();
   if (recipients.length === 0) {
     const { data, signatures } = await openpgp.verify(options);
-    if (signatures.length === 0) throw bad('is neither encrypted nor signed.');
+    if (signatures.length === 0) throw badFile('is neither encrypted nor signed.');
     return data as AsyncIterable<Uint8Array>;
   }
   const names = recipients.map((id) => id.toHex().toUpperCase());
   if (!ours.some((key) => recipients.some((id, index) => /^0+$/.test(names[index]!) || key.getKeys(id).length > 0)))
-    throw bad(`is encrypted to the key ${names.join(' and ')}, which pgp.private_key does not hold.`);
+    throw badFile(`is encrypted to the key ${names.join(' and ')}, which pgp.private_key does not hold.`);
   return (await openpgp.decrypt({ ...options, decryptionKeys: ours })).data as AsyncIterable<Uint8Array>;
 }
 
 function explain(cause: string, maxBytes: number): QuaysideError {
   if (/maximum decompressed/i.test(cause))
-    return bad(`unpacks to more than ${maxBytes} bytes, the limit for its size. Ask the partner not to compress it.`);
-  if (/not signed/.test(cause)) return bad('is not signed, and pgp.verify_key demands a signature.');
-  if (/find signing key/.test(cause)) return bad(`is not signed by pgp.verify_key (${cause}).`);
-  return bad(`cannot be decrypted or verified (${cause}). Ask the partner to send it again.`);
+    return badFile(
+      `unpacks to more than ${maxBytes} bytes, the limit for its size. Ask the partner not to compress it.`,
+    );
+  if (/not signed/.test(cause)) return badFile('is not signed, and pgp.verify_key demands a signature.');
+  if (/find signing key/.test(cause)) return badFile(`is not signed by pgp.verify_key (${cause}).`);
+  return badFile(`cannot be decrypted or verified (${cause}). Ask the partner to send it again.`);
 }
 
-const bad = (why: string): QuaysideError => new QuaysideError('BadData', `The file ${why}`);
+const badFile = (why: string): QuaysideError => new QuaysideError('BadData', `The file ${why}`);

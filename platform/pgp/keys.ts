@@ -1,9 +1,51 @@
-import { createHash } from 'node:crypto';
+import { hash } from 'node:crypto';
 import type { Key, PrivateKey } from 'openpgp';
 import { QuaysideError } from '../../domain/failures.js';
 import type { InboundPgp, OutboundPgp } from './schema.js';
 
 type OpenPgp = typeof import('openpgp');
+
+const MAX_RECIPIENTS = 4;
+
+/** Room for a session key for each recipient and one signature (2 KiB each with the largest RSA keys), plus headers. */
+const FIXED_BYTES = 12 * 1024;
+/** A message has two layers, and each adds at most one length byte per 512 bytes. */
+const BYTES_PER_EXTRA_BYTE = 200;
+const ARMOURED_KEY = /-----BEGIN PGP (PUBLIC|PRIVATE) KEY BLOCK-----[^]*?-----END PGP \1 KEY BLOCK-----/g;
+const MAX_UNLOCKED = 64;
+
+/** Unlocking is slow on purpose, and a pull may bring a thousand files. */
+const unlocked = new Map<string, PrivateKey[]>();
+
+/** Finds, without a file, what would make every file fail. Rejects with `BadConfiguration`. */
+export async function checkPgpKeys(settings: InboundPgp | OutboundPgp): Promise<void> {
+  await ('public_key' in settings ? outboundKeys(settings) : inboundKeys(settings));
+}
+
+/** Throws `BadConfiguration`. Expired keys are fine here: they still open what was sent in their time. */
+export async function inboundKeys(settings: InboundPgp): Promise<{ ours: PrivateKey[]; theirs: Key[] }> {
+  const { private_key, passphrase, verify_key } = settings;
+  return {
+    ours: private_key ? await readPrivateKeys(private_key, passphrase, 'private_key') : [],
+    theirs: verify_key ? await readKeys(verify_key, 'verify_key') : [],
+  };
+}
+
+/** Throws `BadConfiguration`. */
+export async function outboundKeys(settings: OutboundPgp): Promise<{ ours: PrivateKey[]; theirs: Key[] }> {
+  const { public_key, sign_key, passphrase } = settings;
+  const theirs = await readKeys(public_key, 'public_key');
+  const ours = sign_key ? await readPrivateKeys(sign_key, passphrase, 'sign_key') : [];
+  if (theirs.length > MAX_RECIPIENTS) throw badSetting('public_key', `holds more than ${MAX_RECIPIENTS} keys.`);
+  if (ours.length > 1) throw badSetting('sign_key', 'holds more than one key.');
+  for (const key of theirs) await key.getEncryptionKey().catch(explain('public_key', 'cannot encrypt'));
+  for (const key of ours) await key.getSigningKey().catch(explain('sign_key', 'cannot sign'));
+  return { ours, theirs };
+}
+
+/** The most that `encryptFile` adds to a file of this size or less, signature included. */
+export const encryptionOverheadBytes = (plainBytes: number): number =>
+  FIXED_BYTES + Math.ceil(plainBytes / BYTES_PER_EXTRA_BYTE);
 
 /** Most runs have no PGP, so the library loads on first use. It is set to accept the keys that GnuPG accepts. */
 export async function loadOpenPgp(): Promise<OpenPgp> {
@@ -20,66 +62,27 @@ export async function loadOpenPgp(): Promise<OpenPgp> {
   return openpgp;
 }
 
-export const MAX_RECIPIENTS = 4;
-
-/** A session key for each recipient and one signature, at 2 KiB each with the largest RSA keys, and the headers. */
-const FIXED_BYTES = 12 * 1024;
-/** Each of two layers spends at most one byte on the length of 512. */
-const BYTES_PER_EXTRA_BYTE = 200;
-
-/** The most that `encryptFile` adds to a file of this size or less, signature included. */
-export const encryptionOverheadBytes = (plainBytes: number): number =>
-  FIXED_BYTES + Math.ceil(plainBytes / BYTES_PER_EXTRA_BYTE);
-
-const ARMOURED_KEY = /-----BEGIN PGP (PUBLIC|PRIVATE) KEY BLOCK-----[^]*?-----END PGP \1 KEY BLOCK-----/g;
-const MAX_UNLOCKED = 64;
-
-/** Unlocking is slow on purpose, and a pull may bring a thousand files. */
-const unlocked = new Map<string, PrivateKey[]>();
-
-/** Throws `BadConfiguration`. Expired keys are fine here: they still open what was sent in their time. */
-export async function inboundKeys(settings: InboundPgp): Promise<{ ours: PrivateKey[]; theirs: Key[] }> {
-  const { private_key, passphrase, verify_key } = settings;
-  return {
-    ours: private_key ? await readPrivateKeys(private_key, passphrase, 'private_key') : [],
-    theirs: verify_key ? await readKeys(verify_key, 'verify_key') : [],
-  };
-}
-
-/** Throws `BadConfiguration`. */
-export async function outboundKeys(settings: OutboundPgp): Promise<{ ours: PrivateKey[]; theirs: Key[] }> {
-  const { public_key, sign_key, passphrase } = settings;
-  const theirs = await readKeys(public_key, 'public_key');
-  const ours = sign_key ? await readPrivateKeys(sign_key, passphrase, 'sign_key') : [];
-  if (theirs.length > MAX_RECIPIENTS) throw bad('public_key', `holds more than ${MAX_RECIPIENTS} keys.`);
-  if (ours.length > 1) throw bad('sign_key', 'holds more than one key.');
-  for (const key of theirs) await key.getEncryptionKey().catch(explain('public_key', 'cannot encrypt'));
-  for (const key of ours) await key.getSigningKey().catch(explain('sign_key', 'cannot sign'));
-  return { ours, theirs };
-}
-
-/** Takes several keys, in one block or in many, so that old and new can stand together. */
+/** Accepts several keys, in one block or in many, so that an old and a new key can both be used during a rotation. */
 async function readKeys(text: string, setting: string): Promise<Key[]> {
   const openpgp = await loadOpenPgp();
   const blocks = text.replaceAll('\\n', '\n').match(ARMOURED_KEY);
-  if (!blocks) throw bad(setting, 'is not an armoured PGP key. Export it with `gpg --armor`, and give the text.');
+  if (!blocks)
+    throw badSetting(setting, 'is not an armoured PGP key. Export it with `gpg --armor`, and give the text.');
   const reading = blocks.map((block) => openpgp.readKeys({ armoredKeys: block.replace(/^[ \t]+/gm, '') }));
   return (await Promise.all(reading).catch(explain(setting, 'cannot be read'))).flat();
 }
 
 async function readPrivateKeys(text: string, passphrase: string | undefined, setting: string): Promise<PrivateKey[]> {
-  const id = createHash('sha256')
-    .update(JSON.stringify([text, passphrase]))
-    .digest('hex');
+  const id = hash('sha256', JSON.stringify([text, passphrase]));
   const known = unlocked.get(id);
   if (known) return known;
   const { decryptKey } = await loadOpenPgp();
   const keys: PrivateKey[] = [];
   for (const privateKey of await readKeys(text, setting)) {
     if (!privateKey.isPrivate())
-      throw bad(setting, 'is a public key. Export it with `gpg --export-secret-keys --armor`.');
+      throw badSetting(setting, 'is a public key. Export it with `gpg --export-secret-keys --armor`.');
     if (privateKey.isDecrypted()) keys.push(privateKey);
-    else if (!passphrase) throw bad(setting, 'is locked. Set pgp.passphrase.');
+    else if (!passphrase) throw badSetting(setting, 'is locked. Set pgp.passphrase.');
     else
       keys.push(
         await decryptKey({ privateKey, passphrase }).catch(explain(setting, 'does not open with pgp.passphrase')),
@@ -90,13 +93,8 @@ async function readPrivateKeys(text: string, passphrase: string | undefined, set
   return keys;
 }
 
-const bad = (setting: string, why: string): QuaysideError =>
+const badSetting = (setting: string, why: string): QuaysideError =>
   new QuaysideError('BadConfiguration', `pgp.${setting} ${why}`);
 
 const explain = (setting: string, what: string) => (error: Error) =>
-  Promise.reject(bad(setting, `${what}: ${error.message}.`));
-
-/** Finds, without a file, what would make every file fail. Rejects with `BadConfiguration`. */
-export async function checkPgpKeys(settings: InboundPgp | OutboundPgp): Promise<void> {
-  await ('public_key' in settings ? outboundKeys(settings) : inboundKeys(settings));
-}
+  Promise.reject(badSetting(setting, `${what}: ${error.message}.`));

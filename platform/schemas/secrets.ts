@@ -12,13 +12,20 @@ import { layersOf, schemasAt, valueAt, type Schema } from './paths.js';
 interface SecretMark<Value> {
   /** The texts to keep out of logs and errors. By default the value itself, if it is a text. */
   texts?(value: Value): (string | undefined)[];
-  /** The paths of the settings that say where it is sent. If one changes, a mask cannot stand for the stored value. */
+  /** The paths of the settings that say where the secret is sent. If one changes, the user must give the secret again. */
   sentTo?: string[];
 }
 
 const MASK = '*';
 const LONGEST_SHOWN_PARAMETER = 15;
 const marks = new WeakMap<Schema, SecretMark<unknown>>();
+
+interface Found {
+  section: Record<string, unknown>;
+  name: string;
+  path: string[];
+  mark: SecretMark<unknown>;
+}
 
 export function secret<Setting extends z.ZodType>(
   schema: Setting,
@@ -72,13 +79,6 @@ export function unmasked<Document>(schema: Schema, document: Document, stored: D
     section[name] = value;
   }
   return copy;
-}
-
-interface Found {
-  section: Record<string, unknown>;
-  name: string;
-  path: string[];
-  mark: SecretMark<unknown>;
 }
 
 function* secretsIn(schema: Schema, settings: unknown, above: string[] = []): Generator<Found> {

@@ -20,6 +20,8 @@ export const cronSchema = z.string().superRefine((text, context) => {
   if (message) context.addIssue({ code: 'custom', message });
 });
 
+export type Timing = { cron: string; timezone?: string } | { everyMs: number };
+
 function faultInCron(text: string): string | undefined {
   if (/^@(hourly|daily|weekly|monthly|yearly)$/.test(text)) return undefined;
   if (!/^\S+( +\S+){4}$/.test(text))
@@ -42,8 +44,6 @@ function isValidCron(text: string): boolean {
     return false;
   }
 }
-
-export type Timing = { cron: string; timezone?: string } | { everyMs: number };
 
 export const timingOf = ({ cron, timezone }: { cron?: string; timezone?: string }, everyMs = 0): Timing =>
   cron ? { cron, timezone } : { everyMs };

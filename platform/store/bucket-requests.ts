@@ -73,7 +73,7 @@ export class BucketRequests {
     const { bucket, region } = this.settings;
     const target = { method, bucketName: bucket, objectName: key, headers, query };
     const response = await this.client.makeRequestStreamAsync(target, body, '', [200, 206], region);
-    // A reader learns of an abort by its own listener; a reply that is only drained has none.
+    // Without a listener, aborting a reply that is only drained would be an uncaught error.
     response.on('error', () => {});
     return this.patience.signal ? addAbortSignal(this.patience.signal, response) : response;
   }
@@ -89,7 +89,7 @@ export class BucketRequests {
   upload(key: string, body: Buffer | string, headers: Record<string, string>): Promise<IncomingHttpHeaders> {
     const size = Buffer.byteLength(body);
     const all = { ...headers, 'content-length': String(size), [CHECKSUM_HEADER]: checksumOf(body) };
-    return this.noted(size, this.send('PUT', key, { headers: all, body }));
+    return this.trackWrite(size, this.send('PUT', key, { headers: all, body }));
   }
 
   uploadChunks(
@@ -102,10 +102,10 @@ export class BucketRequests {
     // The request's own error for a body that threw would only say that the socket hung up.
     const bodyFailure = new Promise<never>((_, reject) => body.on('error', reject));
     const sending = this.send('PUT', key, { headers: { ...headers, ...trailerHeaders(size) }, query, body });
-    return this.noted(size, Promise.race([bodyFailure, sending]));
+    return this.trackWrite(size, Promise.race([bodyFailure, sending]));
   }
 
-  private async noted(size: number, writing: Promise<IncomingMessage>): Promise<IncomingHttpHeaders> {
+  private async trackWrite(size: number, writing: Promise<IncomingMessage>): Promise<IncomingHttpHeaders> {
     try {
       const { headers } = (await writing).resume();
       this.health.noteSuccess(size);

@@ -4,7 +4,7 @@ import { isFailure } from '../../domain/failures.js';
 import { probeKey } from './open-store.js';
 import { headersFor, type Metadata, type Store } from './store.js';
 
-export interface SmallObject {
+interface SmallObject {
   key: string;
   /** At most `SMALL_OBJECT_BYTES`. */
   body: Buffer;
@@ -13,11 +13,11 @@ export interface SmallObject {
 
 /** MinIO unpacks larger entries one at a time. */
 export const SMALL_OBJECT_BYTES = 128 << 10;
-const WORTH_PACKING = 8;
+const MIN_OBJECTS_PER_ARCHIVE = 8;
 const PUTS_AT_ONCE = 16;
 const UNPACK = { 'snowball-auto-extract': 'true' };
 
-const unpacksAt = new Map<string, boolean>();
+const canUnpackByBucket = new Map<string, boolean>();
 
 /**
  * Gives a function that writes one small object. MinIO can unpack a tar archive into objects, at less than half the cost
@@ -26,7 +26,7 @@ const unpacksAt = new Map<string, boolean>();
 export function bulkWriter(store: Store): (object: SmallObject) => Promise<void> {
   return groupCommit(async (objects: SmallObject[]) => {
     if (
-      objects.length >= WORTH_PACKING &&
+      objects.length >= MIN_OBJECTS_PER_ARCHIVE &&
       (await unpacksArchives(store)) &&
       (await putPacked(store, probeKey(), objects))
     )
@@ -57,11 +57,11 @@ async function putPacked(store: Store, archiveKey: string, objects: SmallObject[
 /** A store that does not know the header keeps the archive as it is, and answers just the same. So it is tried. */
 async function unpacksArchives(store: Store): Promise<boolean> {
   const place = `${store.settings.endpoint}/${store.settings.bucket}`;
-  if (!unpacksAt.has(place)) {
+  if (!canUnpackByBucket.has(place)) {
     const [archiveKey, key] = [probeKey(), probeKey()];
     await putPacked(store, archiveKey, [{ key, body: Buffer.from('probe'), metadata: { kept: 'yes' } }]);
-    unpacksAt.set(place, (await store.stat(key))?.metadata.kept === 'yes');
+    canUnpackByBucket.set(place, (await store.stat(key))?.metadata.kept === 'yes');
     await store.remove([archiveKey, key]);
   }
-  return unpacksAt.get(place) === true;
+  return canUnpackByBucket.get(place) === true;
 }

@@ -15,23 +15,7 @@ import { PART_BYTES, uploadStream, type ByteSource } from './upload-stream.js';
 /** Any text; names are lower case. */
 export type Metadata = Record<string, string>;
 
-const PREFIX = 'x-amz-meta-';
-
-export function headersFor(key: string, metadata: Metadata = {}): Record<string, string> {
-  const headers: Record<string, string> = {
-    'content-type': key.endsWith('.json') ? 'application/json' : 'application/octet-stream',
-  };
-  for (const [name, value] of Object.entries(metadata)) headers[PREFIX + name] = encodeURIComponent(value);
-  return headers;
-}
-
-export function metadataIn(headers: IncomingHttpHeaders): Metadata {
-  return Object.fromEntries(
-    Object.entries(headers)
-      .filter(([name]) => name.startsWith(PREFIX))
-      .map(([name, value]) => [name.slice(PREFIX.length), decodeURIComponent(String(value))]),
-  );
-}
+const METADATA_PREFIX = 'x-amz-meta-';
 
 export type { ByteSource, Patience };
 
@@ -73,7 +57,7 @@ export class Store {
     this.settings = requests.settings;
   }
 
-  /** The same bucket, tried with other patience. */
+  /** The same bucket, with other retry settings. */
   with(patience: Patience): Store {
     return new Store(this.requests.with(patience));
   }
@@ -98,8 +82,8 @@ export class Store {
   }
 
   /**
-   * A cut is not retried once the stream is handed over, and a reader that pauses for a minute loses it. Whoever asks for a
-   * range knows of the object, so it counts as missing only after it has been so for a while.
+   * A broken stream is not retried, and a reader that pauses for a minute loses the connection. A caller that asks for
+   * a range knows that the object exists, so a "not found" is retried for a while.
    */
   async openStream(key: string, range?: Range): Promise<Readable | undefined> {
     let body = await this.open(key, range);
@@ -152,7 +136,7 @@ export class Store {
       } catch (error) {
         if (s3CodeOf(error) !== 'PreconditionFailed') throw error;
         const stored = await this.get(key);
-        if (!stored) throw new Error('it is called both taken and missing');
+        if (!stored) throw new Error('the store says that the object exists, but cannot find it');
         return stored.equals(Buffer.from(body));
       }
     });
@@ -183,7 +167,7 @@ export class Store {
     await this.requests.retrying(to, async () => {
       // A copy that fails late still answers 200.
       const reply = await text(await this.requests.send('PUT', to, { headers }));
-      if (!reply.includes('CopyObjectResult')) throw new Error('the copy broke off');
+      if (!reply.includes('CopyObjectResult')) throw new Error('the copy did not finish');
     });
     return true;
   }
@@ -248,4 +232,20 @@ export class Store {
       return body && consume(body);
     });
   }
+}
+
+export function headersFor(key: string, metadata: Metadata = {}): Record<string, string> {
+  const headers: Record<string, string> = {
+    'content-type': key.endsWith('.json') ? 'application/json' : 'application/octet-stream',
+  };
+  for (const [name, value] of Object.entries(metadata)) headers[METADATA_PREFIX + name] = encodeURIComponent(value);
+  return headers;
+}
+
+function metadataIn(headers: IncomingHttpHeaders): Metadata {
+  return Object.fromEntries(
+    Object.entries(headers)
+      .filter(([name]) => name.startsWith(METADATA_PREFIX))
+      .map(([name, value]) => [name.slice(METADATA_PREFIX.length), decodeURIComponent(String(value))]),
+  );
 }

@@ -14,7 +14,7 @@ export const PART_BYTES = 2 * 2 ** 30;
 
 /** S3 cuts a PUT that is idle for 20 s. */
 const LONGEST_PAUSE_MS = 10_000;
-/** A source that needs longer for one chunk is so slow that an upload gains nothing by running beside it. */
+/** If the first chunk takes longer, the source is too slow for uploading while it downloads. */
 const FIRST_CHUNK_MS = 1_000;
 
 class SourcePaused extends Error {}
@@ -69,8 +69,8 @@ async function completeUpload(requests: BucketRequests, key: string, query: stri
 }
 
 /**
- * Uploads beside a source that is still growing for as long as it keeps up. Once it does not, the request is given up
- * before the store would cut it, and the range is sent when its last byte is there.
+ * Uploads while the source is still growing. If the source pauses for too long, the request is aborted before the store
+ * would cut it. The range is then sent again once its last byte exists.
  */
 async function withoutPauses<Reply>(
   source: ByteSource,
@@ -104,7 +104,7 @@ function nextWithin<Chunk>(chunks: AsyncIterator<Chunk>, limitMs: number): Promi
   });
 }
 
-/** Lets an upload run ahead while its object must not exist yet: the last byte goes only after `turn`. */
+/** Lets an upload start before its object may appear: the last byte is sent only after `turn` resolves. */
 export function holdingLastByte(source: ByteSource, size: number, turn: Promise<unknown>): ByteSource {
   // It is awaited only at the last byte, which an upload that fails earlier never reaches.
   turn.catch(() => {});

@@ -21,7 +21,7 @@ export class WriteHealth {
     this.verdict = { untilMs: performance.now() + TRUST_MS.success };
   }
 
-  /** One failed write is no verdict, but a reason to probe. */
+  /** One failed write does not prove that the bucket is down, but it makes the next check probe. */
   noteFailure(bytes: number): void {
     this.failedBytes = Math.min(Math.max(this.failedBytes, bytes), LARGEST_PROBE_BYTES);
     if (!this.verdict.failure) this.verdict.untilMs = 0;

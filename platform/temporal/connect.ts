@@ -21,7 +21,7 @@ const TLS_FAILURES: [RegExp, string][] = [
 
 const tlsFailureIn = (text: string): string | undefined => TLS_FAILURES.find(([alert]) => alert.test(text))?.[1];
 
-/** Leaves other errors alone. */
+/** Turns a TLS error into advice on the settings. Other errors are returned as they are. */
 export function explainTls(error: unknown, address: string | undefined): unknown {
   const { type, message } = failureOf(error);
   const what = type === 'Unexpected' && tlsFailureIn(message);
@@ -56,17 +56,9 @@ export function createTemporalClient(env: Environment, { retries }: { retries: b
   const { connectionOptions, namespace } = temporalConfig(env);
   const { address, tls, apiKey, metadata } = connectionOptions;
   const channelArgs = { 'grpc.max_reconnect_backoff_ms': 3_000 };
-  return new Client({
-    connection: Connection.lazy({
-      address,
-      tls,
-      apiKey,
-      metadata,
-      channelArgs,
-      interceptors: retries ? [retryUnlessTlsFails()] : [],
-    }),
-    namespace,
-  });
+  const interceptors = retries ? [retryUnlessTlsFails()] : [];
+  const connection = Connection.lazy({ address, tls, apiKey, metadata, channelArgs, interceptors });
+  return new Client({ connection, namespace });
 }
 
 function retryUnlessTlsFails() {

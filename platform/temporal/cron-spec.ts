@@ -14,9 +14,9 @@ interface Correction {
 /** Temporal's calendars, and so its cron lines, end with this year. */
 const LAST_YEAR = 2100;
 
-/** Dropping a local time drops whatever falls on its second, so a run that stands in for one comes a second later. */
+/** Skipping a local time skips every run in that second. So a replacement run is scheduled one second later. */
 const STAND_IN_DELAY_MS = 1_000;
-/** A moment is given as an interval that counts from 1970. That comes round again, with twice the delay. */
+/** A single moment is given as an interval from 1970. That fires again later at second 2, which this skips. */
 const SECOND_ROUND: CalendarSpec = { second: 2, minute: '*', hour: '*' };
 
 const changesByZone = new Map<string, ClockChange[]>();
@@ -84,7 +84,7 @@ function back(times: CronTimes, { atMs, beforeMs, afterMs }: ClockChange): Corre
   if (near.length === 0) return {};
   const within = times.inHoursOf(start, end);
   const named = times.inHoursOf(start - HOUR_MS, end + HOUR_MS);
-  // An hour on, by the clock and by a stopwatch.
+  // One hour later, both in local time and in elapsed time.
   const echoes = near.flatMap((time) => [time + HOUR_MS, time + HOUR_MS - (end - start)]);
   const offsetsOf = (time: LocalTime) =>
     time >= end ? [afterMs] : time >= start && times.isHourly ? [beforeMs, afterMs] : [beforeMs];
@@ -101,12 +101,8 @@ function calendarsOf(times: LocalTime[]): CalendarSpec[] {
   const hours = groupBy(times, (time) => String(time - (time % HOUR_MS))).map((inHour) => {
     const date = new Date(inHour[0]);
     const minute = inHour.map((time) => (time % HOUR_MS) / MINUTE_MS);
-    const calendar = {
-      month: MONTHS[date.getUTCMonth()],
-      dayOfMonth: date.getUTCDate(),
-      hour: date.getUTCHours(),
-      minute,
-    };
+    const month = MONTHS[date.getUTCMonth()];
+    const calendar = { month, dayOfMonth: date.getUTCDate(), hour: date.getUTCHours(), minute };
     return { year: date.getUTCFullYear(), calendar };
   });
   return groupBy(hours, ({ calendar }) => JSON.stringify(calendar)).map((alike) => ({

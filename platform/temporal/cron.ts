@@ -15,6 +15,9 @@ export const MINUTE_MS = 60_000;
 export const HOUR_MS = 60 * MINUTE_MS;
 export const DAY_MS = 24 * HOUR_MS;
 
+/** No zone changes its clocks twice in less than a week. */
+const LOOK_EVERY_MS = 6 * DAY_MS;
+
 /** The times that a cron line names, read as a crontab reads them. */
 export class CronTimes {
   private readonly fields: Record<'minutes' | 'hours' | 'days' | 'months' | 'weekdays', number[]>;
@@ -63,9 +66,6 @@ export class CronTimes {
     return this.takesEitherDay ? byDate || byWeekday : byDate && byWeekday;
   }
 }
-
-/** No zone changes its clocks twice in less than a week. */
-const LOOK_EVERY_MS = 6 * DAY_MS;
 
 /** The changes from the start of one year to the end of another. */
 export function clockChanges(timezone: string, firstYear: number, lastYear: number): ClockChange[] {

@@ -4,7 +4,7 @@ import { MAIN_QUEUE } from '../../domain/task-queues.js';
 import type { Timing } from '../schemas/timing.js';
 import { searchAttributesFor, type Subject } from './search-attributes.js';
 
-export interface ScheduledWorkflow {
+interface ScheduledWorkflow {
   timing: Timing;
   workflowType: string;
   args: unknown[];

@@ -11,6 +11,11 @@ const SUMMARIES: Record<Drainer, string> = {
   deliver: 'Send the outbox to the partner',
 };
 
+export const HOW_TO_START_A_WORKER = 'Start one with `quayside up` or `quayside worker`.';
+const WORKFLOW_TASKS = 1;
+/** A worker that has just said that it is ready may not have polled yet. */
+const WORKER_CHECKS = { count: 10, everyMs: 200 };
+
 const workflowIdOf = (drainer: Drainer, id: string): string => `${drainer}/${id}`;
 
 /**
@@ -29,7 +34,7 @@ export async function wake(temporal: Client, drainer: Drainer, id: string): Prom
   });
 }
 
-/** Whether it has a task that runs or waits for a worker. To wake such a one only adds to a backlog, and to its history. */
+/** Whether the workflow has a task that is running or queued. Waking it then would only lengthen its history. */
 export async function isBusy(temporal: Client, drainer: Drainer, id: string): Promise<boolean> {
   try {
     const { status, raw } = await temporal.workflow.getHandle(workflowIdOf(drainer, id)).describe();
@@ -40,22 +45,16 @@ export async function isBusy(temporal: Client, drainer: Drainer, id: string): Pr
   }
 }
 
-export const HOW_TO_START_A_WORKER = 'Start one with `quayside up` or `quayside worker`.';
-
-const WORKFLOW_TASKS = 1;
-/** A worker that has just said that it is ready may not have polled yet. */
-const LOOKS = { count: 10, everyMs: 200 };
-
 /** A command that waits for a workflow would wait for ever with no worker. */
 export async function requireWorker(temporal: Client): Promise<void> {
-  for (let look = 1; look <= LOOKS.count; look++) {
+  for (let look = 1; look <= WORKER_CHECKS.count; look++) {
     const { pollers } = await temporal.workflowService.describeTaskQueue({
       namespace: temporal.options.namespace,
       taskQueue: { name: MAIN_QUEUE },
       taskQueueType: WORKFLOW_TASKS,
     });
     if (pollers.length > 0) return;
-    await sleep(LOOKS.everyMs);
+    await sleep(WORKER_CHECKS.everyMs);
   }
   throw new QuaysideError('NotRunning', `No worker is running. ${HOW_TO_START_A_WORKER}`);
 }

@@ -14,7 +14,7 @@ export interface DocumentVersion {
 
 /** Which documents exist. An object that the catalog does not name counts for nothing. */
 export interface Catalog {
-  /** Of the key that every process must have, and seals with. */
+  /** The id of the secret key that seals documents. Every process must have that key. */
   keyId?: string;
   /** False until the first entry. */
   isStarted: boolean;
@@ -38,7 +38,6 @@ export type CatalogJournal = Journal<Catalog, CatalogEntry, Saved>;
 export const SOURCES = 'sources/';
 export const FIREHOSES = 'firehoses/';
 export const TOKENS = 'tokens/';
-
 export const DOCUMENT_OBJECTS = `${INTERNAL}vault/documents/`;
 const FORMAT_1_TOKENS = INTERNAL + TOKENS;
 /** A document of format 1 stays where it was until it is changed. */
@@ -77,7 +76,7 @@ export async function migrateFormat1(
     ...tokens.map((object) => ({ ...object, name: object.key.slice(INTERNAL.length, -'.json'.length) })),
   ].sort((one, other) => one.modifiedMs - other.modifiedMs);
   const configurations = documents.filter(({ name }) => name.startsWith(SOURCES) || name.startsWith(FIREHOSES));
-  const keyId = await commonestKeyId(store, configurations);
+  const keyId = await mostCommonKeyId(store, configurations);
   // Whoever came first may be changing documents already, and then the listings mean nothing.
   if ((await catalog.refresh()).isStarted) return;
   if (keyId) checkKey(keyId);
@@ -90,7 +89,7 @@ export async function migrateFormat1(
 }
 
 /** Format 1 let a process with a wrong key store documents too. In a tie, the key of the first object wins. */
-async function commonestKeyId(store: Store, objects: { key: string }[]): Promise<string | undefined> {
+async function mostCommonKeyId(store: Store, objects: { key: string }[]): Promise<string | undefined> {
   const keyIds = await pLimit(16).map(objects, ({ key }) =>
     store.getJson<Partial<Envelope> | null>(key).then(
       (envelope) => envelope?.keyId,

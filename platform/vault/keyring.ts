@@ -1,4 +1,4 @@
-import { createCipheriv, createDecipheriv, createHash, createHmac, randomBytes } from 'node:crypto';
+import { createCipheriv, createDecipheriv, createHmac, hash, randomBytes } from 'node:crypto';
 import { QuaysideError } from '../../domain/failures.js';
 
 /** A sealed document, as the bucket holds it. */
@@ -10,7 +10,6 @@ export interface Envelope {
 }
 
 const CIPHER = 'aes-256-gcm';
-const idOf = (key: Buffer): string => createHash('sha256').update(key).digest('hex').slice(0, 12);
 
 /** The secret keys that this process was given: `QUAYSIDE_SECRET_KEY` first, and then the old ones. */
 export class Keyring {
@@ -35,7 +34,7 @@ export class Keyring {
     if (this.keys.length === 0) throw noKey();
     throw new QuaysideError(
       'BadConfiguration',
-      'This bucket is sealed with another QUAYSIDE_SECRET_KEY. Set the one that the other processes have, or had at the backup: a generated one is `secretKey` in their credentials.json. Check MINIO_BUCKET too. To change the key, put the old one in QUAYSIDE_OLD_SECRET_KEYS and run `quayside reseal`. If it is lost, run `quayside reseal --lost-key`.',
+      'This bucket is sealed with another QUAYSIDE_SECRET_KEY. Set the key that the other processes use, or that was in use when the backup was made. A generated key is `secretKey` in their credentials.json. Check MINIO_BUCKET too. To change the key, put the old one in QUAYSIDE_OLD_SECRET_KEYS and run `quayside reseal`. If it is lost, run `quayside reseal --lost-key`.',
     );
   }
 
@@ -63,6 +62,8 @@ export class Keyring {
     throw noKey();
   }
 }
+
+const idOf = (key: Buffer): string => hash('sha256', key).slice(0, 12);
 
 const noKey = (): QuaysideError =>
   new QuaysideError(

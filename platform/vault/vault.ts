@@ -15,16 +15,6 @@ import {
 } from './catalog.js';
 import { Keyring, type Envelope } from './keyring.js';
 
-/** A document that exists and cannot be opened. It can still be replaced or removed. */
-export class UnreadableDocument extends QuaysideError {
-  constructor(
-    readonly documentName: string,
-    readonly reason: string,
-  ) {
-    super('BadConfiguration', `${documentName} cannot be read: ${reason}. \`quayside status\` says how to go on.`);
-  }
-}
-
 /** Documents by name, written in one step. `undefined` removes one. */
 export type Changes = Record<string, unknown>;
 
@@ -42,7 +32,7 @@ interface Condition {
 
 interface Write extends CatalogEntry {
   condition?: Condition;
-  /** The objects that it put out of use. Absent if it was declined. */
+  /** The keys of the objects that this write replaced. Absent if the write was declined. */
   replaced?: string[];
 }
 
@@ -51,6 +41,16 @@ const MOST_TRIES = 100;
 const KEEP_OBJECTS_MS = 30_000;
 /** Far longer than a writer takes from storing an object to naming it in the catalog. */
 const ABANDONED_AFTER_MS = 86_400_000;
+
+/** A document that exists and cannot be opened. It can still be replaced or removed. */
+export class UnreadableDocument extends QuaysideError {
+  constructor(
+    readonly documentName: string,
+    readonly reason: string,
+  ) {
+    super('BadConfiguration', `${documentName} cannot be read: ${reason}. \`quayside status\` shows how to fix it.`);
+  }
+}
 
 /** A token's record holds no secret, so producers keep their tokens even if the key is lost. */
 const isSealed = (name: string): boolean => !name.startsWith(TOKENS);
@@ -77,7 +77,7 @@ export class Vault {
     this.keyring = new Keyring(keys);
   }
 
-  /** The same vault through a store with other patience. */
+  /** The same vault, through a store with other retry settings. */
   with(store: Store): Vault {
     return new Vault(store, this.keyring.keys, this.catalog.with(store));
   }
@@ -133,12 +133,12 @@ export class Vault {
     return this.change<T>(name, ({ document }) => decide(document));
   }
 
-  /** Whether the document surely does not exist, whatever the store has denied. It costs a write. */
+  /** Whether the document really does not exist, even if the store's reads are stale. It costs a write. */
   async confirmAbsent(name: string): Promise<boolean> {
     return !(await this.catalog.confirm()).documents.has(name);
   }
 
-  /** For documents that must have existed once. Each that the catalog lacks is unreadable from now on, and so is seen. */
+  /** For documents that once existed. Each that the catalog lacks is marked unreadable, so the status shows it. */
   async noteMissing(names: string[]): Promise<void> {
     const writes = names.map((name): Write => ({
       condition: { name, key: undefined },
@@ -160,15 +160,15 @@ export class Vault {
     await this.refresh();
   }
 
-  /** The same by what was last read, and so without a request. A `reseal` may have changed the key since the start. */
+  /** Like `requireKey`, but from the cached catalog. A `reseal` may have changed the key since the process started. */
   requireKnownKey(): void {
     const { keyId } = this.catalog.state;
     if (keyId) this.keyring.require(keyId);
   }
 
   /**
-   * Makes this process's key the installation's, and seals again whatever another key sealed. With `isKeyLost`, it
-   * needs no proof of the key before. What that one sealed is kept, and opens again if it is found.
+   * Makes this process's key the installation's, and reseals documents that other keys sealed. With `isKeyLost`, the
+   * previous key is not required. Its documents are kept, and open again if that key is found.
    */
   async reseal({ isKeyLost = false } = {}): Promise<{ resealed: number; unreadable: UnreadableDocument[] }> {
     const keyId = this.keyring.currentId();
@@ -320,4 +320,4 @@ function merge(catalog: Catalog, writes: Write[]): CatalogEntry | undefined {
 }
 
 const changesTooOften = (name: string): QuaysideError =>
-  new QuaysideError('StoreUnavailable', `Others changed ${name} ${MOST_TRIES} times meanwhile. Try again.`);
+  new QuaysideError('StoreUnavailable', `Other processes changed ${name} ${MOST_TRIES} times. Try again.`);

@@ -70,7 +70,7 @@ sources:
       `${withSftp([])}    retention: 90\n`,
       /line 7: sources\.a\.retention: expected a duration with its unit/,
     ],
-    'a name that is a path': ['sources:\n  ../a: { feed: {} }', /line 2.*a name holds letters/],
+    'a name that is a path': ['sources:\n  ../a: { feed: {} }', /line 2.*a name may contain only letters/],
     'two ways to name the directory': [withSftp(['business_unit: italy_a']), /either business_unit or directory/],
     'an unknown time zone': [`${withSftp([])}    schedule: { cron: "0 6 * * *", timezone: Rome }\n`, /IANA time zone/],
     'a setting given twice': [withSftp(['host: other']), /line 7: not valid YAML \(duplicate key\)/],
