@@ -1,8 +1,8 @@
 const PARTS = 8;
 
 /**
- * For a target that takes all of a batch or none of it. `attempt` resolves to why it was refused, if it was; each part
- * is then tried alone, in order, until the items at fault are found. Resolves to `true` or the reason, for each item.
+ * Finds the bad items for a target that accepts or refuses a whole batch. `attempt` resolves to the reason for a
+ * refusal. A refused batch is split, and its parts are tried in order. Resolves to `true` or the reason, for each item.
  */
 export async function isolateRefusals<Item>(
   items: Item[],

@@ -20,14 +20,14 @@ export interface Input<Cursor extends object = object, Entry extends { type: str
   name: string;
   partner: Partner;
   timing: Timing;
-  /** The fields `trouble` and `lastPollMs`, and the entries `trouble` and `polled`, are the firehose's own. */
+  /** The firehose reserves the fields `trouble` and `lastPollMs`, and the entry types `trouble` and `polled`. */
   cursorRules: JournalRules<Cursor, Entry, object>;
   reportOn(cursor: Cursor): InputReport;
-  /** The entry that has what was set aside tried again, if anything was. */
+  /** The journal entry that retries the files that were set aside. Undefined if there are none. */
   retryEntry(cursor: Cursor): Entry | undefined;
-  /** Notes what is new in the cursor. It mostly waits on the network. */
+  /** Finds new files, and records them in the cursor. This step mostly waits on the network. */
   findNew(poll: InputPoll<Cursor, Entry>): Promise<PollStep>;
-  /** Sends some of what was found. It may fill a core. */
+  /** Sends some of the files that `findNew` found. This step can use a whole CPU core. */
   sendNew(poll: InputPoll<Cursor, Entry>): Promise<PollStep>;
 }
 
@@ -37,12 +37,12 @@ export type PollStep = 'more' | 'changed' | 'done';
 /** What the firehose gives one step of a poll. A lasting failure of that step parks the input. */
 export interface InputPoll<Cursor, Entry> {
   journal: Pick<Journal<Cursor, Entry>, 'state' | 'append'>;
-  /** Of the firehose's file names. */
+  /** The time zone of the dates in the firehose's file names. */
   timezone: string;
   /** For scratch folders. */
   home: string;
   signal: AbortSignal;
-  /** The message follows the firehose's name. */
+  /** Logs a warning. The firehose's name is put in front of the message. */
   warn: (message: string) => void;
   /** Whether the firehose's configuration is no longer the one that this step began with. */
   hasChanged(): Promise<boolean>;
@@ -51,11 +51,11 @@ export interface InputPoll<Cursor, Entry> {
 }
 
 export interface Rows {
-  /** Of the calls with one key within 30 days, only the first makes files. */
+  /** An idempotency key. If it was already used in the last 30 days, no file is made. */
   key: string;
-  /** Stands in the name where a window would: `folder/file-<label>.csv`. Letters, digits and `-_.` only. */
+  /** Takes the place of the time window in the file name: `folder/file-<label>.csv`. Letters, digits and `-_.` only. */
   label: string;
-  /** In order. `file.schema` wins over them. */
+  /** The column names, in order. `file.schema` overrides them. */
   columns: string[];
   /** One valid JSON object per line, in buffers of any size. It is not called if the key was used. */
   open: () => AsyncIterable<Buffer>;

@@ -38,7 +38,7 @@ interface Place {
   /** Names it in messages and in the status. It holds no secret. */
   name: string;
   partner: Partner;
-  /** Whatever decides if a login succeeds. Sources and firehoses for which it is equal share one guard against lock-out. */
+  /** The address and credentials. Sources and firehoses with an equal `account` share one guard against lock-out. */
   account: unknown;
   /** Finds, without connecting, what would make every login fail. Rejects with `BadConfiguration`. */
   checkSettings?(): Promise<void>;
@@ -62,7 +62,7 @@ export interface FilePlace extends Place {
   ): Promise<T>;
 }
 
-/** Tells one content of a file from another. It is stored, and so holds no secret. */
+/** Values that change when the file changes, such as an ETag. They are stored, so they must hold no secret. */
 export type Validators = Record<string, string>;
 
 export interface FetchedFile {
@@ -79,7 +79,7 @@ export interface FetchedFile {
 export interface FileSelection extends Omit<DirectorySettings, 'directory'> {
   /** Where the files may be, in the order to try. */
   directories: string[];
-  /** The settings to check if none of those exists. */
+  /** Names the settings that the user should check if none of `directories` exists. */
   directorySettings: string;
   /** A mailbox that serves each file once. */
   isReadOnce: boolean;
@@ -114,7 +114,7 @@ export interface PlaceSession {
   dropsEmptyFolders(directory: string): Promise<boolean>;
   /** The absolute path, or `undefined` if the server will not say. Not every server resolves the links in it. */
   realPath(path: string): Promise<string | undefined>;
-  /** Says how much is about to move, so that further channels and connections open only when they pay. */
+  /** Announces the size of the coming transfers, so that the session opens more connections only if they save time. */
   expect(work: Work): void;
   /**
    * Reads a file to its end and resolves to its length. Call it for many files at once: the session queues them and

@@ -10,23 +10,23 @@ import type { Change } from '../../formats/diff/change.js';
 
 /** One kind of target. Its module is loaded by every command, so it imports its driver only on use. */
 export interface TargetConnector<Settings extends z.ZodType = z.ZodType> {
-  /** Of its setting under `load`. */
+  /** The schema of this target's setting under `load`. */
   schema: Settings;
   targetOf(settings: z.output<Settings>): Target;
 }
 
 export interface Target {
   /**
-   * It is stored, and when it changes, the target is taken to be empty. An address is no part of it: a server that moved
-   * still has its records, and an API would create them all twice.
+   * The identity is stored. When it changes, Quayside treats the target as empty. Leave the address out of it: a server
+   * that moved still has its records, and an API would create them all twice.
    */
   identity: string;
   /** Names it to people. It holds no secret. */
   name: string;
   partner?: Partner;
-  /** It finds records by their key. */
+  /** Whether the feed must have a `key`. */
   needsKey: boolean;
-  /** Only a table can be looked at, and takes the same change twice without harm. */
+  /** Present if the target is a table. Only a table can be inspected, and can safely get the same change twice. */
   table?: TargetTable;
   /** Changes nothing. Resolves to what it found, or rejects with what a load would meet. */
   check(feed: string, reading: ReadSettings, requireFirehose: (id: string) => Promise<unknown>): Promise<string>;
@@ -37,13 +37,13 @@ export interface TargetTable {
   name: string;
   /** Equal for two feeds that load one table, however they spell it. It is never stored. */
   location: string;
-  /** A secret. Tables for which it is equal can be looked at over one connection. */
+  /** A secret. Tables with an equal `connection` can be inspected over one connection. */
   connection: string;
   isShared: boolean;
   whenEmptied: 'reload' | 'ignore' | undefined;
-  /** Changes nothing. Each step gives up after `patienceMs`, so that a lock or a silent server holds up no status. */
+  /** Inspects the table. Each step times out after `patienceMs`, so a lock or a silent server cannot block the status. */
   look(reading: ReadSettings, fields: string[], patienceMs: number): Promise<TableLook>;
-  /** The same for several tables of this one's database. A database that is gone has none. */
+  /** Like `look`, for several tables in the same database. If the database is gone, every table is reported as missing. */
   lookAtMany<T>(patienceMs: number, work: (look: Looker) => Promise<T>): Promise<T>;
 }
 
@@ -61,7 +61,7 @@ export interface TableLook {
 }
 
 export interface Delivery extends Pick<Change, 'key' | 'before' | 'after'> {
-  /** Its place in the load. */
+  /** The position of this change in the load. */
   number: number;
   /** Set by the target: `true` once the change is applied, or else why it was refused. */
   answer?: true | string;
@@ -94,9 +94,9 @@ export interface LoadContext {
   /** An earlier attempt may have applied changes without noting it. */
   isResumed: boolean;
   signal: AbortSignal;
-  /** To a firehose, one JSON object per line. Of the calls with one key, the first counts. Rejects with `NotFound` or `BadData`. */
+  /** Sends NDJSON to a firehose, which ignores a repeated idempotency key. Rejects with `NotFound` or `BadData`. */
   sendMessages(firehose: string, ndjson: Buffer, idempotencyKey: string): Promise<void>;
-  /** Rejects once another attempt has taken over. It trusts an answer that is at most `ageMs` old. */
+  /** Rejects if another attempt has taken over this load. It may reuse a check that is at most `ageMs` old. */
   confirmTurn(ageMs: number): Promise<void>;
 }
 

@@ -5,18 +5,18 @@ import type { LocalFile } from '../../formats/parquet/rows-sql.js';
 import { withHttpDownload } from '../../platform/http/download.js';
 import type { Query, SharedFile } from './listing.js';
 import type { Poll } from './poll.js';
-import { patiently } from './share-endpoint.js';
+import { withRetries } from './share-endpoint.js';
 
 const FRESH_MS = 30_000;
 
 interface Urls {
   files: Map<string, SharedFile>;
   listedMs: number;
-  /** Fresh URLs that are refused before any has worked have not expired: asking for more would not help. */
+  /** False until one URL of a fresh listing has worked. If fresh URLs are refused, listing again would not help. */
   mayHaveExpired: boolean;
 }
 
-/** The failure of one file's download, which says nothing of the others. */
+/** One file could not be downloaded. The other files may still work. */
 export class DownloadFailed extends QuaysideError {}
 
 /** The files that one query lists. It asks again when their URLs expire. */
@@ -31,7 +31,7 @@ export class FileSource {
   }
 
   async find(id: string): Promise<SharedFile> {
-    return (await this.urls).files.get(id) ?? this.loseTrack();
+    return (await this.urls).files.get(id) ?? this.forceSnapshot();
   }
 
   async download(id: string, path: string): Promise<LocalFile> {
@@ -39,12 +39,12 @@ export class FileSource {
       const used = this.urls;
       const [urls, file] = await Promise.all([used, this.find(id)]);
       try {
-        await patiently(this.poll.signal, () => this.save(file, path));
+        await withRetries(this.poll.signal, () => this.save(file, path));
         urls.mayHaveExpired = true;
         return { ...file, path };
       } catch (error) {
         this.poll.signal.throwIfAborted();
-        // The local disk's.
+        // An error of the local disk is not a failure of this file.
         if (!(error instanceof QuaysideError)) throw error;
         const failure = failureOf(error);
         if (isTransient(failure)) throw new DownloadFailed(failure.type, failure.message);
@@ -68,12 +68,12 @@ export class FileSource {
 
   private async list(mayHaveExpired: boolean): Promise<Urls> {
     const listedMs = Date.now();
-    const { files } = (await this.poll.client.list(this.query)) ?? (await this.loseTrack());
+    const { files } = (await this.poll.client.list(this.query)) ?? (await this.forceSnapshot());
     return { files: new Map(files.map((file) => [file.id, file])), listedMs, mayHaveExpired };
   }
 
-  /** Has the next look compare a snapshot, which finds where the rows have gone. */
-  private async loseTrack(): Promise<never> {
+  /** Makes the next poll compare a full snapshot, to find the files that now hold the rows. */
+  private async forceSnapshot(): Promise<never> {
     await this.poll.journal.append(() => ({ type: 'lost-track' }));
     throw new QuaysideError('FileNotSteady', `${this.poll.client.name} changed while its files were being read.`);
   }
@@ -85,5 +85,6 @@ async function* exactly(size: number, body: AsyncIterable<Buffer>): AsyncGenerat
     if ((received += chunk.length) > size) break;
     yield chunk;
   }
-  if (received !== size) throw new QuaysideError('NetworkError', `The file does not have the ${size} bytes listed.`);
+  if (received !== size)
+    throw new QuaysideError('NetworkError', `The downloaded file does not have the ${size} bytes listed.`);
 }

@@ -9,8 +9,6 @@ import { changesBySettings, isWaiting, openFiles, type Look, type Progress } fro
 
 const VERSIONS_PER_QUERY = 500;
 const MOST_QUERIES = 200;
-/** Changes never show which files a compaction removed, so now and then a snapshot must. */
-const hasOutgrownSnapshot = ({ files, position }: Progress) => files.size > 2 * (position?.snapshotFiles ?? 0) + 1_000;
 
 /** Records the table's new files, by its changes where history is shared, and otherwise by comparing snapshots. */
 export async function findNewFiles(poll: Poll): Promise<PollStep> {
@@ -22,7 +20,7 @@ export async function findNewFiles(poll: Poll): Promise<PollStep> {
   const isFollowed = isSameTable && latest !== undefined && (await followChanges(poll, scope, latest));
 
   const { position } = journal.state;
-  // What has no versions of its own, such as a view, may stay at 0 whatever changes.
+  // A view has no versions, and may report version 0 even when its rows change.
   const isUpToDate = isSameTable && position && position.version === latest && Boolean(latest);
   if (!isUpToDate || !isDeepStrictEqual(position.filter, scope.filter) || hasOutgrownSnapshot(journal.state))
     await takeSnapshot(poll, scope, latest, isFollowed);
@@ -35,6 +33,9 @@ export async function findNewFiles(poll: Poll): Promise<PollStep> {
   ]);
   return openFiles(journal.state).some(isWaiting) ? 'more' : 'done';
 }
+
+/** The change feed does not list the files that a compaction removed. Only a snapshot lets us forget them. */
+const hasOutgrownSnapshot = ({ files, position }: Progress) => files.size > 2 * (position?.snapshotFiles ?? 0) + 1_000;
 
 /** Resolves to whether every change up to `latest` is now recorded. */
 async function followChanges(poll: Poll, scope: Scope, latest: number): Promise<boolean> {
@@ -61,7 +62,7 @@ async function takeSnapshot(poll: Poll, scope: Scope, version: number | undefine
   const table = await client.metadata();
   requireDateColumn(table, scope.filter);
   const jsonPredicateHints = predicateHintsOf(table, scope.filter);
-  // Asking by version tells whether history is shared, and keeps these files listed whatever is compacted meanwhile.
+  // A query by version shows whether history is shared. Its files also stay available if the table is compacted.
   const pinned = version === undefined ? undefined : await client.list({ version, jsonPredicateHints });
   const listing = pinned ?? (await client.list({ jsonPredicateHints }))!;
   const isStillFollowed = isFollowed && pinned?.table.id === position?.tableId;
@@ -72,5 +73,5 @@ async function record({ journal, client }: Poll, looksBefore: number, lookOf: (p
   const entry = await journal.append((progress) =>
     progress.looks === looksBefore ? { type: 'look' as const, ...lookOf(progress) } : undefined,
   );
-  if (!entry) throw new QuaysideError('FileNotSteady', `Another poll of ${client.name} came first.`);
+  if (!entry) throw new QuaysideError('FileNotSteady', `Another poll of ${client.name} ran at the same time.`);
 }

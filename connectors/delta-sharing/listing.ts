@@ -1,6 +1,6 @@
 import type { PartitionValues, Table } from '../../formats/parquet/table.js';
 
-/** What is asked of a table. Empty: its files now. */
+/** A query for a table's files. An empty query lists the current files. */
 export interface Query {
   version?: number;
   startingVersion?: number;
@@ -10,11 +10,11 @@ export interface Query {
 
 export interface SharedFile {
   id: string;
-  /** As good as a password until it expires: never stored, logged or shown. */
+  /** A presigned URL. It is a secret until it expires, so it is never stored, logged or shown. */
   url: string;
   size: number;
   partitionValues: PartitionValues;
-  /** As it was when the file was added. */
+  /** The table's schema at the version that added this file. */
   table: Table;
 }
 
@@ -23,11 +23,11 @@ export interface Listing {
   query: Query;
   version: number | undefined;
   table: Table;
-  /** For changes, those that were added, oldest first. */
+  /** For a query of changes, the files that were added, oldest first. */
   files: SharedFile[];
 }
 
-/** Of one listing. Each is remembered in the bucket, and in memory during a poll. */
+/** The most files in one listing. Each is recorded in the bucket, and held in memory during a poll. */
 export const MAX_FILES = 200_000;
 
 /** Such as `country=IT/day=2027-01-01`. */

@@ -12,7 +12,7 @@ export interface Scope {
 
 /** Every file that a version added is new: servers leave compactions out of the changes. */
 export function lookAtChanges({ files, position }: Progress, listing: Listing, { filter, today }: Scope): Look {
-  // What only a wider filter takes is left for the snapshot that follows a change of filter.
+  // If the filter was widened, the snapshot that follows picks up the files that only the new filter matches.
   const wanted = listing.files.filter((file) => isWanted(file, position!.filter) && isWanted(file, filter));
   return {
     position: { ...position!, version: listing.query.endingVersion, partitioning: partitioningOf(listing) },
@@ -24,8 +24,8 @@ export function lookAtChanges({ files, position }: Progress, listing: Listing, {
 }
 
 /**
- * Compares all the table's files with those that are known. `isFollowed` says that the changes up to this very version
- * were taken in, so that a file never seen can only be a compaction's.
+ * Compares all the table's files with the known files. `isFollowed` means that all changes up to this version are
+ * recorded. An unknown file can then only be the output of a compaction.
  */
 export function lookAtSnapshot(progress: Progress, listing: Listing, scope: Scope, isFollowed: boolean): Look {
   const { name, filter, today } = scope;
@@ -34,7 +34,7 @@ export function lookAtSnapshot(progress: Progress, listing: Listing, scope: Scop
   const old = [...progress.files.values()];
   const gone = old.filter(({ id }) => !before || !listed.has(id));
   const partitioning = partitioningOf(listing);
-  // Partitioned anew, any row may have moved to any file.
+  // If the partition columns have changed, any row may have moved to any file.
   const placeOf = (partition: string) => (before?.partitioning === partitioning ? partition : '');
   const vanished = vanishedRows(before && !isFollowed ? gone : [], placeOf);
 
@@ -52,7 +52,7 @@ export function lookAtSnapshot(progress: Progress, listing: Listing, scope: Scop
   }
   added.sort((one, other) => one.day.localeCompare(other.day));
 
-  // Followed by versions, a file that was compacted before it was sent is the only source of its rows.
+  // While we follow changes, an unsent file is kept even after a compaction. No other file will deliver its rows.
   const forgotten = gone
     .filter(({ stage, day }) => !isFollowed || stage === 'done' || !isWithin(day, filter))
     .map(({ id }) => id);
@@ -64,7 +64,7 @@ export function lookAtSnapshot(progress: Progress, listing: Listing, scope: Scop
   return { position, query, added, relisted, forgotten };
 }
 
-/** For each place that lost rows which the partner has or may have: their digest, if that is certain. */
+/** For each partition that lost files which were sent, or may have been: the digest of their rows, if it is known. */
 function vanishedRows(gone: KnownFile[], placeOf: (partition: string) => string): Map<string, string | undefined> {
   const digests = new Map<string, string | undefined>();
   for (const { partition, stage, digest } of gone) {

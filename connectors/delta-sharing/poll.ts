@@ -33,7 +33,7 @@ export async function markFiles(journal: Poll['journal'], changesOf: (progress: 
   await journal.append((progress) => markEntry(changesOf(progress)));
 }
 
-/** One thread keeps rows in order without holding them back. The other cores render them, and convert the next file. */
+/** With one thread, DuckDB keeps rows in order without buffering. Other cores render and convert meanwhile. */
 export const withWorkbench = <T>(
   { home, signal }: Poll,
   work: (folder: string, db: DuckDBConnection) => Promise<T>,

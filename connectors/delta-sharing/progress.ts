@@ -13,10 +13,10 @@ export type Stage = 'due' | 'started' | 'done' | 'suspect' | 'held';
 export interface KnownFile {
   id: string;
   partition: string;
-  /** For its name. */
+  /** The date in the name of the delivered file. */
   day: string;
   stage: Stage;
-  /** Of its rows, in any order. Taken only where history is not shared. */
+  /** A digest of the file's rows, in any order. It is computed only if the provider does not share history. */
   digest?: string;
   /** For a suspect: the digest of the rows that vanished from its partition. */
   replaces?: string;
@@ -25,7 +25,7 @@ export interface KnownFile {
 }
 
 /** How far the table has been followed. */
-export interface Position {
+interface Position {
   /** `share.schema.table`, in lower case. */
   name: string;
   tableId: string;
@@ -40,7 +40,7 @@ export interface Position {
 
 /** All that is known of one input: the state of its journal. */
 export interface Progress {
-  /** A look stands only if no other was recorded since its maker began. */
+  /** Counts the recorded listings. A listing is discarded if another poll has recorded one since it began. */
   looks: number;
   position?: Position;
   /** Oldest first. A snapshot forgets those that have left the table, which keeps this as small as the table. */
@@ -62,6 +62,8 @@ export interface Look {
 export type Change = Pick<KnownFile, 'id' | 'stage' | 'digest' | 'failure'>;
 
 export type ProgressEntry = ({ type: 'look' } & Look) | { type: 'mark'; changes: Change[] } | { type: 'lost-track' };
+
+type Saved = Omit<Progress, 'files' | 'queries'> & { files: KnownFile[]; queries: [string, Query][] };
 
 export function applyProgress(progress: Progress, entry: ProgressEntry): void {
   switch (entry.type) {
@@ -89,7 +91,7 @@ function applyLook(progress: Progress, { position, query, added, relisted, forgo
     if (files.get(id)?.stage !== 'done') queries.set(id, query);
 }
 
-/** Done is final, so an attempt that was given up for dead cannot undo what its successor did. */
+/** `done` is final, so an attempt that timed out but still runs cannot undo the work of the next attempt. */
 function mark(progress: Progress, { id, stage, digest, failure }: Change): void {
   const file = progress.files.get(id);
   if (!file || file.stage === 'done') return;
@@ -98,12 +100,12 @@ function mark(progress: Progress, { id, stage, digest, failure }: Change): void 
   Object.assign(file, { stage, digest: digest ?? file.digest, failure });
 }
 
-/** Those that are not done, oldest first. */
+/** The files that are not done, oldest first. */
 export const openFiles = ({ files, queries }: Progress): KnownFile[] => [...queries.keys()].map((id) => files.get(id)!);
 
 export const isWaiting = ({ stage, failure }: KnownFile): boolean => stage !== 'held' && !failure;
 
-/** What `skip_files` and `on_rewrite` decide. */
+/** The stage changes that `skip_files` and `on_rewrite` ask for. */
 export function changesBySettings(progress: Progress, settings: DeltaSharingSettings): Change[] {
   const skipped = new Set(settings.skip_files);
   return openFiles(progress).flatMap(({ id, stage }): Change[] => {
@@ -112,8 +114,6 @@ export function changesBySettings(progress: Progress, settings: DeltaSharingSett
     return [{ id, stage: settings.on_rewrite === 'send' ? 'due' : 'done' }];
   });
 }
-
-type Saved = Omit<Progress, 'files' | 'queries'> & { files: KnownFile[]; queries: [string, Query][] };
 
 export const PROGRESS_RULES: JournalRules<Progress, ProgressEntry, Saved> = {
   apply: applyProgress,

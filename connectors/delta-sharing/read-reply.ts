@@ -25,9 +25,9 @@ type ListedFile = z.output<typeof fileSchema>;
 /** One reply to a query. A file that a version removed is of no use here, and left out. */
 export interface Page {
   tables: { version: number; table: Table }[];
-  /** Of a snapshot. */
+  /** The files of a snapshot query. */
   files: ListedFile[];
-  /** Of changes. */
+  /** The files that a query of changes lists as added. */
   added: ListedFile[];
   hasEnd: boolean;
   nextPageToken?: string;
@@ -72,7 +72,7 @@ export async function readPage(
     if (end) Object.assign(page, { hasEnd: true, nextPageToken: end.nextPageToken || undefined });
     if (page.files.length + page.added.length > mostFiles) {
       const advice = 'Narrow it with filter, or ask the provider to compact it.';
-      throw new QuaysideError('Unsupported', `The table ${name} lists more files than Quayside follows. ${advice}`);
+      throw new QuaysideError('Unsupported', `The table ${name} lists more files than Quayside can track. ${advice}`);
     }
   }
   return page;

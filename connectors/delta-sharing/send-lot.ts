@@ -14,8 +14,8 @@ type Refusal = Change & { failure: Failure };
 const DOWNLOADS_AT_ONCE = 16;
 
 /**
- * Puts some files in the outbox together, and resolves to why others were set aside. It downloads and converts at once,
- * and waits for `turn` only to render, so that lots overlap and still arrive in order.
+ * Puts a batch of files in the outbox, and resolves to the failures of the files that were set aside. Downloading and
+ * converting start at once. Only rendering waits for `turn`, so batches overlap but still arrive in order.
  */
 export async function sendLot(
   poll: Poll,
@@ -34,7 +34,7 @@ export async function sendLot(
       await setAside(poll, [{ id: lot[0]!.id, stage: 'due', failure }]);
       return [failure];
     }
-    // A bad file can take the lot's DuckDB down with it, so its neighbours start again.
+    // A bad file can crash the batch's DuckDB. Each half is tried again, until the bad file is alone.
     const failures: Failure[] = [];
     const middle = lot.length >> 1;
     for (const half of [lot.slice(0, middle), lot.slice(middle)])
@@ -46,20 +46,17 @@ export async function sendLot(
 function sendTogether(poll: Poll, source: FileSource, lot: KnownFile[], turn: Promise<unknown>): Promise<Failure[]> {
   const { journal, client } = poll;
   return withWorkbench(poll, async (folder, db) => {
-    const { arrived, refused } = await downloadLot(source, lot, folder);
+    const { arrived, refused } = await downloadBatch(source, lot, folder);
     const started: Change[] = [];
     const outputs: Rows[] = [];
     for (const [place, file] of (await readParquet(db, arrived)).entries()) {
       const { id, day, table } = arrived[place]!;
       await file.prepare();
-      started.push({
-        id,
-        stage: 'started',
-        digest: journal.state.position?.hasHistory ? undefined : await file.digest(),
-      });
+      const digest = journal.state.position?.hasHistory ? undefined : await file.digest();
+      started.push({ id, stage: 'started', digest });
       outputs.push({
         key: `${client.name.toLowerCase()}/${id}`,
-        label: `${inName(id)}-${day}`,
+        label: `${idForFileName(id)}-${day}`,
         columns: table.columns.map(({ name }) => name),
         open: () => file.rows(),
       });
@@ -74,7 +71,7 @@ function sendTogether(poll: Poll, source: FileSource, lot: KnownFile[], turn: Pr
   });
 }
 
-async function downloadLot(source: FileSource, lot: KnownFile[], folder: string) {
+async function downloadBatch(source: FileSource, lot: KnownFile[], folder: string) {
   const limit = pLimit(DOWNLOADS_AT_ONCE);
   const downloads = await Promise.allSettled(
     lot.map(({ id }, place) => limit(() => source.download(id, join(folder, `${place}.parquet`)))),
@@ -97,4 +94,4 @@ async function setAside({ journal, warn }: Poll, changes: Refusal[]) {
 }
 
 /** The provider chooses ids, and one may hold anything. */
-const inName = (id: string): string => (/^[\w.-]{1,64}$/.test(id) ? id : hash('sha256', id).slice(0, 32));
+const idForFileName = (id: string): string => (/^[\w.-]{1,64}$/.test(id) ? id : hash('sha256', id).slice(0, 32));

@@ -3,24 +3,17 @@ import { QuaysideError } from '../../domain/failures.js';
 import type { Table } from '../../formats/parquet/table.js';
 import { MAX_FILES, type Listing, type Query } from './listing.js';
 import { filesOf, readPage, type Page } from './read-reply.js';
-import { Busy, CAPABILITIES, patiently, Refused, ShareEndpoint } from './share-endpoint.js';
+import { ServerBusy, CAPABILITIES, withRetries, RequestRefused, ShareEndpoint } from './share-endpoint.js';
 
 const FILES_PER_PAGE = 10_000;
 const MOST_PAGES = 20_000;
 
-/** Servers differ in how they refuse what they do not offer. If the token is at fault, the next request shows it. */
-const unlessNotOffered = <T>(request: Promise<T>): Promise<T | undefined> =>
-  request.catch((error: unknown) => {
-    if (error instanceof Refused && error.status !== 401) return undefined;
-    throw error;
-  });
-
-/** What can be asked of one table of a Delta Sharing server. */
+/** The queries for one table of a Delta Sharing server. */
 export class ShareClient extends ShareEndpoint {
-  /** Absent if the server does not tell. */
+  /** The table's current version. Undefined if the server does not report it. */
   version(): Promise<number | undefined> {
-    return unlessNotOffered(
-      patiently(this.signal, async () => {
+    return unlessUnsupported(
+      withRetries(this.signal, async () => {
         const response = await this.request('version');
         await response.body?.cancel();
         return versionIn(response);
@@ -36,7 +29,7 @@ export class ShareClient extends ShareEndpoint {
   async list(query: Query): Promise<Listing | undefined> {
     const body = { ...query, maxFiles: FILES_PER_PAGE };
     const request = this.page('query', body, MAX_FILES);
-    const first = await ((query.version ?? query.startingVersion) === undefined ? request : unlessNotOffered(request));
+    const first = await ((query.version ?? query.startingVersion) === undefined ? request : unlessUnsupported(request));
     // An old server ignores what it does not know, and lists the table as it is now.
     if (!first || (query.startingVersion !== undefined && first.files.length > 0)) return undefined;
     if (query.version !== undefined && (first.version ?? query.version) !== query.version) return undefined;
@@ -53,7 +46,7 @@ export class ShareClient extends ShareEndpoint {
       room -= page.files.length + page.added.length;
       page = await this.page('query', { ...body, pageToken: page.nextPageToken }, room).catch((error: unknown) => {
         // Page tokens expire. The next attempt starts from the first page.
-        throw error instanceof Refused && error.status === 400 ? new Busy(error.message) : error;
+        throw error instanceof RequestRefused && error.status === 400 ? new ServerBusy(error.message) : error;
       });
     }
     return { query, version: first.version ?? query.version, ...filesOf(pages) };
@@ -64,7 +57,7 @@ export class ShareClient extends ShareEndpoint {
     body: (Query & { pageToken?: string }) | undefined,
     mostFiles: number,
   ): Promise<Page & { version?: number }> {
-    return patiently(this.signal, async () => {
+    return withRetries(this.signal, async () => {
       const response = await this.request(path, body);
       const page = await readPage(this.name, this.linesOf(response), body ?? {}, mostFiles);
       const promisesEnd = /includeEndStreamAction=true/i.test(response.headers.get(CAPABILITIES) ?? '');
@@ -74,6 +67,13 @@ export class ShareClient extends ShareEndpoint {
     });
   }
 }
+
+/** Servers differ in how they refuse what they do not offer. If the token is at fault, the next request shows it. */
+const unlessUnsupported = <T>(request: Promise<T>): Promise<T | undefined> =>
+  request.catch((error: unknown) => {
+    if (error instanceof RequestRefused && error.status !== 401) return undefined;
+    throw error;
+  });
 
 function versionIn({ headers }: Response): number | undefined {
   const version = headers.get('delta-table-version') ?? '';

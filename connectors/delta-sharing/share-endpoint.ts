@@ -7,48 +7,9 @@ import { nameOfTable, parseProfile, type DeltaSharingSettings, type Profile } fr
 
 const ATTEMPTS = 4;
 const BACKOFF = { baseDelayMs: 250, maxDelayMs: 2_000 };
-
-/** The server is busy or broken, and may have said when to come back. */
-export class Busy extends QuaysideError {
-  constructor(
-    message: string,
-    readonly waitMs = 0,
-  ) {
-    super('NetworkError', message);
-  }
-}
-
-/** Rides out a hiccup, so that one request in thousands does not cost the whole poll. Outages are the workflow's. */
-export async function patiently<T>(signal: AbortSignal, request: () => Promise<T>): Promise<T> {
-  for (let attempt = 1; ; attempt++) {
-    try {
-      return await request();
-    } catch (error) {
-      signal.throwIfAborted();
-      if (attempt === ATTEMPTS || !isFailure(error, 'NetworkError')) throw error;
-      const waitMs = Math.max(backoffMs(BACKOFF, attempt), error instanceof Busy ? error.waitMs : 0);
-      await sleep(waitMs, undefined, { signal });
-    }
-  }
-}
-
 export const CAPABILITIES = 'delta-sharing-capabilities';
 /** The schema of a wide table is one line. */
 const LONGEST_LINE = 32_000_000;
-
-/** The server understood the request, and said no. */
-export class Refused extends QuaysideError {
-  constructor(
-    readonly status: number,
-    message: string,
-  ) {
-    const meaning = classifyStatus(status);
-    super(
-      meaning === 'unauthorized' ? 'AuthenticationFailed' : meaning === 'missing' ? 'NotFound' : 'Unsupported',
-      message,
-    );
-  }
-}
 
 /** Makes the requests about one table. The token goes to the profile's endpoint, and follows no redirect. */
 export class ShareEndpoint {
@@ -84,14 +45,10 @@ export class ShareEndpoint {
       [CAPABILITIES]: 'responseformat=parquet;includeendstreamaction=true',
       ...(body && { 'content-type': 'application/json; charset=utf-8' }),
     };
-    const content = { method: body ? 'POST' : 'GET', body: JSON.stringify(body) };
-    const response = await fetch(`${this.url}/${path}`, {
-      ...content,
-      headers,
-      redirect: 'manual',
-      signal,
-      dispatcher,
-    }).catch((error: unknown) => Promise.reject(networkError(new URL(this.url).host, error)));
+    const init = { method: body ? 'POST' : 'GET', body: JSON.stringify(body), headers, signal, dispatcher };
+    const response = await fetch(`${this.url}/${path}`, { ...init, redirect: 'manual' }).catch((error: unknown) =>
+      Promise.reject(networkError(new URL(this.url).host, error)),
+    );
     if (response.status !== 200) throw await this.refusal(response);
     return response;
   }
@@ -102,8 +59,8 @@ export class ShareEndpoint {
     for await (const line of this.linesOf(response)) if ((text += `${line}\n`).length > 10_000) break;
     const said = /"message"\s*:\s*"((?:[^"\\]|\\.)+)/.exec(text.replaceAll(this.profile.bearerToken, '***'))?.[1];
     const message = `${new URL(this.url).host} answered HTTP ${status} for ${this.name}${said ? ` ("${said.slice(0, 500)}")` : ''}.`;
-    if (classifyStatus(status) === 'busy') return new Busy(message, retryAfterMs(headers.get('retry-after')));
-    return new Refused(status, `${message} ${this.adviceFor(status)}`);
+    if (classifyStatus(status) === 'busy') return new ServerBusy(message, retryAfterMs(headers.get('retry-after')));
+    return new RequestRefused(status, `${message} ${this.adviceFor(status)}`);
   }
 
   private adviceFor(status: number): string {
@@ -130,5 +87,43 @@ export class ShareEndpoint {
       throw networkError(new URL(this.url).host, error);
     }
     yield rest;
+  }
+}
+
+/** The server is busy or broken, and may have said when to come back. */
+export class ServerBusy extends QuaysideError {
+  constructor(
+    message: string,
+    readonly waitMs = 0,
+  ) {
+    super('NetworkError', message);
+  }
+}
+
+/** Retries a brief network error, so that it does not fail the whole poll. The workflow handles longer outages. */
+export async function withRetries<T>(signal: AbortSignal, request: () => Promise<T>): Promise<T> {
+  for (let attempt = 1; ; attempt++) {
+    try {
+      return await request();
+    } catch (error) {
+      signal.throwIfAborted();
+      if (attempt === ATTEMPTS || !isFailure(error, 'NetworkError')) throw error;
+      const waitMs = Math.max(backoffMs(BACKOFF, attempt), error instanceof ServerBusy ? error.waitMs : 0);
+      await sleep(waitMs, undefined, { signal });
+    }
+  }
+}
+
+/** The server understood the request, and said no. */
+export class RequestRefused extends QuaysideError {
+  constructor(
+    readonly status: number,
+    message: string,
+  ) {
+    const meaning = classifyStatus(status);
+    super(
+      meaning === 'unauthorized' ? 'AuthenticationFailed' : meaning === 'missing' ? 'NotFound' : 'Unsupported',
+      message,
+    );
   }
 }

@@ -4,7 +4,7 @@ import { parseRecord } from '../../formats/tree/json-parser.js';
 import type { Delivery, LoadContext, TargetWriter } from '../contracts/target.js';
 import { isolateRefusals } from '../isolate-refusals.js';
 
-/** A batch is named by its place in the load, so the firehose drops one that is sent again. */
+/** A batch's idempotency key is its position in the load, so the firehose ignores a batch that is sent again. */
 export function firehoseWriter(id: string, context: LoadContext): TargetWriter {
   const mayClash = context.names.includes('_change');
   async function attempt(deliveries: Delivery[]): Promise<string | undefined> {

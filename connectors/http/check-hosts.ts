@@ -5,7 +5,7 @@ import { allOf } from '../../domain/concurrency.js';
 import { QuaysideError } from '../../domain/failures.js';
 import type { HttpSettings } from './schema.js';
 
-const PATIENCE_MS = 10_000;
+const CONNECT_TIMEOUT_MS = 10_000;
 
 /** No request is sent: any of them, even a GET, might change something. */
 export async function checkHosts({ create, update, delete: remove }: HttpSettings): Promise<string> {
@@ -21,7 +21,7 @@ async function tryConnection(url: URL): Promise<void> {
   const socket = isSecure
     ? connectSecurely({ ...address, servername: isIP(host) ? undefined : host })
     : connect(address);
-  socket.setTimeout(PATIENCE_MS, () => socket.destroy(new Error(`no answer in ${PATIENCE_MS / 1000} s`)));
+  socket.setTimeout(CONNECT_TIMEOUT_MS, () => socket.destroy(new Error(`no answer in ${CONNECT_TIMEOUT_MS / 1000} s`)));
   try {
     await once(socket, isSecure ? 'secureConnect' : 'connect');
   } catch (error) {

@@ -15,7 +15,7 @@ import type { HttpSettings } from './schema.js';
 type RequestLine = HttpSettings['create'];
 
 interface Reply {
-  /** 0 where none came. */
+  /** 0 if the server did not answer. */
   status: number;
   /** Names the method and the status, and never the URL, which may hold a secret. */
   summary: string;
@@ -25,19 +25,19 @@ interface Reply {
 
 const REFUSES_RECORD = [400, 409, 412, 413, 414, 422];
 const TRIES = { failed: 3, throttled: 10 };
-/** Progress is noted between batches: for a quick server seldom, and for a slow one before much could be repeated. */
+/** Progress is saved between batches. A slow server gets small batches, so that a retry repeats little. */
 const ROUNDS_IN_BATCH = { least: 16, most: 256 };
 const QUICK_BATCH_MS = 500;
 const QUICK_BACKOFF = { baseDelayMs: 200, maxDelayMs: 10_000 };
 const REPLY_DEADLINE_MS = 60_000;
 /** Well under the time that Temporal takes to give the load to another worker. */
-const TRUST_TURN_MS = 3_000;
+const TURN_CHECK_MAX_AGE_MS = 3_000;
 
 export class HttpWriter implements TargetWriter {
   batchSize: number;
   private readonly agent = httpAgent({ replyMs: REPLY_DEADLINE_MS, connectMs: 10_000 });
   private readonly headers = new Map<RequestLine, Record<string, string>>();
-  private isProven = false;
+  private hasAnswered = false;
   /** A 429 holds back every request, not only the one that got it. */
   private pausedUntilMs = 0;
 
@@ -57,11 +57,11 @@ export class HttpWriter implements TargetWriter {
     const work = async (isProbe = false) => {
       for (const delivery of waiting) {
         delivery.answer ??= await this.deliver(delivery).catch((error: unknown) => void failures.push(error));
-        if (failures.length > 0 || (isProbe && this.isProven)) return;
+        if (failures.length > 0 || (isProbe && this.hasAnswered)) return;
       }
     };
     // The first request goes alone, so that wrong credentials are tried once.
-    if (!this.isProven) await work(true);
+    if (!this.hasAnswered) await work(true);
     if (failures.length === 0) await Promise.all(Array.from({ length: this.settings.concurrency }, () => work()));
     if (failures.length > 0) throw failures[0];
     const { least, most } = ROUNDS_IN_BATCH;
@@ -102,7 +102,7 @@ export class HttpWriter implements TargetWriter {
     };
     for (let tries = 1, isRepeat = isResumed; ; tries++) {
       while (Date.now() < this.pausedUntilMs) await sleep(this.pausedUntilMs - Date.now(), undefined, { signal });
-      await this.context.confirmTurn(TRUST_TURN_MS);
+      await this.context.confirmTurn(TURN_CHECK_MAX_AGE_MS);
       const { status, summary, retryAfter } = await this.ask({ url, method, headers, body });
       if (status > 0 && classifyStatus(status) !== 'busy') return { status, summary, isRepeat };
       if (tries >= (status === 429 ? TRIES.throttled : TRIES.failed))
@@ -119,7 +119,7 @@ export class HttpWriter implements TargetWriter {
     try {
       const { status, retryAfter, start } = await httpRequest(this.agent, request);
       const text = start && `: ${redact(start).replace(/\s+/g, ' ').trim().slice(0, 300)}`;
-      this.isProven = true;
+      this.hasAnswered = true;
       return { status, summary: `${method} was answered ${status}${text}`, retryAfter };
     } catch (error) {
       this.context.signal.throwIfAborted();
@@ -129,14 +129,14 @@ export class HttpWriter implements TargetWriter {
   }
 }
 
-/** Puts a record's values in the place of each `{field}`, or says why they cannot stand there. */
-export function fillUrl(template: string, recordJson: string): URL | string {
+/** Replaces each `{field}` with the record's value. Returns the reason instead if a value cannot be used in a URL. */
+function fillUrl(template: string, recordJson: string): URL | string {
   let record: Fields | undefined;
   let problem: string | undefined;
   const filled = template.replace(/\{([^{}]+)\}/g, (_, field: string) => {
     const value = textAt((record ??= parseRecord(recordJson)), field);
     // Each of these would address the collection, or what lies above it, instead of one record.
-    if (/^\.{0,2}$/.test(value)) problem = `${quoted(field)} is ${quoted(value)}, which cannot stand in a URL`;
+    if (/^\.{0,2}$/.test(value)) problem = `${quoted(field)} is ${quoted(value)}, which cannot be used in a URL`;
     return encodeURIComponent(Buffer.from(value).toString());
   });
   return problem ?? new URL(filled);

@@ -16,20 +16,20 @@ interface Shape {
 
 /** A column, with what the feed's settings say of its field. */
 interface CellColumn extends TableColumn {
-  /** A typed date keeps its offset only for a column of days. In any other, one instant has one spelling. */
+  /** Dates are converted to UTC, so that one instant has one spelling. Only a `date` column keeps the offset. */
   isInUtc: boolean;
-  /** Whether an element or a list of one stands for its text. In a text column, only XML's does. */
+  /** Whether an XML element or a list of one item is replaced by its text. In a text column, this applies only to XML. */
   unwraps: boolean;
 }
 
 const TEXT = String.raw`"[^"\\]*(?:\\.[^"\\]*)*"`;
 const SHORT_DATE = /^"\s*\d\d?[-/. ]+\w+[-/. ]+\d\d?(?!\d)/;
-/** Beyond this, a text of nothing but escapes could overflow a pattern's stack. */
+/** A longer record that is full of escapes could overflow the stack of the regular expression. */
 const LONGEST_MATCHED = 1_000_000;
 /** Where each record has fields of its own, making patterns would cost more than they save. */
 const MOST_SHAPES = 4;
 
-/** Finds each column's value in a record, as JSON. Most feeds have one shape, and a pattern spares parsing its records. */
+/** Finds each column's value in a record, as JSON. Records of a known shape are matched by a regex, not parsed. */
 export class CellReader {
   private readonly shapes: Shape[] = [];
   private readonly columns: CellColumn[];
@@ -109,30 +109,28 @@ function ownText(value: Value, mustBeScalar = false): Value {
 function cellOf({ kind, isKey, isInUtc }: CellColumn, json: string): string {
   const cell = !isKey || json.startsWith('"') ? json : json === 'null' ? '""' : `"${json}"`;
   if (cell === '""') return kind === 'text' ? cell : 'null';
-  // The server would read it year first. With these words it refuses the record, and quotes them.
+  // PostgreSQL would read this date year first. The added words make it refuse the record, and appear in its error.
   if (kind === 'time' && SHORT_DATE.test(cell)) return `${cell.slice(0, -1)} is ambiguous: type its field as a date"`;
   if (isInUtc && cell.startsWith('"')) return `"${inUtc(cell.slice(1, -1))}"`;
   // A lone value is a list of one, unless it is an array in PostgreSQL's own spelling or in JSON's.
   return kind === 'array' && !/^(null|\[|"\s*[[{])/.test(cell) ? `[${cell}]` : cell;
 }
 
-// Why a table cannot hold a record, where the server would not say so, or not in words that help.
-
-/** `json` holds all the cells, and is the quicker to search. */
-export function nulFlaw(json: string, cells: string[], columns: TableColumn[]): string | undefined {
+/** PostgreSQL's own error for a NUL names no column. `json` holds all the cells, and is quicker to search. */
+export function nulRefusal(json: string, cells: string[], columns: TableColumn[]): string | undefined {
   if (!json.includes('\\u0000')) return undefined;
   const column = columns[cells.findIndex((cell) => cell.replaceAll('\\\\', '').includes('\\u0000'))];
   return (
     column &&
     `Its value for the column ${column.name} holds a NUL character, which PostgreSQL cannot store. ` +
-      'Ask the partner to remove it. If most values hold some, the file is UTF-16: set `encoding`'
+      'Ask the partner to remove it. If most values contain NULs, the file is UTF-16: set `encoding`'
   );
 }
 
 /** A value may be rounded to its column's scale. A key may not, as it would become another record's. */
-export function keyFlawFinder(keys: TableColumn[]): (cells: string[]) => string | undefined {
+export function keyRoundingCheck(keys: TableColumn[]): (cells: string[]) => string | undefined {
   const rounding = keys.flatMap((column, part) => {
-    const keeps = keeperFor(column.type);
+    const keeps = precisionCheckFor(column.type);
     return keeps ? { column, part, keeps } : [];
   });
   return (cells) => {
@@ -147,7 +145,7 @@ export function keyFlawFinder(keys: TableColumn[]): (cells: string[]) => string 
 }
 
 /** Whether a column of this type keeps every digit of a number in its shortest form. None for a type that always does. */
-function keeperFor(type: string): ((number: string) => boolean) | undefined {
+function precisionCheckFor(type: string): ((number: string) => boolean) | undefined {
   const scale = /^numeric\(\d+,(\d+)\)$/.exec(type)?.[1];
   if (scale) return (number) => (number.split('.')[1]?.length ?? 0) <= Number(scale);
   const round = type === 'real' ? Math.fround : type === 'double precision' ? Number : undefined;

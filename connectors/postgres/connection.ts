@@ -5,7 +5,7 @@ import type { PostgresSettings } from './schema.js';
 /** By SQLSTATE: a lost connection, too many of them, a shutdown or a start. */
 const UNAVAILABLE = /^(08|53300|57P0[1235]|25P0[34])/;
 /** A deadlock, no room, a lock, a timeout, a failing disk, or a standby that a failover has not yet replaced. */
-const PASSES = /^(40|53[0-2]|55006|55P03|57014|58000|58030|25006)/;
+const TEMPORARY = /^(40|53[0-2]|55006|55P03|57014|58000|58030|25006)/;
 /** The driver's own errors have no code. */
 const DRIVER_REFUSES = /^SASL: |does not support SSL/;
 
@@ -15,14 +15,14 @@ const ADVICE: [code: RegExp, advice: string][] = [
   [/^(55000|0A|428C9)/, 'Change the table, or load another'],
 ];
 
-/** It is not connected yet. */
-export function clientFor({ connection_string }: PostgresSettings, patienceMs?: number): pg.Client {
+/** The caller connects the client. */
+export function clientFor({ connection_string }: PostgresSettings, timeoutMs?: number): pg.Client {
   try {
     const client = new pg.Client({
       connectionString: connection_string,
       application_name: 'quayside',
-      connectionTimeoutMillis: patienceMs ?? 30_000,
-      query_timeout: patienceMs ?? 10 * 60_000,
+      connectionTimeoutMillis: timeoutMs ?? 30_000,
+      query_timeout: timeoutMs ?? 10 * 60_000,
       keepAlive: true,
     });
     // The query in flight fails too, and reports it.
@@ -34,7 +34,7 @@ export function clientFor({ connection_string }: PostgresSettings, patienceMs?: 
   }
 }
 
-/** Throws the driver's error as ours, which says whether to try again. */
+/** Rethrows the driver's error as a `QuaysideError`, whose type says whether to retry. */
 export function explain(error: unknown): never {
   if (error instanceof QuaysideError) throw error;
   const { message } = failureOf(error);
@@ -45,11 +45,11 @@ export function explain(error: unknown): never {
     );
   if (!(error instanceof pg.DatabaseError))
     throw DRIVER_REFUSES.test(message)
-      ? new QuaysideError('LoadRefused', `PostgreSQL takes no such connection: ${message}. Check connection_string.`)
+      ? new QuaysideError('LoadRefused', `Cannot connect to PostgreSQL: ${message}. Check connection_string.`)
       : new QuaysideError('NetworkError', `PostgreSQL is unavailable: ${message}.`);
   const { code = '', detail, hint } = error;
   if (UNAVAILABLE.test(code)) throw new QuaysideError('NetworkError', `PostgreSQL is unavailable: ${message}.`);
-  if (PASSES.test(code)) throw new QuaysideError('NetworkError', `PostgreSQL cannot take the load now: ${message}.`);
+  if (TEMPORARY.test(code)) throw new QuaysideError('NetworkError', `PostgreSQL cannot take the load now: ${message}.`);
   const advice = hint ?? ADVICE.find(([pattern]) => pattern.test(code))?.[1] ?? 'Check load.postgres';
   const sentences = [message, detail, advice].flatMap((text) => text?.replace(/\.$/, '') ?? []);
   throw new QuaysideError('LoadRefused', `PostgreSQL stopped the load: ${sentences.join('. ')}.`);

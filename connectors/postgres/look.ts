@@ -12,10 +12,10 @@ import { findTable } from './table.js';
 const MISSING: TableLook = { state: 'missing', isOurs: true, columns: [], unmatched: [] };
 const [NO_SUCH_DATABASE, NO_SUCH_TABLE] = ['3D000', '42P01'];
 
-const CHECK_PATIENCE_MS = 10_000;
-const PROBE = { waitMs: 1_000, patienceMs: 30_000 };
+const CHECK_TIMEOUT_MS = 10_000;
+const PROBE = { waitMs: 1_000, timeoutMs: 30_000 };
 
-/** By address: the servers that left the last connection unanswered, and the try that tells when they are back. */
+/** By address, the servers whose last connection timed out. `probe` is the connection that tests whether one is back. */
 const silentServers = new Map<string, { error: unknown; probe?: Promise<unknown> }>();
 
 const codeOf = (error: unknown) => (error instanceof pg.DatabaseError ? error.code : undefined);
@@ -24,15 +24,15 @@ export function lookAtTable(
   postgres: PostgresSettings,
   settings: ReadSettings,
   fields: string[],
-  patienceMs: number,
+  timeoutMs: number,
 ): Promise<TableLook> {
-  return withLooker(postgres, patienceMs, (look) => look(postgres.table, settings, fields)).catch(explain);
+  return withInspector(postgres, timeoutMs, (look) => look(postgres.table, settings, fields)).catch(explain);
 }
 
 /** Also throws if the table is there and a load could not find its rows by the feed's key. */
 export async function checkTable(postgres: PostgresSettings, settings: ReadSettings, feed: string): Promise<string> {
   const fields = Object.keys(settings.columns ?? {});
-  const look = await withLooker(postgres, CHECK_PATIENCE_MS, async (look, client) => {
+  const look = await withInspector(postgres, CHECK_TIMEOUT_MS, async (look, client) => {
     const table = await findTable(client, postgres.table, fields, settings);
     if (table && (table.isOurs || table.leftOut.length === 0)) await requireUniqueKey(client, table, settings, feed);
     return look(postgres.table, settings, fields);
@@ -47,27 +47,26 @@ export async function checkTable(postgres: PostgresSettings, settings: ReadSetti
 
 export function lookAtTables<T>(
   postgres: PostgresSettings,
-  patienceMs: number,
+  timeoutMs: number,
   work: (look: Looker) => Promise<T>,
 ): Promise<T> {
-  return withLooker(postgres, patienceMs, work).catch((error: unknown) =>
+  return withInspector(postgres, timeoutMs, work).catch((error: unknown) =>
     codeOf(error) === NO_SUCH_DATABASE ? work(async () => MISSING) : explain(error),
   );
 }
 
-async function withLooker<T>(
+async function withInspector<T>(
   postgres: PostgresSettings,
-  patienceMs: number,
+  timeoutMs: number,
   work: (look: Looker, client: pg.Client) => Promise<T>,
 ) {
-  const client = clientFor(postgres, patienceMs);
+  const client = clientFor(postgres, timeoutMs);
   async function look(given: string, settings: ReadSettings, fields: string[]): Promise<TableLook> {
     const table = await findTable(client, given, fields, settings);
     if (!table) return MISSING;
-    // As one text these are one transaction, and the limit ends with it: a pooler keeps no setting for the session.
-    const results = await client.query(
-      `SET LOCAL statement_timeout = ${patienceMs}; SELECT FROM ${table.name} LIMIT 1`,
-    );
+    // Sent together, these run in one transaction. The timeout must be local, because a pooler keeps no session
+    // settings.
+    const results = await client.query(`SET LOCAL statement_timeout = ${timeoutMs}; SELECT FROM ${table.name} LIMIT 1`);
     return {
       state: (results as unknown as pg.QueryResult[])[1]?.rowCount ? 'filled' : 'empty',
       isOurs: table.isOurs,
@@ -76,7 +75,7 @@ async function withLooker<T>(
     };
   }
   try {
-    await connectUnlessSilent(client, postgres, patienceMs);
+    await connectUnlessSilent(client, postgres, timeoutMs);
     // The table may be dropped between two statements.
     return await work(
       (...given) =>
@@ -88,34 +87,34 @@ async function withLooker<T>(
   }
 }
 
-/** A look may hold one of a worker's few slots for heavy work. So only the first waits for a silent server. */
-async function connectUnlessSilent(client: pg.Client, postgres: PostgresSettings, patienceMs: number): Promise<void> {
+/** An inspection may hold one of a worker's few heavy slots. So after one timeout, the others fail without waiting. */
+async function connectUnlessSilent(client: pg.Client, postgres: PostgresSettings, timeoutMs: number): Promise<void> {
   const address = `${client.host}:${client.port}`;
   const silence = silentServers.get(address);
   if (silence) {
     silence.probe ??= Promise.race([
-      probe(address, clientFor(postgres, PROBE.patienceMs)).finally(() => (silence.probe = undefined)),
+      probe(address, clientFor(postgres, PROBE.timeoutMs)).finally(() => (silence.probe = undefined)),
       sleep(PROBE.waitMs),
     ]);
     await silence.probe;
     if (silentServers.has(address)) throw silence.error;
   }
-  await noteSilence(address, client, patienceMs);
+  await noteSilence(address, client, timeoutMs);
 }
 
 async function probe(address: string, client: pg.Client): Promise<void> {
-  await noteSilence(address, client, PROBE.patienceMs).catch(() => {});
+  await noteSilence(address, client, PROBE.timeoutMs).catch(() => {});
   await client.end().catch(() => {});
 }
 
-/** Connects. A refusal is an answer too. */
-async function noteSilence(address: string, client: pg.Client, patienceMs: number): Promise<void> {
+/** Connects, and records whether the server timed out. A refused connection counts as an answer. */
+async function noteSilence(address: string, client: pg.Client, timeoutMs: number): Promise<void> {
   const startedMs = Date.now();
   try {
     await client.connect();
     silentServers.delete(address);
   } catch (error) {
-    if (Date.now() - startedMs < patienceMs * 0.9) silentServers.delete(address);
+    if (Date.now() - startedMs < timeoutMs * 0.9) silentServers.delete(address);
     else if (!silentServers.has(address)) silentServers.set(address, { error });
     throw error;
   }

@@ -6,7 +6,7 @@ import type { ReadSettings } from '../../formats/read-settings.js';
 /** As the catalogue describes it. */
 export interface StoredColumn {
   name: string;
-  /** Fit for a statement. */
+  /** The type as it is written in SQL. */
   type: string;
   kind: 'text' | 'json' | 'time' | 'array' | 'composite' | 'other';
   /** A built-in text type, under a collation that tells all texts apart. */
@@ -39,6 +39,8 @@ export interface Matching {
 const LONGEST_NAME_BYTES = 63;
 const SYSTEM_COLUMNS = ['tableoid', 'xmin', 'cmin', 'xmax', 'cmax', 'ctid'];
 
+type Spell = (name: string) => string;
+
 const cut = (name: string, bytes: number): string =>
   Buffer.from(name.replaceAll('\0', ''))
     .toString('utf8', 0, bytes)
@@ -59,7 +61,7 @@ const snakeCase = (name: string): string =>
     .replace(/[^\p{L}\p{N}]+/gu, '_')
     .replace(/^_|_$/g, '');
 
-/** A name's words and signs. Punctuation only parts them, but a sign tells `Price (€)` from `Price ($)`. */
+/** A name's words and symbols. Punctuation only separates words, but a symbol tells `Price (€)` from `Price ($)`. */
 const wordsOf = (name: string): string =>
   foldName(name)
     .match(/[\p{L}\p{M}\p{N}]+|[\p{S}%‰#&@]/gu)
@@ -68,11 +70,10 @@ const wordsOf = (name: string): string =>
 const hasSign = (name: string): boolean => wordsOf(name) !== snakeCase(name);
 const haveOtherSigns = (field: string, column: string): boolean => hasSign(field) && hasSign(column);
 
-type Spell = (name: string) => string;
 const asItIs: Spell = (name) => name;
 
-/** From the closest likeness to the loosest: how a field's name is spelled for it, and how a column's is. */
-const LIKENESSES: [ofField: Spell, ofColumn: Spell][] = [
+/** Ways to match names, from strictest to loosest. Each pair normalizes a field's name and a column's name. */
+const NAME_MATCHERS: [ofField: Spell, ofColumn: Spell][] = [
   [distinctName, asItIs],
   [storedName, asItIs],
   [(field) => foldName(storedName(field)), foldName],
@@ -96,7 +97,7 @@ export function matchColumns(stored: StoredColumn[], given: string[], feed: Read
   const taken = new Map<StoredColumn, TableColumn>();
   const matches = new Map<string, TableColumn>();
   const wanted = new Map<string, TableColumn>();
-  for (const [ofField, ofColumn] of LIKENESSES) {
+  for (const [ofField, ofColumn] of NAME_MATCHERS) {
     const bySpelling = new Map<string, StoredColumn[]>();
     for (const column of stored) {
       const spelling = ofColumn(column.name);

@@ -12,7 +12,7 @@ const NO_UNIQUE_INDEX = '42P10';
 
 const stopped = (message: string) => new QuaysideError('LoadRefused', message);
 
-/** Makes the table if it is not there, fits one that we made to the fields, and stops if any would go astray. */
+/** Creates the table, or adds columns to one that Quayside created. Throws if a field has no clear column. */
 export async function openTable(
   client: pg.Client,
   given: string,
@@ -31,8 +31,8 @@ export async function openTable(
   await requireUniqueKey(client, table, settings, feed);
   if (table.isOurs) {
     const sharers = table.columns.flatMap((column) => spellingsOf(column).slice(1));
-    const homeless = new Set([...table.leftOut, ...sharers]);
-    const inOrder = fields.filter((field) => homeless.has(field));
+    const needColumn = new Set([...table.leftOut, ...sharers]);
+    const inOrder = fields.filter((field) => needColumn.has(field));
     return (await fitTable(client, table, inOrder, settings, signal)) ? (await find())! : table;
   }
   for (const column of table.columns) {
@@ -51,7 +51,7 @@ function requireNamedColumns({ name, leftOut }: Table, settings: ReadSettings): 
   const rename = "give the field a column's name under `columns`, with its name in the file as `from`";
   throw stopped(
     key === undefined
-      ? `The table ${name} has no column to fill for ${quotedList(missing)}, which \`columns\` names. ` +
+      ? `The table ${name} has no writable column for ${quotedList(missing)}, which \`columns\` names. ` +
           `Add the column to the table, or ${rename}. To leave a field out, remove it from \`columns\`.`
       : `The table ${name} has no column for the key ${quoted(key)}. Add the column to the table, or ${rename}.`,
   );

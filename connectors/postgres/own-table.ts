@@ -7,7 +7,7 @@ import { foldName } from '../../domain/text.js';
 import type { ColumnSettings, ReadSettings } from '../../formats/read-settings.js';
 import { distinctName, storedName, type TableColumn } from './match-columns.js';
 import { lockSql } from './statements.js';
-import { OURS, quotedTable, type Table } from './table.js';
+import { OWN_TABLE_COMMENT, quotedTable, type Table } from './table.js';
 
 /** A `date` may carry a time, with an offset or without, and only text keeps all three as they are. */
 const SQL_TYPES: Record<NonNullable<ColumnSettings['type']>, string> = {
@@ -16,9 +16,8 @@ const SQL_TYPES: Record<NonNullable<ColumnSettings['type']>, string> = {
   date: 'text',
   text: 'text',
 };
-/** Tells a column that we typed from one that a user altered. */
+/** A column comment that tells a type that Quayside chose from a type that a user set. */
 const TYPED_BY_US = "Typed by Quayside, after the field's `type`.";
-
 const LOCK_NOT_AVAILABLE = '55P03';
 const ALTER_RETRY = { attempts: 6, baseDelayMs: 100, maxDelayMs: 2_000 };
 
@@ -27,6 +26,50 @@ interface NewColumn {
   /** Quoted for a statement. */
   name: string;
   type: string;
+}
+
+export async function createTable(client: pg.Client, given: string, fields: string[], settings: ReadSettings) {
+  const table = quotedTable(given);
+  const columns = columnsFor(fields, [], settings);
+  const keys = columns.filter(({ field }) => settings.key?.includes(field)).map(({ name }) => name);
+  const definitions = [...columns.map(({ name, type }) => `${name} ${type}`), `PRIMARY KEY (${keys.join(', ')})`];
+  const statements = [
+    lockSql(`table ${table}`),
+    `CREATE TABLE ${table} (${definitions.join(', ')})`,
+    `COMMENT ON TABLE ${table} IS ${pg.escapeLiteral(OWN_TABLE_COMMENT)}`,
+    ...typeComments(table, columns),
+  ];
+  await client.query(statements.join('; ')).catch((error: unknown) => {
+    // Another feed that shares the table made it first.
+    if (!(error instanceof pg.DatabaseError && error.code === '42P07')) throw error;
+  });
+}
+
+/** Adds a column for each of `fields`, and widens those whose field has another `type` now. Resolves to whether it did. */
+export async function fitTable(
+  client: pg.Client,
+  table: Table,
+  fields: string[],
+  settings: ReadSettings,
+  signal: AbortSignal,
+): Promise<boolean> {
+  const takenNames = table.stored.map(({ name }) => name);
+  const added = columnsFor(fields, takenNames, settings);
+  const widened = table.columns.filter((column) => needsWidening(column, settings));
+  const changes = [
+    ...added.map(({ name, type }) => `ADD COLUMN IF NOT EXISTS ${name} ${type}`),
+    ...widened.map(({ name }) => `ALTER COLUMN ${name} TYPE text`),
+  ];
+  if (changes.length === 0) return false;
+  const statements = [
+    `ALTER TABLE ${table.name} ${changes.join(', ')}`,
+    ...typeComments(table.name, added),
+    ...widened
+      .filter(({ comment }) => comment === TYPED_BY_US)
+      .map(({ name }) => `COMMENT ON COLUMN ${table.name}.${name} IS NULL`),
+  ];
+  await alterBriefly(client, table.name, statements, signal);
+  return true;
 }
 
 function sqlTypeOf(field: string, { columns = {} }: ReadSettings): string | undefined {
@@ -49,58 +92,14 @@ const typeComments = (table: string, columns: NewColumn[]): string[] =>
     .filter(({ type }) => type !== 'text')
     .map(({ name }) => `COMMENT ON COLUMN ${table}.${name} IS ${pg.escapeLiteral(TYPED_BY_US)}`);
 
-export async function createTable(client: pg.Client, given: string, fields: string[], settings: ReadSettings) {
-  const table = quotedTable(given);
-  const columns = columnsFor(fields, [], settings);
-  const keys = columns.filter(({ field }) => settings.key?.includes(field)).map(({ name }) => name);
-  const definitions = [...columns.map(({ name, type }) => `${name} ${type}`), `PRIMARY KEY (${keys.join(', ')})`];
-  const statements = [
-    lockSql(`table ${table}`),
-    `CREATE TABLE ${table} (${definitions.join(', ')})`,
-    `COMMENT ON TABLE ${table} IS ${pg.escapeLiteral(OURS)}`,
-    ...typeComments(table, columns),
-  ];
-  await client.query(statements.join('; ')).catch((error: unknown) => {
-    // Another feed that shares the table made it first.
-    if (!(error instanceof pg.DatabaseError && error.code === '42P07')) throw error;
-  });
-}
-
 /** A numeric column would make 7 of `007`, and a boolean one `true` of 1. Text holds the old values and the new. */
-function hasOutlivedItsType({ field, aliases, type, comment }: TableColumn, settings: ReadSettings): boolean {
+function needsWidening({ field, aliases, type, comment }: TableColumn, settings: ReadSettings): boolean {
   if (type !== 'numeric' && type !== 'boolean') return false;
   const wanted = [field, ...aliases].map((name) => sqlTypeOf(name, settings)).find(Boolean);
   return wanted ? wanted !== type : comment === TYPED_BY_US;
 }
 
-/** Adds a column for each of `fields`, and widens those whose field has another `type` now. Resolves to whether it did. */
-export async function fitTable(
-  client: pg.Client,
-  table: Table,
-  fields: string[],
-  settings: ReadSettings,
-  signal: AbortSignal,
-): Promise<boolean> {
-  const takenNames = table.stored.map(({ name }) => name);
-  const added = columnsFor(fields, takenNames, settings);
-  const widened = table.columns.filter((column) => hasOutlivedItsType(column, settings));
-  const changes = [
-    ...added.map(({ name, type }) => `ADD COLUMN IF NOT EXISTS ${name} ${type}`),
-    ...widened.map(({ name }) => `ALTER COLUMN ${name} TYPE text`),
-  ];
-  if (changes.length === 0) return false;
-  const statements = [
-    `ALTER TABLE ${table.name} ${changes.join(', ')}`,
-    ...typeComments(table.name, added),
-    ...widened
-      .filter(({ comment }) => comment === TYPED_BY_US)
-      .map(({ name }) => `COMMENT ON COLUMN ${table.name}.${name} IS NULL`),
-  ];
-  await alterBriefly(client, table.name, statements, signal);
-  return true;
-}
-
-/** Every reader queues behind an ALTER TABLE that waits, so it never waits for long. */
+/** An ALTER TABLE that waits for its lock blocks every reader. So it waits only briefly, and then tries again. */
 async function alterBriefly(client: pg.Client, table: string, statements: string[], signal: AbortSignal) {
   // The first lock holds up no reader or writer, and is waited for until an autovacuum gives way.
   const transaction = `SET LOCAL lock_timeout = '3s'; LOCK ${table} IN SHARE UPDATE EXCLUSIVE MODE;
@@ -115,7 +114,7 @@ async function alterBriefly(client: pg.Client, table: string, statements: string
     if (attempt === ALTER_RETRY.attempts)
       throw new QuaysideError(
         'Stalled',
-        `The columns of the table ${table} must change, and another session's transaction is using it. The load goes on once that ends.`,
+        `The columns of the table ${table} must change, and another session's transaction is using it. The load continues when that transaction ends.`,
       );
     await sleep(backoffMs(ALTER_RETRY, attempt), undefined, { signal });
   }

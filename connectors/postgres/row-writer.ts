@@ -7,8 +7,8 @@ import {
   insertSql,
   isSameSql,
   updateSql,
-  type Found,
-  type Given,
+  type FoundRow,
+  type StatementInput,
 } from './statements.js';
 
 export interface ChangedRow extends Row {
@@ -18,56 +18,56 @@ export interface ChangedRow extends Row {
   flaw?: string;
 }
 
-const swallowed = (what: string): string =>
+const silentFailure = (what: string): string =>
   `PostgreSQL reported no error, but ${what}. Check the table's triggers, its row-level security, or the view's condition`;
 
-/** Writes all of some rows or none, and makes sure that the table did as it was told. Each resolves to why not. */
+/** Writes all the given rows or none, and checks the result. Each method resolves to the reason for a refusal. */
 export class RowWriter {
-  /** Until that fails once, new records are inserted without a look for their rows. */
-  private mayInsertBlindly: boolean;
+  /** New records are inserted without looking for existing rows, until such an insert fails once. */
+  private mayInsertWithoutLookup: boolean;
 
   constructor(
     private readonly rows: TableRows,
-    /** None where the key's columns tell all texts apart. */
+    /** Undefined if the key's columns compare text exactly. */
     private readonly owners: KeyOwners | undefined,
   ) {
-    this.mayInsertBlindly = rows.table.isPlain;
+    this.mayInsertWithoutLookup = rows.table.isPlain;
   }
 
   async upsert(changed: ChangedRow[]): Promise<string | undefined> {
     const flaw = changed.find((row) => row.flaw)?.flaw;
     if (flaw) return flaw;
-    const refusal = (await this.insertBlindly(changed))
+    const refusal = (await this.insertWithoutLookup(changed))
       ? undefined
       : await this.rows.attempt(() => this.write(changed));
     if (!refusal) this.owners?.noteCreated(changed.filter(({ isNew }) => isNew).map(({ key }) => key));
     return refusal;
   }
 
-  /** With `mayBeStrangers`, some of these keys may never have been loaded. */
-  async delete(deletions: Row[], mayBeStrangers: boolean): Promise<string | undefined> {
+  /** With `mayBeUnloaded`, some of these keys may never have been loaded. */
+  async delete(deletions: Row[], mayBeUnloaded: boolean): Promise<string | undefined> {
     const { rows, owners } = this;
     const refusal = await rows.attempt(async () =>
-      this.remove(owners && mayBeStrangers ? await owners.harmless(deletions) : deletions),
+      this.remove(owners && mayBeUnloaded ? await owners.harmless(deletions) : deletions),
     );
     if (refusal && (deletions.length > 1 || (await this.fitsKeyColumns(deletions)))) return refusal;
     owners?.noteDeleted(deletions.map(({ key }) => key));
     return undefined;
   }
 
-  private async insertBlindly(changed: ChangedRow[]): Promise<boolean> {
+  private async insertWithoutLookup(changed: ChangedRow[]): Promise<boolean> {
     const { rows } = this;
-    if (!this.mayInsertBlindly || changed.some(({ isNew, key }) => !isNew || key.includes('null'))) return false;
+    if (!this.mayInsertWithoutLookup || changed.some(({ isNew, key }) => !isNew || key.includes('null'))) return false;
     const refusal = await rows.attempt(async () =>
-      (await rows.run(insertSql, changed)).rowCount === changed.length ? undefined : swallowed('a row is missing'),
+      (await rows.run(insertSql, changed)).rowCount === changed.length ? undefined : silentFailure('a row is missing'),
     );
-    return (this.mayInsertBlindly = !refusal);
+    return (this.mayInsertWithoutLookup = !refusal);
   }
 
   private async write(changed: ChangedRow[]): Promise<string | undefined> {
     const { rows } = this;
     const met = new Map<ChangedRow, string>();
-    for (const { place, storedKey } of (await rows.run<Found>(updateSql, changed)).rows)
+    for (const { place, storedKey } of (await rows.run<FoundRow>(updateSql, changed)).rows)
       met.set(changed[place]!, storedKey);
 
     const rest = changed.filter((row) => !met.has(row));
@@ -75,29 +75,30 @@ export class RowWriter {
     let lost: string | undefined;
     if (isShort || (rest.length > 0 && rows.table.mayHideRows)) {
       // A trigger may rightly skip an update that changes nothing, or put a new row into a child table.
-      const look = (given: Given) => findSql(given, isSameSql(given));
-      const { rows: found } = await rows.run<Found & { isSame: boolean }>(look, rest);
+      const look = (given: StatementInput) => findSql(given, isSameSql(given));
+      const { rows: found } = await rows.run<FoundRow & { isSame: boolean }>(look, rest);
       if (isShort) for (const { place, storedKey } of found) met.set(rest[place]!, storedKey);
-      if (found.length < rest.length) lost = swallowed('the row is not in the table');
-      else if (isShort && found.some(({ isSame }) => !isSame)) lost = swallowed('the row was not updated');
+      if (found.length < rest.length) lost = silentFailure('the row is not in the table');
+      else if (isShort && found.some(({ isSame }) => !isSame)) lost = silentFailure('the row was not updated');
     }
 
-    const claims = changed.flatMap((row) =>
+    const keyMatches = changed.flatMap((row) =>
       row.isNew && met.has(row) ? { key: row.key, storedKey: met.get(row)! } : [],
     );
-    return (claims.length > 0 ? await this.owners?.objection(claims) : undefined) ?? lost;
+    return (keyMatches.length > 0 ? await this.owners?.findCollision(keyMatches) : undefined) ?? lost;
   }
 
   private async remove(deletions: Row[]): Promise<string | undefined> {
     const { rows } = this;
     if ((await rows.run(deleteSql, deletions, rows.keys)).rowCount === deletions.length) return undefined;
     // A trigger that marks the row as deleted has written it in this transaction, and that is the user's way to delete.
-    const look = (given: Given) => findSql(given, `${rows.table.isView ? 'true' : 'age(target.xmin) > 0'} AS "isKept"`);
+    const look = (given: StatementInput) =>
+      findSql(given, `${rows.table.isView ? 'true' : 'age(target.xmin) > 0'} AS "isKept"`);
     const { rows: found } = await rows.run<{ isKept: boolean }>(look, deletions, rows.keys);
-    return found.some(({ isKept }) => isKept) ? swallowed('the row was not deleted') : undefined;
+    return found.some(({ isKept }) => isKept) ? silentFailure('the row was not deleted') : undefined;
   }
 
-  /** If it does not, there is no such row to delete. */
+  /** A key that does not fit the column types cannot be in the table, so there is no row to delete. */
   private async fitsKeyColumns(deletions: Row[]): Promise<boolean> {
     const { rows } = this;
     return !(await rows.attempt(() => rows.run(findSql, deletions, rows.keys).then(() => {})));

@@ -1,7 +1,7 @@
 import pg from 'pg';
 import { redact } from '../../domain/redaction.js';
 import type { TableColumn } from './match-columns.js';
-import { jsonRow, keysOf, type Given } from './statements.js';
+import { jsonRow, keysOf, type StatementInput } from './statements.js';
 import type { Table } from './table.js';
 
 /** A record, as the statements take it. */
@@ -32,7 +32,7 @@ export class TableRows {
   }
 
   run<Result extends pg.QueryResultRow>(
-    statement: (given: Given) => string,
+    statement: (given: StatementInput) => string,
     rows: Row[],
     columns = this.table.columns,
   ): Promise<pg.QueryResult<Result>> {

@@ -20,14 +20,7 @@ export interface Table extends Relation, Matching {
   stored: StoredColumn[];
 }
 
-export const OURS = 'Made by Quayside, which adds a column for each new field.';
-
-export const quotedTable = (given: string): string => given.split('.').map(pg.escapeIdentifier).join('.');
-
-export const withKey = (fields: string[], { key = [] }: ReadSettings): string[] => [
-  ...key,
-  ...fields.filter((field) => !key.some((part) => foldName(part) === foldName(field))),
-];
+export const OWN_TABLE_COMMENT = 'Made by Quayside, which adds a column for each new field.';
 
 const RELATION = `
   SELECT oid::regclass::text AS name, obj_description(oid, 'pg_class') IS NOT DISTINCT FROM $3 AS "isOurs",
@@ -66,9 +59,17 @@ export async function findTable(
   fields: string[],
   settings: ReadSettings,
 ): Promise<Table | undefined> {
-  const found = await client.query<Relation>(RELATION, [quotedTable(given), quotedTable(given).toLowerCase(), OURS]);
+  const name = quotedTable(given);
+  const found = await client.query<Relation>(RELATION, [name, name.toLowerCase(), OWN_TABLE_COMMENT]);
   const [relation] = found.rows;
   if (!relation) return undefined;
   const { rows: stored } = await client.query<StoredColumn>(COLUMNS, [relation.name]);
   return { ...relation, stored, ...matchColumns(stored, withKey(fields, settings), settings, relation.isOurs) };
 }
+
+export const quotedTable = (given: string): string => given.split('.').map(pg.escapeIdentifier).join('.');
+
+export const withKey = (fields: string[], { key = [] }: ReadSettings): string[] => [
+  ...key,
+  ...fields.filter((field) => !key.some((part) => foldName(part) === foldName(field))),
+];

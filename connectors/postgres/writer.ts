@@ -6,9 +6,9 @@ import { inLots } from '../../domain/grouping.js';
 import type { ReadSettings } from '../../formats/read-settings.js';
 import type { Delivery, LoadContext, TargetWriter } from '../contracts/target.js';
 import { isolateRefusals } from '../isolate-refusals.js';
-import { CellReader, keyFlawFinder, nulFlaw } from './cells.js';
+import { CellReader, keyRoundingCheck, nulRefusal } from './cells.js';
 import { clientFor, explain } from './connection.js';
-import { KeyOwners, tellsAllApart } from './key-owners.js';
+import { comparesExactly, KeyOwners } from './key-owners.js';
 import { openTable } from './open-table.js';
 import { RowWriter, type ChangedRow } from './row-writer.js';
 import { rowOf, TableRows } from './rows.js';
@@ -17,12 +17,12 @@ import { copyRow, copySql, keysOf, lockSql } from './statements.js';
 import type { Table } from './table.js';
 
 /**
- * Made in each transaction, since a pooler keeps none for the session. Without YMD, the server would read an untyped
- * 01/02/2027 month first, and not refuse it.
+ * Set in each transaction, because a pooler keeps no session settings. Without YMD, the server would read an untyped
+ * 01/02/2027 month first, instead of refusing it.
  */
 const SETTINGS = `SET CONSTRAINTS ALL IMMEDIATE; SET LOCAL DateStyle = 'ISO, YMD';
   SET LOCAL idle_in_transaction_session_timeout = '60s'`;
-/** Rows are made between the turns of the batch that is being sent. */
+/** Rows are prepared in slices of this size, so that the batch that is being sent is not blocked. */
 const SLICE_CHARACTERS = 100_000;
 
 export class PostgresWriter implements TargetWriter {
@@ -33,7 +33,7 @@ export class PostgresWriter implements TargetWriter {
   private writer!: RowWriter;
   private owners: KeyOwners | undefined;
   private keyParts = 0;
-  private keyFlaw!: (cells: string[]) => string | undefined;
+  private keyRefusal!: (cells: string[]) => string | undefined;
   private mayCopy = false;
   private readonly copies = new WeakMap<Delivery[], Buffer[]>();
   private readonly rows = new WeakMap<Delivery[], ChangedRow[]>();
@@ -69,10 +69,10 @@ export class PostgresWriter implements TargetWriter {
     const [rows, keys] = [new TableRows(client, table), keysOf(table)];
     const readerOf = (columns: Table['columns']) => new CellReader(columns, feed, context.isXml);
     this.readers = { all: readerOf(table.columns), keys: readerOf(keys) };
-    if (!keys.every(tellsAllApart)) this.owners = new KeyOwners(rows, this.readers.keys, context);
+    if (!keys.every(comparesExactly)) this.owners = new KeyOwners(rows, this.readers.keys, context);
     this.writer = new RowWriter(rows, this.owners);
     this.keyParts = keys.length;
-    this.keyFlaw = keyFlawFinder(keys);
+    this.keyRefusal = keyRoundingCheck(keys);
     this.mayCopy = table.isPlain && table.columns.every(({ kind }) => kind !== 'array' && kind !== 'composite');
   }
 
@@ -84,7 +84,7 @@ export class PostgresWriter implements TargetWriter {
         const cells = this.readers.all.cellsOf(after);
         // A unique index lets a key with a null part in twice.
         for (let part = 0; part < this.keyParts; part++) if (cells[part] === 'null') return undefined;
-        if (this.keyFlaw(cells)) return undefined;
+        if (this.keyRefusal(cells)) return undefined;
         text += copyRow(cells, this.table.columns);
       }
       if (text.includes('\\u')) return undefined;
@@ -100,7 +100,8 @@ export class PostgresWriter implements TargetWriter {
       for (const { before, after } of slice) {
         const cells = after ? all.cellsOf(after) : keys.cellsOf(before);
         const { json, key } = rowOf(cells, this.keyParts);
-        rows.push({ json, key, isNew: !before, flaw: this.keyFlaw(cells) ?? nulFlaw(json, cells, this.table.columns) });
+        const flaw = this.keyRefusal(cells) ?? nulRefusal(json, cells, this.table.columns);
+        rows.push({ json, key, isNew: !before, flaw });
       }
     }
     return rows;
@@ -108,8 +109,8 @@ export class PostgresWriter implements TargetWriter {
 
   private async inTransaction<T>(work: () => Promise<T>): Promise<T> {
     const { client, context } = this;
-    // An attempt that was given up for dead either commits before its successor starts, or learns here that it has one.
-    // Feeds that share a table take turns too, or both could find a key missing and insert it.
+    // With the lock, an attempt that timed out either commits before the next attempt starts, or learns that it was
+    // replaced. Feeds that share a table also take turns. Otherwise both could find a key missing and insert it.
     const locks = [context.feed, ...(this.settings.shared ? [`table ${this.table.name}`] : [])];
     await client.query(`BEGIN; ${SETTINGS}; ${locks.map(lockSql).join('; ')}; SAVEPOINT copy`);
     const [, result] = await Promise.all([context.confirmTurn(0), work()]);
@@ -117,7 +118,7 @@ export class PostgresWriter implements TargetWriter {
     return result;
   }
 
-  /** New records are copied, which takes the server half the time. Whatever is wrong with them, the upsert sorts out. */
+  /** New records go by COPY, which takes the server half the time. If COPY fails, the upsert finds the bad rows. */
   private async apply(batch: Delivery[]): Promise<(true | string)[]> {
     const { owners, writer, readers } = this;
     owners?.beginBatch();

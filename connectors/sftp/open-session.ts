@@ -9,7 +9,7 @@ import { ChannelPool } from './transfer/channel-pool.js';
 import { FileQueue } from './transfer/file-queue.js';
 import { FileReader } from './transfer/read-file.js';
 import { writeFile } from './transfer/remote-file.js';
-import { breadthFor } from './transfer/tuning.js';
+import { parallelismFor } from './transfer/tuning.js';
 import { explainRefusal, isRefusal, OPEN, STATUS } from './wire/protocol.js';
 
 /** Logs in, after waiting its turn if this process already has `max_connections` to the server. */
@@ -44,16 +44,16 @@ function operationsOn(pool: ChannelPool): Omit<PlaceSession, 'hostKey' | 'close'
   return {
     list: (directory) => paths.list(directory),
     stat: (path) => paths.stat(path),
-    dropsEmptyFolders: (directory) => paths.inventsFolders(directory),
+    dropsEmptyFolders: (directory) => paths.reportsMissingAsFolder(directory),
     realPath: (path) => paths.realPath(path),
     makeDirectories: (path) => paths.makeDirectories(path),
     remove: (path) => queue.closed(path).then(() => paths.remove(path)),
     rename: (from, to, options) => queue.closed(from).then(() => paths.rename(from, to, options?.overwrite ?? false)),
 
-    expect: (work) => pool.grow(breadthFor(work, tuning)),
+    expect: (work) => pool.grow(parallelismFor(work, tuning)),
 
     download: (path, listed, sink, fromOffset = 0) =>
-      reader.read(path, listed, sink, fromOffset).catch((error: unknown) => explainUnopened(error, path, paths)),
+      reader.read(path, listed, sink, fromOffset).catch((error: unknown) => explainOpenFailure(error, path, paths)),
 
     upload(path, content) {
       const size = Buffer.isBuffer(content) ? content.length : undefined;
@@ -68,7 +68,7 @@ function operationsOn(pool: ChannelPool): Omit<PlaceSession, 'hostKey' | 'close'
   };
 }
 
-async function explainUnopened(error: unknown, path: string, paths: RemotePaths): Promise<never> {
+async function explainOpenFailure(error: unknown, path: string, paths: RemotePaths): Promise<never> {
   if (isRefusal(error) && path.includes('\uFFFD'))
     throw new QuaysideError('FileRefused', `The server garbles the name of ${path}. Ask the partner to rename it.`);
   // Some servers have only the general failure to say that a file is gone.
@@ -76,6 +76,6 @@ async function explainUnopened(error: unknown, path: string, paths: RemotePaths)
     isRefusal(error, STATUS.noSuchFile) ||
     (isRefusal(error, STATUS.failure) && !(await paths.stat(path).catch(() => true)))
   )
-    throw new QuaysideError('FileNotSteady', `${readablePath(path)} left the server before it could be read.`);
+    throw new QuaysideError('FileNotSteady', `${readablePath(path)} was removed before it could be read.`);
   throw explainRefusal(error, `open ${path}`);
 }

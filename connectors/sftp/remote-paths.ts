@@ -7,7 +7,11 @@ import type { Tuning } from './transfer/tuning.js';
 import { explainRefusal, ignoreRefusal, isRefusal, STATUS, type Attributes } from './wire/protocol.js';
 import { POSIX_RENAME, type ListedName, type SftpChannel } from './wire/sftp-channel.js';
 
-/** The operations on names. Each keeps to what servers agree on, and looks for itself where their answers differ. */
+const MAX_NAMES = 1_000_000;
+const NAMES_PER_REPLY = 100;
+const FIRST_IN_FLIGHT = 16;
+
+/** The operations on paths. Servers report errors in different ways, so an unclear error is checked with a `stat`. */
 export class RemotePaths {
   private readonly limit: LimitFunction;
   private invents: Promise<boolean> | undefined;
@@ -23,7 +27,7 @@ export class RemotePaths {
     const names = await this.inTurn(`list ${directory}`, async () => {
       try {
         const found = await this.namesIn(directory);
-        return found.length === 0 && (await this.isInventedFolder(directory)) ? undefined : found;
+        return found.length === 0 && (await this.isMissingFolder(directory)) ? undefined : found;
       } catch (error) {
         if (isRefusal(error, STATUS.noSuchFile)) return undefined;
         if (!isRefusal(error) || error.status === STATUS.permissionDenied) throw error;
@@ -42,7 +46,7 @@ export class RemotePaths {
   }
 
   /** An object store has no folders. MinIO's server therefore calls every missing name one, even a random name. */
-  inventsFolders(within: string): Promise<boolean> {
+  reportsMissingAsFolder(within: string): Promise<boolean> {
     // OpenSSH serves a file system, and at the top of an object store stand real buckets.
     if (this.tuning.inOrder || isTop(within)) return Promise.resolve(false);
     return (this.invents ??= this.channel
@@ -82,7 +86,7 @@ export class RemotePaths {
     return this.inTurn(`create the folder ${path}`, () => this.ensureDirectory(path.replace(/(?<=.)\/+$/, '')));
   }
 
-  /** The old file steps aside first, so a server that cannot rename at all fails before anything is lost. */
+  /** The old file is renamed away first, so a server that cannot rename at all fails before anything is lost. */
   private async replace(from: string, to: string): Promise<void> {
     const aside = `${from}.replaced`;
     await this.channel.remove(aside).catch(ignoreRefusal);
@@ -122,8 +126,9 @@ export class RemotePaths {
   private async look(path: string): Promise<RemoteAttributes | undefined> {
     try {
       const found = settled(await this.channel.stat(path || '.'));
-      if (found.kind !== 'directory' || !(await this.inventsFolders(path))) return found;
-      // Its time is invented too. An empty folder there keeps no file from taking its name.
+      if (found.kind !== 'directory' || !(await this.reportsMissingAsFolder(path))) return found;
+      // An object store makes up a folder's time. An empty folder there counts as missing, because a file can take its
+      // name.
       return (await this.namesIn(path)).length > 0 ? { ...found, modifiedMs: undefined } : undefined;
     } catch (error) {
       if (isRefusal(error, STATUS.noSuchFile)) return undefined;
@@ -136,9 +141,9 @@ export class RemotePaths {
     return listDirectory(this.channel, directory || '.', this.tuning.listingsInFlight);
   }
 
-  /** For one that lists as empty. If it is real, its parent's listing has it. */
-  private async isInventedFolder(directory: string): Promise<boolean> {
-    if (!(await this.inventsFolders(directory))) return false;
+  /** For a folder whose listing is empty. It exists only if its parent's listing has it. */
+  private async isMissingFolder(directory: string): Promise<boolean> {
+    if (!(await this.reportsMissingAsFolder(directory))) return false;
     const { dir, base } = posix.parse(posix.normalize(directory));
     const siblings = await this.namesIn(dir).catch(ignoreRefusal);
     return siblings?.every(({ name }) => name !== base) ?? false;
@@ -157,12 +162,8 @@ const settled = ({ kind = 'file', size, modifiedMs }: Attributes): RemoteAttribu
   modifiedMs,
 });
 
-const MAX_NAMES = 1_000_000;
-const NAMES_PER_REPLY = 100;
-const FIRST_IN_FLIGHT = 16;
-
 /** Every name in a directory but `.` and `..`. A reply holds about a hundred, so several are asked for at once. */
-export async function listDirectory(channel: SftpChannel, path: string, maxInFlight: number): Promise<ListedName[]> {
+async function listDirectory(channel: SftpChannel, path: string, maxInFlight: number): Promise<ListedName[]> {
   const handle = await channel.openDirectory(path);
   const names: ListedName[] = [];
   const asked: Promise<ListedName[] | undefined>[] = [];

@@ -1,4 +1,5 @@
 import { isFailure, QuaysideError } from '../../../domain/failures.js';
+import { CHECK_FIREWALL } from '../../../platform/partner-watch.js';
 import { durationMs } from '../../../platform/schemas/duration.js';
 import type { HostKey, SessionOptions } from '../../contracts/place.js';
 import type { Connection } from '../schema.js';
@@ -7,6 +8,10 @@ import { routeOf } from './hop.js';
 import { HostKeyCheck } from './host-key-check.js';
 import type { HostKeyPins } from './host-key-pins.js';
 import { SshLink } from './ssh-link.js';
+
+export interface SftpOptions extends Omit<SessionOptions, 'store' | 'acceptHostKey'> {
+  pins: HostKeyPins;
+}
 
 /** Makes the connections of one session. Keys are read, and pins looked up, once for them all. */
 export class Dialer {
@@ -32,13 +37,13 @@ export class Dialer {
 
   /** Resolves to a link that is logged in. When it rejects, its socket is closed. `signal` only stops the login. */
   async dial(signal: AbortSignal, onGreeting = (): void => {}): Promise<SshLink> {
-    // Each turn gives up one of the few types of host key.
+    // This loop ends, because each retry drops one of the few host key types.
     for (;;) {
       try {
         return await this.dialOnce(signal, onGreeting);
       } catch (error) {
         if (this.checks.some((check) => check.takeRetry())) continue;
-        // Having no other type of key to show is no news: the key that it did show is.
+        // If the retry failed because the server has no other key type, report the mismatch of the first key.
         const mismatch = this.checks.find((check) => check.mismatch)?.mismatch;
         throw mismatch && isFailure(error, 'Unsupported') ? mismatch : error;
       }
@@ -53,8 +58,7 @@ export class Dialer {
     link.socket.once('data', onGreeting);
     const abort = (): void => link.destroy(signal.reason);
     const deadline = setTimeout(() => {
-      const advice = 'Check the address, and that the firewall there lets this machine in.';
-      const message = `${hop.address} did not complete the login within ${login_timeout}. ${advice}`;
+      const message = `${hop.address} did not complete the login within ${login_timeout}. ${CHECK_FIREWALL}`;
       link.destroy(new QuaysideError('NetworkError', message));
     }, durationMs.parse(login_timeout));
     signal.addEventListener('abort', abort);
@@ -80,8 +84,4 @@ export class Dialer {
       signal.removeEventListener('abort', abort);
     }
   }
-}
-
-export interface SftpOptions extends Omit<SessionOptions, 'store' | 'acceptHostKey'> {
-  pins: HostKeyPins;
 }

@@ -18,33 +18,26 @@ export interface Handshake {
   checkKey: (key: HostKey) => void;
   /** Awaited once the server has proved its key, before any credential is sent. */
   beforeLogin: () => Promise<void>;
-  /** Hears of every failure, during the login or after it. The caller closes the socket. */
+  /** Called for every failure, during the login or after it. The caller closes the socket. */
   onFailure: (error: unknown) => void;
   trace: ((line: string) => void) | undefined;
 }
 
 /** Starts SSH on a socket. The client emits `ready` once it is logged in. */
-export function startHandshake({
-  hop,
-  socket,
-  algorithms,
-  checkKey,
-  beforeLogin,
-  onFailure,
-  trace,
-}: Handshake): Client {
+export function startHandshake(handshake: Handshake): Client {
+  const { hop, socket, algorithms, checkKey, beforeLogin, onFailure, trace } = handshake;
   const client = new ssh2.Client();
   const dialogue = new LoginDialogue(hop, onFailure);
   const hungUp = (said = ''): void => {
-    if (!dialogue.awaitsVerdict) return onFailure(lost(hop, 'the server closed the connection'));
+    if (!dialogue.isPasswordPending) return onFailure(lost(hop, 'the server closed the connection'));
     dialogue.refuse(`it hung up on the password${said && ` (${said})`}`, 'Check the username and password.');
   };
-  client.on('ready', () => (dialogue.awaitsVerdict = false));
+  client.on('ready', () => (dialogue.isPasswordPending = false));
   client.on('change password', () => dialogue.expired());
   client.on('end', () => hungUp()).on('close', () => hungUp());
   // Never removed: a reset can come after the end.
   client.on('error', (error: Error & ClientErrorExtensions & { code?: unknown }) => {
-    if (dialogue.awaitsVerdict && Object.values<unknown>(LOGIN_REFUSED).includes(error.code)) hungUp(error.message);
+    if (dialogue.isPasswordPending && Object.values<unknown>(LOGIN_REFUSED).includes(error.code)) hungUp(error.message);
     else if (/too many authentication failures/i.test(error.message))
       dialogue.refuse(`it said "${error.message}"`, 'Check the username and credentials.');
     else onFailure(/no matching/i.test(error.message) ? noCommonAlgorithm(hop, error) : lost(hop, describe(error)));
@@ -59,10 +52,10 @@ export function startHandshake({
     algorithms,
     readyTimeout: 0,
     keepaliveInterval: KEEPALIVE_MS,
-    // Keepalives hold firewalls open. On a slow link their replies queue behind data, so they judge nothing.
+    // Keepalives only keep firewalls open. Late replies are no error: on a slow link they queue behind data.
     keepaliveCountMax: Infinity,
     debug: trace && ((line) => /CHANNEL_(DATA|WINDOW_ADJUST)/.test(line) || trace(line)),
-    // Must not be async: ssh2 takes a promise for a yes.
+    // Must not be async: ssh2 treats any promise as `true`.
     hostVerifier: (blob: Buffer): boolean => {
       try {
         checkKey(hostKeyOf(blob));
@@ -82,7 +75,7 @@ export function startHandshake({
   });
 }
 
-/** A refusal by each of a name's addresses comes as one error without a message. */
+/** If every address of a host name refuses the connection, Node throws one AggregateError without a message. */
 const describe = (error: Error): string =>
   error instanceof AggregateError ? (error.errors as Error[]).map(describe).join(', ') : error.message;
 
@@ -92,6 +85,6 @@ const lost = ({ address }: Hop, why: string): QuaysideError =>
 const noCommonAlgorithm = ({ address }: Hop, error: Error): QuaysideError =>
   new QuaysideError(
     'Unsupported',
-    `${address} has no algorithm in common with us (${error.message}). If it is an old server, set ` +
+    `${address} has no algorithm in common with Quayside (${error.message}). If it is an old server, set ` +
       'legacy_algorithms: true.',
   );

@@ -22,7 +22,7 @@ export interface Hop {
   revoked: HostKey[];
 }
 
-export interface Route {
+interface Route {
   jump: Hop | undefined;
   server: Hop;
 }
@@ -38,11 +38,11 @@ function hopOf(account: Account, knownHosts: string | undefined, prefix: string)
   const host = account.host.replace(/^\[(.*)\]$/, '$1');
   const address = addressOf(account);
   if (password === undefined && private_key === undefined)
-    throw bad(`There is no way to log in to ${address}. Set ${prefix}password or ${prefix}private_key.`);
+    throw badSetting(`There is no way to log in to ${address}. Set ${prefix}password or ${prefix}private_key.`);
   const known = lookUpKnownHost(knownHosts ?? '', host, port);
   const trusted = [...[account.host_key ?? []].flat().flatMap((text) => readHostKeys(text, prefix)), ...known.keys];
   if (knownHosts !== undefined && trusted.length === 0)
-    throw bad(
+    throw badSetting(
       `known_hosts has no key for ${address} (@cert-authority lines are not used). Add the output of ` +
         `\`ssh-keyscan -p ${port} ${host}\`, or set ${prefix}host_key.`,
     );
@@ -57,11 +57,11 @@ function readHostKeys(text: string, prefix: string): TrustedKey[] {
     const fingerprint = /(?:^|\s)(SHA256:[A-Za-z\d+/]{43})=?(?:\s|$)/.exec(line)?.[1];
     const key = fingerprint ? { fingerprint } : keyInLine(line);
     if (key) return key;
-    throw bad(
+    throw badSetting(
       `${prefix}host_key cannot be read. Give a fingerprint as \`ssh-keygen -l\` prints it (SHA256: and 43 ` +
         'characters), or a public key line (ssh-ed25519 AAAA…).',
     );
   });
 }
 
-const bad = (message: string): QuaysideError => new QuaysideError('BadConfiguration', message);
+const badSetting = (message: string): QuaysideError => new QuaysideError('BadConfiguration', message);

@@ -4,6 +4,8 @@ import { hostKeyTypes } from './algorithms.js';
 import type { Hop, TrustedKey } from './hop.js';
 import type { HostKeyPins } from './host-key-pins.js';
 
+const ACCEPT_NEW_KEY = 'set it as host_key, or run `quayside check --accept-host-key`';
+
 /** Decides whether one hop is the server that it should be, over all the connections of a session. */
 export class HostKeyCheck {
   /** The key that the server showed and we accepted. */
@@ -65,5 +67,3 @@ export class HostKeyCheck {
     ));
   }
 }
-
-const ACCEPT_NEW_KEY = 'set it as host_key, or run `quayside check --accept-host-key`';

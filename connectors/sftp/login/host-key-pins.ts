@@ -5,7 +5,7 @@ import type { HostKey } from '../../contracts/place.js';
 /** Remembers the first key seen at each `host:port`. */
 export interface HostKeyPins {
   get(address: string): Promise<HostKey | undefined>;
-  /** Resolves to the key that stands, which is another one if somebody pinned first. */
+  /** Resolves to the pinned key. That is a different key if another process pinned one first. */
   pin(address: string, key: HostKey): Promise<HostKey>;
 }
 

@@ -1,72 +1,19 @@
-import { createDecipheriv, createHash, createHmac, createPrivateKey } from 'node:crypto';
+import { createDecipheriv, createHmac, createPrivateKey, hash } from 'node:crypto';
 import ssh2, { type ParsedKey } from 'ssh2';
 import { QuaysideError } from '../../../domain/failures.js';
 import { Decoder, encode, type Field } from '../wire/encoding.js';
 
 const BLOCK_BYTES = 8;
-
-/** The text of an unencrypted key in OpenSSH's format (its PROTOCOL.key), from the key's type and numbers. */
-export function openSshKey(publicBlob: Buffer, privateFields: Field[]): string {
-  const secret = encode([0, 0, ...privateFields, '']);
-  const padding = Buffer.from([1, 2, 3, 4, 5, 6, 7]).subarray(0, -secret.length & (BLOCK_BYTES - 1));
-  const body = encode(['none', 'none', '', 1, publicBlob, Buffer.concat([secret, padding])]);
-  const base64 = Buffer.concat([Buffer.from('openssh-key-v1\0'), body]).toString('base64');
-  return `-----BEGIN OPENSSH PRIVATE KEY-----\n${base64}\n-----END OPENSSH PRIVATE KEY-----`;
-}
-
-/** Rewrites a .ppk file of version 2, or of version 3 without a passphrase, in OpenSSH's format. */
-export function convertPuttyKey(text: string, passphrase: string): string {
-  const header = (name: string): string => new RegExp(`^${name}: ?(.*)$`, 'm').exec(text)?.[1] ?? '';
-  const lines = (name: string): Buffer =>
-    Buffer.from(new RegExp(`^${name}-Lines: \\d+\\n((?:[\\w+/=]+\\n)+)`, 'm').exec(text)?.[1] ?? '', 'base64');
-  const [type, encryption] = [header('PuTTY-User-Key-File-\\d'), header('Encryption')];
-  const locked = encryption !== 'none';
-  const publicBlob = lines('Public');
-  const privateBlob = locked ? decrypt(lines('Private'), passphrase) : lines('Private');
-  const mac = text.startsWith('PuTTY-User-Key-File-2')
-    ? createHmac('sha1', sha1(`putty-private-key-file-mac-key${locked ? passphrase : ''}`))
-    : createHmac('sha256', '');
-  mac.update(encode([type, encryption, header('Comment'), publicBlob, privateBlob]));
-  if (mac.digest('hex') !== header('Private-MAC')) throw new Error('its checksum does not match');
-  return openSshKey(publicBlob, inOpenSshOrder(new Decoder(publicBlob), new Decoder(privateBlob)));
-}
-
-const sha1 = (text: string): Buffer => createHash('sha1').update(text).digest();
-
-function decrypt(blob: Buffer, passphrase: string): Buffer {
-  const key = Buffer.concat([sha1(`\0\0\0\0${passphrase}`), sha1(`\0\0\0\x01${passphrase}`)]).subarray(0, 32);
-  return createDecipheriv('aes-256-cbc', key, Buffer.alloc(16)).setAutoPadding(false).update(blob);
-}
-
-function inOpenSshOrder(open: Decoder, secret: Decoder): Field[] {
-  const type = open.text();
-  if (type === 'ssh-rsa') {
-    const [e, n] = [open.bytes(), open.bytes()];
-    const [d, p, q, inverse] = [secret.bytes(), secret.bytes(), secret.bytes(), secret.bytes()];
-    return [type, n, e, d, inverse, p, q];
-  }
-  if (type === 'ssh-ed25519') {
-    const point = open.bytes();
-    // Some versions of PuTTY drop the seed's trailing zeros.
-    return [type, point, Buffer.concat([Buffer.concat([secret.bytes()], 32), point])];
-  }
-  const fields: Field[] = [type];
-  while (!open.finished) fields.push(open.bytes());
-  return [...fields, secret.bytes()];
-}
-
-const MOST_KEPT = 1_000;
+const MAX_CACHED_KEYS = 1_000;
 /** Unlocking one of OpenSSH's keys holds the event loop for half a second, so each is read once. */
-const keysRead = new Map<string, ParsedKey>();
+const parsedKeys = new Map<string, ParsedKey>();
 
 /** Throws `BadConfiguration`, naming the setting (after `prefix`) and never its content. */
 export function readPrivateKey(saved: string, passphrase: string | undefined, prefix: string): ParsedKey {
-  const id = createHash('sha256')
-    .update(JSON.stringify([saved, passphrase]))
-    .digest('base64');
-  const key = keysRead.get(id) ?? parse(tidy(saved), passphrase, prefix);
-  if (keysRead.size >= MOST_KEPT) keysRead.clear();
-  keysRead.set(id, key);
+  const id = hash('sha256', JSON.stringify([saved, passphrase]));
+  const key = parsedKeys.get(id) ?? parse(tidy(saved), passphrase, prefix);
+  if (parsedKeys.size >= MAX_CACHED_KEYS) parsedKeys.clear();
+  parsedKeys.set(id, key);
   return key;
 }
 
@@ -119,4 +66,54 @@ function inKnownFormat(text: string, passphrase: string): string {
   const { x = '', d = '' } = key.export({ format: 'jwk' });
   const [point, seed] = [Buffer.from(x, 'base64url'), Buffer.from(d, 'base64url')];
   return openSshKey(encode(['ssh-ed25519', point]), ['ssh-ed25519', point, Buffer.concat([seed, point])]);
+}
+
+/** Rewrites a .ppk file of version 2, or of version 3 without a passphrase, in OpenSSH's format. */
+function convertPuttyKey(text: string, passphrase: string): string {
+  const header = (name: string): string => new RegExp(`^${name}: ?(.*)$`, 'm').exec(text)?.[1] ?? '';
+  const lines = (name: string): Buffer =>
+    Buffer.from(new RegExp(`^${name}-Lines: \\d+\\n((?:[\\w+/=]+\\n)+)`, 'm').exec(text)?.[1] ?? '', 'base64');
+  const [type, encryption] = [header('PuTTY-User-Key-File-\\d'), header('Encryption')];
+  const locked = encryption !== 'none';
+  const publicBlob = lines('Public');
+  const privateBlob = locked ? decrypt(lines('Private'), passphrase) : lines('Private');
+  const mac = text.startsWith('PuTTY-User-Key-File-2')
+    ? createHmac('sha1', sha1(`putty-private-key-file-mac-key${locked ? passphrase : ''}`))
+    : createHmac('sha256', '');
+  mac.update(encode([type, encryption, header('Comment'), publicBlob, privateBlob]));
+  if (mac.digest('hex') !== header('Private-MAC')) throw new Error('its checksum does not match');
+  return openSshKey(publicBlob, inOpenSshOrder(new Decoder(publicBlob), new Decoder(privateBlob)));
+}
+
+const sha1 = (text: string): Buffer => hash('sha1', text, 'buffer');
+
+function decrypt(blob: Buffer, passphrase: string): Buffer {
+  const key = Buffer.concat([sha1(`\0\0\0\0${passphrase}`), sha1(`\0\0\0\x01${passphrase}`)]).subarray(0, 32);
+  return createDecipheriv('aes-256-cbc', key, Buffer.alloc(16)).setAutoPadding(false).update(blob);
+}
+
+function inOpenSshOrder(open: Decoder, secret: Decoder): Field[] {
+  const type = open.text();
+  if (type === 'ssh-rsa') {
+    const [e, n] = [open.bytes(), open.bytes()];
+    const [d, p, q, inverse] = [secret.bytes(), secret.bytes(), secret.bytes(), secret.bytes()];
+    return [type, n, e, d, inverse, p, q];
+  }
+  if (type === 'ssh-ed25519') {
+    const point = open.bytes();
+    // Some versions of PuTTY drop the seed's trailing zeros.
+    return [type, point, Buffer.concat([Buffer.concat([secret.bytes()], 32), point])];
+  }
+  const fields: Field[] = [type];
+  while (!open.finished) fields.push(open.bytes());
+  return [...fields, secret.bytes()];
+}
+
+/** The text of an unencrypted key in OpenSSH's format (its PROTOCOL.key), from the key's type and numbers. */
+function openSshKey(publicBlob: Buffer, privateFields: Field[]): string {
+  const secret = encode([0, 0, ...privateFields, '']);
+  const padding = Buffer.from([1, 2, 3, 4, 5, 6, 7]).subarray(0, -secret.length & (BLOCK_BYTES - 1));
+  const body = encode(['none', 'none', '', 1, publicBlob, Buffer.concat([secret, padding])]);
+  const base64 = Buffer.concat([Buffer.from('openssh-key-v1\0'), body]).toString('base64');
+  return `-----BEGIN OPENSSH PRIVATE KEY-----\n${base64}\n-----END OPENSSH PRIVATE KEY-----`;
 }

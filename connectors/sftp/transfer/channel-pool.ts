@@ -14,7 +14,7 @@ const ONE_CONNECTION_MS = 60 * 60_000;
 /** Until when each account is kept to one connection, because it refused a further login or was cut while it had more. */
 const oneConnectionUntil = new Map<string, number>();
 
-interface Line {
+interface PooledConnection {
   link: SshLink;
   stalls: StallWatch;
   channels: SftpChannel[];
@@ -34,7 +34,7 @@ export class ChannelPool {
   readonly address: string;
   /** Called when a channel is added. */
   onGrowth = (): void => {};
-  private readonly lines: Line[] = [];
+  private readonly lines: PooledConnection[] = [];
   private readonly untilClosed: Promise<unknown>[] = [];
   private readonly partner: PartnerWatch;
   private readonly account: string;
@@ -60,7 +60,9 @@ export class ChannelPool {
     const { connection, options, life } = this;
     const slots = ConnectionSlots.of(this.address);
     const slot = await slots.takeFirst(connection.max_connections, life.signal, options.onProgress);
-    const line = await this.partner.watch(life.signal, (onGreeting) => this.addLine(slot, life.signal, onGreeting));
+    const line = await this.partner.watch(life.signal, (onGreeting) =>
+      this.addConnection(slot, life.signal, onGreeting),
+    );
     this.main = await this.addChannel(line);
     const { extensions, roundTripMs } = this.main;
     const server = { software: softwareOf(line.link.client), extensions, roundTripMs };
@@ -79,13 +81,13 @@ export class ChannelPool {
       while (!line.retiring && line.channelsAsked < this.wanted.channels) this.addChannel(line).catch(() => {});
     // The second connection goes alone: several refused logins at once could lock the account.
     while (this.connectionsAsked < this.wanted.connections && ['untried', 'allowed'].includes(this.further))
-      if (!this.addFurtherLine()) break;
+      if (!this.addExtraConnection()) break;
   }
 
   /** To be called when a handle is closed. */
   closeRetired(): void {
     for (const { link, channels, retiring } of this.lines)
-      if (retiring && channels.every(({ handles }) => handles === 0)) link.end(givenUp());
+      if (retiring && channels.every(({ handles }) => handles === 0)) link.end(noLongerNeeded());
   }
 
   /** Once `life` is aborted, resolves when every socket is closed. */
@@ -93,11 +95,11 @@ export class ChannelPool {
     await Promise.all(this.untilClosed);
   }
 
-  private addFurtherLine(): boolean {
+  private addExtraConnection(): boolean {
     const dialing = new AbortController();
-    const stopDialing = (): void => dialing.abort(givenUp());
-    let line: Line | undefined;
-    const slot = ConnectionSlots.of(this.address).takeFurther(this.connection.max_connections, () => {
+    const stopDialing = (): void => dialing.abort(noLongerNeeded());
+    let line: PooledConnection | undefined;
+    const slot = ConnectionSlots.of(this.address).takeExtra(this.connection.max_connections, () => {
       stopDialing();
       if (line) this.retire(line);
     });
@@ -105,7 +107,7 @@ export class ChannelPool {
     this.life.signal.addEventListener('abort', stopDialing);
     this.connectionsAsked++;
     if (this.further === 'untried') this.further = 'trying';
-    this.addLine(slot, dialing.signal)
+    this.addConnection(slot, dialing.signal)
       .then(async (added) => {
         await this.addChannel((line = added));
         if (this.further === 'trying') this.further = 'allowed';
@@ -120,7 +122,7 @@ export class ChannelPool {
     return true;
   }
 
-  private async addLine(slot: Slot, signal: AbortSignal, onGreeting?: () => void): Promise<Line> {
+  private async addConnection(slot: Slot, signal: AbortSignal, onGreeting?: () => void): Promise<PooledConnection> {
     const dialed = this.dialer.dial(signal, onGreeting);
     const gone = dialed.then((link) => link.closed).catch(() => {});
     this.untilClosed.push(gone.then(() => slot.release()));
@@ -132,7 +134,7 @@ export class ChannelPool {
     return line;
   }
 
-  private async addChannel(line: Line): Promise<SftpChannel> {
+  private async addChannel(line: PooledConnection): Promise<SftpChannel> {
     line.channelsAsked++;
     const channel = await SftpChannel.open(line.link.client, line.link.ended, {
       address: this.address,
@@ -164,7 +166,7 @@ export class ChannelPool {
     this.life.abort(error);
   }
 
-  private retire(line: Line): void {
+  private retire(line: PooledConnection): void {
     line.retiring = true;
     for (const channel of line.channels) channel.retiring = true;
     this.channels = this.channels.filter(({ retiring }) => !retiring);
@@ -176,4 +178,4 @@ export class ChannelPool {
   }
 }
 
-const givenUp = (): QuaysideError => new QuaysideError('NetworkError', 'The connection was no longer needed.');
+const noLongerNeeded = (): QuaysideError => new QuaysideError('NetworkError', 'The connection was no longer needed.');

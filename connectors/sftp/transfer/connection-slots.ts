@@ -19,7 +19,7 @@ export class ConnectionSlots {
     return servers.get(key)!;
   }
 
-  /** Waits its turn, calling `onWaiting` meanwhile. */
+  /** Waits for a free slot, and calls `onWaiting` each second meanwhile. */
   takeFirst(limit: number, signal: AbortSignal, onWaiting?: () => void): Promise<Slot> {
     return new Promise((resolve, reject) => {
       signal.throwIfAborted();
@@ -45,8 +45,8 @@ export class ConnectionSlots {
     });
   }
 
-  /** Never waits. */
-  takeFurther(limit: number, reclaim: () => void): Slot | undefined {
+  /** Takes a slot for an extra connection, if one is free. It never waits. */
+  takeExtra(limit: number, reclaim: () => void): Slot | undefined {
     return this.waiting.length === 0 && this.taken.size < limit ? this.take(reclaim) : undefined;
   }
 

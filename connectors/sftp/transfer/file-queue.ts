@@ -10,41 +10,6 @@ const DRAIN = { looks: 100, everyMs: 50 };
 
 const servers = new Map<string, ServerFiles>();
 
-/** Counts the files that this process has open on one server, whose limit may hold over all of its sessions. */
-export class ServerFiles {
-  /** Being opened, open, or closed without a reply yet. */
-  count = 0;
-  /** While it is set, no session opens a further file. */
-  pause: Promise<unknown> | undefined;
-  private readonly inTurn = pLimit(1);
-  /** How many stayed open when they were last waited for. */
-  private lasting = 0;
-
-  static of(address: string): ServerFiles {
-    const key = address.toLowerCase();
-    if (!servers.has(key)) servers.set(key, new ServerFiles());
-    return servers.get(key)!;
-  }
-
-  /** Runs `open` once the other sessions' files are closed, as far as they close soon. */
-  alone<T>(open: () => Promise<T>): Promise<T> {
-    return this.inTurn(() => {
-      const opening = this.drain().then(open);
-      this.pause = opening.catch(() => {}).then(() => (this.pause = undefined));
-      return this.pause.then(() => opening);
-    });
-  }
-
-  private async drain(): Promise<void> {
-    for (let look = 0; look < DRAIN.looks && this.count > this.lasting; look++) await sleep(DRAIN.everyMs);
-    this.lasting = this.count;
-  }
-
-  closed(): void {
-    this.lasting = Math.min(this.lasting, --this.count);
-  }
-}
-
 const MAX_OPEN_FILES = 512;
 const MAX_LARGE_FILES = 8;
 const UNKNOWN_SIZE_BYTES = 128 * KIB;
@@ -59,7 +24,7 @@ interface Turn {
 /** `window` tells how many bytes the file may have in flight just now. */
 type Transfer<T> = (file: RemoteFile, window: () => number) => Promise<T>;
 
-/** Lets files take turns, shares the window among them, and finds out how many the server lets us hold open. */
+/** Queues files, shares the window of bytes in flight among them, and learns the server's limit on open files. */
 export class FileQueue {
   private readonly retries: Turn[] = [];
   private readonly closing = new Map<string, Promise<unknown>>();
@@ -134,7 +99,7 @@ export class FileQueue {
         return file;
       } catch (error) {
         const beside = this.held;
-        const suspect = !alone && (crowded || server.count > 0 || this.running > 1) && mayBeTooMany(error);
+        const suspect = !alone && (crowded || server.count > 0 || this.running > 1) && mayBeOpenFileLimit(error);
         // Its retry must be in the queue before its place is given away.
         queueMicrotask(() => this.leave(weight));
         if (!suspect) throw error;
@@ -179,4 +144,39 @@ export class FileQueue {
   }
 }
 
-const mayBeTooMany = (error: unknown): boolean => isRefusal(error) && error.status !== STATUS.noSuchFile;
+/** Counts the files that this process has open on one server, whose limit may hold over all of its sessions. */
+class ServerFiles {
+  /** Being opened, open, or closed without a reply yet. */
+  count = 0;
+  /** While it is set, no session opens a further file. */
+  pause: Promise<unknown> | undefined;
+  private readonly inTurn = pLimit(1);
+  /** How many files were still open after the last `drain`. The next one does not wait for those. */
+  private lasting = 0;
+
+  static of(address: string): ServerFiles {
+    const key = address.toLowerCase();
+    if (!servers.has(key)) servers.set(key, new ServerFiles());
+    return servers.get(key)!;
+  }
+
+  /** Runs `open` once the other sessions' files are closed, as far as they close soon. */
+  alone<T>(open: () => Promise<T>): Promise<T> {
+    return this.inTurn(() => {
+      const opening = this.drain().then(open);
+      this.pause = opening.catch(() => {}).then(() => (this.pause = undefined));
+      return this.pause.then(() => opening);
+    });
+  }
+
+  private async drain(): Promise<void> {
+    for (let look = 0; look < DRAIN.looks && this.count > this.lasting; look++) await sleep(DRAIN.everyMs);
+    this.lasting = this.count;
+  }
+
+  closed(): void {
+    this.lasting = Math.min(this.lasting, --this.count);
+  }
+}
+
+const mayBeOpenFileLimit = (error: unknown): boolean => isRefusal(error) && error.status !== STATUS.noSuchFile;

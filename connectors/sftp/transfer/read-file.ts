@@ -27,7 +27,6 @@ interface Reading {
   window: () => number;
 }
 
-/** Reads a session's files. */
 export class FileReader {
   /** The server sends less than was asked for, and cannot go back for the rest. */
   private onlyStreams = false;
@@ -46,7 +45,7 @@ export class FileReader {
         const reading = { file, listed, tuning, window: this.onlyStreams ? () => 0 : window };
         ahead = new ReadAhead(reading, start);
         return readFile(reading, ahead, skipping(taken - start, sink)).catch((error: unknown) => {
-          if (ahead?.wentBack && (isRefusal(error) || error instanceof WrongEnd)) return undefined;
+          if (ahead?.wentBack && (isRefusal(error) || error instanceof UnexpectedLength)) return undefined;
           throw explainRefusal(error, `read ${path}`, { midway: true });
         });
       });
@@ -94,10 +93,10 @@ class ReadAhead {
   /** Only a hint of how far to read ahead. The end is where the server says it is. */
   private readonly size: number;
   private asked: number;
-  /** Asked for right behind the reads, and void as soon as another read follows. */
+  /** A `stat` that was sent right after the last read. Any further read discards it. */
   private earlyAttributes: Promise<Attributes[]> | undefined;
   private offsetsChecked: Promise<void> | undefined;
-  /** It asked for the rest of a short read after it had asked for later bytes, of a server that may not allow that. */
+  /** Whether a short read made it request an earlier offset. Some servers do not allow that. */
   wentBack = false;
 
   constructor(
@@ -125,7 +124,8 @@ class ReadAhead {
   async attributesAfter(): Promise<Attributes[]> {
     const { file, tuning } = this.reading;
     await Promise.allSettled(this.blocks.map(({ done }) => done));
-    if (this.blocks.some(({ chunks }) => chunks.length > 0)) throw new WrongEnd(file, 'went on after its end');
+    if (this.blocks.some(({ chunks }) => chunks.length > 0))
+      throw new UnexpectedLength(file, 'had more data after its reported end');
     return tuning.statAfterRead ? (this.earlyAttributes ?? file.attributes()) : [];
   }
 
@@ -179,7 +179,8 @@ class ReadAhead {
     const { file, tuning } = this.reading;
     if (tuning.inOrder) return;
     this.wentBack = true;
-    if (await file.read(BEYOND_ANY_FILE, 1).catch(ignoreRefusal)) throw new WrongEnd(file, 'went on after its end');
+    if (await file.read(BEYOND_ANY_FILE, 1).catch(ignoreRefusal))
+      throw new UnexpectedLength(file, 'had more data after its reported end');
   }
 }
 
@@ -189,16 +190,16 @@ function checkSteady({ file, listed }: Reading, length: number, after: Attribute
   const resized = (size?: number): boolean => moved(listed.size || (size && length), size);
   if (after.some(({ size, modifiedMs }) => resized(size) || moved(listed.modifiedMs, modifiedMs)))
     throw new QuaysideError('FileNotSteady', notSteady(file, 'changed while it was read'));
-  const vouchedFor = after.length > 0 && length > (listed.size ?? 0);
-  if (listed.size && length !== listed.size && !vouchedFor)
-    throw new WrongEnd(file, `ended after ${length} bytes, but was listed with ${listed.size}`);
+  const isConfirmedByStat = after.length > 0 && length > (listed.size ?? 0);
+  if (listed.size && length !== listed.size && !isConfirmedByStat)
+    throw new UnexpectedLength(file, `ended after ${length} bytes, but was listed with ${listed.size}`);
 }
 
 const notSteady = ({ path }: RemoteFile, what: string): string =>
   `${readablePath(path)} ${what}. The partner may still be writing it.`;
 
 /** The file did not end where it should: it has changed, or the server does not heed offsets. */
-class WrongEnd extends QuaysideError {
+class UnexpectedLength extends QuaysideError {
   constructor(file: RemoteFile, what: string) {
     super('FileNotSteady', notSteady(file, what));
   }

@@ -9,13 +9,16 @@ interface Stripe {
   inFlight: number;
 }
 
+/** A server usually takes 2 MiB per channel and round trip. More than this would only wait in our memory. */
+const CHANNEL_WINDOW_BYTES = 3 * MIB;
+
 const attributesOf = ({ channel, handle }: Stripe): Promise<Attributes | undefined> =>
   channel.stat(handle).catch(ignoreRefusal);
 
 /** An open file: one handle, or one on each channel where striping is allowed. */
 export class RemoteFile {
   private stripes: Stripe[] = [];
-  /** Handles given up early, with what they last said. */
+  /** Handles that were closed early, with their last attributes. */
   private readonly shed: { attributes: Promise<Attributes | undefined>; closed: Promise<void> }[] = [];
   private readonly tried = new Set<SftpChannel>();
   private readonly spreading: Promise<unknown>[] = [];
@@ -55,7 +58,7 @@ export class RemoteFile {
     return this.onLeastBusy(({ channel, handle }) => channel.write(handle, offset, data));
   }
 
-  /** What each handle says, since the name may have gone to another file between two opens. Refusals are left out. */
+  /** The attributes from each handle, because the file may have been replaced between two opens. Refusals are left out. */
   async attributes(): Promise<Attributes[]> {
     const answers = await Promise.all([
       ...this.stripes.map(attributesOf),
@@ -82,7 +85,7 @@ export class RemoteFile {
   }
 
   /** A large file must not keep a connection that another session is waiting for. Returns the stripes to go on with. */
-  private shedRetiring(): Stripe[] {
+  private closeRetiring(): Stripe[] {
     const staying = this.stripes.filter(({ channel }) => !channel.retiring);
     if (staying.length === 0 || staying.length === this.stripes.length) return this.stripes;
     for (const stripe of this.stripes.filter(({ channel, inFlight }) => channel.retiring && inFlight === 0)) {
@@ -112,7 +115,7 @@ export class RemoteFile {
   }
 
   private async onLeastBusy<T>(request: (stripe: Stripe) => Promise<T>): Promise<T> {
-    const stripe = this.shedRetiring().reduce((a, b) => (b.inFlight < a.inFlight ? b : a));
+    const stripe = this.closeRetiring().reduce((a, b) => (b.inFlight < a.inFlight ? b : a));
     stripe.inFlight++;
     try {
       return await request(stripe);
@@ -121,9 +124,6 @@ export class RemoteFile {
     }
   }
 }
-
-/** A server usually takes 2 MiB per channel and round trip. More than this would only wait in our memory. */
-const CHANNEL_WINDOW_BYTES = 3 * MIB;
 
 /** Writes in ascending order without waiting for each reply, and closes the file. */
 export async function writeFile(

@@ -4,7 +4,7 @@ import type { Connection } from '../schema.js';
 export const KIB = 1024;
 export const MIB = 1024 * KIB;
 
-/** How hard one server is driven. */
+/** How much is sent to one server in parallel. */
 export interface Tuning {
   /** The bytes in one read or write. */
   blockBytes: number;
@@ -40,6 +40,12 @@ const AFTER_STALL: Tuning = { ...CAUTIOUS, windowBytes: 256 * KIB, filesPerChann
 /** A server that answered two reads of one listing at the same time could skip names without a sign. */
 const LISTS_IN_ORDER = /^(mod_sftp|rclone|SFTPGo)/;
 
+/** A login takes about ten round trips, so an extra connection saves time only for this much work. */
+const BYTES_PER_CONNECTION = 128 * MIB;
+const ROUNDS_OF_FILES_PER_CONNECTION = 16;
+/** What a server usually lets us send on one channel in a round trip. */
+const GRANTED_BYTES = 2 * MIB;
+
 export function tuningFor(
   { transfer, max_connections }: Connection,
   server: { software: string; extensions: Set<string>; roundTripMs: number },
@@ -66,14 +72,8 @@ export function tuningFor(
   };
 }
 
-/** A login takes about ten round trips, so it must bring more than one connection would move meanwhile. */
-const BYTES_PER_CONNECTION = 128 * MIB;
-const ROUNDS_OF_FILES_PER_CONNECTION = 16;
-/** What a server usually lets us send on one channel in a round trip. */
-const GRANTED_BYTES = 2 * MIB;
-
 /** How many connections, and channels on each, would pay for themselves. */
-export function breadthFor(
+export function parallelismFor(
   { files, bytes, upload }: Work,
   { filesPerChannel, windowBytes, striped }: Tuning,
 ): { connections: number; channels: number } {

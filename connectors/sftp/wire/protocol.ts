@@ -40,7 +40,16 @@ export const STATUS = {
 export const OPEN = { read: 1, write: 2, create: 8, truncate: 16 } as const;
 export const NO_ATTRIBUTES = 0;
 
-/** The server's "no" to one request. It never leaves this adapter: see `explainRefusal`. */
+export interface Attributes extends Omit<RemoteAttributes, 'kind'> {
+  kind: RemoteAttributes['kind'] | 'link' | undefined;
+}
+
+const HAS = { size: 1, owner: 2, mode: 4, times: 8, extensions: 0x80000000 };
+const KIND_BY_MODE: Record<number, Attributes['kind']> = { 0o10: 'file', 0o04: 'directory', 0o12: 'link' };
+const FULL: number[] = [STATUS.noSpace, STATUS.quotaExceeded];
+const BROKEN: number[] = [STATUS.noConnection, STATUS.connectionLost];
+
+/** The server's error status for one request. `explainRefusal` converts it before it leaves this connector. */
 export class Refusal extends Error {
   constructor(
     readonly status: number,
@@ -57,13 +66,6 @@ export const isRefusal = (error: unknown, status?: number): error is Refusal =>
 export function ignoreRefusal(error: unknown): undefined {
   if (!isRefusal(error)) throw error;
 }
-
-export interface Attributes extends Omit<RemoteAttributes, 'kind'> {
-  kind: RemoteAttributes['kind'] | 'link' | undefined;
-}
-
-const HAS = { size: 1, owner: 2, mode: 4, times: 8, extensions: 0x80000000 };
-const KIND_BY_MODE: Record<number, Attributes['kind']> = { 0o10: 'file', 0o04: 'directory', 0o12: 'link' };
 
 export function decodeAttributes(reply: Decoder): Attributes {
   const flags = reply.uint32();
@@ -83,9 +85,6 @@ export function decodeAttributes(reply: Decoder): Attributes {
     modifiedMs,
   };
 }
-
-const FULL: number[] = [STATUS.noSpace, STATUS.quotaExceeded];
-const BROKEN: number[] = [STATUS.noConnection, STATUS.connectionLost];
 
 /**
  * Turns the server's "no" into our failure, and leaves other errors alone. `action` completes "The server refused to …".

@@ -1,28 +1,12 @@
 import { QuaysideError } from '../../../domain/failures.js';
 import { REPLY } from './protocol.js';
 
-/** Full writes, and the replies to full reads, at the two block sizes. */
-const SIZES = [33 * 1024, 256 * 1024];
+/** Buffer sizes that fit a full write or a full read reply, for each of the two block sizes. */
+const BUFFER_SIZES = [33 * 1024, 256 * 1024];
 const KEPT_BYTES_PER_SIZE = 32 * 1024 * 1024;
 
-const free = new Map<number, ArrayBufferLike[]>(SIZES.map((size) => [size, []]));
+const freeBuffers = new Map<number, ArrayBufferLike[]>(BUFFER_SIZES.map((size) => [size, []]));
 const lent = new WeakSet<ArrayBufferLike>();
-
-/** A fresh buffer for each block would have the garbage collector take a quarter of a transfer's time. */
-export function borrowBuffer(length: number): Buffer {
-  const size = SIZES.find((candidate) => length <= candidate && length > candidate * 0.9);
-  if (!size) return Buffer.allocUnsafe(length);
-  const memory = free.get(size)!.pop() ?? Buffer.allocUnsafeSlow(size).buffer;
-  lent.add(memory);
-  return Buffer.from(memory, 0, length);
-}
-
-/** Takes any view of a borrowed buffer. One that is never given back is simply collected. */
-export function giveBack({ buffer: memory }: Buffer): void {
-  if (!lent.delete(memory)) return;
-  const list = free.get(memory.byteLength);
-  if (list && list.length * memory.byteLength < KEPT_BYTES_PER_SIZE) list.push(memory);
-}
 
 const HEADER_BYTES = 9;
 const MAX_REPLY_BYTES = 4 * 1024 * 1024;
@@ -65,6 +49,22 @@ export class ReplySplitter {
     this.filled = 0;
     this.onReply(this.header[4]!, this.header.readUInt32BE(5), body);
   }
+}
+
+/** A fresh buffer for each block would have the garbage collector take a quarter of a transfer's time. */
+export function borrowBuffer(length: number): Buffer {
+  const size = BUFFER_SIZES.find((candidate) => length <= candidate && length > candidate * 0.9);
+  if (!size) return Buffer.allocUnsafe(length);
+  const memory = freeBuffers.get(size)!.pop() ?? Buffer.allocUnsafeSlow(size).buffer;
+  lent.add(memory);
+  return Buffer.from(memory, 0, length);
+}
+
+/** Takes any view of a borrowed buffer. One that is never given back is simply collected. */
+export function giveBack({ buffer: memory }: Buffer): void {
+  if (!lent.delete(memory)) return;
+  const list = freeBuffers.get(memory.byteLength);
+  if (list && list.length * memory.byteLength < KEPT_BYTES_PER_SIZE) list.push(memory);
 }
 
 const notSftp = (start: Buffer): QuaysideError =>

@@ -12,7 +12,7 @@ const VERSION = 3;
 export interface StreamSettings {
   address: string;
   stalls: StallWatch;
-  /** The connection's, to be corked. */
+  /** The connection's socket. It is corked while a batch of requests is written. */
   socket: Writable;
   onProgress?: () => void;
   trace?: (line: string) => void;
@@ -139,7 +139,7 @@ export class RequestStream {
     const status = type === REPLY.status ? decodeStatus(body) : undefined;
     this.settings.trace?.(`SFTP reply ${id}: ${status ? `status ${status.code} ${status.text}` : nameIn(REPLY, type)}`);
     if (!waiting || (status ? status.code === STATUS.ok && type !== waiting.expected : type !== waiting.expected))
-      throw new QuaysideError('NetworkError', `${this.settings.address} sent an SFTP reply that fits no request.`);
+      throw new QuaysideError('NetworkError', `${this.settings.address} sent an SFTP reply that matches no request.`);
     this.waiting.delete(id);
     const mayEnd = waiting.expected === REPLY.data || waiting.expected === REPLY.name;
     if (!status || status.code === STATUS.ok) waiting.resolve(body);

@@ -18,7 +18,7 @@ const KIND_BY_LETTER: Record<string, Attributes['kind']> = { '-': 'file', d: 'di
 export class SftpChannel {
   /** Handles that are open or being opened. */
   handles = 0;
-  /** Its connection is wanted elsewhere, and closes with its last handle. */
+  /** Another session needs this connection's slot, so the connection closes with its last handle. */
   retiring = false;
 
   private constructor(

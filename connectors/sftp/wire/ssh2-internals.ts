@@ -12,8 +12,8 @@ const EXTRA_WINDOW_BYTES = 62 * 1024 * 1024;
 export const softwareOf = (client: Client): string => (client as unknown as ClientInternals)._remoteVer;
 
 /**
- * ssh2 lets the server send 2 MiB per channel and round trip. It gives back whatever was consumed, so credit granted
- * behind its back stays granted. The channel must never be paused: what we ask for bounds the memory instead.
+ * ssh2 lets the server send only 2 MiB per channel and round trip. It renews only what was consumed, so extra credit
+ * that we grant here lasts. The channel must never be paused: the size of our requests limits the memory instead.
  */
 export function widenWindow(client: Client, channel: ClientChannel): void {
   const { id } = channel.outgoing as { id: number };

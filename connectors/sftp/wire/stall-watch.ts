@@ -1,6 +1,6 @@
 import { QuaysideError } from '../../../domain/failures.js';
 
-/** Counting ticks, not reading a clock, keeps a blocked event loop from passing for a silent server. */
+/** The deadline is counted in ticks. With a clock, a blocked event loop would look like a silent server. */
 const TICKS_PER_DEADLINE = 10;
 
 /**

@@ -135,7 +135,7 @@ describe('a load', () => {
     api.records.delete('a?b');
     const { deleted, error } = await feed.add('id,v\nc,1\n');
     assert.deepEqual([troubles, deleted, api.requests.at(-1).path], [[], [{ id: 'a?b', v: '1' }], '/records/a%3Fb']);
-    assert.match(error[0].reason, /cannot stand in a URL/);
+    assert.match(error[0].reason, /cannot be used in a URL/);
   });
 
   it('sends every record to a target that is added later', async () => {
