@@ -174,7 +174,10 @@ type InputSchema = {
 }[keyof typeof INPUTS];
 
 const byType = <Schema extends z.ZodType>(options: z.ZodObject[]) =>
-  z.discriminatedUnion('type', options as [z.ZodObject]) as z.ZodType as z.ZodType<z.output<Schema>, z.input<Schema>>;
+  (options.length > 1 ? z.discriminatedUnion('type', options as [z.ZodObject]) : options[0]) as z.ZodType as z.ZodType<
+    z.output<Schema>,
+    z.input<Schema>
+  >;
 
 export const firehoseSchema = z.strictObject({
   id: z

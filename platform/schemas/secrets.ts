@@ -18,7 +18,6 @@ interface SecretMark<Value> {
 
 const MASK = '*';
 const LONGEST_SHOWN_PARAMETER = 15;
-const marks = new WeakMap<Schema, SecretMark<unknown>>();
 
 interface Found {
   section: Record<string, unknown>;
@@ -31,15 +30,16 @@ export function secret<Setting extends z.ZodType>(
   schema: Setting,
   mark: SecretMark<NonNullable<z.output<Setting>>> = {},
 ): Setting {
-  const marked = schema.clone();
-  marks.set(marked, mark);
-  return marked;
+  // The mark is part of the definition, which zod carries into the copies that `.describe()` or `.min()` make.
+  return schema.clone(z.util.mergeDefs(schema.def, { secret: mark }), { parent: true });
 }
 
-export const isSecret = (root: Schema, path: string[]): boolean =>
-  schemasAt(root, path)
-    .flatMap(layersOf)
-    .some((layer) => marks.has(layer));
+const markOf = (schema: Schema): SecretMark<unknown> | undefined =>
+  layersOf(schema)
+    .map((layer) => (layer._zod.def as { secret?: SecretMark<unknown> }).secret)
+    .find(Boolean);
+
+export const isSecret = (root: Schema, path: string[]): boolean => schemasAt(root, path).some(markOf);
 
 /** A server or a driver may echo a whole URL, or just its password, or a token in its query. */
 export function secretsInUrl(url: string): string[] {
@@ -87,9 +87,7 @@ function* secretsIn(schema: Schema, settings: unknown, above: string[] = []): Ge
   for (const [name, value] of Object.entries(section)) {
     for (const part of value === undefined ? [] : schemasAt(schema, [name])) {
       const path = [...above, name];
-      const mark = layersOf(part)
-        .map((layer) => marks.get(layer))
-        .find(Boolean);
+      const mark = markOf(part);
       if (mark) yield { section, name, path, mark };
       else yield* secretsIn(part, value, path);
     }
