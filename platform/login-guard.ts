@@ -48,12 +48,14 @@ export async function guardLogin<T>(
       const message = `${login.host} refused these credentials at ${from}, so Quayside does not try them automatically until ${until}. ${login.advice}`;
       throw new HeldBack('AuthenticationFailed', message);
     }
-    if (refusal) await store.remove([key]);
-    return logIn(onProgress).catch(async (error: unknown) => {
+    const session = await logIn(onProgress).catch(async (error: unknown) => {
       // The caller must get the refusal even if the bucket is unavailable. Any other error would make it retry.
       if (isFailure(error, 'AuthenticationFailed')) await store.putJson(key, { atMs: Date.now() }).catch(() => {});
       throw error;
     });
+    // Only a login that worked ends the pause. A failure here must not leave the session open.
+    if (refusal) await store.remove([key]).catch(() => {});
+    return session;
   }
 
   if (login.isAsked) return tryOnce();

@@ -54,7 +54,9 @@ export function tableOf(name: string, metadata: z.output<typeof metadataSchema>)
     throw unsupported(name, 'directory-based access only');
   if ((configuration?.['delta.columnMapping.mode'] ?? 'none') !== 'none') throw unsupported(name, 'column mapping');
 
-  const { fields: columns } = JSON.parse(schemaString) as { fields: Field[] };
+  const columns = fieldsIn(schemaString);
+  if (!columns)
+    throw new QuaysideError('Unsupported', `The schema of the table ${name} cannot be read. Tell the provider.`);
   if (columns.length > MAX_FIELDS) throw unsupported(name, `more than ${MAX_FIELDS} columns`);
   for (const column of columns) {
     const fault = faultOfType(column.type, 1, 0);
@@ -62,6 +64,15 @@ export function tableOf(name: string, metadata: z.output<typeof metadataSchema>)
   }
   const partitions = (partitionColumns ?? []).flatMap((partition) => named(columns, partition) ?? []);
   return { id, columns, partitionColumns: partitions };
+}
+
+function fieldsIn(schemaString: string): Field[] | undefined {
+  try {
+    const { fields } = JSON.parse(schemaString) as { fields: Field[] };
+    return Array.isArray(fields) ? fields : undefined;
+  } catch {
+    return undefined;
+  }
 }
 
 /** Delta's names ignore letter case. */
