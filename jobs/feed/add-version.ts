@@ -39,7 +39,7 @@ export async function addVersion(
   const isNew = outcomesFromNow(state);
   const file = await choose({ history, settings, journal });
   const version = file && (await history.record(file)).at;
-  // A version's own load includes the refused records, and looks at the target.
+  // A new version needs no retry: its load includes the refused records, and checks the target.
   if (!version || state.setback) await journal.askToRetry(!version && Boolean(settings.load));
   await wake(temporal, 'feed', feed);
   return { version, isNew };
@@ -51,7 +51,7 @@ export function ingestVersion(services: Services, file: IncomingFile & { sha256:
   return addVersion(services, feed, async ({ history, settings: { order } }) => {
     if (history.lastRecorded(feed, name)?.sha256 !== sha256) return file;
     if (order === 'name') return undefined;
-    // Whoever ingests a file again after another one, or after a roll-back, means it to stand again.
+    // A file that is ingested again after another file, or after a roll-back, is meant to become the latest again.
     const latest = history.journal.feeds.get(feed)?.latest;
     const standing = latest && (await describeVersion(services.store, feed, rawKey(feed, latest.at, latest.extension)));
     return standing?.sha256 === sha256 ? undefined : file;

@@ -13,7 +13,7 @@ import { cachedFeedJournal, pendingVersions } from './feed-journal.js';
 import type { FeedState } from './state.js';
 import { lookAtTarget, whyBehind } from './target.js';
 
-const LOOK_PATIENCE_MS = 5_000;
+const LOOK_TIMEOUT_MS = 5_000;
 
 export interface PullEnd {
   source: string;
@@ -33,7 +33,7 @@ export async function afterPull(
   await pLimit(8).map(declaredFeeds(source), async ({ name: feed, settings }) => {
     const journal = cachedFeedJournal(store, feed);
     const hasPending = (await pendingVersions(store, feed, 1)).length > 0;
-    // A version's own load looks at the target.
+    // The load of a pending version checks the target by itself.
     await journal.askToRetry(!hasPending && !failure && (await isBehind(feed, settings, await journal.refresh())));
     if (history) {
       const at = await history.takeTimestamp(feed);
@@ -50,9 +50,9 @@ export async function afterPull(
   });
 }
 
-/** A table that cannot be looked at fails no run that has nothing for it. */
+/** If the table cannot be checked, that must not fail a run that has nothing to load. */
 async function isBehind(feed: string, settings: FeedSettings, state: FeedState): Promise<boolean> {
   if (!state.loaded || state.plan) return false;
-  const look = await lookAtTarget(settings, state.loaded.memory.names, LOOK_PATIENCE_MS).catch(() => undefined);
+  const look = await lookAtTarget(settings, state.loaded.memory.names, LOOK_TIMEOUT_MS).catch(() => undefined);
   return whyBehind(feed, state, settings, look) !== undefined;
 }

@@ -4,9 +4,9 @@ import { isHold } from './guards.js';
 import { KEPT_FINISHED, type FeedEvent, type FeedState, type Plan, type ReloadCause } from './state.js';
 import { doubtsAbout, dueReload } from './target.js';
 
-const KEPT_OUTCOMES = 30;
-const KEPT_GAPS = 200;
-/** Of two causes that are both unsettled, the later one here stands. */
+const MOST_OUTCOMES = 30;
+const MOST_GAPS = 200;
+/** In order of priority: if two causes are pending, the later one in this list wins. */
 const RELOAD_CAUSES: ReloadCause[] = ['columns', 'lost', 'drained', 'asked'];
 
 /** A snapshot of release 0.1.0 has no `gaps`. It has the held version, and its last outcome shows an unreadable one. */
@@ -17,14 +17,14 @@ export function restoreState(saved: (Omit<FeedState, 'gaps'> & { gaps?: Gap[]; h
   return { ...state, gaps: [held, last?.at === held?.at ? undefined : gapIn(last)].filter((gap) => gap !== undefined) };
 }
 
-/** For what release 0.1.0 noted, which is the outcome alone. */
+/** Release 0.1.0 recorded only the outcome, so the gap is derived from that. */
 function gapIn(outcome: Outcome | undefined): Gap | undefined {
   const { at = '', failure, skipped } = outcome ?? {};
   return failure && !skipped && (failure.type === 'BadData' || isHold(failure)) ? { at, failure } : undefined;
 }
 
 export function applyEvent(state: FeedState, event: FeedEvent): void {
-  if ('outcome' in event) state.outcomes = [...state.outcomes, event.outcome].slice(-KEPT_OUTCOMES);
+  if ('outcome' in event) state.outcomes = [...state.outcomes, event.outcome].slice(-MOST_OUTCOMES);
   if (state.plan) applyToPlan(state.plan, event);
   switch (event.type) {
     case 'begun':
@@ -92,7 +92,7 @@ function applyToPlan(plan: Plan, event: FeedEvent): void {
   }
 }
 
-/** The version stays pending, and is read again by the settings of that time. */
+/** The version stays pending. It is read again later, with the settings that apply then. */
 function giveUp(state: FeedState): void {
   state.turn++;
   state.rereadAt = state.begun?.at ?? state.rereadAt;
@@ -119,9 +119,9 @@ function finish(state: FeedState, event: FeedEvent & { type: 'finished' }): void
   state.finished = [...state.finished, outcome.at].sort().slice(-KEPT_FINISHED);
   if (state.rereadAt === outcome.at) state.rereadAt = undefined;
   if (state.block?.at === outcome.at) state.block = undefined;
-  const isMended = ({ at, isLasting }: Gap) => (mends ? mends.includes(at) : loaded !== undefined && !isLasting);
-  const gaps = [...state.gaps.filter((each) => !isMended(each)), ...(gap ? [gap] : [])];
-  // The oldest that stays then stands for those that are forgotten, so no file of its name may close it.
-  if (gaps.length > KEPT_GAPS) gaps.splice(0, 2, { ...gaps[1]!, file: undefined, replayOf: '' });
+  const isClosed = ({ at, isLasting }: Gap) => (mends ? mends.includes(at) : loaded !== undefined && !isLasting);
+  const gaps = [...state.gaps.filter((each) => !isClosed(each)), ...(gap ? [gap] : [])];
+  // The oldest remaining gap then represents the dropped ones too, so a file with its name must not close it.
+  if (gaps.length > MOST_GAPS) gaps.splice(0, 2, { ...gaps[1]!, file: undefined, replayOf: '' });
   state.gaps = gaps;
 }

@@ -6,8 +6,8 @@ import { markerKey } from './feed-journal.js';
 import { mends } from './gaps.js';
 import type { FeedState } from './state.js';
 
-/** What is to become of the version that holds up the others, if there is one. `replace` means that a corrected file has come. */
-export async function fateOfBlock(
+/** What to do with the version that blocks the feed, if any. `replace` means that a corrected file has arrived. */
+export async function actionForBlock(
   { store, vault }: Pick<StoreServices, 'store' | 'vault'>,
   source: Source,
   feed: string,

@@ -5,7 +5,7 @@ import type { Store } from '../../platform/store/store.js';
 import { applyEvent, restoreState } from './apply-event.js';
 import { keysInUse, type FeedEvent, type FeedState, type ReloadCause } from './state.js';
 
-/** All that is internal to one feed lies under this. */
+/** The prefix of all of a feed's internal objects. */
 export const feedPrefix = (feed: string): string => `${INTERNAL}feeds/${encodeURIComponent(feed)}/`;
 export const markerKey = (feed: string, at: Timestamp): string => `${pendingPrefix('feed', feed)}${at}.json`;
 
@@ -31,12 +31,12 @@ export class FeedJournal extends Journal<FeedState, FeedEvent> {
     this.dataPrefix = `${feedPrefix(feed)}data/`;
   }
 
-  /** A key that no other attempt has, for an object that an event of this turn will name. */
+  /** A unique key for an object that an event of this turn will refer to. */
   newKey(turn: number, name: string): string {
     return `${this.dataPrefix}${turn}-${randomUUID()}-${name}`;
   }
 
-  /** Removes what earlier turns left and the state no longer needs. What this turn writes may yet be committed. */
+  /** Removes the unused objects of earlier turns. Those of the current turn may still be committed. */
   async removeUnused(): Promise<void> {
     const [{ turn }, inUse] = [this.state, keysInUse(this.state)];
     const keys = (await this.bucket.listAll(this.dataPrefix)).map(({ key }) => key);
@@ -46,8 +46,8 @@ export class FeedJournal extends Journal<FeedState, FeedEvent> {
   }
 
   /**
-   * Has refused records sent again, and a stopped load tried again, at the feed's next wake-up. With `mayBeBehind`, the
-   * target is then checked against what was loaded, too.
+   * Asks the feed to resend refused records and retry a stopped load at its next wake-up. With `mayBeBehind`, the feed
+   * also checks the target against what was loaded.
    */
   async askToRetry(mayBeBehind = false): Promise<void> {
     await this.refresh();
@@ -58,7 +58,7 @@ export class FeedJournal extends Journal<FeedState, FeedEvent> {
     );
   }
 
-  /** It is noted because the sign does not last: the next change that is sent makes a table no longer empty. */
+  /** The cause must be recorded now, because the table is no longer empty after the next change is sent. */
   async wantReload(cause: ReloadCause): Promise<void> {
     await this.append(() => ({ type: 'reloadWanted', cause }));
   }

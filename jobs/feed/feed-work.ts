@@ -22,10 +22,10 @@ import { tableOf } from './target.js';
 /** How long a stopped feed waits if no run, and no change of settings, comes first. */
 const RETRY_STOPPED_MS = { 'give up': 5 * 60_000, stop: 60 * 60_000 };
 
-/** One attempt at one turn of a feed. Another may be alive beside it, and only one of them can commit. */
+/** One attempt at one turn of a feed. Two attempts may run at the same time, but only one of them can commit. */
 export class FeedWork {
   readonly turn: number;
-  /** What a person had decided about the version that holds up the others, when this attempt began. */
+  /** The operator's decision about the blocking version, as it was when this attempt began. */
   readonly decision: Block['decision'];
   readonly run: RunTask;
   /** The feed's settings without their secrets; or those that this turn's version was begun with. */
@@ -77,7 +77,7 @@ export class FeedWork {
     });
   }
 
-  /** For a task that is awaited later, or after a failure not at all. The scratch folder stays until it ends. */
+  /** Tracks a task that may never be awaited after a failure. The scratch folder stays until the task ends. */
   meanwhile<T>(task: Promise<T>): Promise<T> {
     this.background.push(task.catch(() => {}));
     return task;
@@ -95,7 +95,7 @@ export class FeedWork {
     );
   }
 
-  /** Stores a file for an event of this turn to name. */
+  /** Stores a file in the bucket. Resolves to its key, for an event of this turn to refer to. */
   async keep(name: string, path: string): Promise<string> {
     const key = this.journal.newKey(this.turn, name);
     await this.store.putFile(key, path);
@@ -106,11 +106,11 @@ export class FeedWork {
     if (await this.store.getFile(key, path)) return path;
     throw new QuaysideError(
       'StoreRefused',
-      `${key} is missing from the bucket, and the feed compares with it. Restore it.`,
+      `${key} is missing from the bucket. The feed needs it to find the changes. Restore it.`,
     );
   }
 
-  /** What a look at the table adds to `Loaded`. */
+  /** The fields of `Loaded` that come from checking the table. */
   seen(look: TableLook | undefined): Pick<Loaded, 'unmatched' | 'seenBy' | 'isUsersTable'> {
     const seenBy = look && this.services.vault.fingerprint(tableOf(this.settings)?.connection);
     return { unmatched: look?.unmatched, seenBy, isUsersTable: look && !look.isOurs };
@@ -121,7 +121,7 @@ export class FeedWork {
     return (await RawHistory.open(this.store, this.source)).takeTimestamp(this.feed);
   }
 
-  /** Comes before a version's first object in history. Resolves to whether this attempt may write them. */
+  /** Call it before writing a version's first object to history. Resolves to whether this attempt may write. */
   async begin(at: Timestamp): Promise<boolean> {
     const begun = { at, settings: this.readSettings };
     await this.commit({ type: 'begun', ...begun }, (state) => state.begun?.at !== at);
@@ -160,7 +160,7 @@ export class FeedWork {
     ]);
   }
 
-  /** Notes a failure that leaves the work to be done, and when to try again. The store's own are left to Temporal. */
+  /** Records a failed attempt, and when to retry. If the bucket is unavailable, it throws so that Temporal retries. */
   async noteFailure(at: Timestamp, error: unknown, isAllowed?: (state: FeedState) => boolean): Promise<void> {
     const cause = failureOf(error);
     if (this.signal.aborted || cause.type === 'StoreUnavailable') throw error;
@@ -178,8 +178,8 @@ export class FeedWork {
         : { type: cause.type, message };
     const waitMs = next.action === 'retry' ? next.waitMs : RETRY_STOPPED_MS[next.action];
     const fingerprint = this.services.vault.fingerprint(this.source);
-    const setback = { at, failure, attempts, sinceMs, isStopped, retryAtMs: Date.now() + waitMs, fingerprint };
-    if (await this.commit({ type: 'setback', setback }, isAllowed))
+    const retryState = { at, failure, attempts, sinceMs, isStopped, retryAtMs: Date.now() + waitMs, fingerprint };
+    if (await this.commit({ type: 'setback', setback: retryState }, isAllowed))
       this.services.log.warn(
         { feed: this.feed, at },
         `${this.feed} ${at}: attempt ${attempts}: ${failure.type}: ${failure.message}`,

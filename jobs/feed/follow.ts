@@ -3,7 +3,7 @@ import { failureOf, QuaysideError, type Failure } from '../../domain/failures.js
 import { NO_COUNTS, type Outcome } from '../../domain/outcome.js';
 import type { Services } from '../../platform/services.js';
 import { findDeclaredFeed } from '../sources/stored-sources.js';
-import { fateOfBlock } from './block.js';
+import { actionForBlock } from './block.js';
 import { FeedJournal, pendingVersions } from './feed-journal.js';
 import { holdsUpOthers } from './guards.js';
 import { isFinished, type FeedState } from './state.js';
@@ -15,7 +15,7 @@ export interface FeedOutcome extends Outcome {
 const POLL_MS = { first: 15, longest: 250 };
 const CHECK_WORKFLOW_EVERY_MS = 2_000;
 
-/** Tells the outcomes that come after this state. Unlike a time, it holds however far the clocks are apart. */
+/** Returns a test for outcomes that are newer than this state. It compares no times, so clock skew does not matter. */
 export function outcomesFromNow({ outcomes }: FeedState): (outcome: Outcome) => boolean {
   const earlier = new Set(outcomes.map(({ at }) => at));
   return ({ at }) => !earlier.has(at);
@@ -49,13 +49,13 @@ export async function followFeed(
   ];
   for (;;) {
     const state = await journal.refresh();
-    const { plan, setback, block, isRetryWanted } = state;
+    const { plan, setback: retryState, block, isRetryWanted } = state;
     for (const outcome of state.outcomes)
       if (outcome.kind !== 'pull' && isNew(outcome)) outcomes.set(outcome.at, { feed, ...outcome });
     pending = pending.filter((at) => !isFinished(state, at));
     const isIdle = !plan && !isRetryWanted;
     if (isIdle && pending.length === 0) {
-      // Trying again with the same file is no success.
+      // If the last version had a problem, running again with the same file must fail again.
       const gap = outcomes.size === 0 && state.gaps.find(({ at }) => at === state.finished.at(-1));
       const advice = `This file was read earlier. If you have changed the settings since, run \`quayside replay ${feed}\`.`;
       if (gap) return stoppedBy(gap.at, { ...gap.failure, message: `${gap.failure.message} ${advice}` });
@@ -65,10 +65,10 @@ export async function followFeed(
     }
     if (isIdle && block && (await isWaiting(services, feed, journal)))
       return stoppedBy(block.at, holdsUpOthers(feed, block.failure));
-    if (setback?.isStopped) return stoppedBy(setback.at, setback.failure);
-    if (setback && setback.retryAtMs !== shownRetryAtMs)
-      log.warn(`${feed}: attempt ${setback.attempts} failed: ${setback.failure.message}`);
-    shownRetryAtMs = setback?.retryAtMs ?? 0;
+    if (retryState?.isStopped) return stoppedBy(retryState.at, retryState.failure);
+    if (retryState && retryState.retryAtMs !== shownRetryAtMs)
+      log.warn(`${feed}: attempt ${retryState.attempts} failed: ${retryState.failure.message}`);
+    shownRetryAtMs = retryState?.retryAtMs ?? 0;
 
     if (Date.now() - checkedMs > CHECK_WORKFLOW_EVERY_MS) {
       const failure = await workflowFailure(services, feed);
@@ -77,7 +77,7 @@ export async function followFeed(
     }
     const waitMs = Math.min(POLL_MS.longest, POLL_MS.first + (Date.now() - startedMs) / 60);
     await sleep(waitMs, undefined, { signal }).catch(() => {
-      throw new QuaysideError('Cancelled', `Stopped following ${feed}. The workers go on with it.`);
+      throw new QuaysideError('Cancelled', `Stopped following ${feed}. The workers continue to process it.`);
     });
   }
 }
@@ -85,9 +85,9 @@ export async function followFeed(
 async function isWaiting(services: Services, feed: string, journal: FeedJournal): Promise<boolean> {
   const { turn } = journal.state;
   const declared = await findDeclaredFeed(services.vault, feed);
-  const fate = declared ? await fateOfBlock(services, declared.source, feed, journal.state) : 'wait';
-  // A worker may have gone past it, and past its correction, meanwhile.
-  return fate === 'wait' && (await journal.refresh()).turn === turn;
+  const action = declared ? await actionForBlock(services, declared.source, feed, journal.state) : 'wait';
+  // Meanwhile a worker may have finished the blocking version and its correction.
+  return action === 'wait' && (await journal.refresh()).turn === turn;
 }
 
 async function workflowFailure({ temporal }: Services, feed: string): Promise<Failure | undefined> {

@@ -4,30 +4,30 @@ import { compareFiles, type FileStamp } from '../history/order.js';
 import type { PendingVersion } from '../history/versions.js';
 import type { VersionSettings } from '../sources/feed-schema.js';
 
-/** A version's file, and its place among the feed's others. A correction takes the place of the file that it corrects. */
-export interface PlacedFile extends FileStamp {
-  /** When the file first came. It orders the files that their names and times do not. */
+/** A file and its position in the feed's order. A correction takes the position of the file that it corrects. */
+export interface OrderedFile extends FileStamp {
+  /** When the file first arrived. It breaks ties between files that names and modification times do not order. */
   cameAt: Timestamp;
-  /** Under a name that the partner uses for every file, a file from this time on is the next one, and no correction. */
+  /** If every file has the same name: from this time on, a file is the next regular one, not a correction. */
   nextDueMs?: number;
 }
 
-/** A version that the target does not hold in full. It is a problem until another version mends it, or it is dismissed. */
+/** A version that is not fully loaded. It is a problem until another version fixes it, or it is dismissed. */
 export interface Gap {
   at: Timestamp;
   failure: Failure;
-  file?: PlacedFile;
+  file?: OrderedFile;
   /** For a replay, the version that was received. */
   replayOf?: Timestamp;
-  /** No version mends it. */
+  /** No later version fixes it. It must be dismissed. */
   isLasting?: boolean;
 }
 
-/** Files that come closer together than this are somebody's tries, and no routine. */
+/** Files that arrive closer together than this are manual tries, not a regular schedule. */
 const SHORTEST_ROUTINE_MS = 60_000;
 const LONGEST_CORRECTION_MS = 12 * 3_600_000;
 
-const timeOf = ({ modifiedMs, cameAt }: Omit<PlacedFile, 'name'>): number => modifiedMs ?? Date.parse(cameAt);
+const timeOf = ({ modifiedMs, cameAt }: Omit<OrderedFile, 'name'>): number => modifiedMs ?? Date.parse(cameAt);
 
 /** Whether the version is the gap's own file again, or a corrected one. */
 export function mends(version: PendingVersion, { at, replayOf = at, file, isLasting }: Gap): boolean {
@@ -38,7 +38,7 @@ export function mends(version: PendingVersion, { at, replayOf = at, file, isLast
 }
 
 /** `previous` is the file that was loaded last. */
-export function placeOf(version: PendingVersion, gaps: Gap[], previous: PlacedFile | undefined): PlacedFile {
+export function orderedFileOf(version: PendingVersion, gaps: Gap[], previous: OrderedFile | undefined): OrderedFile {
   const corrected = gaps.find((gap) => gap.file && mends(version, gap))?.file;
   if (corrected) return corrected;
   const { name, modifiedMs, at, replayOf = at } = version;
@@ -48,7 +48,7 @@ export function placeOf(version: PendingVersion, gaps: Gap[], previous: PlacedFi
   return { ...file, nextDueMs: timeOf(file) + Math.min(routineMs / 2, LONGEST_CORRECTION_MS) };
 }
 
-export const isNewer = (one: PlacedFile, other: PlacedFile, order: VersionSettings['order']): boolean =>
+export const isNewer = (one: OrderedFile, other: OrderedFile, order: VersionSettings['order']): boolean =>
   (compareFiles(one, other, order) || Date.parse(one.cameAt) - Date.parse(other.cameAt)) > 0;
 
 /** As the status shows it. */

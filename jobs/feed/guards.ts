@@ -2,24 +2,38 @@ import type { Failure } from '../../domain/failures.js';
 import { counted, quotedList } from '../../domain/text.js';
 import type { VersionSettings } from '../sources/feed-schema.js';
 
-// The signs that a version is not what the partner meant, and what its operator is told of each.
+// The guards that detect a version that looks wrong, and their messages.
 
-export interface Shrinkage {
+interface Shrinkage {
   before: number;
   after: number;
   deleted: number;
 }
 
-/** In a smaller feed, or of fewer rows, a share says too little. */
+/** A percentage limit applies only from this many records or bad rows. */
 const LEAST_FOR_A_SHARE = { records: 10, badRows: 3 };
 
 const percentIn = (limit: number | string) => (typeof limit === 'string' ? parseFloat(limit) : undefined);
 const loadAnyway = (feed: string) => `\`quayside replay ${feed} --allow-deletions\``;
 
+/** What is missing from the target although the version was loaded. */
+export interface Losses {
+  records: number;
+  badRows: number;
+  /** Loaded records that the version lacks, and that stay because some bad row has no readable key. */
+  spared: number;
+  /** The first such row. */
+  unkeyedLine?: number;
+  /** Records in the target that a new `key` does not tell apart. */
+  stranded: number;
+  /** Under the earlier `key`, records overwrote others that the new `key` tells apart. */
+  isMerged?: boolean;
+}
+
 /** A version that was read, and is not loaded until a person allows it. */
 export const isHold = ({ type }: Failure): boolean => type === 'TooManyDeletions' || type === 'FileIncomplete';
 
-/** Only `100%` lets a feed be emptied unasked. */
+/** A version that empties the feed is always held, unless the limit is `100%`. */
 export function tooManyDeletions(
   feed: string,
   { before, after, deleted }: Shrinkage,
@@ -67,14 +81,14 @@ const looksCut = (feed: string, name: string, sign: string, advice = ''): Failur
     `If this file is whole, run ${loadAnyway(feed)}.`,
 });
 
-/** `newcomers` are the fields that may be the same ones under new names. */
-export const erasesFields = (feed: string, target: string, gone: string[], newcomers: string[]): Failure => ({
+/** `newFields` may be the missing fields under new names. */
+export const erasesFields = (feed: string, target: string, gone: string[], newFields: string[]): Failure => ({
   type: 'TooManyDeletions',
   message:
     `This version would erase ${quotedList(gone)} in ${target}: the file no longer has that field` +
-    `${newcomers.length > 0 ? `, and has ${quotedList(newcomers)}` : ''}. It is kept, and not loaded. ` +
+    `${newFields.length > 0 ? `, and has ${quotedList(newFields)}` : ''}. It is kept, and not loaded. ` +
     'If the field was renamed, give its new name as `from` under `columns`. If it comes and goes, give it `required: false` there. ' +
-    `Then run \`quayside apply\` and \`quayside replay ${feed}\`. If it is gone for good, run ${loadAnyway(feed)}.`,
+    `Then run \`quayside apply\` and \`quayside replay ${feed}\`. If it was removed on purpose, run ${loadAnyway(feed)}.`,
 });
 
 export const cameLate = (feed: string, { name, at }: { name: string; at: string }, newest: string): Failure => ({
@@ -83,20 +97,6 @@ export const cameLate = (feed: string, { name, at }: { name: string; at: string 
     `${name} is older than ${newest}, so it is kept in history and not loaded. If that is right, run \`quayside dismiss ${feed}\`; ` +
     `\`order: name\` accepts late files quietly. If it is the newer one, run \`quayside replay ${feed} --at ${at} --roll-back\`.`,
 });
-
-/** What a version that is loaded leaves undone. */
-export interface Losses {
-  records: number;
-  badRows: number;
-  /** Loaded records that the version lacks, and that stay because some bad row has no readable key. */
-  spared: number;
-  /** The first such row. */
-  unkeyedLine?: number;
-  /** Records in the target that a new `key` does not tell apart. */
-  stranded: number;
-  /** A new `key` would have kept apart some records of which one has overwritten the other. */
-  isMerged?: boolean;
-}
 
 export function partlyLoaded(
   feed: string,
@@ -127,8 +127,8 @@ function tooManyErrors(
   { records, badRows }: Losses,
   settings: VersionSettings,
 ): string | undefined {
-  const isForGood = settings.deletes === false;
-  const limit = settings.max_errors ?? (isForGood ? 0 : '10%');
+  const isChangesOnly = settings.deletes === false;
+  const limit = settings.max_errors ?? (isChangesOnly ? 0 : '10%');
   const [percent, rows] = [percentIn(limit), records + badRows];
   const isOver =
     percent === undefined
@@ -136,22 +136,22 @@ function tooManyErrors(
       : badRows >= LEAST_FOR_A_SHARE.badRows && badRows * 100 > rows * percent;
   if (!isOver) return undefined;
   const found = `${badRows} of ${counted(rows, 'row')} ${badRows === 1 ? 'is' : 'are'} bad, and \`max_errors\` is ${limit}. \`quayside get ${feed} --stage error --at ${at}\` gives the reasons.`;
-  return isForGood ? `${found} No later file brings them. ${waysOut(feed)}` : found;
+  return isChangesOnly ? `${found} Later files will not contain these rows. ${correctOrDismiss(feed)}` : found;
 }
 
-const waysOut = (feed: string): string =>
-  `Have a corrected file sent under the same name, or run \`quayside dismiss ${feed}\` to go on without.`;
+const correctOrDismiss = (feed: string): string =>
+  `Ask the partner for a corrected file with the same name, or run \`quayside dismiss ${feed}\` to continue without the data.`;
 
 /** For a version that was unreadable or held, in a feed that has since gone on with `deletes: false`. */
 export const neverLoaded = (feed: string, at: string, name: string | undefined, { type }: Failure): Failure => ({
   type,
   message:
     `${name ?? `The version of ${at}`} was never loaded, and later files do not bring its changes. ` +
-    `Run \`quayside replay ${feed} --at ${at}\` to load it, or \`quayside dismiss ${feed}\` to go on without.`,
+    `Run \`quayside replay ${feed} --at ${at}\` to load it, or \`quayside dismiss ${feed}\` to continue without it.`,
 });
 
 /** For a feed whose files carry only changes, so that none may be skipped. */
 export const holdsUpOthers = (feed: string, { type, message }: Failure): Failure => ({
   type,
-  message: `${message} Later versions wait behind it. Mended settings go on after \`quayside apply\`. ${waysOut(feed)}`,
+  message: `${message} Later versions wait behind it. If the settings are wrong, fix them and run \`quayside apply\`. ${correctOrDismiss(feed)}`,
 });

@@ -1,7 +1,7 @@
 import { resultKey, type Timestamp } from '../../domain/layout.js';
 import type { Services } from '../../platform/services.js';
 import { findDeclaredFeed } from '../sources/stored-sources.js';
-import { fateOfBlock } from './block.js';
+import { actionForBlock } from './block.js';
 import { cachedFeedJournal, markerKey, pendingVersions } from './feed-journal.js';
 import { isFinished } from './state.js';
 
@@ -13,7 +13,7 @@ export type FeedStep =
 
 const MARKERS_AT_ONCE = 100;
 
-/** A load or a version that was cut off comes first, then the pending versions, then whatever else the target lacks. */
+/** An interrupted load or version comes first, then the pending versions, then whatever else the target lacks. */
 export async function nextStep({ store, vault }: Services, feed: string): Promise<FeedStep> {
   const [declared, state, pending] = await Promise.all([
     findDeclaredFeed(vault, feed),
@@ -22,21 +22,21 @@ export async function nextStep({ store, vault }: Services, feed: string): Promis
   ]);
   // Its versions stay pending, in case it is declared again.
   if (!declared) return { action: 'none' };
-  const spent: Timestamp[] = [];
+  const done: Timestamp[] = [];
   for (const at of pending) {
     if (!(isFinished(state, at) ?? (await store.stat(resultKey(feed, at, 'error'))))) break;
-    spent.push(at);
+    done.push(at);
   }
-  await store.remove(spent.map((at) => markerKey(feed, at)));
-  if (spent.length === MARKERS_AT_ONCE) return { action: 'wait', waitMs: 0 };
+  await store.remove(done.map((at) => markerKey(feed, at)));
+  if (done.length === MARKERS_AT_ONCE) return { action: 'wait', waitMs: 0 };
 
-  const first = pending.find((each) => each === (state.begun?.at ?? state.rereadAt)) ?? pending[spent.length];
+  const first = pending.find((each) => each === (state.begun?.at ?? state.rereadAt)) ?? pending[done.length];
   const isWaiting =
-    first === state.block?.at && (await fateOfBlock({ store, vault }, declared.source, feed, state)) === 'wait';
+    first === state.block?.at && (await actionForBlock({ store, vault }, declared.source, feed, state)) === 'wait';
   const at = isWaiting ? undefined : first;
-  const { plan, setback, isRetryWanted } = state;
+  const { plan, setback: retryState, isRetryWanted } = state;
   if (!(plan || at || isRetryWanted)) return { action: 'none' };
-  if (setback && setback.retryAtMs > Date.now() && setback.fingerprint === vault.fingerprint(declared.source))
-    return { action: 'wait', waitMs: setback.retryAtMs - Date.now() };
+  if (retryState && retryState.retryAtMs > Date.now() && retryState.fingerprint === vault.fingerprint(declared.source))
+    return { action: 'wait', waitMs: retryState.retryAtMs - Date.now() };
   return at && !plan ? { action: 'transform', at } : { action: 'load' };
 }

@@ -2,7 +2,7 @@ import { QuaysideError } from '../../domain/failures.js';
 import { sourceOfFeed, type Timestamp } from '../../domain/layout.js';
 import type { Services } from '../../platform/services.js';
 import { wake } from '../../platform/temporal/wake.js';
-import { placeInHistory } from '../history/find-versions.js';
+import { timestampInHistory } from '../history/find-versions.js';
 import { parseTime } from '../history/parse-time.js';
 import type { IncomingFile, RawHistory } from '../history/raw-history.js';
 import { describeVersion, listVersions, versionAt } from '../history/versions.js';
@@ -13,12 +13,19 @@ import { FeedJournal } from './feed-journal.js';
 import { gapReport } from './gaps.js';
 import type { Block, FeedState } from './state.js';
 
-/** Gives up on what the feed's versions have left unloaded, refused records too, and lets those that waited go on. It does not wait for them. */
+export interface ReplayOptions {
+  at?: string;
+  rollBack?: boolean;
+  allowDeletions?: boolean;
+  reload?: boolean;
+}
+
+/** Dismisses unloaded data and refused records, and unblocks the waiting versions. It does not wait for them. */
 export async function dismissGaps({ store, vault, temporal }: Services, feed: string) {
   requireFeed([await getSource(vault, sourceOfFeed(feed))], feed);
   const journal = new FeedJournal(store, feed);
   const { gaps, block, loaded } = await journal.refresh();
-  // They are named, so that one which turns up meanwhile is not dismissed unseen.
+  // The event lists the versions, so that a problem that appears meanwhile is not dismissed unseen.
   const dismissed = [...gaps, ...(block && (block.decision ?? 'retry') === 'retry' ? [block] : [])];
   const [times, refused] = [dismissed.map(({ at }) => at), loaded?.refused];
   if (times.length > 0 || refused)
@@ -27,20 +34,13 @@ export async function dismissGaps({ store, vault, temporal }: Services, feed: st
   return { feed, dismissed: dismissed.map(gapReport), refused: refused?.count ?? 0 };
 }
 
-export interface ReplayOptions {
-  at?: string;
-  rollBack?: boolean;
-  allowDeletions?: boolean;
-  reload?: boolean;
-}
-
 /**
- * Takes a raw version again as a new one, and wakes the feed. A version that holds up the others is still pending, and
- * is tried again in its own place. It does not wait for the outcome.
+ * Adds a raw version again as a new version, and wakes the feed. A version that blocks the feed is still pending, so it
+ * is retried instead of added. This does not wait for the outcome.
  */
 export async function replayVersion(services: Services, feed: string, options: ReplayOptions): Promise<AddedVersion> {
   const { rollBack, allowDeletions, reload } = options;
-  const time = options.at && (await placeInHistory(services.store, feed, parseTime(options.at)));
+  const time = options.at && (await timestampInHistory(services.store, feed, parseTime(options.at)));
   if (rollBack && !time) throw new QuaysideError('BadConfiguration', '--roll-back needs --at, to say which version.');
   let block: Block | undefined;
   const added = await addVersion(services, feed, async (open) => {
@@ -69,7 +69,7 @@ async function chooseVersion(
   { rollBack, allowDeletions }: ReplayOptions,
 ): Promise<IncomingFile> {
   const versions = await listVersions(store, feed);
-  const newest = standingIn(versions, history, feed);
+  const newest = currentVersionIn(versions, history, feed);
   const chosen = time ? versionAt(versions, time) : newest;
   const version = chosen && (await describeVersion(store, feed, chosen.key));
   if (!version)
@@ -89,6 +89,9 @@ async function chooseVersion(
   return { feed, name, size, sha256, content: { replayOf: chosen.key }, allowDeletions, isLate };
 }
 
-/** The version that came last need not be the one that stands. */
-const standingIn = <Version extends { at: Timestamp }>(versions: Version[], { journal }: RawHistory, feed: string) =>
-  versions.find(({ at }) => at === journal.feeds.get(feed)?.latest?.at) ?? versions.at(-1);
+/** The version that arrived last may be a late file, and so not the current version. */
+const currentVersionIn = <Version extends { at: Timestamp }>(
+  versions: Version[],
+  { journal }: RawHistory,
+  feed: string,
+) => versions.find(({ at }) => at === journal.feeds.get(feed)?.latest?.at) ?? versions.at(-1);

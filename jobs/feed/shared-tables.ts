@@ -4,8 +4,8 @@ import { declaredFeeds, type DeclaredFeed } from '../sources/source-feeds.js';
 import { tableOf } from './target.js';
 
 /** Feeds that would overwrite and delete each other's rows. It holds nothing of a connection string. */
-export interface TableClash {
-  /** As the first of them writes it. */
+interface TableClash {
+  /** The table's name, as the first feed spells it. */
   table: string;
   feeds: string[];
 }

@@ -4,15 +4,15 @@ import type { Outcome } from '../../domain/outcome.js';
 import type { Resend } from '../../formats/diff/change.js';
 import type { FeedMemory } from '../../formats/records/reading.js';
 import type { VersionSettings } from '../sources/feed-schema.js';
-import type { Gap, PlacedFile } from './gaps.js';
+import type { Gap, OrderedFile } from './gaps.js';
 
 /**
- * What the target holds: a version's records, and the earlier ones that it kept, but for the changes that were refused.
- * Fields that end in `Key` name internal objects.
+ * What the target holds: a version's records, plus the earlier records that were not deleted, minus the refused
+ * changes. Fields that end in `Key` are keys of internal objects.
  */
 export interface Loaded {
   at: Timestamp;
-  file?: PlacedFile;
+  file?: OrderedFile;
   endsInLineEnd?: boolean;
   /** In the version's `json` object, or under `recordsKey`. */
   versionRecords: number;
@@ -40,7 +40,7 @@ export interface Loaded {
   isUsersTable?: boolean;
   /** The fields that the table had no column for. */
   unmatched?: string[];
-  /** The last reload that this has settled. */
+  /** The number of the last reload that was done. */
   reloadNumber?: number;
   memory: FeedMemory;
 }
@@ -51,13 +51,13 @@ export interface Doubt {
   recordsKey: string;
 }
 
-/** What becomes true, beside `Loaded`, once a version or a load is finished. */
+/** What a finished version or load changes in the state, apart from `Loaded`. */
 export interface Conclusion {
-  /** What it leaves undone. */
+  /** The data that it did not load. */
   gap?: Gap;
-  /** The gaps that it closes. A whole file, which gives no list, closes every one that can be. */
+  /** The gaps that it closes. A full snapshot gives no list, and closes every gap that is not lasting. */
   mends?: Timestamp[];
-  /** In place of the state's. */
+  /** Replaces the doubts in the state. */
   doubts?: Doubt[];
 }
 
@@ -70,7 +70,7 @@ export interface Plan {
   changesKey: string;
   errorsKey?: string;
   changes: number;
-  /** How many records the target holds from before the load to after it. */
+  /** How many records are in the target both before and after the load. */
   survivors?: number;
   /** It sends every record, and not only the changed ones. */
   resend?: Resend;
@@ -81,7 +81,7 @@ export interface Plan {
   refusalKeys: string[];
   /** The attempt that may send. Once there has been one, changes past `sent` may have arrived. */
   sender?: string;
-  /** The attempts that did not end in the target's refusal. With none, only what it answered has arrived. */
+  /** How many attempts did not end in a refusal by the target. If 0, only the answered changes have arrived. */
   unanswered?: number;
   wasStopped?: boolean;
   /** It carries the target and the key that the plan was made for. */
@@ -90,46 +90,47 @@ export interface Plan {
   conclusion?: Conclusion;
 }
 
-export interface FeedRetryState {
+interface FeedRetryState {
   at: Timestamp;
   failure: Failure;
-  /** In a row. */
+  /** Failed attempts in a row. */
   attempts: number;
   /** When the first of those failed. */
   sinceMs?: number;
   retryAtMs: number;
-  /** Nobody should wait for the next try: it is far off, and likely to fail too. */
+  /** Commands do not wait for the next attempt, because it is far off and likely to fail too. */
   isStopped: boolean;
-  /** Of the source's settings. Changing them is a reason to try at once. */
+  /** A fingerprint of the source's settings. If they change, the feed retries at once. */
   fingerprint: string;
 }
 
 /** Under `deletes: false`, a version that is unreadable or held. It stays pending, and the later ones wait behind it. */
 export interface Block extends Gap {
-  /** Of the source's settings. Changing them is a reason to read it again. */
+  /** A fingerprint of the source's settings. If they change, the version is read again. */
   fingerprint: string;
   /** What a person has decided. */
   decision?: 'retry' | 'load' | 'skip';
 }
 
-/** `lost` is a missing table or an empty one of our own, and `drained` an empty one of the user's. */
+/** `lost`: the table is missing, or it is ours and empty. `drained`: the user created the table, and it is empty. */
 export type ReloadCause = 'asked' | 'lost' | 'drained' | 'columns';
 
 export interface FeedState {
-  /** Counts what was finished or given up. Work that began in one turn cannot be committed in another. */
+  /** Increases whenever work is finished or abandoned. Work that began in one turn cannot be committed in another. */
   turn: number;
   loaded?: Loaded;
-  /** This version may have objects in history, which are never written again: so it is finished by the same settings. */
+  /** This version may have objects in history, which are never rewritten. So it must finish with these settings. */
   begun?: { at: Timestamp; settings: VersionSettings };
-  /** This version was begun by settings that were given up, so its `json` object may not be what is read now. */
+  /** The settings changed after this version was begun, so its `json` object may differ from what is read now. */
   rereadAt?: Timestamp;
   plan?: Plan;
+  /** The retry state. The field is stored, so its name must not change. */
   setback?: FeedRetryState;
   block?: Block;
   /** Oldest first. */
   gaps: Gap[];
   doubts?: Doubt[];
-  /** The last sign that the target needs every record again. */
+  /** The latest request to send every record again. */
   reload?: { number: number; cause: ReloadCause };
   /** The version that `json/<feed>/latest.json` is to hold. No older one is the feed's present state. */
   latest?: Timestamp;
@@ -158,9 +159,9 @@ export type FeedEvent =
   | { type: 'pullFailed'; outcome: Outcome }
   | ({ type: 'finished'; outcome: Outcome; loaded?: Loaded } & Conclusion);
 
-export const hasNoPlan = ({ plan }: FeedState): boolean => !plan;
-
 export const KEPT_FINISHED = 500;
+
+export const hasNoPlan = ({ plan }: FeedState): boolean => !plan;
 
 /** `undefined` for a version older than all that are remembered. */
 export function isFinished({ finished }: FeedState, at: Timestamp): boolean | undefined {

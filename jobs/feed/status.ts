@@ -7,7 +7,7 @@ import type { Gap } from './gaps.js';
 import { isHold } from './guards.js';
 import { recordsIn } from './target.js';
 
-export interface FeedStatus {
+interface FeedStatus {
   /** The last 30, oldest first. */
   outcomes: Outcome[];
   /** The next comparison reads this version's `json` object. `refused` records wait for the next run. */
@@ -24,7 +24,7 @@ export interface FeedStatus {
   pendingAt: Timestamp[];
 }
 
-/** Whoever asks again and again saves requests by keeping the `journal`. */
+/** A caller that polls saves requests by reusing the `journal`. */
 export async function feedStatus(
   store: Store,
   feed: string,
@@ -33,7 +33,7 @@ export async function feedStatus(
 ): Promise<FeedStatus> {
   // In this order, a version that finishes meanwhile shows as pending or as loaded, and never as neither.
   const pendingAt = mayHavePending ? await pendingVersions(store, feed) : [];
-  const { outcomes, loaded, gaps, setback, block: found } = await journal.refresh();
+  const { outcomes, loaded, gaps, setback: retryState, block: found } = await journal.refresh();
   const block = found?.decision === 'skip' || found?.decision === 'load' ? undefined : found;
   const held = [...gaps, ...(block ? [block] : [])].findLast(({ failure }) => isHold(failure));
   return {
@@ -47,12 +47,12 @@ export async function feedStatus(
     held: held && { at: held.at, failure: held.failure },
     block,
     gaps,
-    failing: setback && {
-      at: setback.at,
-      failure: setback.failure,
-      sinceMs: setback.sinceMs,
-      retryAtMs: setback.retryAtMs,
-      isStopped: setback.isStopped,
+    failing: retryState && {
+      at: retryState.at,
+      failure: retryState.failure,
+      sinceMs: retryState.sinceMs,
+      retryAtMs: retryState.retryAtMs,
+      isStopped: retryState.isStopped,
     },
     pending: pendingAt.length,
     pendingAt,

@@ -5,6 +5,8 @@ import type { Resend } from '../../formats/diff/change.js';
 import { targetOf, type FeedSettings, type VersionSettings } from '../sources/feed-schema.js';
 import type { FeedState, Loaded, Plan, ReloadCause } from './state.js';
 
+const LOOK_TIMEOUT_MS = 30_000;
+
 // Whether a target still holds what the feed last loaded, and what to send if it does not.
 
 export const targetIdentity = (settings: Pick<FeedSettings, 'load'>): string => targetOf(settings)?.identity ?? '';
@@ -45,7 +47,7 @@ export function isOutdated(plan: Plan, { begun }: FeedState, { load, ...reading 
 export const dueReload = ({ reload, loaded }: FeedState): ReloadCause | undefined =>
   reload && reload.number !== loaded?.reloadNumber ? reload.cause : undefined;
 
-/** What a look shows to be wrong with a table that `loaded` was sent to. `expected` records should be in it. */
+/** Why the table needs a reload, if it does. `loaded` was sent to the table, so it should hold `expected` records. */
 export function findingIn(
   look: TableLook,
   loaded: Loaded,
@@ -61,11 +63,14 @@ export function findingIn(
   return before && fields.some(isChanged) ? 'columns' : undefined;
 }
 
-/** The same for the present target, which says nothing about what was loaded if the records went to another. */
+/** Like `findingIn`, but finds nothing if the records were loaded into a different target. */
 export const findingInTarget = (look: TableLook | undefined, loaded: Loaded, settings: FeedSettings) =>
   look && isSameTarget(loaded.target, targetIdentity(settings)) ? findingIn(look, loaded, settings) : undefined;
 
-/** `when_emptied: ignore` is for a consumer that drains a table. One that is gone would be made anew, and differently. */
+/**
+ * `when_emptied: ignore` is for a consumer that drains a table. It does not cover a dropped table, which Quayside would
+ * create again with a different definition.
+ */
 export function droppedTable(
   feed: string,
   look: TableLook | undefined,
@@ -94,8 +99,8 @@ export function resendFor(
     if (choice !== 'ignore') return choice ? 'created' : emptied(feed, loaded, settings);
   }
   // The target was never told how a field changed while it was ignored.
-  const isHeededAgain = loaded.ignored?.some((path) => !ignore.map(foldName).includes(foldName(path)));
-  return cause === 'columns' || (isHeededAgain && settings.key?.length) ? 'updated' : undefined;
+  const isComparedAgain = loaded.ignored?.some((path) => !ignore.map(foldName).includes(foldName(path)));
+  return cause === 'columns' || (isComparedAgain && settings.key?.length) ? 'updated' : undefined;
 }
 
 const emptied = (feed: string, loaded: Loaded, { load }: FeedSettings): Failure => ({
@@ -133,11 +138,9 @@ export function whyBehind(
     return `The target may lack the present values of ${fields}. ${remedy}`;
   }
   return doubtsAbout(state, target).length > 0
-    ? `A load was given up halfway, so some records in the target may be wrong. ${remedy}`
+    ? `A load was abandoned before it finished, so some records in the target may be wrong. ${remedy}`
     : undefined;
 }
 
-const LOOK_PATIENCE_MS = 30_000;
-
-export const lookAtTarget = async (settings: FeedSettings, fields: string[], patienceMs = LOOK_PATIENCE_MS) =>
-  tableOf(settings)?.look(settings, fields, patienceMs);
+export const lookAtTarget = async (settings: FeedSettings, fields: string[], timeoutMs = LOOK_TIMEOUT_MS) =>
+  tableOf(settings)?.look(settings, fields, timeoutMs);

@@ -7,10 +7,10 @@ import { parseDocument } from '../../platform/schemas/parse-document.js';
 import { unmasked } from '../../platform/schemas/secrets.js';
 import type { Services } from '../../platform/services.js';
 import { UnreadableDocument, type Changes } from '../../platform/vault/vault.js';
-import { findUndelivered, removeRemains } from './expire.js';
+import { findUndelivered, removeFirehoseData } from './expire.js';
 import { configName, noSuchFirehose, revisionName, withSecretsHidden, type Firehose } from './firehoses.js';
-import { followConfiguration } from './input/schedule.js';
-import { outwaitLeases } from './lease.js';
+import { syncScheduleOf } from './input/schedule.js';
+import { waitForLeasesToExpire } from './lease.js';
 import { leaveNote, ledgerOf, wakeLane } from './ledger-journal.js';
 import { retryFirehose } from './operate.js';
 import { fileSettingsOf, firehoseSchema, placeOfFirehose, type FirehoseDocument } from './schema.js';
@@ -19,11 +19,11 @@ export async function createFirehose(services: Services, document: FirehoseDocum
   const firehose = await checked(randomUUID(), document, undefined);
   await forgetRefusal(services, placeOfFirehose(firehose.config).account);
   await services.vault.update(configName(firehose.id), () => documentsOf(firehose));
-  if (firehose.config.input) await followConfiguration(services, firehose.id);
+  if (firehose.config.input) await syncScheduleOf(services, firehose.id);
   return firehose;
 }
 
-/** Also ends a parking, and tries again the files that were set aside. A deleted firehose stays deleted. */
+/** Also resumes a parked firehose, and retries the files that were set aside. A deleted firehose stays deleted. */
 export async function updateFirehose(services: Services, id: string, document: FirehoseDocument): Promise<Firehose> {
   const { vault } = services;
   let firehose!: Firehose;
@@ -34,17 +34,17 @@ export async function updateFirehose(services: Services, id: string, document: F
     const stored = found instanceof UnreadableDocument ? undefined : found;
     firehose = await checked(id, document, stored);
     mayHaveSchedule = !stored || Boolean(firehose.config.input ?? stored.config.input);
-    // Messages that wait under settings which nobody can read any more go out under the new ones.
+    // Messages that were accepted under a revision that is now unreadable are delivered with the new settings.
     const lost = await vault.unreadable(revisionName(id));
     return {
       ...Object.fromEntries(lost.map(({ documentName }) => [documentName, fileSettingsOf(firehose.config)])),
-      // The old revision is written again so that its age counts from now: a message may still be on its way in under it.
+      // Rewriting the old revision resets its age, so it cannot expire while a request still uses it.
       ...(stored && documentsOf(stored)),
       ...documentsOf(firehose),
     };
   });
-  if (mayHaveSchedule) await followConfiguration(services, id);
-  await Promise.all([outwaitLeases(), retryFirehose(services, id)]);
+  if (mayHaveSchedule) await syncScheduleOf(services, id);
+  await Promise.all([waitForLeasesToExpire(), retryFirehose(services, id)]);
   return firehose;
 }
 
@@ -64,13 +64,13 @@ export async function deleteFirehose(services: Services, id: string, { discard =
     else deleted = { ...stored, deletedMs: Date.now() };
     return { [configName(id)]: deleted };
   });
-  if (!deleted || deleted.config.input) await followConfiguration(services, id);
-  await outwaitLeases();
+  if (!deleted || deleted.config.input) await syncScheduleOf(services, id);
+  await waitForLeasesToExpire();
   if (!deleted) {
-    await removeRemains(services, id);
+    await removeFirehoseData(services, id);
     return;
   }
-  // A flush, which the sweep sees if the wake-up is lost.
+  // The note asks for a flush. The sweep finds it if the wake-up is lost.
   await leaveNote(store, id, 'messages');
   await wakeLane(services, id, 'messages');
 }
@@ -78,7 +78,7 @@ export async function deleteFirehose(services: Services, id: string, { discard =
 const wouldLoseMessages = (id: string, { reason }: UnreadableDocument): QuaysideError =>
   new QuaysideError(
     'BadConfiguration',
-    `The firehose ${id} holds messages that it has not delivered, and its configuration cannot be read: ${reason}. PUT the configuration again to deliver them, or add ?discard=true to give them up.`,
+    `The firehose ${id} holds messages that it has not delivered, and its configuration cannot be read: ${reason}. PUT the configuration again to deliver them, or add ?discard=true to discard them.`,
   );
 
 const documentsOf = (firehose: Firehose): Changes => ({

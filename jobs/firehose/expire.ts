@@ -26,8 +26,21 @@ import { listReceipts, readReceipts } from './receipts.js';
 import { retentionMsOf } from './schema.js';
 import { LaneReader, untilNotOvertaken } from './seal/lane-reader.js';
 
-/** Longer than any attempt lives: what none has claimed by now, none will. */
+/** Longer than any attempt runs. An object that is not claimed by then never will be. */
 const ABANDONED_AFTER_MS = 2 * 86_400_000;
+
+/** Applies every firehose's retention, and resolves to the number of objects removed. */
+export async function expireFirehoseData(services: Services): Promise<number> {
+  const firehoses = await listFirehoses(services.vault);
+  const limit = pLimit(4);
+  const tasks = [
+    ...firehoses.map((firehose) => limit(expireFirehose, services, firehose)),
+    removeOrphans(services),
+    services.vault.removeLeftovers(),
+  ];
+  await allOf([...tasks, dropSpentClaims(services.store)]);
+  return sumOf(await Promise.all(tasks), (count) => count);
+}
 
 /** Removes what one firehose no longer needs, and resolves to how many objects that was. */
 export async function expireFirehose(services: Services, firehose: Firehose, nowMs = Date.now()): Promise<number> {
@@ -40,7 +53,7 @@ export async function expireFirehose(services: Services, firehose: Firehose, now
   ]);
   const journal = ledgerOf(store, id);
   const ledger = await journal.refresh();
-  // A process may have died between adding to the outbox and saying so.
+  // A process may have died after it added to the outbox, and before it woke the delivery.
   if (ledger.outbox.size > 0 && documents.notes.length === 0) await announceFiles(services, id);
 
   const unsealed = [...ledger.runs, ...messages.segments, ...documents.segments];
@@ -51,9 +64,9 @@ export async function expireFirehose(services: Services, firehose: Firehose, now
   );
   if (!hasWork && lastActiveMs < Math.min(keepFromMs, nowMs - ABANDONED_AFTER_MS)) {
     await vault.remove([configName(id)]);
-    return 1 + (await removeRemains(services, id));
+    return 1 + (await removeFirehoseData(services, id));
   }
-  // A lane that has been idle since format 1 would not know its old segments if a restore brought them back.
+  // An empty claim upgrades a lane from format 1, so that it recognises old segments that a restore brings back.
   for (const lane of INTAKE_LANES.filter((name) => ledger.lanes[name].version > 0 && !ledger.lanes[name].retired))
     await untilNotOvertaken(async () => (await LaneReader.of(services, id, lane)).claim([], {}));
 
@@ -73,13 +86,13 @@ export async function expireFirehose(services: Services, firehose: Firehose, now
   return keys.length + revisions.length;
 }
 
-/** The blobs whose files are all past their retention or that no claim ever named, then the receipts that are past. */
+/** The keys of expired or never claimed blobs, followed by the keys of expired receipts. */
 async function expiredFiles(store: Store, id: string, ledger: Ledger, keepFromMs: number, nowMs: number) {
   const [needed, past] = [new Set<string>(), new Set<string>()];
   const sort = (files: SettledFile[]) => {
     for (const { settledMs, content } of files) (settledMs < keepFromMs ? past : needed).add(content.blob);
   };
-  // The ledger before the receipts, which is the way that files travel.
+  // Files move from the ledger to the receipts, so reading in that order misses none.
   for (const { content } of [...ledger.outbox.values(), ...ledger.held.values()]) needed.add(content.blob);
   sort(ledger.recent);
   const receipts = await listReceipts(store, id);
@@ -112,15 +125,15 @@ const holdsFiles = ({ runs, outbox, held }: Ledger): boolean =>
 export async function findUndelivered(store: Store, id: string): Promise<{ revisions: string[] } | undefined> {
   const pending = await Promise.all(INTAKE_LANES.map((lane) => listPending(store, id, lane, Infinity)));
   const ledger = await ledgerOf(store, id).refresh();
-  const segments = INTAKE_LANES.flatMap((lane, place) =>
-    pending[place]!.segments.filter((segment) => !isClaimed(ledger.lanes[lane], segment)),
+  const segments = INTAKE_LANES.flatMap((lane, index) =>
+    pending[index]!.segments.filter((segment) => !isClaimed(ledger.lanes[lane], segment)),
   );
   if (segments.length === 0 && !holdsFiles(ledger)) return undefined;
   return { revisions: [...new Set([...ledger.runs, ...segments].map(({ revision }) => revision))] };
 }
 
-/** For a firehose that the vault no longer has. The ledger goes last: it tells a later run that the rest may go. */
-export async function removeRemains({ store, vault }: StoreServices, id: string): Promise<number> {
+/** For a firehose without a configuration. The ledger goes last, because it tells a later run that the rest may go. */
+export async function removeFirehoseData({ store, vault }: StoreServices, id: string): Promise<number> {
   const revisions = await vault.names(revisionName(id));
   await vault.remove(revisions);
   let count = revisions.length;
@@ -132,10 +145,10 @@ export async function removeRemains({ store, vault }: StoreServices, id: string)
   return count;
 }
 
-/** Clears away what a crash left of removed firehoses, or a restore brought back. Resolves to how many objects that was. */
+/** Removes the objects of deleted firehoses that a crash left or a restore brought back. Resolves to their number. */
 export async function removeOrphans(services: StoreServices): Promise<number> {
   const { store, vault } = services;
-  // Before the configurations: a firehose has one before it has anything else.
+  // Listed before the configurations, so that a firehose that is being created is not taken for an orphan.
   const folders = await Promise.all(
     [HOMES, ...INTAKE_LANES.map((lane) => `${PENDING}${DRAINER_OF[lane]}/`)].map((prefix) => store.folders(prefix)),
   );
@@ -145,22 +158,9 @@ export async function removeOrphans(services: StoreServices): Promise<number> {
   for (const id of new Set([...folders.flat(), ...revised])) {
     if (configured.has(configName(id)) || !(await vault.confirmAbsent(configName(id)))) continue;
     const undelivered = await findUndelivered(store, id);
-    if (!undelivered || ledgerOf(store, id).state.isDiscarded) count += await removeRemains(services, id);
+    if (!undelivered || ledgerOf(store, id).state.isDiscarded) count += await removeFirehoseData(services, id);
     // Its configuration was lost, not removed. The status now names it, and a person decides.
     else await vault.noteMissing([configName(id), ...undelivered.revisions.map((name) => revisionName(id, name))]);
   }
   return count;
-}
-
-/** Applies every firehose's retention, and resolves to the number of objects removed. */
-export async function expireFirehoseData(services: Services): Promise<number> {
-  const firehoses = await listFirehoses(services.vault);
-  const limit = pLimit(4);
-  const chores = [
-    ...firehoses.map((firehose) => limit(expireFirehose, services, firehose)),
-    removeOrphans(services),
-    services.vault.removeLeftovers(),
-  ];
-  await allOf([...chores, dropSpentClaims(services.store)]);
-  return sumOf(await Promise.all(chores), (count) => count);
 }

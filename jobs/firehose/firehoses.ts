@@ -11,7 +11,7 @@ import {
   type FirehoseDocument,
 } from './schema.js';
 
-/** A firehose as the vault holds it. Never show it: `masked` is for that. */
+/** A firehose as the vault holds it, with its secrets. Use `masked` before showing it. */
 export interface Firehose {
   id: string;
   document: FirehoseDocument;

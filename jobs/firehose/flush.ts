@@ -38,7 +38,7 @@ export async function flushFirehose(
     const isSealed = lastNew !== undefined || !(await store.stat(note));
     const ledger = await journal.refresh();
     if (isSealed && documents.every((one) => isClaimed(ledger.lanes.documents, one))) lastNew ??= ledger.fileCount;
-    const added = Array.from({ length: (lastNew ?? ledger.fileCount) - firstNew + 1 }, (_, place) => firstNew + place);
+    const added = Array.from({ length: (lastNew ?? ledger.fileCount) - firstNew + 1 }, (_, index) => firstNew + index);
     const report = reportOn(ledger, firehose, [...earlier, ...added], isSealed, lastNew !== undefined);
     if (report.state !== 'waiting' || signal?.aborted || Date.now() - startedMs >= waitMs) return report;
     await sleep(Math.min(LOOK_EVERY_MS.most, LOOK_EVERY_MS.least + (Date.now() - startedMs) / 50));

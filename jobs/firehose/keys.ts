@@ -20,7 +20,7 @@ export const lanePrefix = (id: string, lane: IntakeLane): string => pendingPrefi
 
 /** Empty objects: under `messages` each asks for a flush, under `documents` each says that the outbox has files. */
 export const notesPrefix = (id: string, lane: IntakeLane): string => `${lanePrefix(id, lane)}notes/`;
-/** Ends the name of a note which says that files of about this size are being made. */
+/** Marks a note which says that files of about this size are being made. It is stored, so it must not change. */
 export const expectedBytesSuffix = (bytes: number): string => `.foretells-${bytes}`;
 export const expectedBytesIn = (notes: string[]): number =>
   sumOf(notes, (key) => Number(/\.foretells-(\d+)$/.exec(key)?.[1] ?? 0));
@@ -30,7 +30,7 @@ export const segmentsPrefix = (id: string, lane: IntakeLane): string => `${laneP
 
 export const sortable = (number: number): string => String(number).padStart(14, '0');
 
-/** What shares a file's fate: one window, under one revision of the file settings. Documents have an empty window. */
+/** What is sealed together: one window, under one revision of the file settings. Documents have an empty window. */
 export interface Batch extends Window {
   revision: string;
 }
@@ -40,7 +40,7 @@ export interface Stored extends Batch {
   key: string;
   bytes: number;
   count: number;
-  /** Of its oldest request. */
+  /** When its oldest request was accepted. */
   acceptedMs: number;
 }
 

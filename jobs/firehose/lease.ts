@@ -3,9 +3,6 @@ import { setTimeout as sleep } from 'node:timers/promises';
 const LEASE_MS = 300;
 const FORGET_AFTER_MS = 60_000;
 
-/** After this, no process acts on what it read before. It makes a change hold on every node once it is answered. */
-export const outwaitLeases = (): Promise<void> => sleep(LEASE_MS + 10);
-
 interface Reading<Value> {
   startedMs: number;
   value: Promise<Value>;
@@ -13,10 +10,10 @@ interface Reading<Value> {
   next?: Reading<Value>;
 }
 
-/**
- * Remembers what `read` gives for a moment, and reads again ahead of time while it is in use. Neither a
- * failure nor `undefined` is remembered.
- */
+/** Call it before replying to a change. After this wait, no process still uses a value that it cached before. */
+export const waitForLeasesToExpire = (): Promise<void> => sleep(LEASE_MS + 10);
+
+/** Caches `read` for a moment, and refreshes it early while it is in use. Failures and `undefined` are not cached. */
 export function leased<Value>(read: (name: string) => Promise<Value>) {
   const readings = new Map<string, Reading<Value>>();
   let tidiedMs = 0;

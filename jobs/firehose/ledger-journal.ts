@@ -43,12 +43,12 @@ export async function leaveNote(store: Store, id: string, lane: IntakeLane, endi
   return key;
 }
 
-/** Resolves soon to whether Temporal took it, and never fails: the sweep makes up for a wake-up that is lost. */
+/** Resolves within seconds to whether Temporal got the signal. Never fails: the sweep makes up for a lost one. */
 export function wakeLane({ temporal, log }: Services, id: string, lane: IntakeLane): Promise<boolean> {
   const woken = wake(temporal, DRAINER_OF[lane], id).then(
     () => true,
     (error: unknown) => {
-      log.debug({ firehose: id }, `Firehose ${id}: Temporal took no wake-up: ${failureOf(error).message}`);
+      log.debug({ firehose: id }, `Firehose ${id}: cannot signal its workflow: ${failureOf(error).message}`);
       return false;
     },
   );
@@ -62,7 +62,7 @@ export async function announceFiles(services: Services, id: string): Promise<voi
   await wakeLane(services, id, 'documents');
 }
 
-/** Lets the delivery log in while files are being made. They are still to be announced. */
+/** Lets the delivery log in while files are being made. Call `announceFiles` too, once they are in the outbox. */
 export async function announceFilesAhead(services: Services, id: string, bytes: number): Promise<void> {
   await leaveNote(services.store, id, 'documents', expectedBytesSuffix(bytes));
   void wakeLane(services, id, 'documents');

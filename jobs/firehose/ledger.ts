@@ -3,7 +3,7 @@ import { writerOf, type IntakeLane, type Stored } from './keys.js';
 import { pathOf, type FileName } from './names.js';
 import type { Fate, Intent, UploadMode, OutboxFile, SealedFile, SettledFile } from './outbox-file.js';
 
-/** The ways in. `rows` come from an input, and have no segments. */
+/** How data enters a firehose. `rows` come from an input, and have no segments. */
 export type Lane = IntakeLane | 'rows';
 
 /** A writer's segments of one batch are claimed up to `sequence`. One at or below it is never read again. */
@@ -18,10 +18,10 @@ export const KEEP_MARKS_MS = 3_600_000;
 const MOST_RETIRED_WRITERS = 100;
 
 /**
- * What old marks have been folded into. A claimed segment may be back at any time, since a restore may undo its removal,
- * so the ledger knows it for ever: by its writer's sequence, which needs no clock, and for writers long gone by its time.
+ * A summary of old marks. A restore can bring back a claimed segment at any time, so the ledger must recognise it for
+ * ever. It does so by the writer's sequence, which needs no clock, or by time for writers that are long gone.
  */
-export interface Retired {
+interface Retired {
   /** All of a writer's segments are claimed up to `sequence`. None of those was accepted after `lastMs`. */
   writers: Record<string, { sequence: number; lastMs: number }>;
   /** Every segment that was accepted before this is claimed. */
@@ -29,7 +29,7 @@ export interface Retired {
 }
 
 export interface LaneState {
-  /** A claim stands only if none was made since its maker looked. */
+  /** Counts the claims. A claim is accepted only if no other was made since its reader read the lane. */
   version: number;
   marks: Record<string, Mark>;
   /** Absent until the first claim in format 2. */
@@ -40,7 +40,7 @@ export interface LaneState {
   failure?: Failure;
 }
 
-/** Why nothing is being sent. It holds only while the configuration is the one that met it. */
+/** Why nothing is being sent. It applies only until the configuration changes. */
 export interface DeliveryRetryState {
   failure: Failure;
   configVersion: string;
@@ -63,6 +63,7 @@ export interface Ledger {
   recent: SettledFile[];
   /** By the path without an index. */
   names: Map<string, { nextIndex: number; keepUntilMs: number }>;
+  /** The retry state. The field is stored, so its name must not change. */
   trouble?: DeliveryRetryState;
   /** The firehose was removed on purpose with what it had not delivered. */
   isDiscarded?: true;
@@ -76,7 +77,7 @@ export interface Claim {
   lane: Lane;
   atMs: number;
   marks: Record<string, Mark>;
-  /** Its maker saw that every segment accepted before this is claimed, or is now. Absent in format 1. */
+  /** With this claim, every segment that was accepted before this time is claimed. Absent in format 1. */
   claimedBeforeMs?: number;
   keySet?: string;
   newRuns: Stored[];
@@ -87,7 +88,7 @@ export interface Claim {
 export interface Outcome {
   number: number;
   fate: Fate;
-  /** As it stands afterwards. */
+  /** The file's intent after this outcome. */
   intent?: Intent;
   failure?: Failure;
 }

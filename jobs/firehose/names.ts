@@ -5,9 +5,9 @@ export interface FileName {
   base: string;
   tag: string;
   extension: string;
-  /** What `base` was taken from, if the settings gave it: a retry takes it from there again. */
+  /** The setting that `base` came from, if any. A retry reads that setting again. */
   follows?: 'path' | 'folder';
-  /** It need not appear after the older files of its `base`, as a window must. */
+  /** The file may appear before older files with the same `base`. The file of a window may not. */
   standsAlone?: true;
 }
 

@@ -14,9 +14,9 @@ import { fileSettingsOf, placeOfFirehose } from './schema.js';
 import { remotePathOf, reportOf, reportOfWaiting } from './status.js';
 
 /**
- * Ends a parking or a wait, and puts the files that were set aside back in the outbox, under the settings that say
- * where and how they go now. `skipMissing` gives up the accepted messages that the bucket has lost. Resolves to the
- * number of files that are waiting.
+ * Resumes a parked or waiting firehose. The files that were set aside return to the outbox, with the current path and
+ * upload settings. `skipMissing` skips accepted messages that are missing from the bucket. Resolves to the number of
+ * waiting files.
  */
 export async function retryFirehose(
   services: Services,

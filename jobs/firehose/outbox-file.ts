@@ -23,6 +23,7 @@ export interface SealedFile {
   /** Until then its name is not used again, even if the partner takes the file. Absent: only the server decides. */
   keepNameUntilMs?: number;
   content: Extent;
+  /** The upload mode. The field is stored, so its name must not change. */
   manner: UploadMode;
   sealedMs: number;
   /** Absent for a document. */
@@ -43,7 +44,7 @@ export interface Intent {
 export interface OutboxFile extends SealedFile {
   /** Counts the firehose's files from 1. */
   number: number;
-  /** Each try has a temporary name of its own, and a later try silences an earlier one. */
+  /** Each try has its own temporary name, and a later try overrules an earlier one. */
   tries: number;
   intent?: Intent;
 }
@@ -57,11 +58,11 @@ export interface SettledFile extends OutboxFile {
   failure?: Failure;
 }
 
+/** Longer than a daylight-saving change, after which two windows have the same label. */
+export const KEEP_NAMES_MS = 3 * 3_600_000;
+
 export const uploadModeOf = (settings: FileSettings): UploadMode => ({
   atomic: settings.atomic,
   overwrite: settings.on_conflict === 'overwrite',
   doneFile: settings.done_file,
 });
-
-/** Longer than a daylight-saving change, after which two windows have the same label. */
-export const KEEP_NAMES_MS = 3 * 3_600_000;

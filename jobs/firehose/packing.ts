@@ -12,7 +12,7 @@ import type { OutboundPgp } from '../../platform/pgp/schema.js';
 import { withScratch } from '../../platform/scratch.js';
 import type { FileSettings } from './schema.js';
 
-/** What happens to a file between its writer and the outbox. */
+/** Compression and encryption of a file, before it goes into the outbox. */
 
 export function rowFormatOf(settings: FileSettings): RowFormat {
   const { extension, separator, nested, formulas, gzip, schema } = settings;
@@ -26,7 +26,7 @@ const limitBeforeEncryption = ({ max_size_mb, pgp }: FileSettings): number =>
 export const compressed = async (settings: FileSettings, body: Buffer): Promise<Buffer> =>
   settings.gzip ? promisify(gzip)(body) : body;
 
-/** If a key has expired since the content was accepted, the `latest` settings' keys stand in. Plain text never does. */
+/** If a key has expired since the content was accepted, this uses the `latest` keys. It never sends plain text. */
 export async function encrypted(
   home: string,
   content: Uint8Array[],

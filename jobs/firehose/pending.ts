@@ -17,7 +17,7 @@ export interface Pending {
   notes: string[];
   runs: string[];
   segments: Segment[];
-  /** False if there is more than one look takes in. */
+  /** False if the listing stopped at its limit. */
   isComplete: boolean;
 }
 
@@ -35,10 +35,10 @@ export async function listPending(store: Store, id: string, lane: IntakeLane, li
 }
 
 /**
- * Adds the segments that the listing left out, each found through the next one of its writer. Claiming without them would
- * move the writer's mark past messages that nobody has read. A listing misses a segment that lands while it runs, and on
- * distributed MinIO those that some drives lack. `ledger` was read after the listing. Resolves to a segment that is
- * neither claimed nor to be found, if there is one.
+ * Adds the segments that the listing missed. Each segment's name points to its writer's previous segment. A claim
+ * without them would move the writer's mark past unread messages. A listing misses a segment that is written while it
+ * runs, and on distributed MinIO a segment that some drives lack. Read `ledger` after the listing. Resolves to a
+ * segment that is neither claimed nor in the bucket, if there is one.
  */
 export async function fillGaps(store: Store, id: string, lane: IntakeLane, { segments }: Pending, ledger: Ledger) {
   const listed = new Set(segments.map(segmentNameStart));

@@ -4,7 +4,7 @@ import { PENDING } from '../../domain/layout.js';
 import { redact } from '../../domain/redaction.js';
 import { findQueueOf } from '../../platform/partner-queues.js';
 import type { StoreServices } from '../../platform/services.js';
-import { findStall, progressLimitMsOf } from './delivery/progress.js';
+import { earliest, findStall, progressLimitMsOf } from './delivery/progress.js';
 import { listFirehoses, type Firehose } from './firehoses.js';
 import { inputStatusOf } from './input/poll.js';
 import { bytesOf, type IntakeLane, type Stored } from './keys.js';
@@ -61,11 +61,11 @@ export async function statusOf(
   const late = unsealed.filter((one) => one.endMs <= nowMs);
   const waiting = documents.filter((one) => !isClaimed(ledger.lanes.documents, one));
   const outbox = [...ledger.outbox.values()];
-  const oldestMs = [
+  const oldestMs = earliest([
     ...late.map((one) => one.endMs),
     ...waiting.map((one) => one.acceptedMs),
     ...outbox.map((file) => file.sealedMs),
-  ].reduce((oldest, timeMs) => Math.min(oldest, timeMs), Infinity);
+  ]);
   const [setAside, unconfirmed] = [heldAs(ledger, 'set_aside'), heldAs(ledger, 'unconfirmed')];
   const condition = conditionOf(ledger, firehose);
   const isSending = condition.state === 'ok' || condition.state === 'retrying';
@@ -117,13 +117,13 @@ export function conditionOf(
 ): Pick<FirehoseStatus, 'problem'> & { state: Exclude<FirehoseStatus['state'], 'stalled'> } {
   const failure = ledger.lanes.messages.failure ?? ledger.lanes.documents.failure;
   if (failure) return { state: 'blocked', problem: { failure } };
-  const trouble = retryStateOf(ledger, firehose);
-  if (!trouble) return { state: 'ok' };
-  const { attempts, sinceMs, nextTryMs } = trouble;
+  const retryState = retryStateOf(ledger, firehose);
+  if (!retryState) return { state: 'ok' };
+  const { attempts, sinceMs, nextTryMs } = retryState;
   return {
     state: nextTryMs === undefined ? 'parked' : 'retrying',
     problem: {
-      failure: trouble.failure,
+      failure: retryState.failure,
       since: iso(sinceMs),
       attempts,
       next_try: nextTryMs ? iso(nextTryMs) : undefined,

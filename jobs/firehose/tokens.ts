@@ -5,7 +5,7 @@ import type { StoreServices } from '../../platform/services.js';
 import { TOKENS } from '../../platform/vault/catalog.js';
 import type { Vault } from '../../platform/vault/vault.js';
 import { findFirehose } from './firehoses.js';
-import { outwaitLeases } from './lease.js';
+import { waitForLeasesToExpire } from './lease.js';
 import type { Token } from './reports.js';
 
 /** Send-only tokens. The bucket holds their digests, so a token is shown once. */
@@ -37,11 +37,11 @@ export async function revokeToken(vault: Vault, id: string): Promise<void> {
     if (!stored) throw new QuaysideError('NotFound', 'There is no token with that id. GET /v1/tokens lists them.');
     return { [TOKENS + id]: undefined };
   });
-  await outwaitLeases();
+  await waitForLeasesToExpire();
 }
 
 export const readToken = (vault: Vault, id: string): Promise<Token | undefined> =>
   vault.get<Token>(TOKENS + id).catch((error: unknown) => {
-    // The fault is ours. The producer must keep its messages and try again.
+    // This is a server error. The producer must keep its messages and try again.
     throw new QuaysideError('StoreUnavailable', failureOf(error).message);
   });

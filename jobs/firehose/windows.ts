@@ -1,7 +1,7 @@
 import { DateTime } from 'luxon';
 
 export const PERIODS = ['1m', '1h', '2h', '3h', '4h', '6h', '8h', '12h', '1d'] as const;
-export type Period = (typeof PERIODS)[number];
+type Period = (typeof PERIODS)[number];
 
 /** From `startMs` up to but not including `endMs`. */
 export interface Window {
@@ -10,6 +10,8 @@ export interface Window {
 }
 
 const MINUTE_MS = 60_000;
+
+const LABEL = { locale: 'en-US' };
 
 /** Windows follow the wall clock, so one that holds a daylight-saving change is shorter or longer than its period. */
 export function windowAt(timeMs: number, period: Period, zone: string): Window {
@@ -39,5 +41,3 @@ function boundsOfDay({ year, month, day }: DateTime, hours: number, zone: string
 export function windowLabel({ startMs, endMs }: Window, zone: string): string {
   return [startMs, endMs].map((ms) => DateTime.fromMillis(ms, { zone }).toFormat('yyyy-MM-dd_HH:mm', LABEL)).join('-');
 }
-
-const LABEL = { locale: 'en-US' };

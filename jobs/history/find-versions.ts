@@ -26,13 +26,21 @@ export type Form = 'raw' | 'json' | ResultKind;
 const FIRST_SPAN_MS = 64_000;
 const SPAN_GROWTH = 12;
 
+const MOST_BYTES = 500_000;
+
 /** The newest `limit` versions at or before `until`, oldest first. Throws `NotFound` for a feed that has none at all. */
 export async function findVersions(
   store: Store,
   feed: string,
   { limit = Infinity, until }: { limit?: number; until?: AskedTime },
 ): Promise<Pick<RawVersion, 'at' | 'name' | 'size' | 'sha256'>[]> {
-  const objects = await newestObjects(store, feed, 'raw', limit, until && (await placeInHistory(store, feed, until)));
+  const objects = await newestObjects(
+    store,
+    feed,
+    'raw',
+    limit,
+    until && (await timestampInHistory(store, feed, until)),
+  );
   if (objects.length === 0) await requireVersions(store, feed);
   const versions = await pLimit(32).map(objects, ({ key }) => describeVersion(store, feed, key));
   return versions.flatMap((found) =>
@@ -40,7 +48,7 @@ export async function findVersions(
   );
 }
 
-/** Opens the form's newest object, or the one that stood at the given time. */
+/** Opens the form's newest object, or the one that was current at the given time. */
 export async function openVersion(
   store: Store,
   feed: string,
@@ -62,14 +70,14 @@ export async function openVersion(
 }
 
 /** A name that could not be a feed's must not become part of a key. */
-export function requireFeedName(feed: string): void {
+function requireFeedName(feed: string): void {
   const isBad = (part: string) => /^\.{0,2}$|\p{Cc}|\\/u.test(part.trim()) || Buffer.byteLength(part) > 255;
   if (feed.split('/').some(isBad))
     throw new QuaysideError('NotFound', 'There is no such feed. A feed is named <source> or <source>/<name>.');
 }
 
-/** Turns a moment on the clock into the timestamp at or before which lie just the versions that had arrived by then. */
-export async function placeInHistory(store: Store, feed: string, time: AskedTime): Promise<Timestamp> {
+/** Converts a clock time to a timestamp. Exactly the versions that had arrived by then are at or before it. */
+export async function timestampInHistory(store: Store, feed: string, time: AskedTime): Promise<Timestamp> {
   if (!isMoment(time)) return time;
   requireFeedName(feed);
   const [prefix, momentMs] = [historyPrefix('raw', feed), Date.parse(time)];
@@ -90,7 +98,7 @@ export async function placeInHistory(store: Store, feed: string, time: AskedTime
   }
 }
 
-/** Versions arrive in the order of their times, so a few looks are enough. */
+/** Versions arrive in the order of their timestamps, so a binary search works. */
 async function countArrived(store: Store, versions: { key: string; atMs: number }[], byMs: number): Promise<number> {
   let [low, high] = [0, versions.length];
   while (low < high) {
@@ -102,10 +110,10 @@ async function countArrived(store: Store, versions: { key: string; atMs: number 
   return low;
 }
 
-/** A late file never stood, so only its own time gives it. */
-async function keyThatStood(store: Store, feed: string, form: Form, time: AskedTime): Promise<string | undefined> {
+/** A late file was never the current version, so it is found only by its exact timestamp. */
+async function keyCurrentAt(store: Store, feed: string, form: Form, time: AskedTime): Promise<string | undefined> {
   const newestKey = async (of: Form, until: Timestamp) => (await newestObjects(store, feed, of, 1, until))[0]?.key;
-  const key = await newestKey(form, await placeInHistory(store, feed, time));
+  const key = await newestKey(form, await timestampInHistory(store, feed, time));
   const at = key && timestampInKey(key);
   if (!at || at === time || (form !== 'raw' && form !== 'json')) return key;
   const raw = form === 'raw' ? key : await newestKey('raw', at);
@@ -115,7 +123,7 @@ async function keyThatStood(store: Store, feed: string, form: Form, time: AskedT
 
 async function findKey(store: Store, feed: string, form: Form, until?: AskedTime): Promise<string | undefined> {
   requireFeedName(feed);
-  if (until) return keyThatStood(store, feed, form, until);
+  if (until) return keyCurrentAt(store, feed, form, until);
   if (form === 'json') return jsonLatestKey(feed);
   if (form !== 'raw') return (await newestObjects(store, feed, form, 1))[0]?.key;
   const latest = (await feedsOfSource(store, sourceOfFeed(feed))).get(feed)?.latest;
@@ -158,8 +166,6 @@ async function requireVersions(store: Store, feed: string): Promise<void> {
   throw new QuaysideError('NotFound', `The feed "${feed}" has no versions. ${hint}`);
 }
 
-const MOST_BYTES = 500_000;
-
 /**
  * The first entries of each of a version's result files, as one JSON object. It is put together as text, so that
  * numbers keep their digits and fields their order.
@@ -171,10 +177,10 @@ export async function previewChanges(store: Store, feed: string, time: AskedTime
   if (!previews.some(Boolean))
     throw new QuaysideError(
       'NotFound',
-      `${feed} has no results for ${at}. Only a declared feed has, once the version is done.`,
+      `${feed} has no results for ${at}. Only a declared feed has results, and only after the version is processed.`,
     );
-  const fields = RESULT_KINDS.map((kind, place) => {
-    const { entries = [], more = false } = previews[place] ?? {};
+  const fields = RESULT_KINDS.map((kind, index) => {
+    const { entries = [], more = false } = previews[index] ?? {};
     return `"${kind}":{"entries":[${entries.join(',')}],"more":${more}}`;
   });
   return `{${fields.join(',')}}`;

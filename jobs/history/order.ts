@@ -1,3 +1,4 @@
+import { groupBy } from '../../domain/grouping.js';
 import type { FeedSettings } from '../sources/feed-schema.js';
 
 /** What tells a file's age. A file that was ingested, or came from a URL, has no modification time. */
@@ -26,8 +27,8 @@ export function compareFiles(a: FileStamp, b: FileStamp, order: Order): number |
 export const isOlder = (a: FileStamp, b: FileStamp, order: Order): boolean => (compareFiles(a, b, order) ?? 0) < 0;
 
 /**
- * Puts the files of one run in the order of their versions. `compareFiles` cannot sort them, as dates and times may
- * disagree in a circle. So they go by time, and then each series of dated names fills its own places in date order.
+ * Puts the files of one run in the order of their versions. `compareFiles` is not transitive, because dates in names
+ * and modification times can disagree. So this sorts by time, and then reorders each series of dated names by date.
  */
 export function inVersionOrder<File extends { path: string; feed: string; modifiedMs: number | undefined }>(
   files: File[],
@@ -35,17 +36,12 @@ export function inVersionOrder<File extends { path: string; feed: string; modifi
 ): File[] {
   const timeOf = (file: File) => (orderOf.get(file.feed) === 'name' ? 0 : (file.modifiedMs ?? 0));
   const sorted = files.toSorted((a, b) => timeOf(a) - timeOf(b) || compareText(a.path, b.path));
-  const allSeries = new Map<string, { file: File; place: number; dates: string }[]>();
-  sorted.forEach((file, place) => {
-    if (!orderOf.has(file.feed) || orderOf.get(file.feed)) return;
-    const { series, dates } = splitDates(file.path);
-    const key = `${file.feed}\0${series}`;
-    if (!allSeries.has(key)) allSeries.set(key, []);
-    allSeries.get(key)?.push({ file, place, dates });
-  });
-  for (const members of allSeries.values()) {
+  const dated = sorted.flatMap((file, position) =>
+    orderOf.has(file.feed) && !orderOf.get(file.feed) ? { file, position, ...splitDates(file.path) } : [],
+  );
+  for (const members of groupBy(dated, ({ file, series }) => `${file.feed}\0${series}`)) {
     const byDate = members.toSorted((a, b) => compareText(a.dates, b.dates));
-    members.forEach(({ place, file }, index) => (sorted[place] = byDate[index]?.file ?? file));
+    members.forEach(({ position, file }, index) => (sorted[position] = byDate[index]?.file ?? file));
   }
   return sorted;
 }

@@ -3,8 +3,9 @@ import { QuaysideError } from '../../domain/failures.js';
 import { timestampOf, type Timestamp } from '../../domain/layout.js';
 
 /**
- * A whole second is a place among the versions' own times. One with a fraction is a moment on the clock, which those
- * times can be ahead of or behind. `now` stays a word: it sorts after every timestamp, whatever the asker's clock says.
+ * A time that a user asks for. A whole second is compared with version timestamps. A time with a fraction is a clock
+ * time, and version timestamps can be ahead of the clock or behind it. `now` stays a word, which sorts after every
+ * timestamp.
  */
 export type AskedTime = string;
 

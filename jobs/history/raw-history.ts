@@ -18,11 +18,11 @@ export interface IncomingFile extends VersionBody {
   allowDeletions?: boolean;
   /** It must not become `latest`. A file that is no replay may also be late by the feed's `order`. */
   isLate?: boolean;
-  /** How many more versions this run may add to the feed. Each is left a second before the run's start. */
+  /** How many more versions this run may add to the feed. One second before the run's start is left free for each. */
   followedBy?: number;
 }
 
-/** By then a reservation's writer is surely dead, and can no longer spoil `latest`. */
+/** After this long, a reservation's writer is surely dead, and can no longer overwrite `latest`. */
 const WATCH_RESERVATION_MS = 60 * 60_000;
 /** Every run reads the journal, so a partner whose names never repeat must not make it grow for ever. */
 const MOST_GONE_FILES = 100_000;
@@ -60,7 +60,7 @@ export class RawHistory {
     return this.journal.feeds.get(feed)?.files.get(name);
   }
 
-  /** Whether a file whose bytes are known was uploaded again to take the place of the feed's newest, another file. */
+  /** Whether an unchanged file was uploaded again after another file, and so should become the newest again. */
   isSentAgain(feed: string, name: string, modifiedMs: number | undefined): boolean {
     const newest = newestFile(this.journal.feeds.get(feed));
     const knownMs = this.lastRecorded(feed, name)?.modifiedMs;
@@ -152,7 +152,7 @@ export class RawHistory {
     return modifiedMs ? Math.min(modifiedMs, this.nowMs - (this.nowMs % 1_000)) : undefined;
   }
 
-  /** Leaves a declared feed's version for the workflow that transforms and loads. */
+  /** Marks a declared feed's version as pending, for the workflow that transforms and loads it. */
   private async announce(reservation: Reservation, sha256: string): Promise<void> {
     const { feed, at, superseded, olderThan, allowDeletions } = reservation;
     if (!this.settingsOf(feed)) return;

@@ -10,7 +10,7 @@ export interface Reservation extends Omit<PendingVersion, 'sha256'> {
   reservedMs: number;
   /** The start of the run that brought it. Its `at` lies before or after that if the run brought several. */
   runMs?: number;
-  /** For a superseded version, the one that stood as `latest` when it came. */
+  /** For a superseded version, the version that was `latest` when it arrived. */
   behind?: Timestamp;
   /** A replay says nothing of what the partner last sent under the name. */
   isReplay: boolean;
@@ -55,7 +55,7 @@ export type Change = { feed: string } & (
 );
 
 /** Makes the changes to append, given the state and a way to take a feed's next timestamp. It may be asked again. */
-export type Decision = (feeds: Feeds, nextTimestamp: (feed: string, nowMs: number) => Timestamp) => Change[];
+type Decision = (feeds: Feeds, nextTimestamp: (feed: string, nowMs: number) => Timestamp) => Change[];
 
 type SavedFeeds = [string, Omit<FeedRecord, 'files'> & { files: [string, FileRecord][] }][];
 
@@ -92,9 +92,9 @@ export class SourceJournal {
 }
 
 /** The start of the run that brought a file's last version. */
-export const broughtMs = ({ runMs, at }: FileRecord): number => runMs ?? Date.parse(at);
+export const receivedMs = ({ runMs, at }: FileRecord): number => runMs ?? Date.parse(at);
 
-/** The file that stands as a feed's `latest`. Release 0.1.0 noted its time only with its name. */
+/** The file that is a feed's `latest`. Release 0.1.0 noted its time only with its name. */
 export function newestFile(feed: FeedRecord | undefined): FileStamp | undefined {
   if (!feed?.latest) return undefined;
   const { name, at, modifiedMs } = feed.latest;

@@ -18,6 +18,8 @@ export interface VersionBody {
   content: Buffer | LentBytes | ByteSource | { replayOf: string };
 }
 
+type Version = NonNullable<FeedRecord['latest']>;
+
 /** Gives the function that writes a version's history object, and then `latest`. */
 export function versionWriter(store: Store): (reservation: Reservation, body: VersionBody) => Promise<void> {
   const [smallHistory, smallLatest] = [bulkWriter(store), bulkWriter(store)];
@@ -42,7 +44,10 @@ export function versionWriter(store: Store): (reservation: Reservation, body: Ve
       await (isSmall ? smallLatest({ key: latestKey, body, metadata }) : store.put(latestKey, body, metadata));
     }
 
-    /** Side by side. Each is held one byte short, and so does not exist, until its turn has come. */
+    /**
+     * Uploads both objects in parallel. The last byte of each is held back, so the history object appears only after
+     * the hash is known, and `latest` after that.
+     */
     async function streamBoth(source: ByteSource): Promise<void> {
       const putAfter = async (target: string, turn: Promise<unknown>) => {
         if (size === 0) await turn;
@@ -60,13 +65,10 @@ export function versionWriter(store: Store): (reservation: Reservation, body: Ve
   };
 }
 
-type Version = NonNullable<FeedRecord['latest']>;
-
 /**
- * Makes a feed's raw `latest` its newest version, under that version's extension alone. Any write may have overtaken a
- * newer one, so each is followed by another look; whoever writes last therefore leaves the newest.
- *
- * `written` is the version that the caller has just put there, if any.
+ * Makes a feed's raw `latest` its newest version, and removes any `latest` with another extension. A write may have
+ * overwritten a newer one, so each write is followed by another check. `written` is the version that the caller has
+ * just put there, if any.
  */
 export async function settleLatest(
   store: Store,

@@ -79,7 +79,7 @@ async function hashAndNote(store: Store, key: string): Promise<string> {
   return sha256;
 }
 
-/** Of versions listed oldest first, the one that stood at the given time. */
+/** Of versions listed oldest first, the one that was current at the given time. */
 export const versionAt = <Version extends { at: Timestamp }>(
   versions: Version[],
   time: AskedTime,

@@ -14,15 +14,15 @@ import { StagedFile } from './staged-file.js';
 
 const MOST_NAMES_TRIED = 100;
 
-export interface Terms {
-  /** Of the bytes that were fetched. */
+export interface RemovalConditions {
+  /** The hash of the bytes that were fetched. */
   sha256?: string;
   /** The file's own time must lie this far back, on the worker's clock and on the server's. */
   minAgeMs?: number;
   looksCut?: boolean;
 }
 
-/** SFTP cannot ask the time. But a rename sets the time of its folder, and without one that is a lower bound. */
+/** SFTP cannot ask the server's time, but a rename sets the folder's time. Without a rename, that is a lower bound. */
 interface ClockReading {
   folderMs: number | undefined;
   readMs: number;
@@ -52,14 +52,14 @@ export class AfterFetch {
   }
 
   /** Call it only for a file that is safe in the bucket. Resolves to the reason, if the file has to stay. */
-  async clear(file: ListedFile, terms: Terms = {}): Promise<LeftBecause | undefined> {
+  async clear(file: ListedFile, conditions: RemovalConditions = {}): Promise<LeftBecause | undefined> {
     const listedPath = joinRemote(this.directory, file.remotePath ?? file.path);
     const ownPath = unclaimedPath(listedPath);
     let path = listedPath;
     try {
       const [found, target] = await Promise.all([this.session.stat(path), this.freeTarget(file)]);
       if (!found) return undefined;
-      let reason = isProvablySameFile(file, found) ? await this.whyStay(file, terms) : 'changed';
+      let reason = isProvablySameFile(file, found) ? await this.reasonToLeave(file, conditions) : 'changed';
       if (!reason) {
         const claim = claimedPath(ownPath);
         // Whatever the refusal, it may be for renames alone. A lost connection fails the next request too.
@@ -67,16 +67,16 @@ export class AfterFetch {
           () => claim,
           () => listedPath,
         );
-        reason = await this.lookAgain(file, terms, path, path === claim);
+        reason = await this.lookAgain(file, conditions, path, path === claim);
       }
-      if (reason) await this.giveBack(path, ownPath);
+      if (reason) await this.restoreName(path, ownPath);
       else if (!target) await this.session.remove(path);
       else if (path !== listedPath) await this.session.rename(path, target);
       else reason = await this.moveUnclaimed(file, path, target);
       return reason;
     } catch (error) {
       if (!isFailure(error, 'FileRefused')) throw error;
-      await this.giveBack(path, ownPath);
+      await this.restoreName(path, ownPath);
       throw new QuaysideError(
         'FileRefused',
         `it was fetched, but cannot be ${this.archive ? 'moved' : 'deleted'}: ${failureOf(error).message}`,
@@ -102,7 +102,7 @@ export class AfterFetch {
     }
   }
 
-  /** By way of the disk, since a server may allow only one open file. Resolves to the size. */
+  /** Copies through the local disk, because a server may allow only one open file. Resolves to the size. */
   private async copy(file: ListedFile, path: string, target: string): Promise<number> {
     const staged = await StagedFile.create(this.copies.temporaryPath());
     try {
@@ -115,9 +115,9 @@ export class AfterFetch {
     }
   }
 
-  private async whyStay(
+  private async reasonToLeave(
     { modifiedMs = 0 }: ListedFile,
-    { minAgeMs, looksCut }: Terms,
+    { minAgeMs, looksCut }: RemovalConditions,
   ): Promise<LeftBecause | undefined> {
     if (looksCut) return 'cut';
     if (!minAgeMs) return undefined;
@@ -125,19 +125,19 @@ export class AfterFetch {
     return Date.now() - behindMs - modifiedMs < minAgeMs ? 'recent' : undefined;
   }
 
-  private async lookAgain(file: ListedFile, terms: Terms, path: string, isClaimed: boolean) {
-    if (terms.minAgeMs) this.clock ??= this.readClock(posix.dirname(path), isClaimed);
-    const [found, reason] = await Promise.all([this.session.stat(path), this.whyStay(file, terms)]);
+  private async lookAgain(file: ListedFile, conditions: RemovalConditions, path: string, isClaimed: boolean) {
+    if (conditions.minAgeMs) this.clock ??= this.readClock(posix.dirname(path), isClaimed);
+    const [found, reason] = await Promise.all([this.session.stat(path), this.reasonToLeave(file, conditions)]);
     if (!found) return isClaimed ? 'changed' : undefined;
     if (isProvablySameFile(file, found)) return reason;
-    return isClaimed && found.size === file.size && (await this.isCopy(path, found, terms)) ? reason : 'changed';
+    return isClaimed && found.size === file.size && (await this.isCopy(path, found, conditions)) ? reason : 'changed';
   }
 
   /**
-   * A gateway to an object store renames by copying, which gives a file a new time. Only its bytes can tell that from a
-   * replacement. A done-file has none to tell by, so it goes by what the files before it showed.
+   * A gateway to an object store renames by copying, which gives the file a new time. Only the content tells that from
+   * a replacement. A done-file has no content, so it is judged by what the earlier files showed.
    */
-  private async isCopy(path: string, found: RemoteAttributes, { sha256 }: Terms): Promise<boolean> {
+  private async isCopy(path: string, found: RemoteAttributes, { sha256 }: RemovalConditions): Promise<boolean> {
     if (!sha256) return this.renamesByCopying;
     const hash = createHash('sha256');
     await this.session.download(path, found, (chunks) => chunks.forEach((chunk) => hash.update(chunk)));
@@ -152,7 +152,7 @@ export class AfterFetch {
   }
 
   /** If its name has been taken meanwhile, the file keeps the hidden one, and the next run fetches it from there. */
-  private async giveBack(path: string, ownPath: string): Promise<void> {
+  private async restoreName(path: string, ownPath: string): Promise<void> {
     if (path !== ownPath && !(await this.session.stat(ownPath)))
       await this.session.rename(path, ownPath).catch(ignoreRefused);
   }

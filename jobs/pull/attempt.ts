@@ -24,7 +24,7 @@ import { StagedFile } from './staged-file.js';
 
 /** What is remembered of a source's one file. */
 interface LastFetch {
-  /** Of the request and feeds that it holds for. */
+  /** A fingerprint of the source's settings. The validators apply only while it is the same. */
   fingerprint: string;
   name: string;
   conditions: Validators;
@@ -41,7 +41,7 @@ function logIn<T>(
   { name: host, account }: FolderPlace | FilePlace,
   tryLogin: () => Promise<T>,
 ): Promise<T> {
-  const advice = 'Apply new ones, or try now with `quayside run`.';
+  const advice = 'Apply new credentials, or try now with `quayside run`.';
   return guardLogin(
     context,
     { host, account, advice, isAsked: !context.attempt.scheduled, signal: context.signal },

@@ -37,7 +37,7 @@ export const isSameFile = (a: FileFacts, b: FileFacts | undefined): boolean =>
 export const isProvablySameFile = (a: FileFacts, b: FileFacts | undefined): boolean =>
   a.size !== undefined && Boolean(a.modifiedMs) && isSameFile(a, b);
 
-/** Nothing is removed from the server on the strength of a size and a time, so with `after` every file is fetched. */
+/** Size and time are not enough proof to remove a file from the server, so with `after` every file is fetched. */
 export const isKnownUnchanged = (
   { after }: FileSelection,
   file: ListedFile,
@@ -84,13 +84,13 @@ export function steadyPeriodMs({ ready }: FileSelection, file: ListedFile, nowMs
   return isRecent && !ready.done_file ? DEFAULT_STEADY_MS : 0;
 }
 
-/** How long a file must be unchanged before `after` acts on it; 0 where `ready` vouches for it, or for a mailbox. */
+/** How long a file must be unchanged before `after` acts on it; 0 if `ready` already checks that, or for a mailbox. */
 export function settlePeriodMs({ after, ready, isReadOnce }: FileSelection): number {
   const isVouchedFor = (ready.done_file ?? ready.min_age ?? ready.steady_for) !== undefined;
   return after === 'keep' || isVouchedFor || isReadOnce ? 0 : SETTLE_MS;
 }
 
-/** A done-file goes the way of its files, once all of them have gone. */
+/** The done-files that `after` may move or delete, because all of their files are gone. */
 export function spentDoneFiles(
   { ready }: FileSelection,
   listing: Listing,
@@ -131,7 +131,7 @@ function isOldEnough({ ready }: FileSelection, file: ListedFile, nowMs: number):
   return ready.min_age === undefined || !file.modifiedMs || nowMs - file.modifiedMs >= ready.min_age;
 }
 
-/** A done-file older than its file is yesterday's, lying beside today's unfinished upload. */
+/** A done-file that is older than its file belongs to an earlier upload. */
 function isMarkedDone(file: ListedFile, done: ListedFile | undefined): boolean {
   return done !== undefined && (done.modifiedMs ?? Infinity) >= (file.modifiedMs ?? 0);
 }

@@ -4,8 +4,8 @@ import { isFailure } from '../../domain/failures.js';
 import { LEFT_BECAUSE } from '../../domain/pull-run.js';
 import { joinRemote } from '../../domain/remote-paths.js';
 import { formatBytes } from '../../domain/text.js';
-import { broughtMs } from '../history/source-journal.js';
-import { AfterFetch, type Terms } from './after-fetch.js';
+import { receivedMs } from '../history/source-journal.js';
+import { AfterFetch, type RemovalConditions } from './after-fetch.js';
 import { countFile, type AttemptContext } from './attempt-context.js';
 import {
   chooseFiles,
@@ -22,14 +22,14 @@ import { inFeedOrder } from './in-feed-order.js';
 import { listSource, type SourceListing } from './list-source.js';
 import type { LocalCopies } from './local-copies.js';
 import { Receiver } from './receiver.js';
-import { continuationOf, keepPart, openStagedFile } from './staged-file.js';
-import { steadyCheck, termsOfClearing } from './steady-check.js';
+import { continuationOf, savePartialDownload, openStagedFile } from './staged-file.js';
+import { steadyCheck, removalConditions } from './steady-check.js';
 import { Unrecorded } from './unrecorded.js';
 
-/** Enough to fill a long link with small files, and few enough to hold open while the store is away. */
+/** Enough to saturate a high-latency link with small files, and few enough to hold open while the bucket is down. */
 const FILES_AT_ONCE = 384;
 
-/** Brings home the wanted files of one listing. */
+/** Downloads and records the wanted files of one listing. */
 export class DirectoryFetch {
   private readonly listedMs = Date.now();
   private readonly receiver: Receiver;
@@ -85,12 +85,12 @@ export class DirectoryFetch {
     summary.unreadable = failures.describeUnreadable(summary);
   }
 
-  /** What a mailbox served to an attempt that ended before the bucket had it. */
+  /** Records the files that an earlier attempt downloaded from a read-once mailbox, but did not get into the bucket. */
   private recordLeftovers(): Promise<void> {
     return this.unrecorded.recover(async ({ file, runMs }, staged) => {
       // Another worker may have brought a newer file of that name since.
       const last = this.context.history.lastRecorded(file.feed, file.path);
-      const isLate = last !== undefined && broughtMs(last) > runMs;
+      const isLate = last !== undefined && receivedMs(last) > runMs;
       await this.receiver
         .receive({ ...file, isLate }, staged, () => Promise.resolve())
         .catch((error: unknown) => this.failures.note(file.path, error));
@@ -98,7 +98,7 @@ export class DirectoryFetch {
     });
   }
 
-  /** A claimed file whose name a newer one has taken. It cannot go back, and nobody is still writing it. */
+  /** A newer file has taken this claimed file's name, so it cannot be renamed back. Nobody is still writing it. */
   private async finishDisplaced(claimed: ListedFile): Promise<void> {
     const { source, progress } = this.context;
     const { ready, notReady } = chooseFiles(source, this.selection, new Map([[claimed.path, claimed]]), this.listedMs);
@@ -107,8 +107,8 @@ export class DirectoryFetch {
     if (!file && !doneFileMatcher(this.selection)(claimed.path)) return;
     if (file) progress.totalFiles++;
     try {
-      const terms = file && (await this.fetch(file));
-      await this.after.clear(claimed, { sha256: terms?.sha256 });
+      const conditions = file && (await this.fetch(file));
+      await this.after.clear(claimed, { sha256: conditions?.sha256 });
     } catch (error) {
       this.failures.note(claimed.path, error);
     }
@@ -121,14 +121,14 @@ export class DirectoryFetch {
     if (!last || !isKnownUnchanged(this.selection, file, last)) return false;
     if (isProvablySameFile(file, this.recovered.get(file.path))) return true;
     if (attempt.attempt > 1 && ((await this.copies.writtenMs(file.path)) ?? 0) >= attempt.startedMs) {
-      countFile(summary, last.size, broughtMs(last) >= attempt.startedMs);
+      countFile(summary, last.size, receivedMs(last) >= attempt.startedMs);
       return true;
     }
     if (this.selection.incremental) summary.skipped++;
     return this.selection.incremental;
   }
 
-  /** Files download side by side, but those of one feed are recorded in order. */
+  /** Files download in parallel, but those of one feed are recorded in order. */
   private fetchAll(files: WantedFile[]): Promise<void> {
     const { progress } = this.context;
     const bytes = files.reduce((sum, { size = 0 }) => sum + size, 0);
@@ -136,8 +136,8 @@ export class DirectoryFetch {
     progress.totalBytes += bytes;
     this.session.expect({ files: files.length, bytes });
     this.receiver.expect(files);
-    // A read-once mailbox will not serve a file again. So each is recorded before the next is asked for, and whatever
-    // became of the one before.
+    // A read-once mailbox will not serve a file again. So each file is recorded before the next is requested, even if
+    // the previous file failed.
     return inFeedOrder(files, this.selection.isReadOnce ? 1 : FILES_AT_ONCE, (file, turn) =>
       this.fetchAndClear(file, this.selection.isReadOnce ? undefined : turn).catch((error: unknown) =>
         this.failures.note(file.path, error),
@@ -148,46 +148,47 @@ export class DirectoryFetch {
   /** The feed's next file does not wait for the round trips that clear this one. */
   private async fetchAndClear(file: WantedFile, turn: Promise<void> | undefined): Promise<void> {
     if (!(await this.isStillThereAndSteady(file))) return;
-    const terms = await this.fetch(file, turn);
-    if (!terms) return;
-    if (this.selection.isReadOnce) return this.clear(file, terms);
-    const cleared = this.clearingInTurn(() => this.clear(file, terms));
+    const conditions = await this.fetch(file, turn);
+    if (!conditions) return;
+    if (this.selection.isReadOnce) return this.clear(file, conditions);
+    const cleared = this.clearingInTurn(() => this.clear(file, conditions));
     this.clearing.push(cleared.catch((error: unknown) => this.failures.note(file.path, error)).catch(() => {}));
   }
 
-  /** Resolves to the terms on which `after` may act on the file, if it is set. */
-  private async fetch(file: WantedFile, turn?: Promise<void>): Promise<Terms | undefined> {
+  /** Resolves to the conditions under which `after` may act on the file, if it is set. */
+  private async fetch(file: WantedFile, turn?: Promise<void>): Promise<RemovalConditions | undefined> {
     const { log, attempt, progress } = this.context;
     if (this.failures.fatal) throw this.failures.fatal;
-    const keptPath = this.selection.isReadOnce && (await this.unrecorded.expect({ file, runMs: attempt.startedMs }));
+    const unrecordedPath =
+      this.selection.isReadOnce && (await this.unrecorded.expect({ file, runMs: attempt.startedMs }));
     const staged = await openStagedFile(this.copies, attempt, file);
-    let isOwed = false;
+    let isStillUnrecorded = false;
     try {
       const { fromOffset, sink } = await continuationOf(staged, file);
       if (fromOffset > 0) log.info(`${file.path}: resuming at ${formatBytes(staged.size)}`);
       progress.bytes += fromOffset;
       const download = async () => {
         await this.download(file, sink, fromOffset);
-        if (keptPath) await staged.keepAs(keptPath);
+        if (unrecordedPath) await staged.preserveAs(unrecordedPath);
       };
       await this.receiver.receive(file, staged, download, turn);
       return this.selection.after === 'keep'
         ? undefined
-        : await termsOfClearing(this.context, this.selection, file, staged, this.listedMs);
+        : await removalConditions(this.context, this.selection, file, staged, this.listedMs);
     } catch (error) {
-      isOwed = staged.isKept && !isLasting(error);
-      if (!isOwed && (isFailure(error, 'NetworkError') || isFailure(error, 'Stalled')))
-        await keepPart(this.copies, attempt, file, staged);
+      isStillUnrecorded = staged.isPreserved && !isLasting(error);
+      if (!isStillUnrecorded && (isFailure(error, 'NetworkError') || isFailure(error, 'Stalled')))
+        await savePartialDownload(this.copies, attempt, file, staged);
       throw error;
     } finally {
       await staged.close();
-      if (keptPath && !isOwed) await this.unrecorded.release(keptPath);
+      if (unrecordedPath && !isStillUnrecorded) await this.unrecorded.release(unrecordedPath);
     }
   }
 
-  private async clear(file: WantedFile, terms: Terms): Promise<void> {
+  private async clear(file: WantedFile, conditions: RemovalConditions): Promise<void> {
     const { log, summary } = this.context;
-    const reason = await this.after.clear(file, terms);
+    const reason = await this.after.clear(file, conditions);
     if (!reason) return void this.cleared.add(file.path);
     log.info(`${file.path}: left on the server ${LEFT_BECAUSE[reason]}`);
     const counts = (summary.leftOnServer ??= {});
@@ -195,8 +196,8 @@ export class DirectoryFetch {
   }
 
   /**
-   * After the last download the partner is let go, however long the store may yet take. Not so a mailbox, which must
-   * see the file closed to count it as served.
+   * Closes the session after the last download, even if uploads to the bucket still run. A read-once mailbox stays
+   * connected, because it counts a file as served only once the file is closed.
    */
   private async download(file: WantedFile, sink: DownloadSink, fromOffset: number): Promise<void> {
     const { progress } = this.context;

@@ -6,7 +6,7 @@ import type { Unreadable } from './list-source.js';
 
 const NAMED_AT_MOST = 20;
 
-/** No further attempt would bring the file. */
+/** Whether a retry would fail in the same way. */
 export const isLasting = (error: unknown): boolean => ['FileRefused', 'BadData'].includes(failureOf(error).type);
 
 /** What went wrong with single files in one attempt, sorted by what it means for the others. */
@@ -35,7 +35,7 @@ export class FileFailures {
     const { length } = this.unreadable;
     if (length === 0) return undefined;
     const lines = [
-      `${source}: ${counted(files, 'file')} arrived, but there was trouble with ${length}:`,
+      `${source}: ${counted(files, 'file')} arrived, but ${length} had errors:`,
       ...this.unreadable.slice(0, NAMED_AT_MOST).map(({ path, reason }) => `${path}: ${reason.slice(0, 500)}`),
       ...(length > NAMED_AT_MOST ? [`and ${length - NAMED_AT_MOST} more, named in the log`] : []),
     ];

@@ -52,7 +52,7 @@ export class FolderGuard {
     return !hasExactTwin && (await this.session.stat(this.archive)) !== undefined;
   }
 
-  /** By real paths. A server that does not resolve links shows a loop only in `repeatsAncestor`. */
+  /** Whether a link leads back to a parent. If the server resolves no links, only `repeatsAncestor` finds the loop. */
   async leadsBack(folder: Folder): Promise<boolean> {
     if (!folder.isLink) return false;
     const target = await this.realPath(folder);

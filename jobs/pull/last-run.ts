@@ -1,6 +1,6 @@
 import type { LastRun } from '../../domain/pull-run.js';
 import type { Store } from '../../platform/store/store.js';
-import { broughtMs, SourceJournal, sourceStatePrefix } from '../history/source-journal.js';
+import { receivedMs, SourceJournal, sourceStatePrefix } from '../history/source-journal.js';
 
 const keyFor = (source: string): string => `${sourceStatePrefix(source)}last-run.json`;
 
@@ -29,6 +29,6 @@ async function hasVersionSince(store: Store, source: string, sinceMs: number): P
   const journal = new SourceJournal(store, source);
   await journal.refresh();
   return [...journal.feeds.values()].some(({ files }) =>
-    [...files.values()].some((file) => broughtMs(file) >= sinceMs),
+    [...files.values()].some((file) => receivedMs(file) >= sinceMs),
   );
 }

@@ -71,7 +71,7 @@ async function walk(
   const guard = new FolderGuard(session, directory, archiveOf(selection, directory), root);
   const feedOf = wantedFeedChooser(source, selection);
   const isExcluded = globMatcher(selection.exclude ?? []);
-  /** Files that the server knows by another name. One that has the name for its own comes first. */
+  /** Files with another name on the server. If a file really has the same name, that file wins. */
   const renamed: (ListedFile & { remotePath: string })[] = [];
   const refuse = (what: string) => new QuaysideError('BadConfiguration', `${source.name}: ${directory} ${what}.`);
   const tooMuch = (what: string) => refuse(`has ${what}. Narrow the source with directory or exclude`);
@@ -93,7 +93,7 @@ async function walk(
       else renamed.push({ path, remotePath, size, modifiedMs });
     }
     if (listing.files.size + renamed.length > MOST_FILES) throw tooMuch(`more than ${MOST_FILES} files`);
-    // Only a subfolder has a use for them.
+    // The entries are needed only to check subfolders.
     if (subfolders.length === 0) folder.entries = undefined;
     return subfolders;
   }
@@ -118,7 +118,7 @@ async function walk(
     level = (await pLimit(16).map(level, look)).flat();
   }
 
-  // Of several claims on one name, the newest stands for it.
+  // If several claimed files have one name, the newest gets it.
   for (const file of renamed.sort((a, b) => (b.modifiedMs ?? 0) - (a.modifiedMs ?? 0))) {
     const { path, remotePath } = file;
     if (!listing.files.has(path)) listing.files.set(path, file);

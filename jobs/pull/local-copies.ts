@@ -39,7 +39,7 @@ export class LocalCopies {
         return result;
       });
     } finally {
-      // Fails, rightly, while a part waits there to be resumed.
+      // This fails, as it should, while a partial download waits there to be resumed.
       await rmdir(join(folder, UNFINISHED)).catch(() => {});
     }
   }
@@ -77,7 +77,7 @@ export class LocalCopies {
 
   private async readyCopy(staged: StagedFile): Promise<string> {
     const { pgp } = this.source;
-    if (!pgp && !staged.isKept) return staged.sync().then(() => staged.path);
+    if (!pgp && !staged.isPreserved) return staged.sync().then(() => staged.path);
     const copy = this.temporaryPath();
     if (pgp) await (await import('../../platform/pgp/files.js')).decryptFile(staged.path, copy, pgp);
     else await copyFile(staged.path, copy, constants.COPYFILE_FICLONE);

@@ -31,7 +31,7 @@ export async function changeSchedule(temporal: Client, action: ScheduleAction, s
   if (action === 'trigger' && (await describeSchedule(temporal, source))) await requireWorker(temporal);
   const exists = await unlessNoSchedule(act(temporal.schedule.getHandle(pullScheduleId(source))).then(() => true));
   if (exists) return { source, schedule: done };
-  throw new QuaysideError('NotFound', `${source} has no schedule. \`quayside schedule list\` shows those there are.`);
+  throw new QuaysideError('NotFound', `${source} has no schedule. \`quayside schedule list\` lists the schedules.`);
 }
 
 export async function describeSchedule(temporal: Client, source: string): Promise<ScheduleState | undefined> {

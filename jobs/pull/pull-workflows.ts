@@ -84,7 +84,7 @@ export async function endAbandonedPull(temporal: Client, source: string): Promis
   return true;
 }
 
-/** A run that missed some files still brought the others, and its failure carries their summary. */
+/** Returns the summary of a run that failed only because some files were unreadable. Rethrows any other error. */
 export function summaryDespite(error: unknown): PullSummary {
   const cause = error instanceof Error ? error.cause : undefined;
   if (cause instanceof ApplicationFailure && cause.type === 'FilesUnreadable') return cause.details?.[0] as PullSummary;

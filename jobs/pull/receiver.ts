@@ -15,7 +15,7 @@ type Arriving = WantedFile & Pick<IncomingFile, 'isLate'>;
 /** From this size on, uploading while the file still downloads saves more than it costs. */
 const LARGE_BYTES = 4 << 20;
 
-/** Takes a download to its two homes, the local folder and the bucket, whichever protocol brings it. */
+/** Saves a download to the local folder and to the bucket, for any protocol. */
 export class Receiver {
   private readonly uploads = pLimit(8);
   private readonly spareBuffers: Buffer[] = [];
@@ -95,7 +95,7 @@ export class Receiver {
     return true;
   }
 
-  /** One read serves both objects, and the memory serves the next file: fresh buffers keep the garbage collector busy. */
+  /** Reads the file once for both objects, and reuses the buffer for the next file to reduce garbage collection. */
   private lent(staged: StagedFile): LentBytes {
     return {
       lend: (use) =>

@@ -1,8 +1,8 @@
-import { createHash } from 'node:crypto';
+import { createHash, hash } from 'node:crypto';
 import { EventEmitter, once } from 'node:events';
 import { mkdir, open, rename, type FileHandle } from 'node:fs/promises';
 import { join } from 'node:path';
-import { buffer, buffer as collect } from 'node:stream/consumers';
+import { buffer as collect } from 'node:stream/consumers';
 import type { DownloadSink } from '../../connectors/contracts/place.js';
 import { failureOf, QuaysideError, type Failure } from '../../domain/failures.js';
 import type { PullAttempt } from '../../domain/pull-run.js';
@@ -12,6 +12,9 @@ import type { ListedFile } from './choose-files.js';
 import type { LocalCopies } from './local-copies.js';
 
 const SYNC_EVERY_BYTES = 32 << 20;
+
+const WORTH_RESUMING_BYTES = 4 << 20;
+const OVERLAP_BYTES = 256 << 10;
 
 /** A download on disk. It is hashed as it is written, and can be read while it grows or after it was renamed. */
 export class StagedFile {
@@ -26,16 +29,16 @@ export class StagedFile {
     public path: string,
     private readonly file: FileHandle,
     /** It must stay at `path` until it is in the bucket. */
-    public isKept = false,
+    public isPreserved = false,
   ) {}
 
   static async create(path: string): Promise<StagedFile> {
     return new StagedFile(path, await open(path, 'ax+'));
   }
 
-  /** Goes on from what an earlier attempt left. */
-  static async resume(path: string, isKept = false): Promise<StagedFile> {
-    const staged = new StagedFile(path, await open(path, 'a+'), isKept);
+  /** Continues a file that an earlier attempt left. */
+  static async resume(path: string, isPreserved = false): Promise<StagedFile> {
+    const staged = new StagedFile(path, await open(path, 'a+'), isPreserved);
     staged.size = (await staged.file.stat()).size;
     staged.inMemory = undefined;
     for await (const chunk of staged.bytes(0, staged.size)) staged.hash.update(chunk);
@@ -104,9 +107,9 @@ export class StagedFile {
     return this.inMemory?.subarray(start, end) ?? collect(this.bytes(start, end));
   }
 
-  async keepAs(path: string): Promise<void> {
+  async preserveAs(path: string): Promise<void> {
     await rename(this.path, path);
-    [this.path, this.isKept] = [path, true];
+    [this.path, this.isPreserved] = [path, true];
     await this.sync();
   }
 
@@ -120,20 +123,12 @@ export class StagedFile {
   }
 }
 
-const WORTH_RESUMING_BYTES = 4 << 20;
-const OVERLAP_BYTES = 256 << 10;
-
 /** A part is found again only within its run, and under the same path, size and time. */
 function partPath(copies: LocalCopies, { runId }: PullAttempt, { path, size, modifiedMs }: ListedFile): string {
-  return join(
-    copies.handOverFolder,
-    createHash('sha256')
-      .update(JSON.stringify([runId, path, size, modifiedMs]))
-      .digest('hex'),
-  );
+  return join(copies.handOverFolder, hash('sha256', JSON.stringify([runId, path, size, modifiedMs])));
 }
 
-/** A staged holding what the last attempt got of this file, or an empty one. */
+/** Opens the partial download that the last attempt left of this file, or else an empty file. */
 export async function openStagedFile(copies: LocalCopies, attempt: PullAttempt, file: ListedFile): Promise<StagedFile> {
   const path = copies.temporaryPath();
   const mayHavePart = attempt.attempt > 1 && (file.size ?? 0) > WORTH_RESUMING_BYTES;
@@ -146,8 +141,8 @@ export async function openStagedFile(copies: LocalCopies, attempt: PullAttempt, 
   return isTaken ? StagedFile.resume(path) : StagedFile.create(path);
 }
 
-/** After a cut, leaves a large part for the next attempt. */
-export async function keepPart(
+/** After a lost connection, saves a large partial download for the next attempt. */
+export async function savePartialDownload(
   copies: LocalCopies,
   attempt: PullAttempt,
   file: ListedFile,
@@ -159,14 +154,14 @@ export async function keepPart(
   await rename(staged.path, partPath(copies, attempt, file));
 }
 
-/** Where to start reading, and a sink that checks the bytes that the staged already has and appends the others. */
+/** Where to start reading, and a sink that checks the bytes that the staged file already has and appends the others. */
 export async function continuationOf(
   staged: StagedFile,
   file: ListedFile,
 ): Promise<{ fromOffset: number; sink: DownloadSink }> {
   const fromOffset = Math.max(0, staged.size - OVERLAP_BYTES);
   if (staged.size === 0) return { fromOffset, sink: (chunks) => staged.write(chunks) };
-  let expected = await buffer(staged.bytes(fromOffset, staged.size));
+  let expected = await collect(staged.bytes(fromOffset, staged.size));
   const sink: DownloadSink = (chunks) => {
     if (expected.length === 0) return staged.write(chunks);
     const received = Buffer.concat(chunks);

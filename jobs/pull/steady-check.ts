@@ -6,24 +6,24 @@ import { matchControlLine, parseControlLine } from '../../formats/control-line.j
 import { cachedFeedJournal } from '../feed/feed-journal.js';
 import { isFinished } from '../feed/state.js';
 import { declaredFeeds, type DeclaredFeed } from '../sources/source-feeds.js';
-import type { Terms } from './after-fetch.js';
+import type { RemovalConditions } from './after-fetch.js';
 import type { AttemptContext } from './attempt-context.js';
 import { isSameFile, settlePeriodMs, steadyPeriodMs, type ListedFile, type WantedFile } from './choose-files.js';
 import type { SourceListing } from './list-source.js';
 import type { StagedFile } from './staged-file.js';
 
-/** CR, LF, and the end-of-file mark of DOS. In UTF-16 a zero byte may follow. */
 /** An upload that has opened its file and written nothing looks like a day without changes. */
 const EMPTY_SETTLES_MS = 24 * 3_600_000;
 const END_BYTES = 4_096;
+/** CR, LF, and the end-of-file mark of DOS. In UTF-16 a zero byte may follow. */
 const LINE_ENDS = [0x0d, 0x0a, 0x1a];
 /** How gzip and zip files begin, and so workbooks. */
 const PACKED = /^(1f8b|504b0304|504b0506)/;
 
 /**
- * Gives the function that waits to see whether a file is still being written, and throws `FileNotSteady` if so. It
- * resolves to whether the file is still there. It looks by a second listing, which serves all the files, and which
- * read-once mailboxes allow.
+ * Returns a function that waits to see whether a file is still being written, and throws `FileNotSteady` if so. It
+ * resolves to whether the file still exists. It uses a second listing, which covers all files and works on read-once
+ * mailboxes too.
  */
 export function steadyCheck(
   selection: FileSelection,
@@ -42,14 +42,14 @@ export function steadyCheck(
   };
 }
 
-/** What `after` must heed, so that it does not take away an upload that has only paused. The file is recorded by now. */
-export async function termsOfClearing(
+/** The conditions that keep `after` from removing a paused upload. Call it after the file is recorded. */
+export async function removalConditions(
   context: AttemptContext,
   selection: FileSelection,
   file: WantedFile,
   staged: StagedFile,
   listedMs: number,
-): Promise<Terms> {
+): Promise<RemovalConditions> {
   const { source, history } = context;
   const { sha256, at = '', unchangedSinceMs = Infinity } = history.lastRecorded(file.feed, file.path) ?? {};
   const feed = declaredFeeds(source).find(({ name }) => name === file.feed);
@@ -61,7 +61,7 @@ export async function termsOfClearing(
   return { sha256, minAgeMs: isSeenUnchanged ? 0 : periodMs, looksCut };
 }
 
-/** The feed has the last word, but reads the file only after the pull. Until then, the file's last bytes must do. */
+/** Whether the file looks truncated. Until the feed has read the file, this judges by the file's last bytes. */
 async function isCutAndUnsettled(
   { store }: AttemptContext,
   { name, settings: { trailer } }: DeclaredFeed,
@@ -82,7 +82,7 @@ async function isCutAndUnsettled(
   if (gap) return gap.failure.type === 'FileIncomplete' || gap.failure.type === 'BadData';
   if (isFinished(state, at) !== false) return false;
   if (trailer) return true;
-  // Release 0.1.0 did not note it. The file then stays until a version has loaded, which is usually this one.
+  // Release 0.1.0 did not record this. The file then stays until a version has loaded, usually this one.
   if (state.loaded) return state.loaded.endsInLineEnd ?? true;
   const [before = 0, last = 0] = lines.slice(-2).map((line) => line.split(/[,;|\t]/).length);
   return lines.length > 1 && /\.(csv|tsv|txt)$/i.test(path) && last < before;

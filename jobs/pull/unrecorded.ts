@@ -13,8 +13,8 @@ export interface Note {
 const NOTE = '.json';
 
 /**
- * A read-once mailbox will not serve a file again. So from its last byte until it is in the bucket, a download lies in
- * this folder with a note of what it is, and an attempt begins with what an earlier one left there.
+ * A read-once mailbox will not serve a file again. So a finished download stays in this folder, with a note that
+ * describes it, until it is in the bucket. Each attempt first records what an earlier attempt left here.
  */
 export class Unrecorded {
   private readonly folder: string;
@@ -34,7 +34,7 @@ export class Unrecorded {
   async release(path: string): Promise<void> {
     await rm(path, { force: true });
     await rm(path + NOTE, { force: true });
-    // Fails, rightly, while another download waits there.
+    // This fails, as it should, while another download waits there.
     await rmdir(this.folder).catch(() => {});
   }
 

@@ -1,4 +1,4 @@
-import { createHash } from 'node:crypto';
+import { hash } from 'node:crypto';
 import { QuaysideError } from '../../domain/failures.js';
 import { globMatcher } from '../../domain/globs.js';
 import type { FeedSettings } from './feed-schema.js';
@@ -42,7 +42,7 @@ const percentEncoded = (text: string): string => Buffer.from(text).toString('hex
 
 function shortened(segment: string): string {
   if (Buffer.byteLength(segment) <= LONGEST_SEGMENT_BYTES) return segment;
-  return `${Array.from(segment).slice(0, 50).join('')}%~${createHash('sha256').update(segment).digest('hex').slice(0, 32)}`;
+  return `${Array.from(segment).slice(0, 50).join('')}%~${hash('sha256', segment).slice(0, 32)}`;
 }
 
 export function requireFeed(sources: Source[], feed: string): DeclaredFeed & { source: Source } {

@@ -4,50 +4,21 @@ import { hideSecret, redact } from '../../domain/redaction.js';
 import { printable } from '../../domain/text.js';
 import type { StoreServices } from '../../platform/services.js';
 import type { Environment } from '../../platform/settings.js';
-import { alertJournal, type AlertJournal } from './alert-journal.js';
-import { observe, type Incident, type Notice } from './incidents.js';
+import { alertJournal, type AlertJournal, observe, type Incident, type Notice } from './incidents.js';
 import { readStatus } from './read-status.js';
 import { storeProblems } from './storage-problems.js';
 
-export const POST_LIMIT_MS = 10_000;
-
-/** Whoever knows the URL can post to the channel, so no message shows more of it than its host. */
-export function alertUrlOf({ QUAYSIDE_ALERT_URL: text }: Environment): URL | undefined {
-  if (!text) return undefined;
-  hideSecret(text);
-  const url = URL.parse(text);
-  if (url && /^https?:$/.test(url.protocol) && !url.username && !url.password) return url;
-  throw new QuaysideError(
-    'BadConfiguration',
-    'QUAYSIDE_ALERT_URL must be an http or https URL, with no user name or password before the host.',
-  );
-}
-
-/** Resolves to what went wrong, if anything did. */
-export async function postAlert(url: URL, message: object): Promise<string | undefined> {
-  const { classifyStatus, httpAgent, httpRequest } = await import('../../platform/http/client.js');
-  const agent = httpAgent({ replyMs: POST_LIMIT_MS });
-  const deadline = setTimeout(
-    () => void agent.destroy(new Error(`no answer in ${POST_LIMIT_MS / 1000} s`)),
-    POST_LIMIT_MS,
-  );
-  try {
-    const headers = { 'content-type': 'application/json' };
-    const { status } = await httpRequest(agent, { url, method: 'POST', headers, body: JSON.stringify(message) });
-    return classifyStatus(status) === 'ok' ? undefined : `${url.host} answered HTTP ${status}`;
-  } catch (error) {
-    return `${url.host}: ${redact(failureOf(error).message)}`;
-  } finally {
-    clearTimeout(deadline);
-    await agent.destroy();
-  }
-}
+const POST_LIMIT_MS = 10_000;
 
 const CLAIM_MS = 3 * POST_LIMIT_MS;
 
+/** Slack cuts a message at 40,000 characters, and other chats sooner. */
+const MOST_CHARACTERS = 12_000;
+
 /**
- * Notes what began or ended in the bucket first, and sends it from there: so a notice outlasts a webhook that is down,
- * and only a worker that dies between a post and its record makes one come twice. Resolves to how many were sent.
+ * Records in the bucket which problems began or ended, and then sends the notices from there. So a notice survives a
+ * webhook that is down. It is sent twice only if a worker dies between posting and recording it. Resolves to how many
+ * were sent.
  */
 export async function raiseAlerts(services: StoreServices, url: URL): Promise<number> {
   const journal = alertJournal(services.store);
@@ -81,6 +52,38 @@ async function sendOutbox({ log }: StoreServices, journal: AlertJournal, url: UR
   return sent;
 }
 
+/** Whoever knows the URL can post to the channel, so no message shows more of it than its host. */
+export function alertUrlOf({ QUAYSIDE_ALERT_URL: text }: Environment): URL | undefined {
+  if (!text) return undefined;
+  hideSecret(text);
+  const url = URL.parse(text);
+  if (url && /^https?:$/.test(url.protocol) && !url.username && !url.password) return url;
+  throw new QuaysideError(
+    'BadConfiguration',
+    'QUAYSIDE_ALERT_URL must be an http or https URL, with no user name or password before the host.',
+  );
+}
+
+/** Resolves to what went wrong, if anything did. */
+async function postAlert(url: URL, message: object): Promise<string | undefined> {
+  const { classifyStatus, httpAgent, httpRequest } = await import('../../platform/http/client.js');
+  const agent = httpAgent({ replyMs: POST_LIMIT_MS });
+  const deadline = setTimeout(
+    () => void agent.destroy(new Error(`no answer in ${POST_LIMIT_MS / 1000} s`)),
+    POST_LIMIT_MS,
+  );
+  try {
+    const headers = { 'content-type': 'application/json' };
+    const { status } = await httpRequest(agent, { url, method: 'POST', headers, body: JSON.stringify(message) });
+    return classifyStatus(status) === 'ok' ? undefined : `${url.host} answered HTTP ${status}`;
+  } catch (error) {
+    return `${url.host}: ${redact(failureOf(error).message)}`;
+  } finally {
+    clearTimeout(deadline);
+    await agent.destroy();
+  }
+}
+
 /**
  * Gives a function that posts when the bucket has stopped taking writes, and when it takes them again. The alerts' journal
  * is in that bucket, so each worker remembers for itself what it has told, and these notices have no number.
@@ -107,9 +110,6 @@ export function storeAlarm({ settings, store, log }: StoreServices): () => Promi
     else outbox.splice(0, message.alerts.length);
   };
 }
-
-/** Slack cuts a message at 40,000 characters, and other chats sooner. */
-const MOST_CHARACTERS = 12_000;
 
 /**
  * A code span is plain text in every chat that takes Slack's format. Slack reads `<…>` even there, and the zero-width

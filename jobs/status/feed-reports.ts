@@ -27,7 +27,7 @@ export async function feedReports(
     const report = await feedReport(store, feed, busy.has(feed.name), linkTo);
     return { ...feed, report, state: { ...cachedFeedJournal(store, feed.name).state } };
   });
-  // A feed that is loading looks for itself, and its table is in flux.
+  // A feed that is loading checks its own table, and the table is changing.
   const resting = feeds.filter(
     ({ settings, state, report }) =>
       settings.load && state.loaded && !state.plan && (report.pending === 0 || report.waiting),
@@ -37,7 +37,8 @@ export async function feedReports(
     const found = looks.get(name);
     const [look, failure] = found && 'type' in found ? [undefined, found] : [found, undefined];
     const { seenBy } = state.loaded ?? {};
-    // This process may have no way to a database that the workers reach. But no worker has come by these settings yet.
+    // A failed check is normally ignored, because only the workers may reach the database. It is reported if no worker
+    // has used this connection string yet.
     const isUntried = failure && seenBy && seenBy !== vault.fingerprint(tableOf(settings)?.connection);
     const untried =
       isUntried && `Its connection_string has changed, and the table cannot be checked: ${redact(failure.message)}`;

@@ -1,4 +1,7 @@
 import { lastLoadOf } from '../../domain/outcome.js';
+import { INTERNAL } from '../../domain/layout.js';
+import { cachedPerStore, Journal } from '../../platform/store/journal.js';
+import type { Store } from '../../platform/store/store.js';
 import type { Problem, Status } from './schema.js';
 
 export interface Incident {
@@ -13,7 +16,7 @@ export interface Notice extends Incident {
   state: 'firing' | 'resolved';
 }
 
-export interface AlertState {
+interface AlertState {
   /** Counts the changes to `open`. A look at the status that began before the last one is out of date. */
   turn: number;
   open: Incident[];
@@ -25,11 +28,13 @@ export interface AlertState {
   failure?: { message: string; atMs: number };
 }
 
-export type AlertEvent =
+type AlertEvent =
   | { type: 'observed'; opened: Incident[]; resolved: string[] }
   | { type: 'claimed'; untilMs: number }
   | { type: 'sent'; through: number }
   | { type: 'failed'; message: string; atMs: number };
+
+export type AlertJournal = Journal<AlertState, AlertEvent>;
 
 const MOST_WAITING = 5_000;
 const LONGEST_MESSAGE = 600;
@@ -74,13 +79,13 @@ export function observe({ open }: AlertState, status: Status): AlertEvent | unde
   return opened.length + resolved.length > 0 ? { type: 'observed', opened, resolved } : undefined;
 }
 
-/** The other problems of the system are in the way of the alerts themselves, or have an alarm of their own. */
+/** Other system problems either stop alerts from being sent, or have their own alarm. */
 const raisesAlert = ({ about, kind }: Problem): boolean => about !== 'system' || kind === 'config_unreadable';
 
 const shortened = (text: string): string =>
   text.length > LONGEST_MESSAGE ? `${text.slice(0, LONGEST_MESSAGE)}…` : text;
 
-/** A problem is out of sight while it is tried again. It is over only once the work that waited has gone through. */
+/** A problem leaves the status during a retry. It is resolved only once the waiting work has succeeded. */
 function hasRecovered({ problem: { kind, about, subject }, since }: Incident, status: Status): boolean {
   const isWaitingSinceThen = (oldest?: string) => oldest !== undefined && Date.parse(oldest) <= Date.parse(since);
   if (kind === 'run_failed') return !status.sources.find(({ name }) => name === subject)?.last_run?.failure;
@@ -98,3 +103,15 @@ function hasRecovered({ problem: { kind, about, subject }, since }: Incident, st
   }
   return !firehose || (firehose.state === 'ok' && !isWaitingSinceThen(firehose.backlog.oldest));
 }
+
+/** The open incidents and the notices still to be sent, which all workers share. */
+export const alertJournal = (store: Store): AlertJournal =>
+  new Journal(store, `${INTERNAL}alerts/`, {
+    restore: (saved) => saved ?? noAlerts(),
+    save: (state) => state,
+    apply: applyAlertEvent,
+  });
+
+const cachedAlerts = cachedPerStore(alertJournal);
+
+export const readAlertState = (store: Store) => cachedAlerts(store, '').refresh();

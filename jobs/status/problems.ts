@@ -4,7 +4,7 @@ import { counted, quotedList } from '../../domain/text.js';
 import type { InputStatus } from '../firehose/reports.js';
 import type { FeedReport, FirehoseReport, Problem, SourceStatus, Status } from './schema.js';
 
-export type Facts = Omit<Status, 'problems'>;
+type Facts = Omit<Status, 'problems'>;
 type Finding = Pick<Problem, 'kind' | 'message'>;
 
 const TITLES: Record<Problem['kind'], string> = {
@@ -44,7 +44,7 @@ const FEED_PROBLEMS: Record<string, Problem['kind']> = {
 const explain = ({ type, message }: { type: string; message: string }): string => `${type}: ${message}`;
 const shortTime = (time: string): string => timestampOf(Date.parse(time));
 
-/** The one judgement of what is wrong, behind the command, the page, the alerts and the metrics. */
+/** Decides what counts as a problem, for the command, the page, the alerts and the metrics alike. */
 export function findProblems({ at, sources, feeds, firehoses }: Facts, lagLimitMs: number): Problem[] {
   const nowMs = Date.parse(at);
   return [
@@ -73,7 +73,7 @@ function* ofSource(source: SourceStatus, nowMs: number): Generator<Finding> {
     yield { kind: 'schedule_missing', message: 'Temporal has no schedule for this source. Run `quayside apply`.' };
 }
 
-/** A feed has one problem of a kind at most, as an alert is known by the two. */
+/** A feed has at most one problem of each kind, because an alert is identified by feed and kind. */
 function* ofFeed(feed: FeedReport, nowMs: number): Generator<Finding> {
   const { waiting, gaps, failing, loaded, target, shares_table_with: sharers = [] } = feed;
   const isLasting = failing?.since !== undefined && nowMs - Date.parse(failing.since) >= RETRY_QUIETLY_MS;

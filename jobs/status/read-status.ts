@@ -10,7 +10,7 @@ import type { Store } from '../../platform/store/store.js';
 import { progressLimitMsOf } from '../firehose/delivery/progress.js';
 import { listStatuses } from '../firehose/status.js';
 import { listSources } from '../sources/stored-sources.js';
-import { readAlertState } from './alert-journal.js';
+import { readAlertState } from './incidents.js';
 import { feedReports } from './feed-reports.js';
 import { findProblems, systemProblem } from './problems.js';
 import type { Problem, Status } from './schema.js';
@@ -24,8 +24,8 @@ const ALERT_FAILURE_COUNTS_MS = 3_600_000;
 export const lagLimitMsOf = (settings: Settings): number => durationSetting(settings, 'QUAYSIDE_LAG_LIMIT', '15m');
 
 /**
- * Everything an operator asks. Without `temporal`, or while it is down, it is what the bucket knows. With
- * `isRecentEnough`, a look at a table from the last minutes will do.
+ * Reads the whole status. Without `temporal`, or while it is down, the status has only what the bucket knows. With
+ * `isRecentEnough`, a table check from the last few minutes may be reused.
  */
 export async function readStatus(services: StoreServices, temporal?: Client, isRecentEnough = false): Promise<Status> {
   const { settings, store, vault } = services;
@@ -49,7 +49,7 @@ export async function readStatus(services: StoreServices, temporal?: Client, isR
   ]);
   const facts = {
     at,
-    sources: declared.map((source, place) => ({ ...recorded[place]!, ...plansOf(source, view, linkTo) })),
+    sources: declared.map((source, index) => ({ ...recorded[index]!, ...plansOf(source, view, linkTo) })),
     feeds,
     firehoses: firehoses.map((firehose) => ({ ...firehose, url: linkTo(`deliver/${firehose.id}`) })),
   };

@@ -2,7 +2,7 @@ import { SEALED, timestampOf } from '../../domain/layout.js';
 import { pullWorkflowId, type LastRun } from '../../domain/pull-run.js';
 import type { PartnerQueue } from '../../platform/partner-queues.js';
 import type { Store } from '../../platform/store/store.js';
-import { broughtMs, feedsOfSource, sourceStatePrefix } from '../history/source-journal.js';
+import { receivedMs, feedsOfSource, sourceStatePrefix } from '../history/source-journal.js';
 import { getLastRun } from '../pull/last-run.js';
 import { describeTiming } from '../pull/operate.js';
 import { kindOfSource, type Source } from '../sources/schema.js';
@@ -39,7 +39,7 @@ export async function sourceStatus(
   };
 }
 
-/** What Temporal adds to it. */
+/** The parts of a source's status that come from Temporal. */
 export function plansOf(
   { name, schedule }: Source,
   { schedules, running }: TemporalView,
@@ -82,11 +82,11 @@ function reportOn(run: LastRun, url: string | undefined): SourceStatus['last_run
   };
 }
 
-/** The ledger knows ingested files too, and leaves out replays, which are no news from the partner. */
+/** The source's journal includes ingested files. It leaves out replays, which are not new files from the partner. */
 async function lastRecordedMs(store: Store, source: string): Promise<number | undefined> {
   let newestMs = 0;
   for (const { files } of (await feedsOfSource(store, source)).values())
-    for (const file of files.values()) newestMs = Math.max(newestMs, broughtMs(file));
+    for (const file of files.values()) newestMs = Math.max(newestMs, receivedMs(file));
   return newestMs || undefined;
 }
 

@@ -5,19 +5,19 @@ import type { Vault } from '../../platform/vault/vault.js';
 import { systemProblem } from './problems.js';
 import type { Problem } from './schema.js';
 
-/** No problem can be noted in a bucket that takes no writes, so whoever reads the status finds this one out. */
+const ADVICE: Record<string, (id: string) => string> = {
+  [SOURCES]: () => '`quayside apply` stores it again, or with --prune removes it.',
+  [FIREHOSES]: (id) => `PUT its configuration to /v1/configs/${id} again, or DELETE it.`,
+  [TOKENS]: (id) => `DELETE /v1/tokens/${id}, and make a new token.`,
+};
+
+/** A bucket that refuses writes cannot record that problem, so each read of the status tests for it. */
 export async function storeProblems(store: Store): Promise<Problem[]> {
   const failure = await store.writeFailure();
   if (!failure) return [];
   const outlook = "Nothing is accepted, pulled or delivered. Check the bucket's free space, quota and permissions.";
   return systemProblem('store_unwritable', `${redact(failure).replace(/\.?$/, '.')} ${outlook}`);
 }
-
-const ADVICE: Record<string, (id: string) => string> = {
-  [SOURCES]: () => '`quayside apply` stores it again, or with --prune removes it.',
-  [FIREHOSES]: (id) => `PUT its configuration to /v1/configs/${id} again, or DELETE it.`,
-  [TOKENS]: (id) => `DELETE /v1/tokens/${id}, and make a new token.`,
-};
 
 /** One for each source, firehose and token that cannot be read. Nothing else in the status shows those. */
 export async function vaultProblems(vault: Vault): Promise<Problem[]> {

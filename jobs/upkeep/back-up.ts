@@ -23,7 +23,7 @@ import {
   type Copy,
 } from './backup-folder.js';
 
-export interface BackupOptions {
+interface BackupOptions {
   /** For how long, after the first copy, to look for a moment in which nothing changes. */
   waitMs: number;
   signal?: AbortSignal;
@@ -38,12 +38,10 @@ const PROGRESS = 'unfinished.jsonl';
 const CLOCK_TICK_MS = 1_100;
 
 /**
- * Copies one moment's state of the bucket into `folder`, without writing to the bucket.
- *
- * No order of copying gives that while work goes on. A journal that is copied first names objects that are removed before
- * their turn; one that is copied last names objects that came after theirs. So this copies what a listing shows, lists
- * again, and repeats with the differences until two listings agree. Every commit adds an entry to a journal, and those
- * stay for a long time, so two listings that agree prove that nothing was committed between them.
+ * Copies a consistent snapshot of the bucket into `folder`, without writing to the bucket. No order of copying is
+ * consistent while work goes on: a journal would refer to objects that are already removed, or not yet copied. So this
+ * copies what a listing shows, lists again, and copies the differences, until two listings agree. Every commit adds a
+ * long-lived journal entry, so two equal listings prove that nothing was committed between them.
  */
 export async function backUp(store: Store, folder: string, { waitMs, signal }: BackupOptions): Promise<BackupSummary> {
   let [atMs, listing] = [Date.now(), await listBucket(store)];
@@ -65,7 +63,7 @@ export async function backUp(store: Store, folder: string, { waitMs, signal }: B
     if (giveUpMs !== undefined && Date.now() > giveUpMs) {
       throw new QuaysideError(
         'AlreadyRunning',
-        `No backup was made, because the bucket kept changing, last at ${changed}. Give a longer --wait, or stop the workers; API nodes may go on taking messages. Then run this again: it goes on from what is in ${folder}.`,
+        `No backup was made, because the bucket kept changing, last at ${changed}. Give a longer --wait, or stop the workers; API nodes can keep running. Then run the backup again: it resumes from the files in ${folder}.`,
       );
     }
     giveUpMs ??= Date.now() + waitMs;
@@ -84,8 +82,8 @@ async function listBucket(store: Store): Promise<Listing> {
 }
 
 /**
- * A new segment is no change: it merely came after the backup. Unless the first listing passed over it and showed the next
- * one, which would be a gap in the restored firehose.
+ * A new segment does not count as a change, because it simply arrived after the backup. It does count if the first
+ * listing missed it but showed a later one, because the restored firehose would have a gap.
  */
 function firstChange(before: Listing, after: Listing): string | undefined {
   for (const [key, file] of before) if (after.get(key) !== file) return key;

@@ -37,7 +37,7 @@ export interface Manifest {
 export const COPIES_AT_ONCE = 16;
 const LINES_AT_ONCE = 1_000;
 
-/** What is written all the time, even while no work gets done, and is worthless a minute later. */
+/** Objects that are rewritten constantly, even when idle, and are worthless a minute later. Backups skip them. */
 export const isTransientKey = (key: string): boolean =>
   key.startsWith(`${INTERNAL}probes/`) ||
   key.startsWith(`${INTERNAL}sweeps/`) ||

@@ -15,6 +15,14 @@ interface LongGoneFile {
   whole: boolean;
 }
 
+interface StageObject {
+  stage: Stage;
+  key: string;
+  feed: string;
+  /** Absent for `latest`. */
+  at?: Timestamp;
+}
+
 /** Applies a source's `retention`, and resolves to the number of objects removed. */
 export async function expireVersions(store: Store, source: Source, nowMs = Date.now()): Promise<number> {
   if (source.retention === undefined) return 0;
@@ -69,14 +77,6 @@ function longGoneFiles(source: Source, journal: SourceJournal, cutoffMs: number)
         : [],
     ),
   );
-}
-
-interface StageObject {
-  stage: Stage;
-  key: string;
-  feed: string;
-  /** Absent for `latest`. */
-  at?: Timestamp;
 }
 
 async function listStages(store: Store, source: string): Promise<StageObject[]> {

@@ -46,7 +46,7 @@ export async function restore(store: Store, folder: string, { summary, copies }:
     if (!isResumed && key !== FORMAT_KEY && !isTransientKey(key)) {
       throw new QuaysideError(
         'BadConfiguration',
-        `The bucket ${store.settings.bucket} is not empty: it holds ${key}. Nothing was changed. Restore into a new bucket, with MINIO_BUCKET, and start no worker or API node on it before.`,
+        `The bucket ${store.settings.bucket} is not empty: it holds ${key}. Nothing was changed. Set MINIO_BUCKET to a new bucket. Start no worker or API node on it until the restore has finished.`,
       );
     }
     present.add(key);

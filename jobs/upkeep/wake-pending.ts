@@ -13,7 +13,7 @@ const FEW_SEGMENTS = 100;
 /** Until then a window's end is left to its workflow's own timer. */
 const OVERDUE_AFTER_MS = 5_000;
 
-/** A wake-up costs Temporal and a worker twenty times what these looks cost the store. */
+/** Checked first, because a wake-up costs Temporal and a worker twenty times what these reads cost the bucket. */
 const HAS_WORK: Record<Drainer, (services: Services, id: string) => Promise<boolean>> = {
   // The versions of a feed that is no longer declared stay pending, in case it is declared again.
   feed: async ({ vault }, feed) => (await findDeclaredFeed(vault, feed)) !== undefined,
@@ -34,7 +34,7 @@ function ignoreUnreadable(error: unknown): false {
   throw error;
 }
 
-/** Wakes the workflows that have work and are not at it, and resolves to their number. A failure holds up no other. */
+/** Wakes the workflows that have work and are not busy, and resolves to their number. A failure holds up no other. */
 export async function wakePending(services: Services): Promise<number> {
   const limit = pLimit(4);
   let woken = 0;

@@ -26,8 +26,8 @@ export async function checkTarget(work: FeedWork, loaded: Loaded, look: TableLoo
   return { resend, reloadNumber: journal.state.reload?.number };
 }
 
-/** Once this feed has written to a table that it found empty, the others that share it can no longer see that it was. */
-export async function warnSharers(work: FeedWork, look: TableLook): Promise<void> {
+/** Once this feed writes to an empty shared table, the other feeds can no longer see that they must reload. */
+export async function reloadFeedsOfSameTable(work: FeedWork, look: TableLook): Promise<void> {
   const { store, vault, temporal } = work.services;
   if (look.state === 'filled' || !tableOf(work.settings)?.isShared) return;
   for (const { name, settings } of feedsOfSameTable(await listSources(vault), work.feed)) {

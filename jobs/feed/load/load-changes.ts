@@ -7,7 +7,7 @@ import { counted } from '../../../domain/text.js';
 import type { FeedWork } from '../feed-work.js';
 import { hasNoPlan, type FeedState, type Plan } from '../state.js';
 import { droppedTable, findingIn, isOutdated, leftOutOf, lookAtTarget, recordsTaken, tableOf } from '../target.js';
-import { warnSharers } from './check-target.js';
+import { reloadFeedsOfSameTable } from './check-target.js';
 import { abandonPlan } from './plan-load.js';
 import { planRepair } from './plan-repair.js';
 import { sendChanges } from './send-changes.js';
@@ -44,13 +44,13 @@ export async function loadChanges(work: FeedWork): Promise<void> {
   }
 }
 
-/** A plan may wait for hours, and the table may be dropped meanwhile, perhaps to mend it. The next step then starts afresh. */
+/** The table may have been dropped while the plan waited. If the plan no longer fits, the next step starts again. */
 async function stillFits(work: FeedWork, plan: Plan, look: TableLook, isOurs: (state: FeedState) => boolean) {
   const { settings, journal } = work;
   const { loaded } = journal.state;
   const dropped = loaded && droppedTable(work.feed, look, loaded, settings);
   if (dropped) throw new QuaysideError(dropped.type, dropped.message);
-  await warnSharers(work, look);
+  await reloadFeedsOfSameTable(work, look);
   const { survivors = loaded?.target === plan.next.target ? recordsTaken(loaded) - plan.changes : 0 } = plan;
   const finding = loaded && survivors > 0 && findingIn(look, loaded, settings, survivors);
   if (finding && !(finding === 'columns' && plan.resend)) {
@@ -71,7 +71,7 @@ async function finishLoad(work: FeedWork, plan: Plan, changes: string, before: T
   const { counts, files, firstRefusal } = results;
   const refusal: Failure = {
     type: 'LoadRefused',
-    message: `The target refused ${counted(counts.refused, 'record')}, which the next run tries again; \`quayside dismiss ${work.feed}\` gives up on them. The first${firstRefusal?.line ? `, on line ${firstRefusal.line}` : ''}: ${firstRefusal?.reason}`,
+    message: `The target refused ${counted(counts.refused, 'record')}, which the next run tries again. To stop trying, run \`quayside dismiss ${work.feed}\`. The first${firstRefusal?.line ? `, on line ${firstRefusal.line}` : ''}: ${firstRefusal?.reason}`,
   };
   const refused =
     counts.refused > 0

@@ -8,7 +8,7 @@ import type { FeedWork } from '../feed-work.js';
 import { hasNoPlan, type Doubt, type Loaded, type Plan } from '../state.js';
 import { doubtsAbout, isSameTarget, keyedBy, recordsIn, targetIdentity } from '../target.js';
 
-/** Each doubt about a target that was left is a copy of the records. Beyond this many, the oldest goes. */
+/** Each former target costs a copy of the records. Beyond this many, the oldest is dropped. */
 const MOST_DOUBTS = 20;
 
 type Draft = Omit<Plan, 'id' | 'sent' | 'refusalKeys' | 'sender'>;
@@ -20,8 +20,8 @@ export async function commitPlan(work: FeedWork, draft: Draft, mayBeThere = fals
 }
 
 /**
- * The doubts that remain once the present target is in line. A target that the feed leaves goes on holding its records,
- * and should the feed come back, those that were deleted meanwhile must be deleted there too.
+ * The doubts that remain once the current target is up to date. A former target still holds its records. If the feed
+ * returns to it, the records that were deleted meanwhile must be deleted there too.
  */
 export async function doubtsAfter(work: FeedWork, loaded: Loaded, baseline: Baseline): Promise<Doubt[] | undefined> {
   const { state } = work.journal;
@@ -33,13 +33,13 @@ export async function doubtsAfter(work: FeedWork, loaded: Loaded, baseline: Base
   return doubts.slice(-MOST_DOUBTS);
 }
 
-/** Gives up a plan. Its version is compared again, and whatever the plan may have changed is put right then. */
+/** Abandons a plan. Its version is compared again, and that load corrects whatever the plan may have changed. */
 export async function abandonPlan(work: FeedWork, plan: Plan): Promise<void> {
   const { changesKey, changes, sent, applied = [], sender, unanswered = sender ? 1 : 0, next } = plan;
   const count = unanswered > 0 ? changes : applied.reduce((most, number) => Math.max(most, number + 1), sent);
   const path = count > 0 && (await work.fetch(changesKey, join(work.folder, 'abandoned.tsv')));
   const doubt = path ? await keepDoubt(work, next.target, { changes: path, count }) : undefined;
-  // An attempt that was given up for dead may have sent more meanwhile.
+  // An attempt that timed out may still be running, and may have sent more meanwhile.
   await work.commit({ type: 'abandoned', doubt }, (state) => JSON.stringify(state.plan) === JSON.stringify(plan));
 }
 
@@ -49,7 +49,7 @@ async function keepDoubt(work: FeedWork, target: string, of: { records?: string;
   return { target, recordsKey: await work.keep('doubt.jsonl', to) };
 }
 
-/** Runs while the new version is read. That is sooner than fetching only the changed records once they are known. */
+/** Runs while the new version is read. That is faster than fetching only the changed records once they are known. */
 export async function fetchBaseline(work: FeedWork, loaded: Loaded): Promise<Baseline> {
   const { readSettings: settings } = work;
   const folder = join(work.folder, 'loaded');

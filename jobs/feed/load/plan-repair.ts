@@ -8,8 +8,8 @@ import { checkTarget, type TargetCheck } from './check-target.js';
 import { commitPlan, doubtsAfter, fetchBaseline, fetchDoubted } from './plan-load.js';
 
 /**
- * Plans whatever brings the target in line with what was loaded: refused records, doubted ones, or all. There is no
- * version, so the results get a time of their own.
+ * Plans a load that makes the target match what was loaded. It sends the refused records, the doubted records, or all
+ * records. There is no version, so the result files get a new timestamp.
  */
 export async function planRepair(work: FeedWork, loaded: Loaded): Promise<void> {
   const { feed, settings, journal } = work;
@@ -23,7 +23,7 @@ export async function planRepair(work: FeedWork, loaded: Loaded): Promise<void> 
   if (loaded.keyedBy !== keyedBy(work.readSettings))
     throw new QuaysideError(
       'LoadRefused',
-      `The target lacks records that were read by another \`key\`. Run \`quayside replay ${feed}\` to read them by the present one.`,
+      `The target lacks records that were read by another \`key\`. Run \`quayside replay ${feed}\` to read them with the current \`key\`.`,
     );
   if (!isWhole || !loaded.refused) return planComparison(work, { ...next, target }, loaded, check);
   const { changesKey, count: changes } = loaded.refused;

@@ -13,7 +13,17 @@ import type { FeedWork } from '../feed-work.js';
 import type { FeedState, Plan } from '../state.js';
 import { doubtsAbout } from '../target.js';
 
-/** Sends what the target has not yet answered, and notes each batch's answers before the next. `plan` is as it was found. */
+const BATCH_CHARACTERS = 4_000_000;
+/** Reading must yield to the event loop, because this thread is also sending the previous batch. */
+const YIELD_AFTER_CHARACTERS = 200_000;
+
+/** Reading must yield to the event loop, because this thread also sends the activity's heartbeats. */
+const YIELD_AFTER_LINES = 10_000;
+
+/**
+ * Sends the changes that the target has not answered yet. Each batch's answers are recorded before the next batch is
+ * sent. `plan` is the plan before this attempt claimed it.
+ */
 export async function sendChanges(
   work: FeedWork,
   plan: Plan,
@@ -81,7 +91,7 @@ export async function sendChanges(
   try {
     for (let upcoming = readNext(), batch; (batch = await upcoming);) {
       const sending = batch;
-      // Its failure is thrown when its turn comes.
+      // A failure to read ahead is thrown when that batch is awaited.
       (upcoming = readNext()).catch(() => {});
       for (const delivery of sending) if (appliedEarlier.has(delivery.number)) delivery.answer = true;
       await target.send(sending).finally(() => noteAnswers(sending));
@@ -92,12 +102,8 @@ export async function sendChanges(
   }
 }
 
-const BATCH_CHARACTERS = 4_000_000;
-/** The batch before is being sent meanwhile, by this same thread. */
-const YIELD_AFTER_CHARACTERS = 200_000;
-
-/** From the same place and of the same size, the same batches: a target may know a repeat by where it starts. */
-export async function* readBatches(path: string, from: number, target: TargetWriter): AsyncGenerator<Delivery[], void> {
+/** The same arguments must give the same batches, because a target may recognise a repeated batch by its start. */
+async function* readBatches(path: string, from: number, target: TargetWriter): AsyncGenerator<Delivery[], void> {
   let batch: Delivery[] = [];
   let [number, characters, sinceYield] = [-1, 0, 0];
   for (const text of fileLines(path)) {
@@ -115,16 +121,13 @@ export async function* readBatches(path: string, from: number, target: TargetWri
   if (batch.length > 0) yield batch;
 }
 
-/** The activity's heartbeats come from this same thread. */
-const YIELD_AFTER_LINES = 10_000;
-
 async function* linesIn(path: string): AsyncGenerator<string> {
   let count = 0;
   for (const line of fileLines(path)) yield ++count % YIELD_AFTER_LINES === 0 ? await yieldToLoop(line) : line;
 }
 
-/** `plan` is as it stands now, and `changes` is the file of its changes. */
-export async function fetchHoldings(work: FeedWork, plan: Plan, changes: string): Promise<Holdings> {
+/** `plan` is the current plan, and `changes` is the file of its changes. */
+async function fetchHoldings(work: FeedWork, plan: Plan, changes: string): Promise<Holdings> {
   const { sent, refusalKeys, next } = plan;
   async function* linesUnder(keys: (string | undefined)[]) {
     for (const key of keys) if (key) yield* linesIn(await work.fetch(key, join(work.folder, 'holdings')));

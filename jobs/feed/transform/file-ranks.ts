@@ -2,17 +2,17 @@ import type { DuckDBConnection } from '@duckdb/node-api';
 import type { Timestamp } from '../../../domain/layout.js';
 import type { PendingVersion } from '../../history/versions.js';
 import type { FeedWork } from '../feed-work.js';
-import { isNewer, type PlacedFile } from '../gaps.js';
+import { isNewer, type OrderedFile } from '../gaps.js';
 import type { Loaded } from '../state.js';
 
 interface NumberedFile {
-  /** As in the index. 0 there is a file that is not known. */
+  /** The file's number in the index, where 0 means an unknown file. */
   number: number;
   version: Timestamp;
-  file: PlacedFile;
+  file: OrderedFile;
 }
 
-/** The list is rid of the files that no record comes from any more each time it has grown by this much. */
+/** After this many versions, the files that no record comes from any more are dropped from the list. */
 const PRUNE_EVERY = 1_000;
 
 /** Under `deletes: false`, which file set each record, so that an older file never overwrites what a newer one set. */
@@ -24,10 +24,15 @@ export class FileRanks {
     private readonly isLate: boolean,
   ) {}
 
-  static async open(work: FeedWork, version: PendingVersion, place: PlacedFile, loaded?: Loaded): Promise<FileRanks> {
+  static async open(
+    work: FeedWork,
+    version: PendingVersion,
+    orderedFile: OrderedFile,
+    loaded?: Loaded,
+  ): Promise<FileRanks> {
     const earlier = (loaded?.filesKey && (await work.store.getJson<NumberedFile[]>(loaded.filesKey))) || [];
     const { at, replayOf: received = at, superseded } = version;
-    const file = (superseded && earlier.findLast((each) => each.version === received)?.file) || place;
+    const file = (superseded && earlier.findLast((each) => each.version === received)?.file) || orderedFile;
     return new FileRanks(work, earlier, { number: work.turn + 1, version: received, file }, superseded);
   }
 
@@ -44,7 +49,7 @@ export class FileRanks {
     return [...(this.isLate ? [0] : []), ...newer.map(({ number }) => number)];
   }
 
-  /** Follows `compare`, unless this is the first version. Resolves to the list's key. */
+  /** Stores the list, and resolves to its key. Call it after `compare`, except for the first version. */
   async keep(db: DuckDBConnection): Promise<string> {
     let { earlier } = this;
     if (earlier.length > PRUNE_EVERY && this.number % PRUNE_EVERY === 0) {

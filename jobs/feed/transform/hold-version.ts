@@ -13,7 +13,7 @@ import { endsInShortRow, erasesFields, lostItsLineEnd, tooManyDeletions } from '
 import type { Loaded } from '../state.js';
 import { presentFields, recordsIn, tableOf } from '../target.js';
 
-/** A version beside what was last loaded. */
+/** A version compared with what was last loaded. */
 export interface Compared {
   loaded: Loaded;
   baseline: Baseline;
@@ -23,7 +23,7 @@ export interface Compared {
   look: TableLook | undefined;
 }
 
-/** Why a version must be held, if it must. A cut file comes first, as it also explains the other signs. */
+/** Why a version must be held, if it must. Truncation is checked first, because it explains the other symptoms. */
 export async function whyHeld(
   work: FeedWork,
   db: DuckDBConnection,
@@ -40,10 +40,11 @@ export async function whyHeld(
   if (ending && !ending.hasLineEnd && (loaded.endsInLineEnd ?? (await rawEndsInLineEnd(work, loaded)))) {
     const last = await recordOn(db, ending.line);
     // A row that is no record may be totals. It may also be a bad row, or one that a newer file has set.
-    const isAmiss = last === 'none' ? read.errors > read.setAside || outdated > 0 : last === 'changed';
-    // A file that ends in the very record that the loaded one ended in has only been saved another way.
+    const isSuspect = last === 'none' ? read.errors > read.setAside || outdated > 0 : last === 'changed';
+    // A file that ends with the same record as the loaded file is not truncated. It was only saved differently.
     const endsAsBefore = last === loaded.versionRecords;
-    if (isAmiss || (deleted + spared > 0 && !endsAsBefore)) return lostItsLineEnd(feed, version.name, deleted + spared);
+    if (isSuspect || (deleted + spared > 0 && !endsAsBefore))
+      return lostItsLineEnd(feed, version.name, deleted + spared);
   }
   const shrinkage = { before: recordsIn(loaded), deleted, after: read.records + kept };
   // A late file may be from before a column was added, and changes no record that a newer one has filled.
@@ -53,7 +54,7 @@ export async function whyHeld(
   );
 }
 
-/** Release 0.1.0 did not note it. */
+/** Release 0.1.0 did not record `endsInLineEnd`, so this reads the last byte of the raw version. */
 async function rawEndsInLineEnd({ store, feed }: FeedWork, { at }: Loaded): Promise<boolean> {
   const [raw] = await store.listAll(historyPrefix('raw', feed) + at, { limit: 1 });
   if (!raw?.size) return false;
@@ -68,19 +69,19 @@ async function erasure(work: FeedWork, read: RecordsRead, compared: Compared): P
   const table = tableOf(work.settings)?.name;
   const target = table ? `the table ${table}` : 'the target';
   const present = presentFields(read.memory);
-  const newcomers = present.filter((field) => !loaded.memory.names.includes(field));
-  if (read.isTable) return erasesFields(work.feed, target, lost, newcomers);
+  const newFields = present.filter((field) => !loaded.memory.names.includes(field));
+  if (read.isTable) return erasesFields(work.feed, target, lost, newFields);
 
   // In XML and JSON, fields come and go. But one that goes while another has no column may have been renamed.
-  const homeless = look && !look.isOurs ? look.unmatched.filter((field) => present.includes(field)) : [];
-  const isRenaming = homeless.some((field) => newcomers.includes(field));
+  const withoutColumn = look && !look.isOurs ? look.unmatched.filter((field) => present.includes(field)) : [];
+  const isRenaming = withoutColumn.some((field) => newFields.includes(field));
   if (work.readSettings.deletes === false && !isRenaming) return undefined;
-  const request = { records: baseline.records, fields: lost, untilNoneIsFull: homeless.length === 0 };
+  const request = { records: baseline.records, fields: lost, untilNoneIsFull: withoutColumn.length === 0 };
   const { total, filled } = await work.run('countFilled', request);
-  const least = Math.max(1, homeless.length > 0 ? Math.floor(total / 2) + 1 : total);
-  const erased = lost.filter((field, place) => filled[place]! >= least && !loaded.sparseFields?.includes(field));
+  const least = Math.max(1, withoutColumn.length > 0 ? Math.floor(total / 2) + 1 : total);
+  const erased = lost.filter((field, index) => filled[index]! >= least && !loaded.sparseFields?.includes(field));
   return erased.length > 0
-    ? erasesFields(work.feed, target, erased, [...new Set([...newcomers, ...homeless])])
+    ? erasesFields(work.feed, target, erased, [...new Set([...newFields, ...withoutColumn])])
     : undefined;
 }
 

@@ -4,42 +4,42 @@ import { NO_COUNTS } from '../../../domain/outcome.js';
 import { errorFile } from '../../../formats/records/json-array.js';
 import type { PendingVersion } from '../../history/versions.js';
 import type { FeedWork } from '../feed-work.js';
-import { mends, placeOf, type Gap, type PlacedFile } from '../gaps.js';
+import { mends, orderedFileOf, type Gap, type OrderedFile } from '../gaps.js';
 import { isHold } from '../guards.js';
 import { hasNoPlan } from '../state.js';
 
-export function placeIn({ journal: { state } }: FeedWork, version: PendingVersion): PlacedFile {
-  return (state.block?.at === version.at && state.block.file) || placeOf(version, state.gaps, state.loaded?.file);
+export function orderedFileIn({ journal: { state } }: FeedWork, version: PendingVersion): OrderedFile {
+  return (state.block?.at === version.at && state.block.file) || orderedFileOf(version, state.gaps, state.loaded?.file);
 }
 
 export const gapOf = (work: FeedWork, version: PendingVersion, failure: Failure): Gap => ({
   at: version.at,
   failure,
-  file: placeIn(work, version),
+  file: orderedFileIn(work, version),
   replayOf: version.replayOf,
 });
 
-export const gapsMendedBy = ({ journal }: FeedWork, version: PendingVersion): Timestamp[] =>
+export const gapsClosedBy = ({ journal }: FeedWork, version: PendingVersion): Timestamp[] =>
   journal.state.gaps.filter((gap) => mends(version, gap)).map(({ at }) => at);
 
-/** For a version that has only an `_error`: it is unreadable, or it held up the others until it was passed over. */
+/** For a version that has only an `_error`: it is unreadable, or it held up the others until it was skipped. */
 export async function finishUnread(
   work: FeedWork,
   version: PendingVersion,
   failure: Failure,
-  fate?: 'skip' | 'replace',
+  action?: 'skip' | 'replace',
 ) {
   const { at } = version;
   await writeError(work, at, failure);
-  const outcome = { at, kind: 'version', ...NO_COUNTS, errors: 1, failure, skipped: fate && true } as const;
-  // A file that was replaced is lacking until its correction has loaded.
-  const gap = fate === 'skip' ? undefined : gapOf(work, version, failure);
-  await work.finish(outcome, { gap, mends: gapsMendedBy(work, version) }, hasNoPlan);
+  const outcome = { at, kind: 'version', ...NO_COUNTS, errors: 1, failure, skipped: action && true } as const;
+  // A replaced file stays a gap until its correction has loaded.
+  const gap = action === 'skip' ? undefined : gapOf(work, version, failure);
+  await work.finish(outcome, { gap, mends: gapsClosedBy(work, version) }, hasNoPlan);
 }
 
 /**
- * Under `deletes: false` no later file makes up for this one, so it stays pending. History is never written twice, and
- * it may yet load: so its `_error` gets a time of its own, as a failed pull's does.
+ * With `deletes: false`, no later file makes up for this one, so it stays pending. It may still load, and history is
+ * never rewritten. So its `_error` file gets a new timestamp, like that of a failed pull.
  */
 export async function blockFeed(work: FeedWork, version: PendingVersion, failure: Failure): Promise<void> {
   const { feed, journal, services, source, decision } = work;

@@ -5,7 +5,7 @@ import { fileBytes } from '../../../platform/file-ranges.js';
 import { holdingLastByte } from '../../../platform/store/upload-stream.js';
 import type { FeedWork } from '../feed-work.js';
 
-/** Writes a version's `json` stage. Both objects stream side by side, and `latest` appears second. */
+/** Writes a version's `json` stage. Both objects stream in parallel, and `latest` appears second. */
 export async function publishRecords(
   work: FeedWork,
   at: Timestamp,
@@ -24,7 +24,7 @@ export async function publishRecords(
     store.putStream(jsonLatestKey(feed), size, holdingLastByte(fileBytes(path), size, announced), metadata),
   ];
   await allOf(puts);
-  // An attempt that was given up for dead may have written over a newer version.
+  // An attempt that timed out may still be running, and may have overwritten a newer version.
   for (let written = at, latest; (latest = (await journal.refresh()).latest ?? at) !== written; written = latest)
     await store.copy(jsonKey(feed, latest), jsonLatestKey(feed));
 }

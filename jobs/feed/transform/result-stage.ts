@@ -23,12 +23,12 @@ import { hasNoPlan, type Conclusion, type Loaded, type Plan } from '../state.js'
 import { doubtsAbout, keyedBy, leftOutOf, presentFields, recordsTaken, targetIdentity } from '../target.js';
 import { FileRanks } from './file-ranks.js';
 import { whyHeld, type Compared } from './hold-version.js';
-import { blockFeed, gapOf, gapsMendedBy, placeIn } from './not-loaded.js';
+import { blockFeed, gapOf, gapsClosedBy, orderedFileIn } from './not-loaded.js';
 import { publishRecords } from './publish-records.js';
 
-/** What follows once a version's records are known. */
+/** Compares a version's records with the loaded ones, applies the guards, and writes the results or plans the load. */
 export class ResultStage {
-  /** Its `json` objects are on their way up until this settles. */
+  /** Settles when the version's `json` objects are uploaded. */
   private published: Promise<void> | undefined;
   /** All the version's records, for those objects. `read.files.records` loses the outdated ones. */
   private allRecords: string;
@@ -61,7 +61,7 @@ export class ResultStage {
     await this.finishUnloaded(failure, { superseded: true });
   }
 
-  /** For a feed that has loaded nothing yet. With nowhere to send them, the records are the `_created` file as they stand. */
+  /** For a feed that has loaded nothing yet. Without a target, the records file is used as the `_created` file. */
   async loadAsAllNew(): Promise<void> {
     const { work, db } = this;
     const { records, files } = this.read;
@@ -135,7 +135,7 @@ export class ResultStage {
   private async openRanks(loaded?: Loaded): Promise<void> {
     const { work, version } = this;
     if (work.readSettings.deletes === false && work.readSettings.key?.length)
-      this.ranks = await FileRanks.open(work, version, placeIn(work, version), loaded);
+      this.ranks = await FileRanks.open(work, version, orderedFileIn(work, version), loaded);
   }
 
   private async dropOutdated(): Promise<void> {
@@ -146,7 +146,7 @@ export class ResultStage {
     this.outdated = await dropSetBy(this.db, work.run, read, newer);
   }
 
-  /** Resolves to whether the version goes on. If not, all is done for it. */
+  /** Resolves to whether the version may load. If not, it has been recorded as held. */
   private async passesGuards(compared?: Compared): Promise<boolean> {
     const { work, version } = this;
     const failure = version.allowDeletions ? undefined : await whyHeld(work, this.db, version, this.read, compared);
@@ -159,7 +159,7 @@ export class ResultStage {
   private async finishUnloaded(failure: Failure | undefined, rest: Partial<Outcome> = {}): Promise<void> {
     const { work, version } = this;
     if (failure) await this.addError({ stage: 'load', reason: failure.message });
-    const conclusion = failure && { gap: gapOf(work, version, failure), mends: gapsMendedBy(work, version) };
+    const conclusion = failure && { gap: gapOf(work, version, failure), mends: gapsClosedBy(work, version) };
     await this.finish(await this.writeResults(), conclusion ?? {}, rest);
   }
 
@@ -173,7 +173,7 @@ export class ResultStage {
         ...gapOf(work, version, failure),
         isLasting: found.stranded > 0 || found.isMerged || undefined,
       },
-      mends: work.readSettings.deletes === false ? gapsMendedBy(work, version) : undefined,
+      mends: work.readSettings.deletes === false ? gapsClosedBy(work, version) : undefined,
     };
   }
 
@@ -244,7 +244,7 @@ export class ResultStage {
     const renamed = Object.entries(settings.columns ?? {}).flatMap(([name, { from }]) => (from ? [[name, from]] : []));
     return {
       at: version.at,
-      file: placeIn(work, version),
+      file: orderedFileIn(work, version),
       endsInLineEnd: read.ending?.hasLineEnd ?? false,
       versionRecords: read.records - outdated,
       keptRecords: 0,

@@ -7,7 +7,7 @@ import { uniqueRecords } from '../../../formats/diff/index-tables.js';
 import { withDuckDb } from '../../../formats/duckdb.js';
 import type { NamedFile } from '../../../formats/unpack/unpack.js';
 import type { PendingVersion, RawVersion } from '../../history/versions.js';
-import { fateOfBlock } from '../block.js';
+import { actionForBlock } from '../block.js';
 import { decrypted } from '../decrypted.js';
 import { markerKey } from '../feed-journal.js';
 import type { FeedWork } from '../feed-work.js';
@@ -25,14 +25,14 @@ export async function transformVersion(work: FeedWork, at: Timestamp): Promise<v
   const { state } = work.journal;
   const { plan, block, latest = '' } = state;
   if (!pending || plan || isFinished(state, at)) return;
-  const fate = block?.at === at ? await fateOfBlock(services, source, feed, state) : undefined;
-  if (fate === 'wait') return;
+  const action = block?.at === at ? await actionForBlock(services, source, feed, state) : undefined;
+  if (action === 'wait') return;
   const version = {
     ...pending,
     superseded: pending.superseded || at < latest,
-    allowDeletions: pending.allowDeletions || fate === 'load',
+    allowDeletions: pending.allowDeletions || action === 'load',
   };
-  if (block && (fate === 'skip' || fate === 'replace')) return finishUnread(work, version, block.failure, fate);
+  if (block && (action === 'skip' || action === 'replace')) return finishUnread(work, version, block.failure, action);
   try {
     await readAndCompare(work, version);
   } catch (error) {
@@ -46,11 +46,11 @@ export async function transformVersion(work: FeedWork, at: Timestamp): Promise<v
 
 async function readAndCompare(work: FeedWork, version: PendingVersion): Promise<void> {
   const { folder, run, signal, readSettings: settings } = work;
-  const { loaded, setback } = work.journal.state;
+  const { loaded, setback: retryState } = work.journal.state;
   const { at } = version;
   const isLoadable = !version.superseded || settings.deletes === false;
-  // While the target is away, each try would read the whole file only to find that out.
-  if (setback && loaded && isLoadable)
+  // After a failure the target is checked first, to avoid reading the whole file while the target is still down.
+  if (retryState && loaded && isLoadable)
     await checkTarget(work, loaded, await lookAtTarget(work.settings, loaded.memory.names));
   work.showProgress({ at, stage: 'reading' });
   const file = await fetchVersion(work, version);
@@ -64,7 +64,7 @@ async function readAndCompare(work: FeedWork, version: PendingVersion): Promise<
       rm(file.path),
     ]);
     const stage = new ResultStage(work, db, version, read);
-    // A version that may hold up the others may be read again, so nothing of it is written until it has passed.
+    // With `deletes: false`, a held version may be read again, so nothing is written until it has passed the guards.
     if (settings.deletes !== false && !(await stage.begin())) return;
     try {
       if (!isLoadable) await stage.finishLate();
@@ -76,7 +76,7 @@ async function readAndCompare(work: FeedWork, version: PendingVersion): Promise<
   });
 }
 
-export async function fetchVersion(
+async function fetchVersion(
   { store, folder, source }: FeedWork,
   { feed, at, extension, name }: RawVersion,
 ): Promise<NamedFile> {

@@ -9,7 +9,7 @@ import { COLON_HINT, look, RENAME_HINT, uploadWhole } from './remote-steps.js';
 
 const CONTENT = Buffer.from('Quayside checks that it can deliver here. This file can be deleted.\n');
 
-/** Logs in, and tries what a delivery does with a hidden file. Throws what a delivery would meet. */
+/** Logs in, and tries each step of a delivery with a hidden file. Throws the error that a delivery would get. */
 export async function checkPartner(
   { store, vault }: StoreServices,
   id: string,

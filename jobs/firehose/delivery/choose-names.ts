@@ -3,9 +3,12 @@ import type { Ledger } from '../ledger.js';
 import { pathOf } from '../names.js';
 import type { OutboxFile } from '../outbox-file.js';
 
+/** No real folder has this many files. A search that gets here has a server that reports every name as existing. */
+const LONGEST_STRIDE = 2 ** 24;
+
 /**
- * Gives each file the index of a name that is free: not used lately, not `chosen` or intended for another file, and not `isInUse`.
- * A file for which there is none is left out.
+ * Gives each file the index of a free name. A name is free if it was not used recently, is not reserved for another
+ * file, and is not `isInUse`. A file with no free name is left out.
  */
 export async function chooseIndexes(
   files: OutboxFile[],
@@ -24,16 +27,16 @@ export async function chooseIndexes(
     return looks.get(path)!;
   }
 
-  async function nameInOrder(namesakes: OutboxFile[]): Promise<void> {
+  async function nameInOrder(sameName: OutboxFile[]): Promise<void> {
     let next = 0;
-    for (const [place, file] of namesakes.entries()) {
+    for (const [position, file] of sameName.entries()) {
       const used = file.keepNameUntilMs === undefined ? 0 : (ledger.names.get(pathOf(file.name))?.nextIndex ?? 0);
       next = Math.max(next, used, file.firstIndex);
-      // Asks at once about the names that the rest will want, instead of a round trip for each.
+      // Checks the names for the remaining files in parallel, instead of one round trip after another.
       if (!looks.has(pathOf(file.name, next)))
-        await Promise.all(namesakes.slice(place).map((_, later) => isTaken(file, next + later)));
+        await Promise.all(sameName.slice(position).map((_, later) => isTaken(file, next + later)));
       let index;
-      // Each further turn passes one reserved name, so the outbox bounds them.
+      // Each iteration skips one reserved name, so the size of the outbox limits this loop.
       do {
         index = await firstFree(next, (candidate) => isTaken(file, candidate));
         if (index === undefined) return;
@@ -48,10 +51,7 @@ export async function chooseIndexes(
   return indexes;
 }
 
-/** No real folder is this full: the server says that every name exists. */
-const LONGEST_STRIDE = 2 ** 24;
-
-/** Strides double and then halve, so ten thousand namesakes on the server cost under thirty looks. */
+/** An exponential search and then a binary search, so 10,000 files of one name cost fewer than 30 requests. */
 async function firstFree(from: number, isTaken: (index: number) => Promise<boolean>): Promise<number | undefined> {
   let [taken, free] = [from - 1, from];
   for (let stride = 1; await isTaken(free); stride *= 2) {

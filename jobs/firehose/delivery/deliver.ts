@@ -17,14 +17,14 @@ import { Shipment } from './shipment.js';
 
 export interface DeliverStep {
   next: 'again' | 'idle' | { waitMs: number };
-  /** What holds the outbox up, if anything does. */
+  /** The retry state, if delivery is failing. Workflow histories store this field, so its name must not change. */
   trouble?: DeliveryRetryState;
 }
 
 const SHIPMENT = { files: 500, bytes: 256_000_000, bytesInMemory: 32_000_000 };
 /** Wake-ups pile up in the workflow's history until the activity returns. */
 const LONGEST_TURN_MS = 5 * 60_000;
-/** A login is dear, so it is kept for more documents, which tend to come in bursts, and for a window that is announced ahead. */
+/** A login is slow, so the session stays open for further documents, and for a window that is being sealed. */
 const LINGER = { afterDocumentsMs: 1_000, forWindowMs: 15_000, lookEveryMs: 100 };
 
 /** Sends the outbox over one login, until it is empty or something stands in the way. */
@@ -63,15 +63,15 @@ async function sendUntilEmpty(
     const { notes, found } = await delivery.progress.during('sealing', () =>
       sealDocuments(services, firehose, (bytes) => delivery.prepareFor(bytes)),
     );
-    const { trouble } = delivery;
+    const { retryState } = delivery;
     const isEmpty = ledger.state.outbox.size === 0;
     await store.remove(notes.slice(isEmpty ? 0 : 1));
     if (!isEmpty) {
-      if (trouble && Date.now() < (trouble.nextTryMs ?? Infinity)) return waitOut(trouble);
-      const met = await delivery.use((session) =>
-        Shipment.send(services, firehose, session, (state) => nextShipment(state, trouble)),
+      if (retryState && Date.now() < (retryState.nextTryMs ?? Infinity)) return waitOut(retryState);
+      const failed = await delivery.use((session) =>
+        Shipment.send(services, firehose, session, (state) => nextShipment(state, retryState)),
       );
-      if (met) return waitOut(met);
+      if (failed) return waitOut(failed);
       await archiveSettled(store, firehose.id);
       hasSent = true;
       lingerUntilMs = found ? Date.now() + LINGER.afterDocumentsMs : 0;
@@ -79,25 +79,25 @@ async function sendUntilEmpty(
       delivery.prepareFor(expectedBytesIn(notes));
       lingerUntilMs = Date.now() + LINGER.forWindowMs;
     } else if (!found) {
-      if (trouble || Date.now() >= lingerUntilMs) return ledger.checkpoint().then(() => ({ next: 'idle' }));
+      if (retryState || Date.now() >= lingerUntilMs) return ledger.checkpoint().then(() => ({ next: 'idle' }));
       await sleep(LINGER.lookEveryMs);
     }
   } while (Date.now() - startedMs < LONGEST_TURN_MS && (await isCurrent()));
   return { next: 'again' };
 }
 
-const waitOut = (trouble: DeliveryRetryState): DeliverStep => ({
-  next: trouble.nextTryMs === undefined ? 'idle' : { waitMs: trouble.nextTryMs - Date.now() },
-  trouble,
+const waitOut = (retryState: DeliveryRetryState): DeliverStep => ({
+  next: retryState.nextTryMs === undefined ? 'idle' : { waitMs: retryState.nextTryMs - Date.now() },
+  trouble: retryState,
 });
 
 /**
- * The oldest files. A file that replaces another goes in a later shipment, and so does one that may be another's
- * path in another spelling, which only a look at the server can tell. In lasting trouble every other try takes one
- * file alone, which gets through a bad line or onto a nearly full disk where many together never would.
+ * Chooses the oldest files. A file that overwrites another goes in a later shipment. So does a file whose path may be
+ * another file's path in a different spelling. After repeated failures, every second attempt sends one file alone,
+ * which can succeed on a bad connection or a nearly full disk.
  */
-function nextShipment({ outbox }: Ledger, trouble: DeliveryRetryState | undefined): OutboxFile[] {
-  const mostFiles = trouble && trouble.attempts % 2 === 0 ? 1 : SHIPMENT.files;
+function nextShipment({ outbox }: Ledger, retryState: DeliveryRetryState | undefined): OutboxFile[] {
+  const mostFiles = retryState && retryState.attempts % 2 === 0 ? 1 : SHIPMENT.files;
   const files: OutboxFile[] = [];
   const spellings = new Map<string, Map<string, Spelling>>();
   let [bytes, bytesInMemory] = [0, 0];

@@ -13,8 +13,8 @@ import { placeOfFirehose } from '../schema.js';
 import { claimsOf } from './name-claims.js';
 import type { ProgressWatch } from './progress.js';
 
-/** These are the partner's doing, or the configuration's. Any other failure is ours, and Temporal tries again. */
-const OF_PARTNER: FailureType[] = [
+/** Failures that the partner or the configuration causes. Temporal retries any other failure. */
+const PARTNER_FAILURES: FailureType[] = [
   'AuthenticationFailed',
   'HostKeyMismatch',
   'Unsupported',
@@ -24,7 +24,7 @@ const OF_PARTNER: FailureType[] = [
   'FileNotSteady',
 ];
 
-/** At most one login to the partner's server. Whatever ends it is recorded in the ledger as trouble. */
+/** At most one login to the partner's server. A failure is recorded in the ledger as the retry state. */
 export class DeliverySession {
   private login: Promise<DeliveryRetryState | undefined> | undefined;
   private session: PlaceSession | undefined;
@@ -37,31 +37,31 @@ export class DeliverySession {
   ) {}
 
   /** As the ledger had it when it was last read. */
-  get trouble(): DeliveryRetryState | undefined {
+  get retryState(): DeliveryRetryState | undefined {
     return retryStateOf(ledgerOf(this.services.store, this.firehose.id).state, this.firehose);
   }
 
-  /** Logs in while files of about this size are still being made, unless the server is in trouble. */
+  /** Logs in while files of about this size are still being made, unless delivery is failing. */
   prepareFor(bytes: number): void {
-    // A failure to record is thrown by `use`, if the files come.
-    if (!this.trouble)
+    // If the failure cannot be recorded, `use` throws that error later.
+    if (!this.retryState)
       this.logIn().then(
         () => this.session?.expect({ files: 1, bytes, upload: true }),
         () => {},
       );
   }
 
-  /** Resolves to the trouble that stopped the login or the work, if any did. */
+  /** Resolves to the retry state if the login or the work failed. */
   async use(work: (session: PlaceSession) => Promise<void>): Promise<DeliveryRetryState | undefined> {
     const { progress } = this;
-    const trouble =
+    const retryState =
       (await progress.during('logging in', () => this.logIn())) ??
       (await this.recording(() => progress.during('sending', () => work(this.session!))));
-    if (!trouble) progress.moved();
-    return trouble;
+    if (!retryState) progress.moved();
+    return retryState;
   }
 
-  /** Waits for a login that is under way, since a refusal that went unrecorded would be tried again. */
+  /** Waits for a login in progress, because a refused login must be recorded or it would be tried again. */
   async end(): Promise<void> {
     await this.login?.catch(() => {});
     await this.session?.close();
@@ -70,13 +70,13 @@ export class DeliverySession {
   private logIn(): Promise<DeliveryRetryState | undefined> {
     return (this.login ??= this.recording(async () => {
       const { services, firehose, signal } = this;
-      const afterStall = this.trouble?.failure.type === 'Stalled';
+      const afterStall = this.retryState?.failure.type === 'Stalled';
       // Catches up with other workers' claims meanwhile. If that fails, the first claim does so again.
       claimsOf(services.store)
         .journal.refresh()
         .catch(() => {});
       const place = placeOfFirehose(firehose.config);
-      const advice = `PUT new ones, or try now with \`quayside firehose retry ${firehose.id}\`.`;
+      const advice = `PUT the configuration with new credentials, or try now with \`quayside firehose retry ${firehose.id}\`.`;
       const login = {
         host: place.name,
         account: place.account,
@@ -97,7 +97,7 @@ export class DeliverySession {
       return undefined;
     } catch (error) {
       this.signal?.throwIfAborted();
-      if (!OF_PARTNER.includes(failureOf(error).type)) throw error;
+      if (!PARTNER_FAILURES.includes(failureOf(error).type)) throw error;
       return recordFailure(this.services, this.firehose, error, this.progress.quietSinceMs, this.signal);
     }
   }
@@ -115,7 +115,7 @@ async function recordFailure(
   const { type, message } = failureOf(error);
   const failure = { type, message: redact(message) };
   const policy = { attempts: Infinity, baseDelayMs, maxDelayMs: 12 * baseDelayMs };
-  // One that was held back has tried no login, so it may ask the guard again.
+  // The lock-out guard held this login back, so no login was tried and it is safe to retry.
   const cause: Failure = error instanceof HeldBack ? { type: 'NetworkError', message } : failure;
   const isParked = afterFailure(cause, 1, policy).action === 'stop';
   services.log.warn({ firehose: id, type }, `Firehose ${id} ${isParked ? 'is parked' : 'will try again'}: ${message}`);

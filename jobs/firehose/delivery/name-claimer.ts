@@ -30,7 +30,7 @@ const MOST_ROUNDS = 50;
 const anyOf = async (claims: HeldClaim[], test: (claim: HeldClaim) => Promise<boolean>): Promise<boolean> =>
   (await Promise.all(claims.map(test))).includes(true);
 
-/** Finds one shipment's files their names, such that no other firehose puts a file under any of them meanwhile. */
+/** Chooses and claims the names of one shipment's files, so that no other firehose uses those names meanwhile. */
 export class NameClaimer {
   private readonly claims;
   private readonly target: string;
@@ -38,7 +38,7 @@ export class NameClaimer {
   /** The paths at which the server would not say what is there. */
   private readonly unseen = new Set<string>();
   private readonly realFolders = new Map<string, Promise<string | undefined>>();
-  /** Since the last claim. */
+  /** Other firehoses' ledgers, as read since the last claim. */
   private ledgersRead = new Map<string, Promise<Ledger>>();
 
   constructor(
@@ -60,20 +60,20 @@ export class NameClaimer {
     for (const { number, intent } of files) if (intent) intents.set(number, { ...intent, target });
     let nameless = files.filter(({ intent }) => !intent);
     for (let round = 1; round <= MOST_ROUNDS; round++) {
-      // Most names are free, and are looked at once they are claimed. So the first round spares the look before.
+      // Most names are free, and every name is checked after it is claimed. So the first round skips the check before.
       await this.choose(nameless, intents, async (path) => round > 1 && this.isTaken(path));
       const named = files.filter(({ number }) => intents.has(number));
       await this.claim(named, intents);
       const verdicts = await Promise.all(named.map((file) => this.isLost(file, intents.get(file.number)!)));
-      const lost = named.filter((_, place) => verdicts[place]);
+      const lost = named.filter((_, index) => verdicts[index]);
       if (lost.length === 0) {
         if (this.unseen.size > 0) await this.claim(named, intents);
         return intents;
       }
-      // Namesakes get their indexes in order, so the later ones move along too.
+      // Files with the same name get their indexes in order, so the later files need new names too.
       const firstLost = new Map(lost.toReversed().map(({ name, number }) => [pathOf(name), number]));
       const isBehind = ({ name, number }: OutboxFile) => number > (firstLost.get(pathOf(name)) ?? Infinity);
-      nameless = named.filter((file, place) => verdicts[place] || (!file.intent && isBehind(file)));
+      nameless = named.filter((file, index) => verdicts[index] || (!file.intent && isBehind(file)));
       for (const { number } of nameless) intents.delete(number);
     }
     throw new QuaysideError(
@@ -119,12 +119,12 @@ export class NameClaimer {
       claim.path === path &&
       ((claim.number === file.number && claim.tries === file.tries) || isIntended(claim, file));
     const claims = this.claimsOn(path);
-    const place = claims.findIndex(isOwn);
-    // Only a later try drops this one's claim, and then the ledger will not take its intent.
-    return place >= 0 && this.isTaken(path, claims.slice(0, place), file);
+    const index = claims.findIndex(isOwn);
+    // Only a later attempt drops this attempt's claim, and then the ledger refuses this attempt's intent.
+    return index >= 0 && this.isTaken(path, claims.slice(0, index), file);
   }
 
-  /** The claims come first: a rival that has finished with the name by then has left its file to be seen. */
+  /** Checks the claims before the server: if another firehose has released its claim, its file is already visible. */
   private async isTaken(path: string, claims = this.claimsOn(path), file?: OutboxFile): Promise<boolean> {
     const { id } = this.firehose;
     const rivals = claims.filter(({ firehose }) => firehose !== id);
@@ -132,7 +132,7 @@ export class NameClaimer {
     const found = await look(this.session, path);
     if (found !== 'unseen') return found !== undefined;
     this.unseen.add(path);
-    // A rival marks its claim as kept only after it has looked, which may be a moment from now.
+    // Another firehose sets `keepUntilMs` only after its own check of the server, so a claim without it counts too.
     const used = claims.filter(({ firehose, number, keepUntilMs }) =>
       firehose === id
         ? number !== file?.number && (keepUntilMs ?? 0) > Date.now()
@@ -142,14 +142,14 @@ export class NameClaimer {
   }
 
   /**
-   * Whether another firehose may still put a file at `path`. Its temporary file shows whether it uses this very folder,
-   * whatever it calls it. Where there is none to see, its path and its ledger must tell.
+   * Whether another firehose may still put a file at `path`. If its temporary file is visible here, it uses this
+   * folder, under whatever name. Otherwise its path and its ledger decide.
    */
   private async isOnItsWay(claim: HeldClaim, path: string): Promise<boolean> {
     if (claim.temporaryPath) {
       const found = await look(this.session, folderOf(path) + nameIn(claim.temporaryPath));
       if (typeof found === 'object') return true;
-      // Two accounts often have like folders of their own. Within one, a rename under way may show neither name.
+      // Two accounts often have separate folders with one path. In one account, a running rename may hide both names.
       if (!found && !this.isSameAccount(claim)) return false;
     }
     if (!(await this.mayBeFor(claim, path))) return false;
@@ -176,7 +176,7 @@ export class NameClaimer {
     return this.claims.journal.state.holders.get(firehose)?.destination.username === this.destination.username;
   }
 
-  /** Those on this server for a file of this name, in any folder, oldest first. */
+  /** The claims on this server for this file name, in any folder, oldest first. */
   private claimsOn(path: string): HeldClaim[] {
     const { byName, holders } = this.claims.journal.state;
     return (byName.get(foldedName(path)) ?? []).filter(({ firehose }) =>

@@ -8,8 +8,8 @@ import { ledgerOf } from '../ledger-journal.js';
 import type { OutboxFile } from '../outbox-file.js';
 
 /**
- * Firehoses that share a folder settle among themselves who gets a name, since a server may rename one file onto
- * another. A try claims a name first, then gives way to the claims before its own, and then looks at the server.
+ * Firehoses that share a folder must agree on who gets a name, because a server may let a rename overwrite a file. An
+ * attempt first claims a name, then yields to any earlier claim, and then checks the server.
  */
 
 /** Where a firehose delivered when it last claimed. */
@@ -21,13 +21,13 @@ export interface Destination {
 }
 
 export interface NameClaim {
-  /** Of the file, in its firehose's ledger. */
+  /** The file's number in its firehose's ledger. */
   number: number;
   tries: number;
   path: string;
   /** It is on the server before the claim is made. Absent where the file is written under its own name. */
   temporaryPath?: string;
-  /** Set where the server shows no files: until then the claim stands in for a look. */
+  /** Set if the server hides its files. Until this time, the claim alone marks the name as taken. */
   keepUntilMs?: number;
 }
 
@@ -35,29 +35,58 @@ export interface HeldClaim extends NameClaim {
   firehose: string;
 }
 
-export interface NameClaims {
+interface NameClaims {
   /** By `foldedName`, each list oldest first. */
   byName: Map<string, HeldClaim[]>;
   /** By firehose, and its claims by `keyOf`. */
   holders: Map<string, { destination: Destination; claims: Map<string, HeldClaim> }>;
 }
 
-export interface ClaimsChange {
+interface ClaimsChange {
   firehose: string;
   destination: Destination;
   /** By `keyOf`. */
   drop: string[];
-  /** One that is there already keeps its place. */
+  /** A claim that already exists keeps its position. */
   add: NameClaim[];
 }
 
 /** Some servers ignore letter case, or how an accent is encoded. */
 const folded = (text: string): string => text.normalize().toLowerCase();
+
+export interface Spelling {
+  isAbsolute: boolean;
+  /** Folded, with one slash before each name. */
+  names: string;
+}
+
+/** One journal for all servers, because one server may have several addresses. It holds one shipment per firehose. */
+const NAME_CLAIMS = `${INTERNAL}name-claims/`;
+
+interface Saved {
+  destinations: Record<string, Destination>;
+  claims: HeldClaim[];
+}
+
+const RULES: JournalRules<NameClaims, ClaimsChange[], Saved> = {
+  apply: (state, changes) => changes.forEach((change) => applyChange(state, change)),
+  save: ({ holders, byName }) => ({
+    destinations: Object.fromEntries([...holders].map(([firehose, { destination }]) => [firehose, destination])),
+    claims: [...byName.values()].flat(),
+  }),
+  restore(saved) {
+    const state: NameClaims = { byName: new Map(), holders: new Map() };
+    for (const { firehose, ...claim } of saved?.claims ?? [])
+      applyChange(state, { firehose, destination: saved!.destinations[firehose]!, drop: [], add: [claim] });
+    return state;
+  },
+};
+
 export const foldedName = (path: string): string => folded(path.slice(path.lastIndexOf('/') + 1));
 
 export const keyOf = ({ number, tries, path }: NameClaim): string => `${number}/${tries}/${path}`;
 
-export function applyChange({ byName, holders }: NameClaims, { firehose, destination, drop, add }: ClaimsChange): void {
+function applyChange({ byName, holders }: NameClaims, { firehose, destination, drop, add }: ClaimsChange): void {
   const claims = holders.get(firehose)?.claims ?? new Map<string, HeldClaim>();
   for (const key of drop) {
     const claim = claims.get(key);
@@ -82,8 +111,8 @@ export function applyChange({ byName, holders }: NameClaims, { firehose, destina
 }
 
 /**
- * Whether a file may yet be put on the server under this claim. `ledger` is the claim's firehose's. If it was read
- * before the claim was made, the answer errs towards yes. One with no files has been removed.
+ * Whether a file may still be put on the server under this claim. `ledger` belongs to the claim's firehose. If it was
+ * read before the claim was made, the answer errs towards yes. A ledger with no files means a removed firehose.
  */
 export function isPending(claim: NameClaim, { fileCount, outbox, held }: Ledger): boolean {
   if (claim.number > fileCount) return fileCount > 0;
@@ -96,17 +125,11 @@ export function isPending(claim: NameClaim, { fileCount, outbox, held }: Ledger)
 export const isIntended = (claim: NameClaim, { number, intent }: OutboxFile): boolean =>
   claim.number === number && claim.path === intent?.path && claim.temporaryPath === intent.temporaryPath;
 
-export const isSpent = (claim: NameClaim, ledger: Ledger, nowMs: number): boolean =>
+const isSpent = (claim: NameClaim, ledger: Ledger, nowMs: number): boolean =>
   !isPending(claim, ledger) && (claim.keepUntilMs ?? 0) <= nowMs;
 
 export const isSameServer = (one: Destination, other: Destination): boolean =>
   one.address === other.address || one.hostKey === other.hostKey;
-
-export interface Spelling {
-  isAbsolute: boolean;
-  /** Folded, with one slash before each name. */
-  names: string;
-}
 
 export const spellingOf = (path: string): Spelling => ({
   isAbsolute: path.startsWith('/'),
@@ -122,28 +145,6 @@ export function mayBeOnePath(one: Spelling, other: Spelling, isSameAccount: bool
     (!isSameAccount || (!inner.isAbsolute && outer.isAbsolute)) && outer.names.endsWith(inner.names);
   return one.names === other.names || mayEnd(one, other) || mayEnd(other, one);
 }
-
-/** One for all servers, as no key tells reliably which addresses are one server. It holds about a shipment a firehose. */
-const NAME_CLAIMS = `${INTERNAL}name-claims/`;
-
-interface Saved {
-  destinations: Record<string, Destination>;
-  claims: HeldClaim[];
-}
-
-const RULES: JournalRules<NameClaims, ClaimsChange[], Saved> = {
-  apply: (state, changes) => changes.forEach((change) => applyChange(state, change)),
-  save: ({ holders, byName }) => ({
-    destinations: Object.fromEntries([...holders].map(([firehose, { destination }]) => [firehose, destination])),
-    claims: [...byName.values()].flat(),
-  }),
-  restore(saved) {
-    const state: NameClaims = { byName: new Map(), holders: new Map() };
-    for (const { firehose, ...claim } of saved?.claims ?? [])
-      applyChange(state, { firehose, destination: saved!.destinations[firehose]!, drop: [], add: [claim] });
-    return state;
-  },
-};
 
 const open = cachedPerStore((store, prefix) => {
   const journal = new Journal(store, prefix, RULES);

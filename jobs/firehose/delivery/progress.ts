@@ -11,25 +11,25 @@ import { retryStateOf } from '../ledger-journal.js';
 import { placeOfFirehose } from '../schema.js';
 
 /**
- * Tells a delivery that is slow from one that is stuck. The ledger shows only files that are settled and tries that
- * have failed, so a try that lasts also writes a report now and then. One that is over in seconds writes none.
+ * Tells a slow delivery from a stalled one. The ledger shows only settled files and failed attempts, so a long attempt
+ * also writes a progress report at intervals. An attempt that takes seconds writes none.
  */
 
 interface Report {
   atMs: number;
-  /** When this try or an earlier one last got anywhere, if one did. */
+  /** When this attempt or an earlier one last made progress. */
   movedMs?: number;
-  /** What is in the way, if it gets nowhere. */
+  /** The cause to show if there is no progress. */
   cause?: Failure;
 }
 
-export type Step = 'sealing' | 'logging in' | 'sending';
+type Step = 'sealing' | 'logging in' | 'sending';
 
 /** The limit leaves time for a killed worker to be noticed, and for the next one's first report. */
 const REPORTS_PER_LIMIT = 9;
-/** An upload that is begun this often gets nowhere, however its bytes move. */
-const HOPELESS_TRIES = 4;
-/** A session says each second that it waits for a connection. */
+/** After this many tries of one file, uploaded bytes no longer count as progress. */
+const MOST_TRIES_WITH_PROGRESS = 4;
+/** A session that waits for a connection calls `onProgress` every second. */
 const QUEUED_WITHIN_MS = 2_000;
 
 export const progressLimitMsOf = (settings: Settings): number =>
@@ -38,7 +38,7 @@ export const progressLimitMsOf = (settings: Settings): number =>
 const reportKey = (id: string): string => `${homePrefix(id)}progress.json`;
 const stalled = (message: string): Failure => ({ type: 'Stalled', message });
 
-/** When any delivery of this process last got anywhere, by its target. */
+/** When any delivery of this process last made progress, by its target. */
 const targetMovedMs = new Map<string, number>();
 
 /** Watches one try at a firehose's outbox, until `stop`. */
@@ -80,9 +80,9 @@ export class ProgressWatch {
   /** For the session's `onProgress`. */
   readonly heard = (): void => {
     this.heardMs = Date.now();
-    // A server that opens a file and then goes quiet answers at the start of every try.
+    // Some servers open a file and then hang. So a reply at the start of an attempt does not count as progress.
     if (this.step === 'sending' && this.heardMs - this.stepMs > this.everyMs / 2) this.moved();
-    // A queue for a connection moves while the deliveries at its head do.
+    // Waiting for a connection counts as progress while other deliveries to the same server make progress.
     else if (this.step === 'logging in' && this.heardMs - (targetMovedMs.get(this.target) ?? 0) < this.everyMs)
       this.movedMs = this.heardMs;
   };
@@ -111,7 +111,7 @@ export class ProgressWatch {
       : stalled(`${target} does not answer the login.`);
   }
 
-  /** Never fails: a store that takes no writes is a problem of its own. */
+  /** Never fails. The status reports a bucket that refuses writes separately. */
   private async report(cause: Failure): Promise<void> {
     const store = this.services.store.with({ attempts: 1 });
     const key = reportKey(this.firehose.id);
@@ -122,14 +122,14 @@ export class ProgressWatch {
   }
 }
 
-/** Gives a delivery that an operator has just started afresh the time to get going. */
+/** Resets the stall timer after an operator's retry. */
 export function restartProgress(store: Store, id: string): Promise<void> {
   return store.putJson(reportKey(id), { atMs: Date.now(), movedMs: Date.now() } satisfies Report);
 }
 
 /**
- * Since when and why the files that wait have got nowhere, if that is longer than the limit. It asks the store only
- * if the ledger shows no progress. `documents` are those that are not in the outbox yet.
+ * Since when and why the waiting files have made no progress, if that is longer than the limit. It reads the bucket
+ * only if the ledger shows no progress. `documents` are those that are not in the outbox yet.
  */
 export async function findStall(
   { store, settings }: StoreServices,
@@ -139,7 +139,7 @@ export async function findStall(
 ): Promise<{ sinceMs: number; cause: Failure } | undefined> {
   const limitMs = progressLimitMsOf(settings);
   const isLongAgo = (timeMs: number) => Date.now() - timeMs > limitMs;
-  const trouble = retryStateOf(ledger, firehose);
+  const retryState = retryStateOf(ledger, firehose);
   const outbox = [...ledger.outbox.values()];
   const sealedMs = earliest(outbox.map((file) => file.sealedMs));
   const acceptedMs = earliest(documents.map((one) => one.acceptedMs));
@@ -152,15 +152,15 @@ export async function findStall(
     store.getJson<Report>(reportKey(firehose.id)),
     store.listAll(notesPrefix(firehose.id, 'documents'), { limit: 1_000 }),
   ]);
-  // A large window is stamped long before it is in the outbox, which is when its note is written.
-  const announcedMs = earliest([...notes.map(({ modifiedMs }) => modifiedMs), trouble?.sinceMs ?? Infinity]);
-  const isHopeless = trouble !== undefined && (outbox[0]?.tries ?? 0) > HOPELESS_TRIES;
-  const movedMs = isHopeless ? 0 : (report?.movedMs ?? 0);
+  // A large window's `sealedMs` is long before it reaches the outbox. The time of its note says when it did.
+  const announcedMs = earliest([...notes.map(({ modifiedMs }) => modifiedMs), retryState?.sinceMs ?? Infinity]);
+  const hasTooManyTries = retryState !== undefined && (outbox[0]?.tries ?? 0) > MOST_TRIES_WITH_PROGRESS;
+  const movedMs = hasTooManyTries ? 0 : (report?.movedMs ?? 0);
   const sinceMs = Math.max(Math.min(Math.max(sealedMs, announcedMs), acceptedMs), settledMs, movedMs);
   if (!isLongAgo(sinceMs)) return undefined;
   const reported = report && !isLongAgo(report.atMs) ? report.cause : undefined;
   const unattended = stalled('No worker is sending the files. Check that one runs, and look at its log.');
-  return { sinceMs, cause: trouble?.failure ?? reported ?? unattended };
+  return { sinceMs, cause: retryState?.failure ?? reported ?? unattended };
 }
 
-const earliest = (timesMs: number[]): number => timesMs.reduce((one, other) => Math.min(one, other), Infinity);
+export const earliest = (timesMs: number[]): number => timesMs.reduce((one, other) => Math.min(one, other), Infinity);

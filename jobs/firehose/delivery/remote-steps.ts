@@ -4,7 +4,7 @@ import type { Outcome } from '../ledger.js';
 import { folderOf, pathOf } from '../names.js';
 import type { Intent, OutboxFile } from '../outbox-file.js';
 
-/** What one file goes through on the server. */
+/** The steps on the partner's server that deliver one file. */
 
 type Content = Buffer | AsyncIterable<Buffer>;
 
@@ -21,7 +21,7 @@ export function ignoreFileRefused(error: unknown): undefined {
   throw error;
 }
 
-/** Some drop boxes take files and show none. */
+/** Resolves to `unseen` if the server refuses the `stat`. Some servers accept uploads but hide all files. */
 export const look = (session: PlaceSession, path: string): Promise<RemoteAttributes | 'unseen' | undefined> =>
   session.stat(path).catch((error: unknown) => ignoreFileRefused(error) ?? 'unseen');
 
@@ -76,9 +76,9 @@ export async function afterLostReply(session: PlaceSession, file: OutboxFile, in
 }
 
 async function finish(session: PlaceSession, file: OutboxFile, intent: Intent): Promise<Outcome> {
-  const { number, content, manner } = file;
-  // Windows takes what follows a colon for the name of a stream, and leaves an empty file. Absence is no fault: the
-  // partner may take a file the moment it is there.
+  const { number, content, manner: uploadMode } = file;
+  // Windows treats the text after a colon as the name of a data stream, and leaves an empty file. A missing file is not
+  // an error, because the partner may take a file as soon as it appears.
   const found = intent.path.includes(':') ? await look(session, intent.path) : undefined;
   if (typeof found === 'object' && found.size === 0 && content.size > 0) {
     await session.remove(intent.path).catch(ignoreFileRefused);
@@ -89,7 +89,7 @@ async function finish(session: PlaceSession, file: OutboxFile, intent: Intent): 
     );
   }
   try {
-    if (manner.doneFile) await session.upload(intent.path + manner.doneFile, Buffer.alloc(0));
+    if (uploadMode.doneFile) await session.upload(intent.path + uploadMode.doneFile, Buffer.alloc(0));
   } catch (error) {
     // With the intent kept, a retry writes the done-file alone.
     return { ...setAside(file, error), intent };
@@ -97,7 +97,7 @@ async function finish(session: PlaceSession, file: OutboxFile, intent: Intent): 
   return { number, fate: 'delivered', intent };
 }
 
-/** Throws whatever is not a refusal of this one file. */
+/** Rethrows any error other than a refusal of this one file. */
 export function setAside({ number }: OutboxFile, error: unknown, hint = ''): Outcome {
   ignoreFileRefused(error);
   return { number, fate: 'set_aside', failure: { type: 'FileRefused', message: failureOf(error).message + hint } };

@@ -28,12 +28,13 @@ const noFreeName = ({ name }: OutboxFile): QuaysideError =>
   new QuaysideError(
     'FileRefused',
     `The server says that ${pathOf(name)} exists, and so does every name with an index that was tried. ` +
-      'If it says so of any name, set file.on_conflict to "overwrite".',
+      'If the server reports every name as existing, set file.on_conflict to "overwrite".',
   );
 
 /**
- * One try at some files of the outbox. All are uploaded under temporary names; then their names are claimed; then one
- * ledger entry fixes, for each, the only upload that may be renamed; then they are renamed. So however many attempts are alive, a file appears once.
+ * One attempt at some files of the outbox. It uploads them under temporary names, and claims their final names. Then
+ * one ledger entry records, for each file, the only upload that may be renamed. Then it renames them. So a file appears
+ * once, even if several attempts run at the same time.
  */
 export class Shipment {
   private readonly ledger: LedgerJournal;
@@ -42,7 +43,7 @@ export class Shipment {
   private readonly errors = new Map<OutboxFile, unknown>();
   private readonly settled = new Set<number>();
   private readonly startedMs = Date.now();
-  private isCrowded: Promise<boolean> | undefined;
+  private hasOtherSenders: Promise<boolean> | undefined;
   private readonly settle = groupCommit<Outcome>((outcomes) => this.record(outcomes));
 
   private constructor(
@@ -60,7 +61,7 @@ export class Shipment {
     );
   }
 
-  /** Throws the first failure that may pass, after settling the files that it did not stop. */
+  /** Settles every file that it can, and then throws the first transient failure. */
   static async send(
     services: Services,
     firehose: Firehose,
@@ -93,7 +94,7 @@ export class Shipment {
     const intents = await this.intend(ready.flat());
     await Promise.all(ready.map((group) => this.publishInOrder(group, intents)));
     if (this.errors.size === 0) return;
-    // On a full disk, our own leftovers must not be what keeps it full.
+    // Removes unused temporary files, so that they do not keep a full disk full.
     const unused = series.flat().filter((file) => !file.intent && !intents.has(file.number));
     await Promise.allSettled(unused.map((file) => this.session.remove(this.temporaryPathOf(file))));
     throw this.errors.values().next().value;
@@ -102,7 +103,7 @@ export class Shipment {
   /** Gets the file as far as its temporary name, or finds out what became of an earlier try. */
   private async prepare(file: OutboxFile): Promise<Outcome | undefined> {
     const session = this.sessionFor(file);
-    const { intent, content, manner } = file;
+    const { intent, content, manner: uploadMode } = file;
     const earlier = Array.from({ length: Math.min(TRIES_TO_TIDY, file.tries - 1) }, (_, back) =>
       this.temporaryPathOf(file, file.tries - 1 - back),
     ).filter((path) => path !== intent?.temporaryPath);
@@ -114,7 +115,7 @@ export class Shipment {
         return remote.afterLostReply(session, file, intent);
       return { number: file.number, fate: 'unconfirmed', intent };
     }
-    if (intent || !manner.atomic) return undefined;
+    if (intent || !uploadMode.atomic) return undefined;
     try {
       await remote.uploadWhole(session, this.temporaryPathOf(file), await this.contentOf(content), content.size);
       return undefined;
@@ -162,7 +163,7 @@ export class Shipment {
     if (file.tries >= TRIES_BESIDE_OTHERS) return session;
     const doubt = async (error: unknown): Promise<never> => {
       if (!isFailure(error, 'FileRefused')) throw error;
-      if (!(await (this.isCrowded ??= isAccountBusy(services, firehose, this.startedMs)))) throw error;
+      if (!(await (this.hasOtherSenders ??= isAccountBusy(services, firehose, this.startedMs)))) throw error;
       const reason = 'Other firehoses were sending through the same account, and the server may limit its open files.';
       throw new QuaysideError('NetworkError', `${failureOf(error).message} ${reason}`);
     };
@@ -183,7 +184,7 @@ export class Shipment {
     }
   }
 
-  /** That a file arrived is news from any try. Whatever else an overtaken try saw may be the doing of the later one. */
+  /** An overtaken attempt records only deliveries, because the later attempt may have caused its other outcomes. */
   private async record(seen: Outcome[]): Promise<void> {
     const entry = await this.ledger.append((ledger) => {
       const outcomes = seen.filter(({ number, fate }) => fate === 'delivered' || this.isOurs(ledger, number));
@@ -211,14 +212,14 @@ export class Shipment {
 async function isAccountBusy({ store, vault }: StoreServices, firehose: Firehose, sinceMs: number) {
   const place = placeOfFirehose(firehose.config);
   const server = await place.identifyServer(store);
-  const namesakes = (await listFirehoses(vault)).filter(
+  const sameUsername = (await listFirehoses(vault)).filter(
     ({ id, config }) => id !== firehose.id && placeOfFirehose(config).username === place.username,
   );
-  const verdicts = await pLimit(8).map(namesakes, async (other) => {
+  const verdicts = await pLimit(8).map(sameUsername, async (other) => {
     if ((await placeOfFirehose(other.config).identifyServer(store)) !== server) return false;
     const ledger = await ledgerOf(store, other.id).refresh();
-    const trouble = retryStateOf(ledger, other);
-    const isAtRest = trouble !== undefined && Date.now() < (trouble.nextTryMs ?? Infinity);
+    const retryState = retryStateOf(ledger, other);
+    const isAtRest = retryState !== undefined && Date.now() < (retryState.nextTryMs ?? Infinity);
     return (ledger.outbox.size > 0 && !isAtRest) || ledger.recent.some(({ settledMs }) => settledMs >= sinceMs);
   });
   return verdicts.includes(true);

@@ -9,7 +9,7 @@ import { homePrefix } from '../keys.js';
 import type { InputStatus } from '../reports.js';
 import { fileSettingsOf, inputOfFirehose } from '../schema.js';
 
-/** Why an input is not being read. It holds only while the configuration is the one that met it. */
+/** Why an input is not being read. It applies only until the configuration changes. */
 interface InputRetryState {
   failure: Failure;
   configVersion: string;
@@ -18,6 +18,7 @@ interface InputRetryState {
 
 /** An input's journal holds its connector's cursor, and these beside it. */
 interface PollState {
+  /** The retry state. The field is stored, so its name must not change. */
   trouble?: InputRetryState;
   lastPollMs?: number;
 }
@@ -87,17 +88,17 @@ export async function pollInput(
   } catch (error) {
     signal.throwIfAborted();
     const { type, message } = failureOf(error);
-    const trouble = {
+    const retryState = {
       failure: { type, message: redact(message) },
       configVersion: firehose.version,
       sinceMs: earlier?.sinceMs ?? Date.now(),
     };
-    await journal.append(() => ({ type: 'trouble', trouble }));
+    await journal.append(() => ({ type: 'trouble', trouble: retryState }));
     throw error;
   }
 }
 
-/** Ends a parking, and has what was set aside tried again by the next poll. */
+/** Resumes a parked input. The next poll retries the files that were set aside. */
 export async function resetInput(store: Store, id: string, input: Input): Promise<void> {
   const journal = journalOf(store, id, input);
   await journal.refresh();
@@ -111,10 +112,10 @@ export async function inputStatusOf(store: Store, firehose: Firehose): Promise<I
   const state = await journalOf(store, firehose.id, input).refresh();
   const retry = retryStateOf(state, firehose);
   const { version, historyShared, taken, waiting, held, setAside } = input.reportOn(state);
-  const unfailing = held.length + setAside.length > 0 ? 'incomplete' : 'ok';
+  const restingState = held.length + setAside.length > 0 ? 'incomplete' : 'ok';
   return {
     table: input.name,
-    state: retry ? (isTransient(retry.failure) ? 'retrying' : 'parked') : unfailing,
+    state: retry ? (isTransient(retry.failure) ? 'retrying' : 'parked') : restingState,
     problem: retry && { failure: retry.failure, since: new Date(retry.sinceMs).toISOString() },
     last_poll: state.lastPollMs ? new Date(state.lastPollMs).toISOString() : undefined,
     version,

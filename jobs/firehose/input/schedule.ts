@@ -1,4 +1,4 @@
-import { createHash } from 'node:crypto';
+import { hash } from 'node:crypto';
 import pLimit from 'p-limit';
 import { failureOf } from '../../../domain/failures.js';
 import type { Services } from '../../../platform/services.js';
@@ -10,10 +10,10 @@ const PREFIX = 'input/';
 const DEADLINE_MS = 3_000;
 
 /** Call it after the configuration was written. It does not fail while Temporal is down: the sweep makes up for it. */
-export const followConfiguration = (services: Services, id: string): Promise<void> =>
+export const syncScheduleOf = (services: Services, id: string): Promise<void> =>
   ifTemporalIsUp(services, id, () => matchSchedule(services, id));
 
-/** Ends a parking, tries again the files that were set aside, and polls now. */
+/** Resumes a parked input, retries the files that were set aside, and polls now. */
 export async function retryInput(services: Services, firehose: Firehose): Promise<void> {
   const input = liveInputOf(firehose);
   if (!input) return;
@@ -34,8 +34,8 @@ export async function mendSchedules(services: Services): Promise<number> {
 }
 
 /**
- * A schedule names, after the firehose, the version of the configuration that it was made from, and a digest of its
- * times, which also change with the rules of the time zone.
+ * A schedule's arguments are the firehose's id, the version of its configuration, and a digest of its times. The digest
+ * also changes when the rules of the time zone do.
  */
 async function matchSchedule(services: Services, id: string): Promise<boolean> {
   const { temporal, vault } = services;
@@ -48,10 +48,7 @@ async function matchSchedule(services: Services, id: string): Promise<boolean> {
     return existing !== undefined;
   }
   const { timing } = input;
-  const times = createHash('sha256')
-    .update(JSON.stringify(await specOf(timing)))
-    .digest('hex')
-    .slice(0, 12);
+  const times = hash('sha256', JSON.stringify(await specOf(timing))).slice(0, 12);
   const [, versionSet, timesSet] = existing?.action.args ?? [];
   if (versionSet === firehose.version && timesSet === times) return false;
   await setSchedule(temporal, scheduleId, {

@@ -22,8 +22,8 @@ import { rowFormatOf } from '../packing.js';
 import { fileSettingsOf } from '../schema.js';
 import { SegmentWriter, type Revision } from './segment-writer.js';
 
-/** A firehose that takes messages, as it was a moment ago. */
-export interface Inlet extends Revision {
+/** What the intake needs to accept messages for one firehose. It is cached for a moment. */
+interface Inlet extends Revision {
   id: string;
   format: RowFormat;
   /** A message up to this length surely fits in a file. */
@@ -36,6 +36,8 @@ export interface Envelope {
   idempotency?: Idempotency;
 }
 
+const intakes = new WeakMap<Store, Intake>();
+
 /** Nothing was stored. */
 export class TooLarge extends QuaysideError {
   constructor(message: string) {
@@ -43,7 +45,7 @@ export class TooLarge extends QuaysideError {
   }
 }
 
-/** The one way in: a process has one writer for each lane of a firehose, which keeps its requests in order. */
+/** All messages enter here. A process has one writer for each lane of a firehose, which keeps its requests in order. */
 export class Intake {
   private readonly writers = new Map<string, Inlet['writers']>();
   private readonly lingerMs: number;
@@ -51,7 +53,7 @@ export class Intake {
   /** Throws `NotFound`. */
   readonly inlet = leased(async (id): Promise<Inlet> => {
     const firehose = await findFirehose(this.services.vault, id).catch((error: unknown) => {
-      // A wrong secret key is our fault. The producer must keep its messages and try again.
+      // A wrong secret key is a server error. The producer must keep its messages and try again.
       throw new QuaysideError('StoreUnavailable', failureOf(error).message);
     });
     if (!firehose || firehose.deletedMs) {
@@ -112,8 +114,6 @@ function requireRowsToFit({ id, format, safeMessageBytes }: Inlet, json: Buffer)
       );
   }
 }
-
-const intakes = new WeakMap<Store, Intake>();
 
 export function intakeOf(services: Services): Intake {
   const intake = intakes.get(services.store) ?? new Intake(services);

@@ -17,6 +17,17 @@ export interface Revision {
   settings: FileSettings;
 }
 
+const SEGMENT_BYTES = 16_000_000;
+const LONGEST_GATHERING_MS = 10;
+/** Far shorter than the ledger remembers a claim, so a late retry cannot bring back a sealed segment. */
+const WRITE_DEADLINE_MS = 20_000;
+const COMPACT_EVERY_SEGMENTS = 1_000;
+/** Temporal takes about five signals a second for one workflow. */
+const WAKE_EVERY_MS = 1_000;
+/** Below this size, it is faster to concatenate the pieces than to stream them. */
+const LARGE_PIECE_BYTES = 1_000_000;
+const NO_WINDOW: Window = { startMs: 0, endMs: 0 };
+
 /** The requests that will share a segment. */
 class Group {
   readonly requests: Accepted[] = [];
@@ -26,17 +37,6 @@ class Group {
 
   constructor(readonly under: Revision) {}
 }
-
-const SEGMENT_BYTES = 16_000_000;
-const LONGEST_GATHERING_MS = 10;
-/** Far less than the time for which the ledger remembers a claim, so a late retry cannot bring a segment back. */
-const WRITE_DEADLINE_MS = 20_000;
-const COMPACT_EVERY_SEGMENTS = 1_000;
-/** Temporal takes about five signals a second for one workflow. */
-const WAKE_EVERY_MS = 1_000;
-/** Smaller pieces are quicker joined than sent one by one. */
-const LARGE_PIECE_BYTES = 1_000_000;
-const NO_WINDOW: Window = { startMs: 0, endMs: 0 };
 
 /** Stores one firehose's requests of one lane. Those that arrive during a write share the next one. */
 export class SegmentWriter {
@@ -84,11 +84,11 @@ export class SegmentWriter {
   }
 
   /**
-   * A write costs as much as a hundred requests, so it waits for as long as each turn of the event loop brings more.
-   * The producers that were just answered then share it. Resolves to whether there is anything to write.
+   * A write costs as much as a hundred requests, so this waits while each turn of the event loop brings more requests.
+   * The producers that were just answered can then share the write. Resolves to whether there is anything to write.
    */
   private async gather(): Promise<boolean> {
-    // Behind a group that is closed already, nobody is waited for.
+    // The first group takes no more requests, so waiting would gain nothing.
     if (this.waiting.length > 1) return true;
     await (this.lingerMs > 0 ? sleep(this.lingerMs) : nextTurn());
     const untilMs = performance.now() + LONGEST_GATHERING_MS;
@@ -107,7 +107,7 @@ export class SegmentWriter {
     await this.put(segmentsPrefix(this.id, this.lane) + name, encodeSegment(requests, acceptedMs));
     this.lastStored.set(batchOf(segment), segment);
 
-    // Within a window, its workflow needs no news: it sleeps until the end.
+    // The workflow sleeps until the window ends, so it needs no wake-up for each segment.
     if (!this.isOpenWindowAnnounced || Date.now() >= window.endMs || sequence % COMPACT_EVERY_SEGMENTS === 0) {
       this.isOpenWindowAnnounced = true;
       void this.wake();

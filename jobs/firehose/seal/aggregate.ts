@@ -6,10 +6,10 @@ import { batchOf, bytesOf, runsPrefix, type Stored } from '../keys.js';
 import { LaneReader, untilNotOvertaken } from './lane-reader.js';
 import { sealWindow, type WindowWork } from './seal-window.js';
 
-/** `heavy`: nothing was done, since it is too much for a light slot. */
+/** `heavy` means that nothing was done, because the work must run on the heavy task queue. */
 export type AggregateStep = 'again' | 'idle' | 'heavy' | { waitMs: number };
 
-/** Lets the writes that began in a window's last moment land. */
+/** Time for the writes that began at the very end of a window to finish. */
 const GRACE_MS = 1_000;
 const LIGHT_BYTES = 4_000_000;
 const RUN_BYTES = 8_000_000;
@@ -71,7 +71,7 @@ async function compact({ services, firehose, reader, signal }: WindowWork, segme
   }
 }
 
-/** A window that was flushed is waited for too: the API nodes have announced it once, and will not again. */
+/** Also waits for the end of a flushed window, because the API nodes announce each window only once. */
 function untilNextEnd({ ledger: { state }, segments }: LaneReader, lookedMs: number): AggregateStep {
   const marked = Object.values(state.lanes.messages.marks).map(({ windowEndMs }) => windowEndMs);
   const dueMs = [...marked, ...[...state.runs, ...segments].map(({ endMs }) => endMs)]

@@ -14,7 +14,7 @@ import { LaneReader, untilNotOvertaken } from './lane-reader.js';
 
 const SEGMENTS_AT_ONCE = 500;
 const BYTES_AT_ONCE = 32_000_000;
-/** Behind a longer outbox, documents wait as segments, which cost the ledger nothing. */
+/** With more files than this in the outbox, documents stay in their segments, which keeps the ledger small. */
 const LONGEST_OUTBOX = 2_000;
 
 /** A document may be 100 MB, and a worker delivers for many firehoses at once. */

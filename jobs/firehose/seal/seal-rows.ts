@@ -16,13 +16,13 @@ export interface Sealing {
   /** Where scratch files go. */
   home: string;
   firehose: Firehose;
-  /** Those under which the rows were accepted. */
+  /** The settings under which the rows were accepted. */
   settings: FileSettings;
   blobs: BlobWriter;
   signal: AbortSignal | undefined;
 }
 
-export interface RowsOfFile {
+interface RowsOfFile {
   name: FileName;
   /** The last moment at which more rows may come for this name. */
   closesMs: number;
@@ -38,9 +38,9 @@ export async function sealRows(
   const { name, closesMs, sections, droppedFields } = rows;
   const sealedMs = Date.now();
   const keepNameUntilMs = Math.max(closesMs, sealedMs) + KEEP_NAMES_MS;
-  const manner = uploadModeOf(settings);
-  // So late, the ledger may have forgotten an earlier part of the same window.
-  if (sealedMs > closesMs + KEEP_NAMES_MS) manner.overwrite = false;
+  const uploadMode = uploadModeOf(settings);
+  // After this long, the ledger may have forgotten an earlier part of the same window, which must not be overwritten.
+  if (sealedMs > closesMs + KEEP_NAMES_MS) uploadMode.overwrite = false;
 
   const parts: Pick<SealedFile, 'content' | 'rows'>[] = [];
   for (const { columns, chunks } of sections) {
@@ -51,12 +51,20 @@ export async function sealRows(
     }
   }
   const firstIndex = parts.length > 1 ? 1 : 0;
-  return parts.map((part) => ({ ...part, name, firstIndex, keepNameUntilMs, manner, sealedMs, droppedFields }));
+  return parts.map((part) => ({
+    ...part,
+    name,
+    firstIndex,
+    keepNameUntilMs,
+    manner: uploadMode,
+    sealedMs,
+    droppedFields,
+  }));
 }
 
 /**
- * Puts each of an input's `files` in the outbox, whole or in parts, all in one step or none. Resolves to how many of them
- * were new. It fills the cores: call it on the heavy queue. Throws `BadData` for a row that no file can hold.
+ * Puts each of an input's `files` in the outbox, whole or in parts, all in one step or none. Resolves to how many of
+ * them were new. It is CPU-bound: call it on the heavy queue. Throws `BadData` for a row that no file can hold.
  */
 export function sendRows(services: Services, firehose: Firehose, files: Rows[], signal?: AbortSignal): Promise<number> {
   const settings = fileSettingsOf(firehose.config);
@@ -85,7 +93,7 @@ export function sendRows(services: Services, firehose: Firehose, files: Rows[], 
     }
     await blobs.finish();
     if (admitted.length > 0) await reader.claim([], { files: admitted.flatMap((rows) => rendered.get(rows)!) });
-    // The attempt that claimed them may have died before it said so.
+    // The attempt that claimed them may have died before it woke the delivery.
     else await announceFiles(services, firehose.id);
     return admitted.length;
   });

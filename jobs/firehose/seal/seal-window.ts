@@ -23,8 +23,8 @@ export interface WindowWork {
   signal?: AbortSignal;
 }
 
-/** Less is written sooner than the delivery could wake. */
-const FORETELL_FROM_BYTES = 4_000_000;
+/** A smaller window is sealed before the delivery could log in, so announcing it gains nothing. */
+const ANNOUNCE_AHEAD_FROM_BYTES = 4_000_000;
 
 /** Turns the runs and segments of one batch into files in the outbox. */
 export async function sealWindow(work: WindowWork, sources: [Stored, ...Stored[]]): Promise<void> {
@@ -36,7 +36,7 @@ export async function sealWindow(work: WindowWork, sources: [Stored, ...Stored[]
       const plans = await sortByFile(work, settings, sources, spool);
       const bytes = bytesOf(sources);
       const isBlocked = reader.ledger.state.lanes.messages.failure !== undefined;
-      if (bytes > FORETELL_FROM_BYTES && plans.size > 0 && !isBlocked)
+      if (bytes > ANNOUNCE_AHEAD_FROM_BYTES && plans.size > 0 && !isBlocked)
         await announceFilesAhead(services, firehose.id, bytes);
       await reader.claim(sources, { files: await render(work, settings, sources[0], spool, plans) });
     } finally {

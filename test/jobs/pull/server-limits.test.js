@@ -88,10 +88,7 @@ describe('a pull, within the limits of servers', () => {
       const source = await TestSource.create(stack, server);
       const { type, message } = await source.pull();
       assert.equal(type, 'FilesUnreadable');
-      assert.match(
-        message,
-        /100 files arrived, but there was trouble with 1:\n50-secret\.csv: The server refused to open/,
-      );
+      assert.match(message, /100 files arrived, but 1 had errors:\n50-secret\.csv: The server refused to open/);
       await source.assertHolds(numbered(100));
       assert.ok(server.fired.includes('maxOpenFiles'));
     });
