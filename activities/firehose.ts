@@ -9,7 +9,7 @@ import { currentStep } from './activity-context.js';
 import type { PartnerTurns } from './partner-turns.js';
 
 export function createFirehoseActivities(services: Services, turns: PartnerTurns) {
-  // A bad setting stops the worker now, and not each delivery.
+  // Validated here, so that a bad setting stops the worker at startup instead of failing each delivery.
   progressLimitMsOf(services.settings);
 
   return {

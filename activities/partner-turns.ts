@@ -9,15 +9,15 @@ import { queueReporter, type PartnerQueue } from '../platform/partner-queues.js'
 import { PartnerWatch, type Partner } from '../platform/partner-watch.js';
 import type { Services } from '../platform/services.js';
 
-/** Of a worker's slots. The others stay free for work that needs no partner. */
+/** The share of a worker's slots that partners may use. The rest stays free for work that needs no partner. */
 const PARTNER_SLOTS = 0.8;
-/** Of the partners' slots. The others stay free for partners that have no turn yet. */
+/** The share of those slots for partners that already have a turn. The rest is for partners that have none yet. */
 const FURTHER_TURNS = 0.6;
 const DESCRIPTORS_PER_TURN = 8;
-/** A workflow that was called may go to another worker, so its turn is kept only for so long. */
-const KEEP_TURN_MS = 2_000;
+/** A woken workflow may go to another worker, so its turn is reserved only for this long. */
+const RESERVE_TURN_MS = 2_000;
 const FORGET_CALLED_MS = 30_000;
-/** A workflow asks again by itself in case its worker has died: the longer it has waited, the more seldom. */
+/** A workflow asks again by itself, in case its worker has died. The longer it has waited, the less often it asks. */
 const ASK_AGAIN_MS = { least: 30_000, most: 5 * 60_000 };
 const HAND_OVER_MS = 10_000;
 const REPORTS_PER_LIMIT = 9;
@@ -33,15 +33,15 @@ interface Queue {
   running: string[];
   /** In the order of arrival. */
   waiting: Map<string, Waiter>;
-  /** It outlasts a turn while the partner is silent, since the workflow then waits for its next attempt. */
+  /** When each workflow last asked. While the partner is silent, entries stay, because their workflows will retry. */
   askedMs: Map<string, number>;
   leftQueueMs: Map<string, number>;
 }
 
 /**
- * Keeps any partner from using up a worker's slots. An activity that finds its partner's turns taken returns at once,
- * and its workflow sleeps until it is woken. Waiting so takes no slot, socket or heartbeat, and a cancel needs no worker's
- * consent.
+ * Keeps one partner from using up a worker's slots. If all of the partner's turns are taken, the activity returns at
+ * once, and its workflow sleeps until it is woken. A waiting workflow holds no slot, socket or heartbeat, and can be
+ * cancelled without a worker.
  */
 export class PartnerTurns {
   private readonly queues = new Map<string, Queue>();
@@ -58,13 +58,13 @@ export class PartnerTurns {
     this.limitMs = progressLimitMsOf(services.settings);
     const publish = queueReporter(services.store.with({ attempts: 1 }));
     let publishing: Promise<unknown> | undefined;
-    // A store that takes no writes is a problem of its own.
+    // The status reports a bucket that refuses writes, so a failed report is ignored here.
     const report = () =>
       (publishing ??= publish(this.describe())
         .catch(() => {})
         .finally(() => (publishing = undefined)));
     this.timers = [
-      setInterval(() => this.callWaiters(), KEEP_TURN_MS / 2).unref(),
+      setInterval(() => this.callWaiters(), RESERVE_TURN_MS / 2).unref(),
       setInterval(() => void report(), this.limitMs / REPORTS_PER_LIMIT).unref(),
     ];
   }
@@ -76,9 +76,9 @@ export class PartnerTurns {
     const queue = this.queueOf(partner);
     const waiter = queue.waiting.get(id);
     queue.askedMs.set(id, Date.now());
-    // Whoever was not called must leave room for those who were.
-    const [keptHere, keptInAll] = waiter?.calledMs ? [0, 0] : [keptTurns(queue), this.keptTurns()];
-    if (!this.hasRoom(partner, queue.running.length + keptHere, this.running + keptInAll)) {
+    // A workflow that was not woken must leave the reserved turns to those that were.
+    const [reservedHere, reservedInAll] = waiter?.calledMs ? [0, 0] : [reservedTurns(queue), this.reservedTurns()];
+    if (!this.hasRoom(partner, queue.running.length + reservedHere, this.running + reservedInAll)) {
       const sinceMs = waiter?.sinceMs ?? Date.now();
       queue.waiting.set(id, { sinceMs });
       const waitMs = Math.min(ASK_AGAIN_MS.most, Math.max(ASK_AGAIN_MS.least, Date.now() - sinceMs));
@@ -96,7 +96,7 @@ export class PartnerTurns {
     }
   }
 
-  /** Sends those that still wait to ask another worker. Call it once this one takes no more work. Never rejects. */
+  /** Wakes the waiting workflows, so that they ask another worker. Call it at shutdown. Never rejects. */
   async stop(): Promise<void> {
     this.timers.forEach(clearInterval);
     const waiters = [...this.queues.values()].flatMap((queue) =>
@@ -125,16 +125,16 @@ export class PartnerTurns {
     return takenHere === 0 ? takenInAll < this.most : takenHere < turns && takenInAll < this.most * FURTHER_TURNS;
   }
 
-  private keptTurns(): number {
-    return [...this.queues.values()].reduce((sum, queue) => sum + keptTurns(queue), 0);
+  private reservedTurns(): number {
+    return [...this.queues.values()].reduce((sum, queue) => sum + reservedTurns(queue), 0);
   }
 
   /** The partner with the fewest turns comes first. */
   private callWaiters(): void {
-    let takenInAll = this.running + this.keptTurns();
+    let takenInAll = this.running + this.reservedTurns();
     const queues = [...this.queues.values()].filter(({ waiting }) => waiting.size > 0);
     for (const queue of queues.sort((one, other) => one.running.length - other.running.length)) {
-      let takenHere = queue.running.length + keptTurns(queue);
+      let takenHere = queue.running.length + reservedTurns(queue);
       for (const [id, waiter] of queue.waiting) {
         if (waiter.calledMs) {
           if (Date.now() - waiter.calledMs > FORGET_CALLED_MS) queue.waiting.delete(id);
@@ -149,7 +149,7 @@ export class PartnerTurns {
     }
   }
 
-  /** A call that is lost only delays the workflow until it asks again. */
+  /** A lost signal only delays the workflow until it asks again. */
   private async call({ waiting }: Queue, id: string): Promise<void> {
     try {
       await this.services.temporal.workflow.getHandle(id).signal(WAKE_SIGNAL);
@@ -160,7 +160,7 @@ export class PartnerTurns {
     }
   }
 
-  /** What the status needs to know. It forgets what nobody needs any longer. */
+  /** Describes the queues for the status, and drops entries that are no longer needed. */
   private describe(): PartnerQueue[] {
     const described: PartnerQueue[] = [];
     for (const [key, { partner, running, waiting, askedMs, leftQueueMs }] of this.queues) {
@@ -179,8 +179,8 @@ export class PartnerTurns {
   }
 }
 
-function keptTurns({ waiting }: Queue): number {
-  const sinceMs = Date.now() - KEEP_TURN_MS;
+function reservedTurns({ waiting }: Queue): number {
+  const sinceMs = Date.now() - RESERVE_TURN_MS;
   let kept = 0;
   for (const { calledMs = 0 } of waiting.values()) if (calledMs > sinceMs) kept++;
   return kept;

@@ -18,8 +18,8 @@ export interface PullPlan {
   hasFeeds: boolean;
 }
 
-/** What `quayside download` brings in place of a stored source. */
-export interface OneOffPull {
+/** `quayside download` passes this instead of a stored source. */
+interface OneOffPull {
   source: Source;
   trace?: (line: string) => void;
 }

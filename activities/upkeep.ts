@@ -23,7 +23,7 @@ export type RetentionActivities = ReturnType<typeof createRetentionActivities>;
 
 export function createSweepActivities(services: Services) {
   const { settings } = services;
-  // A bad setting stops the worker now, and not silently the first alert.
+  // Validated here, so that a bad setting stops the worker at startup instead of losing the first alert.
   const alertUrl = alertUrlOf(settings.env);
   lagLimitMsOf(settings);
 

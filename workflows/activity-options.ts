@@ -14,7 +14,7 @@ export const PATIENT: ActivityOptions = {
 
 export const HEAVY: ActivityOptions = { ...PATIENT, taskQueue: HEAVY_QUEUE };
 
-/** For a quick look in the bucket. Its retries are timers, or an outage would hold the workflow's task, and its worker. */
+/** For a quick read of the bucket. Retries use timers, so that an outage does not block the workflow task. */
 export const QUICK: LocalActivityOptions = {
   startToCloseTimeout: '5 minutes',
   retry: PATIENT.retry,

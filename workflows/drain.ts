@@ -2,13 +2,14 @@ import { condition, continueAsNew, defineSignal, setHandler, workflowInfo } from
 import { WAKE_SIGNAL } from '../domain/task-queues.js';
 
 /** What a step found: more to do now, nothing, or something that is due later. A wake-up cuts that wait short. */
-export type DrainStep = 'again' | 'idle' | { waitMs: number };
+type DrainStep = 'again' | 'idle' | { waitMs: number };
 
 const LONGEST_HISTORY = 1_000;
 
 /**
- * The shape of every workflow that works off what the bucket shows as pending. It repeats `step` until one that began
- * after the last wake-up finds nothing, and continues as new, with `id` alone, when its history grows long.
+ * The loop of every workflow that processes pending work from the bucket. It repeats `step` until a step that began
+ * after the last wake-up finds nothing. When its history grows long, it continues as new with `id` as the only
+ * argument.
  */
 export async function drain(id: string, step: () => Promise<DrainStep>): Promise<void> {
   let woken = false;

@@ -12,6 +12,8 @@ const { sealLargeWindows } = proxyActivities<FirehoseActivities>({
   summary: 'Seal or compact a large window',
 });
 
+const { sendOutbox } = proxyActivities<FirehoseActivities>({ ...PATIENT, summary: 'Send the outbox over one login' });
+
 /** Sleeps until a firehose's window ends or is flushed, and makes its messages into files. */
 export async function aggregate(id: string): Promise<void> {
   await drain(id, async () => {
@@ -24,16 +26,14 @@ export async function aggregate(id: string): Promise<void> {
   });
 }
 
-const { sendOutbox } = proxyActivities<FirehoseActivities>({ ...PATIENT, summary: 'Send the outbox over one login' });
-
 /** Sends a firehose's outbox. It waits out a partner that is down, and ends if the partner refuses the login. */
 export async function deliver(id: string): Promise<void> {
   await drain(id, async () => {
     setCurrentDetails('Sending');
-    const { next, trouble } = await sendOutbox(id);
-    if (trouble) {
-      const plan = trouble.nextTryMs ? `Trying again at ${new Date(trouble.nextTryMs).toISOString()}` : 'Parked';
-      setCurrentDetails(`${plan}, after ${trouble.failure.type} on attempt ${trouble.attempts}`);
+    const { next, trouble: retryState } = await sendOutbox(id);
+    if (retryState) {
+      const plan = retryState.nextTryMs ? `Trying again at ${new Date(retryState.nextTryMs).toISOString()}` : 'Parked';
+      setCurrentDetails(`${plan}, after ${retryState.failure.type} on attempt ${retryState.attempts}`);
     }
     return next;
   });

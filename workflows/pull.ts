@@ -30,6 +30,14 @@ const { planPull } = proxyLocalActivities<PullActivities>({
 const { finishPull } = proxyActivities<PullActivities>({ ...PATIENT, summary: 'Note the outcome' });
 const { afterPull } = proxyActivities<FeedActivities>({ ...PATIENT, summary: 'Hand over to the feeds' });
 
+/** A further try is needed only if another pull took the id the moment that it was free. */
+const MOST_TRIES = 100;
+
+const { freePullId } = proxyActivities<PullActivities>({
+  ...PATIENT,
+  summary: 'See whether the running pull is alive',
+});
+
 /** Downloads a source's files and records them, then hands its declared feeds on to be transformed and loaded. */
 export async function pull(request: PullRequest): Promise<PullSummary> {
   const { retry, hasFeeds } = await planPull(request.source);
@@ -108,14 +116,6 @@ function retriesExhausted({ source, attempts }: PullAttempt, last: Failure): App
     'RetriesExhausted',
   );
 }
-
-const { freePullId } = proxyActivities<PullActivities>({
-  ...PATIENT,
-  summary: 'See whether the running pull is alive',
-});
-
-/** A further try is needed only if another pull took the id the moment that it was free. */
-const MOST_TRIES = 100;
 
 /** A Schedule's workflow ids carry a timestamp, so the pull is a child, under the one id that manual runs use too. */
 export async function scheduledPull(source: string): Promise<PullSummary | { skipped: string }> {

@@ -4,19 +4,19 @@ import type { InputActivities } from '../activities/input.js';
 import type { RetentionActivities, SweepActivities } from '../activities/upkeep.js';
 import { PATIENT } from './activity-options.js';
 
-// The next sweep is the retry: a chore that tried for ever would keep it, and so the other chores, from starting.
+// The next sweep is the retry. A task that retried for ever would keep the next sweep from starting.
 const once = (summary: string) =>
   proxyActivities<SweepActivities & InputActivities>({ ...PATIENT, retry: { maximumAttempts: 1 }, summary });
 
-/** The net under every wake-up: whatever the bucket shows as pending gets its workflow, and what is wrong an alert. */
+/** The safety net for lost wake-ups. It starts workflows with pending work, sends alerts, and repairs schedules. */
 export async function sweep(): Promise<{ woken: number; alerts: number; mended: number }> {
-  const chores = [
+  const tasks = [
     once('Wake what has work pending').wakePending(),
     once('Send alerts').sendAlerts(),
     once("Make the shares' schedules match").mendInputSchedules(),
   ] as const;
-  await Promise.allSettled(chores);
-  const [woken, alerts, mended] = await Promise.all(chores);
+  await Promise.allSettled(tasks);
+  const [woken, alerts, mended] = await Promise.all(tasks);
   return { woken, alerts, mended };
 }
 
