@@ -7,11 +7,11 @@ import { idOfToken, readToken } from '../jobs/firehose/tokens.js';
 import type { StoreServices } from '../platform/services.js';
 import { HttpError } from './errors.js';
 
-/** Makes a function that tells who sent a request, and throws 401 for a stranger. */
+/** Returns a function that identifies the sender of a request. It throws 401 if the token is missing or unknown. */
 export function identifier({ settings, vault }: StoreServices): (request: FastifyRequest) => Promise<Token | 'admin'> {
   const adminId = Buffer.from(idOfToken(settings.adminToken));
   const findToken = leased((id) => readToken(vault, id));
-  // A connection repeats its token, and hashing it each time would cost a twentieth of a request.
+  // Cached for each connection, because hashing the token would take 5% of each request's time.
   const lastSeen = new WeakMap<Socket, { authorization: string; id: string; isAdmin: boolean }>();
   return async ({ headers: { authorization }, socket }) => {
     if (!authorization) throw new HttpError(401, 'The Authorization header is missing. Put the access token in it.');
@@ -26,7 +26,7 @@ export function identifier({ settings, vault }: StoreServices): (request: Fastif
   };
 }
 
-/** In constant time: behind a proxy, strangers share a connection. */
+/** Compares in constant time, because different clients share a connection behind a proxy. */
 function isSame(known: string, given: string): boolean {
   let difference = known.length ^ given.length;
   for (let at = 0; at < given.length; at++) difference |= known.charCodeAt(at) ^ given.charCodeAt(at);

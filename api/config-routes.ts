@@ -39,7 +39,7 @@ export const configRoutes: Routes = (app, services) => {
     {
       schema: {
         tags,
-        summary: 'Replace the configuration, and end a parking',
+        summary: 'Replace the configuration, and resume a parked firehose',
         description: '"*" keeps a stored secret, unless the server that it is sent to has changed.',
         params: idParams,
         body: firehoseSchema,
@@ -60,7 +60,9 @@ export const configRoutes: Routes = (app, services) => {
           discard: z
             .enum(['true', 'false'])
             .optional()
-            .describe('For a firehose whose configuration cannot be read: give up what it has not delivered.'),
+            .describe(
+              'For a firehose whose configuration cannot be read: discard the messages that it has not delivered.',
+            ),
         }),
         response: { 204: z.null() },
       },

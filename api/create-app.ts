@@ -45,7 +45,7 @@ export async function createApp(context: ApiContext): Promise<FastifyInstance> {
   return app;
 }
 
-/** Whatever type they claim, since `curl -d` calls everything a form. */
+/** Ignores Content-Type, because `curl -d` labels every body as a form. */
 function readBodiesAsJson(app: FastifyInstance): void {
   app.removeAllContentTypeParsers();
   const memory = { heldBytes: 0 };
@@ -74,8 +74,8 @@ function parseJson(body: Buffer): unknown {
     return body.length === 0 ? undefined : JSON.parse(new TextDecoder('utf-8', { fatal: true }).decode(body));
   } catch (error) {
     // The parser's own message quotes the body, and that may hold a password.
-    const place = /at position \d+/.exec(String(error))?.[0];
-    throw new HttpError(400, `The body is not valid JSON in UTF-8${place ? `, ${place}` : ''}.`);
+    const position = /at position \d+/.exec(String(error))?.[0];
+    throw new HttpError(400, `The body is not valid JSON in UTF-8${position ? `, ${position}` : ''}.`);
   }
 }
 

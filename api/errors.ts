@@ -21,17 +21,7 @@ const HTTP_CODES = {
 };
 type RefusalStatus = keyof typeof HTTP_CODES;
 
-/** A refusal that is about HTTP itself. Routes throw this or a `QuaysideError`. */
-export class HttpError extends Error {
-  constructor(
-    readonly statusCode: RefusalStatus,
-    message: string,
-  ) {
-    super(message);
-  }
-}
-
-/** 502 is for what a partner's server said. */
+/** 502 means that the partner's server caused the failure. */
 const STATUS_OF: Partial<Record<FailureType, number>> = {
   BadConfiguration: 400,
   BadData: 400,
@@ -51,12 +41,22 @@ const STATUS_OF: Partial<Record<FailureType, number>> = {
 
 const LOG_EVERY_MS = 1_000;
 
+/** An error at the HTTP level. Routes throw this or a `QuaysideError`. */
+export class HttpError extends Error {
+  constructor(
+    readonly statusCode: RefusalStatus,
+    message: string,
+  ) {
+    super(message);
+  }
+}
+
 /** Answers every error as `{ error, message }`. */
 export function errorHandler(log: Log) {
   let loggedMs = 0;
   return (error: FastifyError, request: FastifyRequest, reply: FastifyReply): void => {
     const { status, code, message } = describe(error);
-    // When the store is down, every request fails alike.
+    // Logging is rate-limited, because every request fails in the same way when the bucket is down.
     if (status >= 500 && status !== 502 && Date.now() - loggedMs > LOG_EVERY_MS) {
       loggedMs = Date.now();
       log.error({ stack: status === 500 ? error.stack : undefined }, `${request.routeOptions.url}: ${message}`);

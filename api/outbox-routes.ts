@@ -61,10 +61,10 @@ export const outboxRoutes: Routes = (app, context) => {
     {
       schema: {
         tags,
-        summary: 'End a parking, and try the files that were set aside',
+        summary: 'Resume a parked firehose, and retry the files that were set aside',
         params,
         querystring: z.object({
-          skip_missing: z.stringbool().optional().describe('Go on without accepted messages that the bucket has lost.'),
+          skip_missing: z.stringbool().optional().describe('Skip accepted messages that are missing from the bucket.'),
         }),
         response: { 202: z.object({ files: z.int().describe('How many are now waiting.') }) },
       },

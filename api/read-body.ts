@@ -5,34 +5,35 @@ import pLimit from 'p-limit';
 import { formatBytes } from '../domain/text.js';
 import { HttpError } from './errors.js';
 
-export interface BodyLimit {
+interface BodyLimit {
   bytes: number;
-  /** What sets it, and what to do. */
+  /** Tells the client which setting causes the limit, or what to do. */
   advice: string;
 }
 
 /**
- * The most that all requests may hold, from their first byte until they are in the bucket, for a body of this size to be
- * taken. So large bodies cannot use up the room for small ones.
+ * A body of this size is accepted only while all requests together hold less memory than this. The limit is higher for
+ * small bodies, so that large bodies cannot crowd them out.
  */
 const mostHeldBytes = (bodyBytes: number): number =>
   bodyBytes > 1_000_000 ? 256_000_000 : bodyBytes > 64_000 ? 272_000_000 : 288_000_000;
-/** A body must grow by this share within this time. One byte now and then would hold its memory as silence does. */
+/** A body must grow by this share within this time, or a very slow client could hold memory for ever. */
 const LEAST_GROWTH = { share: 0.01, withinMs: 30_000 };
-/** What a request costs beside its body. */
+/** The memory that a request needs in addition to its body. */
 const REQUEST_BYTES = 10_000;
 const GZIP = ['gzip', 'x-gzip'];
 
 const inflating = pLimit(2);
 
-const brokeOff = () => new HttpError(400, 'The request broke off.');
+const brokeOff = () =>
+  new HttpError(400, 'The connection closed before the whole body arrived. Send the request again.');
 const stalled = (bytes: number) =>
   new HttpError(
     408,
-    `After ${formatBytes(bytes)}, next to nothing of the body came for ${LEAST_GROWTH.withinMs / 1000} s. Nothing was stored: send it again.`,
+    `The request body stalled after ${formatBytes(bytes)}: almost no data arrived for ${LEAST_GROWTH.withinMs / 1000} s. Nothing was stored: send it again.`,
   );
 
-/** Reads one body into memory, unless that would make all the readers that share `memory` hold too much. */
+/** Reads one body into memory. Refuses it if the readers that share `memory` would then hold too much. */
 export class BodyReader {
   private ownBytes = 0;
 
@@ -106,7 +107,10 @@ export class BodyReader {
 
   private hold(bytes: number, bodyBytes: number): HttpError | undefined {
     if (this.memory.heldBytes + bytes > mostHeldBytes(bodyBytes))
-      return new HttpError(429, 'More is arriving than the store can take. Nothing was stored: try again.');
+      return new HttpError(
+        429,
+        'Requests are arriving faster than the bucket can store them. Nothing was stored: try again.',
+      );
     this.memory.heldBytes += bytes;
     this.ownBytes += bytes;
     return undefined;

@@ -12,7 +12,7 @@ import { failureOf } from '../domain/failures.js';
 import type { Services } from '../platform/services.js';
 import { HttpError } from './errors.js';
 
-/** Its routes' schemas are zod's. They check the request, type the handler, and make the OpenAPI document. */
+/** The routes' zod schemas validate the request, type the handler, and generate the OpenAPI document. */
 export type App = FastifyInstance<
   RawServerDefault,
   RawRequestDefaultExpression,
@@ -31,7 +31,7 @@ export type Routes = (app: App, context: ApiContext) => void | Promise<void>;
 
 const ANSWER_LIMIT_MS = 3_000;
 
-/** Left to itself, the client would keep a request waiting while it tries again and again. */
+/** Fails fast if Temporal is down. Otherwise its client would retry, and keep the request waiting. */
 export async function needTemporal({ connection, options: { namespace } }: Client): Promise<void> {
   await connection
     .withDeadline(Date.now() + ANSWER_LIMIT_MS, () => connection.workflowService.describeNamespace({ namespace }))

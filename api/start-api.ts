@@ -7,44 +7,7 @@ import type { Services } from '../platform/services.js';
 import type { Settings } from '../platform/settings.js';
 import { createApp } from './create-app.js';
 
-/** Resolves to the URL. `variable` is the setting that the address came from. */
-export function listen(app: FastifyInstance, { host, port }: Settings['listen'], variable: string): Promise<string> {
-  return app.listen({ host, port, backlog: 4_096 }).catch((error: unknown) => {
-    const cause = failureOf(error).message;
-    throw new QuaysideError('BadConfiguration', `Cannot listen on ${host}:${port}: ${cause}. Set ${variable}.`);
-  });
-}
-
-const keptAlive: object[] = [];
-
-/** Keeps the intake out of three slow modes of Node. Nothing but speed depends on it. */
-export function tuneRuntime(temporal: Client): void {
-  // V8 can take requests that wait for a write for long-lived objects, and from then on collects them the slow way.
-  setFlagsFromString('--no-allocation-site-pretenuring');
-  // When a full collection finds no tick alive, V8 forgets their shape, and each `nextTick` costs five times as much.
-  process.nextTick(() => keptAlive.push(executionAsyncResource()));
-  restAsyncHooks(temporal);
-}
-
-/**
- * Temporal's client carries deadlines in an AsyncLocalStorage. Before Node 24, its first use makes every later promise
- * in the process dearer. This turns it off whenever no call needs it.
- */
-function restAsyncHooks(temporal: Client): void {
-  const storage = (temporal.connection as Connection).callContextStorage;
-  const run = storage.run.bind(storage);
-  let calls = 0;
-  storage.run = (async (context: Parameters<typeof run>[0], call: () => Promise<unknown>) => {
-    calls++;
-    try {
-      return await run(context, call);
-    } finally {
-      if (--calls === 0) storage.disable();
-    }
-  }) as typeof run;
-}
-
-/** Long enough for a write that the store does not answer to be refused. */
+/** Long enough for a write to the bucket to time out, so that its request gets a reply. */
 const STOP_GRACE_MS = 21_000;
 
 export interface RunningApi {
@@ -52,6 +15,8 @@ export interface RunningApi {
   /** Answers the requests in flight, then closes. */
   stop(): Promise<void>;
 }
+
+const keptAlive: object[] = [];
 
 export async function startApi(services: Services): Promise<RunningApi> {
   tuneRuntime(services.temporal);
@@ -76,4 +41,39 @@ export async function startApi(services: Services): Promise<RunningApi> {
       clearTimeout(all);
     },
   };
+}
+
+/** Resolves to the URL. `variable` is the setting that the address came from. */
+export function listen(app: FastifyInstance, { host, port }: Settings['listen'], variable: string): Promise<string> {
+  return app.listen({ host, port, backlog: 4_096 }).catch((error: unknown) => {
+    const cause = failureOf(error).message;
+    throw new QuaysideError('BadConfiguration', `Cannot listen on ${host}:${port}: ${cause}. Set ${variable}.`);
+  });
+}
+
+/** Avoids three slow paths in Node. This affects only speed. */
+function tuneRuntime(temporal: Client): void {
+  // V8 can mistake requests that wait for a write for long-lived objects, and then collects all requests the slow way.
+  setFlagsFromString('--no-allocation-site-pretenuring');
+  // When a full collection finds no tick alive, V8 forgets their shape, and each `nextTick` costs five times as much.
+  process.nextTick(() => keptAlive.push(executionAsyncResource()));
+  disableIdleAsyncHooks(temporal);
+}
+
+/**
+ * Temporal's client carries deadlines in an AsyncLocalStorage. Before Node 24, its first use makes every later promise
+ * in the process slower. This turns it off whenever no call needs it.
+ */
+function disableIdleAsyncHooks(temporal: Client): void {
+  const storage = (temporal.connection as Connection).callContextStorage;
+  const run = storage.run.bind(storage);
+  let calls = 0;
+  storage.run = (async (context: Parameters<typeof run>[0], call: () => Promise<unknown>) => {
+    calls++;
+    try {
+      return await run(context, call);
+    } finally {
+      if (--calls === 0) storage.disable();
+    }
+  }) as typeof run;
 }

@@ -51,7 +51,7 @@ export const webhookRoutes: Routes = (app, services) => {
   const intake = intakeOf(services);
   const memory = { heldBytes: 0 };
 
-  // The handler reads the body itself, once it knows who is sending and how much they may. The schema only describes.
+  // The handler reads the body itself, once it knows the sender and the size limit. The schema is only for OpenAPI.
   app.removeAllContentTypeParsers();
   // Fastify remembers which types matched a pattern, but parses the header anew each time it falls back on `*`.
   for (const types of [/^/, '*']) app.addContentTypeParser(types, (_request, _body, done) => done(null));
@@ -81,20 +81,20 @@ export const webhookRoutes: Routes = (app, services) => {
 
 function idsIn({ query }: FastifyRequest, sender: Token | 'admin'): string[] {
   const given = (query as Record<string, string | string[] | undefined>)['firehose-ids'] ?? '';
-  const ids = (String(given).match(/[^,\s]+/g) ?? []).filter((id, place, all) => all.indexOf(id) === place);
+  const ids = (String(given).match(/[^,\s]+/g) ?? []).filter((id, index, all) => all.indexOf(id) === index);
   if (ids.length === 0 || ids.length > MAX_FIREHOSES_PER_REQUEST)
     throw new HttpError(
       400,
       `firehose-ids must name from 1 to ${MAX_FIREHOSES_PER_REQUEST} firehoses, as in ?firehose-ids=ID1,ID2.`,
     );
-  const barred = sender !== 'admin' && ids.find((id) => !sender.firehoses.includes(id));
-  if (barred) throw new HttpError(403, `firehose-ids: this token may not send to "${barred.slice(0, 60)}".`);
+  const forbidden = sender !== 'admin' && ids.find((id) => !sender.firehoses.includes(id));
+  if (forbidden) throw new HttpError(403, `firehose-ids: this token may not send to "${forbidden.slice(0, 60)}".`);
   return ids;
 }
 
 function contentTypeOf({ 'content-type': contentType }: IncomingHttpHeaders): string {
   if (contentType) return contentType;
-  throw new HttpError(415, 'Content-Type is missing. It tells messages (application/json) from files.');
+  throw new HttpError(415, 'Content-Type is missing. Use application/json for messages, or the type of the file.');
 }
 
 function envelopeOf(headers: IncomingHttpHeaders): Envelope {

@@ -5,7 +5,7 @@ import type { Services } from '../../platform/services.js';
 
 const readers = new WeakMap<Services['store'], (isRecentEnough: boolean) => Promise<Status>>();
 
-/** However many ask, one reading runs at a time, and each gets one that began after it asked. */
+/** Concurrent callers share one read of the status. Each caller gets a read that began after it asked. */
 export function currentStatus(services: Services, isRecentEnough = false): Promise<Status> {
   let reader = readers.get(services.store);
   if (!reader) {

@@ -20,7 +20,7 @@ const CHECKS = {
   temporal: ({ temporal }: Services) => needTemporal(temporal).then(() => true),
 };
 
-/** Open to all, so a reply names what is missing and nothing of why. */
+/** These routes need no token, so a reply names the failed check but not the cause. */
 const routesNeeding =
   (...needs: (keyof typeof CHECKS)[]): Routes =>
   (app, services) => {
@@ -31,7 +31,7 @@ const routesNeeding =
       const answers = await Promise.all(
         needs.map((name) => Promise.race([CHECKS[name](services).catch(() => false), tooLate])),
       );
-      const missing = needs.filter((_, place) => !answers[place]);
+      const missing = needs.filter((_, index) => !answers[index]);
       const silent = missing.filter((name) => name !== 'writes' && name !== 'key');
       if (silent.length > 0) throw new HttpError(503, `No answer from: ${silent.join(', ')}.`);
       if (missing.includes('writes')) throw new HttpError(503, 'The store takes no writes.');

@@ -7,9 +7,12 @@ import { changesSchema, dismissalSchema, versionSchema } from '../replies.js';
 import { needTemporal, type Routes } from '../routes.js';
 
 const tags = ['History'];
-// Not part of the path: it holds slashes, which proxies rewrite even when they are encoded.
+// The feed is a query parameter, because its name has slashes. Proxies rewrite those in a path, even if encoded.
 const feed = z.string().min(1).max(900).describe('<source> or <source>/<name>.');
-const at = z.string().optional().describe('The version that stood at this time, in ISO 8601. The newest by default.');
+const at = z
+  .string()
+  .optional()
+  .describe('The version that was current at this time, in ISO 8601. The newest by default.');
 const limit = (usual: number) => z.coerce.number().int().min(1).max(1_000).default(usual);
 const timeIn = (query: { at?: string }) => (query.at === undefined ? undefined : parseTime(query.at));
 
@@ -41,7 +44,7 @@ export const historyRoutes: Routes = (app, services) => {
     },
     async ({ query }, reply) => {
       const json = await previewChanges(store, query.feed, parseTime(query.at), query.limit);
-      // Text that is typed as JSON goes out as it is.
+      // Fastify sends a string with a JSON content type unchanged.
       return reply.type('application/json').send(json as never);
     },
   );
@@ -71,7 +74,7 @@ export const historyRoutes: Routes = (app, services) => {
     {
       schema: {
         tags,
-        summary: 'Take a raw version again as a new version',
+        summary: 'Process a stored raw version again, as a new version',
         body: z.strictObject({
           feed,
           at,
@@ -100,7 +103,7 @@ export const historyRoutes: Routes = (app, services) => {
     {
       schema: {
         tags,
-        summary: "Give up on what a feed's held, unreadable, late or partly loaded versions have left out",
+        summary: "Continue without the data of a feed's held, unreadable, late or partly loaded versions",
         body: z.strictObject({ feed }),
         response: { 200: dismissalSchema },
       },

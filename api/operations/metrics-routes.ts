@@ -12,11 +12,36 @@ import { adminGuard } from '../access.js';
 import type { App, Routes } from '../routes.js';
 import { currentStatus } from './current-status.js';
 
+const schema = {
+  tags: ['Status'],
+  summary: "Metrics in Prometheus's text format",
+  description: 'QUAYSIDE_METRICS_TOKEN opens this route too, and no other.',
+  response: { 200: z.string() },
+};
+
+export const metricsRoutes: Routes = (app, services) => {
+  const ofProcess = processMetrics(app);
+  const requireAdmin = adminGuard(services);
+  const { QUAYSIDE_METRICS_TOKEN: token } = services.settings.env;
+  hideSecret(token);
+  const isScraper = ({ headers: { authorization = '' } }: FastifyRequest) =>
+    token !== undefined && timingSafeEqual(digestOf(authorization), digestOf(token));
+
+  app.get('/metrics', { schema }, async (request, reply) => {
+    if (!isScraper(request)) await requireAdmin(request);
+    const status = await currentStatus(services, true).catch((error: unknown) => {
+      services.log.warn(`Cannot read the status for the metrics: ${failureOf(error).message}`);
+      return undefined;
+    });
+    return reply.type(ofProcess.contentType).send(await Registry.merge([statusMetrics(status), ofProcess]).metrics());
+  });
+};
+
 const seconds = (time: string | undefined) => (time === undefined ? undefined : Date.parse(time) / 1000);
 const secondsBetween = (from: string, to: string) => Math.max(0, Date.parse(to) - Date.parse(from)) / 1000;
 
-/** Made anew for each scrape, so that what is gone leaves no series. `undefined` is a status that could not be read. */
-export function statusMetrics(status: Status | undefined): Registry {
+/** Built for each scrape, so that removed items leave no series. `status` is undefined if it could not be read. */
+function statusMetrics(status: Status | undefined): Registry {
   const registry = new Registry();
   const family =
     <Item>(prefix: string, items: Item[], labelsOf: (item: Item) => Record<string, string>) =>
@@ -72,32 +97,7 @@ export function statusMetrics(status: Status | undefined): Registry {
   return registry;
 }
 
-const schema = {
-  tags: ['Status'],
-  summary: "Metrics in Prometheus's text format",
-  description: 'QUAYSIDE_METRICS_TOKEN opens this route too, and no other.',
-  response: { 200: z.string() },
-};
-
 const digestOf = (token: string): Buffer => Buffer.from(idOfToken(token.replace(/^Bearer +/i, '')));
-
-export const metricsRoutes: Routes = (app, services) => {
-  const ofProcess = processMetrics(app);
-  const requireAdmin = adminGuard(services);
-  const { QUAYSIDE_METRICS_TOKEN: token } = services.settings.env;
-  hideSecret(token);
-  const isScraper = ({ headers: { authorization = '' } }: FastifyRequest) =>
-    token !== undefined && timingSafeEqual(digestOf(authorization), digestOf(token));
-
-  app.get('/metrics', { schema }, async (request, reply) => {
-    if (!isScraper(request)) await requireAdmin(request);
-    const status = await currentStatus(services, true).catch((error: unknown) => {
-      services.log.warn(`The metrics lack the status: ${failureOf(error).message}`);
-      return undefined;
-    });
-    return reply.type(ofProcess.contentType).send(await Registry.merge([statusMetrics(status), ofProcess]).metrics());
-  });
-};
 
 function processMetrics({ server }: App): Registry {
   const registry = new Registry();

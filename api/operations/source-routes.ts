@@ -53,13 +53,13 @@ export const sourceRoutes: Routes = (app, context) => {
       },
     },
     async ({ params: { source }, query }, reply) => {
-      const patience = new AbortController();
-      const signal = AbortSignal.any([patience.signal, context.signalFor(reply)]);
+      const timeout = new AbortController();
+      const signal = AbortSignal.any([timeout.signal, context.signalFor(reply)]);
       await needTemporal(temporal);
       const run = await startRun(context, source);
       if (!query.wait) return reply.code(202).send({ ...run, state: 'running', outcomes: [] });
       // On Node 20, an `AbortSignal.timeout` that only `any` refers to can be collected before it fires.
-      const timer = setTimeout(() => patience.abort(), query.wait);
+      const timer = setTimeout(() => timeout.abort(), query.wait);
       const report = await awaitRun(context, run, signal).finally(() => clearTimeout(timer));
       return reply.code(report.state === 'running' ? 202 : 200).send({ ...run, ...report });
     },
@@ -109,8 +109,8 @@ export const sourceRoutes: Routes = (app, context) => {
   );
 };
 
-/** Waits for a pull, by default the source's latest, and then for its feeds, until `signal` says that the wait is over. */
-export async function awaitRun(
+/** Waits for a pull, by default the source's latest, and then for its feeds. Stops waiting when `signal` is aborted. */
+async function awaitRun(
   services: Services,
   { id, run_id: runId }: RunStart,
   signal: AbortSignal,
