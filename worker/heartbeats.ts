@@ -13,10 +13,10 @@ const CANCEL_REQUESTED = 3;
 let showingProgress = 0;
 
 /**
- * Temporal Cloud bills each heartbeat, so they are rare unless there is news. Returns the function that stops them.
- *
- * A cancellation arrives only with a heartbeat's reply. So between beats, an activity that shows progress reads its
- * workflow's description, which is free, and beats at once if that tells of one.
+ * Sends an activity's heartbeats, and returns a function that stops them. Temporal Cloud bills each heartbeat, so they
+ * are rare unless there is new progress. A cancellation arrives only in a heartbeat's reply. So between heartbeats, an
+ * activity that shows progress describes its workflow, which is free, and sends a heartbeat at once if it was
+ * cancelled.
  */
 export function startHeartbeats(context: Context): () => void {
   const startedMs = performance.now();

@@ -39,7 +39,7 @@ export async function startWorker(services: Services): Promise<RunningWorkers> {
     { taskQueue: MAIN_QUEUE, activities, runsWorkflows: true, maxConcurrentActivityTaskExecutions: MAIN_SLOTS },
     { taskQueue: HEAVY_QUEUE, activities, runsWorkflows: false, maxConcurrentActivityTaskExecutions: HEAVY_SLOTS },
   ]);
-  await allOf([starting, scheduleChores(services, sweepEveryMs)]).catch(async (error: unknown) => {
+  await allOf([starting, scheduleUpkeep(services, sweepEveryMs)]).catch(async (error: unknown) => {
     await (await starting).stop();
     throw error;
   });
@@ -48,9 +48,9 @@ export async function startWorker(services: Services): Promise<RunningWorkers> {
   return { finished: workers.finished, stop: () => allOf([workers.stop(), sweeper.stop(), turns.stop()]) };
 }
 
-async function scheduleChores({ settings, log, temporal }: Services, sweepEveryMs: number): Promise<void> {
+async function scheduleUpkeep({ settings, log, temporal }: Services, sweepEveryMs: number): Promise<void> {
   if (!(await registerSearchAttributes(temporal)))
-    log.info('Temporal lets us register no search attributes; going on without them');
+    log.info('Temporal refused to register the search attributes. Continuing with no search attributes');
   const schedule = (name: string, everyMs: number, summary: string) =>
     setSchedule(temporal, name, { timing: { everyMs }, workflowType: name, args: [], summary });
   const retentionEveryMs = durationSetting(settings, 'QUAYSIDE_RETENTION_EVERY', '1h');

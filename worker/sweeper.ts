@@ -27,15 +27,15 @@ export function startSweeper(services: Services, everyMs: number): { stop(): Pro
   const stopped = new AbortController();
   const running = new Map<string, Promise<unknown>>();
 
-  /** A chore that hangs skips its turns, and holds up no other. */
-  function begin(chore: string, work: () => Promise<unknown>): void {
-    if (running.has(chore) || stopped.signal.aborted) return;
-    const warn = (error: unknown) => log.warn(`The sweep could not ${chore}: ${redact(failureOf(error).message)}`);
+  /** A task that hangs skips its next runs, and does not delay the other tasks. */
+  function begin(task: string, work: () => Promise<unknown>): void {
+    if (running.has(task) || stopped.signal.aborted) return;
+    const warn = (error: unknown) => log.warn(`The sweep could not ${task}: ${redact(failureOf(error).message)}`);
     running.set(
-      chore,
+      task,
       work()
         .catch(warn)
-        .finally(() => running.delete(chore)),
+        .finally(() => running.delete(task)),
     );
   }
   const inTime = (work: () => Promise<unknown>) => () =>
@@ -45,12 +45,12 @@ export function startSweeper(services: Services, everyMs: number): { stop(): Pro
     try {
       if (!(await claim(store, turn * everyMs))) return;
     } finally {
-      begin('tell of the bucket', alarm);
+      begin('check that the bucket accepts writes', alarm);
     }
-    begin('wake what is pending', inTime(wakePending));
+    begin('wake the workflows with pending work', inTime(wakePending));
     begin('send alerts', sendAlerts);
     begin(
-      "mend the shares' schedules",
+      'update the schedules of inputs',
       inTime(() => mendSchedules(services)),
     );
     if (turn % REMOVE_EVERY_TURNS === 0) begin('remove its old claims', () => removeClaims(store, turn * everyMs));
@@ -59,7 +59,7 @@ export function startSweeper(services: Services, everyMs: number): { stop(): Pro
   void (async () => {
     for (let last: number | undefined; !stopped.signal.aborted;) {
       const turn = Math.floor(Date.now() / everyMs);
-      if (turn !== last) begin('take its turn', () => sweep(turn));
+      if (turn !== last) begin('start', () => sweep(turn));
       last = turn;
       const waitMs = Math.min((turn + 1) * everyMs - Date.now(), LONGEST_SLEEP_MS);
       await sleep(Math.max(1, waitMs), undefined, { signal: stopped.signal }).catch(() => {});

@@ -75,7 +75,7 @@ export async function startTemporalWorkers(
   const shutDown = () => {
     for (const worker of workers) if (worker.getState() === 'RUNNING') worker.shutdown();
   };
-  // One that fails takes the others with it: a process that serves half its queues would look healthy.
+  // If one worker fails, all stop. A process that serves only half its queues would still look healthy.
   const finished = allOf(runs.map((run) => run.finally(shutDown))).then(() => connection.close());
   return {
     finished,

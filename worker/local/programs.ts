@@ -9,21 +9,7 @@ import which from 'which';
 import { QuaysideError } from '../../domain/failures.js';
 
 const POLL_MS = 25;
-const PATIENCE_MS = 15 * 60_000;
-
-/** Runs `work` while no other process holds the lock on `path`. A killed holder's lock lapses after 10 s. */
-export async function withLock<T>(path: string, work: () => Promise<T>): Promise<T> {
-  const release = await lockfile.lock(path, {
-    realpath: false,
-    stale: 10_000,
-    retries: { forever: true, retries: 1, minTimeout: POLL_MS, maxTimeout: POLL_MS, maxRetryTime: PATIENCE_MS },
-  });
-  try {
-    return await work();
-  } finally {
-    await release();
-  }
-}
+const LOCK_TIMEOUT_MS = 15 * 60_000;
 
 /** Pinned, because Temporal's development server never migrates its database file. */
 const SERVER_PACKAGES = {
@@ -31,6 +17,20 @@ const SERVER_PACKAGES = {
   minio: 'minio-server=2025.01.20.14.49.07',
   rclone: 'rclone=1.73.3',
 };
+
+/** Runs `work` while no other process holds the lock on `path`. A killed holder's lock lapses after 10 s. */
+export async function withLock<T>(path: string, work: () => Promise<T>): Promise<T> {
+  const release = await lockfile.lock(path, {
+    realpath: false,
+    stale: 10_000,
+    retries: { forever: true, retries: 1, minTimeout: POLL_MS, maxTimeout: POLL_MS, maxRetryTime: LOCK_TIMEOUT_MS },
+  });
+  try {
+    return await work();
+  } finally {
+    await release();
+  }
+}
 
 export const findServer = (name: keyof typeof SERVER_PACKAGES): Promise<string> =>
   findProgram(name, SERVER_PACKAGES[name]);

@@ -76,18 +76,9 @@ export const SERVER_KINDS: Record<ServerName, ServerKind> = {
 /** The development server's own retention is a day. The call also fails until the server really serves. */
 function keepHistoriesAWeek(program: string, port: number): Promise<boolean> {
   const namespace = process.env.TEMPORAL_NAMESPACE || 'default';
-  const args = [
-    'operator',
-    'namespace',
-    'update',
-    '--namespace',
-    namespace,
-    '--retention',
-    '168h',
-    '--address',
-    `${LOOPBACK}:${port}`,
-  ];
-  return promisify(execFile)(program, [...args, '--disable-config-file'], { env: {}, timeout: 10_000 }).then(
+  const args = ['operator', 'namespace', 'update', '--namespace', namespace, '--retention', '168h'];
+  args.push('--address', `${LOOPBACK}:${port}`, '--disable-config-file');
+  return promisify(execFile)(program, args, { env: {}, timeout: 10_000 }).then(
     () => true,
     () => false,
   );

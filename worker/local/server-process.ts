@@ -20,7 +20,7 @@ const START_TRIES = 3;
 
 /** One local server of a `QUAYSIDE_HOME`. It outlives the command that started it. Callers hold the home's lock. */
 export class ServerProcess {
-  /** If it was this process that started it. */
+  /** Set if this process started the server. */
   child: ChildProcess | undefined;
   private readonly recordPath: string;
   private readonly logPath: string;
