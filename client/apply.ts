@@ -47,7 +47,7 @@ export async function apply(fileName: string | undefined, options: ApplyOptions)
     ),
     ...feedsToReplay(changes).map(
       (feed) =>
-        `${feed}: the new settings count from its next version. \`quayside replay ${feed}\` reads the last one again.`,
+        `${feed}: the new settings apply from its next version. To apply them to the last version, run \`quayside replay ${feed}\`.`,
     ),
     ...(options.dryRun ? ['This was a dry run: nothing was changed.'] : []),
   ]);
@@ -57,8 +57,8 @@ async function applyTo(services: Services, wanted: Source[], { dryRun, prune }: 
   const stored = await listSources(services.vault);
   const inFile = new Set(wanted.map(({ name }) => name));
   const others = (await sourceNames(services.vault)).filter((name) => !inFile.has(name));
-  const kept = prune ? [] : stored.filter(({ name }) => !inFile.has(name));
-  await checkTargets(wanted, kept, services.vault);
+  const remaining = prune ? [] : stored.filter(({ name }) => !inFile.has(name));
+  await checkTargets(wanted, remaining, services.vault);
   const planned = planChanges(stored, wanted);
   if (!dryRun) {
     // These go first, so that no two feeds have one table even for a moment.
@@ -69,10 +69,10 @@ async function applyTo(services: Services, wanted: Source[], { dryRun, prune }: 
     await pLimit(4).map(wanted, (source) =>
       putSource(services.vault, source).then(() => setPullSchedule(services.temporal, source)),
     );
-    await restorePullSchedules(services.temporal, kept);
+    await restorePullSchedules(services.temporal, remaining);
     await wakeWaitingFeeds(
       services,
-      wanted.filter((_, place) => planned[place]?.change !== 'unchanged'),
+      wanted.filter((_, index) => planned[index]?.change !== 'unchanged'),
     );
   }
   return [
@@ -81,7 +81,7 @@ async function applyTo(services: Services, wanted: Source[], { dryRun, prune }: 
   ];
 }
 
-/** Those whose way of reading files has changed. */
+/** The feeds whose settings for reading files have changed. */
 function feedsToReplay(changes: SourceChange[]): string[] {
   const feeds = changes.flatMap(({ source, settings }) =>
     settings.flatMap((path) => {
@@ -102,12 +102,12 @@ async function checkKeys(source: Source): Promise<void> {
   }
 }
 
-/** Refuses a table that two feeds load, and a firehose that does not exist. `kept` are the stored sources that stay. */
-async function checkTargets(wanted: Source[], kept: Source[], vault: Vault | undefined): Promise<void> {
+/** Refuses a table that two feeds load, and a firehose that does not exist. `remaining` are the stored sources that stay. */
+async function checkTargets(wanted: Source[], remaining: Source[], vault: Vault | undefined): Promise<void> {
   const feeds = wanted.flatMap(declaredFeeds);
   const isInFile = (feed: string) => feeds.some(({ name }) => name === feed);
-  // A clash among other sources alone is in the status, and must not keep this file from being applied.
-  const problems = tableClashes([...wanted, ...kept])
+  // A clash between other sources is reported by the status. It must not block this file.
+  const problems = tableClashes([...wanted, ...remaining])
     .filter((clash) => clash.feeds.some(isInFile))
     .map(({ table, feeds }) => {
       const names = feeds.map((feed) => (isInFile(feed) ? feed : `${feed} (stored, and not in this file)`));
@@ -128,7 +128,7 @@ async function checkTargets(wanted: Source[], kept: Source[], vault: Vault | und
   if (problems.length > 0) throw new QuaysideError('BadConfiguration', problems.join('\n'));
 }
 
-/** The new settings may be what a feed waits for. Two listings spare a look at each feed that has never run. */
+/** The new settings may unblock a feed. Two listings avoid reading the journal of each feed that has never run. */
 async function wakeWaitingFeeds({ store, temporal }: Services, changed: Source[]): Promise<void> {
   const feeds = changed.flatMap(declaredFeeds);
   if (feeds.length === 0) return;

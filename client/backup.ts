@@ -10,14 +10,14 @@ import { interruption } from './interruption.js';
 import { printResult, type JsonOption } from './output.js';
 import { withServers, withStore } from './with-services.js';
 
-/** About half a minute for each request: hours of copying should outlast a restart of the store. */
+/** Retries each request for about 30 s, so that hours of copying survive a restart of the bucket's server. */
 const ATTEMPTS = 12;
 
 const contentOf = ({ objects, bytes, at }: BackupSummary): string =>
   `${counted(objects, 'object')} (${formatBytes(bytes)}) as of ${at}`;
 
-/** A variable wins over what was generated, which a restored installation has too and never uses. */
-const placeOf = (variable: string, generated: string): string =>
+/** A variable overrides the generated value, which a restored installation has but never uses. */
+const locationOf = (variable: string, generated: string): string =>
   process.env[variable] || process.env.MINIO_ENDPOINT
     ? `the value of ${variable}`
     : `${variable} if \`quayside up\` has it, and otherwise \`${generated}\` in credentials.json of QUAYSIDE_HOME`;
@@ -31,8 +31,8 @@ export async function backup(folder: string, options: JsonOption & { wait: strin
   );
   printResult(options, summary, () => [
     `Backed up ${contentOf(summary)}. Keep these safe too, since the backup does not hold them:`,
-    `  The secret key: ${placeOf('QUAYSIDE_SECRET_KEY', 'secretKey')}`,
-    `  The administrator's token: ${placeOf('QUAYSIDE_TOKEN', 'token')}`,
+    `  The secret key: ${locationOf('QUAYSIDE_SECRET_KEY', 'secretKey')}`,
+    `  The administrator's token: ${locationOf('QUAYSIDE_TOKEN', 'token')}`,
     '  quayside.yaml and .env',
   ]);
 }

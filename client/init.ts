@@ -33,7 +33,7 @@ PARTNER_DIRECTORY=.
 /** Credentials and partners' files must not reach a repository by accident. */
 const IGNORED = ['.env', '.quayside', 'inputs'];
 
-/** Starts a project in the working directory. Only the schema is ever replaced, so it is also how to refresh that. */
+/** Starts a project in the working directory. It overwrites only the JSON Schema, so run it again to refresh that. */
 export async function init(options: JsonOption): Promise<void> {
   const files = await writeFiles().catch((error: unknown) => {
     throw new QuaysideError('BadConfiguration', `Cannot write into this folder: ${failureOf(error).message}.`);

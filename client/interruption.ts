@@ -1,8 +1,8 @@
 let controller: AbortController | undefined;
 
 /**
- * Aborted by Ctrl-C or SIGTERM. Once it has been asked for, the first such signal no longer ends the process: the
- * command is to wind up. A second one does.
+ * A signal that Ctrl-C or SIGTERM aborts. After the first call, the first Ctrl-C no longer ends the process, so that
+ * the command can clean up. A second Ctrl-C ends it.
  */
 export function interruption(): AbortSignal {
   if (!controller) {

@@ -18,7 +18,7 @@ async function loadEnvFile(): Promise<void> {
 
 function report(error: unknown): number {
   if (error instanceof CommanderError) return error.exitCode === 0 ? 0 : BAD_USAGE;
-  // The reader of a pipe has seen enough, as `head` does.
+  // The reader closed the pipe early, as `head` does.
   if ((error as NodeJS.ErrnoException).code === 'EPIPE') return 0;
   return reportFailure(error);
 }
@@ -31,6 +31,6 @@ try {
   await createProgram().hook('preAction', loadEnvFile).parseAsync();
 } catch (error) {
   process.exitCode = report(error);
-  // Whatever the failed command was waiting for must not keep the process.
+  // Whatever the failed command was waiting for must not keep the process alive.
   setTimeout(() => process.exit(), 2_000).unref();
 }

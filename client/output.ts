@@ -1,5 +1,9 @@
 import { printable } from '../domain/text.js';
 
+export interface JsonOption {
+  json?: boolean;
+}
+
 /** Writes a command's result to standard output: `result` itself under `--json`, otherwise the lines made of it. */
 export function printResult<T>({ json }: JsonOption, result: T, asLines: (result: T) => string[]): void {
   const lines = json ? [JSON.stringify(result, null, 2)] : asLines(result).map(printable);
@@ -22,8 +26,4 @@ export function table(header: string[], rows: (string | number | undefined)[][])
       .join('  ')
       .trimEnd(),
   );
-}
-
-export interface JsonOption {
-  json?: boolean;
 }

@@ -16,15 +16,7 @@ const FILE_CAUSES: Record<string, string> = {
   ELOOP: 'its symbolic links form a loop',
 };
 
-/** The path is added unless the sentence around the error has it. */
-function inPlainWords(message: string): string {
-  return message.replace(FILE_ERROR, (_, code: string, meaning: string, path: string | undefined, place: number) => {
-    const cause = FILE_CAUSES[code] ?? meaning;
-    return path && !message.slice(0, place).includes(path) ? `${path}: ${cause}` : cause;
-  });
-}
-
-/** Tells why the process ends, and returns its exit status. */
+/** Prints why the process ends, and returns its exit status. */
 export function reportFailure(error: unknown): number {
   const failure = failureOf(error);
   const { type } = failure;
@@ -35,8 +27,16 @@ export function reportFailure(error: unknown): number {
   return exitStatusOf(failure);
 }
 
-/** For a server: whatever collects its log must be able to read its last line too, even after a crash. */
+/** For a server: even after a crash, the last line must be in the log's format for a log collector. */
 export function reportFailuresTo(log: Log): void {
   serverLog = log;
   process.on('uncaughtException', (error) => process.exit(reportFailure(error)));
+}
+
+/** The path is added unless the sentence around the error has it. */
+function inPlainWords(message: string): string {
+  return message.replace(FILE_ERROR, (_, code: string, meaning: string, path: string | undefined, offset: number) => {
+    const cause = FILE_CAUSES[code] ?? meaning;
+    return path && !message.slice(0, offset).includes(path) ? `${path}: ${cause}` : cause;
+  });
 }

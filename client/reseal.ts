@@ -11,5 +11,5 @@ export async function reseal(options: JsonOption & { lostKey?: boolean }): Promi
     return printResult(options, { resealed }, () => [`${done} Everything is now under QUAYSIDE_SECRET_KEY.`]);
   const rest = `${counted(names.length, 'document')} cannot be read: ${quotedList(names)}. Enter each of those sources and firehoses again, or add its key to QUAYSIDE_OLD_SECRET_KEYS.`;
   if (!options.lostKey) throw new QuaysideError('BadConfiguration', `${done} ${rest}`);
-  printResult(options, { resealed, unreadable: names }, () => [`The bucket now takes QUAYSIDE_SECRET_KEY. ${rest}`]);
+  printResult(options, { resealed, unreadable: names }, () => [`The bucket now uses QUAYSIDE_SECRET_KEY. ${rest}`]);
 }

@@ -14,8 +14,8 @@ import { reportFailuresTo } from './report-failure.js';
 const CHECK_SERVERS_EVERY_MS = 3_000;
 
 /**
- * From the signal on. The worker cancels what it still holds after 20 s, and the API closes its connections after 21 s. The
- * rest is for the local servers, since supervisors commonly kill after 30 s.
+ * Measured from the stop signal. The worker cancels its activities after 20 s, and the API closes its connections after
+ * 21 s. The remaining time is for the local servers, because supervisors commonly kill after 30 s.
  */
 const STOP_LIMIT_MS = { parts: 23_000, process: 29_000 };
 
@@ -25,7 +25,7 @@ type Stop = () => Promise<unknown>;
 const loadParts = ({ worker, api }: Parts) =>
   Promise.all([worker && import('../worker/start-worker.js'), api && import('../api/start-api.js')]);
 
-/** Runs the given parts until Ctrl-C or SIGTERM, then lets the work in hand finish. */
+/** Runs the given parts until Ctrl-C or SIGTERM, then lets the running work finish. */
 export async function serve(parts: Parts): Promise<void> {
   const log = createLog(process.env, process.stderr.isTTY ? 'text' : 'json');
   reportFailuresTo(log);
@@ -38,12 +38,12 @@ export async function serve(parts: Parts): Promise<void> {
   const stopReviving = keepAlive(servers, log);
   try {
     if (await Promise.race([runParts(parts, servers.settings, log, interrupted), isOutOfTime]))
-      log.warn('The bucket or Temporal does not answer. The work in hand is left to the next worker.');
+      log.warn('The bucket or Temporal does not answer. The next worker will take over the unfinished work.');
   } finally {
     await stopAll([stopReviving, () => servers.release()], log);
   }
   log.info('Stopped');
-  // A request to a server that hangs must not keep the process.
+  // A request to a server that hangs must not keep the process alive.
   setTimeout(() => process.exit(), 500).unref();
 }
 
@@ -64,13 +64,13 @@ async function runParts(parts: Parts, settings: Settings, log: Log, interrupted:
     const probes = address
       ? await (await import('../api/operations/start-probes.js')).startProbes(services, address)
       : undefined;
-    // A worker that is finishing its work still lives, and says so.
+    // The probes stop late, because a worker that is finishing its work must still report that it is alive.
     if (probes) afterwards.unshift(() => probes.stop());
     announce(services, api?.url, probes?.url);
     await Promise.race([interrupted, ...(worker ? [worker.finished] : [])]);
     log.info('Stopping');
   } finally {
-    // Side by side, so that the time they may take does not add up.
+    // In parallel, so that their time limits do not add up.
     await Promise.all(running.map((stop) => stopAll([stop], log)));
     await stopAll(afterwards, log);
   }

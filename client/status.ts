@@ -9,7 +9,7 @@ import { ApiCaller } from './library/api-caller.js';
 import { apiOnSameServers } from './library/home-api.js';
 import { printResult, table, type JsonOption } from './output.js';
 
-const API_PATIENCE_MS = 30_000;
+const API_TIMEOUT_MS = 30_000;
 
 type StatusOptions = JsonOption & { check?: boolean };
 
@@ -21,14 +21,14 @@ async function showStatus(options: StatusOptions): Promise<void> {
   if (options.check && found.problems.length > 0) process.exitCode = 1;
 }
 
-/** A running API has read most of it before, and so is quicker. */
+/** Prefers a running API, which has most of the status cached. */
 async function findStatus(): Promise<Status> {
   const { QUAYSIDE_URL, MINIO_ENDPOINT } = process.env;
   if (!QUAYSIDE_URL && !(await apiOnSameServers())) return fromBucket();
   try {
-    return await new ApiCaller().call('GET', '/v1/status', { signal: interruption(), timeoutMs: API_PATIENCE_MS });
+    return await new ApiCaller().call('GET', '/v1/status', { signal: interruption(), timeoutMs: API_TIMEOUT_MS });
   } catch (error) {
-    // The local bucket is not that API's, and its status would be a false all-clear.
+    // The local bucket does not belong to that API, so its status could wrongly show no problems.
     if ((QUAYSIDE_URL && !MINIO_ENDPOINT) || isFailure(error, 'Cancelled')) throw error;
     return fromBucket();
   }
@@ -53,7 +53,7 @@ function asLines({ problems, sources, feeds, firehoses }: Status): string[] {
       ),
     firehoses.length > 0 && firehoseTable(firehoses),
     isEmpty && ['There are no sources or firehoses yet. `quayside apply` stores the sources of quayside.yaml.'],
-    // Last, where a long listing leaves them on the screen.
+    // Problems come last, so that they stay on the screen after a long listing.
     problems.length > 0
       ? [
           `${counted(problems.length, 'problem')}:`,
@@ -74,8 +74,8 @@ function feedRow(feed: FeedReport) {
   const last = lastLoadOf(feed);
   const cause = feed.failing ?? feed.waiting ?? feed.gaps.at(-1);
   const failure = cause?.failure ?? feed.loaded?.refusal;
-  const trouble = feed.held ? 'held' : (failure?.type ?? (feed.target?.reason && 'target behind'));
+  const problem = feed.held ? 'held' : (failure?.type ?? (feed.target?.reason && 'target behind'));
   const state =
-    [trouble, feed.pending > 0 && `${feed.pending} pending`].filter(Boolean).join(', ') || (last && 'loaded');
+    [problem, feed.pending > 0 && `${feed.pending} pending`].filter(Boolean).join(', ') || (last && 'loaded');
   return [feed.name, last?.at, state, feed.loaded?.records, last?.created, last?.updated, last?.deleted, last?.errors];
 }

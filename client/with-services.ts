@@ -10,13 +10,13 @@ import type { ServerName } from '../worker/local/server-kinds.js';
 import { loadStoreClient, openStoreServices, openTemporal } from '../worker/open-services.js';
 import { interruption } from './interruption.js';
 
-const WIND_UP_MS = 10_000;
+const CLEAN_UP_MS = 10_000;
 
 interface Needs {
   /** Both by default. */
   servers?: ServerName[];
   preload?: Preload;
-  /** For a command that may be the first in its folder. Any other refuses to make an installation. */
+  /** Allows the command to create a new installation. Without it, the command fails if there is none. */
   mayInstall?: boolean;
 }
 
@@ -68,15 +68,15 @@ export async function withServers<T>(
   const servers = await useLocalServers(readSettings(), needed, preload);
   try {
     interrupted.throwIfAborted();
-    return await Promise.race([work(servers.settings), outOfPatience(interrupted)]);
+    return await Promise.race([work(servers.settings), timeoutAfterInterrupt(interrupted)]);
   } finally {
     await servers.release();
   }
 }
 
-/** After Ctrl-C a command has a while to wind up. One that waits for a worker or a store that is gone never would. */
-async function outOfPatience(interrupted: AbortSignal): Promise<never> {
+/** Limits the clean-up after Ctrl-C. A command that waits for a dead worker or bucket would never finish it. */
+async function timeoutAfterInterrupt(interrupted: AbortSignal): Promise<never> {
   if (!interrupted.aborted) await once(interrupted, 'abort');
-  await sleep(WIND_UP_MS, undefined, { ref: false });
-  throw new QuaysideError('Cancelled', 'Stopped waiting. What the workers have in hand may go on.');
+  await sleep(CLEAN_UP_MS, undefined, { ref: false });
+  throw new QuaysideError('Cancelled', 'Stopped waiting. Work that has already started may continue on the workers.');
 }

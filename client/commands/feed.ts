@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
 import type { ReplayOptions } from '../../jobs/feed/operate.js';
-import type { PreviewOptions } from '../feed/preview-settings.js';
+import type { PreviewOptions } from '../feed/preview.js';
 import type { JsonOption } from '../output.js';
 import { defineCommand, defineReport } from './define.js';
 
@@ -18,23 +18,23 @@ export function addFeedCommands(program: Command): void {
   defineReport(
     program,
     'replay <feed>',
-    'Take a raw version again as a new version, without the partner',
+    'Process a stored raw version again, as a new version',
     'quayside replay italy_galbani/products --allow-deletions',
   )
-    .option('--at <time>', 'the version that stood at this time, instead of the newest')
+    .option('--at <time>', 'the version that was current at this time, instead of the newest')
     .option('--roll-back', 'allow an older version, which undoes the changes since')
     .option('--allow-deletions', 'load it although a guard would hold it')
     .option('--reload', 'send every record to the target again')
     .action(async (feed: string, options: ReplayOptions & JsonOption) =>
-      (await import('../feed/report-version.js')).replay(feed, options),
+      (await import('../feed/operate.js')).replay(feed, options),
     );
 
   defineReport(
     program,
     'dismiss <feed>',
-    'Go on without what a held, unreadable, late or partly loaded version has left out',
+    'Continue without the data of held, unreadable, late or partly loaded versions',
     'quayside dismiss italy_galbani/payments',
-  ).action(async (feed: string, options: JsonOption) => (await import('../feed/dismiss.js')).dismiss(feed, options));
+  ).action(async (feed: string, options: JsonOption) => (await import('../feed/operate.js')).dismiss(feed, options));
 
   defineCommand(
     program,
@@ -47,7 +47,7 @@ export function addFeedCommands(program: Command): void {
     .option('--format <format>', 'csv, xlsx, xml, json or jsonl')
     .option('--encoding <encoding>', 'such as windows-1252')
     .option('--separator <text>', 'one or more characters, or tab')
-    .option('--escape <character>', 'what stands before a quote within quotes, such as \\')
+    .option('--escape <character>', 'the character that escapes a quote inside a quoted value, such as \\')
     .option('--preamble <pattern>', 'the first line, with * for any text')
     .option('--trailer <pattern>', 'the last line, with *, {count} and {sum:FIELD}')
     .option('--header-row <line>', 'the line with the column names; 0 if there is none', Number)

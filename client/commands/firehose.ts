@@ -46,12 +46,10 @@ export function addFirehoseCommands(program: Command): void {
 
   define('flush <id>', 'Seal everything accepted so far, and wait for its delivery', 'flush $ID')
     .option('--wait <duration>', 'how long to wait', '10m')
-    .action(async (id: string, options: JsonOption & { wait: string }) =>
-      (await import('../firehose/operate.js')).flush(id, options),
-    );
+    .action(async (id: string, options: JsonOption & { wait: string }) => (await operate()).flush(id, options));
 
-  define('retry <id>', 'End a parking, and try the files that were set aside', 'retry $ID')
-    .option('--skip-missing', 'Go on without accepted messages that the bucket has lost')
+  define('retry <id>', 'Resume a parked firehose, and retry the files that were set aside', 'retry $ID')
+    .option('--skip-missing', 'skip accepted messages that are missing from the bucket')
     .action(async (id: string, options: JsonOption) => (await operate()).retry(id, options));
 
   define(

@@ -25,7 +25,7 @@ export function addHistoryCommands(program: Command): void {
         .choices(['raw', 'json', ...RESULT_KINDS])
         .default('json'),
     )
-    .option('--at <time>', 'the version that stood at this time, or `now`; the newest by default')
+    .option('--at <time>', 'the version that was current at this time, or `now`; the newest by default')
     .action(async (feed: string, options: { stage: 'json' }) => (await import('../history.js')).get(feed, options));
 }
 

@@ -31,13 +31,13 @@ export function addOperateCommands(program: Command): void {
     'Seal stored credentials with a new QUAYSIDE_SECRET_KEY',
     'QUAYSIDE_SECRET_KEY=$NEW QUAYSIDE_OLD_SECRET_KEYS=$OLD quayside reseal',
   )
-    .option('--lost-key', 'go on without the old key; sources and firehoses must then be entered again')
+    .option('--lost-key', 'continue without the old key; sources and firehoses must then be entered again')
     .action(async (options: JsonOption) => (await import('../reseal.js')).reseal(options));
 
   defineReport(
     program,
     'backup <dir>',
-    "Copy one moment's state of the bucket to a new folder",
+    'Copy a consistent snapshot of the bucket to a new folder',
     'quayside backup backups/monday',
   )
     .option('--wait <duration>', 'how long to wait for a moment in which nothing changes', '10m')

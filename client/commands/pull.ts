@@ -40,7 +40,7 @@ export function addPullCommands(program: Command): void {
     "Try the partner and each feed's target, and show the files that a run would take",
     'quayside check italy_galbani',
   )
-    .option('--accept-host-key', "replace the pinned host key with the server's present one")
+    .option('--accept-host-key', "replace the pinned host key with the server's current key")
     .option(...DEBUG_LOG)
     .action(async (source: string, options: JsonOption) => (await import('../pull/check.js')).check(source, options));
 

@@ -17,7 +17,7 @@ type Container = Record<PropertyKey, unknown>;
 export interface ConfigFile {
   document: YamlDocument;
   value: unknown;
-  /** Where a variable is not set. The `setting` that lacks it is at `path`, but for a `*_file`. */
+  /** The variables that are not set. `setting` is `path` without the `_file` of a `*_file` key. */
   unset: { path: Path; setting: Path; variable: string }[];
   problems: { path: Path; message: string }[];
 }
@@ -108,17 +108,17 @@ async function fillIn(file: ConfigFile, node: unknown, path: Path, env: Environm
     if (file.unset.length > unsetBefore) continue;
     const keyFile = resolve(dirname(file.document.fileName), text.replace(/^~(?=\/)/, homedir()));
     container[setting] = await readTextFile(keyFile).catch((error: unknown) =>
-      // Somebody who pastes the key itself here must not find it in the message.
+      // If the key itself was pasted here, the message must not show it.
       refuse(text.includes('\n') ? `expected a path; for the text itself use ${setting}` : failureOf(error).message),
     );
   }
 }
 
 function issuesIn(config: unknown): z.core.$ZodIssue[] {
-  return (configSchema.safeParse(config, { error: sayWhatIsAbsent }).error?.issues ?? []).flatMap(innermost);
+  return (configSchema.safeParse(config, { error: missingValueMessage }).error?.issues ?? []).flatMap(innermost);
 }
 
-const sayWhatIsAbsent: z.core.$ZodErrorMap = ({ code, input }) =>
+const missingValueMessage: z.core.$ZodErrorMap = ({ code, input }) =>
   code !== 'invalid_type'
     ? undefined
     : input === undefined
@@ -127,7 +127,7 @@ const sayWhatIsAbsent: z.core.$ZodErrorMap = ({ code, input }) =>
         ? 'has no value'
         : undefined;
 
-/** Of a union's alternatives, the one that fitted in kind says what is really wrong. */
+/** For a union, reports the issues of the alternative that has the right type. */
 function innermost(issue: z.core.$ZodIssue): z.core.$ZodIssue[] {
   const fitting =
     issue.code === 'invalid_union' &&

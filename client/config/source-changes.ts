@@ -23,8 +23,8 @@ export function planChanges(stored: Source[], wanted: Source[]): SourceChange[] 
 }
 
 /**
- * What `apply` would change, as far as a shell that lacks some of the file's variables can tell. A setting that needs
- * one of them counts as unchanged if it is stored at all. It uses up `file`.
+ * What `apply` would change, even if some of the file's variables are not set. A setting that needs such a variable
+ * counts as unchanged if it has a stored value. This modifies `file`.
  */
 export function unappliedChanges(stored: Source[], file: ConfigFile): SourceChange[] {
   const storedConfig = { sources: Object.fromEntries(stored.map((source) => [source.name, source])) };
@@ -37,7 +37,7 @@ export function unappliedChanges(stored: Source[], file: ConfigFile): SourceChan
     const section = valueAt(file.value, path.slice(0, -1)) as Record<PropertyKey, unknown>;
     const source = String(path[1]);
     if (value !== undefined) section[path.at(-1)!] = value;
-    // Where no such setting exists, it is left for the file's validation to name.
+    // An unknown setting is left alone: the file's validation reports it.
     else if (schemas.length > 0 && path.length > 1)
       newSettings.set(source, [...new Set(newSettings.get(source)).add(path.slice(2).join('.'))]);
   }

@@ -7,8 +7,8 @@ import { DEFAULT_CONFIG_FILE, hasInstallation } from '../../platform/settings.js
 import { printNotice } from '../output.js';
 
 const MOST_SHOWN = 10;
-/** A command that an API has answered must not wait long for a bucket that this machine may not reach. */
-const PATIENCE_MS = 5_000;
+/** This machine may reach the API but not the bucket, so the comparison must not delay the command for long. */
+const TIMEOUT_MS = 5_000;
 
 /**
  * Runs a command's `work`. Beside it, says on standard error if quayside.yaml in the working directory cannot be read, or
@@ -16,11 +16,11 @@ const PATIENCE_MS = 5_000;
  */
 export async function withUnappliedNotice<T>(work: Promise<T>): Promise<T> {
   if (!existsSync(DEFAULT_CONFIG_FILE) || !hasInstallation()) return work;
-  const told = findNotice().then(printNotice);
+  const noticePrinted = findNotice().then(printNotice);
   try {
     return await work;
   } finally {
-    const isLate = await Promise.race([told, sleep(PATIENCE_MS, true, { ref: false })]);
+    const isLate = await Promise.race([noticePrinted, sleep(TIMEOUT_MS, true, { ref: false })]);
     if (isLate) {
       printNotice([`${DEFAULT_CONFIG_FILE} was not compared with what is stored: the bucket does not answer.`]);
       setTimeout(() => process.exit(), 1_000).unref();
@@ -40,19 +40,19 @@ async function findNotice(): Promise<string[]> {
       change === 'created' ? `${source}: not stored yet` : `${source}: ${settings.join(', ')}`,
     );
     return listed(
-      `${DEFAULT_CONFIG_FILE} differs from what is stored. The stored settings count until you run \`quayside apply\`.`,
+      `${DEFAULT_CONFIG_FILE} differs from what is stored. The stored settings stay in use until you run \`quayside apply\`.`,
       lines,
     );
   } catch (error) {
     const lines = redact(failureOf(error).message).split('\n');
     return listed(
-      `${DEFAULT_CONFIG_FILE} cannot be read. The stored settings count until you mend it and run \`quayside apply\`.`,
+      `${DEFAULT_CONFIG_FILE} cannot be read. The stored settings stay in use until you fix the file and run \`quayside apply\`.`,
       lines,
     );
   }
 }
 
-/** A bucket that cannot be read is for the command itself to report. */
+/** If the bucket cannot be read, the command itself reports that. */
 async function storedSources(): Promise<Source[] | undefined> {
   const [{ withStore }, { listSources }] = await Promise.all([
     import('../with-services.js'),

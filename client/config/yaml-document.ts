@@ -18,7 +18,7 @@ export type Path = PropertyKey[];
 
 const QUOTE_THE_STAR = 'A value that starts with * needs quotes, as in match: "*.csv".';
 
-/** By what stands on the line at fault. The first two come of copying from a web page. */
+/** Advice, chosen by the content of the invalid line. The first two mistakes come from copying from a web page. */
 const ADVICE: [RegExp, string][] = [
   [/^```/, 'Remove the lines with ```.'],
   [/\u00a0/, 'It holds a no-break space: type a plain one.'],

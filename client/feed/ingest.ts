@@ -16,7 +16,7 @@ export async function ingest(feed: string, path: string, options: JsonOption): P
   digest.catch(() => {});
   const [{ ingestVersion }, { reportVersion }] = await Promise.all([
     import('../../jobs/feed/add-version.js'),
-    import('./report-version.js'),
+    import('./operate.js'),
   ]);
   return reportVersion(feed, options, async (services) =>
     ingestVersion(services, { feed, name: basename(path), ...(await digest), content: fileBytes(path) }),

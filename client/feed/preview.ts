@@ -1,4 +1,4 @@
-import { mkdtempSync, rmSync } from 'node:fs';
+import { mkdtempSync, rmSync, existsSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { basename, join } from 'node:path';
 import type { ErrorEntry } from '../../domain/outcome.js';
@@ -9,10 +9,14 @@ import { readRecords, type RecordsRead } from '../../formats/read-records.js';
 import type { VersionSettings } from '../../jobs/sources/feed-schema.js';
 import type { InboundPgp } from '../../platform/pgp/schema.js';
 import { interruption } from '../interruption.js';
-import { previewSettings, type PreviewOptions } from './preview-settings.js';
+import { QuaysideError } from '../../domain/failures.js';
+import { sourceOfFeed } from '../../domain/layout.js';
 import { requireFile } from './require-file.js';
 
 const SHOWN_ERRORS = 20;
+
+/** The options other than `feed` and `config` are settings of a feed, and override the feed's own. */
+export type PreviewOptions = { feed?: string; config?: string } & Record<string, string | number | undefined>;
 
 export async function preview(path: string, options: PreviewOptions): Promise<void> {
   await requireFile(path);
@@ -65,4 +69,37 @@ function remarksOn({ detected, records, errors, files }: RecordsRead): string[] 
     remarks.push(`error: line ${line}: ${reason}`);
   }
   return remarks;
+}
+
+async function previewSettings({
+  feed,
+  config,
+  ...options
+}: PreviewOptions): Promise<{ settings: VersionSettings; pgp?: InboundPgp }> {
+  const declared = feed === undefined ? undefined : await findFeed(feed, config);
+  return { settings: { ...declared?.settings, ...(await overridesIn(options)) }, pgp: declared?.source.pgp };
+}
+
+/** Prefers quayside.yaml to the stored source, so that a setting can be tried before it is applied. */
+async function findFeed(feed: string, config: string | undefined) {
+  const [{ DEFAULT_CONFIG_FILE, loadConfigFile }, { requireFeed }] = await Promise.all([
+    import('../config/load-config-file.js'),
+    import('../../jobs/sources/source-feeds.js'),
+  ]);
+  if (config || existsSync(DEFAULT_CONFIG_FILE)) return requireFeed(await loadConfigFile(config), feed);
+  const [{ withStore }, { getSource }] = await Promise.all([
+    import('../with-services.js'),
+    import('../../jobs/sources/stored-sources.js'),
+  ]);
+  return withStore(async ({ vault }) => requireFeed([await getSource(vault, sourceOfFeed(feed))], feed));
+}
+
+async function overridesIn(options: Record<string, unknown>): Promise<VersionSettings> {
+  if (Object.keys(options).length === 0) return {};
+  const { feedSchema } = await import('../../jobs/sources/feed-schema.js');
+  const given = Object.entries(options).map(([name, value]) => [name.replace(/[A-Z]/g, '_$&').toLowerCase(), value]);
+  const { data, error } = feedSchema.safeParse(Object.fromEntries(given));
+  if (data) return data;
+  const problems = error.issues.map(({ path, message }) => `--${String(path[0]).replace('_', '-')}: ${message}`);
+  throw new QuaysideError('BadConfiguration', problems.join('\n'));
 }

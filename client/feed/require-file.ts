@@ -3,7 +3,7 @@ import { access, constants, stat } from 'node:fs/promises';
 import { QuaysideError } from '../../domain/failures.js';
 import { cannotRead } from '../../formats/text-file.js';
 
-/** A pipe will not do, since the file is read more than once. */
+/** Refuses a pipe, because the file is read more than once. */
 export async function requireFile(path: string): Promise<Stats> {
   try {
     await access(path, constants.R_OK);

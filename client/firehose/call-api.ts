@@ -3,7 +3,7 @@ import { interruption } from '../interruption.js';
 import { ApiCaller, type ApiRequest } from '../library/api-caller.js';
 import { findHomeApi } from '../library/home-api.js';
 
-/** For the API that the environment names, or else the one of this home. */
+/** Calls the API in QUAYSIDE_URL, or else the one that was started with this QUAYSIDE_HOME. */
 export async function apiCaller(): Promise<ApiCaller> {
   if (!process.env.QUAYSIDE_URL && !(await findHomeApi())) requireInstallation();
   return new ApiCaller();

@@ -9,6 +9,10 @@ import { printNotice, printResult, type JsonOption } from '../output.js';
 import { callApi } from './call-api.js';
 import { fileTable } from './reports.js';
 
+const POLL_EVERY_MS = 1_000;
+/** The whole status costs far more than one firehose's status, so it is requested less often. */
+const WHOLE_STATUS = { firstPoll: 3, everyPolls: 30 };
+
 export async function check(id: string, options: JsonOption & { acceptHostKey?: boolean }): Promise<void> {
   const path = firehosePath(id, `/check${options.acceptHostKey ? '?accept_host_key=true' : ''}`);
   printResult(options, await callApi<CheckReport>('POST', path), ({ host_key, steps }) => [
@@ -36,13 +40,9 @@ export async function actOnFile(
   );
 }
 
-const LOOK_EVERY_MS = 1_000;
-/** The whole status costs far more than one firehose's, and is asked for only where that shows no cause. */
-const WHOLE_STATUS = { firstLook: 3, everyLooks: 30 };
-
 export async function flush(id: string, options: JsonOption & { wait: string }): Promise<void> {
   const answered = new AbortController();
-  void tellWhyItWaits(id, answered.signal);
+  void printCausesOfDelay(id, answered.signal);
   const path = firehosePath(id, `/flush?wait=${encodeURIComponent(options.wait)}`);
   const report = await callApi<FlushReport>('POST', path).finally(() => answered.abort());
   const { state, failure, files, delivered_count } = report;
@@ -54,22 +54,24 @@ export async function flush(id: string, options: JsonOption & { wait: string }):
       'Some files were set aside or are unconfirmed. See `quayside firehose show`.',
     );
   const outlook =
-    state === 'waiting' ? `Not delivered within ${options.wait}; delivery goes on.` : `The firehose is ${state}.`;
+    state === 'waiting'
+      ? `Not delivered within ${options.wait}. Delivery continues in the background.`
+      : `The firehose is ${state}.`;
   throw new QuaysideError(
     (failure?.type ?? 'Stalled') as FailureType,
     `${outlook} ${failure?.message ?? 'Is a worker running?'}`,
   );
 }
 
-/** Tells each cause once. A look that fails is passed over: the flush itself reports an API that is gone. */
-async function tellWhyItWaits(id: string, signal: AbortSignal): Promise<void> {
-  const told = new Set<string>();
-  for (let look = 1; await sleep(LOOK_EVERY_MS, true, { signal }).catch(() => false); look++) {
-    const causes = await findCauses(id, look % WHOLE_STATUS.everyLooks === WHOLE_STATUS.firstLook, signal).catch(
+/** Prints each cause once. A failed status request is ignored, because the flush itself reports an API that is down. */
+async function printCausesOfDelay(id: string, signal: AbortSignal): Promise<void> {
+  const printed = new Set<string>();
+  for (let poll = 1; await sleep(POLL_EVERY_MS, true, { signal }).catch(() => false); poll++) {
+    const causes = await findCauses(id, poll % WHOLE_STATUS.everyPolls === WHOLE_STATUS.firstPoll, signal).catch(
       () => [],
     );
-    printNotice(causes.filter((cause) => !told.has(cause)));
-    for (const cause of causes) told.add(cause);
+    printNotice(causes.filter((cause) => !printed.has(cause)));
+    for (const cause of causes) printed.add(cause);
   }
 }
 

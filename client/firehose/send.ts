@@ -22,7 +22,7 @@ export interface SendOptions extends JsonOption {
 
 const LINES_PER_REQUEST_BYTES = 8_000_000;
 
-/** Lines of JSON may be of any number: they go in several requests, in order. */
+/** NDJSON may be of any size: it is split into several requests, which are sent in order. */
 export async function send(ids: string, file: string | undefined, options: SendOptions): Promise<void> {
   const path = file === '-' ? undefined : file;
   const type = options.type ?? (await typeOf(path));
@@ -46,7 +46,9 @@ function withAdvice(error: unknown, accepted: number, key: string): unknown {
   if (accepted === 0 && !mayBeStored) return error;
   const { type, message } = failureOf(error);
   const progress =
-    accepted > 0 ? ` Lines count from after the first ${counted(accepted, 'message')}, which were accepted.` : '';
+    accepted > 0
+      ? ` Line numbers in this error start after the first ${counted(accepted, 'message')}, which Quayside accepted.`
+      : '';
   return new QuaysideError(
     type,
     `${message}${progress} To send it again without repeating any, add --idempotency-key ${key}.`,

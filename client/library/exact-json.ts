@@ -2,14 +2,11 @@ import { readNumber } from '../../formats/values/numbers.js';
 
 /** A double holds any 15 digits, unless the exponent is extreme. */
 const MAY_LOSE_DIGITS = /[:,[]\s*-?(?:[\d.]{16}|[\d.]+[eE][-+]?\d{3})/;
-/** Rules most text out four times faster, as long as its repeats are written out. */
+/** A pre-check that is four times faster. It is only that fast with each `\d` written out, instead of `\d{8}`. */
 const MANY_DIGITS = /\d\d\d\d\d\d\d\d|\d[eE][-+\d]\d\d/;
 const ESCAPE_QUOTE_OR_NUMBER = /\\.|"|-?\d[-+.\deE]*/g;
 
-/**
- * As `JSON.parse`, but a number that a JavaScript number cannot hold comes as its text. A reviver is not shown the
- * source text before Node 22.
- */
+/** Like `JSON.parse`, but a number that would lose digits becomes a string. A reviver could do it only in Node 22. */
 export function parseExactly(json: string): unknown {
   if (!MANY_DIGITS.test(json) || !MAY_LOSE_DIGITS.test(json)) return JSON.parse(json);
   let isInText = false;

@@ -54,7 +54,7 @@ export class Firehoses {
     return this.#api.caller.call('POST', path, { timeoutMs: this.#api.timeoutMs + LONGEST_CHECK_MS });
   }
 
-  /** Ends a parking, and tries the files that were set aside. */
+  /** Resumes a parked firehose, and retries the files that were set aside. */
   retry(id: string, { skipMissing = false } = {}): Promise<{ files: number }> {
     return this.#api.call('POST', firehosePath(id, skipMissing ? '/retry?skip_missing=true' : '/retry'));
   }

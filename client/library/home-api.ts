@@ -3,10 +3,10 @@ import { join } from 'node:path';
 import { isRunning } from '../../platform/processes.js';
 import { homeOf } from '../../platform/settings.js';
 
-/** An API that was started with this `QUAYSIDE_HOME`. Each has a note of its own, as several may run. */
+/** An API that was started with this `QUAYSIDE_HOME`. Several may run, so each writes its own file. */
 interface HomeApi {
   url: string;
-  /** Absent once it has stopped, since the id may go to another program. */
+  /** Removed when the API stops, because another program may get the same process id. */
   pid?: number;
   servers: string;
 }
@@ -24,7 +24,7 @@ const NOTE_NAME = /^api(-\d+)?\.json$/;
 
 const namedServers = (): string => SERVER_VARIABLES.map((name) => process.env[name]).join();
 
-/** Resolves to the function that notes its end. */
+/** Records that this API runs. Resolves to a function that records that it has stopped. */
 export async function noteHomeApi(url: string): Promise<() => Promise<void>> {
   for (const { path, isLive } of await readNotes()) if (!isLive) await rm(path, { force: true });
   const own = join(homeOf(process.env), `api-${process.pid}.json`);
@@ -34,16 +34,16 @@ export async function noteHomeApi(url: string): Promise<() => Promise<void>> {
   return () => note();
 }
 
-/** The newest that runs, if possible on this command's servers. If none does, the last, for a message that names it. */
+/** The newest running API, preferably on this command's servers. If none runs, the last one, for the error message. */
 export async function findHomeApi(): Promise<HomeApi | undefined> {
   const notes = await readNotes();
-  return notes.find(canStandIn) ?? notes.find(({ isLive }) => isLive) ?? notes[0];
+  return notes.find(usesSameServers) ?? notes.find(({ isLive }) => isLive) ?? notes[0];
 }
 
 /** The URL of one that runs on the Temporal and the bucket that this command would use. */
-export const apiOnSameServers = async (): Promise<string | undefined> => (await readNotes()).find(canStandIn)?.url;
+export const apiOnSameServers = async (): Promise<string | undefined> => (await readNotes()).find(usesSameServers)?.url;
 
-const canStandIn = ({ isLive, servers }: HomeApi & { isLive: boolean }): boolean =>
+const usesSameServers = ({ isLive, servers }: HomeApi & { isLive: boolean }): boolean =>
   isLive && servers === namedServers();
 
 /** Newest first. */

@@ -14,7 +14,7 @@ export function withQuery(path: string, query: Record<string, string | number | 
   return `${path}?${new URLSearchParams(pairs).toString()}`;
 }
 
-/** JSON in and out, with a limit on silence. */
+/** Sends and receives JSON. A call fails if the API is silent for `timeoutMs`. */
 export class JsonApi {
   constructor(
     readonly caller: ApiCaller,

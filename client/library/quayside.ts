@@ -21,7 +21,7 @@ export interface QuaysideOptions extends ApiAddress {
 export interface VersionChoice<Stage> {
   /** `json` by default. */
   stage?: Stage;
-  /** The version that stood at this time. The newest by default. */
+  /** The version that was current at this time. The newest by default. */
   at?: Date | string;
 }
 
@@ -60,7 +60,7 @@ export class Quayside {
     return this.#api.call('GET', '/v1/status');
   }
 
-  /** Starts a pull, or joins the one that is running. A run that fails is a report too, and no exception. */
+  /** Starts a pull, or joins the one that is running. A failed run resolves to a report too, and does not throw. */
   run(source: string, wait: Wait = {}): Promise<RunReport> {
     return this.#api.postAndWait(sourcePath(source, 'run'), wait);
   }
@@ -87,7 +87,7 @@ export class Quayside {
     return this.#api.call('GET', withQuery('/v1/history', { feed, ...options }));
   }
 
-  /** The first few of what one version created, updated, deleted and got wrong. `records` gives them all. */
+  /** The first few created, updated and deleted records and errors of one version. `records` gives them all. */
   changes(feed: string, at: Date | string, options: { limit?: number } = {}): Promise<Changes> {
     return this.#api.call('GET', withQuery('/v1/history/changes', { feed, at, ...options }));
   }
@@ -98,7 +98,7 @@ export class Quayside {
     return caller.open('GET', withQuery('/v1/history/content', { feed, ...choice }), { timeoutMs });
   }
 
-  /** A version's records, or the entries of a result file, one at a time and in flat memory. */
+  /** A version's records, or the entries of a result file, one at a time and in constant memory. */
   async *records<Entry = Record<string, unknown>>(
     feed: string,
     choice: VersionChoice<'json' | ResultKind> = {},
@@ -111,7 +111,7 @@ export class Quayside {
     }
   }
 
-  /** Takes a raw version again. Resolves to the new version's time, before it is loaded. */
+  /** Processes a stored raw version again. Resolves to the new version's time, before it is loaded. */
   async replay(
     feed: string,
     options: { at?: Date | string; rollBack?: boolean; allowDeletions?: boolean; reload?: boolean } = {},
@@ -126,7 +126,7 @@ export class Quayside {
     return (await this.#api.call<{ version: string }>('POST', '/v1/history/replay', body)).version;
   }
 
-  /** Goes on without what the feed's versions have left unloaded, and without the records that its target refused. */
+  /** Continues without the data that the feed has not loaded, including the records that its target refused. */
   dismiss(feed: string): Promise<Dismissal> {
     return this.#api.call('POST', '/v1/history/dismiss', { feed });
   }

@@ -6,23 +6,23 @@ import { ApiError, type ApiCaller, type ApiRequest } from './api-caller.js';
 export interface SendOptions {
   /** Replaces the firehose's `file.path`. */
   filePath?: string;
-  /** Made up for each call by default. Give your own, and the call may be repeated after a crash too. */
+  /** Random for each call by default. With a key of your own, it is safe to repeat the call after a crash. */
   idempotencyKey?: string;
   signal?: AbortSignal;
 }
 
-export interface Posting extends SendOptions, Pick<ApiRequest, 'body' | 'timeoutMs'> {
+interface Posting extends SendOptions, Pick<ApiRequest, 'body' | 'timeoutMs'> {
   contentType: string;
   retry?: Partial<RetryPolicy>;
 }
 
 const RETRY: RetryPolicy = { attempts: 6, baseDelayMs: 500, maxDelayMs: 8_000 };
 
-/** Any other refusal stored nothing, and would come again. */
+/** With any other status nothing was stored, and a retry would fail in the same way. */
 const isWorthRetrying = (error: unknown): boolean =>
   error instanceof ApiError && (error.status === undefined || error.status >= 500 || [408, 429].includes(error.status));
 
-/** Every try carries the same key, so what was stored before a reply got lost counts once. Resolves to how many messages. */
+/** Resolves to the number of messages. All attempts share one idempotency key, so a retry causes no duplicates. */
 export async function postWithRetries(caller: ApiCaller, ids: string, posting: Posting): Promise<number> {
   const { body, contentType, filePath, idempotencyKey = randomUUID(), signal, timeoutMs } = posting;
   const retry = { ...RETRY, ...posting.retry };

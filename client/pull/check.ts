@@ -1,5 +1,6 @@
+import pLimit from 'p-limit';
 import type { FilePlace, FileSelection, FolderPlace } from '../../connectors/contracts/place.js';
-import { failureOf, QuaysideError } from '../../domain/failures.js';
+import { failureOf, QuaysideError, type Failure } from '../../domain/failures.js';
 import { timestampOf } from '../../domain/layout.js';
 import { formatBytes } from '../../domain/text.js';
 import { SourceJournal } from '../../jobs/history/source-journal.js';
@@ -13,7 +14,10 @@ import { withUnappliedNotice } from '../config/unapplied-notice.js';
 import { interruption } from '../interruption.js';
 import { printResult, table, type JsonOption } from '../output.js';
 import { withStore } from '../with-services.js';
-import { checkTargets, type TargetCheck } from './check-targets.js';
+import { redact } from '../../domain/redaction.js';
+import { readFirehose } from '../../jobs/firehose/firehoses.js';
+import { targetOf } from '../../jobs/sources/feed-schema.js';
+import type { Vault } from '../../platform/vault/vault.js';
 import { withDebugLog } from './debug-log.js';
 
 interface CheckOptions extends JsonOption {
@@ -21,13 +25,21 @@ interface CheckOptions extends JsonOption {
   debugLog?: string;
 }
 
-/** What was found at the place that the files come from, for `--json` and for the screen. */
+/** What the check found at the source's place, for `--json` and for the screen. */
 interface Findings {
   facts: object;
   lines: string[];
 }
 
 const MOST_NAMES_SHOWN = 20;
+
+/** It has either a `result` or a `failure`. */
+interface TargetCheck {
+  feed: string;
+  target: string;
+  result?: string;
+  failure?: Failure;
+}
 
 /** Shows what a run would do, and neither fetches nor loads anything. */
 export function check(name: string, options: CheckOptions): Promise<void> {
@@ -125,11 +137,11 @@ function checkFile(source: Source, place: FilePlace): Promise<Findings> {
   });
 }
 
-/** Neither is a fault: a partner's directory may hold other files, and be empty between deliveries. */
+/** Unmatched files and feeds are not errors: a directory may hold other files, and may be empty between deliveries. */
 function findUnmatched(source: Source, paths: string[]) {
   const declared = new Set(declaredFeeds(source).map(({ name }) => name));
   const feedsOfFiles = paths.map(feedChooser(source));
-  const files = declared.size > 0 ? paths.filter((_, place) => !declared.has(feedsOfFiles[place] ?? '')) : [];
+  const files = declared.size > 0 ? paths.filter((_, index) => !declared.has(feedsOfFiles[index] ?? '')) : [];
   const feeds = [...declared].filter((feed) => !feedsOfFiles.includes(feed));
   const listed = (label: string, names: string[]) => {
     const more = names.length > MOST_NAMES_SHOWN ? ` and ${names.length - MOST_NAMES_SHOWN} more` : '';
@@ -139,4 +151,19 @@ function findUnmatched(source: Source, paths: string[]) {
     facts: { unmatched_files: files, unmatched_feeds: feeds },
     lines: [...listed('Files that no feed matches', files), ...listed('Feeds that no file matches', feeds)],
   };
+}
+
+/** Tries the target of each feed that has one, and changes nothing there. */
+async function checkTargets(vault: Vault, source: Source): Promise<TargetCheck[]> {
+  const checks = await pLimit(8).map(declaredFeeds(source), async ({ name: feed, settings }) => {
+    const target = targetOf(settings);
+    if (!target) return [];
+    try {
+      return { feed, target: target.name, result: await target.check(feed, settings, (id) => readFirehose(vault, id)) };
+    } catch (error) {
+      const { type, message } = failureOf(error);
+      return { feed, target: target.name, failure: { type, message: redact(message) } };
+    }
+  });
+  return checks.flat();
 }

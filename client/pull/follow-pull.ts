@@ -8,18 +8,20 @@ import { counted, formatBytes, printable } from '../../domain/text.js';
 import { runningPull, startPull, summaryDespite, type PullHandle } from '../../jobs/pull/pull-workflows.js';
 import { interruption } from '../interruption.js';
 
+const POLL_EVERY_MS = 500;
+
 /** A pull's progress on standard error: a bar on a terminal, and elsewhere only the lines. */
 export class ProgressView {
   private bar: cliProgress.SingleBar | undefined;
-  private readonly said = new Set<string>();
+  private readonly printed = new Set<string>();
 
-  /** `tellsEvents` is for a worker whose log the user does not see. */
-  constructor(private readonly tellsEvents: boolean) {}
+  /** Set `printsEvents` if the user cannot see the worker's log. */
+  constructor(private readonly printsEvents: boolean) {}
 
   show({ attempt, attempts, previousFailure, storeFailure, files, totalFiles, bytes, totalBytes }: PullProgress): void {
     if (previousFailure)
-      this.tell(`attempt ${attempt} of ${attempts}, after ${previousFailure.type}: ${previousFailure.message}`);
-    if (storeFailure) this.tell(`waiting: ${storeFailure.message}`);
+      this.printOnce(`attempt ${attempt} of ${attempts}, after ${previousFailure.type}: ${previousFailure.message}`);
+    if (storeFailure) this.printOnce(`waiting: ${storeFailure.message}`);
     if (!process.stderr.isTTY || totalFiles === 0) return;
     const text = `${files}/${totalFiles} files, ${formatBytes(bytes)} of ${formatBytes(Math.max(bytes, totalBytes))}`;
     if (!this.bar) {
@@ -48,13 +50,11 @@ export class ProgressView {
     this.bar = undefined;
   }
 
-  private tell(event: string): void {
-    if (this.tellsEvents && !this.said.has(event)) this.write(`${printable(event)}\n`);
-    this.said.add(event);
+  private printOnce(event: string): void {
+    if (this.printsEvents && !this.printed.has(event)) this.write(`${printable(event)}\n`);
+    this.printed.add(event);
   }
 }
-
-const POLL_EVERY_MS = 500;
 
 /** Starts a pull, after the one that is running if there is one: that one may have listed the directory too early. */
 export async function startPullInTurn(temporal: Client, source: string, taskQueue?: string): Promise<PullHandle> {

@@ -17,7 +17,7 @@ export function followRun(source: string, runId: string | undefined, options: Js
       ? temporal.workflow.getHandle(pullWorkflowId(source), runId)
       : await requireWorker(temporal).then(() => startPullInTurn(temporal, source));
     const summary = await followPull(temporal, source, handle, new ProgressView(true));
-    // A source without feeds spares the command the store's client.
+    // A source without feeds does not need the bucket's client, which is slow to load.
     const outcomes =
       summary.feeds.length === 0
         ? []

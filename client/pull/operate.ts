@@ -33,7 +33,7 @@ export function listSchedules(options: JsonOption): Promise<void> {
 export function cancel(source: string, options: JsonOption): Promise<void> {
   return withTemporal(async (temporal, settings) => {
     const result = await pulls.cancelPull(temporal, source);
-    // A `download` can be cancelled although its source is not stored, and a pull although the bucket is away.
+    // Looked up last: the source of a `download` is not stored, and a cancel must work while the bucket is down.
     if (!result.cancelled) await getSource((await openStoreServices(settings, commandLog(settings))).vault, source);
     printResult(options, result, ({ cancelled }) => [`${source}: ${cancelled ? 'cancelled' : 'no pull is running'}`]);
   });

@@ -7,8 +7,8 @@ import { startTemporalWorkers } from '../../worker/temporal-workers.js';
 import { followPull, startPullInTurn, type ProgressView } from './follow-pull.js';
 
 /**
- * One pull, served by a worker of this process's own on a private task queue: so its files land where the command was
- * typed, and its password is stored nowhere.
+ * Runs one pull on a worker inside this process, with a private task queue. So the files land where the command was
+ * typed, and the password is never stored.
  */
 export async function pullHere(
   services: Services,

@@ -8,28 +8,33 @@ import { printResult, type JsonOption } from '../output.js';
 
 type RunOptions = JsonOption & { detach?: boolean };
 
-const API_PATIENCE_MS = 5_000;
+const API_TIMEOUT_MS = 5_000;
 
 export async function run(source: string, options: RunOptions): Promise<void> {
   requireInstallation();
   // From here on, Ctrl-C must not end the process and leave the pull running.
   interruption();
-  // Loading Temporal's client takes as long as a small pull, so a running API starts it meanwhile. Whatever makes the API
-  // refuse is met again, and explained, when this command tries for itself.
+  // Loading Temporal's client takes as long as a small pull, so a running API is asked to start the pull first. If the
+  // API refuses, this command tries by itself, and reports the same error.
   const url = await apiOnSameServers();
-  const api = url ? new Quayside({ url, token: readSettings().adminToken, timeoutMs: API_PATIENCE_MS }) : undefined;
-  const begun = await api?.run(source).catch(() => undefined);
-  return withUnappliedNotice(goOn(source, api, begun, options));
+  const api = url ? new Quayside({ url, token: readSettings().adminToken, timeoutMs: API_TIMEOUT_MS }) : undefined;
+  const start = await api?.run(source).catch(() => undefined);
+  return withUnappliedNotice(followOrDetach(source, api, start, options));
 }
 
-/** `begun` is the pull, if the `api` has started or joined one. */
-async function goOn(source: string, api: Quayside | undefined, begun: RunStart | undefined, options: RunOptions) {
-  if (options.detach) return reportStart(source, begun ?? (await startHere(source)), options);
+/** `start` is the pull, if the `api` has started or joined one. */
+async function followOrDetach(
+  source: string,
+  api: Quayside | undefined,
+  start: RunStart | undefined,
+  options: RunOptions,
+) {
+  if (options.detach) return reportStart(source, start ?? (await startHere(source)), options);
   try {
-    await (await import('./follow-run.js')).followRun(source, begun?.run_id, options);
+    await (await import('./follow-run.js')).followRun(source, start?.run_id, options);
   } catch (error) {
-    // Ctrl-C may have come before there was anything here to cancel the pull with.
-    if (interruption().aborted && begun?.started) await api?.cancel(source).catch(() => {});
+    // Ctrl-C may have come before Temporal's client was loaded, so the API must cancel the pull.
+    if (interruption().aborted && start?.started) await api?.cancel(source).catch(() => {});
     throw error;
   }
 }

@@ -1,0 +1,49 @@
+import { outcomeReport } from '../../domain/outcome.js';
+import type { AddedVersion } from '../../jobs/feed/add-version.js';
+import { followFeed, outcomesFromNow } from '../../jobs/feed/follow.js';
+import { replayVersion, type ReplayOptions, dismissGaps } from '../../jobs/feed/operate.js';
+import type { Services } from '../../platform/services.js';
+import { interruption } from '../interruption.js';
+import { printResult, type JsonOption } from '../output.js';
+import { withServices } from '../with-services.js';
+import { counted } from '../../domain/text.js';
+import { FeedJournal } from '../../jobs/feed/feed-journal.js';
+import { requireWorker } from '../../platform/temporal/wake.js';
+import { outcomeLines, requireSuccess } from './outcomes.js';
+
+/** Follows the version that `add` creates through all stages, and prints the outcome. */
+export function reportVersion(
+  feed: string,
+  options: JsonOption,
+  add: (services: Services) => Promise<AddedVersion>,
+): Promise<void> {
+  return withServices(async (services) => {
+    const { version = null, isNew } = await add(services);
+    const outcomes = await followFeed(services, feed, isNew, interruption());
+    printResult(options, { feed, version, outcomes: outcomes.map(outcomeReport) }, () => [
+      ...(version ? [] : [`${feed}: the file is unchanged, so there is no new version`]),
+      ...outcomeLines(outcomes),
+    ]);
+    requireSuccess(outcomes);
+  });
+}
+
+export const replay = (feed: string, options: ReplayOptions & JsonOption): Promise<void> =>
+  reportVersion(feed, options, (services) => replayVersion(services, feed, options));
+
+/** If later versions were waiting behind the dismissed one, this follows them too. */
+export function dismiss(feed: string, options: JsonOption): Promise<void> {
+  return withServices(async (services) => {
+    const state = await new FeedJournal(services.store, feed).refresh();
+    if (state.block) await requireWorker(services.temporal);
+    const { dismissed, refused } = await dismissGaps(services, feed);
+    const outcomes = state.block ? await followFeed(services, feed, outcomesFromNow(state), interruption()) : [];
+    printResult(options, { feed, dismissed, refused, outcomes: outcomes.map(outcomeReport) }, () => [
+      ...(dismissed.length + refused === 0 ? [`${feed}: there is nothing to dismiss`] : []),
+      ...(refused > 0 ? [`${feed}: dismissed ${counted(refused, 'refused record')}`] : []),
+      ...dismissed.map(({ at, file, failure }) => `${feed} ${at}: dismissed ${file ?? 'its file'} (${failure.type})`),
+      ...outcomeLines(outcomes.filter(({ skipped }) => !skipped)),
+    ]);
+    requireSuccess(outcomes);
+  });
+}
