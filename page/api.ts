@@ -1,3 +1,5 @@
+import type { Status } from '../jobs/status/schema.js';
+
 const TOKEN = 'quayside-token';
 
 export class Refusal extends Error {
@@ -39,3 +41,6 @@ export async function download(path: string, fileName: string): Promise<void> {
   Object.assign(document.createElement('a'), { href, download: fileName }).click();
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }
+
+/** What the page last read. Panels look here when they open, since a button may be older than the last refresh. */
+export const shown: { status?: Status } = {};

@@ -32,7 +32,7 @@ export function button(label: string, act: () => Promise<string | void> | void, 
   return element;
 }
 
-/** For what a partner or a target will notice, and nobody can take back. */
+/** Asks for confirmation first. Use it for actions that affect a partner or a target, and cannot be undone. */
 export const askingButton = (label: string, question: string, act: () => Promise<string>): HTMLButtonElement =>
   button(label, () => (confirm(question) ? act() : undefined));
 

@@ -19,8 +19,8 @@ export const find = <Found extends HTMLElement = HTMLElement>(selector: string):
 /** Replaces only what differs, so that a refresh takes away neither the focus nor a selection. */
 export function update(parent: Element, children: Child[]): void {
   const wanted = present(children).map((child) => (typeof child === 'string' ? new Text(child) : child));
-  wanted.forEach((next, place) => {
-    const old = parent.childNodes[place];
+  wanted.forEach((next, index) => {
+    const old = parent.childNodes[index];
     if (!old) parent.append(next);
     else if (old.isEqualNode(next)) return;
     else if (isFrame(old) && old.nodeName === next.nodeName) update(old, [...next.childNodes]);

@@ -3,13 +3,12 @@ import type { ResultKind } from '../domain/layout.js';
 import { lastLoadOf } from '../domain/outcome.js';
 import { formatBytes } from '../domain/text.js';
 import type { OutcomeReport } from '../jobs/status/schema.js';
-import { download, get, Refusal, withQuery } from './api.js';
+import { download, get, Refusal, withQuery, shown } from './api.js';
 import { chart, legend } from './chart.js';
 import { button, loading, openPanel } from './controls.js';
 import { actions, make, row, small, table, temporalLink, type Child } from './dom.js';
 import { exactly, number } from './format.js';
 import { entriesView, keepingDigits } from './records.js';
-import { shown } from './shown.js';
 
 const VERSIONS_AT_ONCE = 10;
 const TITLES = { created: 'Created', updated: 'Updated', deleted: 'Deleted', error: 'Errors' };

@@ -31,7 +31,7 @@ function stateOf({ pending, failing, loaded }: FeedReport, [problem]: Problem[])
 
 async function replay(feed: string, options: object = {}): Promise<string> {
   await post('history/replay', { feed, ...options });
-  return `${feed}: taken again`;
+  return `${feed}: replay started`;
 }
 
 export const retryLoadButton = (feed: string) => button('Retry', () => replay(feed));
@@ -44,7 +44,7 @@ export function dismissButton({ name, waiting, gaps, loaded }: FeedReport): Chil
   if (loaded?.refused) files.push(amount(loaded.refused, 'refused record'));
   return (
     files.length > 0 &&
-    askingButton('Dismiss', `Go on without what is not loaded of ${files.join(', ')}?`, async () => {
+    askingButton('Dismiss', `Continue without the unloaded data of ${files.join(', ')}?`, async () => {
       await post('history/dismiss', { feed: name });
       return `${name}: dismissed`;
     })

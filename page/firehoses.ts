@@ -1,11 +1,10 @@
 import { formatBytes } from '../domain/text.js';
 import type { FileReport, FlushReport } from '../jobs/firehose/reports.js';
 import type { FirehoseReport, Problem } from '../jobs/status/schema.js';
-import { post } from './api.js';
+import { post, shown } from './api.js';
 import { askingButton, button, openPanel } from './controls.js';
 import { actions, make, pill, row, small, table, temporalLink, update, type Child, type Tone } from './dom.js';
 import { amount, number, when } from './format.js';
-import { shown } from './shown.js';
 
 export const FIREHOSE_COLUMNS = ['Firehose', 'State', 'Open window', 'Backlog', 'Last delivered', ''];
 

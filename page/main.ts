@@ -1,10 +1,9 @@
 import type { Status } from '../jobs/status/schema.js';
-import { forgetToken, get, hasToken, keepToken, Refusal } from './api.js';
+import { forgetToken, get, hasToken, keepToken, Refusal, shown } from './api.js';
 import { closePanel, messageOf } from './controls.js';
 import { find } from './dom.js';
 import { exactly, setServerTime } from './format.js';
 import { showOverview } from './overview.js';
-import { shown } from './shown.js';
 
 const REFRESH_MS = { usual: 5_000, afterAction: 1_000 };
 const QUICK_REFRESHES = 5;
@@ -27,7 +26,7 @@ async function refresh(): Promise<void> {
   if (answer instanceof Refusal && (answer.status === 401 || answer.status === 403))
     return signOut("That is not the administrator's token.");
   showSignedIn(true);
-  // What is on the screen must not pass for the present state.
+  // Old data is marked as stale, so that nobody takes it for the current state.
   outage.hidden = !main.classList.toggle('stale', answer instanceof Error);
   if (answer instanceof Error) outage.textContent = `The status cannot be read: ${messageOf(answer)}`;
   else show(answer);

@@ -63,9 +63,9 @@ export function showOverview(status: Status, filter: string): void {
   updateFirehosePanel();
 }
 
-/** The three questions of an operator's morning. */
+/** The three summary tiles at the top of the page. */
 function glance({ at, problems, sources, feeds, firehoses }: Status): HTMLElement[] {
-  const troubled = (about: Problem['about']) =>
+  const countWithProblems = (about: Problem['about']) =>
     new Set(problems.filter((one) => one.about === about).map(({ subject }) => subject)).size;
   const isRecent = (time?: string) => time !== undefined && Date.parse(at) - Date.parse(time) < DAY_MS;
   const outcomes = feeds.flatMap((feed) => feed.outcomes.filter((outcome) => isRecent(outcome.at)));
@@ -73,7 +73,7 @@ function glance({ at, problems, sources, feeds, firehoses }: Status): HTMLElemen
   const backlog = firehoses.reduce((sum, firehose) => sum + firehose.backlog.files, 0);
   const isStalled = problems.some(({ kind }) => ['store_unwritable', 'temporal_down', 'no_worker'].includes(kind));
   const tile = (question: string, about: Problem['about'], total: number, detail: string) => {
-    const count = troubled(about);
+    const count = countWithProblems(about);
     const all = `${number(total)} ${about}${total === 1 ? '' : 's'}`;
     const [tone, answer]: [Tone, string] =
       count > 0
