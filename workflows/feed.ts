@@ -5,10 +5,7 @@ import type { FeedStep } from '../jobs/feed/next-step.js';
 import { HEAVY, PATIENT, QUICK } from './activity-options.js';
 import { drain } from './drain.js';
 
-const { nextFeedStep } = proxyLocalActivities<FeedActivities>({
-  ...QUICK,
-  summary: 'See what is pending',
-});
+const { nextFeedStep } = proxyLocalActivities<FeedActivities>({ ...QUICK, summary: 'See what is pending' });
 const { loadChanges } = proxyActivities<FeedActivities>({ ...PATIENT, summary: 'Send the changes to the target' });
 const transforming = (at: string) => proxyActivities<FeedActivities>({ ...HEAVY, summary: `Read and compare ${at}` });
 

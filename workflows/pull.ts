@@ -23,10 +23,7 @@ import { counted } from '../domain/text.js';
 import { PATIENT, QUICK } from './activity-options.js';
 import { inTurn } from './in-turn.js';
 
-const { planPull } = proxyLocalActivities<PullActivities>({
-  ...QUICK,
-  summary: 'Read the source',
-});
+const { planPull } = proxyLocalActivities<PullActivities>({ ...QUICK, summary: 'Read the source' });
 const { finishPull } = proxyActivities<PullActivities>({ ...PATIENT, summary: 'Note the outcome' });
 const { afterPull } = proxyActivities<FeedActivities>({ ...PATIENT, summary: 'Hand over to the feeds' });
 

@@ -85,12 +85,7 @@ export async function statusOf(
     ...(stall &&
       !condition.problem && { state: 'stalled', problem: { failure: stall.cause, since: iso(stall.sinceMs) } }),
     partial_counts: Math.max(messages.length, documents.length) === MOST_SEGMENTS || undefined,
-    window: {
-      start: iso(startMs),
-      end: iso(endMs),
-      messages: sumOf(open, (one) => one.count),
-      bytes: bytesOf(open),
-    },
+    window: { start: iso(startMs), end: iso(endMs), messages: sumOf(open, (one) => one.count), bytes: bytesOf(open) },
     backlog: {
       files: outbox.length + sumOf(waiting, (one) => one.count),
       bytes: sumOf(outbox, ({ content }) => content.size) + bytesOf([...late, ...waiting]),
