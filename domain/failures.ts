@@ -75,3 +75,9 @@ export function failureOf(error: unknown): Failure {
 export const isFailure = (error: unknown, type: FailureType): boolean => failureOf(error).type === type;
 export const isTransient = (failure: Failure): boolean => FAILURE_KINDS[failure.type].transient;
 export const exitStatusOf = (failure: Failure): number => FAILURE_KINDS[failure.type].exitStatus;
+
+/** For a `catch`: the server said no to one file, and the connection is still good. */
+export function ignoreFileRefused(error: unknown): undefined {
+  if (isFailure(error, 'FileRefused')) return undefined;
+  throw error;
+}

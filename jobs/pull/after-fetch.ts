@@ -3,7 +3,7 @@ import { rm } from 'node:fs/promises';
 import { posix } from 'node:path';
 import pLimit from 'p-limit';
 import type { FileSelection, PlaceSession, RemoteAttributes } from '../../connectors/contracts/place.js';
-import { failureOf, isFailure, QuaysideError } from '../../domain/failures.js';
+import { failureOf, ignoreFileRefused, isFailure, QuaysideError } from '../../domain/failures.js';
 import { timestampOf } from '../../domain/layout.js';
 import type { LeftBecause } from '../../domain/pull-run.js';
 import { claimedPath, joinRemote, unclaimedPath } from '../../domain/remote-paths.js';
@@ -87,7 +87,7 @@ export class AfterFetch {
   /** A server that refused the claim may be unable to rename at all, as MinIO's is. The file is then copied and deleted. */
   private async moveUnclaimed(file: ListedFile, path: string, target: string): Promise<LeftBecause | undefined> {
     const { session } = this;
-    if (await session.rename(path, target).then(() => true, ignoreRefused)) return undefined;
+    if (await session.rename(path, target).then(() => true, ignoreFileRefused)) return undefined;
     try {
       const size = await this.copying(() => this.copy(file, path, target));
       const [original, copy] = await Promise.all([session.stat(path), session.stat(target)]);
@@ -97,7 +97,7 @@ export class AfterFetch {
       return undefined;
     } catch (error) {
       // The copy may go only while the original is known to be there.
-      if (await session.stat(path)) await session.remove(target).catch(ignoreRefused);
+      if (await session.stat(path)) await session.remove(target).catch(ignoreFileRefused);
       throw error;
     }
   }
@@ -147,14 +147,14 @@ export class AfterFetch {
   }
 
   private async readClock(folder: string, isAfterRename: boolean): Promise<ClockReading> {
-    const found = await this.session.stat(folder).catch(ignoreRefused);
+    const found = await this.session.stat(folder).catch(ignoreFileRefused);
     return { folderMs: found?.modifiedMs, readMs: Date.now(), isAfterRename };
   }
 
   /** If its name has been taken meanwhile, the file keeps the hidden one, and the next run fetches it from there. */
   private async restoreName(path: string, ownPath: string): Promise<void> {
     if (path !== ownPath && !(await this.session.stat(ownPath)))
-      await this.session.rename(path, ownPath).catch(ignoreRefused);
+      await this.session.rename(path, ownPath).catch(ignoreFileRefused);
   }
 
   /** An archived file is never replaced: a second one of the name gets the time added. */
@@ -179,8 +179,4 @@ export class AfterFetch {
 /** Where folders have no time, or a rename leaves it before the file's, the worker's clock has to do. */
 function serverBehindMs({ folderMs, readMs, isAfterRename }: ClockReading, fileMs: number): number {
   return !folderMs || (isAfterRename && folderMs < fileMs) ? 0 : Math.max(0, readMs - folderMs);
-}
-
-function ignoreRefused(error: unknown): undefined {
-  if (!isFailure(error, 'FileRefused')) throw error;
 }

@@ -1,5 +1,5 @@
 import type { PlaceSession, RemoteAttributes } from '../../../connectors/contracts/place.js';
-import { failureOf, isFailure, QuaysideError } from '../../../domain/failures.js';
+import { failureOf, ignoreFileRefused, QuaysideError } from '../../../domain/failures.js';
 import type { Outcome } from '../ledger.js';
 import { folderOf, pathOf } from '../names.js';
 import type { Intent, OutboxFile } from '../outbox-file.js';
@@ -15,11 +15,6 @@ export const RENAME_HINT = ' If the server cannot rename, set file.atomic to fal
 /** Hidden, short, and without a colon, whatever the file will be called. */
 export const temporaryPathOf = (id: string, file: OutboxFile, tries = file.tries): string =>
   `${folderOf(pathOf(file.name))}.quayside-${id.slice(0, 13)}-${file.number}-${tries}.part`;
-
-export function ignoreFileRefused(error: unknown): undefined {
-  if (isFailure(error, 'FileRefused')) return undefined;
-  throw error;
-}
 
 /** Resolves to `unseen` if the server refuses the `stat`. Some servers accept uploads but hide all files. */
 export const look = (session: PlaceSession, path: string): Promise<RemoteAttributes | 'unseen' | undefined> =>

@@ -1,7 +1,7 @@
 import pLimit from 'p-limit';
 import type { PlaceSession } from '../../../connectors/contracts/place.js';
 import { groupCommit } from '../../../domain/concurrency.js';
-import { failureOf, isFailure, QuaysideError } from '../../../domain/failures.js';
+import { failureOf, ignoreFileRefused, isFailure, QuaysideError } from '../../../domain/failures.js';
 import { groupBy, sumOf } from '../../../domain/grouping.js';
 import type { Services, StoreServices } from '../../../platform/services.js';
 import { blobReader } from '../blobs.js';
@@ -80,7 +80,7 @@ export class Shipment {
     this.session.expect({ files: files.length, bytes: sumOf(files, ({ content }) => content.size), upload: true });
     const folders = [...new Set(files.map(({ name }) => folderOf(pathOf(name))))];
     // If a folder is refused, its files are too, each with its own reason.
-    await Promise.all(folders.map((folder) => this.session.makeDirectories(folder).catch(remote.ignoreFileRefused)));
+    await Promise.all(folders.map((folder) => this.session.makeDirectories(folder).catch(ignoreFileRefused)));
     await Promise.all(files.map((file) => this.attempt(file, () => this.prepare(file))));
 
     const series = groupBy(
@@ -107,7 +107,7 @@ export class Shipment {
     const earlier = Array.from({ length: Math.min(TRIES_TO_TIDY, file.tries - 1) }, (_, back) =>
       this.temporaryPathOf(file, file.tries - 1 - back),
     ).filter((path) => path !== intent?.temporaryPath);
-    await Promise.all(earlier.map((path) => session.remove(path).catch(remote.ignoreFileRefused)));
+    await Promise.all(earlier.map((path) => session.remove(path).catch(ignoreFileRefused)));
 
     if (intent?.temporaryPath) {
       if (await remote.look(session, intent.temporaryPath)) return undefined;
@@ -176,9 +176,7 @@ export class Shipment {
       if (!outcome) return;
       await this.settle(outcome);
       if (outcome.fate !== 'set_aside' || !this.settled.has(file.number)) return;
-      await this.session
-        .remove(file.intent?.temporaryPath ?? this.temporaryPathOf(file))
-        .catch(remote.ignoreFileRefused);
+      await this.session.remove(file.intent?.temporaryPath ?? this.temporaryPathOf(file)).catch(ignoreFileRefused);
     } catch (error) {
       this.errors.set(file, error);
     }

@@ -101,7 +101,13 @@ describe('backup and restore', () => {
     it('does not wait for new messages, probes or the reports of a stalled delivery to end', async () => {
       const busy = await newBucket();
       await busy.put('kept', '');
-      const writes = ['probes/writable', 'sweeps/1', 'firehoses/a/progress.json', 'pending/aggregate/a/segments/1'];
+      const writes = [
+        'partner-queues/a.json',
+        'probes/writable',
+        'sweeps/1',
+        'firehoses/a/progress.json',
+        'pending/aggregate/a/segments/1',
+      ];
       async function getJson(key) {
         for (const name of writes.splice(0)) await busy.put(`_quayside/${name}`, '');
         return busy.getJson(key);
