@@ -1,7 +1,6 @@
 import { QuaysideError } from '../../domain/failures.js';
 import { readTextFile } from '../../formats/text-file.js';
 import { sourceSchema, type Source } from '../../jobs/sources/schema.js';
-import { hideSecretsIn } from '../../platform/schemas/secrets.js';
 import type { Environment } from '../../platform/settings.js';
 
 const VARIABLES: Record<string, string> = {
@@ -52,6 +51,5 @@ export async function sourceFromEnvironment(env: Environment): Promise<Source> {
     );
     throw new QuaysideError('BadConfiguration', problems.join('\n'));
   }
-  hideSecretsIn(sourceSchema, parsed.data);
   return { name: parsed.data.sftp?.business_unit ?? '', ...parsed.data };
 }

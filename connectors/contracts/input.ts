@@ -1,7 +1,7 @@
 import type { z } from 'zod';
 import type { Partner } from '../../platform/partner-watch.js';
-import type { Timing } from '../../platform/schemas/timing.js';
 import { Journal, type JournalRules } from '../../platform/store/journal.js';
+import type { Timing } from '../../platform/temporal/schedules.js';
 
 /**
  * An input brings rows to a firehose. Its connector finds what is new since its cursor, and reads that. The firehose owns

@@ -1,8 +1,15 @@
 import type { Outcome } from '../../domain/outcome.js';
 import type { Gap } from './gaps.js';
 import { isHold } from './guards.js';
-import { KEPT_FINISHED, type FeedEvent, type FeedState, type Plan, type ReloadCause } from './state.js';
-import { doubtsAbout, dueReload } from './target.js';
+import {
+  doubtsAbout,
+  dueReload,
+  KEPT_FINISHED,
+  type FeedEvent,
+  type FeedState,
+  type Plan,
+  type ReloadCause,
+} from './state.js';
 
 const MOST_OUTCOMES = 30;
 const MOST_GAPS = 200;

@@ -186,3 +186,15 @@ export function keysInUse({ loaded, plan, doubts = [] }: FeedState): Set<string 
     ...[...doubts, ...(plan?.conclusion?.doubts ?? [])].map(({ recordsKey }) => recordsKey),
   ]);
 }
+
+/** Release 0.1.0 stored a table without its database. */
+export const isSameTarget = (stored: string, now: string): boolean => stored === now || now.startsWith(`${stored}\0`);
+
+export const recordsIn = (loaded: Loaded): number => loaded.versionRecords + loaded.keptRecords;
+
+/** The reload that was asked for or found necessary, and has not happened yet. */
+export const dueReload = ({ reload, loaded }: FeedState): ReloadCause | undefined =>
+  reload && reload.number !== loaded?.reloadNumber ? reload.cause : undefined;
+
+export const doubtsAbout = ({ doubts = [] }: FeedState, target: string) =>
+  doubts.filter((doubt) => isSameTarget(doubt.target, target));

@@ -5,7 +5,7 @@ import type { Store } from '../../platform/store/store.js';
 import { FeedJournal, pendingVersions } from './feed-journal.js';
 import type { Gap } from './gaps.js';
 import { isHold } from './guards.js';
-import { recordsIn } from './target.js';
+import { recordsIn } from './state.js';
 
 interface FeedStatus {
   /** The last 30, oldest first. */

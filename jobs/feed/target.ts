@@ -3,7 +3,16 @@ import type { Failure } from '../../domain/failures.js';
 import { counted, foldName, quotedList } from '../../domain/text.js';
 import type { Resend } from '../../formats/diff/change.js';
 import { targetOf, type FeedSettings, type VersionSettings } from '../sources/feed-schema.js';
-import type { FeedState, Loaded, Plan, ReloadCause } from './state.js';
+import {
+  doubtsAbout,
+  dueReload,
+  isSameTarget,
+  recordsIn,
+  type FeedState,
+  type Loaded,
+  type Plan,
+  type ReloadCause,
+} from './state.js';
 
 const LOOK_TIMEOUT_MS = 30_000;
 
@@ -13,14 +22,9 @@ export const targetIdentity = (settings: Pick<FeedSettings, 'load'>): string => 
 
 export const tableOf = (settings: Pick<FeedSettings, 'load'>): TargetTable | undefined => targetOf(settings)?.table;
 
-/** Release 0.1.0 stored a table without its database. */
-export const isSameTarget = (stored: string, now: string): boolean => stored === now || now.startsWith(`${stored}\0`);
-
 /** Without a key, the fingerprint is the key, and that depends on what is ignored. */
 export const keyedBy = ({ key = [], ignore = [] }: VersionSettings): string =>
   JSON.stringify(key.length > 0 ? { key: key.map(foldName) } : { ignore: ignore.map(foldName).sort() });
-
-export const recordsIn = (loaded: Loaded): number => loaded.versionRecords + loaded.keptRecords;
 
 /** At least this many records are in the target. */
 export const recordsTaken = (loaded: Loaded): number => recordsIn(loaded) - (loaded.refused?.count ?? 0);
@@ -42,10 +46,6 @@ export function isOutdated(plan: Plan, { begun }: FeedState, { load, ...reading 
   const textOf = (settings: VersionSettings) => JSON.stringify({ ...settings, order: undefined });
   return textOf(begun.settings) !== textOf(reading);
 }
-
-/** The reload that was asked for or found necessary, and has not happened yet. */
-export const dueReload = ({ reload, loaded }: FeedState): ReloadCause | undefined =>
-  reload && reload.number !== loaded?.reloadNumber ? reload.cause : undefined;
 
 /** Why the table needs a reload, if it does. `loaded` was sent to the table, so it should hold `expected` records. */
 export function findingIn(
@@ -110,9 +110,6 @@ const emptied = (feed: string, loaded: Loaded, { load }: FeedSettings): Failure 
     `Nothing is loaded until you choose. \`quayside replay ${feed} --reload\` sends every record again. ` +
     'If a consumer drains the table on purpose, set `when_emptied: ignore` under `postgres`.',
 });
-
-export const doubtsAbout = ({ doubts = [] }: FeedState, target: string) =>
-  doubts.filter((doubt) => isSameTarget(doubt.target, target));
 
 /** Why the target does not hold what was loaded, as far as the feed's state and a look at its table tell. */
 export function whyBehind(

@@ -5,12 +5,11 @@ import { QuaysideError } from '../../domain/failures.js';
 import { timestampOf } from '../../domain/layout.js';
 import { pullWorkflowId } from '../../domain/pull-run.js';
 import { MAIN_QUEUE } from '../../domain/task-queues.js';
-import { timingOf } from '../../platform/schemas/timing.js';
 import type { Services } from '../../platform/services.js';
 import { scheduledUnder, setSchedule, unlessNoSchedule } from '../../platform/temporal/schedules.js';
 import { requireWorker } from '../../platform/temporal/wake.js';
 import type { Source } from '../sources/schema.js';
-import { getSource, requirePlace } from '../sources/stored-sources.js';
+import { getSource } from '../sources/stored-sources.js';
 import { endAbandonedPull, pullScheduleId, runningPull, startPull } from './pull-workflows.js';
 
 const SCHEDULE_ACTIONS = {
@@ -63,7 +62,8 @@ export async function cancelPull(temporal: Client, source: string) {
 
 /** Starts a pull on the workers, unless one is running. */
 export async function startRun({ temporal, vault }: Services, source: string) {
-  requirePlace(await getSource(vault, source));
+  const [{ requirePlace }, stored] = await Promise.all([import('../sources/schema.js'), getSource(vault, source)]);
+  requirePlace(stored);
   await requireWorker(temporal);
   const run = await startPull(temporal, source);
   return { id: pullWorkflowId(source), run_id: run?.runId, started: run !== undefined };
@@ -75,7 +75,7 @@ export const setPullSchedule = (temporal: Client, { name, schedule }: Source): P
     temporal,
     pullScheduleId(name),
     schedule && {
-      timing: timingOf(schedule, schedule.every),
+      timing: schedule.cron ? { cron: schedule.cron, timezone: schedule.timezone } : { everyMs: schedule.every ?? 0 },
       workflowType: 'scheduledPull',
       args: [name],
       summary: `Pull ${name} unless it is being pulled`,

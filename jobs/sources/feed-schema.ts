@@ -3,6 +3,7 @@ import type { Target, TargetConnector } from '../../connectors/contracts/target.
 import { TARGETS } from '../../connectors/registry.js';
 import { foldName } from '../../domain/text.js';
 import { readSettingsShape } from '../../formats/read-settings.js';
+import { hideSecretsIn } from '../../platform/schemas/secrets.js';
 
 const numberOrShare = z.union(
   [
@@ -30,9 +31,10 @@ export const loadSchema = z
     `expected exactly one of ${TARGET_KINDS.slice(0, -1).join(', ')} and ${TARGET_KINDS.at(-1)}`,
   );
 
+/** The only way to use a target's credentials, so from here on they are kept out of logs and errors. */
 export function targetOf({ load }: { load?: z.output<typeof loadSchema> }): Target | undefined {
   const kind = TARGET_KINDS.find((one) => load?.[one] !== undefined);
-  return kind && CONNECTORS[kind].targetOf(load?.[kind]);
+  return kind && CONNECTORS[kind].targetOf(hideSecretsIn(loadSchema, load)?.[kind]);
 }
 
 export const feedSchema = z

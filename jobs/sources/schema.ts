@@ -2,9 +2,11 @@ import { z } from 'zod';
 import type { PlaceConnector, SourcePlace } from '../../connectors/contracts/place.js';
 import { PLACES } from '../../connectors/registry.js';
 import type { RetryPolicy } from '../../domain/backoff.js';
+import { QuaysideError } from '../../domain/failures.js';
 import { inboundPgpSchema } from '../../platform/pgp/schema.js';
 import { durationMs } from '../../platform/schemas/duration.js';
 import { nameSchema } from '../../platform/schemas/name.js';
+import { hideSecretsIn } from '../../platform/schemas/secrets.js';
 import { cronSchema, timezoneSchema } from '../../platform/schemas/timing.js';
 import { feedSchema } from './feed-schema.js';
 
@@ -132,9 +134,10 @@ export type Source = z.output<typeof sourceSchema> & { name: string };
 export const kindOfSource = (source: Source): PlaceKind | undefined =>
   PLACE_KINDS.find((kind) => source[kind] !== undefined);
 
+/** The only way to use a source's credentials, so from here on they are kept out of logs and errors. */
 export function placeOfSource(source: Source): SourcePlace | undefined {
   const kind = kindOfSource(source);
-  return kind && CONNECTORS[kind].placeOfSource(source);
+  return kind && CONNECTORS[kind].placeOfSource(hideSecretsIn(sourceSchema, source));
 }
 
 /** In quayside.yaml, each of these settings may be given as a path in `<name>_file`. `apply` reads that file. */
@@ -151,3 +154,10 @@ export const retryPolicyOf = ({ retry }: Source): RetryPolicy => ({
   baseDelayMs: retry.base_delay,
   maxDelayMs: retry.max_delay,
 });
+
+export function requirePlace(source: Source): SourcePlace {
+  const place = placeOfSource(source);
+  if (place) return place;
+  const message = `${source.name} has neither ${PLACE_KINDS.join(' nor ')}. Give it files with \`quayside ingest\`.`;
+  throw new QuaysideError('BadConfiguration', message);
+}

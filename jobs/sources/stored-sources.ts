@@ -1,10 +1,8 @@
-import type { SourcePlace } from '../../connectors/contracts/place.js';
 import { QuaysideError } from '../../domain/failures.js';
 import { sourceOfFeed } from '../../domain/layout.js';
-import { hideSecretsIn } from '../../platform/schemas/secrets.js';
 import { SOURCES } from '../../platform/vault/catalog.js';
 import type { Vault } from '../../platform/vault/vault.js';
-import { PLACE_KINDS, placeOfSource, sourceSchema, type Source } from './schema.js';
+import type { Source } from './schema.js';
 import { declaredFeeds, type DeclaredFeed } from './source-feeds.js';
 
 /** Release 0.1.0 stored `order: time` for every feed that set no order. The mark tells a user's choice from that. */
@@ -12,7 +10,7 @@ type StoredSource = Source & { isOrderChosen?: true };
 
 export const putSource = (vault: Vault, source: Source): Promise<void> =>
   vault.put(SOURCES + source.name, {
-    ...hideSecretsIn(sourceSchema, source),
+    ...source,
     isOrderChosen: true,
   } satisfies StoredSource);
 export const removeSource = (vault: Vault, name: string): Promise<void> => vault.remove([SOURCES + name]);
@@ -26,7 +24,7 @@ function sourceOf(stored: StoredSource): Source {
   const { isOrderChosen, ...source } = stored;
   for (const { settings } of isOrderChosen ? [] : declaredFeeds(source))
     if (settings.order === 'time') delete settings.order;
-  return hideSecretsIn(sourceSchema, source);
+  return source;
 }
 
 export async function getSource(vault: Vault, name: string): Promise<Source> {
@@ -36,13 +34,6 @@ export async function getSource(vault: Vault, name: string): Promise<Source> {
     'NotFound',
     `There is no source "${name}". Add it to quayside.yaml and run \`quayside apply\`.`,
   );
-}
-
-export function requirePlace(source: Source): SourcePlace {
-  const place = placeOfSource(source);
-  if (place) return place;
-  const message = `${source.name} has neither ${PLACE_KINDS.join(' nor ')}. Give it files with \`quayside ingest\`.`;
-  throw new QuaysideError('BadConfiguration', message);
 }
 
 /** One that cannot be read is left out, and is a problem in the status. */

@@ -1,7 +1,8 @@
 import { hash } from 'node:crypto';
 import type { Key, PrivateKey } from 'openpgp';
 import { QuaysideError } from '../../domain/failures.js';
-import type { InboundPgp, OutboundPgp } from './schema.js';
+import { hideSecretsIn } from '../schemas/secrets.js';
+import { inboundPgpSchema, type InboundPgp, type OutboundPgp } from './schema.js';
 
 type OpenPgp = typeof import('openpgp');
 
@@ -24,7 +25,7 @@ export async function checkPgpKeys(settings: InboundPgp | OutboundPgp): Promise<
 
 /** Throws `BadConfiguration`. Expired keys are fine here: they still open what was sent in their time. */
 export async function inboundKeys(settings: InboundPgp): Promise<{ ours: PrivateKey[]; theirs: Key[] }> {
-  const { private_key, passphrase, verify_key } = settings;
+  const { private_key, passphrase, verify_key } = hideSecretsIn(inboundPgpSchema, settings);
   return {
     ours: private_key ? await readPrivateKeys(private_key, passphrase, 'private_key') : [],
     theirs: verify_key ? await readKeys(verify_key, 'verify_key') : [],

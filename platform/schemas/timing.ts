@@ -20,8 +20,6 @@ export const cronSchema = z.string().superRefine((text, context) => {
   if (message) context.addIssue({ code: 'custom', message });
 });
 
-export type Timing = { cron: string; timezone?: string } | { everyMs: number };
-
 function faultInCron(text: string): string | undefined {
   if (/^@(hourly|daily|weekly|monthly|yearly)$/.test(text)) return undefined;
   if (!/^\S+( +\S+){4}$/.test(text))
@@ -44,6 +42,3 @@ function isValidCron(text: string): boolean {
     return false;
   }
 }
-
-export const timingOf = ({ cron, timezone }: { cron?: string; timezone?: string }, everyMs = 0): Timing =>
-  cron ? { cron, timezone } : { everyMs };

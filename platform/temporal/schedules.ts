@@ -1,8 +1,9 @@
 import { ScheduleAlreadyRunning, ScheduleNotFoundError, type Client, type ScheduleSpec } from '@temporalio/client';
 import { failureOf, QuaysideError } from '../../domain/failures.js';
 import { MAIN_QUEUE } from '../../domain/task-queues.js';
-import type { Timing } from '../schemas/timing.js';
 import { searchAttributesFor, type Subject } from './search-attributes.js';
+
+export type Timing = { cron: string; timezone?: string } | { everyMs: number };
 
 interface ScheduledWorkflow {
   timing: Timing;

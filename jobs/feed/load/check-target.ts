@@ -6,8 +6,8 @@ import { listSources } from '../../sources/stored-sources.js';
 import { cachedFeedJournal } from '../feed-journal.js';
 import type { FeedWork } from '../feed-work.js';
 import { feedsOfSameTable } from '../shared-tables.js';
-import type { Loaded } from '../state.js';
-import { droppedTable, dueReload, findingInTarget, resendFor, tableOf } from '../target.js';
+import { dueReload, type Loaded } from '../state.js';
+import { droppedTable, findingInTarget, resendFor, tableOf } from '../target.js';
 
 export interface TargetCheck {
   resend: Resend | undefined;

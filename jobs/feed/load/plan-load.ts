@@ -5,8 +5,8 @@ import { pipeline } from 'node:stream/promises';
 import { jsonKey } from '../../../domain/layout.js';
 import type { Baseline } from '../../../formats/diff/baseline.js';
 import type { FeedWork } from '../feed-work.js';
-import { hasNoPlan, type Doubt, type Loaded, type Plan } from '../state.js';
-import { doubtsAbout, isSameTarget, keyedBy, recordsIn, targetIdentity } from '../target.js';
+import { doubtsAbout, hasNoPlan, isSameTarget, recordsIn, type Doubt, type Loaded, type Plan } from '../state.js';
+import { keyedBy, targetIdentity } from '../target.js';
 
 /** Each former target costs a copy of the records. Beyond this many, the oldest is dropped. */
 const MOST_DOUBTS = 20;

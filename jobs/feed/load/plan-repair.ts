@@ -2,8 +2,8 @@ import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { QuaysideError } from '../../../domain/failures.js';
 import type { FeedWork } from '../feed-work.js';
-import { hasNoPlan, type Doubt, type Loaded } from '../state.js';
-import { doubtsAbout, keyedBy, lookAtTarget, recordsTaken, targetIdentity } from '../target.js';
+import { doubtsAbout, hasNoPlan, type Doubt, type Loaded } from '../state.js';
+import { keyedBy, lookAtTarget, recordsTaken, targetIdentity } from '../target.js';
 import { checkTarget, type TargetCheck } from './check-target.js';
 import { commitPlan, doubtsAfter, fetchBaseline, fetchDoubted } from './plan-load.js';
 

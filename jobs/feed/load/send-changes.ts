@@ -10,8 +10,7 @@ import { itemOn } from '../../../formats/records/json-array.js';
 import { sendMessages } from '../../firehose/intake/intake.js';
 import { targetOf } from '../../sources/feed-schema.js';
 import type { FeedWork } from '../feed-work.js';
-import type { FeedState, Plan } from '../state.js';
-import { doubtsAbout } from '../target.js';
+import { doubtsAbout, type FeedState, type Plan } from '../state.js';
 
 const BATCH_CHARACTERS = 4_000_000;
 /** Reading must yield to the event loop, because this thread is also sending the previous batch. */

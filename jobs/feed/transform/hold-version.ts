@@ -10,8 +10,8 @@ import type { RecordsRead } from '../../../formats/read-records.js';
 import type { PendingVersion } from '../../history/versions.js';
 import type { FeedWork } from '../feed-work.js';
 import { endsInShortRow, erasesFields, lostItsLineEnd, tooManyDeletions } from '../guards.js';
-import type { Loaded } from '../state.js';
-import { presentFields, recordsIn, tableOf } from '../target.js';
+import { recordsIn, type Loaded } from '../state.js';
+import { presentFields, tableOf } from '../target.js';
 
 /** A version compared with what was last loaded. */
 export interface Compared {
