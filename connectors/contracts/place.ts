@@ -1,6 +1,7 @@
 import type { z } from 'zod';
+import { QuaysideError } from '../../domain/failures.js';
 import type { Partner } from '../../platform/partner-watch.js';
-import type { Store } from '../../platform/store/store.js';
+import type { ByteSource, Store } from '../../platform/store/store.js';
 import type { DirectorySettings } from '../directory-settings.js';
 
 /**
@@ -83,6 +84,8 @@ export interface FileSelection extends Omit<DirectorySettings, 'directory'> {
   directorySettings: string;
   /** A mailbox that serves each file once. */
   isReadOnce: boolean;
+  /** A file appears there whole or not at all, so nothing waits to see whether it is still being written. */
+  hasWholeWrites?: boolean;
 }
 
 export interface SessionOptions {
@@ -107,8 +110,16 @@ export interface SessionOptions {
 export interface PlaceSession {
   /** The key that the server showed, if it has one. */
   readonly hostKey?: HostKey;
+  /** Present where there is no rename. The jobs then use these in place of temporary and hidden names. */
+  readonly conditional?: ConditionalWrites;
   /** Links are resolved to their targets. Resolves to `undefined` if there is no such directory. */
   list(directory: string): Promise<RemoteEntry[] | undefined>;
+  /**
+   * Lists everything below a directory in pages, where that needs no request for each folder. A name is then a path below
+   * the directory, and there are no entries at all if the directory is missing. `unwantedFolderOf` gives the folder above
+   * a path that the caller will not look into, if any, so that the listing can leap over the rest of it.
+   */
+  listTree?(directory: string, unwantedFolderOf: (path: string) => string | undefined): AsyncIterable<RemoteEntry[]>;
   stat(path: string): Promise<RemoteAttributes | undefined>;
   /** Whether a folder there is gone once its last file is, as in an object store. */
   dropsEmptyFolders(directory: string): Promise<boolean>;
@@ -132,6 +143,35 @@ export interface PlaceSession {
   close(): Promise<void>;
 }
 
+/** Writes that happen whole or not at all, and only if the place is as the caller expects. */
+export interface ConditionalWrites {
+  /** Some stores ignore the condition of `create`. If this one is not known to keep it, the caller must test that. */
+  isKnownCreateOnly: boolean;
+  /** Resolves to false if the name is taken. It sends the file once, and never again after a failure. */
+  create(path: string, file: NewFile): Promise<boolean>;
+  /** Drops the parts of an upload that `onUpload` announced. Resolves too if they are gone. */
+  abandon(path: string, upload: string): Promise<void>;
+  /** Resolves to false if `from` is no longer as `listed`, or if `to` is taken. */
+  copy(from: string, listed: RemoteAttributes, to: string): Promise<boolean>;
+  /** Resolves to false if another file has replaced the `listed` one, and to true if that one is gone. */
+  remove(path: string, listed: RemoteAttributes): Promise<boolean>;
+}
+
+export interface NewFile {
+  size: number;
+  content: ByteSource;
+  overwrite?: boolean;
+  /** Stored with the file, and shown by `stat`. It tells this write from another of the same name. */
+  mark?: string;
+  /** Awaited before the first part of a file that goes in parts. The place keeps them until they are abandoned. */
+  onUpload?: (upload: string) => Promise<void>;
+  /** Awaited when all but the end of the file has been sent. Until it resolves, the file cannot appear. */
+  beforeEnd?: () => Promise<void>;
+}
+
+/** A write failed after its end was sent, so the file may have appeared. After any other failure it has not. */
+export class NoReply extends QuaysideError {}
+
 export interface Work {
   files: number;
   bytes: number;
@@ -149,6 +189,10 @@ export interface RemoteAttributes {
   /** A hint: servers omit it, or report 0 for a file with content. */
   size: number | undefined;
   modifiedMs: number | undefined;
+  /** Differs whenever the content does, as an ETag does. A file with a known tag is not fetched again. */
+  tag?: string;
+  /** What `create` stored with the file. */
+  mark?: string;
 }
 
 export interface RemoteEntry extends RemoteAttributes {

@@ -79,9 +79,9 @@ export function blobReader(store: Store, id: string, extents: Extent[]) {
   }
 
   /** In ranges, because the store drops a reader that waits for a slow partner. */
-  async function* readLarge(blob: string, size: number): AsyncGenerator<Buffer> {
+  async function* readLarge({ blob, offset, size }: Extent): AsyncGenerator<Buffer> {
     const starts = Array.from({ length: Math.ceil(size / RANGE_BYTES) }, (_, index) => index * RANGE_BYTES);
-    const read = (start: number) => readRange(blob, start, Math.min(size, start + RANGE_BYTES));
+    const read = (start: number) => readRange(blob, offset + start, offset + Math.min(size, start + RANGE_BYTES));
     for await (const chunks of pMapIterable(starts, read, { concurrency: 3 })) yield* chunks;
   }
 
@@ -92,6 +92,6 @@ export function blobReader(store: Store, id: string, extents: Extent[]) {
       const bytes = await (span.bytes ??= readRange(blob, span.start, span.end).then((all) => Buffer.concat(all)));
       return bytes.subarray(offset - span.start, offset - span.start + size);
     }
-    return readLarge(blob, size);
+    return readLarge({ blob, offset, size });
   };
 }

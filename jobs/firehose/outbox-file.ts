@@ -39,6 +39,10 @@ export interface Intent {
   index: number;
   /** Absent where the file is written under its own name. */
   temporaryPath?: string;
+  /** How far a create-only write has come. Only `sent` leaves it in doubt whether the file has appeared. */
+  write?: 'sent' | 'created' | 'name-taken';
+  /** Names the parts of a create-only write, which the place keeps until they are joined or abandoned. */
+  upload?: string;
 }
 
 export interface OutboxFile extends SealedFile {
