@@ -11,7 +11,7 @@ import { startRclone } from '../../test/support/rclone.js';
 import type { SftpServer } from '../../test/support/sftp-server.js';
 import { Stack } from '../../test/support/stack.js';
 import { execute, peakMemoryMb, seconds } from '../bench.js';
-import type { Link, Remote } from '../pull/rig.js';
+import type { Link, Remote } from '../pull/partner.js';
 
 export const NDJSON = { 'content-type': 'application/x-ndjson' };
 

@@ -1,7 +1,7 @@
 import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { execute, findPeer, type Bench } from '../bench.js';
-import type { Link } from '../pull/rig.js';
+import type { Link } from '../pull/partner.js';
 import { batchesOf, type MessageMaker } from './messages.js';
 import { timeUploads } from './peers.js';
 import { checkOrders, flush, NDJSON, withRig, type Rig } from './rig.js';

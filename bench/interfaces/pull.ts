@@ -6,13 +6,14 @@ import { readSettings, type Environment } from '../../platform/settings.js';
 import { QuaysideProcess } from '../../test/support/quayside-process.js';
 import { useLocalServers } from '../../worker/local/local-servers.js';
 import { seconds, type Bench } from '../bench.js';
+import { Rig } from '../places/rig.js';
 import { DIRECTORIES } from '../pull/directories.js';
-import { timePeers } from '../pull/peers.js';
-import { Rig } from '../pull/rig.js';
+import { timeSftpPeers } from '../pull/peers.js';
+import { startSftpPartner, type SftpRig } from '../pull/partner.js';
 
 /** The same pull by the ways to start one other than `run`, beside the same peers. */
 export const pullEveryWay = (directory: keyof typeof DIRECTORIES) => (bench: Bench) =>
-  Rig.use(bench, DIRECTORIES[directory](bench), { roundTripMs: 40 }, async (rig) => {
+  Rig.use(bench, DIRECTORIES[directory](bench), startSftpPartner({ roundTripMs: 40 }), async (rig) => {
     const library = new Quayside({ url: rig.worker.url, token: rig.stack.env.QUAYSIDE_TOKEN });
     const run = async (source: string) =>
       assert.equal((await library.run(source, { waitMs: 600_000 })).state, 'succeeded');
@@ -21,7 +22,7 @@ export const pullEveryWay = (directory: keyof typeof DIRECTORIES) => (bench: Ben
     const servers = { TEMPORAL_ADDRESS, MINIO_ENDPOINT, MINIO_ACCESS_KEY, MINIO_SECRET_KEY, QUAYSIDE_SECRET_KEY };
     const warm = await bench.median((turn) => timeDownload(rig, `warm${turn}`, servers));
     const cold = await bench.median(() => timeDownload(rig, 'cold'));
-    const { peers } = await timePeers(bench, rig);
+    const { peers } = await timeSftpPeers(bench, rig);
     const minio = await bench.median(() => timeMinioStart(rig));
 
     bench.compare({ what: `Pull ${directory} by the library and HTTP API, 40 ms`, ours: byLibrary, peers });
@@ -34,8 +35,8 @@ export const pullEveryWay = (directory: keyof typeof DIRECTORIES) => (bench: Ben
     });
   });
 
-async function timeDownload(rig: Rig, unit: string, servers: Environment = {}): Promise<number> {
-  const { port, username, keyFile, directory } = rig.remote;
+async function timeDownload(rig: SftpRig, unit: string, servers: Environment = {}): Promise<number> {
+  const { port, username, keyFile, directory } = rig.partner.remote;
   const cwd = await mkdtemp(join(rig.stack.folder, 'download-'));
   await mkdir(join(cwd, unit));
   await symlink(directory, join(cwd, unit, unit));
@@ -56,7 +57,7 @@ async function timeDownload(rig: Rig, unit: string, servers: Environment = {}): 
   return elapsed;
 }
 
-async function timeMinioStart({ stack }: Rig): Promise<number> {
+async function timeMinioStart({ stack }: SftpRig): Promise<number> {
   const settings = readSettings({ QUAYSIDE_HOME: await mkdtemp(join(stack.folder, 'minio-')) });
   return seconds(async () => (await useLocalServers(settings, ['minio'])).release());
 }

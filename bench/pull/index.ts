@@ -1,18 +1,18 @@
 import assert from 'node:assert/strict';
 import { join } from 'node:path';
 import { execute, findPeer, peakMemoryMb, type Bench, type Cases } from '../bench.js';
+import { Rig } from '../places/rig.js';
 import { DIRECTORIES, KIB, MIB, smallFiles } from './directories.js';
-import { describeLink } from './partner.js';
-import { rcloneSource, timePeers, type ClientName } from './peers.js';
-import { Rig, type Link } from './rig.js';
+import { describeLink, startSftpPartner, type Link } from './partner.js';
+import { rcloneSource, timeSftpPeers, type ClientName } from './peers.js';
 import { upload } from './uploads.js';
 import { urlSource } from './url.js';
 
 const firstPull =
   (directory: keyof typeof DIRECTORIES, link: Link, target?: number, clients?: ClientName[]) => (bench: Bench) =>
-    Rig.use(bench, DIRECTORIES[directory](bench), link, async (rig) => {
+    Rig.use(bench, DIRECTORIES[directory](bench), startSftpPartner(link), async (rig) => {
       const ours = await bench.median(async () => rig.timeFirstRun(await rig.newSource()));
-      const peers = await timePeers(bench, rig, clients);
+      const peers = await timeSftpPeers(bench, rig, clients);
       bench.compare({ what: `Pull ${directory}, ${describeLink(link)}`, ours, target, ...peers });
     });
 
@@ -23,7 +23,7 @@ const uploadSmall = (count: number, roundTripMs: number, clients?: ClientName[])
   upload(`${count} small files`, (bench) => smallFiles(bench, bench.scaled(count)), { roundTripMs }, clients);
 
 const incremental = (bench: Bench) =>
-  Rig.use(bench, Array<number>(bench.scaled(10_000)).fill(KIB), { roundTripMs: 40 }, async (rig) => {
+  Rig.use(bench, Array<number>(bench.scaled(10_000)).fill(KIB), startSftpPartner({ roundTripMs: 40 }), async (rig) => {
     const source = await rig.newSource({ incremental: true });
     await rig.stack.output(['run', source]);
     const ours = await bench.median(() =>
@@ -32,9 +32,11 @@ const incremental = (bench: Bench) =>
       ),
     );
     const copy = join(rig.stack.folder, 'copy');
-    await execute('cp', ['-a', rig.remote.directory, copy]);
+    await execute('cp', ['-a', rig.partner.remote.directory, copy]);
     const rclone = await bench.median(() =>
-      rig.time(async () => execute(await findPeer('rclone'), ['copy', ...(await rcloneSource(rig.remote)), copy])),
+      rig.time(async () =>
+        execute(await findPeer('rclone'), ['copy', ...(await rcloneSource(rig.partner.remote)), copy]),
+      ),
     );
     bench.compare({
       what: `Pull incremental, ${rig.manifest.size} unchanged files, 40 ms`,
@@ -45,7 +47,7 @@ const incremental = (bench: Bench) =>
   });
 
 const capacity = (what: string, sizes: (bench: Bench) => number[]) => (bench: Bench) =>
-  Rig.use(bench, sizes(bench), { roundTripMs: 0 }, async (rig) => {
+  Rig.use(bench, sizes(bench), startSftpPartner({ roundTripMs: 0 }), async (rig) => {
     const ours = await rig.timeFirstRun(await rig.newSource());
     bench.compare({
       what: `Pull ${what}, loopback`,

@@ -1,27 +1,46 @@
-import { rm } from 'node:fs/promises';
 import { startDelayProxy } from '../../test/support/delay-proxy.js';
 import { startOpenSsh } from '../../test/support/openssh.js';
 import { startRclone } from '../../test/support/rclone.js';
 import type { SftpServer } from '../../test/support/sftp-server.js';
-import type { Link, Remote } from './rig.js';
+import { describeDelay, type Partner, type Rig } from '../places/rig.js';
+
+export interface Remote {
+  port: number;
+  username: string;
+  directory: string;
+  /** One of the two. */
+  keyFile?: string;
+  password?: string;
+}
+
+export interface Link {
+  roundTripMs: number;
+  server?: 'openssh' | 'rclone';
+}
+
+interface SftpPartner extends Partner {
+  server: SftpServer;
+  remote: Remote;
+}
+
+export type SftpRig = Rig<SftpPartner>;
 
 export const describeLink = ({ roundTripMs, server }: Link): string =>
-  `${roundTripMs > 0 ? `${roundTripMs} ms` : 'loopback'}${server === 'rclone' ? ', rclone server' : ''}`;
+  `${describeDelay(roundTripMs)}${server === 'rclone' ? ', rclone server' : ''}`;
 
-/** Runs `work` with an SFTP server, which `remote` reaches through the link's delay. */
-export async function withPartner(
-  { roundTripMs, server: kind }: Link,
-  work: (server: SftpServer, remote: Remote) => Promise<void>,
-): Promise<void> {
+/** An SFTP server, which `remote` reaches through the link's delay. */
+export async function startSftpPartner({ roundTripMs, server: kind }: Link): Promise<SftpPartner> {
   const server = await (kind === 'rclone' ? startRclone() : startOpenSsh());
   const proxy =
     roundTripMs > 0 ? await startDelayProxy({ port: server.port, roundTripMs, ownProcess: true }) : undefined;
-  const { username, password } = server.connection;
+  const { connection, directory, folder } = server;
+  const { port } = proxy ?? server;
   const keyFile = 'keyFile' in server ? String(server.keyFile) : undefined;
-  try {
-    await work(server, { port: proxy?.port ?? server.port, username, password, keyFile, directory: server.directory });
-  } finally {
-    await Promise.all([server.stop(), proxy?.stop()]);
-    await rm(server.folder, { recursive: true });
-  }
+  return {
+    server,
+    remote: { port, username: connection.username, password: connection.password, keyFile, directory },
+    folder,
+    sourceOf: (settings) => ({ sftp: { ...connection, port, directory, ...settings } }),
+    stop: () => Promise.all([server.stop(), proxy?.stop()]),
+  };
 }

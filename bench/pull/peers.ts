@@ -1,9 +1,8 @@
-import { mkdtemp, rm, writeFile } from 'node:fs/promises';
-import { basename, join } from 'node:path';
+import { writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
 import { execute, findPeer, type Bench } from '../bench.js';
-import { rcloneStoreEnv } from '../rclone.js';
-import { checkObjects } from './checks.js';
-import type { Remote, Rig } from './rig.js';
+import { timePeers, words } from '../places/peers.js';
+import type { Remote, SftpRig } from './partner.js';
 
 /** Copies the named files, which are all that their folder holds, between `local` and the remote directory. */
 export type SftpClient = (job: {
@@ -46,8 +45,6 @@ export async function rcloneSource({ port, username, keyFile, password = '', dir
     String(CONNECTIONS),
   ];
 }
-
-const words = (text: string) => text.split(' ');
 
 export const SFTP_CLIENTS: Record<ClientName, SftpClient> = {
   async rclone({ way, remote, local }) {
@@ -96,44 +93,9 @@ export const SFTP_CLIENTS: Record<ClientName, SftpClient> = {
   },
 };
 
-/** What a script does after the download: the files to history, and then to `latest`. */
-export async function timeStoring(bench: Bench, rig: Rig, folder: string): Promise<number> {
-  const [rclone, env] = [await findPeer('rclone'), rcloneStoreEnv(rig.stack)];
-  const flags = words(
-    '--transfers 16 --no-check-dest --ignore-checksum --s3-no-head --s3-disable-checksum --s3-chunk-size 32M',
-  );
-  const elapsed = await bench.median((run) =>
-    rig.time(async () => {
-      for (const place of ['history', 'latest'])
-        await execute(rclone, ['copy', folder, `store:quayside/peer${run}/${place}`, ...flags], { env });
-    }),
-  );
-  await checkObjects(rig.manifest, rig.stack, 'peer0/', basename);
-  return elapsed;
-}
-
-/** Storing is the same work whoever downloaded, so it is timed once and added to each. */
-export async function timePeers(
-  bench: Bench,
-  rig: Rig,
-  clients: ClientName[] = ['rclone', 'lftp', 'sftp'],
-): Promise<{ peers: Record<string, number>; note: string }> {
-  const downloads: [string, number][] = [];
-  let local = '';
-  for (const client of clients) {
-    const elapsed = await bench.median(async () => {
-      if (local) await rm(local, { recursive: true });
-      local = await mkdtemp(join(rig.stack.folder, 'peer-'));
-      return rig.time(() =>
-        SFTP_CLIENTS[client]({ way: 'get', remote: rig.remote, local, names: [...rig.manifest.keys()] }),
-      );
-    });
-    await rig.checkFolder(local);
-    downloads.push([client, elapsed]);
-  }
-  const storing = await timeStoring(bench, rig, local);
-  return {
-    peers: Object.fromEntries(downloads.map(([client, elapsed]) => [client, elapsed + storing])),
-    note: `${storing.toFixed(1)} s of each peer's is storing`,
-  };
-}
+export const timeSftpPeers = (bench: Bench, rig: SftpRig, clients: ClientName[] = ['rclone', 'lftp', 'sftp']) => {
+  const [{ remote }, names] = [rig.partner, [...rig.manifest.keys()]];
+  const download = (client: ClientName) => (local: string) =>
+    SFTP_CLIENTS[client]({ way: 'get', remote, local, names });
+  return timePeers(bench, rig, Object.fromEntries(clients.map((client) => [client, download(client)])));
+};

@@ -6,17 +6,17 @@ import { fileBytes } from '../../platform/file-ranges.js';
 import { scratchFolder } from '../../test/support/scratch.js';
 import { memoryPins } from '../../test/support/sftp-server.js';
 import { seconds, type Bench } from '../bench.js';
+import { withPartner } from '../places/rig.js';
 import { checkFolder } from './checks.js';
 import { MIB, writeFiles } from './directories.js';
-import { describeLink, withPartner } from './partner.js';
+import { describeLink, startSftpPartner, type Link } from './partner.js';
 import { SFTP_CLIENTS, type ClientName, type SftpClient } from './peers.js';
-import type { Link } from './rig.js';
 
 /** The SFTP engine alone, from the login to the goodbye. */
 export const upload =
   (what: string, sizesOf: (bench: Bench) => number[], link: Link, clients: ClientName[] = ['rclone', 'lftp', 'sftp']) =>
   (bench: Bench) =>
-    withPartner(link, async (server, remote) => {
+    withPartner(startSftpPartner(link), async ({ server, remote }) => {
       const [sizes, local] = [sizesOf(bench), scratchFolder('upload')];
       const manifest = await writeFiles(bench, local, sizes);
       const names = [...manifest.keys()];

@@ -6,19 +6,20 @@ import { startServerProcess } from '../../test/support/sftp-server.js';
 import { freePort, LOOPBACK } from '../../worker/local/ports.js';
 import { findProgram } from '../../worker/local/programs.js';
 import { execute, findPeer, type Bench } from '../bench.js';
+import { timeStoring } from '../places/peers.js';
+import { Rig } from '../places/rig.js';
 import { checkFolder, checkPulled } from './checks.js';
 import { MIB } from './directories.js';
-import { timeStoring } from './peers.js';
-import { Rig } from './rig.js';
+import { startSftpPartner } from './partner.js';
 
 const FILE = 'file-0.bin';
 
 export const urlSource = (bench: Bench) =>
-  Rig.use(bench, [bench.scaled(256 * MIB)], { roundTripMs: 0 }, async (rig) => {
+  Rig.use(bench, [bench.scaled(256 * MIB)], startSftpPartner({ roundTripMs: 0 }), async (rig) => {
     const { stack, manifest } = rig;
     const [address, curl] = [`${LOOPBACK}:${await freePort()}`, await findProgram('curl', 'curl=8')];
     const url = `http://${address}/${FILE}`;
-    const serve = ['serve', 'http', rig.server.folder, '--addr', address, '--config', ''];
+    const serve = ['serve', 'http', rig.partner.folder, '--addr', address, '--config', ''];
     const server = await startServerProcess([await findPeer('rclone'), ...serve], /Server started/);
     try {
       const ours = await bench.median(async (run) => {

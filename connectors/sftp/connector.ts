@@ -1,4 +1,5 @@
 import { joinRemote } from '../../domain/remote-paths.js';
+import { TURNS_WITHOUT_CONNECTION } from '../connection-settings.js';
 import type { FileSelection, FolderPlace, OutputConnector, PlaceConnector } from '../contracts/place.js';
 import { replacingPins, storedPins } from './login/host-key-pins.js';
 import {
@@ -11,9 +12,6 @@ import {
   type Connection,
   type SftpSource,
 } from './schema.js';
-
-/** This many more jobs may run without a connection, while they prepare or finish writing to the bucket. */
-const TURNS_WITHOUT_CONNECTION = 12;
 
 const sourceShape = {
   sftp: sftpSourceSchema

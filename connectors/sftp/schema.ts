@@ -1,16 +1,10 @@
 import { z } from 'zod';
-import { durationMs } from '../../platform/schemas/duration.js';
 import { nameSchema } from '../../platform/schemas/name.js';
 import { secret } from '../../platform/schemas/secrets.js';
+import { connectionLimitsShape, hostSchema, portSchema, timeoutSchema, usernameFor } from '../connection-settings.js';
 import { directoryShape } from '../directory-settings.js';
 
 const text = z.string().min(1);
-
-/** A timeout stays a text after parsing, so that parsed settings can be stored and parsed again. */
-const timeout = durationMs.in.refine((value) => {
-  const ms = durationMs.safeParse(value).data;
-  return ms === undefined || (ms >= 10 && ms <= 86_400_000);
-}, 'expected a duration between 10ms and 1d');
 
 const PASSWORD_MEANING =
   'Quayside logs in with this password, and also uses it to answer a keyboard-interactive prompt. You can ' +
@@ -19,15 +13,10 @@ const PASSWORD_MEANING =
 const JUMP_HOST = ['output.sftp.jump.host', 'output.sftp.jump.port'];
 /** The jump host is part of the server's identity. Behind another jump host, the same name may be another server. */
 const SERVER = ['output.target', ...JUMP_HOST];
-/** API replies mask the user name. Logs and errors show it, because the reader must know which account failed. */
-const usernameFor = (sentTo: string[]) =>
-  secret(text.describe('Quayside logs in with this user name.'), { sentTo, texts: () => [] });
 
 const accountShape = (sentTo: string[]) => ({
-  host: text
-    .regex(/^(?![^:]*:[^:]*$)[^\s/@]+$/, 'expected only a host name or an IP address, such as sftp.example.com')
-    .describe('Quayside connects to this host name or IP address.'),
-  port: z.int('expected a port number').min(1).max(65_535).default(22).describe('Quayside connects to this port.'),
+  host: hostSchema('sftp.example.com'),
+  port: portSchema.default(22).describe('Quayside connects to this port.'),
   username: usernameFor(sentTo),
   password: secret(z.string(), { sentTo }).optional().describe(PASSWORD_MEANING),
 });
@@ -76,22 +65,8 @@ const connectionOptionsShape = {
         'one connection and sends one request at a time. With `striped`, it spreads a large file over several ' +
         'channels on any server, as `auto` does on OpenSSH.',
     ),
-  max_connections: z
-    .int()
-    .min(1)
-    .max(64)
-    .default(4)
-    .describe(
-      'One worker opens at most this many connections to this host and port, for all sources and firehoses ' +
-        'together.',
-    ),
-  stall_timeout: timeout
-    .default('60s')
-    .describe(
-      'The server may be silent for this long while a request waits for an answer. The value can be from `10ms` ' +
-        'to `1d`.',
-    ),
-  login_timeout: timeout
+  ...connectionLimitsShape,
+  login_timeout: timeoutSchema
     .default('120s')
     .describe(
       "The server's banner and the login may take this long, including the login at the jump host. The value " +

@@ -11,8 +11,16 @@ export interface DelayProxyOptions {
   /** The loopback port to forward to. */
   port: number;
   roundTripMs: number;
+  /** For a server that names further ports in its replies, as FTP does. */
+  front?: Front;
   /** Keeps its work off this process's event loop, as a benchmark needs. */
   ownProcess?: boolean;
+}
+
+/** Another loopback address, where a proxy listens on the same ports as its server. */
+export interface Front {
+  host: string;
+  ports: number[];
 }
 
 export interface DelayProxy {
@@ -20,31 +28,50 @@ export interface DelayProxy {
   stop: () => Promise<void>;
 }
 
-/** Forwards TCP on loopback, holding each byte for half the round trip in each direction. */
-export async function startDelayProxy({ port, roundTripMs, ownProcess }: DelayProxyOptions): Promise<DelayProxy> {
+/**
+ * Forwards TCP on loopback, holding each byte for half the round trip in each direction. A new connection first waits
+ * for the round trip of its handshake.
+ */
+export async function startDelayProxy({ ownProcess, ...options }: DelayProxyOptions): Promise<DelayProxy> {
   if (ownProcess) {
-    const args = [fileURLToPath(import.meta.url), `${port}`, `${roundTripMs}`];
+    const args = [fileURLToPath(import.meta.url), JSON.stringify(options)];
     const { log, stop } = await startServerProcess([process.execPath, ...args], /port \d+\n/);
     return { port: Number(/port (\d+)/.exec(log())![1]), stop };
   }
-  const sockets = new Set<Socket>();
-  const server = createServer({ noDelay: true, allowHalfOpen: true }, (near) => {
-    const far = connect({ port, host: LOOPBACK, noDelay: true, allowHalfOpen: true });
-    for (const socket of [near, far]) sockets.add(socket.on('close', () => sockets.delete(socket)));
-    forward(near, far, roundTripMs / 2);
-    forward(far, near, roundTripMs / 2);
+  const { port, front, roundTripMs } = options;
+  return startRelay(port, front, (near, far) => {
+    const connectedMs = performance.now() + roundTripMs;
+    forward(near, far, roundTripMs / 2, connectedMs);
+    // The server learns of the connection only from the last packet of the handshake.
+    forward(far, near, roundTripMs / 2, connectedMs + roundTripMs / 2);
   });
-  await once(server.listen(0, LOOPBACK), 'listening');
+}
+
+/** Opens a connection to the server for each one that it accepts, and leaves the bytes to `join`. */
+export async function startRelay(
+  port: number,
+  front: Front | undefined,
+  join: (near: Socket, far: Socket, port: number) => void,
+): Promise<DelayProxy> {
+  const sockets = new Set<Socket>();
+  const servers = [port, ...(front?.ports ?? [])].map((target) =>
+    createServer({ noDelay: true, allowHalfOpen: true }, (near) => {
+      const far = connect({ port: target, host: LOOPBACK, noDelay: true, allowHalfOpen: true });
+      for (const socket of [near, far]) sockets.add(socket.on('close', () => sockets.delete(socket)));
+      join(near, far, target);
+    }).listen(front ? target : 0, front?.host ?? LOOPBACK),
+  );
+  await Promise.all(servers.map((server) => once(server, 'listening')));
   return {
-    port: (server.address() as AddressInfo).port,
+    port: (servers[0]!.address() as AddressInfo).port,
     async stop() {
       for (const socket of sockets) socket.destroy();
-      await new Promise((resolve) => server.close(resolve));
+      await Promise.all(servers.map((server) => new Promise((resolve) => server.close(resolve))));
     },
   };
 }
 
-function forward(from: Socket, to: Socket, delayMs: number): void {
+function forward(from: Socket, to: Socket, delayMs: number, notBeforeMs: number): void {
   const held: { due: number; data: Buffer | 'end' | 'reset' }[] = [];
   let heldBytes = 0;
   const throttle = (): Socket => (heldBytes + to.writableLength > MAX_HELD_BYTES ? from.pause() : from.resume());
@@ -65,7 +92,9 @@ function forward(from: Socket, to: Socket, delayMs: number): void {
     if (held[0]) setTimeout(release, Math.round(held[0].due - now));
   };
   const hold = (data: Buffer | 'end' | 'reset'): void => {
-    if (held.push({ due: performance.now() + delayMs, data }) === 1) setTimeout(release, delayMs);
+    const now = performance.now();
+    const due = Math.max(now, notBeforeMs) + delayMs;
+    if (held.push({ due, data }) === 1) setTimeout(release, Math.round(due - now));
   };
   from.on('data', (data) => {
     heldBytes += data.length;
@@ -77,6 +106,6 @@ function forward(from: Socket, to: Socket, delayMs: number): void {
 }
 
 if (process.argv[1] === fileURLToPath(import.meta.url)) {
-  const proxy = await startDelayProxy({ port: Number(process.argv[2]), roundTripMs: Number(process.argv[3]) });
+  const proxy = await startDelayProxy(JSON.parse(process.argv[2]!) as DelayProxyOptions);
   console.log(`port ${proxy.port}`);
 }

@@ -1,18 +1,14 @@
 import { failureOf, isFailure, QuaysideError } from '../../../domain/failures.js';
 import { PartnerWatch } from '../../../platform/partner-watch.js';
 import { durationMs } from '../../../platform/schemas/duration.js';
+import { ConnectionSlots, isKeptToOneConnection, keepToOneConnection, type Slot } from '../../connection-slots.js';
+import { StallWatch } from '../../stall-watch.js';
 import type { Dialer, SftpOptions } from '../login/dialer.js';
 import type { SshLink } from '../login/ssh-link.js';
 import { addressOf, type Connection } from '../schema.js';
 import { SftpChannel } from '../wire/sftp-channel.js';
 import { softwareOf } from '../wire/ssh2-internals.js';
-import { StallWatch } from '../wire/stall-watch.js';
-import { ConnectionSlots, type Slot } from './connection-slots.js';
 import { tuningFor, type Tuning } from './tuning.js';
-
-const ONE_CONNECTION_MS = 60 * 60_000;
-/** Until when each account is kept to one connection, because it refused a further login or was cut while it had more. */
-const oneConnectionUntil = new Map<string, number>();
 
 interface PooledConnection {
   link: SshLink;
@@ -52,7 +48,7 @@ export class ChannelPool {
     this.address = addressOf(connection);
     this.partner = PartnerWatch.of(this.address);
     this.account = `${connection.username}@${this.address}`;
-    if (Date.now() < (oneConnectionUntil.get(this.account) ?? 0)) this.further = 'refused';
+    if (isKeptToOneConnection(this.account)) this.further = 'refused';
     life.signal.addEventListener('abort', () => this.lines.forEach(({ link }) => link.end(life.signal.reason)));
   }
 
@@ -115,7 +111,7 @@ export class ChannelPool {
       })
       .catch((error: unknown) => {
         this.further = 'refused';
-        if (isFailure(error, 'AuthenticationFailed')) this.keepToOneConnection();
+        if (isFailure(error, 'AuthenticationFailed')) keepToOneConnection(this.account);
         if (line) this.retire(line);
         this.options.trace?.(`Going on without a further connection: ${String(error)}`);
       });
@@ -158,7 +154,7 @@ export class ChannelPool {
     this.channels = this.channels.filter((other) => other !== channel);
     if (this.life.signal.aborted || (channel !== this.main && !busy && channel.handles === 0)) return;
     // Some servers let a further connection in and then cut it, or the first. The next attempt must not repeat that.
-    if (this.lines.length > 1) this.keepToOneConnection();
+    if (this.lines.length > 1) keepToOneConnection(this.account);
     if (isFailure(error, 'Stalled')) {
       this.partner.stalled(failureOf(error).message);
       for (const { link } of this.lines) link.destroy(error);
@@ -171,10 +167,6 @@ export class ChannelPool {
     for (const channel of line.channels) channel.retiring = true;
     this.channels = this.channels.filter(({ retiring }) => !retiring);
     this.closeRetired();
-  }
-
-  private keepToOneConnection(): void {
-    oneConnectionUntil.set(this.account, Date.now() + ONE_CONNECTION_MS);
   }
 }
 

@@ -1,6 +1,6 @@
-import { isUtf8 } from 'node:buffer';
 import { QuaysideError } from '../../../domain/failures.js';
-import { RAW_BYTE, RAW_BYTE_BASE } from '../../../domain/remote-paths.js';
+import { RAW_BYTE } from '../../../domain/remote-paths.js';
+import { bytesOfName, nameOfBytes } from '../../raw-names.js';
 
 /** A number is 32 bits and a bigint 64. Text and bytes go with their length before them. */
 export type Field = number | bigint | string | Buffer;
@@ -35,14 +35,7 @@ export function encode(
 }
 
 /** The reverse of `Decoder.name`. */
-export function pathField(path: string): Field {
-  if (!RAW_BYTE.test(path)) return path;
-  return Buffer.concat(
-    Array.from(path, (char) =>
-      RAW_BYTE.test(char) ? Buffer.of(char.charCodeAt(0) - RAW_BYTE_BASE) : Buffer.from(char),
-    ),
-  );
-}
+export const pathField = (path: string): Field => (RAW_BYTE.test(path) ? bytesOfName(path) : path);
 
 export class Decoder {
   private at = 0;
@@ -71,9 +64,7 @@ export class Decoder {
 
   /** A file's name or path, with every byte kept: see `RAW_BYTE`. */
   name(): string {
-    const bytes = this.bytes();
-    if (isUtf8(bytes)) return bytes.toString();
-    return Array.from(bytes, (byte) => String.fromCharCode(byte < 0x80 ? byte : RAW_BYTE_BASE + byte)).join('');
+    return nameOfBytes(this.bytes());
   }
 
   /** Returns where the skipped bytes start. */

@@ -4,7 +4,7 @@ import { QuaysideError } from '../../../domain/failures.js';
 import { Decoder, encode, type Field } from './encoding.js';
 import { Refusal, REPLY, REQUEST, STATUS } from './protocol.js';
 import { borrowBuffer, giveBack, ReplySplitter } from './reply-splitter.js';
-import type { StallWatch } from './stall-watch.js';
+import type { StallWatch } from '../../stall-watch.js';
 
 const BATCH_BYTES = 32 * 1024;
 const VERSION = 3;

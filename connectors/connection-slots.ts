@@ -8,6 +8,14 @@ export interface Slot {
 
 const servers = new Map<string, ConnectionSlots>();
 
+const ONE_CONNECTION_MS = 60 * 60_000;
+/** Until when each account is kept to one connection, because it refused a further login or was cut while it had more. */
+const oneConnectionUntil = new Map<string, number>();
+
+export const isKeptToOneConnection = (account: string): boolean => Date.now() < (oneConnectionUntil.get(account) ?? 0);
+export const keepToOneConnection = (account: string): void =>
+  void oneConnectionUntil.set(account, Date.now() + ONE_CONNECTION_MS);
+
 /** Counts this process's connections to one server. A session's first connection goes before anybody's second. */
 export class ConnectionSlots {
   private readonly taken = new Set<Slot>();

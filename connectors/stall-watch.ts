@@ -1,4 +1,4 @@
-import { QuaysideError } from '../../../domain/failures.js';
+import { QuaysideError } from '../domain/failures.js';
 
 /** The deadline is counted in ticks. With a clock, a blocked event loop would look like a silent server. */
 const TICKS_PER_DEADLINE = 10;

@@ -1,0 +1,3 @@
+import type { Cases } from '../bench.js';
+
+export const cases: Cases = {};
