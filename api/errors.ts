@@ -29,6 +29,8 @@ const STATUS_OF: Partial<Record<FailureType, number>> = {
   AlreadyRunning: 409,
   AuthenticationFailed: 502,
   HostKeyMismatch: 502,
+  CertificateNotTrusted: 502,
+  ProxyRefused: 502,
   FileRefused: 502,
   Unsupported: 502,
   NetworkError: 502,

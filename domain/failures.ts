@@ -21,6 +21,9 @@ const FAILURE_KINDS = {
   NotFound: lasting(2),
   AuthenticationFailed: lasting(3),
   HostKeyMismatch: lasting(3),
+  CertificateNotTrusted: lasting(3),
+  /** The proxy wants another login, or forbids the address. The partner has seen nothing. */
+  ProxyRefused: lasting(3),
   DirectoryNotFound: lasting(4),
   RetriesExhausted: lasting(5),
   FilesUnreadable: lasting(6),

@@ -7,13 +7,18 @@ import { hideSecret } from '../domain/redaction.js';
 
 export type Environment = Record<string, string | undefined>;
 
-export interface StoreSettings {
-  endpoint: string;
+export interface StaticKeys {
   accessKey: string;
   secretKey: string;
-  bucket: string;
-  region: string;
 }
+
+/** With `aws`, the keys come from a role or a web identity, and are renewed. */
+type S3Login = (StaticKeys & { credentials?: undefined }) | ({ credentials: 'aws' } & Partial<StaticKeys>);
+
+/** How to reach an S3 server. */
+export type S3Access = { endpoint: string; region: string } & S3Login;
+
+export type StoreSettings = S3Access & { bucket: string };
 
 /** What one process is told by its environment. */
 export interface Settings {
@@ -26,7 +31,7 @@ export interface Settings {
   /** Seals credentials; the first one for writing, any for reading. Empty for an outside store with no key given. */
   secretKeys: Buffer[];
   /** `endpoint` is absent where the local MinIO is to be used. */
-  store: Omit<StoreSettings, 'endpoint'> & { endpoint?: string };
+  store: { endpoint?: string; region: string; bucket: string } & S3Login;
 }
 
 interface GeneratedCredentials {
@@ -93,18 +98,25 @@ export function readSettings(environment: Environment = process.env): Settings {
     store: {
       bucket: env.MINIO_BUCKET ?? 'quayside',
       region: env.MINIO_REGION ?? 'us-east-1',
-      ...(env.MINIO_ENDPOINT
-        ? outsideStore(env.MINIO_ENDPOINT, env)
-        : { accessKey: generated.minioUser, secretKey: generated.minioPassword }),
+      ...(outsideStore(env) ?? { accessKey: generated.minioUser, secretKey: generated.minioPassword }),
     },
   };
 }
 
-function outsideStore(endpoint: string, { MINIO_ACCESS_KEY: accessKey, MINIO_SECRET_KEY: secretKey }: Environment) {
+function outsideStore(env: Environment): (S3Login & { endpoint: string }) | undefined {
+  const { MINIO_ENDPOINT: endpoint, MINIO_CREDENTIALS: credentials } = env;
+  const { MINIO_ACCESS_KEY: accessKey, MINIO_SECRET_KEY: secretKey } = env;
+  if (credentials && credentials !== 'aws') throw badSetting('MINIO_CREDENTIALS must be aws, or not set.');
+  if (credentials && !endpoint)
+    throw badSetting('MINIO_CREDENTIALS is set, so set MINIO_ENDPOINT too, such as https://s3.amazonaws.com.');
+  if (!endpoint) return undefined;
   if (!/^https?:\/\/[^/@]+\/?$/.test(endpoint) || !URL.canParse(endpoint))
     throw badSetting('MINIO_ENDPOINT must be a URL with no path, such as http://127.0.0.1:9000.');
+  if (credentials && (accessKey || secretKey))
+    throw badSetting('Set either MINIO_CREDENTIALS, or MINIO_ACCESS_KEY and MINIO_SECRET_KEY, but not both.');
+  if (credentials) return { endpoint, credentials: 'aws' };
   if (!accessKey || !secretKey)
-    throw badSetting('MINIO_ENDPOINT is set, so set MINIO_ACCESS_KEY and MINIO_SECRET_KEY too.');
+    throw badSetting('MINIO_ENDPOINT is set, so set MINIO_ACCESS_KEY and MINIO_SECRET_KEY too, or MINIO_CREDENTIALS.');
   return { endpoint, accessKey, secretKey };
 }
 

@@ -2,6 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { allOf } from '../../domain/concurrency.js';
 import { QuaysideError } from '../../domain/failures.js';
 import { FORMAT_KEY, FORMAT_VERSION, INTERNAL } from '../../domain/layout.js';
+import { proxyForOwnServer } from '../http/proxy.js';
 import type { StoreSettings } from '../settings.js';
 import { BucketRequests } from './bucket-requests.js';
 import { createMinioClient, s3CodeOf } from './minio-client.js';
@@ -20,7 +21,7 @@ export interface Format {
 
 /** Opens the bucket, setting it up if it is new. Refuses one that a newer release has written, or that is half restored. */
 export async function openStore(settings: StoreSettings, { toRestore = false } = {}): Promise<Store> {
-  const requests = new BucketRequests(createMinioClient(settings), settings);
+  const requests = new BucketRequests(createMinioClient(settings, { route: proxyForOwnServer }), settings);
   const store = new Store(requests);
   const format = await store.getJson<Format>(FORMAT_KEY).catch(async (error: unknown) => {
     if (s3CodeOf((error as Error).cause) !== 'NoSuchBucket') throw error;

@@ -17,6 +17,8 @@ import type { ProgressWatch } from './progress.js';
 const PARTNER_FAILURES: FailureType[] = [
   'AuthenticationFailed',
   'HostKeyMismatch',
+  'CertificateNotTrusted',
+  'ProxyRefused',
   'Unsupported',
   'BadConfiguration',
   'NetworkError',

@@ -1,0 +1,113 @@
+import { once } from 'node:events';
+import { request, type IncomingMessage } from 'node:http';
+import { connect, isIP, type Socket } from 'node:net';
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import { connect as connectSecurely } from 'node:tls';
+import { trustedAuthorities, untrustedCertificate } from '../authorities.js';
+import {
+  addressIn,
+  forbiddenBy,
+  forwardsRequests,
+  hostAndPort,
+  loginRefusedBy,
+  nameOfProxy,
+  noAnswerFrom,
+  refusalBy,
+  unreachableFrom,
+  type Address,
+  type Proxy,
+} from './proxy.js';
+
+export const CONNECT_LIMIT_MS = 30_000;
+
+/** Starts TLS with the server at `address`, on a new connection or inside `socket`. */
+export const startTls = (address: Address, socket?: Socket): Socket =>
+  connectSecurely({
+    ...address,
+    socket,
+    servername: isIP(address.host) ? undefined : address.host,
+    secureContext: trustedAuthorities(),
+  });
+
+/** Pass it to `openTunnel` at once. */
+export function dialProxy({ kind, host, port }: Proxy): Socket {
+  const socket = kind === 'https' ? startTls({ host, port }) : connect({ host, port });
+  // A reset may come between two users of the socket. The next one finds it closed.
+  return socket.setNoDelay(true).on('error', () => {});
+}
+
+/** Resolves to a connection that is ready for requests to `url`, or for the TLS that they need. */
+export async function connectThrough(
+  proxy: Proxy,
+  url: URL,
+  { limitMs = CONNECT_LIMIT_MS, signal }: { limitMs?: number; signal?: AbortSignal },
+): Promise<Socket> {
+  signal?.throwIfAborted();
+  const socket = dialProxy(proxy);
+  const deadline = setTimeout(() => socket.destroy(new Error(`silent for ${limitMs / 1000} s`)), limitMs);
+  const abort = () => socket.destroy(new Error('cancelled'));
+  signal?.addEventListener('abort', abort);
+  try {
+    await (forwardsRequests(proxy, url) ? reach(socket, proxy) : openTunnel(socket, proxy, addressIn(url)));
+    return socket.resume();
+  } catch (error) {
+    socket.destroy();
+    signal?.throwIfAborted();
+    throw error;
+  } finally {
+    clearTimeout(deadline);
+    signal?.removeEventListener('abort', abort);
+  }
+}
+
+/**
+ * Has the proxy connect `socket` to `target`, whose name the proxy looks up. The socket is then paused, and holds whatever
+ * the target has already said. To give up, destroy it with an error.
+ */
+export async function openTunnel(socket: Socket, proxy: Proxy, target: Address): Promise<void> {
+  await reach(socket, proxy);
+  const greeting = await (proxy.kind === 'socks5' ? askSocks : askHttp)(socket, proxy, target);
+  socket.pause().unshift(greeting);
+}
+
+async function reach(socket: Socket, proxy: Proxy): Promise<void> {
+  await once(socket, proxy.kind === 'https' ? 'secureConnect' : 'connect').catch((error: NodeJS.ErrnoException) => {
+    throw untrustedCertificate(error, nameOfProxy(proxy)) ?? noAnswerFrom(proxy, error.code ?? error.message);
+  });
+}
+
+async function askHttp(socket: Socket, proxy: Proxy, target: Address): Promise<Buffer> {
+  const path = hostAndPort(target);
+  const headers = { host: path, connection: 'keep-alive', 'user-agent': 'Quayside', ...proxy.headers };
+  const asking = request({ method: 'CONNECT', path, headers, createConnection: () => socket }).end();
+  const [{ statusCode = 0 }, , greeting] = (await once(asking, 'connect').catch((error: Error) => {
+    throw noAnswerFrom(proxy, error.message);
+  })) as [IncomingMessage, Socket, Buffer];
+  if (statusCode >= 300) throw refusalBy(proxy, target, statusCode);
+  return greeting;
+}
+
+async function askSocks(socket: Socket, proxy: Proxy, destination: Address): Promise<Buffer> {
+  const { SocksClient } = await import('socks');
+  if (socket.destroyed) throw noAnswerFrom(proxy, 'it closed the connection');
+  const { host, port, username: userId, password } = proxy;
+  await SocksClient.createConnection({
+    command: 'connect',
+    proxy: { type: 5, host, port, userId, password },
+    destination,
+    existing_socket: socket,
+  }).catch(({ message }: Error) => {
+    // The library's error is left behind, because it holds the password.
+    if (/authentication/i.test(message)) throw loginRefusedBy(proxy);
+    const answer = /rejected connection - (\w+)/.exec(message)?.[1];
+    if (!answer) throw noAnswerFrom(proxy, message);
+    throw (answer === 'NotAllowed' ? forbiddenBy : unreachableFrom)(proxy, destination, `SOCKS5 ${answer}`);
+  });
+  // In the next turn, the library emits what came behind the proxy's reply, whether or not anybody listens.
+  const early: Buffer[] = [];
+  const keep = (data: Buffer) => early.push(data);
+  socket.on('data', keep);
+  await nextTurn();
+  socket.off('data', keep);
+  return Buffer.concat(early);
+}
