@@ -1,54 +1,31 @@
 import assert from 'node:assert/strict';
 import { randomBytes } from 'node:crypto';
-import { mkdirSync, readdirSync, readFileSync, utimesSync, writeFileSync } from 'node:fs';
-import { dirname, join } from 'node:path';
 import { Readable } from 'node:stream';
 import pLimit from 'p-limit';
 import { placeOfSource, sourceSchema } from '#dist/jobs/sources/schema.js';
+import { seededRandom } from '#dist/test/support/chaos.js';
+import { CutProxy } from '#dist/test/support/cut-proxy.js';
 import { until } from '#dist/test/support/wait.js';
 import { assertSame, assertSameFiles, fetchAll, fetchFile, KIB, MIB, remote } from './files.js';
+import { MODIFIED_MS, newDirectory, ODD_NAMES, put } from './place-directory.js';
+import { worksInJobs } from './place-jobs.js';
 
 const SIZES = [0, 1, 32 * KIB - 1, 32 * KIB, 32 * KIB + 1, 255 * KIB, 255 * KIB + 1, 9 * MIB + 7];
 
-const MODIFIED_MS = 1_700_000_000_000;
-
-/** A new directory on the server, and the way to its files that does not go through the connector. */
-async function newDirectory(server, name) {
-  const directory = remote(server, name);
-  if (!server.folder) {
-    await server.write(`${name}/`, '');
-    return {
-      directory,
-      write: (path, content) => server.write(`${name}/${path}`, content),
-      read: (path) => server.read(`${name}/${path}`),
-      names: async () =>
-        (await server.paths()).filter((path) => path.startsWith(`${name}/`)).map((path) => path.slice(name.length + 1)),
-    };
-  }
-  const folder = join(server.folder, name);
-  mkdirSync(folder);
-  return {
-    directory,
-    write(path, content) {
-      mkdirSync(dirname(join(folder, path)), { recursive: true });
-      writeFileSync(join(folder, path), content);
-      utimesSync(join(folder, path), MODIFIED_MS / 1000, MODIFIED_MS / 1000);
-    },
-    read: (path) => readFileSync(join(folder, path)),
-    names: () => readdirSync(folder),
-  };
-}
-
-async function put(here, name, size) {
-  const content = randomBytes(size);
-  await here.write(name, content);
-  return content;
-}
+const SEED = Number(process.env.QUAYSIDE_TEST_SEED ?? 1);
+const ENTRIES = Number(process.env.QUAYSIDE_TEST_ENTRIES);
+const LINE_FAILURES = ['NetworkError', 'Stalled'];
 
 async function putMany(here, count, size) {
   const putOne = async (_, index) => [`file-${index}`, await put(here, `file-${index}`, size + index)];
   return new Map(await pLimit(8).map(Array.from({ length: count }), putOne));
 }
+
+const failureOf = (promise) =>
+  promise.then(
+    () => undefined,
+    (error) => error,
+  );
 
 /** For what a connector remembers between logins. */
 function memoryStore() {
@@ -64,24 +41,50 @@ function memoryStore() {
  *
  * - `start` resolves to a server: `directory` as a client names it, `stop`, and either `folder` on disk or `write`, `read`
  *   and `paths`.
- * - `sourceOf(server, settings)` gives a source as quayside.yaml has it.
+ * - `sourceOf(server, settings)` gives a source as quayside.yaml has it, and `outputOf(server, file)` a firehose's `output`.
+ * - `behind(server, relay)` resolves to the server as it is reached through `CutProxy.relay`. A place on a network needs it.
+ * - `impatient` are settings under which a stall is noticed quickly.
+ * - `refusedLogins` are functions, by description, that take the server and give settings that it must refuse.
+ * - `secretsOf(server)` lists the texts that must show nowhere.
+ * - `unfitNames` matches the odd names that the server or its protocol cannot hold.
+ * - `hasCostlyUploads` keeps the uploads few, by joining the odd names into two.
  * - `variants` are other settings, under which files must move too.
+ *
+ * QUAYSIDE_TEST_ENTRIES sets the length of the long listing, and QUAYSIDE_TEST_SEED the bytes at which the line breaks.
  */
-export function behavesAsPlace({ start, sourceOf, isObjectStore = false, canRename = true, variants = {} }) {
+export function behavesAsPlace(options) {
+  const {
+    start,
+    sourceOf,
+    behind,
+    impatient,
+    unfitNames,
+    isObjectStore = false,
+    canRename = true,
+    variants = {},
+  } = options;
+  const fitNames = ODD_NAMES.filter((name) => !unfitNames?.test(name));
+  const oddNames = options.hasCostlyUploads
+    ? [fitNames.slice(1, 8).join(''), fitNames.slice(8, -1).join('')]
+    : fitNames;
+  const line = new CutProxy();
+  const place = { line, wrongSecrets: [] };
   let server, session, here;
   let tests = 0;
-  const connect = (settings, options) =>
-    placeOfSource(sourceSchema.parse(sourceOf(server, settings))).open({ store: memoryStore(), ...options });
+  const connect = (settings, options, to = server) =>
+    placeOfSource(sourceSchema.parse(sourceOf(to, settings))).open({ store: memoryStore(), ...options });
 
   before(async () => {
-    server = await start();
+    server = place.server = await start();
+    place.relayed = await behind?.(server, line.relay);
     session = await connect();
   });
   after(async () => {
     await session?.close();
+    await line.stop();
     await server?.stop();
   });
-  beforeEach(async () => (here = await newDirectory(server, `${++tests}`)));
+  beforeEach(async () => (here = place.here = await newDirectory(server, `${++tests}`)));
 
   it('lists kinds, sizes and times', async () => {
     const startedMs = Date.now();
@@ -91,16 +94,29 @@ export function behavesAsPlace({ start, sourceOf, isObjectStore = false, canRena
     assert.deepEqual([entries.length, entries[0].name, entries[0].kind], [2, 'folder', 'directory']);
     // An object has the time at which it was written.
     const file = { kind: 'file', size: 5, modifiedMs: isObjectStore ? entries[1].modifiedMs : MODIFIED_MS };
+    const factsOf = ({ kind, size, modifiedMs }) => ({ kind, size, modifiedMs });
     assert.ok(!isObjectStore || file.modifiedMs > startedMs - 1_000);
     assert.equal((await session.stat(remote(here, 'folder'))).kind, 'directory');
-    assert.deepEqual(entries[1], { name: 'prix été €.csv', ...file });
-    assert.deepEqual(await session.stat(remote(here, 'prix été €.csv')), file);
+    assert.deepEqual([entries[1].name, factsOf(entries[1])], ['prix été €.csv', file]);
+    const found = await session.stat(remote(here, 'prix été €.csv'));
+    assert.deepEqual([factsOf(found), found.tag], [file, entries[1].tag]);
   });
 
   it('lists each of many names once', async () => {
-    const names = Array.from({ length: isObjectStore ? 300 : 2500 }, (_, index) => `name-${index}`).sort();
+    // A page of an object store has 1,000 names, and each object takes it milliseconds to write.
+    const length = ENTRIES || (isObjectStore ? 1_100 : 2_500);
+    const names = Array.from({ length }, (_, index) => `name-${index}`).sort();
     await pLimit(8).map(names, (each) => here.write(each, ''));
     assert.deepEqual((await session.list(here.directory)).map((entry) => entry.name).sort(), names);
+  }).timeout(180_000 + (ENTRIES || 0) * 10);
+
+  it('writes, lists, reads and removes odd names', async () => {
+    const files = new Map(oddNames.map((name) => [name, Buffer.from(name)]));
+    await Promise.all([...files].map(([name, content]) => session.upload(remote(here, name), content)));
+    assert.deepEqual(new Set(await here.names()), new Set(oddNames));
+    assertSameFiles(await fetchAll(session, here.directory), files);
+    await Promise.all(oddNames.map((name) => session.remove(remote(here, name))));
+    assert.deepEqual(await here.names(), []);
   });
 
   it('tells what is not there', async () => {
@@ -137,10 +153,25 @@ export function behavesAsPlace({ start, sourceOf, isObjectStore = false, canRena
     }
   });
 
+  it('never gives a mix of two contents, if a file changes while it is read', async () => {
+    const first = await put(here, 'a', 9 * MIB);
+    const chunks = [];
+    const sink = async (batch) => {
+      if (chunks.push(Buffer.concat(batch)) === 1) await here.write('a', randomBytes(9 * MIB), MODIFIED_MS + 60_000);
+    };
+    const reading = session.download(remote(here, 'a'), await session.stat(remote(here, 'a')), sink);
+    const failure = await failureOf(reading);
+    assert.ok(!first.equals(await here.read('a')), 'the file was changed');
+    // An object store may drop the connection that serves a replaced object.
+    if (failure) assert.ok(['FileNotSteady', isObjectStore && 'NetworkError'].includes(failure.type), failure);
+    else assertSame(Buffer.concat(chunks), first);
+  });
+
   it('uploads buffers and streams, over what was there', async () => {
     await put(here, 'size-1', 100);
     const files = new Map(SIZES.map((size) => [`size-${size}`, randomBytes(size)]));
-    for (let index = 0; index < 80; index++) files.set(`small-${index}`, randomBytes(index));
+    for (let index = 0; index < (options.hasCostlyUploads ? 0 : 80); index++)
+      files.set(`small-${index}`, randomBytes(index));
     await Promise.all([...files].map(([each, content]) => session.upload(remote(here, each), content)));
     const pieces = [randomBytes(70_000), Buffer.alloc(0), randomBytes(3), randomBytes(4 * MIB)];
     await session.upload(remote(here, 'stream'), Readable.from(pieces));
@@ -198,4 +229,59 @@ export function behavesAsPlace({ start, sourceOf, isObjectStore = false, canRena
       }
     });
   }
+
+  if (behind) {
+    const size = 600 * KIB;
+    const random = seededRandom(SEED);
+    /** A cut falls in the first requests, and anywhere in the file. A stall takes time, so it is tried once. */
+    const faults = (direction) =>
+      [
+        ['cut', 0],
+        ['cut', random() * 500],
+        ['cut', random() * size],
+        ['stall', random() * size],
+      ].map(([kind, offset]) => ({ kind, direction, afterBytes: Math.floor(offset) }));
+
+    /** Resolves to whether `work` succeeded all the same, as it may if the place tries again by itself. */
+    async function survives(fault, work) {
+      const broken = await connect(fault.kind === 'stall' ? impatient : {}, {}, place.relayed);
+      const firedBefore = line.fired;
+      line.arm(fault);
+      const failure = await failureOf(work(broken));
+      await broken.close();
+      const what = `${JSON.stringify(fault)}: ${failure?.stack}`;
+      assert.equal(line.fired, firedBefore + 1, what);
+      assert.ok(!failure || LINE_FAILURES.includes(failure.type), what);
+      return !failure;
+    }
+
+    it('gives only true bytes up to a cut or a stall, and the rest from there', async () => {
+      const [content, path] = [await put(here, 'a', size), remote(here, 'a')];
+      const listed = await session.stat(path);
+      for (const fault of faults('down')) {
+        const chunks = [];
+        const sink = (batch) => void chunks.push(Buffer.concat(batch));
+        const isWhole = await survives(fault, (broken) => broken.download(path, listed, sink));
+        if (!isWhole) chunks.push(await fetchFile(session, path, { listed, fromOffset: Buffer.concat(chunks).length }));
+        assertSame(Buffer.concat(chunks), content);
+      }
+    });
+
+    it('never takes a cut listing for a whole one', async () => {
+      const { size: length } = await putMany(here, 100, 0);
+      for (const afterBytes of [0, Math.floor(random() * 2_000)]) {
+        const list = async (broken) => assert.equal((await broken.list(here.directory)).length, length);
+        await survives({ kind: 'cut', direction: 'down', afterBytes }, list);
+      }
+    });
+
+    it('never takes a cut or stalled upload for a whole one', async () => {
+      const content = randomBytes(size);
+      for (const [index, fault] of faults('up').entries())
+        if (await survives(fault, (broken) => broken.upload(remote(here, `${index}`), content)))
+          assertSame(await here.read(`${index}`), content);
+    });
+  }
+
+  describe('in a running Quayside', () => worksInJobs(place, { ...options, oddNames }));
 }

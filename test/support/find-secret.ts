@@ -1,12 +1,12 @@
 import proto from '@temporalio/proto';
 import type { Stack } from './stack.js';
 
-/** Names every place where `secret` can be read: workflow histories, the bucket, and all that commands printed. */
-export async function findSecret(stack: Stack, secret: string): Promise<string[]> {
+/** Names every place where one of `secrets` can be read: workflow histories, the bucket, and all that commands printed. */
+export async function findSecret(stack: Stack, ...secrets: string[]): Promise<string[]> {
   const { temporal, store } = stack.services;
   const places: string[] = [];
   const look = (place: string, content: Buffer | string | undefined) => {
-    if (content?.includes(secret)) places.push(place);
+    if (secrets.some((secret) => content?.includes(secret))) places.push(place);
   };
   for await (const { workflowId, runId } of temporal.workflow.list()) {
     const history = await temporal.workflow.getHandle(workflowId, runId).fetchHistory();
