@@ -83,12 +83,18 @@ export class RawHistory {
     return rawVersionOf(reservation, sha256);
   }
 
-  /** Notes the remote time of a file that is both recorded and on disk. Only then may a later run skip it. */
-  async noteFetched(feed: string, name: string, modifiedMs: number | undefined, isWatched = false): Promise<void> {
+  /** Notes the remote time and tag of a file that is both recorded and on disk. Only then may a later run skip it. */
+  async noteFetched(
+    feed: string,
+    name: string,
+    { modifiedMs, tag }: Pick<FileRecord, 'modifiedMs' | 'tag'>,
+    isWatched = false,
+  ): Promise<void> {
     const last = this.lastRecorded(feed, name);
     const unchangedSinceMs = isWatched ? Date.now() : undefined;
-    if (last?.modifiedMs !== modifiedMs || last?.goneSinceMs || (isWatched && !last?.unchangedSinceMs))
-      await this.journal.commit(() => [{ op: 'seen', feed, name, modifiedMs, unchangedSinceMs }]);
+    const isNoted = last?.modifiedMs === modifiedMs && last?.tag === tag;
+    if (!isNoted || last?.goneSinceMs || (isWatched && !last?.unchangedSinceMs))
+      await this.journal.commit(() => [{ op: 'seen', feed, name, modifiedMs, tag, unchangedSinceMs }]);
   }
 
   /** Notes which recorded files a whole listing lacks, and which have come back. Retention counts from then. */
@@ -97,9 +103,9 @@ export class RawHistory {
       const changes: Change[] = [];
       const gone: { feed: string; name: string; goneSinceMs: number }[] = [];
       for (const [feed, { files, open }] of feeds) {
-        for (const [name, { goneSinceMs, modifiedMs }] of files) {
+        for (const [name, { goneSinceMs, modifiedMs, tag }] of files) {
           if (!goneSinceMs && !isListed(name)) changes.push({ op: 'gone', feed, name, sinceMs: this.nowMs });
-          else if (goneSinceMs && isListed(name)) changes.push({ op: 'seen', feed, name, modifiedMs });
+          else if (goneSinceMs && isListed(name)) changes.push({ op: 'seen', feed, name, modifiedMs, tag });
           else if (goneSinceMs && open.length === 0) gone.push({ feed, name, goneSinceMs });
         }
       }

@@ -26,6 +26,8 @@ export interface FileRecord {
   runMs?: number;
   /** The remote file's own time, once its local copy is written too. */
   modifiedMs?: number;
+  /** The remote file's version tag, noted with its time. */
+  tag?: string;
   /** When it was first fetched with this content and time. Noted only where `after` waits for that. */
   unchangedSinceMs?: number;
   /** When a listing first lacked it. */
@@ -49,7 +51,7 @@ export type Change = { feed: string } & (
   | { op: 'reserve'; reservation: Reservation }
   | { op: 'record'; reservation: Reservation; sha256: string }
   | { op: 'close'; at: Timestamp }
-  | { op: 'seen'; name: string; modifiedMs?: number; unchangedSinceMs?: number }
+  | { op: 'seen'; name: string; modifiedMs?: number; tag?: string; unchangedSinceMs?: number }
   | { op: 'gone'; name: string; sinceMs: number }
   | { op: 'forget'; name: string; whole: boolean }
 );
@@ -136,6 +138,7 @@ function apply(feeds: Feeds, change: Change): void {
     case 'seen':
       if (!file) break;
       file.modifiedMs = change.modifiedMs;
+      file.tag = change.tag;
       file.unchangedSinceMs = change.unchangedSinceMs;
       file.goneSinceMs = undefined;
       break;

@@ -2,7 +2,12 @@ import { createHash } from 'node:crypto';
 import { rm } from 'node:fs/promises';
 import { posix } from 'node:path';
 import pLimit from 'p-limit';
-import type { FileSelection, PlaceSession, RemoteAttributes } from '../../connectors/contracts/place.js';
+import type {
+  ConditionalWrites,
+  FileSelection,
+  PlaceSession,
+  RemoteAttributes,
+} from '../../connectors/contracts/place.js';
 import { failureOf, ignoreFileRefused, isFailure, QuaysideError } from '../../domain/failures.js';
 import { timestampOf } from '../../domain/layout.js';
 import type { LeftBecause } from '../../domain/pull-run.js';
@@ -30,7 +35,7 @@ interface ClockReading {
 }
 
 /**
- * Deletes or moves remote files, as `after` says. SFTP has no conditional delete, so a file is first claimed: it is
+ * Deletes or moves remote files, as `after` says. Where there is no conditional delete, a file is first claimed: it is
  * renamed to a hidden name, where no upload can replace it, and looked at again. If a crash leaves it there, the next
  * listing shows it under its own name.
  */
@@ -53,7 +58,41 @@ export class AfterFetch {
 
   /** Call it only for a file that is safe in the bucket. Resolves to the reason, if the file has to stay. */
   async clear(file: ListedFile, conditions: RemovalConditions = {}): Promise<LeftBecause | undefined> {
-    const listedPath = joinRemote(this.directory, file.remotePath ?? file.path);
+    const path = joinRemote(this.directory, file.remotePath ?? file.path);
+    const { conditional } = this.session;
+    try {
+      return await (conditional
+        ? this.clearIfSame(conditional, file, path)
+        : this.claimAndClear(file, conditions, path));
+    } catch (error) {
+      if (!isFailure(error, 'FileRefused')) throw error;
+      throw new QuaysideError(
+        'FileRefused',
+        `it was fetched, but cannot be ${this.archive ? 'moved' : 'deleted'}: ${failureOf(error).message}`,
+      );
+    }
+  }
+
+  /** A copy stays even if the original then does: it holds the version that was fetched. */
+  private async clearIfSame(
+    conditional: ConditionalWrites,
+    file: ListedFile,
+    path: string,
+  ): Promise<LeftBecause | undefined> {
+    const listed = { ...file, kind: 'file' } as const;
+    // An earlier attempt may have made the copy, and failed to delete the original.
+    const isItsCopy = ({ tag, size, modifiedMs = 0 }: RemoteAttributes) =>
+      tag !== undefined && tag === file.tag && size === file.size && modifiedMs >= (file.modifiedMs ?? Infinity);
+    const target = await this.freeTarget(file, isItsCopy);
+    if (target && !(await conditional.copy(path, listed, target))) return (await this.session.stat(path)) && 'changed';
+    return (await conditional.remove(path, listed)) ? undefined : 'changed';
+  }
+
+  private async claimAndClear(
+    file: ListedFile,
+    conditions: RemovalConditions,
+    listedPath: string,
+  ): Promise<LeftBecause | undefined> {
     const ownPath = unclaimedPath(listedPath);
     let path = listedPath;
     try {
@@ -75,12 +114,8 @@ export class AfterFetch {
       else reason = await this.moveUnclaimed(file, path, target);
       return reason;
     } catch (error) {
-      if (!isFailure(error, 'FileRefused')) throw error;
-      await this.restoreName(path, ownPath);
-      throw new QuaysideError(
-        'FileRefused',
-        `it was fetched, but cannot be ${this.archive ? 'moved' : 'deleted'}: ${failureOf(error).message}`,
-      );
+      if (isFailure(error, 'FileRefused')) await this.restoreName(path, ownPath);
+      throw error;
     }
   }
 
@@ -157,15 +192,20 @@ export class AfterFetch {
       await this.session.rename(path, ownPath).catch(ignoreFileRefused);
   }
 
-  /** An archived file is never replaced: a second one of the name gets the time added. */
-  private async freeTarget({ path, remotePath = path }: ListedFile): Promise<string | undefined> {
+  /** An archived file is never replaced: a second one of the name gets the time added. Resolves to nothing if no copy is due. */
+  private async freeTarget(
+    { path, remotePath = path }: ListedFile,
+    isItsCopy?: (found: RemoteAttributes) => boolean,
+  ): Promise<string | undefined> {
     if (!this.archive) return undefined;
     let target = joinRemote(this.archive, unclaimedPath(remotePath));
     const { dir, name, ext } = posix.parse(target);
     if (!this.folders.has(dir)) this.folders.set(dir, this.session.makeDirectories(dir));
     await this.folders.get(dir);
     for (let tries = 0, nowMs = Date.now(); tries < MOST_NAMES_TRIED; tries++, nowMs += 1_000) {
-      if (!(await this.session.stat(target))) return target;
+      const found = await this.session.stat(target);
+      if (!found) return target;
+      if (isItsCopy?.(found)) return undefined;
       target = posix.join(dir, `${name}-${timestampOf(nowMs).replace(/[-:]/g, '')}${ext}`);
     }
     const advice = 'Name another folder in after.move, or set after: delete.';

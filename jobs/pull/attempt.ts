@@ -16,7 +16,7 @@ import { feedChooser } from '../sources/source-feeds.js';
 import type { AttemptContext } from './attempt-context.js';
 import { nameOfFetched } from './choose-files.js';
 import { DirectoryFetch } from './directory-fetch.js';
-import { getLastRun } from './last-run.js';
+import { knownDirectories, noteEmptying } from './last-run.js';
 import { listSource } from './list-source.js';
 import { LocalCopies } from './local-copies.js';
 import { Receiver } from './receiver.js';
@@ -54,8 +54,8 @@ async function pullDirectory(context: AttemptContext, place: FolderPlace, select
   const afterStall = attempt.previousFailure?.type === 'Stalled';
   const session = await logIn(context, place, () => place.open({ store, signal, afterStall, trace }));
   try {
-    const lastDirectory = async () => (await getLastRun(store, source.name))?.lastDirectory;
-    const listing = await listSource(session, source, selection, lastDirectory);
+    const listing = await listSource(session, source, selection, () => knownDirectories(store, source.name));
+    if (selection.after !== 'keep' && listing.files.size > 0) await noteEmptying(store, source.name, listing.directory);
     context.summary.directory = listing.directory;
     await LocalCopies.use(settings.inputsDir, source, (copies) =>
       new DirectoryFetch(context, selection, session, listing, copies).run(),

@@ -12,9 +12,10 @@ export interface ListedFile {
   remotePath?: string;
   size: number | undefined;
   modifiedMs: number | undefined;
+  tag?: string;
 }
 
-type FileFacts = Partial<Pick<ListedFile, 'size' | 'modifiedMs'>>;
+type FileFacts = Partial<Pick<ListedFile, 'size' | 'modifiedMs' | 'tag'>>;
 
 export interface WantedFile extends ListedFile {
   feed: string;
@@ -31,7 +32,7 @@ export const isHidden = (path: string): boolean => posix.basename(path).startsWi
 
 /** Whether two looks at a file show the same one. What the server does not report cannot differ. */
 export const isSameFile = (a: FileFacts, b: FileFacts | undefined): boolean =>
-  b !== undefined && a.size === b.size && a.modifiedMs === b.modifiedMs;
+  b !== undefined && a.size === b.size && a.modifiedMs === b.modifiedMs && a.tag === b.tag;
 
 /** Stronger than `isSameFile`, for decisions that could lose data: the server must have reported both. */
 export const isProvablySameFile = (a: FileFacts, b: FileFacts | undefined): boolean =>
@@ -44,6 +45,13 @@ export const isKnownUnchanged = (
   lastRecorded: FileFacts | undefined,
 ): boolean => after === 'keep' && isProvablySameFile(file, lastRecorded);
 
+/** Whether a run leaves out a known file. A tag proves it unchanged, so then only a lost local copy is worth a download. */
+export const skipsUnchanged = (
+  { incremental }: FileSelection,
+  file: ListedFile,
+  hasCopy: (path: string) => boolean,
+): boolean => incremental || (file.tag !== undefined && hasCopy(file.path));
+
 /** The files that a run takes, each feed's in the order of its versions, and those that `ready` leaves for later. */
 export function chooseFiles(
   source: Source,
@@ -54,9 +62,9 @@ export function chooseFiles(
   const feedOf = wantedFeedChooser(source, selection);
   const isDoneFile = doneFileMatcher(selection);
   const wanted = inVersionOrder(
-    [...listing.values()].flatMap(({ path, remotePath, size, modifiedMs }) => {
+    [...listing.values()].flatMap(({ path, remotePath, size, modifiedMs, tag }) => {
       const feed = isDoneFile(path) ? undefined : feedOf(path);
-      return feed === undefined ? [] : [{ path, remotePath, size, modifiedMs, feed }];
+      return feed === undefined ? [] : [{ path, remotePath, size, modifiedMs, tag, feed }];
     }),
     new Map(declaredFeeds(source).map(({ name, settings }) => [name, settings.order])),
   );
@@ -78,16 +86,16 @@ export function wantedFeedChooser(
 }
 
 /** How long a file must be seen not to change before it is read; 0 if it need not be watched. */
-export function steadyPeriodMs({ ready }: FileSelection, file: ListedFile, nowMs: number): number {
+export function steadyPeriodMs({ ready, hasWholeWrites }: FileSelection, file: ListedFile, nowMs: number): number {
   if (ready.steady_for !== undefined) return ready.steady_for;
   const isRecent = !file.modifiedMs || nowMs - file.modifiedMs < RECENT_MS;
-  return isRecent && !ready.done_file ? DEFAULT_STEADY_MS : 0;
+  return isRecent && !ready.done_file && !hasWholeWrites ? DEFAULT_STEADY_MS : 0;
 }
 
-/** How long a file must be unchanged before `after` acts on it; 0 if `ready` already checks that, or for a mailbox. */
-export function settlePeriodMs({ after, ready, isReadOnce }: FileSelection): number {
+/** How long a file must be unchanged before `after` acts on it; 0 if `ready` or the place already ensures that. */
+export function settlePeriodMs({ after, ready, isReadOnce, hasWholeWrites }: FileSelection): number {
   const isVouchedFor = (ready.done_file ?? ready.min_age ?? ready.steady_for) !== undefined;
-  return after === 'keep' || isVouchedFor || isReadOnce ? 0 : SETTLE_MS;
+  return after === 'keep' || isVouchedFor || isReadOnce || hasWholeWrites ? 0 : SETTLE_MS;
 }
 
 /** The done-files that `after` may move or delete, because all of their files are gone. */

@@ -13,6 +13,7 @@ import {
   isKnownUnchanged,
   isProvablySameFile,
   settlePeriodMs,
+  skipsUnchanged,
   spentDoneFiles,
   type ListedFile,
   type WantedFile,
@@ -20,7 +21,7 @@ import {
 import { FileFailures, isLasting } from './file-failures.js';
 import { inFeedOrder } from './in-feed-order.js';
 import { listSource, type SourceListing } from './list-source.js';
-import type { LocalCopies } from './local-copies.js';
+import { copyFinder, type LocalCopies } from './local-copies.js';
 import { Receiver } from './receiver.js';
 import { continuationOf, savePartialDownload, openStagedFile } from './staged-file.js';
 import { steadyCheck, removalConditions } from './steady-check.js';
@@ -41,6 +42,7 @@ export class DirectoryFetch {
   private readonly clearing: Promise<void>[] = [];
   private readonly cleared = new Set<string>();
   private readonly recovered = new Map<string, ListedFile>();
+  private readonly hasCopy: (path: string) => boolean;
   private downloaded = 0;
 
   constructor(
@@ -50,11 +52,12 @@ export class DirectoryFetch {
     private readonly listing: SourceListing,
     private readonly copies: LocalCopies,
   ) {
-    const { source, signal } = context;
+    const { source, signal, settings } = context;
+    this.hasCopy = copyFinder(settings.inputsDir, source);
     this.receiver = new Receiver(context, copies, selection.after !== 'keep', settlePeriodMs(selection) > 0);
     this.unrecorded = new Unrecorded(copies.folder);
     this.failures = new FileFailures([...listing.unreadable]);
-    const listAgain = () => listSource(session, source, selection, async () => listing.directory);
+    const listAgain = () => listSource(session, source, selection, async () => [listing.directory]);
     this.isStillThereAndSteady = steadyCheck(selection, this.listedMs, listAgain, signal);
     this.after = new AfterFetch(session, selection, listing.directory, copies);
   }
@@ -114,7 +117,7 @@ export class DirectoryFetch {
     }
   }
 
-  /** Finished by an earlier attempt of this run, or skipped by `incremental`. */
+  /** Finished by an earlier attempt of this run, or skipped as unchanged. */
   private async isAlreadyHere(file: WantedFile): Promise<boolean> {
     const { history, attempt, summary } = this.context;
     const last = history.lastRecorded(file.feed, file.path);
@@ -124,8 +127,9 @@ export class DirectoryFetch {
       countFile(summary, last.size, receivedMs(last) >= attempt.startedMs);
       return true;
     }
-    if (this.selection.incremental) summary.skipped++;
-    return this.selection.incremental;
+    const isSkipped = skipsUnchanged(this.selection, file, this.hasCopy);
+    if (isSkipped) summary.skipped++;
+    return isSkipped;
   }
 
   /** Files download in parallel, but those of one feed are recorded in order. */

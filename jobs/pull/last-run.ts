@@ -7,6 +7,18 @@ const keyFor = (source: string): string => `${sourceStatePrefix(source)}last-run
 export const getLastRun = (store: Store, source: string): Promise<LastRun | undefined> =>
   store.getJson<LastRun>(keyFor(source));
 
+const emptiedKeyFor = (source: string): string => `${sourceStatePrefix(source)}emptied.json`;
+
+/** Call it before `after` acts. The run may remove the last file of an object store's folder, and then fail. */
+export const noteEmptying = (store: Store, source: string, directory: string): Promise<void> =>
+  store.putJson(emptiedKeyFor(source), { directory });
+
+/** The directories in which earlier attempts have found the source's files. */
+export async function knownDirectories(store: Store, source: string): Promise<(string | undefined)[]> {
+  const emptied = await store.getJson<{ directory: string }>(emptiedKeyFor(source));
+  return [emptied?.directory, (await getLastRun(store, source))?.lastDirectory];
+}
+
 /** Carries over when the source last succeeded and last brought a version, and where it found its files. */
 export async function saveLastRun(store: Store, source: string, run: Omit<LastRun, 'finishedMs'>): Promise<void> {
   const finishedMs = Date.now();

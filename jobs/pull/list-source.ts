@@ -28,23 +28,24 @@ const DEEPEST = 20;
 const LONGEST_PATH_BYTES = 600;
 
 /**
- * Finds the source's directory and lists it, with its subfolders if the source is recursive. `lastDirectory` gives the one
- * that was found before: an object store drops it with its last file, and it is then empty, not missing.
+ * Finds the source's directory and lists it, with its subfolders if the source is recursive. `knownDirectories` gives those
+ * that were found before: an object store drops one with its last file, and it is then empty, not missing.
  */
 export async function listSource(
   session: PlaceSession,
   source: Source,
   selection: FileSelection,
-  lastDirectory?: () => Promise<string | undefined>,
+  knownDirectories?: () => Promise<(string | undefined)[]>,
 ): Promise<SourceListing> {
   const candidates = selection.directories;
   for (const directory of candidates) {
-    const entries = await session.list(directory);
+    const entries = await (selection.recursive && session.listTree
+      ? listWanted(session, source, selection, directory)
+      : session.list(directory));
     if (entries) return walk(session, source, selection, directory, entries);
   }
-  const known = await lastDirectory?.();
-  if (known && candidates.includes(known) && (await session.dropsEmptyFolders(known)))
-    return walk(session, source, selection, known, []);
+  const known = (await knownDirectories?.())?.find((directory) => directory && candidates.includes(directory));
+  if (known && (await session.dropsEmptyFolders(known))) return walk(session, source, selection, known, []);
   throw new QuaysideError(
     'DirectoryNotFound',
     `${source.name}: no such directory on ${placeOfSource(source)?.name}. Tried ${candidates.join(' and ')}. Check ${selection.directorySettings}.`,
@@ -58,6 +59,47 @@ export function archiveOf({ after }: FileSelection, directory: string): string |
     .normalize(after.move.startsWith('/') ? after.move : joinRemote(directory, after.move))
     .replace(/(?<=.)\/$/, '');
 }
+
+/** The files of a whole tree, each named by its path, without the folders that a walk would keep out of. */
+async function listWanted(
+  session: PlaceSession,
+  source: Source,
+  selection: FileSelection,
+  directory: string,
+): Promise<RemoteEntry[] | undefined> {
+  const archive = archiveOf(selection, directory);
+  const archiveBelow = archive && posix.relative(posix.join('/', directory), posix.join('/', archive));
+  const isExcluded = globMatcher(selection.exclude ?? []);
+  // A folder with an impossible name is looked into, so that each of its files is reported.
+  const isUnwanted = (folder: string) =>
+    !isNoName(posix.basename(folder)) && (folder === archiveBelow || isHidden(folder) || isExcluded(folder));
+  let last: { parent: string; unwanted: string | undefined } = { parent: '', unwanted: undefined };
+
+  function unwantedFolderOf(path: string): string | undefined {
+    const parent = path.slice(0, path.lastIndexOf('/') + 1);
+    if (parent !== last.parent) {
+      const folders = Array.from(parent.matchAll(/\//g), ({ index }) => parent.slice(0, index));
+      last = { parent, unwanted: folders.find(isUnwanted) };
+    }
+    return last.unwanted;
+  }
+
+  let files: RemoteEntry[] | undefined;
+  for await (const page of session.listTree!(directory, unwantedFolderOf)) {
+    for (const entry of page) {
+      files ??= [];
+      if (entry.kind === 'file' && unwantedFolderOf(entry.name) === undefined) files.push(entry);
+    }
+    if ((files?.length ?? 0) > MOST_FILES) throw tooLarge(source, directory, `more than ${MOST_FILES} files`);
+  }
+  return files;
+}
+
+const tooLarge = ({ name }: Source, directory: string, what: string): QuaysideError =>
+  new QuaysideError(
+    'BadConfiguration',
+    `${name}: ${directory} has ${what}. Narrow the source with directory or exclude.`,
+  );
 
 async function walk(
   session: PlaceSession,
@@ -73,24 +115,24 @@ async function walk(
   const isExcluded = globMatcher(selection.exclude ?? []);
   /** Files with another name on the server. If a file really has the same name, that file wins. */
   const renamed: (ListedFile & { remotePath: string })[] = [];
-  const refuse = (what: string) => new QuaysideError('BadConfiguration', `${source.name}: ${directory} ${what}.`);
-  const tooMuch = (what: string) => refuse(`has ${what}. Narrow the source with directory or exclude`);
+  const tooMuch = (what: string) => tooLarge(source, directory, what);
+  const isTree = selection.recursive && session.listTree !== undefined;
 
   /** Returns the folders to look into. */
   function take(folder: Folder): Folder[] {
     const subfolders: Folder[] = [];
-    for (const { name, kind, size, modifiedMs, isLink } of folder.entries ?? []) {
+    for (const { name, kind, size, modifiedMs, tag, isLink } of folder.entries ?? []) {
       const isFolder = kind === 'directory' && selection.recursive;
-      if (name === '.' || name === '..' || (kind !== 'file' && !isFolder)) continue;
+      if (kind !== 'file' && (!isFolder || name === '.' || name === '..')) continue;
       const remotePath = folder.path ? `${folder.path}/${name}` : name;
       const path = readablePath(isFolder ? remotePath : unclaimedPath(remotePath));
       if (isFolder && (isHidden(path) || isExcluded(path))) continue;
-      const reason = whyUnnameable(name, path);
+      const reason = whyUnnameable(isTree ? name.split('/') : [name], path);
       if (reason) {
         if (isFolder || feedOf(path)) listing.unreadable.push({ path, reason });
       } else if (isFolder) subfolders.push({ path: remotePath, parent: folder, isLink });
-      else if (path === remotePath) listing.files.set(path, { path, size, modifiedMs });
-      else renamed.push({ path, remotePath, size, modifiedMs });
+      else if (path === remotePath) listing.files.set(path, { path, size, modifiedMs, tag });
+      else renamed.push({ path, remotePath, size, modifiedMs, tag });
     }
     if (listing.files.size + renamed.length > MOST_FILES) throw tooMuch(`more than ${MOST_FILES} files`);
     // The entries are needed only to check subfolders.
@@ -110,7 +152,10 @@ async function walk(
     }
   }
 
-  if (await guard.isArchive(root)) throw refuse('is also the folder of after.move. Name another folder there');
+  if (await guard.isArchive(root)) {
+    const message = `${source.name}: ${directory} is also the folder of after.move. Name another folder there.`;
+    throw new QuaysideError('BadConfiguration', message);
+  }
   let level = take(root);
   for (let depth = 1, folders = 0; level.length > 0; depth++) {
     if (depth > DEEPEST) throw tooMuch(`folders more than ${DEEPEST} deep: ${readablePath(level[0]?.path ?? '')}`);
@@ -141,10 +186,15 @@ function dropDetours({ files }: SourceListing, detours: Detour[], feedOf: (path:
   }
 }
 
-function whyUnnameable(name: string, path: string): string | undefined {
-  if (name === '' || name.includes('/') || name.includes(sep) || name.includes('\0'))
+const isNoName = (name: string): boolean => name === '' || name === '.' || name === '..';
+
+/** `names` are the parts of `path` that this listing gave. */
+function whyUnnameable(names: string[], path: string): string | undefined {
+  if (names.some((name) => name === '' || name.includes('/') || name.includes(sep) || name.includes('\0')))
     return 'its name is empty or holds a path separator';
-  if (Buffer.byteLength(posix.basename(path)) > 255 || Buffer.byteLength(path) > LONGEST_PATH_BYTES)
+  if (names.some(isNoName)) return 'its path holds "." or "..", which may lead out of the directory';
+  const bytes = Buffer.byteLength(path);
+  if (bytes > LONGEST_PATH_BYTES || (bytes > 255 && path.split('/').some((name) => Buffer.byteLength(name) > 255)))
     return 'its name is too long';
   return undefined;
 }

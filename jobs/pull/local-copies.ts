@@ -1,5 +1,6 @@
+import { readdirSync } from 'node:fs';
 import { constants, copyFile, mkdir, open, rename, rm, rmdir, stat } from 'node:fs/promises';
-import { dirname, join } from 'node:path';
+import { basename, dirname, join } from 'node:path';
 import { failureOf, QuaysideError } from '../../domain/failures.js';
 import { withFolderIn } from '../../platform/scratch.js';
 import type { Source } from '../sources/schema.js';
@@ -86,7 +87,28 @@ export class LocalCopies {
   }
 
   private pathOf(name: string): string {
-    return join(this.folder, this.source.pgp ? name.replace(/\.(pgp|gpg|asc)$/i, '') : name);
+    return join(this.folder, localNameOf(this.source, name));
+  }
+}
+
+const localNameOf = ({ pgp }: Source, name: string): string => (pgp ? name.replace(/\.(pgp|gpg|asc)$/i, '') : name);
+
+/** Tells whether a remote file has a local copy. It reads each folder once, which is far cheaper than a look at each file. */
+export function copyFinder(inputsDir: string, source: Source): (name: string) => boolean {
+  const folders = new Map<string, Set<string>>();
+  return (name) => {
+    const folder = dirname(name);
+    if (!folders.has(folder)) folders.set(folder, new Set(namesIn(join(inputsDir, source.name, folder))));
+    return folders.get(folder)!.has(localNameOf(source, basename(name)));
+  };
+}
+
+function namesIn(folder: string): string[] {
+  try {
+    return readdirSync(folder);
+  } catch {
+    // The files are then fetched, and saving them reports what is wrong with the folder.
+    return [];
   }
 }
 

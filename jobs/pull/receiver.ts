@@ -53,7 +53,7 @@ export class Receiver {
     const published = hashed.then(() => this.copies.publish(staged, file.path));
     const recorded = Promise.resolve(turn).then(() => this.record(file, staged, hashed));
     await allOf([hashed, recorded, published]);
-    await history.noteFetched(file.feed, file.path, file.modifiedMs, this.isWatching);
+    await history.noteFetched(file.feed, file.path, file, this.isWatching);
     const isNew = await recorded;
     log.info(`${file.path}: ${formatBytes(staged.size)}, ${isNew ? 'new version' : 'unchanged'}`);
     countFile(summary, staged.size, isNew);

@@ -123,9 +123,9 @@ export class StagedFile {
   }
 }
 
-/** A part is found again only within its run, and under the same path, size and time. */
-function partPath(copies: LocalCopies, { runId }: PullAttempt, { path, size, modifiedMs }: ListedFile): string {
-  return join(copies.handOverFolder, hash('sha256', JSON.stringify([runId, path, size, modifiedMs])));
+/** A part is found again only within its run, and under the same path, size, time and tag. */
+function partPath(copies: LocalCopies, { runId }: PullAttempt, { path, size, modifiedMs, tag }: ListedFile): string {
+  return join(copies.handOverFolder, hash('sha256', JSON.stringify([runId, path, size, modifiedMs, tag])));
 }
 
 /** Opens the partial download that the last attempt left of this file, or else an empty file. */

@@ -56,7 +56,7 @@ export async function removalConditions(
   const usualMs = settlePeriodMs(selection);
   const periodMs = feed && usualMs > 0 && staged.size === 0 ? EMPTY_SETTLES_MS : usualMs;
   const isSeenUnchanged = listedMs - unchangedSinceMs >= periodMs;
-  const mayBeCut = feed && !selection.ready.done_file && !source.pgp && staged.size > 0;
+  const mayBeCut = feed && !selection.hasWholeWrites && !selection.ready.done_file && !source.pgp && staged.size > 0;
   const looksCut = mayBeCut && (await isCutAndUnsettled(context, feed, file, staged, at));
   return { sha256, minAgeMs: isSeenUnchanged ? 0 : periodMs, looksCut };
 }

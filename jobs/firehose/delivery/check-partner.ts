@@ -5,6 +5,7 @@ import { readFirehose } from '../firehoses.js';
 import { folderOf } from '../names.js';
 import type { CheckReport } from '../reports.js';
 import { fileSettingsOf, placeOfFirehose } from '../schema.js';
+import { testCreateOnly } from './create-only.js';
 import { COLON_HINT, look, RENAME_HINT, uploadWhole } from './remote-steps.js';
 
 const CONTENT = Buffer.from('Quayside checks that it can deliver here. This file can be deleted.\n');
@@ -16,13 +17,17 @@ export async function checkPartner(
   { acceptHostKey = false, signal }: { acceptHostKey?: boolean; signal?: AbortSignal },
 ): Promise<CheckReport> {
   const { config } = await readFirehose(vault, id, { evenDeleted: true });
-  const { path, atomic, time_separator } = fileSettingsOf(config);
+  const { path, atomic, time_separator, on_conflict } = fileSettingsOf(config);
   const first = `${folderOf(path)}.quayside-check-${randomUUID()}`;
   const second = `${first}-00${time_separator}00`;
   const session = await placeOfFirehose(config).open({ store, acceptHostKey, signal });
   const colonHint = time_separator === ':' ? COLON_HINT : '';
   try {
     await session.makeDirectories(folderOf(path));
+    if (session.conditional) {
+      const test = { name: placeOfFirehose(config).name, overwrite: on_conflict === 'overwrite' };
+      return { steps: ['login', ...(await testCreateOnly(session, folderOf(path), test))] };
+    }
     await uploadWhole(session, atomic ? first : second, CONTENT, CONTENT.length).catch(
       hinting(atomic ? '' : colonHint),
     );

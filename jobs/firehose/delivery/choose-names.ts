@@ -31,7 +31,8 @@ export async function chooseIndexes(
     let next = 0;
     for (const [position, file] of sameName.entries()) {
       const used = file.keepNameUntilMs === undefined ? 0 : (ledger.names.get(pathOf(file.name))?.nextIndex ?? 0);
-      next = Math.max(next, used, file.firstIndex);
+      const refused = file.intent?.write === 'name-taken' ? file.intent.index : -1;
+      next = Math.max(next, used, file.firstIndex, refused + 1);
       // Checks the names for the remaining files in parallel, instead of one round trip after another.
       if (!looks.has(pathOf(file.name, next)))
         await Promise.all(sameName.slice(position).map((_, later) => isTaken(file, next + later)));

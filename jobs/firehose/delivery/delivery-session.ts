@@ -21,6 +21,7 @@ const PARTNER_FAILURES: FailureType[] = [
   'ProxyRefused',
   'Unsupported',
   'BadConfiguration',
+  'DirectoryNotFound',
   'NetworkError',
   'Stalled',
   'FileNotSteady',

@@ -57,8 +57,9 @@ export class NameClaimer {
   async nameAll(files: OutboxFile[]): Promise<Map<number, Intent>> {
     const intents = new Map<number, Intent>();
     const { target } = this;
-    for (const { number, intent } of files) if (intent) intents.set(number, { ...intent, target });
-    let nameless = files.filter(({ intent }) => !intent);
+    for (const { number, intent } of files)
+      if (intent && intent.write !== 'name-taken') intents.set(number, { ...intent, target });
+    let nameless = files.filter(({ number }) => !intents.has(number));
     for (let round = 1; round <= MOST_ROUNDS; round++) {
       // Most names are free, and every name is checked after it is claimed. So the first round skips the check before.
       await this.choose(nameless, intents, async (path) => round > 1 && this.isTaken(path));
@@ -88,7 +89,8 @@ export class NameClaimer {
     const chosen = new Set([...intents.values()].map(({ path }) => path));
     const { state } = ledgerOf(this.store, id);
     for (const [file, index] of await chooseIndexes(files, state, chosen, isTaken)) {
-      const temporaryPath = file.intent?.temporaryPath ?? (file.manner.atomic ? temporaryPathOf(id, file) : undefined);
+      const isRenamed = file.manner.atomic && !this.session.conditional;
+      const temporaryPath = file.intent?.temporaryPath ?? (isRenamed ? temporaryPathOf(id, file) : undefined);
       intents.set(file.number, { target: this.target, index, path: pathOf(file.name, index), temporaryPath });
     }
   }
@@ -113,7 +115,8 @@ export class NameClaimer {
 
   private async isLost(file: OutboxFile, { path, target, temporaryPath }: Intent): Promise<boolean> {
     const isRewritten = !temporaryPath && file.intent?.path === path && file.intent.target === target;
-    if (file.manner.overwrite || isRewritten) return false;
+    // A create-only write leaves no part of a file, so whatever has the name is another's.
+    if (file.manner.overwrite || (isRewritten && !this.session.conditional)) return false;
     const isOwn = (claim: HeldClaim) =>
       claim.firehose === this.firehose.id &&
       claim.path === path &&

@@ -71,7 +71,7 @@ export async function afterLostReply(session: PlaceSession, file: OutboxFile, in
 }
 
 async function finish(session: PlaceSession, file: OutboxFile, intent: Intent): Promise<Outcome> {
-  const { number, content, manner: uploadMode } = file;
+  const { content } = file;
   // Windows treats the text after a colon as the name of a data stream, and leaves an empty file. A missing file is not
   // an error, because the partner may take a file as soon as it appears.
   const found = intent.path.includes(':') ? await look(session, intent.path) : undefined;
@@ -83,6 +83,12 @@ async function finish(session: PlaceSession, file: OutboxFile, intent: Intent): 
       COLON_HINT,
     );
   }
+  return writeDoneFile(session, file, intent);
+}
+
+/** The last step, once the file itself has arrived. */
+export async function writeDoneFile(session: PlaceSession, file: OutboxFile, intent: Intent): Promise<Outcome> {
+  const { number, manner: uploadMode } = file;
   try {
     if (uploadMode.doneFile) await session.upload(intent.path + uploadMode.doneFile, Buffer.alloc(0));
   } catch (error) {

@@ -10,8 +10,9 @@ import type { Ledger, Outcome } from '../ledger.js';
 import { ledgerOf, retryStateOf, type LedgerJournal } from '../ledger-journal.js';
 import { folderOf, pathOf } from '../names.js';
 import type { Intent, OutboxFile } from '../outbox-file.js';
-import { placeOfFirehose } from '../schema.js';
+import { fileSettingsOf, placeOfFirehose } from '../schema.js';
 import { Overtaken } from '../seal/lane-reader.js';
+import { CreateOnly, requireCreateOnly } from './create-only.js';
 import { NameClaimer } from './name-claimer.js';
 import * as remote from './remote-steps.js';
 
@@ -34,7 +35,7 @@ const noFreeName = ({ name }: OutboxFile): QuaysideError =>
 /**
  * One attempt at some files of the outbox. It uploads them under temporary names, and claims their final names. Then
  * one ledger entry records, for each file, the only upload that may be renamed. Then it renames them. So a file appears
- * once, even if several attempts run at the same time.
+ * once, even if several attempts run at the same time. Where there is no rename, a create-only write takes its place.
  */
 export class Shipment {
   private readonly ledger: LedgerJournal;
@@ -43,8 +44,15 @@ export class Shipment {
   private readonly errors = new Map<OutboxFile, unknown>();
   private readonly settled = new Set<number>();
   private readonly startedMs = Date.now();
+  private readonly createOnly: CreateOnly | undefined;
   private hasOtherSenders: Promise<boolean> | undefined;
   private readonly settle = groupCommit<Outcome>((outcomes) => this.record(outcomes));
+  private readonly recordIntent = groupCommit<[number, Intent]>((all) =>
+    this.ledger.append((ledger) => {
+      const intents = all.filter(([number]) => this.isOurs(ledger, number));
+      return intents.length > 0 ? { type: 'intend', intents } : undefined;
+    }),
+  );
 
   private constructor(
     private readonly services: Services,
@@ -59,6 +67,9 @@ export class Shipment {
       firehose.id,
       [...files.values()].map(({ content }) => content),
     );
+    const note = (number: number, intent: Intent) => this.note(number, intent);
+    this.createOnly =
+      session.conditional && new CreateOnly(session, session.conditional, firehose.id, this.contentOf, note);
   }
 
   /** Settles every file that it can, and then throws the first transient failure. */
@@ -81,6 +92,9 @@ export class Shipment {
     const folders = [...new Set(files.map(({ name }) => folderOf(pathOf(name))))];
     // If a folder is refused, its files are too, each with its own reason.
     await Promise.all(folders.map((folder) => this.session.makeDirectories(folder).catch(ignoreFileRefused)));
+    const { config } = this.firehose;
+    if (fileSettingsOf(config).on_conflict !== 'overwrite')
+      await requireCreateOnly(this.services.store, placeOfFirehose(config).name, this.session, folders[0] ?? '');
     await Promise.all(files.map((file) => this.attempt(file, () => this.prepare(file))));
 
     const series = groupBy(
@@ -96,7 +110,7 @@ export class Shipment {
     if (this.errors.size === 0) return;
     // Removes unused temporary files, so that they do not keep a full disk full.
     const unused = series.flat().filter((file) => !file.intent && !intents.has(file.number));
-    await Promise.allSettled(unused.map((file) => this.session.remove(this.temporaryPathOf(file))));
+    await Promise.allSettled(unused.map((file) => this.removeTemporary(this.temporaryPathOf(file))));
     throw this.errors.values().next().value;
   }
 
@@ -107,14 +121,17 @@ export class Shipment {
     const earlier = Array.from({ length: Math.min(TRIES_TO_TIDY, file.tries - 1) }, (_, back) =>
       this.temporaryPathOf(file, file.tries - 1 - back),
     ).filter((path) => path !== intent?.temporaryPath);
-    await Promise.all(earlier.map((path) => session.remove(path).catch(ignoreFileRefused)));
+    await Promise.all(earlier.map((path) => this.removeTemporary(path)));
 
+    const isSamePlace = intent?.target === placeOfFirehose(this.firehose.config).name;
     if (intent?.temporaryPath) {
       if (await remote.look(session, intent.temporaryPath)) return undefined;
-      if (intent.target === placeOfFirehose(this.firehose.config).name)
-        return remote.afterLostReply(session, file, intent);
+      if (isSamePlace) return remote.afterLostReply(session, file, intent);
       return { number: file.number, fate: 'unconfirmed', intent };
     }
+    if (intent && !isSamePlace && (intent.write === 'sent' || intent.write === 'created'))
+      return { number: file.number, fate: 'unconfirmed', intent };
+    if (this.createOnly) return intent && isSamePlace ? this.createOnly.recover(file, intent) : undefined;
     if (intent || !uploadMode.atomic) return undefined;
     try {
       await remote.uploadWhole(session, this.temporaryPathOf(file), await this.contentOf(content), content.size);
@@ -131,8 +148,14 @@ export class Shipment {
       files.every(({ number }) => this.isOurs(ledger, number)) ? { type: 'intend', intents: [...intents] } : undefined,
     );
     if (recorded) return intents;
-    await Promise.allSettled(files.map((file) => this.session.remove(this.temporaryPathOf(file))));
+    await Promise.allSettled(files.map((file) => this.removeTemporary(this.temporaryPathOf(file))));
     throw new Overtaken();
+  }
+
+  /** Records how far a create-only write has come, unless a later attempt has taken the file over. */
+  private async note(number: number, intent: Intent): Promise<void> {
+    await this.recordIntent([number, intent]);
+    if (!this.isOurs(this.ledger.state, number)) throw new Overtaken();
   }
 
   private async publishInOrder(files: OutboxFile[], intents: Map<number, Intent>): Promise<void> {
@@ -142,8 +165,9 @@ export class Shipment {
     }
   }
 
-  private async publish(file: OutboxFile, intent: Intent | undefined): Promise<Outcome> {
+  private async publish(file: OutboxFile, intent: Intent | undefined): Promise<Outcome | undefined> {
     if (!intent) return remote.setAside(file, noFreeName(file));
+    if (this.createOnly) return this.createOnly.publish(file, intent);
     const session = this.sessionFor(file);
     const { temporaryPath } = intent;
     if (temporaryPath) return remote.rename(session, file, { ...intent, temporaryPath }, file.intent !== undefined);
@@ -176,7 +200,7 @@ export class Shipment {
       if (!outcome) return;
       await this.settle(outcome);
       if (outcome.fate !== 'set_aside' || !this.settled.has(file.number)) return;
-      await this.session.remove(file.intent?.temporaryPath ?? this.temporaryPathOf(file)).catch(ignoreFileRefused);
+      await this.removeTemporary(file.intent?.temporaryPath ?? this.temporaryPathOf(file));
     } catch (error) {
       this.errors.set(file, error);
     }
@@ -199,6 +223,10 @@ export class Shipment {
 
   private isOurs({ outbox }: Ledger, number: number): boolean {
     return outbox.get(number)?.tries === this.files.get(number)!.tries;
+  }
+
+  private async removeTemporary(path: string): Promise<void> {
+    if (!this.createOnly) await this.session.remove(path).catch(ignoreFileRefused);
   }
 
   private temporaryPathOf(file: OutboxFile, tries?: number): string {
