@@ -29,12 +29,16 @@ const newKeys = () => ({ accessKey: 'partner', secretKey: crypto.randomUUID() })
 export async function startMinioBucket(): Promise<S3Server> {
   const [keys, port] = [newKeys(), await freePort()];
   const flags = ['--address', `${LOOPBACK}:${port}`, '--certs-dir', scratchFolder('certs')];
-  const server = await startServerProcess([await findServer('minio'), 'server', scratchFolder('partner'), ...flags], /API: http/, {
-    MINIO_ROOT_USER: keys.accessKey,
-    MINIO_ROOT_PASSWORD: keys.secretKey,
-    MINIO_BROWSER: 'off',
-    MINIO_UPDATE: 'off',
-  });
+  const server = await startServerProcess(
+    [await findServer('minio'), 'server', scratchFolder('partner'), ...flags],
+    /API: http/,
+    {
+      MINIO_ROOT_USER: keys.accessKey,
+      MINIO_ROOT_PASSWORD: keys.secretKey,
+      MINIO_BROWSER: 'off',
+      MINIO_UPDATE: 'off',
+    },
+  );
   return withBucket(server, port, keys);
 }
 
@@ -57,11 +61,21 @@ export async function startSeaweedBucket(): Promise<S3Server> {
 
 async function withBucket(server: ServerProcess, port: number, keys: ReturnType<typeof newKeys>): Promise<S3Server> {
   const client = new Client({ endPoint: LOOPBACK, port, useSSL: false, region: 'us-east-1', ...keys });
-  await until('the bucket is made', () => client.makeBucket(BUCKET).then(() => true, () => false));
+  await until('the bucket is made', () =>
+    client.makeBucket(BUCKET).then(
+      () => true,
+      () => false,
+    ),
+  );
   return {
     ...server,
     port,
-    connection: { endpoint: `http://${LOOPBACK}:${port}`, bucket: BUCKET, access_key: keys.accessKey, secret_key: keys.secretKey },
+    connection: {
+      endpoint: `http://${LOOPBACK}:${port}`,
+      bucket: BUCKET,
+      access_key: keys.accessKey,
+      secret_key: keys.secretKey,
+    },
     directory: '/',
     client,
     write: (path, content) => client.putObject(BUCKET, path, content),

@@ -30,10 +30,9 @@ export class CreateOnly {
   async recover(file: OutboxFile, intent: Intent): Promise<Outcome | undefined> {
     const { path, write, upload } = intent;
     if (upload) await this.writes.abandon(path, upload).catch(ignoreFileRefused);
-    if (write === 'created') return this.finish(file, intent);
-    if (write !== 'sent') return undefined;
-    if (await this.hasArrived(file, path)) return this.finish(file, intent);
-    return { number: file.number, fate: 'unconfirmed', intent };
+    // A store may also answer with an error after it has stored the file.
+    if (write === 'created' || (await this.hasArrived(file, path))) return this.finish(file, intent);
+    return write === 'sent' ? { number: file.number, fate: 'unconfirmed', intent } : undefined;
   }
 
   /** Resolves to nothing if the name is taken. The next shipment then chooses another. */

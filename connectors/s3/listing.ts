@@ -1,0 +1,128 @@
+import type { IncomingHttpHeaders } from 'node:http';
+import { unescape } from 'node:querystring';
+import { SaxesParser } from 'saxes';
+import { QuaysideError } from '../../domain/failures.js';
+import type { RemoteAttributes, RemoteEntry } from '../contracts/place.js';
+import type { Requests } from './requests.js';
+
+interface Page {
+  /** Each is named by its key below the prefix. A folder has no final slash, and the prefix's own marker no name. */
+  entries: RemoteEntry[];
+  /** Asks for the next page. */
+  token?: string;
+}
+
+type Parameters = Record<string, string | undefined>;
+
+export const MARK_HEADER = 'x-amz-meta-quayside-delivery';
+/** Ten million keys. A store may send pages with none, so this also ends a listing that never would. */
+const MOST_PAGES = 10_000;
+const MOST_ENTRIES = 2_000_000;
+/** It sorts after every other character. */
+const LAST_CHARACTER = '\u{10FFFF}';
+
+/** Escapes all that a signature needs escaped, which is more than `encodeURIComponent` does. */
+export const escaped = (text: string): string =>
+  encodeURIComponent(text).replace(/[!'()*]/g, (sign) => `%${sign.charCodeAt(0).toString(16).toUpperCase()}`);
+
+export const tagOf = (etag: string | undefined): string | undefined => etag?.replace(/^W\/|"/g, '') || undefined;
+
+/** A listing may give milliseconds, but a header never does. */
+const wholeSeconds = (time = ''): number | undefined => Math.floor(Date.parse(time) / 1_000) * 1_000 || undefined;
+
+export const attributesIn = (headers: IncomingHttpHeaders): RemoteAttributes => ({
+  kind: 'file',
+  size: Number(headers['content-range']?.split('/')[1] ?? headers['content-length']),
+  modifiedMs: wholeSeconds(headers['last-modified']),
+  tag: tagOf(headers.etag),
+  ...(headers[MARK_HEADER] && { mark: String(headers[MARK_HEADER]) }),
+});
+
+export async function listPage(
+  requests: Requests,
+  prefix: string,
+  parameters: Parameters,
+  { once = false } = {},
+): Promise<Page> {
+  const query = Object.entries<string | undefined>({ 'list-type': '2', 'encoding-type': 'url', prefix, ...parameters })
+    .flatMap(([name, value]) => (value === undefined ? [] : `${name}=${escaped(value)}`))
+    .join('&');
+  const reply = await requests[once ? 'sendOnce' : 'send']({ method: 'GET', query });
+  const page = parsePage(await requests.read(reply), prefix);
+  if (!page) throw requests.notS3();
+  return page;
+}
+
+/** Resolves to `undefined` if no key has the prefix. */
+export async function listFolder(requests: Requests, prefix: string): Promise<RemoteEntry[] | undefined> {
+  const entries: RemoteEntry[] = [];
+  for await (const page of listPages(requests, prefix, { delimiter: '/' }))
+    if (entries.push(...page) > MOST_ENTRIES) throw tooLong(requests, prefix);
+  return entries.length > 0 ? entries.filter(({ name, kind }) => name !== '' || kind === 'file') : undefined;
+}
+
+/** Each page is asked for while the caller works on the one before it. */
+export async function* listPages(
+  requests: Requests,
+  prefix: string,
+  { delimiter, unwantedFolderOf }: { delimiter?: string; unwantedFolderOf?: (path: string) => string | undefined },
+): AsyncGenerator<RemoteEntry[]> {
+  let coming: Promise<Page> | undefined = listPage(requests, prefix, { delimiter });
+  let leaptOver: string | undefined;
+  for (let pages = 1; coming; pages++) {
+    const page: Page = await coming;
+    const { entries, token } = page;
+    if (pages > MOST_PAGES) throw tooLong(requests, prefix);
+    const unwanted: string | undefined = unwantedFolderOf?.(entries.at(-1)?.name ?? '');
+    const from: Parameters =
+      unwanted === undefined || unwanted === leaptOver
+        ? { 'continuation-token': token }
+        : { 'start-after': `${prefix}${unwanted}/${LAST_CHARACTER}` };
+    leaptOver = unwanted;
+    coming = token === undefined ? undefined : listPage(requests, prefix, { delimiter, ...from });
+    coming?.catch(() => {});
+    yield entries;
+  }
+}
+
+const tooLong = ({ address }: Requests, prefix: string): QuaysideError =>
+  new QuaysideError(
+    'BadConfiguration',
+    `${address}/${prefix} has too many objects to list. Narrow the source with directory or exclude.`,
+  );
+
+/** minio-js's own parser is several times slower, and reads the key `007` as 7. */
+function parsePage(xml: string, prefix: string): Page | undefined {
+  const items: Parameters[] = [];
+  const result: Parameters = {};
+  let [fields, text, depth, root] = [result, '', 0, ''];
+  const parser = new SaxesParser({ position: false });
+  parser.on('opentag', ({ name }) => {
+    if (++depth === 1) root = name;
+    if (name === 'Contents' || name === 'CommonPrefixes') items.push((fields = {}));
+    text = '';
+  });
+  parser.on('text', (piece) => (text += piece));
+  parser.on('closetag', ({ name }) => {
+    if (name === 'Contents' || name === 'CommonPrefixes') fields = result;
+    else fields[name] = text;
+    depth--;
+  });
+  try {
+    parser.write(xml).close();
+  } catch {
+    return undefined;
+  }
+  const { IsTruncated: isTruncated, NextContinuationToken: token, EncodingType: encoding } = result;
+  if (root !== 'ListBucketResult' || (isTruncated === 'true' && !token)) return undefined;
+  const entries = items.flatMap(({ Key, Prefix, Size, LastModified, ETag }): RemoteEntry | [] => {
+    const given = Key ?? Prefix ?? '';
+    const key = encoding === 'url' ? unescape(given.replaceAll('+', ' ')) : given;
+    if (!key.startsWith(prefix)) return [];
+    const [name, size] = [key.slice(prefix.length), Number(Size ?? 0)];
+    return key.endsWith('/') && size === 0
+      ? { name: name.slice(0, -1), kind: 'directory', size: undefined, modifiedMs: undefined }
+      : { name, kind: 'file', size, modifiedMs: wholeSeconds(LastModified), tag: tagOf(ETag) };
+  });
+  return { entries, token: isTruncated === 'true' ? token : undefined };
+}
