@@ -204,6 +204,6 @@ function ifSupported<T>(condition: Headers, send: (condition: Headers) => Promis
 }
 
 function mayHaveArrived(error: unknown): boolean {
-  const { syscall = '', message = '' } = error as NodeJS.ErrnoException;
+  const { syscall = '', message } = error as NodeJS.ErrnoException;
   return !s3CodeOf(error) && !BUSY_STATUS.test(message) && !['connect', 'getaddrinfo'].includes(syscall);
 }

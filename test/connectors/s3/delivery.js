@@ -70,9 +70,13 @@ export function deliversToBucket(here) {
     assert.deepEqual(await bucket.contents(folder), { 'a.txt': 'ours', 'a.txt.ok': '' });
   });
 
-  for (const [what, meanwhile, left] of [
-    ['the object is gone', () => bucket.remove(`${folder}a.txt`), {}],
-    ["the object is another's", () => bucket.write(`${folder}a.txt`, 'ours'), { 'a.txt': 'ours' }],
+  for (const { what, meanwhile, left } of [
+    { what: 'the object is gone', meanwhile: () => bucket.remove(`${folder}a.txt`), left: {} },
+    {
+      what: "the object is another's",
+      meanwhile: () => bucket.write(`${folder}a.txt`, 'ours'),
+      left: { 'a.txt': 'ours' },
+    },
   ]) {
     it(`sends nothing again after a lost reply if ${what}`, async () => {
       bucket.on(PUT, ({ incoming, reply }) =>
@@ -138,7 +142,8 @@ export function deliversToBucket(here) {
     const texts = ids.flatMap((id) => [1, 2, 3].map((n) => `${id} ${n}`));
     await Promise.all(texts.map((text) => send(text.split(' ')[0], 'a.txt', text)));
     await Promise.all(ids.map((id) => flushedAs(id, 'delivered')));
-    assert.deepEqual(Object.values(await bucket.contents(folder)).sort(), texts.sort());
+    const delivered = Object.values(await bucket.contents(folder));
+    assert.deepEqual({ files: delivered.length, texts: new Set(delivered) }, { files: 9, texts: new Set(texts) });
   });
 
   it('parks at a store that ignores create-only writes, until it may overwrite', async () => {

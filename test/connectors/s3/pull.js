@@ -102,12 +102,17 @@ export function pullsFromBucket(here) {
     await source.assertHolds({ 'a.csv': 'no line end' });
   });
 
-  for (const [after, moment, archived] of [
-    ['delete', /^HEAD pull\d+\/a$/, {}],
-    [{ move: 'done' }, /^PUT/, {}],
-    [{ move: 'done' }, /^HEAD pull\d+\/a$/, { 'done/a': 'old' }],
+  for (const { what, after, moment, archived } of [
+    { what: 'deleted', after: 'delete', moment: /^HEAD pull\d+\/a$/ },
+    { what: 'copied', after: { move: 'done' }, moment: /^PUT/ },
+    {
+      what: 'deleted after its copy',
+      after: { move: 'done' },
+      moment: /^HEAD pull\d+\/a$/,
+      archived: { 'done/a': 'old' },
+    },
   ]) {
-    it(`leaves an object that is replaced before ${moment.source} of after: ${JSON.stringify(after)}`, async () => {
+    it(`leaves an object that is replaced just before it is ${what}`, async () => {
       await write('a', 'old');
       const rule = bucket.on(moment, ({ forward }) => write('a', 'new').then(() => forward()));
       const source = await sourceWith({ after });

@@ -1,0 +1,26 @@
+import { startMinioBucket, startSeaweedBucket } from '#dist/test/support/s3-servers.js';
+import { behavesAsPlace } from '../place-contract.js';
+
+for (const [name, start] of Object.entries({ MinIO: startMinioBucket, SeaweedFS: startSeaweedBucket })) {
+  describe(`a bucket on ${name}`, () => {
+    behavesAsPlace({
+      start,
+      sourceOf: ({ connection, directory }, settings) => ({ s3: { ...connection, directory, ...settings } }),
+      outputOf: ({ connection }, file) => ({ type: 'S3', s3: { ...connection, file } }),
+      behind: async (server, relay) => ({
+        ...server,
+        connection: { ...server.connection, endpoint: `http://127.0.0.1:${await relay(server.port)}` },
+      }),
+      impatient: { stall_timeout: '300ms' },
+      refusedLogins: {
+        'a wrong secret key': () => ({ secret_key: 'not-the-secret-key' }),
+        'an unknown access key': () => ({ access_key: 'nobody' }),
+      },
+      secretsOf: ({ connection }) => [connection.secret_key],
+      // SeaweedFS stores a backslash as a slash.
+      unfitNames: start === startSeaweedBucket ? /\\/ : undefined,
+      isObjectStore: true,
+      canRename: false,
+    });
+  });
+}
