@@ -19,7 +19,10 @@ export function sourceRow(source: SourceStatus, problems: Problem[]): HTMLElemen
   const progress = running?.total_files ? `${running.files} of ${amount(running.total_files, 'file')}` : 'connecting';
   const isPaused = schedule?.state === 'paused';
   return row(
-    [button(name, () => showFiles(name), 'link'), small({ sftp: 'SFTP', url: 'HTTP', ingest: 'Ingested' }[kind])],
+    [
+      button(name, () => showFiles(name), 'link'),
+      small({ sftp: 'SFTP', s3: 'S3', url: 'HTTP', ingest: 'Ingested' }[kind]),
+    ],
     stateOf(source, problems),
     running
       ? [when(running.started), small(running.attempt ? `attempt ${running.attempt}: ${progress}` : 'waiting')]

@@ -4,8 +4,16 @@ import { failureOf, QuaysideError, type Failure } from '../../domain/failures.js
 import { timestampOf } from '../../domain/layout.js';
 import { formatBytes } from '../../domain/text.js';
 import { SourceJournal } from '../../jobs/history/source-journal.js';
-import { chooseFiles, isKnownUnchanged, nameOfFetched, type WantedFile } from '../../jobs/pull/choose-files.js';
+import {
+  chooseFiles,
+  isKnownUnchanged,
+  nameOfFetched,
+  skipsUnchanged,
+  type WantedFile,
+} from '../../jobs/pull/choose-files.js';
+import { knownDirectories } from '../../jobs/pull/last-run.js';
 import { listSource } from '../../jobs/pull/list-source.js';
+import { copyFinder } from '../../jobs/pull/local-copies.js';
 import { placeOfSource, type Source } from '../../jobs/sources/schema.js';
 import { declaredFeeds, feedChooser } from '../../jobs/sources/source-feeds.js';
 import { getSource } from '../../jobs/sources/stored-sources.js';
@@ -74,7 +82,7 @@ async function checkOrigin(services: StoreServices, source: Source, options: Che
 }
 
 async function checkDirectory(
-  { store }: StoreServices,
+  { store, settings }: StoreServices,
   source: Source,
   place: FolderPlace & { selection: FileSelection },
   options: CheckOptions,
@@ -83,15 +91,19 @@ async function checkDirectory(
   const { hostKey, directory, files, unreadable } = await withDebugLog(options.debugLog, async (trace) => {
     const session = await place.open({ store, acceptHostKey: options.acceptHostKey, trace, signal: interruption() });
     return {
-      ...(await listSource(session, source, selection).finally(() => session.close())),
+      ...(await listSource(session, source, selection, () => knownDirectories(store, source.name)).finally(() =>
+        session.close(),
+      )),
       hostKey: session.hostKey,
     };
   });
   const journal = new SourceJournal(store, source.name);
   await journal.refresh();
   const { ready, notReady } = chooseFiles(source, selection, files, Date.now());
+  const hasCopy = copyFinder(settings.inputsDir, source);
   const isSkipped = (file: WantedFile) =>
-    selection.incremental && isKnownUnchanged(selection, file, journal.feeds.get(file.feed)?.files.get(file.path));
+    isKnownUnchanged(selection, file, journal.feeds.get(file.feed)?.files.get(file.path)) &&
+    skipsUnchanged(selection, file, hasCopy);
   const row = ({ path, size, modifiedMs, feed }: WantedFile, action: string) => ({
     path,
     size,

@@ -31,6 +31,7 @@ const failureOf = (promise) =>
 function memoryStore() {
   const objects = new Map();
   return {
+    settings: {},
     getJson: async (key) => (objects.has(key) && JSON.parse(objects.get(key))) || undefined,
     create: async (key, body) => !objects.has(key) && Boolean(objects.set(key, body)),
   };
