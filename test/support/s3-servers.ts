@@ -49,14 +49,16 @@ export async function startSeaweedBucket(): Promise<S3Server> {
   const flags = [`-dir=${folder}`, `-ip=${LOOPBACK}`, `-ip.bind=${LOOPBACK}`, '-master.telemetry=false'];
   // With the usual timeout, its one master takes ten seconds to elect itself.
   flags.push('-master.raftHashicorp', '-master.electionTimeout=200ms', '-master.heartbeatInterval=100ms');
-  flags.push('-master.volumeSizeLimitMB=256', '-volume.max=64', '-volume.minFreeSpace=0');
+  flags.push('-master.volumeSizeLimitMB=4096', '-volume.max=16', '-volume.minFreeSpace=0');
   flags.push('-s3', `-s3.config=${config}`, `-s3.port=${port}`, '-s3.port.iceberg=0');
   flags.push(`-s3.localSocket=${folder}/s3.sock`, `-filer.localSocket=${folder}/filer.sock`);
   for (const name of ['master.port', 'volume.port', 'filer.port'].flatMap((http) => [http, `${http}.grpc`]))
     flags.push(`-${name}=${await freePort()}`);
   flags.push(`-s3.port.grpc=${await freePort()}`);
   const weed = await findProgram('weed', 'seaweedfs=4.18');
-  return withBucket(await startServerProcess([weed, 'server', ...flags], /Start Seaweed S3 API/), port, keys);
+  // Before a second volume, a new master waits a quarter of a minute for more servers.
+  const env = { WEED_MASTER_VOLUME_GROWTH_COPY_1: '1' };
+  return withBucket(await startServerProcess([weed, 'server', ...flags], /Start Seaweed S3 API/, env), port, keys);
 }
 
 async function withBucket(server: ServerProcess, port: number, keys: ReturnType<typeof newKeys>): Promise<S3Server> {
