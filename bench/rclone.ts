@@ -2,7 +2,7 @@ import type { Environment } from '../platform/settings.js';
 import type { Stack } from '../test/support/stack.js';
 
 /** Makes the stack's MinIO known to rclone as `store:`. */
-export const rcloneStoreEnv = ({ env }: Stack): Environment => ({
+export const rcloneStoreEnv = ({ env }: Pick<Stack, 'env'>): Environment => ({
   RCLONE_CONFIG: '',
   RCLONE_CONFIG_STORE_TYPE: 's3',
   RCLONE_CONFIG_STORE_PROVIDER: 'Minio',

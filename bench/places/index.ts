@@ -1,3 +1,4 @@
 import type { Cases } from '../bench.js';
+import { s3Cases } from './s3.js';
 
-export const cases: Cases = {};
+export const cases: Cases = { ...s3Cases };

@@ -17,20 +17,28 @@ const REMOTE = 'store:partner/out';
 const TUNED = '--fast-list --use-server-modtime --s3-no-head-object --ignore-checksum --inplace';
 const FIRST_COPIES = {
   'rclone, 16 at once': '--transfers 16 --multi-thread-streams 4',
-  'rclone, 64 at once': '--transfers 64 --multi-thread-streams 8 --multi-thread-cutoff 16M --multi-thread-chunk-size 16M',
+  'rclone, 64 at once':
+    '--transfers 64 --multi-thread-streams 8 --multi-thread-cutoff 16M --multi-thread-chunk-size 16M',
 };
 
 async function startPartner(roundTripMs: number, kind: keyof typeof SERVERS = 'MinIO') {
   const server = await SERVERS[kind]();
-  const proxy = roundTripMs > 0 ? await startDelayProxy({ port: server.port, roundTripMs, ownProcess: true }) : undefined;
+  const proxy =
+    roundTripMs > 0 ? await startDelayProxy({ port: server.port, roundTripMs, ownProcess: true }) : undefined;
   const { access_key: MINIO_ACCESS_KEY, secret_key: MINIO_SECRET_KEY, endpoint: direct } = server.connection;
   const [folder, endpoint] = [scratchFolder('objects'), `http://${LOOPBACK}:${proxy?.port ?? server.port}`];
   const rclone = async (args: string[], MINIO_ENDPOINT = endpoint) =>
-    execute(await findPeer('rclone'), args, { env: rcloneStoreEnv({ env: { MINIO_ENDPOINT, MINIO_ACCESS_KEY, MINIO_SECRET_KEY } }) });
+    execute(await findPeer('rclone'), args, {
+      env: rcloneStoreEnv({ env: { MINIO_ENDPOINT, MINIO_ACCESS_KEY, MINIO_SECRET_KEY } }),
+    });
   return {
     folder,
     rclone,
-    load: () => rclone(['copy', folder, REMOTE, ...words('--transfers 16 --no-check-dest --s3-no-head --s3-chunk-size 32M')], direct),
+    load: () =>
+      rclone(
+        ['copy', folder, REMOTE, ...words('--transfers 16 --no-check-dest --s3-no-head --s3-chunk-size 32M')],
+        direct,
+      ),
     sourceOf: (settings: object) => ({ s3: { ...server.connection, endpoint, directory: 'out/', ...settings } }),
     stop: () => Promise.all([server.stop(), proxy?.stop()]),
   };
@@ -40,7 +48,12 @@ const firstPull = (directory: keyof typeof DIRECTORIES, roundTripMs: number, tar
   Rig.use(bench, DIRECTORIES[directory](bench), startPartner(roundTripMs), async (rig) => {
     const ours = await bench.median(async () => rig.timeFirstRun(await rig.newSource()));
     const copies = Object.entries(FIRST_COPIES).map(
-      ([name, flags]) => [name, (local: string) => rig.partner.rclone(['copy', REMOTE, local, '--no-check-dest', ...words(`${TUNED} ${flags}`)])] as const,
+      ([name, flags]) =>
+        [
+          name,
+          (local: string) =>
+            rig.partner.rclone(['copy', REMOTE, local, '--no-check-dest', ...words(`${TUNED} ${flags}`)]),
+        ] as const,
     );
     const peers = await timePeers(bench, rig, Object.fromEntries(copies));
     bench.compare({ what: `Pull ${directory} from S3, ${describeDelay(roundTripMs)}`, ours, target, ...peers });
@@ -52,12 +65,19 @@ const unchanged = (kind: keyof typeof SERVERS) => (bench: Bench) =>
     const source = await rig.newSource();
     await rig.stack.output(['run', source]);
     const ours = await bench.median(() =>
-      rig.time(async () => assert.equal(JSON.parse(await rig.stack.output(['run', source, '--json'])).skipped, rig.manifest.size)),
+      rig.time(async () =>
+        assert.equal(JSON.parse(await rig.stack.output(['run', source, '--json'])).skipped, rig.manifest.size),
+      ),
     );
     const copy = ['copy', REMOTE, join(rig.stack.folder, 'copy'), '--update', ...words(TUNED)];
     await execute('cp', ['-r', rig.partner.folder, copy[2]!]);
     const rclone = await bench.median(() => rig.time(() => rig.partner.rclone(copy)));
-    bench.compare({ what: `Check ${rig.manifest.size} unchanged objects on ${kind}, 40 ms`, ours, peers: { rclone }, target: 1 });
+    bench.compare({
+      what: `Check ${rig.manifest.size} unchanged objects on ${kind}, 40 ms`,
+      ours,
+      peers: { rclone },
+      target: 1,
+    });
   });
 
 async function memory(bench: Bench): Promise<void> {
