@@ -13,6 +13,7 @@ export class StallWatch {
   constructor(
     private readonly address: string,
     private readonly stallMs: number,
+    private readonly advice = 'If this keeps happening, set transfer: cautious, or raise stall_timeout.',
   ) {}
 
   heard(): void {
@@ -31,7 +32,9 @@ export class StallWatch {
   }
 
   private stalled(): QuaysideError {
-    const advice = 'If this keeps happening, set transfer: cautious, or raise stall_timeout.';
-    return new QuaysideError('Stalled', `${this.address} answered nothing for ${this.stallMs / 1000} s. ${advice}`);
+    return new QuaysideError(
+      'Stalled',
+      `${this.address} answered nothing for ${this.stallMs / 1000} s. ${this.advice}`,
+    );
   }
 }

@@ -6,7 +6,8 @@ import { posix } from 'node:path';
  */
 export const RAW_BYTE = /[\udc80-\udcff]/u;
 export const RAW_BYTE_BASE = 0xdc00;
-const CLAIM = /(?<=^|\/)\.quayside-[0-9a-f]{8}-(?=[^/]+$)/;
+/** A firehose's temporary name begins in the same way. A source that reads the folder must not take that for a claim. */
+const CLAIM = /(?<=^|\/)\.quayside-[0-9a-f]{8}-(?![0-9a-f]{4}-\d+-\d+\.part(\.replaced)?$)(?=[^/]+$)/;
 
 /** A path as it is recorded and shown: in a name that is not UTF-8, each high byte and each `%` is written as `%XX`. */
 export function readablePath(remotePath: string): string {
@@ -24,6 +25,8 @@ export const claimedPath = (path: string): string =>
 export const unclaimedPath = (path: string): string => path.replace(CLAIM, '');
 
 export const joinRemote = (directory: string, name: string): string => `${directory.replace(/\/+$/, '')}/${name}`;
+
+export const isWithin = (path: string, folder: string): boolean => `${path}/`.startsWith(joinRemote(folder, ''));
 
 /** What `latest` and the history objects end in: `.txt`, or `.csv.gz.pgp` whole, since a reader needs all of it. */
 export const extensionOf = (path: string): string =>

@@ -48,6 +48,7 @@ export const VERSION = (createRequire(import.meta.url)('quayside/package.json') 
 const badSetting = (message: string) => new QuaysideError('BadConfiguration', message);
 
 export const homeOf = (env: Environment): string => resolve(env.QUAYSIDE_HOME || DEFAULT_HOME);
+export const inputsDirOf = (env: Environment): string => resolve(env.INPUTS_DIR || 'inputs');
 
 /** Where the local MinIO keeps the bucket. */
 export const localStoreIn = (home: string): string => join(home, 'minio');
@@ -91,7 +92,7 @@ export function readSettings(environment: Environment = process.env): Settings {
   return {
     env,
     home,
-    inputsDir: resolve(env.INPUTS_DIR ?? 'inputs'),
+    inputsDir: inputsDirOf(env),
     listen: parseListen(env.QUAYSIDE_LISTEN ?? '127.0.0.1:8470'),
     adminToken: env.QUAYSIDE_TOKEN ?? generated.token,
     secretKeys: secretKey ? [secretKey, ...oldSecretKeys].map(parseSecretKey) : [],

@@ -41,8 +41,8 @@ interface Place {
   partner: Partner;
   /** The address and credentials. Sources and firehoses with an equal `account` share one guard against lock-out. */
   account: unknown;
-  /** Finds, without connecting, what would make every login fail. Rejects with `BadConfiguration`. */
-  checkSettings?(): Promise<void>;
+  /** Finds, without connecting, what would make every login fail, or every delivery to `filePath`. Rejects with `BadConfiguration`. */
+  checkSettings?(filePath?: string): Promise<void>;
 }
 
 /** A place with folders, such as an SFTP server. */

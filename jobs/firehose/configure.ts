@@ -90,7 +90,7 @@ async function checked(id: string, given: FirehoseDocument, stored: Firehose | u
   const { id: _id, ...document } = unmasked(firehoseSchema, given, stored?.document);
   const config = parseDocument(firehoseSchema, document);
   const settings = fileSettingsOf(config);
-  await placeOfFirehose(config).checkSettings?.();
+  await placeOfFirehose(config).checkSettings?.(settings.path);
   if (settings.pgp) await checkPgpKeys(settings.pgp);
 
   const isSameRevision = stored && isDeepStrictEqual(settings, fileSettingsOf(stored.config));

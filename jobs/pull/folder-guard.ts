@@ -1,6 +1,6 @@
 import { posix } from 'node:path';
 import type { PlaceSession, RemoteEntry } from '../../connectors/contracts/place.js';
-import { joinRemote } from '../../domain/remote-paths.js';
+import { isWithin, joinRemote } from '../../domain/remote-paths.js';
 
 /** A folder that a recursive listing has come to. */
 export interface Folder {
@@ -16,8 +16,6 @@ export interface Detour {
   from: string;
   to: string;
 }
-
-const isWithin = (path: string, folder: string): boolean => `${path}/`.startsWith(joinRemote(folder, ''));
 
 /**
  * Tells which folders a listing must keep out of, however they are spelled: the archive, and links that lead back to
