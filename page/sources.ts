@@ -21,7 +21,7 @@ export function sourceRow(source: SourceStatus, problems: Problem[]): HTMLElemen
   return row(
     [
       button(name, () => showFiles(name), 'link'),
-      small({ sftp: 'SFTP', s3: 'S3', folder: 'Folder', url: 'HTTP', ingest: 'Ingested' }[kind]),
+      small({ sftp: 'SFTP', ftp: 'FTP', s3: 'S3', folder: 'Folder', url: 'HTTP', ingest: 'Ingested' }[kind]),
     ],
     stateOf(source, problems),
     running

@@ -6,12 +6,7 @@ import { promisify } from 'node:util';
 import { freePort, LOOPBACK } from '../../worker/local/ports.js';
 import { installPackage } from '../../worker/local/programs.js';
 import { scratchFolder } from './scratch.js';
-import { startServerProcess, type ServerProcess, type SftpServer } from './sftp-server.js';
-
-// Under root, sshd demands a system user and folder of its own. In a user namespace it is an ordinary user instead,
-// who still owns our files and whom their permission bits bind.
-const IS_ROOT = process.getuid?.() === 0;
-const AS_NOBODY = ['unshare', '--user', '--map-user=nobody', '--map-group=65534'] as const;
+import { IS_ROOT, startServerProcess, unprivileged, type ServerProcess, type SftpServer } from './sftp-server.js';
 
 export interface OpenSshOptions {
   /** Lines for sshd_config, which win over the usual ones. */
@@ -75,7 +70,7 @@ export async function startOpenSsh(options: OpenSshOptions = {}): Promise<OpenSs
   await writeFile(join(home, 'config'), lines.join('\n'));
   const sshd = await openSshProgram('sshd');
   const command = [sshd, '-D', '-e', '-f', join(home, 'config')] as const;
-  const server = await startServerProcess(IS_ROOT ? [...AS_NOBODY, ...command] : [...command], /Server listening/);
+  const server = await startServerProcess(unprivileged([...command]), /Server listening/);
   const username = IS_ROOT ? 'nobody' : userInfo().username;
   return {
     ...server,

@@ -15,8 +15,12 @@ const MODULES = '/usr/lib/proftpd';
 /** Debian's proftpd-core and proftpd-mod-crypto provide it. */
 export const hasProFtpd = (): boolean => existsSync(PROFTPD) && existsSync(join(MODULES, 'mod_sftp.so'));
 
-/** ProFTPD's mod_sftp, with a password. Its one virtual user is the current user. */
-export async function startProFtpd(): Promise<SftpServer & ServerProcess> {
+/** ProFTPD's mod_sftp, with a password. */
+export const startProFtpd = (): Promise<SftpServer & ServerProcess> =>
+  runProFtpd(['LoadModule mod_sftp.c', 'SFTPEngine on', `SFTPHostKey ${generateHostKey().file}`]);
+
+/** Its one virtual user is the current user. */
+export async function runProFtpd(config: string[]) {
   const [home, folder, port] = [scratchFolder('proftpd'), scratchFolder('partner'), await freePort()];
   const [username, password] = ['partner', crypto.randomUUID()];
   const { uid, gid, username: owner } = userInfo();
@@ -26,14 +30,13 @@ export async function startProFtpd(): Promise<SftpServer & ServerProcess> {
   await writeFile(join(home, 'passwd'), `${username}:${hash}:${uid}:${gid}::${folder}:/bin/sh\n`, { mode: 0o600 });
   const lines = [
     `ModulePath ${MODULES}`,
-    'LoadModule mod_sftp.c',
     `DefaultAddress ${LOOPBACK}`,
     'SocketBindTight on',
     `Port ${port}`,
     `User ${owner}`,
     `Group ${await run('id', '-gn')}`,
     `PidFile ${join(home, 'pid')}`,
-    'ScoreboardFile off',
+    `ScoreboardFile ${join(home, 'scoreboard')}`,
     'DelayTable none',
     'ControlsEngine off',
     'WtmpLog off',
@@ -45,8 +48,7 @@ export async function startProFtpd(): Promise<SftpServer & ServerProcess> {
     'RequireValidShell off',
     'UseFtpUsers off',
     'AllowOverwrite on',
-    'SFTPEngine on',
-    `SFTPHostKey ${generateHostKey().file}`,
+    ...config,
   ];
   await writeFile(join(home, 'config'), `${lines.join('\n')}\n`);
   const server = await startServerProcess([PROFTPD, '-n', '-c', join(home, 'config')], /STARTUP/);

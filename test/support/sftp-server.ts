@@ -22,6 +22,15 @@ export interface ServerProcess {
   stop: () => Promise<void>;
 }
 
+export const IS_ROOT = process.getuid?.() === 0;
+
+/**
+ * Under root, sshd demands a system user and folder of its own, and a server can read every file. In a user namespace it
+ * is an ordinary user instead, who still owns our files and whom their permission bits bind.
+ */
+export const unprivileged = (command: [string, ...string[]]): [string, ...string[]] =>
+  IS_ROOT ? ['unshare', '--user', '--map-user=nobody', '--map-group=65534', ...command] : command;
+
 /** Resolves once the program prints `ready`. Probing its port instead would count as a connection. */
 export async function startServerProcess(
   [program, ...args]: [string, ...string[]],
