@@ -1,5 +1,5 @@
 import type { Cases } from '../bench.js';
-import { ftpCases } from './ftp.js';
+import { folderCases } from './folder.js';
 import { s3Cases } from './s3.js';
 
-export const cases: Cases = { ...ftpCases, ...s3Cases };
+export const cases: Cases = { ...s3Cases, ...folderCases };

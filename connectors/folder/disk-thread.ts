@@ -2,7 +2,7 @@ import { Worker } from 'node:worker_threads';
 import { QuaysideError } from '../../domain/failures.js';
 import type { SessionOptions } from '../contracts/place.js';
 import { StallWatch } from '../stall-watch.js';
-import type { Disk, DiskOptions } from './disk.js';
+import type { Disk, DiskOptions, Operation } from './disk.js';
 import type { Reply, ThreadData } from './serve-disk.js';
 
 const ADVICE = 'Check its mount, or raise stall_timeout if it is only slow.';
@@ -59,16 +59,16 @@ export class DiskThread {
   }
 
   /** The memory in `handOver` moves to the thread. */
-  call<Operation extends keyof Disk>(
-    operation: Operation,
-    args: Parameters<Disk[Operation]>,
+  call<Name extends Operation>(
+    operation: Name,
+    args: Parameters<Disk[Name]>,
     handOver?: ArrayBuffer[],
-  ): Promise<ReturnType<Disk[Operation]>> {
+  ): Promise<ReturnType<Disk[Name]>> {
     return new Promise<unknown>((resolve, reject) => {
       if (this.ended) throw this.ended.reason;
       this.worker.postMessage([operation, ...args], handOver);
       this.waiting.push({ resolve, reject });
-    }) as Promise<ReturnType<Disk[Operation]>>;
+    }) as Promise<ReturnType<Disk[Name]>>;
   }
 
   /** Drops the requests that have not begun. Node closes the thread's files. A thread that may be hung is not awaited. */

@@ -25,6 +25,8 @@ export interface Stamp extends RemoteAttributes {
   modifiedMs: number;
 }
 
+export type Operation = Exclude<keyof Disk, 'perform'>;
+
 const MOST_NAMES = 1_000_000;
 const PIECE_BYTES = 2 << 20;
 /** One sync at the end of a large file could take longer than the stall timeout. */
@@ -44,10 +46,15 @@ export class Disk {
     this.fence = new Fence(options.bounds);
   }
 
-  /** Call it before each operation. Returns the absolute path. */
-  locate(path: string): string {
+  /** A refusal or a missing file counts only if the directory is still there afterwards. */
+  perform(operation: Operation, path: string, rest: unknown[]): unknown {
+    let value: unknown;
     this.fence.requireDirectory();
-    return this.fence.absolute(path);
+    try {
+      return (value = Reflect.apply(this[operation], this, [this.fence.absolute(path), ...rest]));
+    } finally {
+      if (value === undefined) this.fence.requireDirectory();
+    }
   }
 
   list(path: string): RemoteEntry[] | undefined {
@@ -182,11 +189,12 @@ export class Disk {
     ignoring(MISSING, () => this.fence.atName(path, (name) => fs.unlinkSync(name)));
   }
 
-  /** Never makes the directory itself: `locate` has found it. */
   makeDirectories(path: string): void {
     const exists = () => ignoring(MISSING, () => fs.statSync(bytesOfName(path)))?.isDirectory();
     if (exists()) return;
-    this.makeDirectories(this.locate(dirname(path)));
+    // The directory itself is never made.
+    this.fence.requireDirectory();
+    this.makeDirectories(dirname(path));
     this.fence.atName(path, (name, parent) => {
       try {
         fs.mkdirSync(name);

@@ -23,7 +23,7 @@ export async function openSession(
   const { directory } = options.bounds;
   const thread = new DiskThread(options, durationMs.parse(stallTimeout), sessionOptions);
   const close = () => thread.end(new QuaysideError('NetworkError', `The session with ${directory} is closed.`));
-  await thread.call('locate', [directory]).catch(async (error: unknown) => {
+  await thread.call('stat', [directory]).catch(async (error: unknown) => {
     await close();
     throw error;
   });

@@ -2,7 +2,7 @@ import { getSystemErrorMap } from 'node:util';
 import { parentPort, workerData } from 'node:worker_threads';
 import { failureOf, QuaysideError, type Failure } from '../../domain/failures.js';
 import { readablePath } from '../../domain/remote-paths.js';
-import { Disk, type DiskOptions, type Piece } from './disk.js';
+import { Disk, type DiskOptions, type Operation, type Piece } from './disk.js';
 import { UNREACHABLE } from './pin.js';
 
 /** The program of a `DiskThread`. It answers each request, in order. */
@@ -12,7 +12,7 @@ export interface ThreadData extends DiskOptions {
   progress: Int32Array;
 }
 
-export type Request = [operation: keyof Disk, path: string, ...rest: unknown[]];
+export type Request = [operation: Operation, path: string, ...rest: unknown[]];
 export type Reply = { value?: unknown; failure?: Failure };
 
 /** These concern one path. Any other error, such as a full disk or a lost mount, may pass, and so is retried. */
@@ -29,8 +29,7 @@ const REFUSALS = [
   'ENOSYS',
 ];
 
-const VERBS: Partial<Record<keyof Disk, string>> = {
-  locate: 'open',
+const VERBS: Partial<Record<Operation, string>> = {
   stat: 'look at',
   stampOf: 'look at',
   readMore: 'read',
@@ -45,7 +44,7 @@ let disk: Disk | undefined;
 parentPort!.on('message', ([operation, path, ...rest]: Request) => {
   try {
     disk ??= new Disk(options, () => Atomics.add(progress, 0, 1));
-    const value: unknown = Reflect.apply(disk[operation], disk, [disk.locate(path), ...rest]);
+    const value: unknown = disk.perform(operation, path, rest);
     const { bytes } = (value ?? {}) as Partial<Piece>;
     parentPort!.postMessage({ value } satisfies Reply, bytes && [bytes.buffer]);
   } catch (error) {

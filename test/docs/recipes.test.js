@@ -1,11 +1,12 @@
 import assert from 'node:assert/strict';
 import { execFile } from 'node:child_process';
 import { mkdirSync, readFileSync, utimesSync, writeFileSync } from 'node:fs';
-import { dirname, join } from 'node:path';
+import { basename, dirname, join } from 'node:path';
 import { promisify } from 'node:util';
 import { pathsIn } from '#dist/test/support/firehose-api.js';
 import { startGnuPg } from '#dist/test/support/gnupg.js';
 import { workbookOf, zipOf } from '#dist/test/support/office-files.js';
+import { openSshProgram, startOpenSsh } from '#dist/test/support/openssh.js';
 import { Postgres } from '#dist/test/support/postgres.js';
 import { CLI, QuaysideProcess } from '#dist/test/support/quayside-process.js';
 import { startRclone } from '#dist/test/support/rclone.js';
@@ -54,7 +55,9 @@ describe('the recipes', () => {
   const [cwd, bin] = [scratchFolder('recipes'), scratchFolder('bin')];
   /** For each version's time that the page has shown, the real one. */
   const realTimes = new Map();
-  let partner, postgres, api, gpg, up, keys;
+  /** Stands for the folder that OpenSSH confines a pushing partner to. */
+  const chroot = scratchFolder('chroot');
+  let sshd, partner, postgres, api, gpg, up, keys;
 
   before(async () => {
     await Promise.all([
@@ -71,7 +74,7 @@ describe('the recipes', () => {
     writeFileSync(join(bin, 'quayside'), `#!/bin/sh\nexec "${process.execPath}" "${CLI}" "$@"\n`, { mode: 0o755 });
     await follow(stepsIn(introduction).filter(({ language }) => language === 'sh'));
   });
-  after(() => Promise.all([up, partner, postgres, api, gpg].map(async (server) => server?.stop())));
+  after(() => Promise.all([up, sshd, partner, postgres, api, gpg].map(async (server) => server?.stop())));
 
   for (const recipe of recipes) {
     it(linesOf(recipe)[0], async () => {
@@ -87,8 +90,11 @@ describe('the recipes', () => {
     for (const [index, { caption, language, body }] of steps.entries()) {
       const pathAfter = (words) => new RegExp(`${words} \`(/[^\`]+)\``).exec(caption)?.[1];
       const uploaded = pathAfter('uploads(?: the empty file)?');
+      const pushed = pathAfter('pushes(?: and renames)?');
       if (language === 'yaml') writeFileSync(join(cwd, 'quayside.yaml'), withLocalServers(body));
       else if (language === 'sh') printed = await run(body, exitStatusIn(steps[index + 1]?.caption));
+      else if (language === 'ssh') sshd = await startSshd(body);
+      else if (pushed) await push(pushed, body, caption.includes('and renames'));
       else if (uploaded) upload(uploaded, await contentOf(uploaded, caption, body));
       else {
         const [listed, delivered] = [pathAfter('On the server,'), pathAfter('partner receives')];
@@ -108,6 +114,7 @@ describe('the recipes', () => {
     const local = text
       .replace(/sftp\.example\.com(:|\s+port: )22\b/g, `127.0.0.1$1${partner.port}`)
       .replaceAll('postgres://quayside:secret@db.example.com/shop', postgres.url)
+      .replaceAll('/srv/sftp/acme', chroot)
       .replaceAll('https://cms.example.com/offers', api.url)
       .replaceAll('http://127.0.0.1:8470', up.url);
     assert.doesNotMatch(local, /\bexample\.\w+/, 'no recipe may reach beyond this machine');
@@ -158,6 +165,24 @@ describe('the recipes', () => {
     mkdirSync(dirname(file), { recursive: true });
     writeFileSync(file, content);
     utimesSync(file, time, time);
+  }
+
+  /** OpenSSH reads the whole block. Only root can confine a user, so the lines for our user leave that out. */
+  function startSshd(block) {
+    mkdirSync(join(chroot, 'in'));
+    const rules = linesOf(block).filter((line) => !/Match|ChrootDirectory|AuthorizedKeysFile/.test(line));
+    return startOpenSsh({ config: [...rules.map((line) => line.replace('-d ', `-d ${chroot}`)), block, 'Match all'] });
+  }
+
+  async function push(path, content, isRenamed) {
+    const [local, name] = [join(scratchFolder(), 'file'), basename(path)];
+    const commands = isRenamed ? `put ${local} ${name}.part\nrename ${name}.part ${name}\n` : `put ${local} ${name}\n`;
+    writeFileSync(local, content);
+    writeFileSync(`${local}.batch`, commands);
+    writeFileSync(`${local}.hosts`, `[127.0.0.1]:${sshd.port} ${sshd.hostKeys[0]}\n`);
+    const options = ['-F', '/dev/null', '-S', await openSshProgram('ssh'), `-oUserKnownHostsFile=${local}.hosts`];
+    options.push('-i', sshd.keyFile, '-P', String(sshd.port), '-b', `${local}.batch`);
+    await promisify(execFile)(await openSshProgram('sftp'), [...options, `${sshd.connection.username}@127.0.0.1`]);
   }
 
   /** The page shows what the last command of a block prints. */
