@@ -1,10 +1,13 @@
 import { startMinioBucket, startSeaweedBucket } from '#dist/test/support/s3-servers.js';
 import { behavesAsPlace } from '../place-contract.js';
+import { behavesAsBucket } from './session.js';
 
 for (const [name, start] of Object.entries({ MinIO: startMinioBucket, SeaweedFS: startSeaweedBucket })) {
   describe(`a bucket on ${name}`, () => {
+    let server;
+
     behavesAsPlace({
-      start,
+      start: async () => (server = await start()),
       sourceOf: ({ connection, directory }, settings) => ({ s3: { ...connection, directory, ...settings } }),
       outputOf: ({ connection }, file) => ({ type: 'S3', s3: { ...connection, file } }),
       behind: async (server, relay) => ({
@@ -22,5 +25,8 @@ for (const [name, start] of Object.entries({ MinIO: startMinioBucket, SeaweedFS:
       isObjectStore: true,
       canRename: false,
     });
+
+    describe('without renames', () =>
+      behavesAsBucket(() => server, { keepsDeleteCondition: start === startSeaweedBucket }));
   });
 }
