@@ -34,12 +34,13 @@ export function behavesAsBucket(serverOf, { keepsDeleteCondition }) {
     it(`creates an object once, and not before its end: ${size}`, async () => {
       const key = `create/${size}`;
       const seen = [];
-      const beforeEnd = async () => void seen.push(await session.stat(key));
+      const beforeEnd = async () => void seen.push('end', ...(await server.paths(key)));
       assert.equal(await session.conditional.create(key, fileOf(bytes, { mark: 'first', beforeEnd })), true);
       assert.equal(await session.conditional.create(key, fileOf(randomBytes(bytes.length), { mark: 'second' })), false);
+      assert.equal(await session.conditional.create(`${key} again`, fileOf(bytes)), true);
       assert.deepEqual(
         { seen, mark: (await session.stat(key)).mark, unfinished: await unfinished(key) },
-        { seen: [undefined], mark: 'first', unfinished: [] },
+        { seen: ['end'], mark: 'first', unfinished: [] },
       );
       assertSame(await fetchFile(session, key), bytes);
     });
@@ -50,10 +51,10 @@ export function behavesAsBucket(serverOf, { keepsDeleteCondition }) {
     const contentOf = async ({ offset, size }) => large.subarray(offset, offset + size);
     const deliveryWith = (record) => new CreateOnly(session, session.conditional, 'id', contentOf, record);
     // This attempt never gets to record that its end is sent.
-    const intent = await new Promise((resolve) => {
+    const intent = await new Promise((resolve, reject) => {
       let recorded;
       const record = async (_, next) => (next.write ? new Promise(() => resolve(recorded)) : (recorded = next));
-      void deliveryWith(record).publish(file, { path: 'killed', index: 0 });
+      deliveryWith(record).publish(file, { path: 'killed', index: 0 }).then(reject, reject);
     });
     assert.equal((await unfinished('killed')).length, 1);
     assert.equal(await deliveryWith().recover(file, intent), undefined);
