@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict';
 import { randomBytes } from 'node:crypto';
 import { Readable } from 'node:stream';
+import { setTimeout as sleep } from 'node:timers/promises';
 import pLimit from 'p-limit';
 import { placeOfSource, sourceSchema } from '#dist/jobs/sources/schema.js';
 import { seededRandom } from '#dist/test/support/chaos.js';
@@ -157,11 +158,16 @@ export function behavesAsPlace(options) {
   it('never gives a mix of two contents, if a file changes while it is read', async () => {
     const first = await put(here, 'a', 9 * MIB);
     const chunks = [];
+    let writing;
     const sink = async (batch) => {
-      if (chunks.push(Buffer.concat(batch)) === 1) await here.write('a', randomBytes(9 * MIB), MODIFIED_MS + 60_000);
+      if (chunks.push(Buffer.concat(batch)) > 1) return;
+      writing = here.write('a', randomBytes(9 * MIB), MODIFIED_MS + 60_000);
+      // MinIO makes a writer wait for the object's readers.
+      await Promise.race([writing, sleep(500)]);
     };
     const reading = session.download(remote(here, 'a'), await session.stat(remote(here, 'a')), sink);
     const failure = await failureOf(reading);
+    await writing;
     assert.ok(!first.equals(await here.read('a')), 'the file was changed');
     // An object store may drop the connection that serves a replaced object.
     if (failure) assert.ok(['FileNotSteady', isObjectStore && 'NetworkError'].includes(failure.type), failure);

@@ -124,7 +124,8 @@ export function worksInJobs(place, { sourceOf, outputOf, behind, refusedLogins =
       const created = await api.call('POST', '/v1/configs', { output });
       assert.equal(created.status, 201, JSON.stringify(created.body));
       const { id } = created.body;
-      const content = randomBytes(MIB);
+      // A bucket's file must outlast the socket's buffers. Once its end has left, a cut rightly leaves it unconfirmed.
+      const content = randomBytes(output.s3 ? 16 * MIB : MIB);
       const firedBefore = line.fired;
       if (relayed) line.arm({ kind: 'cut', direction: 'up', afterBytes: MIB / 2 });
       await api.send(id, content, { 'content-type': 'application/octet-stream', 'file-path': '.../report.bin' });
