@@ -27,6 +27,10 @@ export class ConnectionSlots {
     return servers.get(key)!;
   }
 
+  get inUse(): number {
+    return this.taken.size;
+  }
+
   /** Waits for a free slot, and calls `onWaiting` each second meanwhile. */
   takeFirst(limit: number, signal: AbortSignal, onWaiting?: () => void): Promise<Slot> {
     return new Promise((resolve, reject) => {

@@ -3,6 +3,7 @@ import { posix } from 'node:path';
 import pLimit, { type LimitFunction } from 'p-limit';
 import { QuaysideError } from '../../domain/failures.js';
 import type { RemoteAttributes, RemoteEntry } from '../contracts/place.js';
+import { replaceFile } from '../replace-file.js';
 import type { Tuning } from './transfer/tuning.js';
 import { explainRefusal, ignoreRefusal, isRefusal, STATUS, type Attributes } from './wire/protocol.js';
 import { POSIX_RENAME, type ListedName, type SftpChannel } from './wire/sftp-channel.js';
@@ -67,7 +68,7 @@ export class RemotePaths {
       } catch (error) {
         if (!overwrite || !isRefusal(error) || !(await this.look(from)) || (await this.look(to))?.kind !== 'file')
           throw error;
-        await this.replace(from, to);
+        await replaceFile(this.channel, from, to, ignoreRefusal);
       }
     });
   }
@@ -84,20 +85,6 @@ export class RemotePaths {
 
   makeDirectories(path: string): Promise<void> {
     return this.inTurn(`create the folder ${path}`, () => this.ensureDirectory(path.replace(/(?<=.)\/+$/, '')));
-  }
-
-  /** The old file is renamed away first, so a server that cannot rename at all fails before anything is lost. */
-  private async replace(from: string, to: string): Promise<void> {
-    const aside = `${from}.replaced`;
-    await this.channel.remove(aside).catch(ignoreRefusal);
-    await this.channel.rename(to, aside);
-    try {
-      await this.channel.rename(from, to);
-    } catch (error) {
-      await this.channel.rename(aside, to).catch(ignoreRefusal);
-      throw error;
-    }
-    await this.channel.remove(aside).catch(ignoreRefusal);
   }
 
   private async ensureDirectory(path: string): Promise<void> {
