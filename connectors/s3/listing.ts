@@ -1,5 +1,6 @@
 import type { IncomingHttpHeaders } from 'node:http';
 import { unescape } from 'node:querystring';
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import { SaxesParser } from 'saxes';
 import { QuaysideError } from '../../domain/failures.js';
 import type { RemoteAttributes, RemoteEntry } from '../contracts/place.js';
@@ -38,19 +39,16 @@ export const attributesIn = (headers: IncomingHttpHeaders): RemoteAttributes => 
   ...(headers[MARK_HEADER] && { mark: String(headers[MARK_HEADER]) }),
 });
 
-export async function listPage(
-  requests: Requests,
-  prefix: string,
-  parameters: Parameters,
-  { once = false } = {},
-): Promise<Page> {
+async function fetchPage(requests: Requests, prefix: string, parameters: Parameters, once = false): Promise<string> {
   const query = Object.entries<string | undefined>({ 'list-type': '2', 'encoding-type': 'url', prefix, ...parameters })
     .flatMap(([name, value]) => (value === undefined ? [] : `${name}=${escaped(value)}`))
     .join('&');
-  const reply = await requests[once ? 'sendOnce' : 'send']({ method: 'GET', query });
-  const page = parsePage(await requests.read(reply), prefix);
-  if (!page) throw requests.notS3();
-  return page;
+  return requests.read(await requests[once ? 'sendOnce' : 'send']({ method: 'GET', query }));
+}
+
+/** Whether any key has the prefix. With `once`, a failed request is not repeated. */
+export async function hasKeys(requests: Requests, prefix: string, { once = false } = {}): Promise<boolean> {
+  return parsePage(requests, await fetchPage(requests, prefix, { 'max-keys': '1' }, once), prefix).entries.length > 0;
 }
 
 /** Resolves to `undefined` if no key has the prefix. */
@@ -61,28 +59,35 @@ export async function listFolder(requests: Requests, prefix: string): Promise<Re
   return entries.length > 0 ? entries.filter(({ name, kind }) => name !== '' || kind === 'file') : undefined;
 }
 
-/** Each page is asked for while the caller works on the one before it. */
+/** Pages come one after another, so the next is asked for before this one is parsed. */
 export async function* listPages(
   requests: Requests,
   prefix: string,
   { delimiter, unwantedFolderOf }: { delimiter?: string; unwantedFolderOf?: (path: string) => string | undefined },
 ): AsyncGenerator<RemoteEntry[]> {
-  let coming: Promise<Page> | undefined = listPage(requests, prefix, { delimiter });
+  function ask(from: Parameters): Promise<string> {
+    const asking = fetchPage(requests, prefix, { delimiter, ...from });
+    asking.catch(() => {});
+    return asking;
+  }
+  let coming = ask({});
   let leaptOver: string | undefined;
-  for (let pages = 1; coming; pages++) {
-    const page: Page = await coming;
-    const { entries, token } = page;
-    if (pages > MOST_PAGES) throw tooLong(requests, prefix);
-    const unwanted: string | undefined = unwantedFolderOf?.(entries.at(-1)?.name ?? '');
-    const from: Parameters =
-      unwanted === undefined || unwanted === leaptOver
-        ? { 'continuation-token': token }
-        : { 'start-after': `${prefix}${unwanted}/${LAST_CHARACTER}` };
+  for (let pages = 1; pages <= MOST_PAGES; pages++) {
+    const xml = await coming;
+    const earlyToken = /<NextContinuationToken>([^<&]+)</.exec(xml)?.[1];
+    if (earlyToken) coming = ask({ 'continuation-token': earlyToken });
+    // Lets that request leave.
+    await nextTurn();
+    const { entries, token } = parsePage(requests, xml, prefix);
+    if (token === undefined) return yield entries;
+    const unwanted = unwantedFolderOf?.(entries.at(-1)?.name ?? '');
+    if (unwanted !== undefined && unwanted !== leaptOver)
+      coming = ask({ 'start-after': `${prefix}${unwanted}/${LAST_CHARACTER}` });
+    else if (token !== earlyToken) coming = ask({ 'continuation-token': token });
     leaptOver = unwanted;
-    coming = token === undefined ? undefined : listPage(requests, prefix, { delimiter, ...from });
-    coming?.catch(() => {});
     yield entries;
   }
+  throw tooLong(requests, prefix);
 }
 
 const tooLong = ({ address }: Requests, prefix: string): QuaysideError =>
@@ -92,7 +97,7 @@ const tooLong = ({ address }: Requests, prefix: string): QuaysideError =>
   );
 
 /** minio-js's own parser is several times slower, and reads the key `007` as 7. */
-function parsePage(xml: string, prefix: string): Page | undefined {
+function parsePage(requests: Requests, xml: string, prefix: string): Page {
   const items: Parameters[] = [];
   const result: Parameters = {};
   let [fields, text, depth, root] = [result, '', 0, ''];
@@ -111,10 +116,10 @@ function parsePage(xml: string, prefix: string): Page | undefined {
   try {
     parser.write(xml).close();
   } catch {
-    return undefined;
+    throw requests.notS3();
   }
   const { IsTruncated: isTruncated, NextContinuationToken: token, EncodingType: encoding } = result;
-  if (root !== 'ListBucketResult' || (isTruncated === 'true' && !token)) return undefined;
+  if (root !== 'ListBucketResult' || (isTruncated === 'true' && !token)) throw requests.notS3();
   const entries = items.flatMap(({ Key, Prefix, Size, LastModified, ETag }): RemoteEntry | [] => {
     const given = Key ?? Prefix ?? '';
     const key = encoding === 'url' ? unescape(given.replaceAll('+', ' ')) : given;

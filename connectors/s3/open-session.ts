@@ -7,7 +7,7 @@ import { PartnerWatch } from '../../platform/partner-watch.js';
 import { isRefusal } from '../../platform/store/minio-client.js';
 import { PART_BYTES } from '../../platform/store/multipart.js';
 import type { PlaceSession, RemoteAttributes, SessionOptions } from '../contracts/place.js';
-import { listFolder, listPage, listPages } from './listing.js';
+import { hasKeys, listFolder, listPages } from './listing.js';
 import { isOwnBucket, isReserved, OWN_FOLDERS } from './own-bucket.js';
 import { ObjectReader } from './read-object.js';
 import { hasCode, regionNamedBy, Requests } from './requests.js';
@@ -28,7 +28,7 @@ export async function openSession(settings: Bucket, options: Options, region = s
     const isOwn = await PartnerWatch.of(requests.address).watch(requests.signal, async () => {
       try {
         // A key that may only write, or only list its own folder, is denied this, and is still a good key.
-        await listPage(requests, '.quayside-login/', { 'max-keys': '1' }, { once: true }).catch((error: unknown) => {
+        await hasKeys(requests, '.quayside-login/', { once: true }).catch((error: unknown) => {
           if (!hasCode(error, 'AccessDenied')) throw error;
         });
         return await isOwnBucket(requests, options.store);
@@ -70,12 +70,8 @@ function sessionOn(requests: Requests, isOwn: boolean, { afterStall, partBytes =
       Promise.reject(requests.explain(error, `${action} ${path}`)),
     );
 
-  async function isFolder(key: string): Promise<boolean> {
-    const page = await listPage(requests, `${key}/`, { 'max-keys': '1' }).catch((error: unknown) =>
-      isRefusal(error) ? undefined : Promise.reject(error),
-    );
-    return Boolean(page?.entries.length);
-  }
+  const isFolder = (key: string): Promise<boolean> =>
+    hasKeys(requests, `${key}/`).catch((error: unknown) => (isRefusal(error) ? false : Promise.reject(error)));
 
   return {
     async list(directory) {

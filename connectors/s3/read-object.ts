@@ -10,11 +10,6 @@ interface Range {
   end: number;
 }
 
-interface Held {
-  buffer: Buffer;
-  length: number;
-}
-
 const RANGE_BYTES = 8 << 20;
 
 export const ifMatch = ({ tag }: RemoteAttributes): string | undefined => tag && `"${tag}"`;
@@ -24,9 +19,6 @@ export const ifMatch = ({ tag }: RemoteAttributes): string | undefined => tag &&
  * large object is read in ranges. The range that is due goes straight to the sink, and those ahead of it wait in memory.
  */
 export class ObjectReader {
-  /** Reused, because every 64 MB of fresh buffers that live this long cost a full garbage collection. */
-  private readonly buffers: Buffer[] = [];
-
   constructor(
     private readonly requests: Requests,
     private readonly inTurn: LimitFunction,
@@ -50,35 +42,30 @@ export class ObjectReader {
     signal: AbortSignal,
   ): Promise<void> {
     const { size = 0 } = listed;
-    const ahead: Promise<Held>[] = [];
+    const ahead: Promise<Buffer[]>[] = [];
     let position = fromOffset;
     const nextRange = (): Range => ({ start: position, end: (position = Math.min(size, position + RANGE_BYTES)) });
-    const pass = async ({ buffer, length }: Held): Promise<void> => {
-      await sink([buffer.subarray(0, length)]);
-      this.buffers.push(buffer);
+    const readAhead = (): void => {
+      for (; position < size && this.spareRanges > 0; this.spareRanges--) {
+        const held: Buffer[] = [];
+        const reading = this.stream(key, listed, (chunks) => void held.push(...chunks), nextRange(), signal).then(
+          () => held,
+        );
+        reading.catch(() => {});
+        ahead.push(reading);
+      }
     };
     try {
-      while (position < size || ahead.length > 0) {
-        const held = ahead[0];
-        const due = held ? held.then(pass) : this.stream(key, listed, sink, nextRange(), signal);
-        for (; position < size && this.spareRanges > 0; this.spareRanges--)
-          ahead.push(this.hold(key, listed, nextRange(), signal));
+      while (position < size || ahead[0]) {
+        const due = ahead[0] ? ahead[0].then(sink) : this.stream(key, listed, sink, nextRange(), signal);
+        const wasAhead = ahead.length > 0;
+        readAhead();
         await due;
-        if (held) this.spareRanges += ahead.splice(0, 1).length;
+        if (wasAhead) this.spareRanges += ahead.splice(0, 1).length;
       }
     } finally {
       this.spareRanges += ahead.length;
     }
-  }
-
-  private hold(key: string, listed: RemoteAttributes, range: Range, signal: AbortSignal): Promise<Held> {
-    const held = { buffer: this.buffers.pop() ?? Buffer.allocUnsafeSlow(RANGE_BYTES), length: 0 };
-    const copy: DownloadSink = (chunks) =>
-      chunks.forEach((chunk) => (held.length += chunk.copy(held.buffer, held.length)));
-    const holding = this.stream(key, listed, copy, range, signal).then(() => held);
-    // Its failure counts when it is due.
-    holding.catch(() => {});
-    return holding;
   }
 
   private stream(

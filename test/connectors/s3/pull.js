@@ -91,6 +91,19 @@ export function pullsFromBucket(here) {
     assert.deepEqual(await bucket.contents(directory), { ...moved, ...others });
   });
 
+  it('follows page tokens, also over an empty page', async () => {
+    await Promise.all([write('a', 'a'), write('b', 'b')]);
+    bucket.on(/token=2&3/, ({ reply }) => reply.end(listingOf([`${directory}b`])));
+    bucket.on(/token=1/, ({ reply }) => reply.end(listingOf([], '2&amp;3')));
+    bucket.on(/prefix=pull/, ({ reply }) => reply.end(listingOf([`${directory}a`], '1')));
+    const source = await sourceWith();
+    await source.pull();
+    assert.deepEqual(
+      { files: source.localFiles(), pages: bucket.count(/prefix=pull/) },
+      { files: ['a', 'b'], pages: 3 },
+    );
+  });
+
   it('deletes at once, and takes the emptied prefix for empty even if that run failed', async () => {
     await write('a.csv', 'no line end');
     const source = await sourceWith({ after: 'delete' }, { retry: { attempts: 1 } });
