@@ -158,7 +158,7 @@ export function behavesAsPlace(options) {
   it('never gives a mix of two contents, if a file changes while it is read', async () => {
     const first = await put(here, 'a', 9 * MIB);
     const chunks = [];
-    let writing;
+    let writing = Promise.resolve();
     const sink = async (batch) => {
       if (chunks.push(Buffer.concat(batch)) > 1) return;
       writing = here.write('a', randomBytes(9 * MIB), MODIFIED_MS + 60_000);
