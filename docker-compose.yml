@@ -19,6 +19,11 @@ x-quayside: &quayside
     QUAYSIDE_SECRET_KEY: ${QUAYSIDE_SECRET_KEY:?set it in .env}
     QUAYSIDE_ALERT_URL: ${QUAYSIDE_ALERT_URL:-}
     QUAYSIDE_URL: http://api:8470
+    HTTPS_PROXY: ${HTTPS_PROXY:-}
+    HTTP_PROXY: ${HTTP_PROXY:-}
+    # In both cases, because Docker sets both from its own configuration.
+    NO_PROXY: &no-proxy minio,api,${NO_PROXY:-}
+    no_proxy: *no-proxy
     QUAYSIDE_WORKER_LISTEN: 0.0.0.0:8470
     PARTNER_PASSWORD: ${PARTNER_PASSWORD:?set it in .env}
   healthcheck:

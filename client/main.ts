@@ -13,7 +13,10 @@ async function loadEnvFile(): Promise<void> {
     import('../formats/env-file.js'),
     import('../formats/text-file.js'),
   ]);
-  for (const [name, value] of parseEnvFile(await readTextFile('.env'))) process.env[name] ??= value;
+  // A proxy variable is one setting, in either letter case.
+  const setProxies = Object.keys(process.env).filter((name) => /^(https?|no)_proxy$/i.test(name));
+  for (const [name, value] of parseEnvFile(await readTextFile('.env')))
+    if (!setProxies.some((set) => set.toLowerCase() === name.toLowerCase())) process.env[name] ??= value;
 }
 
 function report(error: unknown): number {

@@ -4,6 +4,16 @@ export async function allOf(tasks: Promise<unknown>[]): Promise<void> {
   await Promise.all(tasks);
 }
 
+/** Stops waiting when `signal` aborts. The work behind `promise` goes on, for whoever else waits for it. */
+export function unlessAborted<T>(promise: Promise<T>, signal: AbortSignal | undefined): Promise<T> {
+  return new Promise((resolve, reject) => {
+    const leave = (): void => reject(signal?.reason);
+    if (signal?.aborted) leave();
+    signal?.addEventListener('abort', leave);
+    void promise.then(resolve, reject).finally(() => signal?.removeEventListener('abort', leave));
+  });
+}
+
 interface Waiter<Item> {
   item: Item;
   resolve: () => void;

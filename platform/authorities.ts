@@ -1,6 +1,6 @@
 import { X509Certificate } from 'node:crypto';
 import { readFileSync } from 'node:fs';
-import { createSecureContext, type SecureContext } from 'node:tls';
+import type { SecureContext, SecureContextOptions } from 'node:tls';
 import { failureOf, QuaysideError } from '../domain/failures.js';
 
 const PEM_CERTIFICATE = /-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----/g;
@@ -21,13 +21,16 @@ let trusted: { path: string; context: SecureContext } | undefined;
 export function trustedAuthorities(): SecureContext | undefined {
   const path = process.env.NODE_EXTRA_CA_CERTS;
   if (!path) return undefined;
-  if (trusted?.path !== path) {
-    // The option `ca` would replace the authorities that Node was started with, such as the system's.
-    const context = createSecureContext();
-    (context.context as { addCACert(pem: string): void }).addCACert(privateAuthorities().join('\n'));
-    trusted = { path, context };
-  }
+  if (trusted?.path !== path) trusted = { path, context: contextWithAuthorities() };
   return trusted.context;
+}
+
+/** The same for a client that has a certificate of its own. It takes some milliseconds to make. */
+export function contextWithAuthorities(options?: SecureContextOptions): SecureContext {
+  // The option `ca` would replace the authorities that Node was started with, such as the system's.
+  const context = process.getBuiltinModule('node:tls').createSecureContext(options);
+  (context.context as { addCACert(pem: string): void }).addCACert(privateAuthorities().join('\n'));
+  return context;
 }
 
 /** The certificates in NODE_EXTRA_CA_CERTS, as PEM. */

@@ -1,3 +1,4 @@
+import { unlessAborted } from '../domain/concurrency.js';
 import { isFailure, QuaysideError } from '../domain/failures.js';
 import { INTERNAL, timestampOf } from '../domain/layout.js';
 import type { StoreServices } from './services.js';
@@ -61,6 +62,7 @@ export async function guardLogin<T>(
   if (login.isAsked) return tryOnce();
   for (let ahead; (ahead = loginsInProgress.get(key));) {
     ahead.listeners.add(login);
+    // The login ahead may hang for minutes, and a cancel does not wait for that.
     if (await unlessAborted(ahead.succeeded, login.signal)) return tryOnce();
   }
   const listeners = new Set([login]);
@@ -83,13 +85,3 @@ export async function guardLogin<T>(
 /** Allows the next login at once, because a person has asked for it. */
 export const forgetRefusal = (services: StoreServices, account: unknown): Promise<void> =>
   services.store.remove([keyOf(services, account)]);
-
-/** The login ahead may hang for minutes, and a cancel does not wait for that. */
-function unlessAborted<T>(promise: Promise<T>, signal: AbortSignal | undefined): Promise<T> {
-  return new Promise((resolve, reject) => {
-    signal?.throwIfAborted();
-    const leave = (): void => reject(signal?.reason);
-    signal?.addEventListener('abort', leave);
-    void promise.then(resolve).finally(() => signal?.removeEventListener('abort', leave));
-  });
-}

@@ -9,6 +9,7 @@ import {
 } from '@temporalio/worker';
 import { allOf } from '../domain/concurrency.js';
 import { failureOf, QuaysideError } from '../domain/failures.js';
+import { hostAndPort, nameOfProxy } from '../platform/http/proxy.js';
 import type { Log } from '../platform/log.js';
 import type { Settings } from '../platform/settings.js';
 import { explainTls, temporalConfig } from '../platform/temporal/connect.js';
@@ -43,13 +44,18 @@ export async function startTemporalWorkers(
       logging: { filter: makeTelemetryFilterString({ core: 'ERROR', other: 'ERROR' }), forward: {} },
     },
   });
-  const { connectionOptions, namespace } = temporalConfig(settings.env);
-  const connection = await NativeConnection.connect(connectionOptions).catch((error: unknown) => {
+  const { connectionOptions, namespace, proxy } = temporalConfig(settings.env);
+  const tunnel = proxy && {
+    type: 'http-connect' as const,
+    targetHost: hostAndPort(proxy),
+    basicAuth: proxy.username ? { username: proxy.username, password: proxy.password } : undefined,
+  };
+  const connection = await NativeConnection.connect({ ...connectionOptions, proxy: tunnel }).catch((error: unknown) => {
     const explained = explainTls(error, connectionOptions.address);
     if (explained !== error) throw explained;
     throw new QuaysideError(
       'NotRunning',
-      `Cannot reach Temporal at ${connectionOptions.address}: ${failureOf(error).message}`,
+      `Cannot reach Temporal at ${connectionOptions.address}${proxy ? ` through ${nameOfProxy(proxy)}` : ''}: ${failureOf(error).message}`,
     );
   });
   const workers = await Promise.all(

@@ -1,9 +1,9 @@
-import { once } from 'node:events';
 import { existsSync } from 'node:fs';
-import http from 'node:http';
+import type http from 'node:http';
 import { text } from 'node:stream/consumers';
 import { failureOf, QuaysideError, type FailureType } from '../../domain/failures.js';
-import { LARGE_READS } from '../../platform/http/large-reads.js';
+import { nodeResponse } from '../../platform/http/node-request.js';
+import { proxyForOwnServer } from '../../platform/http/proxy.js';
 import { homeOf, readSettings } from '../../platform/settings.js';
 import { parseExactly } from './exact-json.js';
 import { findHomeApi } from './home-api.js';
@@ -13,6 +13,11 @@ export interface ApiAddress {
   url?: string;
   /** By default `QUAYSIDE_TOKEN`, or else, unless `url` is given, the one generated in `QUAYSIDE_HOME`. */
   token?: string;
+}
+
+interface FoundApi extends Required<ApiAddress> {
+  /** It was started with this `QUAYSIDE_HOME`, so it is on this machine whatever its address. */
+  isLocal: boolean;
 }
 
 export interface ApiRequest {
@@ -53,7 +58,7 @@ const HOW_TO_START = 'Start `quayside up`, or name a running API in QUAYSIDE_URL
 export class ApiCaller {
   // Private in earnest, so that printing a client shows no token.
   readonly #given: ApiAddress;
-  #found?: Required<ApiAddress>;
+  #found?: FoundApi;
 
   constructor(given: ApiAddress = {}) {
     this.#given = given;
@@ -72,22 +77,15 @@ export class ApiCaller {
   /** Resolves to the body of a 2xx reply, unread. */
   async open(method: string, path: string, options: ApiRequest = {}): Promise<http.IncomingMessage> {
     const { body, headers, signal, timeoutMs: timeout = 0 } = options;
-    const { url, token } = (this.#found ??= await findApi(this.#given));
+    const { url, token, isLocal } = (this.#found ??= await findApi(this.#given));
+    const target = new URL(url + path);
+    const proxy = isLocal ? undefined : proxyForOwnServer(target);
+    const sent = { method, signal, timeout, headers: { ...headers, authorization: `Bearer ${token}` } };
     // Not `fetch`, which gives up on a flush after five minutes.
-    const protocol = url.startsWith('https:') ? (await import('node:https')).default : http;
-    const request = protocol.request(url + path, {
-      ...LARGE_READS,
-      method,
-      signal,
-      timeout,
-      headers: { ...headers, authorization: `Bearer ${token}` },
+    const response = await nodeResponse(target, proxy, sent, body).catch((error: unknown) => {
+      // A refusal by the proxy or of a certificate is no `ApiError`, so nobody retries it.
+      throw error instanceof QuaysideError ? error : this.noAnswer(error, options);
     });
-    const giveUp = () => request.destroy(new Error(`silent for ${timeout / 1000} s`));
-    if (timeout > 0) request.once('timeout', giveUp);
-    const [response] = (await once(request.on('error', () => {}).end(body), 'response').catch((error: unknown) => {
-      throw this.noAnswer(error, options);
-    })) as [http.IncomingMessage];
-    request.off('timeout', giveUp);
     if (response.statusCode! < 300) return response;
     throw await refusalIn(response, url);
   }
@@ -112,7 +110,7 @@ async function refusalIn(response: http.IncomingMessage, url: string): Promise<A
   return new ApiError(type, reply.message, status);
 }
 
-async function findApi(given: ApiAddress): Promise<Required<ApiAddress>> {
+async function findApi(given: ApiAddress): Promise<FoundApi> {
   const { env } = process;
   const url = given.url || env.QUAYSIDE_URL || (await findHomeApi())?.url;
   if (!url) throw new QuaysideError('NotRunning', `No API has been started here. ${HOW_TO_START}`);
@@ -131,5 +129,5 @@ async function findApi(given: ApiAddress): Promise<Required<ApiAddress>> {
         ? 'Give a token with the url, or set QUAYSIDE_TOKEN.'
         : 'QUAYSIDE_URL is set, so set QUAYSIDE_TOKEN too.',
     );
-  return { url: url.replace(/\/$/, ''), token };
+  return { url: url.replace(/\/$/, ''), token, isLocal: !given.url && !env.QUAYSIDE_URL };
 }

@@ -1,6 +1,6 @@
 import { createWriteStream } from 'node:fs';
 import { pipeline } from 'node:stream/promises';
-import { failureOf, isTransient, QuaysideError } from '../../domain/failures.js';
+import { failureOf, isTransient, QuaysideError, type FailureType } from '../../domain/failures.js';
 import type { LocalFile } from '../../formats/parquet/rows-sql.js';
 import { withHttpDownload } from '../../platform/http/download.js';
 import type { Query, SharedFile } from './listing.js';
@@ -8,6 +8,7 @@ import type { Poll } from './poll.js';
 import { withRetries } from './share-endpoint.js';
 
 const FRESH_MS = 30_000;
+const OF_EVERY_FILE: FailureType[] = ['ProxyRefused', 'CertificateNotTrusted', 'BadConfiguration'];
 
 interface Urls {
   files: Map<string, SharedFile>;
@@ -44,13 +45,12 @@ export class FileSource {
         return { ...file, path };
       } catch (error) {
         this.poll.signal.throwIfAborted();
-        // An error of the local disk is not a failure of this file.
-        if (!(error instanceof QuaysideError)) throw error;
+        // An error of the local disk, or of the way to the storage, is not a failure of this file.
+        if (!(error instanceof QuaysideError) || OF_EVERY_FILE.includes(error.type)) throw error;
         const failure = failureOf(error);
         if (isTransient(failure)) throw new DownloadFailed(failure.type, failure.message);
         const isStale = urls.mayHaveExpired || Date.now() - urls.listedMs > FRESH_MS;
-        if (attempt === 3 || !isStale)
-          throw new DownloadFailed('FileRefused', failure.message.replace(/ Check \w+\.$/, ''));
+        if (attempt === 3 || !isStale) throw new DownloadFailed('FileRefused', failure.message);
         if (this.urls === used) this.urls = this.list(false);
       }
     }

@@ -1,18 +1,39 @@
 import { z } from 'zod';
+import { tokenUrlSchema } from '../../platform/http/oauth2-schema.js';
 import { secret } from '../../platform/schemas/secrets.js';
 import { cronSchema, timezoneSchema } from '../../platform/schemas/timing.js';
 
-const profileSchema = z.object(
+const serverShape = {
+  shareCredentialsVersion: z.literal([1, 2], 'expected 1 or 2'),
+  endpoint: z
+    .url({ protocol: /^https?$/, error: 'expected an https:// URL' })
+    .refine((url) => !/^[^/]*\/\/[^/]*@|[?#]/.test(url), 'must not contain a user name, a password, a ? or a #'),
+};
+
+const profileSchema = z.discriminatedUnion(
+  'type',
+  [
+    z.object({
+      ...serverShape,
+      type: z.literal('bearer_token').optional(),
+      bearerToken: z.string('is missing').regex(/^[!-~]+$/, 'expected a token with no spaces or line ends'),
+      expirationTime: z.string().nullish(),
+    }),
+    z.object({
+      ...serverShape,
+      type: z.literal('oauth_client_credentials'),
+      tokenEndpoint: tokenUrlSchema,
+      clientId: z.string('is missing').min(1),
+      clientSecret: z.string('is missing').min(1),
+      scope: z.string().nullish(),
+    }),
+  ],
   {
-    shareCredentialsVersion: z.literal([1, 2], 'expected 1 or 2'),
-    type: z.literal('bearer_token', 'only profiles with a bearer token are supported, not OAuth or basic').optional(),
-    endpoint: z
-      .url({ protocol: /^https?$/, error: 'expected an https:// URL' })
-      .refine((url) => !/^[^/]*\/\/[^/]*@|[?#]/.test(url), 'must not contain a user name, a password, a ? or a #'),
-    bearerToken: z.string('is missing').regex(/^[!-~]+$/, 'expected a token with no spaces or line ends'),
-    expirationTime: z.string().nullish(),
+    error: ({ code }) =>
+      code === 'invalid_union'
+        ? 'expected bearer_token or oauth_client_credentials'
+        : 'expected the content of the profile file, which is a JSON object',
   },
-  'expected the content of the profile file, which is a JSON object',
 );
 
 export type Profile = z.output<typeof profileSchema>;
@@ -25,6 +46,9 @@ export function parseProfile(config: unknown): z.ZodSafeParseResult<Profile> {
     return profileSchema.safeParse(undefined);
   }
 }
+
+const secretOf = (profile: Profile | undefined): string | undefined =>
+  profile?.type === 'oauth_client_credentials' ? profile.clientSecret : profile?.bearerToken;
 
 const name = z
   .string()
@@ -86,9 +110,9 @@ export const deltaSharingSchema = z
         })
         .describe(
           "Give the content of the provider's profile file, as a string or as an object. The profile must have a " +
-            'bearer token.',
+            'bearer token, or OAuth client credentials.',
         ),
-      { texts: (config) => [parseProfile(config).data?.bearerToken] },
+      { texts: (config) => [secretOf(parseProfile(config).data)] },
     ),
     share: name.describe('The table is in the share with this name.'),
     schema: name.describe('The table is in the schema with this name.'),

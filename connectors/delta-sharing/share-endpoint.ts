@@ -2,7 +2,10 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { fetch, type Response } from 'undici';
 import { backoffMs } from '../../domain/backoff.js';
 import { isFailure, QuaysideError } from '../../domain/failures.js';
-import { classifyStatus, httpAgent, networkError, retryAfterMs, USER_AGENT } from '../../platform/http/client.js';
+import { redact } from '../../domain/redaction.js';
+import { httpAgent } from '../../platform/http/agent.js';
+import { classifyStatus, networkError, retryAfterMs, USER_AGENT } from '../../platform/http/client.js';
+import { AccessTokens } from '../../platform/http/oauth2.js';
 import { nameOfTable, parseProfile, type DeltaSharingSettings, type Profile } from './schema.js';
 
 const ATTEMPTS = 4;
@@ -16,6 +19,7 @@ export class ShareEndpoint {
   readonly name: string;
   private readonly profile: Profile;
   private readonly url: string;
+  private readonly login: Pick<AccessTokens, 'authorize'>;
   private readonly dispatcher = httpAgent({ replyMs: 320_000, bodyMs: 120_000 });
 
   constructor(
@@ -24,6 +28,7 @@ export class ShareEndpoint {
   ) {
     this.name = nameOfTable(settings);
     this.profile = parseProfile(settings.config).data!;
+    this.login = loginOf(this.profile, signal);
     const [share, schema, table] = [settings.share, settings.schema, settings.table].map(encodeURIComponent);
     this.url = `${this.profile.endpoint.replace(/\/+$/, '')}/shares/${share}/schemas/${schema}/tables/${table}`;
   }
@@ -39,16 +44,22 @@ export class ShareEndpoint {
   /** Resolves to a 200 reply. */
   protected async request(path: string, body?: object): Promise<Response> {
     const { signal, dispatcher } = this;
-    const headers = {
-      authorization: `Bearer ${this.profile.bearerToken}`,
-      ...USER_AGENT,
-      [CAPABILITIES]: 'responseformat=parquet;includeendstreamaction=true',
-      ...(body && { 'content-type': 'application/json; charset=utf-8' }),
+    const send = (authorization: string) => {
+      const headers = {
+        authorization,
+        ...USER_AGENT,
+        [CAPABILITIES]: 'responseformat=parquet;includeendstreamaction=true',
+        ...(body && { 'content-type': 'application/json; charset=utf-8' }),
+      };
+      const init = { method: body ? 'POST' : 'GET', body: JSON.stringify(body), headers, signal, dispatcher };
+      return fetch(`${this.url}/${path}`, { ...init, redirect: 'manual' }).catch((error: unknown) =>
+        Promise.reject(networkError(new URL(this.url).host, error)),
+      );
     };
-    const init = { method: body ? 'POST' : 'GET', body: JSON.stringify(body), headers, signal, dispatcher };
-    const response = await fetch(`${this.url}/${path}`, { ...init, redirect: 'manual' }).catch((error: unknown) =>
-      Promise.reject(networkError(new URL(this.url).host, error)),
-    );
+    const response = await this.login.authorize(send, async ({ status, body: unread }) => {
+      if (status === 401) await unread?.cancel();
+      return status === 401;
+    });
     if (response.status !== 200) throw await this.refusal(response);
     return response;
   }
@@ -57,18 +68,20 @@ export class ShareEndpoint {
     const { status, headers } = response;
     let text = '';
     for await (const line of this.linesOf(response)) if ((text += `${line}\n`).length > 10_000) break;
-    const said = /"message"\s*:\s*"((?:[^"\\]|\\.)+)/.exec(text.replaceAll(this.profile.bearerToken, '***'))?.[1];
+    const said = /"message"\s*:\s*"((?:[^"\\]|\\.)+)/.exec(redact(text))?.[1];
     const message = `${new URL(this.url).host} answered HTTP ${status} for ${this.name}${said ? ` ("${said.slice(0, 500)}")` : ''}.`;
     if (classifyStatus(status) === 'busy') return new ServerBusy(message, retryAfterMs(headers.get('retry-after')));
     return new RequestRefused(status, `${message} ${this.adviceFor(status)}`);
   }
 
   private adviceFor(status: number): string {
-    const { expirationTime } = this.profile;
     if (classifyStatus(status) === 'missing') return 'Check share, schema and table.';
     if (status < 400) return 'Redirects are not followed: check the endpoint in config.';
     if (classifyStatus(status) !== 'unauthorized')
       return 'Quayside reads tables that are shared as plain parquet files.';
+    if (this.profile.type === 'oauth_client_credentials')
+      return 'The access token was refused. Ask the provider whether this client may read the table.';
+    const { expirationTime } = this.profile;
     const cause = Date.parse(expirationTime ?? '') < Date.now() ? `expired at ${expirationTime}` : 'was refused';
     return `The bearer token ${cause}. PUT a new profile as input.delta_sharing.config.`;
   }
@@ -88,6 +101,14 @@ export class ShareEndpoint {
     }
     yield rest;
   }
+}
+
+function loginOf(profile: Profile, signal: AbortSignal): Pick<AccessTokens, 'authorize'> {
+  if (profile.type !== 'oauth_client_credentials')
+    return { authorize: (send) => send(`Bearer ${profile.bearerToken}`) };
+  const { tokenEndpoint: token_url, clientId: client_id, clientSecret: client_secret, scope } = profile;
+  const settings = { token_url, client_id, client_secret, scope: scope ?? undefined };
+  return new AccessTokens(settings, signal, 'input.delta_sharing.config');
 }
 
 /** The server is busy or broken, and may have said when to come back. */

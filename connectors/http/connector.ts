@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { headersSchema } from '../../platform/http/headers.js';
+import { oauth2Schema } from '../../platform/http/oauth2-schema.js';
 import { partnerAt } from '../../platform/partner-watch.js';
 import { secret, secretsInUrl } from '../../platform/schemas/secrets.js';
 import type { PlaceConnector } from '../contracts/place.js';
@@ -28,19 +29,25 @@ const sourceShape = {
       'Quayside sends these HTTP headers with the request for `url`. After a redirect to another origin, it ' +
         'leaves them out.',
     ),
+  oauth2: oauth2Schema
+    .optional()
+    .describe(
+      'Quayside gets an OAuth2 access token with these settings, renews it, and sends it as the `Authorization` ' +
+        'header of the request for `url`. After a redirect to another origin, it leaves the token out.',
+    ),
 };
 
 export const url: PlaceConnector<typeof sourceShape, undefined> = {
   sourceShape,
-  placeOfSource({ url, headers }) {
+  placeOfSource({ url, headers, oauth2 }) {
     if (url === undefined) return undefined;
     const { host } = new URL(url);
     return {
       name: host,
       partner: partnerAt(url),
-      account: [host, [url, headers]],
+      account: [host, oauth2 ? [url, headers, oauth2] : [url, headers]],
       fetch: async (options, consume) =>
-        (await import('./fetch-file.js')).fetchFile(url, headers ?? {}, options, consume),
+        (await import('./fetch-file.js')).fetchFile({ url, headers, oauth2 }, options, consume),
     };
   },
   output: undefined,

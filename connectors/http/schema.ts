@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { headersSchema } from '../../platform/http/headers.js';
+import { oauth2Schema } from '../../platform/http/oauth2-schema.js';
 import { secret, secretsInUrl } from '../../platform/schemas/secrets.js';
 
 const requestLine = z
@@ -16,6 +17,12 @@ const URL_OF_REQUEST = { texts: ({ url }: { url: string }) => secretsInUrl(url) 
 
 export const httpSchema = z.strictObject({
   headers: headersSchema.optional().describe('Quayside sends these HTTP headers with every request.'),
+  oauth2: oauth2Schema
+    .optional()
+    .describe(
+      'Quayside gets an OAuth2 access token with these settings, renews it, and sends it as the `Authorization` ' +
+        'header of every request.',
+    ),
   create: secret(
     requestLine.describe(
       'Quayside sends each new record as the JSON body of this request. Give a method and a URL, such as `POST ' +

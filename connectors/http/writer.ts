@@ -1,14 +1,16 @@
 import { hash } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { backoffMs } from '../../domain/backoff.js';
-import { failureOf, QuaysideError } from '../../domain/failures.js';
+import { failureOf, isTransient, QuaysideError } from '../../domain/failures.js';
 import { redact } from '../../domain/redaction.js';
 import { quoted } from '../../domain/text.js';
 import { kindOf } from '../../formats/diff/change.js';
 import { parseRecord } from '../../formats/tree/json-parser.js';
 import { textAt, type Fields } from '../../formats/values/value.js';
-import { classifyStatus, httpAgent, httpRequest, retryAfterMs, type HttpRequest } from '../../platform/http/client.js';
+import { httpAgent } from '../../platform/http/agent.js';
+import { classifyStatus, httpRequest, retryAfterMs, type HttpRequest } from '../../platform/http/client.js';
 import { secretHeaders } from '../../platform/http/headers.js';
+import { AccessTokens } from '../../platform/http/oauth2.js';
 import type { Delivery, LoadContext, TargetWriter } from '../contracts/target.js';
 import type { HttpSettings } from './schema.js';
 
@@ -37,6 +39,7 @@ export class HttpWriter implements TargetWriter {
   batchSize: number;
   private readonly agent = httpAgent({ replyMs: REPLY_DEADLINE_MS, connectMs: 10_000 });
   private readonly headers = new Map<RequestLine, Record<string, string>>();
+  private readonly tokens: AccessTokens | undefined;
   private hasAnswered = false;
   /** A 429 holds back every request, not only the one that got it. */
   private pausedUntilMs = 0;
@@ -46,6 +49,7 @@ export class HttpWriter implements TargetWriter {
     private readonly context: LoadContext,
   ) {
     this.batchSize = ROUNDS_IN_BATCH.least * settings.concurrency;
+    this.tokens = settings.oauth2 && new AccessTokens(settings.oauth2, context.signal, 'load.http.oauth2');
     for (const line of [settings.create, settings.update, settings.delete])
       if (line) this.headers.set(line, secretHeaders(line.url, settings.headers));
   }
@@ -85,7 +89,8 @@ export class HttpWriter implements TargetWriter {
     if (status === 409 && kind === 'created' && isRepeat && update)
       return classifyStatus((await this.exchange(update, delivery)).status) === 'ok' || summary;
     if (REFUSES_RECORD.includes(status) || (kind === 'updated' && meaning === 'missing')) return summary;
-    const advice = meaning === 'unauthorized' ? 'load.http.headers' : 'the methods and URLs under load.http';
+    const login = this.tokens ? "the client's scope and rights" : 'load.http.headers';
+    const advice = meaning === 'unauthorized' ? login : 'the methods and URLs under load.http';
     throw new QuaysideError('LoadRefused', `The load stopped: ${summary}. Check ${advice}.`);
   }
 
@@ -115,14 +120,19 @@ export class HttpWriter implements TargetWriter {
   }
 
   private async ask(request: HttpRequest) {
-    const { method } = request;
+    const { method, headers } = request;
+    const send = (authorization: string) =>
+      httpRequest(this.agent, { ...request, headers: { ...headers, authorization } });
     try {
-      const { status, retryAfter, start } = await httpRequest(this.agent, request);
+      const { status, retryAfter, start } = await (this.tokens?.authorize(send, (reply) => reply.status === 401) ??
+        httpRequest(this.agent, request));
       const text = start && `: ${redact(start).replace(/\s+/g, ' ').trim().slice(0, 300)}`;
       this.hasAnswered = true;
       return { status, summary: `${method} was answered ${status}${text}`, retryAfter };
     } catch (error) {
       this.context.signal.throwIfAborted();
+      // The token server, the proxy or a certificate has said no. The record is not at fault.
+      if (error instanceof QuaysideError && !isTransient(error)) throw error;
       const cause = (error as NodeJS.ErrnoException).code ?? failureOf(error).message;
       return { status: 0, summary: `${method} got no answer (${cause})` };
     }

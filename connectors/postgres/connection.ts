@@ -1,5 +1,7 @@
+import type { ConnectionOptions } from 'node:tls';
 import pg from 'pg';
 import { failureOf, QuaysideError } from '../../domain/failures.js';
+import { contextWithAuthorities, trustedAuthorities, untrustedCertificate } from '../../platform/authorities.js';
 import type { PostgresSettings } from './schema.js';
 
 /** By SQLSTATE: a lost connection, too many of them, a shutdown or a start. */
@@ -25,24 +27,33 @@ export function clientFor({ connection_string }: PostgresSettings, timeoutMs?: n
       query_timeout: timeoutMs ?? 10 * 60_000,
       keepAlive: true,
     });
+    trustPrivateAuthority(client);
     // The query in flight fails too, and reports it.
     return client.on('error', () => {});
   } catch (error) {
+    if (error instanceof QuaysideError) throw error;
     // The driver parses the string at once, and reads the certificates that it names.
     const advice = 'Percent-encode its password, and check the files that it names';
     throw new QuaysideError('LoadRefused', `connection_string cannot be used: ${failureOf(error).message}. ${advice}.`);
   }
 }
 
+/** The connection string overrides any `ssl` option, so the settings are changed once the driver has parsed it. */
+function trustPrivateAuthority(client: pg.Client): void {
+  const connection = client.connection as unknown as { ssl: boolean | ConnectionOptions };
+  const ssl = connection.ssl === true ? {} : connection.ssl;
+  if (!ssl || ssl.ca || !process.env.NODE_EXTRA_CA_CERTS) return;
+  ssl.secureContext = ssl.cert ? contextWithAuthorities({ cert: ssl.cert, key: ssl.key }) : trustedAuthorities();
+  connection.ssl = ssl;
+}
+
 /** Rethrows the driver's error as a `QuaysideError`, whose type says whether to retry. */
 export function explain(error: unknown): never {
   if (error instanceof QuaysideError) throw error;
   const { message } = failureOf(error);
-  if (/CERT|UNABLE_TO_VERIFY/.test((error as NodeJS.ErrnoException).code ?? ''))
-    throw new QuaysideError(
-      'LoadRefused',
-      `PostgreSQL's certificate is not trusted: ${message}. Add sslrootcert=<its authority's file> to the connection string.`,
-    );
+  const howToTrust = "Add sslrootcert=<its authority's file> to the connection string, or set NODE_EXTRA_CA_CERTS";
+  const untrusted = untrustedCertificate(error, 'PostgreSQL', howToTrust);
+  if (untrusted) throw untrusted;
   if (!(error instanceof pg.DatabaseError))
     throw DRIVER_REFUSES.test(message)
       ? new QuaysideError('LoadRefused', `Cannot connect to PostgreSQL: ${message}. Check connection_string.`)

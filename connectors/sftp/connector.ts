@@ -35,13 +35,13 @@ export const sftp: PlaceConnector<typeof sourceShape, typeof output> = {
 };
 
 function placeOf(name: string, connection: Connection): FolderPlace {
-  const { host, port, username, password, private_key, jump, max_connections } = connection;
+  const { host, port, username, password, private_key, jump, proxy, max_connections } = connection;
   const address = addressOf(connection);
   return {
     name,
     username,
     partner: { address, turns: max_connections + TURNS_WITHOUT_CONNECTION },
-    account: [host, [port, username, password, private_key, jump]],
+    account: [host, [port, username, password, private_key, jump, ...(proxy ? [proxy] : [])]],
     checkSettings: async () => void (await import('./login/hop.js')).routeOf(connection),
     identifyServer: async (store) => (await storedPins(store).get(address))?.fingerprint ?? address.toLowerCase(),
     async open({ store, acceptHostKey, ...options }) {

@@ -1,6 +1,7 @@
 import { z } from 'zod';
+import { parseProxy, PROXY_URL_FORM } from '../../platform/http/proxy.js';
 import { nameSchema } from '../../platform/schemas/name.js';
-import { secret } from '../../platform/schemas/secrets.js';
+import { secret, secretsInUrl } from '../../platform/schemas/secrets.js';
 import { connectionLimitsShape, hostSchema, portSchema, timeoutSchema, usernameFor } from '../connection-settings.js';
 import { directoryShape } from '../directory-settings.js';
 
@@ -10,8 +11,8 @@ const PASSWORD_MEANING =
   'Quayside logs in with this password, and also uses it to answer a keyboard-interactive prompt. You can ' +
   'leave it out if you give `private_key`.';
 
-const JUMP_HOST = ['output.sftp.jump.host', 'output.sftp.jump.port'];
-/** The jump host is part of the server's identity. Behind another jump host, the same name may be another server. */
+const JUMP_HOST = ['output.sftp.jump.host', 'output.sftp.jump.port', 'output.sftp.proxy'];
+/** Behind another jump host or proxy, the same name may be another server. */
 const SERVER = ['output.target', ...JUMP_HOST];
 
 const accountShape = (sentTo: string[]) => ({
@@ -50,6 +51,16 @@ const connectionOptionsShape = {
     .strictObject({ ...accountShape(JUMP_HOST), ...keysShape(JUMP_HOST) })
     .optional()
     .describe('Quayside reaches the SFTP server through this SSH server, the jump host.'),
+  proxy: secret(
+    // The API takes `*` for the stored value.
+    z.string().refine((url) => url === '*' || parseProxy(url, 'proxy'), `expected ${PROXY_URL_FORM}`),
+    { texts: secretsInUrl },
+  )
+    .optional()
+    .describe(
+      'Quayside reaches the SFTP server, or its jump host, through this proxy. Give a `socks5://` URL, or an ' +
+        '`http://` or `https://` URL for HTTP CONNECT, with `user:password@` if the proxy needs a login.',
+    ),
   legacy_algorithms: z
     .boolean()
     .default(false)

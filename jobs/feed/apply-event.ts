@@ -1,3 +1,4 @@
+import type { FailureType } from '../../domain/failures.js';
 import type { Outcome } from '../../domain/outcome.js';
 import type { Gap } from './gaps.js';
 import { isHold } from './guards.js';
@@ -10,6 +11,9 @@ import {
   type Plan,
   type ReloadCause,
 } from './state.js';
+
+/** After one of these, it is known that the target did not take the last request. */
+const REFUSALS: FailureType[] = ['LoadRefused', 'AuthenticationFailed', 'CertificateNotTrusted', 'ProxyRefused'];
 
 const MOST_OUTCOMES = 30;
 const MOST_GAPS = 200;
@@ -93,7 +97,7 @@ function applyToPlan(plan: Plan, event: FeedEvent): void {
     if (event.refusalKey) plan.refusalKeys.push(event.refusalKey);
   } else if (event.type === 'restarted') {
     Object.assign(plan, { sent: 0, applied: [], refusalKeys: [] });
-  } else if (event.type === 'setback' && event.setback.failure.type === 'LoadRefused') {
+  } else if (event.type === 'setback' && REFUSALS.includes(event.setback.failure.type)) {
     plan.wasStopped = true;
     if (plan.unanswered) plan.unanswered--;
   }

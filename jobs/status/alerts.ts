@@ -66,7 +66,8 @@ export function alertUrlOf({ QUAYSIDE_ALERT_URL: text }: Environment): URL | und
 
 /** Resolves to what went wrong, if anything did. */
 async function postAlert(url: URL, message: object): Promise<string | undefined> {
-  const { classifyStatus, httpAgent, httpRequest } = await import('../../platform/http/client.js');
+  const { httpAgent } = await import('../../platform/http/agent.js');
+  const { classifyStatus, httpRequest } = await import('../../platform/http/client.js');
   const agent = httpAgent({ replyMs: POST_LIMIT_MS });
   const deadline = setTimeout(
     () => void agent.destroy(new Error(`no answer in ${POST_LIMIT_MS / 1000} s`)),

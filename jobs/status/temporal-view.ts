@@ -1,8 +1,8 @@
-import type { Client, Connection } from '@temporalio/client';
+import type { Client } from '@temporalio/client';
 import pLimit from 'p-limit';
 import { failureOf, isFailure } from '../../domain/failures.js';
 import { pullWorkflowId, type PullProgress } from '../../domain/pull-run.js';
-import { explainTls } from '../../platform/temporal/connect.js';
+import { addressOfTemporal, explainTls } from '../../platform/temporal/connect.js';
 import { HOW_TO_START_A_WORKER, requireWorker } from '../../platform/temporal/wake.js';
 import { describeSchedule, stateOfSchedule, type ScheduleState } from '../pull/operate.js';
 import { pullScheduleId, runningPull } from '../pull/pull-workflows.js';
@@ -40,7 +40,7 @@ export async function viewTemporal(temporal: Client, sources: Source[]): Promise
     return { problems, schedules, running };
   } catch (error) {
     const outlook = 'Messages are still accepted, but nothing is pulled, loaded or delivered until it is back.';
-    const { message } = failureOf(explainTls(error, (temporal.connection as Connection).options.address));
+    const { message } = failureOf(explainTls(error, addressOfTemporal(temporal)));
     return { problems: systemProblem('temporal_down', `${outlook} (${message})`) };
   }
 }

@@ -1,5 +1,5 @@
-import { Agent, type Dispatcher } from 'undici';
-import { failureOf, QuaysideError } from '../../domain/failures.js';
+import type { Dispatcher } from 'undici';
+import { failureOf, isTransient, QuaysideError } from '../../domain/failures.js';
 
 /** undici sends none, and firewalls refuse a request without one. */
 export const USER_AGENT = { 'user-agent': 'Quayside' };
@@ -26,17 +26,6 @@ interface ShortReply {
 const KEPT_BYTES = 4096;
 const LONGEST_REPLY_BYTES = 16_000_000;
 
-/** `replyMs` is the longest wait for a reply's headers, and `bodyMs` for each piece of its body. The caller destroys it. */
-export const httpAgent = ({
-  replyMs,
-  bodyMs = replyMs,
-  connectMs = 30_000,
-}: {
-  replyMs: number;
-  bodyMs?: number;
-  connectMs?: number;
-}): Dispatcher => new Agent({ connectTimeout: connectMs, headersTimeout: replyMs, bodyTimeout: bodyMs });
-
 export function classifyStatus(status: number): StatusClass {
   if (status >= 200 && status < 300) return 'ok';
   if (status === 401 || status === 403) return 'unauthorized';
@@ -44,9 +33,13 @@ export function classifyStatus(status: number): StatusClass {
   return status >= 500 || [408, 425, 429].includes(status) ? 'busy' : 'refused';
 }
 
-/** Names only the host, since the rest of a URL may be a secret. */
-export const networkError = (host: string, error: unknown): QuaysideError =>
-  new QuaysideError('NetworkError', `${host}: ${failureOf(error).message}`);
+/** Names only the host, since the rest of a URL may be a secret. A refusal by the proxy or of a certificate stays one. */
+export function networkError(host: string, error: unknown): QuaysideError {
+  const failure = failureOf(error);
+  return isTransient(failure) || failure.type === 'Cancelled'
+    ? new QuaysideError('NetworkError', `${host}: ${failure.message}`)
+    : new QuaysideError(failure.type, failure.message);
+}
 
 /** How long a `Retry-After` header asks to wait, in seconds or until a date, within reason. 0 if it asks nothing. */
 export function retryAfterMs(header: string | null | undefined): number {

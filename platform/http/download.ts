@@ -3,8 +3,11 @@ import { createUnzip } from 'node:zlib';
 import { errors, request, type Dispatcher } from 'undici';
 import { QuaysideError, type FailureType } from '../../domain/failures.js';
 import { PartnerWatch } from '../partner-watch.js';
-import { classifyStatus, httpAgent, networkError, USER_AGENT } from './client.js';
+import { httpAgent } from './agent.js';
+import { classifyStatus, networkError, USER_AGENT } from './client.js';
 import { secretHeaders } from './headers.js';
+import type { AccessTokens } from './oauth2.js';
+import { forwardsRequests, nameOfProxy, proxyFor } from './proxy.js';
 
 const MOST_REDIRECTS = 10;
 const REDIRECTS = [301, 302, 303, 307, 308];
@@ -13,6 +16,10 @@ interface HttpDownload {
   url: string;
   /** Secret: sent to the URL's own origin, and to no other that it redirects to. */
   headers: Record<string, string>;
+  /** A token replaces the `Authorization` header, and goes where `headers` go. */
+  tokens?: AccessTokens;
+  /** What the user can do about a refusal, if the URL is the user's own. */
+  advice?: { unauthorized: string; missing: string };
   /** `If-None-Match` and the like, which go everywhere. */
   conditions: Record<string, string>;
   signal: AbortSignal;
@@ -43,7 +50,7 @@ export async function withHttpDownload<T>(
     });
     if (reply.status !== 200) partner.heard();
     try {
-      if (reply.status !== 200 && reply.status !== 304) throw refusal(host, reply.status);
+      if (reply.status !== 200 && reply.status !== 304) throw refusal(download, reply.status);
       return await consume(reply, decoded(body, reply, host));
     } finally {
       body.destroy();
@@ -53,23 +60,30 @@ export async function withHttpDownload<T>(
   }
 }
 
-async function follow({ url, headers, conditions, signal }: HttpDownload, dispatcher: Dispatcher) {
+async function follow({ url, headers, tokens, conditions, signal }: HttpDownload, dispatcher: Dispatcher) {
   const first = new URL(url);
   const secrets = secretHeaders(url, headers);
   for (let target = new URL(url), hops = 0; hops <= MOST_REDIRECTS; hops++) {
     target.username = target.password = '';
-    const sent = {
-      accept: '*/*',
-      'accept-encoding': 'gzip',
-      ...USER_AGENT,
-      ...conditions,
-      ...(target.origin === first.origin && secrets),
+    const isOwnOrigin = target.origin === first.origin;
+    const get = async (authorization?: string) => {
+      const sent = {
+        accept: '*/*',
+        'accept-encoding': 'gzip',
+        ...USER_AGENT,
+        ...conditions,
+        ...(isOwnOrigin && secrets),
+        ...(authorization && { authorization }),
+      };
+      const response = await request(target, { headers: sent, signal, dispatcher }).catch((error: unknown) => {
+        throw networkError(first.host, error);
+      });
+      // A body that is never read still fails when the connection is closed.
+      response.body.on('error', () => {});
+      return response;
     };
-    const response = await request(target, { headers: sent, signal, dispatcher }).catch((error: unknown) => {
-      throw networkError(first.host, error);
-    });
-    // A body that is never read still fails when the connection is closed.
-    const body = response.body.on('error', () => {});
+    const response = await (tokens && isOwnOrigin ? tokens.authorize(get, dumpIfUnauthorized) : get());
+    const { body } = response;
     const reply: HttpReply = { status: response.statusCode, header: (name) => [response.headers[name]].flat()[0] };
     const location = REDIRECTS.includes(reply.status) && reply.header('location');
     if (!location) return { reply, body };
@@ -81,6 +95,11 @@ async function follow({ url, headers, conditions, signal }: HttpDownload, dispat
     target = next;
   }
   throw new QuaysideError('Unsupported', `${first.host} redirects more than ${MOST_REDIRECTS} times.`);
+}
+
+async function dumpIfUnauthorized({ statusCode, body }: Dispatcher.ResponseData): Promise<boolean> {
+  if (statusCode === 401) await body.dump();
+  return statusCode === 401;
 }
 
 /** Not left to `fetch`, which takes a gzip stream that was cut short for a whole one. */
@@ -99,12 +118,16 @@ async function* decoded(body: Readable, reply: HttpReply, host: string): AsyncGe
   }
 }
 
-function refusal(host: string, status: number): QuaysideError {
-  const failure = (type: FailureType, advice = '') =>
-    new QuaysideError(type, `${host} answered HTTP ${status}. ${advice}`.trim());
+function refusal({ url: text, advice }: HttpDownload, status: number): QuaysideError {
+  const url = new URL(text);
+  const proxy = proxyFor(url);
+  // Not every proxy marks the replies that it makes up.
+  const who = proxy && forwardsRequests(proxy, url) ? `${url.host}, through ${nameOfProxy(proxy)},` : url.host;
+  const failure = (type: FailureType, whatToDo = '') =>
+    new QuaysideError(type, `${who} answered HTTP ${status}. ${whatToDo}`.trim());
   const meaning = classifyStatus(status);
-  if (meaning === 'unauthorized') return failure('AuthenticationFailed', 'Check headers.');
-  if (meaning === 'missing') return failure('DirectoryNotFound', 'Check url.');
+  if (meaning === 'unauthorized') return failure('AuthenticationFailed', advice?.unauthorized);
+  if (meaning === 'missing') return failure('DirectoryNotFound', advice?.missing);
   // 202: the file is still being made.
   return failure(meaning === 'busy' || status === 202 ? 'NetworkError' : 'Unsupported');
 }

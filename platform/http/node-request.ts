@@ -1,35 +1,40 @@
 import http from 'node:http';
-import https from 'node:https';
 import type { Duplex } from 'node:stream';
 import { trustedAuthorities, untrustedCertificate } from '../authorities.js';
 import { LARGE_READS } from './large-reads.js';
 import { addressIn, forwardsRequests, proxysOwnReply, type Proxy } from './proxy.js';
-import { connectThrough, startTls } from './tunnel.js';
 
-/** Node hands a request's options to the agent, except for `signal`. */
-interface RoutedOptions extends http.RequestOptions {
-  route?: { proxy: Proxy; url: URL; signal: AbortSignal | undefined };
+/** Node hands a request's options to the agent, except for `signal`. So that travels in here. */
+interface Route {
+  proxy: Proxy;
+  url: URL;
+  signal: AbortSignal | undefined;
 }
 
-type Connect = (options: RoutedOptions, done: (error: unknown, socket?: Duplex) => void) => Duplex | void;
+type Connect = (options: { route?: Route }, done: (error: unknown, socket?: Duplex) => void) => Duplex | void;
 
 const IDLE_MS = 15_000;
+const sharedAgents = new Map<boolean, http.Agent>();
+
+/** Most commands call only a local API, and should not wait for TLS to load. */
+const protocolOf = (isSecure: boolean) => (isSecure ? process.getBuiltinModule('node:https') : http);
 
 /** An agent for `nodeRequest` that keeps its connections, direct or through a proxy. */
 export function nodeAgent(isSecure: boolean): http.Agent {
-  const agent = new (isSecure ? https : http).Agent({ keepAlive: true, timeout: IDLE_MS, ...LARGE_READS });
+  const agent = new (protocolOf(isSecure).Agent)({ keepAlive: true, timeout: IDLE_MS, ...LARGE_READS });
   const connectDirectly = (agent as http.Agent & { createConnection: Connect }).createConnection.bind(agent) as Connect;
   const createConnection: Connect = (options, done) => {
     if (!options.route) return connectDirectly(options, done);
-    const { proxy, url, signal } = options.route;
-    return void connectThrough(proxy, url, { signal })
-      .then((socket) => (isSecure ? startTls(addressIn(url), socket) : socket))
-      .then((socket) => done(null, socket.setTimeout(IDLE_MS)), done);
+    return void connectByProxy(options.route).then((socket) => done(null, socket), done);
   };
   return Object.assign(agent, { createConnection });
 }
 
-const SHARED_AGENTS = { http: nodeAgent(false), https: nodeAgent(true) };
+async function connectByProxy({ proxy, url, signal }: Route): Promise<Duplex> {
+  const { connectThrough, startTls } = await import('./tunnel.js');
+  const socket = await connectThrough(proxy, forwardsRequests(proxy, url) ? undefined : addressIn(url), { signal });
+  return (url.protocol === 'https:' ? startTls(addressIn(url), socket) : socket).setTimeout(IDLE_MS);
+}
 
 /**
  * Node's own `request`, for those who cannot use undici: through `proxy` if there is one, and with the private authority.
@@ -42,10 +47,11 @@ export function nodeRequest(
   onResponse?: (response: http.IncomingMessage) => void,
 ): http.ClientRequest {
   const isSecure = url.protocol === 'https:';
-  const isForwarded = forwardsRequests(proxy, url);
+  const isForwarded = proxy && forwardsRequests(proxy, url);
+  if (!sharedAgents.has(isSecure)) sharedAgents.set(isSecure, nodeAgent(isSecure));
   const path = options.path ?? url.pathname + url.search;
   const all = {
-    agent: SHARED_AGENTS[isSecure ? 'https' : 'http'],
+    agent: sharedAgents.get(isSecure),
     ...options,
     ...addressIn(url),
     path,
@@ -53,7 +59,7 @@ export function nodeRequest(
     ...(proxy && { route: { proxy, url, signal: options.signal } }),
     ...(isForwarded && { path: url.origin + path, headers: Object.assign({}, options.headers, proxy.headers) }),
   };
-  const outgoing = (isSecure ? https : http).request(all, (response) => {
+  const outgoing = protocolOf(isSecure).request(all, (response) => {
     const refusal = isForwarded && proxysOwnReply(proxy, url, response.statusCode!, response.headers);
     if (refusal) outgoing.destroy(refusal);
     else onResponse?.(response);

@@ -89,8 +89,8 @@ function covers(exception: string, { host, port }: Address): boolean {
 }
 
 /** Proxies tunnel only to a few ports, so plain HTTP is handed to an HTTP proxy as a request with the whole URL. */
-export const forwardsRequests = (proxy: Proxy | undefined, url: URL): proxy is Proxy =>
-  proxy !== undefined && proxy.kind !== 'socks5' && url.protocol === 'http:';
+export const forwardsRequests = (proxy: Proxy, url: URL): boolean =>
+  proxy.kind !== 'socks5' && url.protocol === 'http:';
 
 /** The failure to report if the reply to a forwarded request is the proxy's own, and not the server's. */
 export function proxysOwnReply(proxy: Proxy, url: URL, status: number, headers: IncomingHttpHeaders) {
@@ -118,8 +118,10 @@ export const loginRefusedBy = (proxy: Proxy): Error =>
       : `The proxy at ${hostAndPort(proxy)} needs a login. Put user:password@ before the host in ${proxy.setting}.`,
   );
 
+export class ForbiddenByProxy extends QuaysideError {}
+
 export const forbiddenBy = (proxy: Proxy, target: Address, answer: string): Error =>
-  new QuaysideError(
+  new ForbiddenByProxy(
     'ProxyRefused',
     `The proxy at ${hostAndPort(proxy)} does not allow a connection to ${hostAndPort(target)} (${answer}). Ask its ` +
       `administrator to allow it${/^https?_proxy$/i.test(proxy.setting) ? ', or add the host to NO_PROXY' : ''}.`,

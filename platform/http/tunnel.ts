@@ -5,9 +5,7 @@ import { setImmediate as nextTurn } from 'node:timers/promises';
 import { connect as connectSecurely } from 'node:tls';
 import { trustedAuthorities, untrustedCertificate } from '../authorities.js';
 import {
-  addressIn,
   forbiddenBy,
-  forwardsRequests,
   hostAndPort,
   loginRefusedBy,
   nameOfProxy,
@@ -36,10 +34,10 @@ export function dialProxy({ kind, host, port }: Proxy): Socket {
   return socket.setNoDelay(true).on('error', () => {});
 }
 
-/** Resolves to a connection that is ready for requests to `url`, or for the TLS that they need. */
+/** Resolves to a tunnel to `target`, for a client that speaks first. Without `target`, to a connection to the proxy. */
 export async function connectThrough(
   proxy: Proxy,
-  url: URL,
+  target: Address | undefined,
   { limitMs = CONNECT_LIMIT_MS, signal }: { limitMs?: number; signal?: AbortSignal },
 ): Promise<Socket> {
   signal?.throwIfAborted();
@@ -48,7 +46,7 @@ export async function connectThrough(
   const abort = () => socket.destroy(new Error('cancelled'));
   signal?.addEventListener('abort', abort);
   try {
-    await (forwardsRequests(proxy, url) ? reach(socket, proxy) : openTunnel(socket, proxy, addressIn(url)));
+    await (target ? openTunnel(socket, proxy, target) : reach(socket, proxy));
     return socket.resume();
   } catch (error) {
     socket.destroy();

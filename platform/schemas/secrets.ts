@@ -70,7 +70,9 @@ export function unmasked<Document>(schema: Schema, document: Document, stored: D
   const copy = structuredClone(document);
   for (const { section, name, path, mark } of secretsIn(schema, copy)) {
     if (section[name] !== MASK) continue;
-    const changed = mark.sentTo?.find((field) => valueAt(copy, field.split('.')) !== valueAt(stored, field.split('.')));
+    // Such a setting may be a secret itself, whose mask means that it is unchanged.
+    const isKept = (field: string[]) => [MASK, valueAt(stored, field)].includes(valueAt(copy, field));
+    const changed = mark.sentTo?.find((field) => !isKept(field.split('.')));
     const value = valueAt(stored, path);
     if (value === undefined || changed) {
       const reason = value === undefined ? 'there is no stored value for "*" to keep' : `${changed} has changed`;

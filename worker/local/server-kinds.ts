@@ -2,6 +2,7 @@ import { execFile } from 'node:child_process';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { SEARCH_ATTRIBUTES } from '../../domain/task-queues.js';
+import { nodeResponse } from '../../platform/http/node-request.js';
 import { localStoreIn, type Environment, type Settings } from '../../platform/settings.js';
 import { isListening, LOOPBACK } from './ports.js';
 
@@ -62,12 +63,14 @@ export const SERVER_KINDS: Record<ServerName, ServerKind> = {
       ].flat(),
       env: { MINIO_ROOT_USER: store.accessKey, MINIO_ROOT_PASSWORD: store.secretKey, MINIO_UPDATE: 'off', GOGC: '300' },
     }),
+    // Not `fetch`, which NODE_USE_ENV_PROXY would send to a proxy.
     isReady: (_, [port]) =>
-      fetch(`http://${LOOPBACK}:${port}/minio/health/cluster`, {
+      nodeResponse(new URL(`http://${LOOPBACK}:${port}/minio/health/cluster`), undefined, {
         method: 'HEAD',
-        signal: AbortSignal.timeout(5_000),
+        agent: false,
+        timeout: 5_000,
       }).then(
-        (response) => response.ok,
+        (response) => response.resume().statusCode === 200,
         () => false,
       ),
   },

@@ -1,4 +1,5 @@
 import { isFailure, QuaysideError } from '../../../domain/failures.js';
+import { nameOfProxy, type Proxy } from '../../../platform/http/proxy.js';
 import { CHECK_FIREWALL } from '../../../platform/partner-watch.js';
 import { durationMs } from '../../../platform/schemas/duration.js';
 import type { HostKey, SessionOptions } from '../../contracts/place.js';
@@ -17,17 +18,18 @@ export interface SftpOptions extends Omit<SessionOptions, 'store' | 'acceptHostK
 export class Dialer {
   private constructor(
     private readonly connection: Connection,
+    private readonly proxy: Proxy | undefined,
     private readonly checks: HostKeyCheck[],
     private readonly options: SftpOptions,
   ) {}
 
   static async of(connection: Connection, options: SftpOptions): Promise<Dialer> {
-    const { jump, server } = routeOf(connection);
+    const { proxy, jump, server } = routeOf(connection);
     const hops = jump ? [jump, server] : [server];
     const checks = await Promise.all(
       hops.map((hop) => HostKeyCheck.of(hop, options.pins, connection.legacy_algorithms)),
     );
-    return new Dialer(connection, checks, options);
+    return new Dialer(connection, proxy, checks, options);
   }
 
   /** The server's key, once a connection has been made. */
@@ -54,11 +56,11 @@ export class Dialer {
     signal.throwIfAborted();
     const { login_timeout, legacy_algorithms } = this.connection;
     let { hop } = this.checks[0]!;
-    const link = new SshLink(hop);
-    link.socket.once('data', onGreeting);
+    const link = new SshLink(hop, this.proxy, onGreeting);
     const abort = (): void => link.destroy(signal.reason);
     const deadline = setTimeout(() => {
-      const message = `${hop.address} did not complete the login within ${login_timeout}. ${CHECK_FIREWALL}`;
+      const through = this.proxy ? `, through ${nameOfProxy(this.proxy)},` : '';
+      const message = `${hop.address}${through} did not complete the login within ${login_timeout}. ${CHECK_FIREWALL}`;
       link.destroy(new QuaysideError('NetworkError', message));
     }, durationMs.parse(login_timeout));
     signal.addEventListener('abort', abort);

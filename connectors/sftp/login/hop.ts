@@ -1,5 +1,6 @@
 import type { ParsedKey } from 'ssh2';
 import { QuaysideError } from '../../../domain/failures.js';
+import { parseProxy, PROXY_URL_FORM, type Proxy } from '../../../platform/http/proxy.js';
 import type { HostKey } from '../../contracts/place.js';
 import { addressOf, type Account, type Connection } from '../schema.js';
 import { keyInLine, lookUpKnownHost } from './known-hosts.js';
@@ -23,6 +24,7 @@ export interface Hop {
 }
 
 interface Route {
+  proxy: Proxy | undefined;
   jump: Hop | undefined;
   server: Hop;
 }
@@ -30,7 +32,9 @@ interface Route {
 /** Throws `BadConfiguration`. */
 export function routeOf(connection: Connection): Route {
   const { jump, known_hosts } = connection;
-  return { jump: jump && hopOf(jump, known_hosts, 'jump.'), server: hopOf(connection, known_hosts, '') };
+  const proxy = connection.proxy === undefined ? undefined : parseProxy(connection.proxy, 'proxy');
+  if (connection.proxy && !proxy) throw badSetting(`proxy must be ${PROXY_URL_FORM}.`);
+  return { proxy, jump: jump && hopOf(jump, known_hosts, 'jump.'), server: hopOf(connection, known_hosts, '') };
 }
 
 function hopOf(account: Account, knownHosts: string | undefined, prefix: string): Hop {

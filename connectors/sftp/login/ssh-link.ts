@@ -3,6 +3,8 @@ import type { Socket } from 'node:net';
 import type { Duplex } from 'node:stream';
 import type { Client } from 'ssh2';
 import { QuaysideError } from '../../../domain/failures.js';
+import type { Proxy } from '../../../platform/http/proxy.js';
+import { dialProxy, openTunnel } from '../../../platform/http/tunnel.js';
 import { connectRingSocket } from '../wire/ring-socket.js';
 import { widenWindow } from '../wire/ssh2-internals.js';
 import { startHandshake, type Handshake } from './handshake.js';
@@ -20,9 +22,14 @@ export class SshLink {
   private readonly clients: Client[] = [];
   private readonly life = new AbortController();
 
-  constructor({ host, port }: Hop) {
+  /** `onGreeting` is called when the first host, not the proxy, shows a sign of life. */
+  constructor(
+    { host, port }: Hop,
+    private readonly proxy: Proxy | undefined,
+    private readonly onGreeting: () => void,
+  ) {
     setMaxListeners(0, this.ended);
-    this.socket = connectRingSocket(host, port);
+    this.socket = proxy ? dialProxy(proxy) : connectRingSocket(host, port);
     this.closed = new Promise((resolve) => this.socket.once('close', () => resolve()));
   }
 
@@ -38,7 +45,10 @@ export class SshLink {
 
   /** The first call logs in to the host at the other end of the socket, and the next one goes on from there. */
   async logIn(login: Login): Promise<void> {
-    const socket = this.clients.length === 0 ? this.socket : await this.tunnelTo(login.hop);
+    const isFirst = this.clients.length === 0;
+    if (isFirst && this.proxy) await this.passProxy(this.proxy, login.hop);
+    if (isFirst) this.socket.once('data', this.onGreeting);
+    const socket = isFirst ? this.socket : await this.tunnelTo(login.hop);
     const client = startHandshake({ ...login, socket, onFailure: (error) => this.destroy(error) });
     await this.unlessEnded<void>((resolve) => client.once('ready', resolve));
     this.clients.push(client);
@@ -57,6 +67,16 @@ export class SshLink {
   destroy(reason: unknown): void {
     this.life.abort(reason);
     this.socket.destroy();
+  }
+
+  private passProxy(proxy: Proxy, { host, port, address }: Hop): Promise<void> {
+    const fail = (error: Error) =>
+      this.destroy(
+        error instanceof QuaysideError
+          ? error
+          : new QuaysideError('NetworkError', `Cannot reach ${address}: ${error.message}.`),
+      );
+    return this.unlessEnded((resolve) => void openTunnel(this.socket, proxy, { host, port }).then(resolve, fail));
   }
 
   private tunnelTo({ host, port, address }: Hop): Promise<Duplex> {
