@@ -27,7 +27,7 @@ export class QuaysideProcess {
     const { PATH, HOME, XDG_CACHE_HOME } = process.env;
     this.child = spawn(process.execPath, [CLI, ...args], {
       cwd: options.cwd,
-      env: { PATH, HOME, XDG_CACHE_HOME, ...options.env },
+      env: { PATH, HOME, XDG_CACHE_HOME, AWS_EC2_METADATA_DISABLED: 'true', ...options.env },
     });
     alive.add(this.child);
     this.child.stdout.setEncoding('utf8').on('data', (text: string) => (this.stdout += text));

@@ -12,7 +12,7 @@ export const connect = (server, settings = {}, options = {}) =>
 export function cleanUpAfterEach() {
   const opened = [];
   afterEach(async () => {
-    for (const thing of opened.splice(0).reverse()) await (thing.stop ?? thing.close)();
+    for (const thing of opened.splice(0).reverse()) await (thing.stop ?? thing.close).call(thing);
   });
   return async (opening) => {
     const thing = await opening;
