@@ -81,8 +81,9 @@ function explain(error: Error & { $metadata?: { httpStatusCode?: number }; path?
       'AuthenticationFailed',
       `AWS refused to give credentials (${error.name}: ${cause}). Check the role, and whom it trusts.`,
     );
-  // A source that gave keys before is only away.
-  if (!latest && (error.name === 'CredentialsProviderError' || error.path))
+  // A source that gave keys before, or that a container was told of, is only away.
+  const { AWS_CONTAINER_CREDENTIALS_FULL_URI: full, AWS_CONTAINER_CREDENTIALS_RELATIVE_URI: relative } = process.env;
+  if (!(latest || full || relative) && (error.name === 'CredentialsProviderError' || error.path))
     return new QuaysideError('AuthenticationFailed', `Found no AWS credentials (${cause}). ${WHERE_TO_LOOK}`);
   return new Error(`cannot get AWS credentials: ${cause}`);
 }

@@ -49,7 +49,10 @@ const WRITE_AHEAD_BYTES = 2 << 20;
 /** For some 15 s after its start, a node of distributed MinIO may deny or not list objects that the others hold. */
 export const LOOK_AGAIN_AFTER_MS = [100, 400, 1_500, 3_000, 5_000, 10_000];
 
-/** The bucket. Every method fails with `StoreUnavailable` (try again) or `StoreRefused` (it will not work). */
+/**
+ * The bucket. Every method fails with `StoreUnavailable` (try again) or `StoreRefused` (it will not work), unless the proxy,
+ * a certificate or the role is what was refused.
+ */
 export class Store {
   readonly settings: StoreSettings;
 

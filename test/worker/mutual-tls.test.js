@@ -1,35 +1,24 @@
 import assert from 'node:assert/strict';
-import { execFileSync } from 'node:child_process';
 import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { connect } from 'node:net';
-import { join } from 'node:path';
 import { createServer } from 'node:tls';
 import { startFaultServer } from '#dist/test/support/fault-server.js';
 import { FirehoseApi } from '#dist/test/support/firehose-api.js';
+import { PrivateAuthority } from '#dist/test/support/private-authority.js';
 import { scratchFolder } from '#dist/test/support/scratch.js';
 import { Stack } from '#dist/test/support/stack.js';
 import { putFiles, TestSource } from '../jobs/pull/helpers.js';
 
 describe('Temporal behind mutual TLS', () => {
-  const folder = scratchFolder('certificates');
-  const pathOf = (name) => join(folder, name);
+  const authority = new PrivateAuthority();
+  const pathOf = (name) => authority.pathOf(name);
   const clients = [];
   let stack, partner, proxy, withoutCertificate, withCertificate;
   let refused = 0;
 
-  /** Without `extension` it is an authority. */
-  function certify(name, extension) {
-    const key = ['-newkey', 'ec', '-pkeyopt', 'ec_paramgen_curve:P-256', '-nodes', '-keyout', `${name}.key`];
-    const leaf = ['-CA', 'ca.pem', '-CAkey', 'ca.key', '-addext', 'basicConstraints=CA:FALSE', '-addext', extension];
-    const args = ['req', '-x509', ...key, '-subj', `/CN=${name}`, '-out', `${name}.pem`, ...(extension ? leaf : [])];
-    execFileSync('openssl', args, { cwd: folder, stdio: 'pipe' });
-  }
-
   before(async () => {
-    certify('ca');
-    certify('server', 'subjectAltName=DNS:temporal.test');
-    certify('quayside', 'extendedKeyUsage=clientAuth');
+    authority.certify('quayside', 'extendedKeyUsage=clientAuth');
     [stack, partner] = await Promise.all([Stack.start(), startFaultServer()]);
     const [host, port] = stack.env.TEMPORAL_ADDRESS.split(':');
     const [ca, cert, key] = ['ca.pem', 'server.pem', 'server.key'].map((name) => readFileSync(pathOf(name)));

@@ -317,8 +317,8 @@ describe('the Delta Sharing input', () => {
     const faults = [
       [{ config: `{"bearerToken": "${sharing.token}",` }, /delta_sharing\.config: expected the content/],
       [
-        { config: { ...sharing.profile, type: 'oauth_client_credentials' } },
-        /config\.type: only profiles with a bearer/,
+        { config: { ...sharing.profile, type: 'basic' } },
+        /config\.type: expected bearer_token or oauth/,
       ],
       [{ config: '*' }, /config: give the value itself/],
       [{ scheduler: { cron: '* * * * *', seconds: 5 } }, /scheduler: expected either/],

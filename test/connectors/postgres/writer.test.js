@@ -1,6 +1,11 @@
 import assert from 'node:assert/strict';
+import { once } from 'node:events';
+import { connect, createServer } from 'node:net';
+import { pipeline } from 'node:stream';
 import fc from 'fast-check';
 import { PostgresWriter } from '#dist/connectors/postgres/writer.js';
+import { withEnvironment } from '#dist/test/support/own-environment.js';
+import { PrivateAuthority } from '#dist/test/support/private-authority.js';
 import { Postgres } from '#dist/test/support/postgres.js';
 
 describe('the PostgreSQL target', () => {
@@ -93,6 +98,30 @@ describe('the PostgreSQL target', () => {
       { n: 1, count: 1_989 },
       { n: 2, count: 10 },
     ]);
+  });
+
+  it("trusts the server's certificate only with its authority in NODE_EXTRA_CA_CERTS", async () => {
+    const authority = new PrivateAuthority();
+    const front = await authority.front(postgres.port);
+    const [host, port] = front.address.split(':');
+    // PostgreSQL's clients ask before they start TLS.
+    const greeter = createServer((near) =>
+      near.on('error', () => {}).once('data', () => {
+        near.write('S');
+        pipeline(near, connect(port, host), near, () => {});
+      }),
+    );
+    await once(greeter.listen(0, host), 'listening');
+    const url = `${postgres.url.replace(/@[^/]*/, `@${host}:${greeter.address().port}`)}?sslmode=verify-full`;
+    const sendWith = (env) => withEnvironment(env, () => send('secure', [numbered(1)], { url }));
+    try {
+      await assert.rejects(sendWith({}), { type: 'CertificateNotTrusted', message: /sslrootcert.*NODE_EXTRA_CA_CERTS/ });
+      await sendWith({ NODE_EXTRA_CA_CERTS: authority.file });
+      assert.equal((await postgres.query('SELECT * FROM secure')).length, 1);
+    } finally {
+      greeter.close();
+      front.stop();
+    }
   });
 
   it('takes a connection that is lost during a COPY for an outage, and a missing certificate for none', async () => {

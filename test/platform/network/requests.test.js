@@ -9,7 +9,7 @@ import { fetchFile } from '#dist/connectors/http/fetch-file.js';
 import { httpSchema } from '#dist/connectors/http/schema.js';
 import { HttpWriter } from '#dist/connectors/http/writer.js';
 import { redact } from '#dist/domain/redaction.js';
-import { nodeResponse } from '#dist/platform/http/node-request.js';
+import { nodeAgent, nodeResponse } from '#dist/platform/http/node-request.js';
 import { proxyFor } from '#dist/platform/http/proxy.js';
 import { hideSecretsIn } from '#dist/platform/schemas/secrets.js';
 import { withEnvironment } from '#dist/test/support/own-environment.js';
@@ -51,8 +51,12 @@ const CLIENTS = {
     const client = new ShareClient({ config, share: 'a', schema: 'b', table: 'c' }, signal);
     return (await client.version().finally(() => client.close())) === 7;
   },
-  'bucket or API': async (url) =>
-    (await text(await nodeResponse(new URL(url), proxyFor(new URL(url)), {}))) === 'hello',
+  'bucket or API': async (address) => {
+    const url = new URL(address);
+    // A shared agent would resume a TLS session from a test with another authority.
+    const agent = nodeAgent(url.protocol === 'https:');
+    return (await text(await nodeResponse(url, proxyFor(url), { agent }))) === 'hello';
+  },
 };
 
 describe('requests through a proxy', () => {
