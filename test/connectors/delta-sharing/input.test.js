@@ -316,10 +316,7 @@ describe('the Delta Sharing input', () => {
   it('names the field at fault in a bad configuration, and never quotes the profile', async () => {
     const faults = [
       [{ config: `{"bearerToken": "${sharing.token}",` }, /delta_sharing\.config: expected the content/],
-      [
-        { config: { ...sharing.profile, type: 'basic' } },
-        /config\.type: expected bearer_token or oauth/,
-      ],
+      [{ config: { ...sharing.profile, type: 'basic' } }, /config\.type: expected bearer_token or oauth/],
       [{ config: '*' }, /config: give the value itself/],
       [{ scheduler: { cron: '* * * * *', seconds: 5 } }, /scheduler: expected either/],
       [{ table: '..' }, /delta_sharing\.table/],

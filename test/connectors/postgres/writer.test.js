@@ -106,16 +106,21 @@ describe('the PostgreSQL target', () => {
     const [host, port] = front.address.split(':');
     // PostgreSQL's clients ask before they start TLS.
     const greeter = createServer((near) =>
-      near.on('error', () => {}).once('data', () => {
-        near.write('S');
-        pipeline(near, connect(port, host), near, () => {});
-      }),
+      near
+        .on('error', () => {})
+        .once('data', () => {
+          near.write('S');
+          pipeline(near, connect(port, host), near, () => {});
+        }),
     );
     await once(greeter.listen(0, host), 'listening');
     const url = `${postgres.url.replace(/@[^/]*/, `@${host}:${greeter.address().port}`)}?sslmode=verify-full`;
     const sendWith = (env) => withEnvironment(env, () => send('secure', [numbered(1)], { url }));
     try {
-      await assert.rejects(sendWith({}), { type: 'CertificateNotTrusted', message: /sslrootcert.*NODE_EXTRA_CA_CERTS/ });
+      await assert.rejects(sendWith({}), {
+        type: 'CertificateNotTrusted',
+        message: /sslrootcert.*NODE_EXTRA_CA_CERTS/,
+      });
       await sendWith({ NODE_EXTRA_CA_CERTS: authority.file });
       assert.equal((await postgres.query('SELECT * FROM secure')).length, 1);
     } finally {

@@ -41,7 +41,7 @@ describe('SFTP through a proxy', () => {
 
   /** A proxy for the server alone, which sends its last reply and the server's banner in one packet. */
   async function startHastyProxy(dialogue) {
-    const proxy = createServer(async (near) => {
+    async function serve(near) {
       const reply = await dialogue(
         async () => (await once(near, 'data'))[0],
         near.on('error', () => {}),
@@ -50,7 +50,8 @@ describe('SFTP through a proxy', () => {
       const far = connectTo(server.port, '127.0.0.1').on('error', () => {});
       near.on('close', () => far.destroy()).write(Buffer.concat([Buffer.from(reply), ...(await once(far, 'data'))]));
       near.pipe(far).pipe(near);
-    });
+    }
+    const proxy = createServer((near) => void serve(near));
     await once(proxy.listen(0, '127.0.0.1'), 'listening');
     return { address: `127.0.0.1:${proxy.address().port}`, stop: () => proxy.close() };
   }
@@ -59,7 +60,7 @@ describe('SFTP through a proxy', () => {
     it(`transfers over ${kind}, under the host key that was pinned without a proxy`, async () => {
       const pins = memoryPins();
       await using(connect(server, {}, { pins }));
-      const session = await using(connect(server, { proxy: url() }, { pins: { get: pins.get, pin: assert.fail } }));
+      const session = await using(connect(server, { proxy: url() }, { pins: { ...pins, pin: assert.fail } }));
       files.set('b', files.get('a').subarray(kind.length));
       await session.upload(join(server.directory, 'b'), files.get('b'));
       assertSameFiles(await fetchAll(session, server.directory), files);

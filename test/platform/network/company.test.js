@@ -88,16 +88,21 @@ describe("an installation inside a company's network, set up in .env", () => {
   });
 
   const tunnelsTo = ({ address }) => proxy.requests().filter((request) => request === `CONNECT ${address}`).length;
-  const runElsewhere = (args, env, cwd = scratchFolder('elsewhere')) => new QuaysideProcess(args, { cwd, env }).finished;
+  const runElsewhere = (args, env, cwd = scratchFolder('elsewhere')) =>
+    new QuaysideProcess(args, { cwd, env }).finished;
 
   it("pulls and loads with a token, a role's keys and the private authority, all through the proxy", async () => {
     await stack.output(['run', 'items'], inside);
-    assert.deepEqual([...records.records.keys()].sort(), ['1', '2']);
+    assert.deepEqual(new Set(records.records.keys()), new Set(['1', '2']));
     assert.equal(tokens.issued.length, 1);
     assert.ok(proxy.requests().includes(`POST ${records.url}`));
-    for (const front of Object.values(fronts)) assert.ok(front.connections > 0 && tunnelsTo(front) >= front.connections);
+    for (const front of Object.values(fronts))
+      assert.ok(front.connections > 0 && tunnelsTo(front) >= front.connections);
     assert.ok(role.paths.includes('/container'));
-    assert.deepEqual(proxy.requests().filter((request) => request.includes(role.url)), []);
+    assert.deepEqual(
+      proxy.requests().filter((request) => request.includes(role.url)),
+      [],
+    );
   });
 
   it("pulls from a partner's bucket with the role's keys", async () => {
@@ -121,26 +126,51 @@ describe("an installation inside a company's network, set up in .env", () => {
     const table = new SharedTable({ n: 'long' });
     table.commit({ add: [await parquetOf('SELECT 7::BIGINT AS n', {}, 'seven')] });
     const { token_url: tokenEndpoint, client_id: clientId, client_secret: clientSecret } = tokens.settings;
-    const oauth = { shareCredentialsVersion: 2, type: 'oauth_client_credentials', tokenEndpoint, clientId, clientSecret };
+    const oauth = {
+      shareCredentialsVersion: 2,
+      type: 'oauth_client_credentials',
+      tokenEndpoint,
+      clientId,
+      clientSecret,
+    };
     const config = { ...oauth, endpoint: sharing.profile.endpoint };
     const issued = tokens.issued.length;
     // The share takes only the second token.
     sharing.faultFor = () => void (sharing.token = tokens.issued[issued + 1] ?? sharing.token);
-    const document = { ...firehoseDocument(partner, {}, { proxy: proxy.url }), input: sharing.share('t', table, { config }) };
-    const { status, body } = await new FirehoseApi(node.url, stack.env.QUAYSIDE_TOKEN).call('POST', '/v1/configs', document);
+    const document = {
+      ...firehoseDocument(partner, {}, { proxy: proxy.url }),
+      input: sharing.share('t', table, { config }),
+    };
+    const { status, body } = await new FirehoseApi(node.url, stack.env.QUAYSIDE_TOKEN).call(
+      'POST',
+      '/v1/configs',
+      document,
+    );
     assert.equal(status, 201);
     assert.ok(![password, clientSecret].some((secret) => JSON.stringify(body).includes(secret)));
-    await until('the file is delivered', () => Object.keys(filesIn(partner.folder)).some((name) => name.endsWith('.csv')));
+    await until('the file is delivered', () =>
+      Object.keys(filesIn(partner.folder)).some((name) => name.endsWith('.csv')),
+    );
     assert.deepEqual(Object.values(filesIn(partner.folder)), ['n\n7\n']);
     assert.equal(tokens.issued.length - issued, 2);
-    assert.deepEqual(sharing.requests.filter(({ kind }) => kind === 'file').map(({ headers }) => headers.authorization), [undefined]);
+    assert.deepEqual(
+      sharing.requests.filter(({ kind }) => kind === 'file').map(({ headers }) => headers.authorization),
+      [undefined],
+    );
     for (const part of ['/storage/', '/delta-sharing/', `CONNECT 127.0.0.1:${partner.port}`])
-      assert.ok(proxy.requests().some((request) => request.includes(part)), part);
+      assert.ok(
+        proxy.requests().some((request) => request.includes(part)),
+        part,
+      );
   });
 
   it('calls a remote API through the proxy', async () => {
     fronts.api = await authority.front(portOf(node.url));
-    const env = { QUAYSIDE_URL: `https://${fronts.api.address}`, QUAYSIDE_TOKEN: stack.env.QUAYSIDE_TOKEN, https_proxy: proxy.url };
+    const env = {
+      QUAYSIDE_URL: `https://${fronts.api.address}`,
+      QUAYSIDE_TOKEN: stack.env.QUAYSIDE_TOKEN,
+      https_proxy: proxy.url,
+    };
     const untrusted = await runElsewhere(['status'], env);
     assert.match(untrusted.stderr, /CertificateNotTrusted: .*NODE_EXTRA_CA_CERTS/);
     assert.deepEqual({ status: untrusted.status, connections: fronts.api.connections }, { status: 3, connections: 1 });
@@ -151,7 +181,10 @@ describe("an installation inside a company's network, set up in .env", () => {
   });
 
   it("gives status 3 for a store's certificate that is not trusted", async () => {
-    const { status, stderr } = await runElsewhere(['history', 'items'], { ...stack.env, MINIO_ENDPOINT: inside.MINIO_ENDPOINT });
+    const { status, stderr } = await runElsewhere(['history', 'items'], {
+      ...stack.env,
+      MINIO_ENDPOINT: inside.MINIO_ENDPOINT,
+    });
     assert.match(stderr, /CertificateNotTrusted: .*NODE_EXTRA_CA_CERTS/);
     assert.equal(status, 3);
   });

@@ -26,10 +26,19 @@ describe("a store with a role's credentials", () => {
   after(() => Promise.all([stack, role, proxy].map((one) => one?.stop())));
 
   const openBucket = (kind, more) =>
-    stack.run(['reseal'], { ...WITHOUT_KEYS, MINIO_CREDENTIALS: 'aws', HTTP_PROXY: proxy.url, ...role.env(kind), ...more });
+    stack.run(['reseal'], {
+      ...WITHOUT_KEYS,
+      MINIO_CREDENTIALS: 'aws',
+      HTTP_PROXY: proxy.url,
+      ...role.env(kind),
+      ...more,
+    });
 
   it("takes an instance's keys without the proxy, and a web identity's through it", async () => {
-    for (const [kind, requests] of [['instance', []], ['web identity', [`POST ${role.url}/`]]]) {
+    for (const [kind, requests] of [
+      ['instance', []],
+      ['web identity', [`POST ${role.url}/`]],
+    ]) {
       const before = role.issued.length;
       const { status, stderr } = await openBucket(kind, { NODE_USE_ENV_PROXY: '1' });
       assert.equal(status, 0, stderr);
@@ -43,7 +52,10 @@ describe("a store with a role's credentials", () => {
     const [none, refused] = await Promise.all([openBucket('none'), openBucket('web identity')]);
     assert.match(none.stderr, /Found no AWS credentials/);
     assert.match(refused.stderr, /AWS refused.*InvalidIdentityToken/);
-    assert.deepEqual({ none: none.status, refused: refused.status, requests: role.paths.length - before }, { none: 3, refused: 3, requests: 1 });
+    assert.deepEqual(
+      { none: none.status, refused: refused.status, requests: role.paths.length - before },
+      { none: 3, refused: 3, requests: 1 },
+    );
   });
 
   it('asks for no role unless it is told to', async () => {
@@ -65,7 +77,12 @@ describe("a store with a role's credentials", () => {
         refusals++;
         refuse(reply, 400, 'ExpiredToken', 'The provided token has expired.');
       };
-      const settings = { ...stack.services.store.settings, ...WITHOUT_KEYS, endpoint: gate.endpoint, credentials: 'aws' };
+      const settings = {
+        ...stack.services.store.settings,
+        ...WITHOUT_KEYS,
+        endpoint: gate.endpoint,
+        credentials: 'aws',
+      };
       requests = new BucketRequests(createMinioClient(settings), settings);
       store = new Store(requests);
     });
@@ -74,36 +91,48 @@ describe("a store with a role's credentials", () => {
     const inRole = (work) => () => ((refusals = 0), withEnvironment(role.env('instance'), work));
     const expireAll = () => role.issued.forEach(({ Token }) => expired.add(Token));
 
-    it('renews keys before they expire, and waits out a source that is down', inRole(async () => {
-      role.lifeMs = 300;
-      await store.put('first', '');
-      role.isDown = true;
-      await sleep(role.lifeMs);
-      expireAll();
-      await assert.rejects(store.with({ attempts: 1 }).put('second', ''), { type: 'StoreUnavailable', message: /cannot get AWS credentials/ });
-      Object.assign(role, { isDown: false, lifeMs: 3_600_000 });
-      await store.put('third', '');
-      assert.equal(refusals, 0);
-      assert.equal(redact(used.at(-1)), '***');
-    }));
+    it(
+      'renews keys before they expire, and waits out a source that is down',
+      inRole(async () => {
+        role.lifeMs = 300;
+        await store.put('first', '');
+        role.isDown = true;
+        await sleep(role.lifeMs);
+        expireAll();
+        await assert.rejects(store.with({ attempts: 1 }).put('second', ''), {
+          type: 'StoreUnavailable',
+          message: /cannot get AWS credentials/,
+        });
+        Object.assign(role, { isDown: false, lifeMs: 3_600_000 });
+        await store.put('third', '');
+        assert.equal(refusals, 0);
+        assert.equal(redact(used.at(-1)), '***');
+      }),
+    );
 
-    it('renews refused keys once for all the requests that used them', inRole(async () => {
-      await store.put('fourth', '');
-      const before = role.issued.length;
-      expireAll();
-      await Promise.all(Array.from({ length: 12 }, (_, index) => store.put(`small-${index}`, 'x')));
-      assert.deepEqual({ refusals, renewals: role.issued.length - before }, { refusals: 12, renewals: 1 });
-    }));
+    it(
+      'renews refused keys once for all the requests that used them',
+      inRole(async () => {
+        await store.put('fourth', '');
+        const before = role.issued.length;
+        expireAll();
+        await Promise.all(Array.from({ length: 12 }, (_, index) => store.put(`small-${index}`, 'x')));
+        assert.deepEqual({ refusals, renewals: role.issued.length - before }, { refusals: 12, renewals: 1 });
+      }),
+    );
 
-    it('goes on with new keys between the parts of one upload', inRole(async () => {
-      const content = randomBytes(2 * PART_BYTES + 100);
-      async function* source(start, end) {
-        if (start === 2 * PART_BYTES && refusals === 0) expireAll();
-        yield content.subarray(start, end);
-      }
-      await uploadStream(requests, { key: 'large', size: content.length, headers: {} }, source, PART_BYTES);
-      assert.ok((await store.get('large')).equals(content));
-      assert.equal(refusals, 1);
-    }));
+    it(
+      'goes on with new keys between the parts of one upload',
+      inRole(async () => {
+        const content = randomBytes(2 * PART_BYTES + 100);
+        async function* source(start, end) {
+          if (start === 2 * PART_BYTES && refusals === 0) expireAll();
+          yield content.subarray(start, end);
+        }
+        await uploadStream(requests, { key: 'large', size: content.length, headers: {} }, source, PART_BYTES);
+        assert.ok((await store.get('large')).equals(content));
+        assert.equal(refusals, 1);
+      }),
+    );
   });
 });

@@ -19,14 +19,26 @@ describe('the choice of a proxy', () => {
     assert.equal(hostFor('https://a.test', { HTTP_PROXY: 'http://plain' }), undefined);
   });
 
-  for (const [NO_PROXY, direct, proxied] of [
-    ['*', ['a.test', '10.0.0.1'], []],
-    ['corp.test', ['corp.test', 'A.Corp.Test:8443', 'corp.test.'], ['notcorp.test', 'corp.test.other']],
-    [' .a.test , *.B.test,,', ['a.test', 'x.a.test', 'x.b.test'], ['c.test']],
-    ['a.test:8443,b.test:443', ['a.test:8443', 'b.test'], ['a.test', 'b.test:8443']],
-    ['10.0.0.0/8,192.0.2.1,0.2.2', ['10.9.9.9', '192.0.2.1'], ['11.0.0.1', '192.0.2.11', '192.0.2.2']],
-    ['::1,[2001:db8::1]:8443,fd00::/8', ['[::1]', '[2001:db8::1]:8443', '[fd12::3]'], ['[2001:db8::1]', '0.0.0.1']],
-    ['10.0.0.0/99,10.0.0.0/x,/,.', [], ['10.0.0.0', 'a.test']],
+  for (const { NO_PROXY, direct, proxied } of [
+    { NO_PROXY: '*', direct: ['a.test', '10.0.0.1'], proxied: [] },
+    {
+      NO_PROXY: 'corp.test',
+      direct: ['corp.test', 'A.Corp.Test:8443', 'corp.test.'],
+      proxied: ['notcorp.test', 'corp.test.other'],
+    },
+    { NO_PROXY: ' .a.test , *.B.test,,', direct: ['a.test', 'x.a.test', 'x.b.test'], proxied: ['c.test'] },
+    { NO_PROXY: 'a.test:8443,b.test:443', direct: ['a.test:8443', 'b.test'], proxied: ['a.test', 'b.test:8443'] },
+    {
+      NO_PROXY: '10.0.0.0/8,192.0.2.1,0.2.2',
+      direct: ['10.9.9.9', '192.0.2.1'],
+      proxied: ['11.0.0.1', '192.0.2.11', '192.0.2.2'],
+    },
+    {
+      NO_PROXY: '::1,[2001:db8::1]:8443,fd00::/8',
+      direct: ['[::1]', '[2001:db8::1]:8443', '[fd12::3]'],
+      proxied: ['[2001:db8::1]', '0.0.0.1'],
+    },
+    { NO_PROXY: '10.0.0.0/99,10.0.0.0/x,/,.', direct: [], proxied: ['10.0.0.0', 'a.test'] },
   ]) {
     it(`reads NO_PROXY=${NO_PROXY}`, () => {
       const isDirect = (host) => !hostFor(`https://${host}`, { HTTPS_PROXY: 'http://proxy', NO_PROXY });
@@ -62,11 +74,15 @@ describe('MINIO_CREDENTIALS', () => {
   const QUAYSIDE_HOME = scratchFolder('home');
   const MINIO_ENDPOINT = 'https://store.test';
 
-  for (const [what, env, message] of [
-    ['is never assumed', { MINIO_ENDPOINT }, /set MINIO_ACCESS_KEY/],
-    ['has one value', { MINIO_ENDPOINT, MINIO_CREDENTIALS: 'iam' }, /must be aws/],
-    ['needs an endpoint', { MINIO_CREDENTIALS: 'aws' }, /set MINIO_ENDPOINT/],
-    ['excludes keys', { MINIO_ENDPOINT, MINIO_CREDENTIALS: 'aws', MINIO_ACCESS_KEY: 'key' }, /not both/],
+  for (const { what, env, message } of [
+    { what: 'is never assumed', env: { MINIO_ENDPOINT }, message: /set MINIO_ACCESS_KEY/ },
+    { what: 'has one value', env: { MINIO_ENDPOINT, MINIO_CREDENTIALS: 'iam' }, message: /must be aws/ },
+    { what: 'needs an endpoint', env: { MINIO_CREDENTIALS: 'aws' }, message: /set MINIO_ENDPOINT/ },
+    {
+      what: 'excludes keys',
+      env: { MINIO_ENDPOINT, MINIO_CREDENTIALS: 'aws', MINIO_ACCESS_KEY: 'key' },
+      message: /not both/,
+    },
   ]) {
     it(what, () => assert.throws(() => readSettings({ QUAYSIDE_HOME, ...env }), { type: 'BadConfiguration', message }));
   }
