@@ -3,11 +3,13 @@ import { parseArgs } from 'node:util';
 import { crashFirehose } from './kills.js';
 import { crashMinioCluster } from './minio-cluster.js';
 import { crashOnePath } from './one-path.js';
+import { crashPlaces } from './places.js';
 import { crashRestore } from './restore.js';
 
 const SCENARIOS = {
   kills: crashFirehose,
   'one-path': crashOnePath,
+  places: crashPlaces,
   restore: crashRestore,
   'minio-cluster': crashMinioCluster,
 };

@@ -3,14 +3,38 @@ import { existsSync, readFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { isHidden } from '../../jobs/pull/choose-files.js';
-import type { FaultServer } from './fault-server.js';
+import { FaultServer } from './fault-server.js';
 import { pathsIn, type FirehoseApi } from './firehose-api.js';
 
 const END = 'end';
 
+/** A partner who reads and removes each file that shows under a real name. */
+export interface Recipient {
+  watch(onFile: (path: string, text: string) => void): void;
+  /** Takes what is there now, and resolves to the paths that are left. */
+  sweep(): Promise<string[]>;
+}
+
+/** Takes one file out of a folder, if it is there and is no temporary file. */
+export function takeFile(folder: string, path: string, onFile: (path: string, text: string) => void): void {
+  const file = join(folder, path);
+  if (isHidden(path) || !/\.(csv|txt)$/.test(path) || !existsSync(file)) return;
+  const text = readFileSync(file, 'utf8');
+  rmSync(file);
+  onFile(path, text);
+}
+
+const recipientOn = (server: FaultServer): Recipient => ({
+  // After every request of any kind, so that a file which showed before it was whole would be caught.
+  watch: (onFile) => (server.faults.after = ({ path, to = path }) => takeFile(server.folder, to, onFile)),
+  sweep: async () => pathsIn(server.folder),
+});
+
 /** Numbered messages and documents sent to one firehose, and a partner that takes each file the moment it shows. */
 export class FirehoseTraffic {
   readonly counts = { accepted: 0, retried: 0, files: 0 };
+  readonly takenPaths = new Set<string>();
+  private readonly partner: Recipient;
   private readonly arrivals: number[] = [];
   private readonly partialFiles: string[] = [];
   private readonly running: Promise<void>[];
@@ -20,12 +44,14 @@ export class FirehoseTraffic {
   constructor(
     private readonly nodes: FirehoseApi[],
     private readonly id: string,
-    private readonly partner: FaultServer,
+    partner: FaultServer | Recipient,
     private readonly random: () => number,
+    /** With `uniqueNames`, no two documents share a name. */
+    private readonly options: { producers?: number; longestWindowMs?: number; uniqueNames?: boolean } = {},
   ) {
-    // After every request of any kind, so that a file which showed before it was whole would be caught.
-    partner.faults.after = ({ path, to = path }) => this.take(to);
-    this.running = [this.produce(), this.produce(), this.produce(), this.flushOften()];
+    this.partner = partner instanceof FaultServer ? recipientOn(partner) : partner;
+    this.partner.watch((path, text) => this.count(path, text));
+    this.running = [...Array.from({ length: options.producers ?? 3 }, () => this.produce()), this.flushOften()];
     for (const task of this.running) task.catch(() => {});
   }
 
@@ -39,6 +65,7 @@ export class FirehoseTraffic {
       { waiting: backlog.oldest, open: window.messages, set_aside },
       { waiting: undefined, open: 0, set_aside: [] },
     );
+    const left = await this.partner.sweep();
     deepEqual(this.partialFiles, []);
     const times = new Uint8Array(this.next);
     for (const number of this.arrivals) times[number]!++;
@@ -49,7 +76,7 @@ export class FirehoseTraffic {
       { lost: [], twice: [] },
     );
     equal(this.counts.accepted, this.next);
-    deepEqual(pathsIn(this.partner.folder), []);
+    deepEqual(left, []);
   }
 
   async stop(): Promise<void> {
@@ -62,7 +89,8 @@ export class FirehoseTraffic {
       const isDocument = this.random() < 0.1;
       const numbers = Array.from({ length: isDocument ? 1 : Math.ceil(this.random() ** 3 * 200) }, () => this.next++);
       const headers: Record<string, string> = { 'idempotency-key': `request ${numbers[0]}` };
-      if (this.random() < 0.5) headers['file-path'] = `in/${Math.floor(this.random() * 3)}.txt`;
+      const suffix = isDocument && this.options.uniqueNames ? `_${numbers[0]}` : '';
+      if (this.random() < 0.5) headers['file-path'] = `in/${Math.floor(this.random() * 3)}${suffix}.txt`;
       if (isDocument) headers['content-type'] = 'text/plain';
       await this.sendUntilAccepted(
         isDocument ? `n;last\n${numbers[0]};${END}\n` : numbers.map((n) => ({ n, last: END })),
@@ -91,7 +119,7 @@ export class FirehoseTraffic {
       await this.anyNode()
         .flush(this.id, '0s')
         .catch(() => {});
-      await sleep(this.random() * 1_500);
+      await sleep(this.random() * (this.options.longestWindowMs ?? 1_500));
     }
   }
 
@@ -99,11 +127,8 @@ export class FirehoseTraffic {
     return this.nodes[Math.floor(this.random() * this.nodes.length)]!;
   }
 
-  private take(path: string): void {
-    const file = join(this.partner.folder, path);
-    if (isHidden(path) || !/\.(csv|txt)$/.test(path) || !existsSync(file)) return;
-    const text = readFileSync(file, 'utf8');
-    rmSync(file);
+  private count(path: string, text: string): void {
+    this.takenPaths.add(path);
     this.counts.files++;
     if (!text.endsWith(`;${END}\n`)) this.partialFiles.push(path);
     for (const row of text.split('\n').slice(1, -1)) this.arrivals.push(Number.parseInt(row));
