@@ -5,6 +5,7 @@ import { DateTime, IANAZone } from 'luxon';
 import { configName } from '#dist/jobs/firehose/firehoses.js';
 import { mendSchedules } from '#dist/jobs/firehose/input/schedule.js';
 import { setSchedule } from '#dist/platform/temporal/schedules.js';
+import { freePort } from '#dist/worker/local/ports.js';
 import { Stack } from '#dist/test/support/stack.js';
 import { until } from '#dist/test/support/wait.js';
 import { putFiles } from '../jobs/pull/helpers.js';
@@ -143,8 +144,23 @@ describe('a cron line on the day that the clocks change', () => {
 
   it("mends a Delta Sharing input's earlier schedule by itself, once, and with no extra poll", async () => {
     const id = '00000000-0000-4000-8000-000000000000';
-    const input = { share: 'a', schema: 'b', table: 'c', scheduler: { cron: '30 2 * * *', timezone: 'Europe/Rome' } };
-    await stack.services.vault.put(configName(id), { id, version: 'v1', config: { input: { delta_sharing: input } } });
+    const config = {
+      shareCredentialsVersion: 1,
+      endpoint: `http://127.0.0.1:${await freePort()}`,
+      bearerToken: 'a-token',
+    };
+    const input = {
+      config,
+      share: 'a',
+      schema: 'b',
+      table: 'c',
+      scheduler: { cron: '30 2 * * *', timezone: 'Europe/Rome' },
+    };
+    await stack.services.vault.put(configName(id), {
+      id,
+      version: 'v1',
+      config: { input: { type: 'DELTA_SHARING', delta_sharing: input } },
+    });
     await plainSchedule(`input/${id}`, 'pollShare', [id, 'v1']);
     assert.deepEqual(await springRuns(`input/${id}`), []);
     assert.equal(await mendSchedules(stack.services), 1);

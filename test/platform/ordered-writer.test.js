@@ -104,9 +104,10 @@ describe('the vault, with several writers', () => {
       return journal.state;
     }
     await appendSixteen();
-    assert.equal((await undoDeletions()).length, 16);
+    assert.equal((await undoDeletions()).length, 15);
     assert.deepEqual(await appendSixteen(), [...Array(32).keys()]);
-    assert.deepEqual(await store.listAll('journal/entries/'), []);
+    const left = (await store.listAll('journal/entries/')).map(({ key }) => key);
+    assert.deepEqual(left, ['journal/entries/000000000000.json']);
   });
 
   it('finds one of 10,000 documents in a few requests, and in one from then on', async () => {

@@ -21,7 +21,9 @@ export function connectRingSocket(host: string, port: number): Socket {
       callback(length) {
         const data = ring.subarray(at, at + length);
         at = at + length + READ_BYTES > RING_BYTES ? 0 : at + length;
-        socket.emit('data', data);
+        // ssh2 pauses the socket until it listens, but a pause during the connect does not stop these reads.
+        if (socket.isPaused()) socket.push(Buffer.from(data));
+        else socket.emit('data', data);
         return true;
       },
     },

@@ -184,6 +184,20 @@ describe('logging in', () => {
     assertSame(stdout, content);
   });
 
+  it("logs in when the server's banner comes before ssh2 has set up its ciphers", async () => {
+    const server = await using(startOpenSsh());
+    const script = `
+      const ciphers = (await import('ssh2/lib/protocol/crypto.js')).default;
+      const ready = ciphers.init;
+      ciphers.init = { then: (go) => new Promise((resolve) => setTimeout(resolve, 500)).then(() => (console.log('late'), ready)).then(go) };
+      const { connect } = await import(${JSON.stringify(import.meta.resolve('./sessions.js'))});
+      const session = await connect(${JSON.stringify({ connection: server.connection })}, { login_timeout: '20s' });
+      console.log('logged in');
+      await session.close();`;
+    const { stdout } = await promisify(execFile)(process.execPath, ['--input-type=module', '--eval', script]);
+    assert.equal(stdout, 'late\nlogged in\n');
+  });
+
   describe('through a jump host', () => {
     it('transfers, with a host key for each, while both change their keys', async () => {
       const jump = await using(startOpenSsh({ config: ['RekeyLimit 3M'] }));

@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import { mends, placeOf } from '#dist/jobs/feed/gaps.js';
+import { mends, orderedFileOf } from '#dist/jobs/feed/gaps.js';
 import { feedStatus } from '#dist/jobs/feed/status.js';
 import { getSource } from '#dist/jobs/sources/stored-sources.js';
 import { expireVersions } from '#dist/jobs/upkeep/expire-versions.js';
@@ -125,7 +125,7 @@ describe('a feed whose files carry only changes', () => {
 describe('a corrected file', () => {
   const version = (name, hours) => ({ name, at: new Date(hours * 3_600_000).toISOString() });
   function corrects(previous, bad, next) {
-    const gap = { at: bad.at, file: placeOf(bad, [], placeOf(previous, [])) };
+    const gap = { at: bad.at, file: orderedFileOf(bad, [], orderedFileOf(previous, [])) };
     return mends(next, gap);
   }
 

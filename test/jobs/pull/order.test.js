@@ -221,6 +221,6 @@ describe("the order of a feed's files", () => {
     const { at } = await history.record({ ...file, isLate: true, content: { replayOf: await lastKey() } });
     assert.deepEqual(await describeVersion(store, feed, await lastKey()), { ...first, at, replayOf: first.at });
     assert.equal(first.modifiedMs, modifiedMs);
-    assert.equal(history.ledger.feeds.get(feed).latest.at, second.at);
+    assert.equal(history.journal.feeds.get(feed).latest.at, second.at);
   });
 });

@@ -126,7 +126,8 @@ describe("turns at a partner's server", () => {
     await until('a queued one names the host', async () =>
       (await api.status(queuedId.slice('deliver/'.length))).problem?.failure.message.includes('does not answer'),
     );
-    assert.equal(silent.held(), 4);
+    // They share an account, so one login goes first.
+    assert.equal(silent.held(), 1);
     silent.recover(server.port);
     await until(
       'all have arrived',
