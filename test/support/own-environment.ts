@@ -2,6 +2,8 @@
 
 for (const name of Object.keys(process.env)) if (name.startsWith('AWS_')) delete process.env[name];
 process.env.AWS_EC2_METADATA_DISABLED = 'true';
+// The SDK remembers a source that a test enabled. With no URL here, it cannot fall back to the real metadata address.
+process.env.AWS_EC2_METADATA_SERVICE_ENDPOINT = 'none';
 
 // The proxy itself stays, because the installers of the test servers may need it.
 const exceptions = ['localhost', '127.0.0.0/8', '::1', process.env.no_proxy || process.env.NO_PROXY];
