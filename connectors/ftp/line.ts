@@ -106,7 +106,9 @@ export class Line {
     if (failure && !isFailure(failure, 'NetworkError') && !isFailure(failure, 'FileRefused')) throw failure;
     if (!isDone(reply)) {
       const error = this.failureOf(transfer, reply);
-      if (!isStarted && isLimit(reply)) throw new TurnedAway(control.address, reply);
+      // A reply may repeat the file's name, which can hold any words.
+      const words = { ...reply, message: reply.message.replace(transfer.command.replace(/^\S+ ?/, ''), '') };
+      if (!isStarted && reply.code < 500 && isLimit(words)) throw new TurnedAway(control.address, reply);
       if (isStarted || [425, 426, 521, 522].includes(reply.code)) throw error;
       await Promise.all(askedAhead ?? []);
       return { reply, data, after: [] };

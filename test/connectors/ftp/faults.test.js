@@ -5,6 +5,7 @@ import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { seededRandom } from '#dist/test/support/chaos.js';
 import { startRelay } from '#dist/test/support/delay-proxy.js';
+import { until } from '#dist/test/support/wait.js';
 import { assertSame, assertSameFiles, fetchAll, fetchFile, KIB, MIB, remote } from '../files.js';
 import { cleanUpAfterEach, put, putMany } from '../sftp/sessions.js';
 import { BOTH, connect, describeWith } from './sessions.js';
@@ -167,10 +168,35 @@ describeWith(['vsftpd'], 'a strict FTP link', (start) => {
   });
 });
 
-describeWith(['ProFTPD'], 'a limit on transfers', (start) => {
+describeWith(['ProFTPD'], 'FTPS transfers', (start) => {
   const use = cleanUpAfterEach();
 
-  it('refuses one file that is too large, and takes the next', async () => {
+  it('resume the TLS session under TLS 1.2', async () => {
+    const server = await use(start({ config: ['TLSProtocol TLSv1.2'] }));
+    const files = putMany(server, 12, KIB);
+    assertSameFiles(await fetchAll(await use(connect(server)), server.directory), files);
+  });
+
+  it('go one at a time if the server allows no more', async () => {
+    const server = await use(start({ config: ['MaxTransfersPerUser RETR 1'] }));
+    const files = putMany(server, 8, 3 * MIB);
+    const traced = [];
+    const session = await use(connect(server, {}, { trace: (line) => traced.push(line) }));
+    // The first transfer lasts until another has been refused.
+    const [[name, content]] = files;
+    const chunks = [];
+    const sink = async (batch) => {
+      chunks.push(Buffer.concat(batch));
+      await until('a transfer is refused', () => traced.some((line) => line.startsWith('< 451')));
+    };
+    const first = session.download(remote(server, name), await session.stat(remote(server, name)), sink);
+    session.expect({ files: 8, bytes: 24 * MIB });
+    assertSameFiles(await fetchAll(session, server.directory), files);
+    await first;
+    assertSame(Buffer.concat(chunks), content);
+  });
+
+  it('go on after a file that is too large', async () => {
     const server = await use(start({ config: ['MaxStoreFileSize 100 Kb'] }));
     const session = await use(connect(server));
     await assert.rejects(session.upload(remote(server, 'a'), randomBytes(8 * MIB)), { type: 'FileRefused' });
