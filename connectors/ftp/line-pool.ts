@@ -16,6 +16,7 @@ export const BATCH = 1_000;
 /** A login takes about as long as this many small transfers. */
 export const TURNS_PER_LOGIN = 3;
 const FIRST_WAIT_MS = 100;
+const MOST_WAITS = 10;
 
 interface Job {
   /** Settles the caller's promise if the work succeeds. */
@@ -23,6 +24,8 @@ interface Job {
   reject: (error: unknown) => void;
   /** How many commands it sends, if it needs the connection for nothing else. */
   commands?: number;
+  /** How often the server has turned it away on the last connection. */
+  waits: number;
 }
 
 /** A session's logins, and the work that waits for them. It starts with one, and makes do with what the server allows. */
@@ -42,7 +45,8 @@ export class LinePool {
   private readonly urgent: Job[] = [];
   private readonly turns: Job[] = [];
   private isStarting = false;
-  private further: 'untried' | 'trying' | 'allowed' | 'refused' = 'untried';
+  private mayGrow: boolean;
+  private secondLogin: Promise<void> | undefined;
   private wanted = 1;
 
   /** Aborting `life` closes everything, and the pool aborts it when it fails. */
@@ -57,7 +61,7 @@ export class LinePool {
     this.slots = ConnectionSlots.of(this.address);
     this.tls = tlsOptionsOf(connection);
     this.isCareful = connection.transfer === 'cautious' || Boolean(options.afterStall);
-    if (this.isCareful || isKeptToOneConnection(this.account)) this.further = 'refused';
+    this.mayGrow = !this.isCareful && !isKeptToOneConnection(this.account);
     life.signal.addEventListener('abort', () => {
       for (const control of this.controls) control.end(life.signal.reason);
       for (const jobs of [this.questions, this.urgent, this.turns])
@@ -95,9 +99,7 @@ export class LinePool {
   grow(connections: number): void {
     this.wanted = Math.min(this.connection.max_connections, Math.max(this.wanted, connections));
     if (this.life.signal.aborted || this.isStarting) return;
-    // The second connection goes alone: several refused logins at once could lock the account.
-    while (this.controls.size < this.wanted && ['untried', 'allowed'].includes(this.further))
-      if (!this.addFurtherLine()) break;
+    while (this.mayGrow && this.controls.size < this.wanted) if (!this.addFurtherLine()) break;
   }
 
   /** Sends commands that need no data connection, in one go with those of other callers. */
@@ -114,7 +116,7 @@ export class LinePool {
     return new Promise((resolve, reject) => {
       this.life.signal.throwIfAborted();
       // The callers of this turn of the event loop get into one batch.
-      if (jobs.push({ work: (line) => work(line).then(resolve), reject, commands }) === 1)
+      if (jobs.push({ work: (line) => work(line).then(resolve), reject, commands, waits: 0 }) === 1)
         setImmediate(() => this.dispatch());
     });
   }
@@ -142,13 +144,13 @@ export class LinePool {
     this.release(line);
   }
 
-  private fail(job: Job, { control }: Line, error: unknown): void {
+  private async fail(job: Job, { control }: Line, error: unknown): Promise<void> {
     const hasOthers = this.controls.size > (control.ended.aborted ? 0 : 1);
     // A refusal leaves the connection open, and shows that nothing was moved.
-    if (error instanceof TurnedAway && !control.ended.aborted && hasOthers) {
-      this.further = 'refused';
+    if (error instanceof TurnedAway && !control.ended.aborted && (hasOthers || ++job.waits <= MOST_WAITS)) {
+      this.mayGrow = false;
       this.turns.unshift(job);
-      return control.end(error);
+      return hasOthers ? control.end(error) : sleep(job.waits * FIRST_WAIT_MS);
     }
     job.reject(error);
     if (this.life.signal.aborted || !(control.ended.aborted || isFailure(error, 'NetworkError'))) return;
@@ -172,19 +174,15 @@ export class LinePool {
     });
     if (!slot) return false;
     const control = this.newControl(slot);
-    if (this.further === 'untried') this.further = 'trying';
-    this.addLine(control, () => (isLoggedIn = true)).then(
-      () => {
-        if (this.further === 'trying') this.further = 'allowed';
-        this.grow(1);
-      },
-      (error: unknown) => {
-        this.further = 'refused';
-        if (isFailure(error, 'AuthenticationFailed')) keepToOneConnection(this.account);
-        this.options.trace?.(`Going on without a further connection: ${String(error)}`);
-        this.dispatch();
-      },
-    );
+    // The second password goes alone: several refused logins at once could lock the account.
+    const inTurn = (sendPassword: () => Promise<void>) =>
+      this.secondLogin?.then(sendPassword) ?? (this.secondLogin = sendPassword());
+    this.addLine(control, inTurn, () => (isLoggedIn = true)).catch((error: unknown) => {
+      this.mayGrow = false;
+      if (isFailure(error, 'AuthenticationFailed')) keepToOneConnection(this.account);
+      this.options.trace?.(`Going on without a further connection: ${String(error)}`);
+      this.dispatch();
+    });
     return true;
   }
 
@@ -207,10 +205,14 @@ export class LinePool {
     return control;
   }
 
-  private async addLine(control: Control, onLoggedIn?: () => void): Promise<void> {
+  private async addLine(
+    control: Control,
+    inTurn?: Parameters<typeof logIn>[3],
+    onLoggedIn?: () => void,
+  ): Promise<void> {
     const { connection, tls } = this;
     try {
-      const greeting = await logIn(control, connection, tls);
+      const greeting = await logIn(control, connection, tls, inTurn);
       control.sendsAhead = !this.isCareful;
       control.watchForStalls();
       [, this.server] = await Promise.all([

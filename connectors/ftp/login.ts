@@ -31,6 +31,7 @@ export async function logIn(
   control: Control,
   connection: Connection,
   tls: ConnectionOptions | undefined,
+  inTurn = (sendPassword: () => Promise<void>) => sendPassword(),
 ): Promise<Reply> {
   const { address } = control;
   const deadline = setTimeout(() => {
@@ -50,7 +51,7 @@ export async function logIn(
       if (reply.code !== 234) throw notReady(address, reply, 'refused TLS', advice);
       await control.secure(tls!);
     }
-    await authenticate(control, connection);
+    await inTurn(() => authenticate(control, connection));
     return greeting;
   } finally {
     clearTimeout(deadline);

@@ -30,9 +30,10 @@ export class Transfers {
           isFollowed: pool.hasWaitingTurns,
           move(from, { offset }) {
             start = offset;
-            // vsftpd waits for the client's end of TLS before it goes on, which would cost a round trip.
+            // The known servers wait for the client's end of TLS before they confirm, which would cost a round trip.
             closesEarly =
-              line.queuesBehindTransfers &&
+              line.server.software !== undefined &&
+              line.control.sendsAhead &&
               (listed.size ?? Infinity) <= CLOSES_EARLY_BYTES &&
               !needsLateClose.has(pool.address);
             if (closesEarly) from.closeEarly();

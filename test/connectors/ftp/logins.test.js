@@ -130,6 +130,28 @@ describeWith(['vsftpd'], 'passive mode', (start) => {
   });
 });
 
+describeWith(['vsftpd'], 'a password that works only once', (start) => {
+  const use = cleanUpAfterEach();
+
+  it('is refused once, however many connections are wanted', async () => {
+    const server = await use(start({ tls: 'none' }));
+    let logins = 0;
+    const spoil = (bytes) => (bytes.includes('PASS ') && logins++ > 0 ? 'PASS expired\r\n' : bytes);
+    await use(
+      startRelay(server.port, server.front, (near, far) => {
+        near.on('data', (bytes) => far.write(spoil(bytes))).on('end', () => far.end());
+        far.on('error', () => {}).pipe(near.on('error', () => {}));
+      }),
+    );
+    const [files, traced] = [putMany(server, 30, KIB), []];
+    const session = await use(connect(server, { host: server.front.host }, { trace: (line) => traced.push(line) }));
+    session.expect({ files: 30, bytes: 0 });
+    await until('three logins are given up', () => traced.filter((line) => line.startsWith('Going on')).length === 3);
+    assertSameFiles(await fetchAll(session, server.directory), files);
+    assert.equal(logins, 2);
+  });
+});
+
 describe('an FTP login', () => {
   const at = (port) => ({
     connection: { host: LOOPBACK, port, username: 'partner', password: 'password' },
