@@ -1,5 +1,6 @@
 import { connect, type Socket } from 'node:net';
 import { Duplex } from 'node:stream';
+import { setImmediate } from 'node:timers/promises';
 import { connect as connectTls, TLSSocket, type ConnectionOptions } from 'node:tls';
 import { failureOf, QuaysideError } from '../../domain/failures.js';
 import type { DownloadSink } from '../contracts/place.js';
@@ -105,6 +106,8 @@ export class DataConnection {
       control.data = 'held up';
     }
     control.data = 'awaited';
+    // While the handshake's last bytes are on their way, Node would close TCP without the closing alert of TLS.
+    if (this.length === 0) await setImmediate().then(() => new Promise((resolve) => socket.write('', resolve)));
     socket.end();
   }
 
@@ -156,11 +159,13 @@ export class DataConnection {
     });
     tcp.on('data', (chunk) => carrier.push(chunk));
     // By the next turn of the event loop, TLS has read all that came before.
-    tcp.once('end', () =>
-      setImmediate(() => {
-        this.isCut = true;
-        carrier.push(null);
-      }),
+    tcp.once(
+      'end',
+      () =>
+        void setImmediate().then(() => {
+          this.isCut = true;
+          carrier.push(null);
+        }),
     );
     return carrier;
   }

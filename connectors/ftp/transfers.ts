@@ -30,10 +30,9 @@ export class Transfers {
           isFollowed: pool.hasWaitingTurns,
           move(from, { offset }) {
             start = offset;
-            // The known servers wait for the client's end of TLS before they confirm, which would cost a round trip.
+            // vsftpd waits for the client's end of TLS, which would cost a round trip. ProFTPD would reset the connection.
             closesEarly =
-              line.server.software !== undefined &&
-              line.control.sendsAhead &&
+              line.queuesBehindTransfers &&
               (listed.size ?? Infinity) <= CLOSES_EARLY_BYTES &&
               !needsLateClose.has(pool.address);
             if (closesEarly) from.closeEarly();

@@ -177,8 +177,8 @@ describeWith(['ProFTPD'], 'FTPS transfers', (start) => {
     assertSameFiles(await fetchAll(await use(connect(server)), server.directory), files);
   });
 
-  it('go one at a time if the server allows no more', async () => {
-    const server = await use(start({ config: ['MaxTransfersPerUser RETR 1'] }));
+  it('are fewer at once if the server allows no more', async () => {
+    const server = await use(start({ config: ['MaxTransfersPerUser RETR 2'] }));
     const files = putMany(server, 8, 3 * MIB);
     const traced = [];
     const session = await use(connect(server, {}, { trace: (line) => traced.push(line) }));

@@ -106,6 +106,13 @@ describeWith(BOTH, 'names over FTP', (start, name) => {
     );
   });
 
+  it('uploads empty files, which end with their handshake', async () => {
+    await Promise.all(
+      Array.from({ length: 60 }, (_, index) => session.upload(join(directory, `${index}`), Buffer.alloc(0))),
+    );
+    assert.equal(readdirSync(directory).length, 60);
+  });
+
   it('starts a relative path at the home folder, whatever was listed before', async () => {
     write('a');
     await session.list(directory);
