@@ -95,7 +95,9 @@ export class Fence {
   /** Compares identities too, because a bind mount or another letter case gives a folder a second real path. */
   variableAround(real: string): string | undefined {
     const identities = new Set<string | undefined>();
-    for (let path = real; path !== dirname(path); path = dirname(path)) identities.add(identityOf(statOf(path)));
+    // The directory and the folders above it were checked when the session began.
+    for (let path = real; path !== this.realDirectory && path !== dirname(path); path = dirname(path))
+      identities.add(identityOf(statOf(path)));
     return this.own.find((own) => isWithin(real, own.real) || (own.identity && identities.has(own.identity)))?.variable;
   }
 
