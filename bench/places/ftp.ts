@@ -11,7 +11,8 @@ type ServerName = keyof typeof FTP_SERVERS;
 const CONNECTIONS = 8;
 
 async function startFtpPartner(name: ServerName, roundTripMs: number): Promise<Omit<FtpServer, 'stop'> & Partner> {
-  const server = await FTP_SERVERS[name].start();
+  // lftp now and then fails to resume its TLS session, so vsftpd demands that of nobody here.
+  const server = await FTP_SERVERS[name].start({ config: name === 'vsftpd' ? ['require_ssl_reuse=NO'] : [] });
   const { port, front, directory } = server;
   const proxy = roundTripMs > 0 ? await startDelayProxy({ port, front, roundTripMs, ownProcess: true }) : undefined;
   const connection = { ...server.connection, ...(proxy && { host: front.host }) };
