@@ -21,21 +21,13 @@ export const s3: PlaceConnector<typeof sourceShape, typeof output> = {
   placeOfSource({ s3: settings }) {
     if (!settings) return undefined;
     const { directory = '/', include, exclude, recursive, incremental, ready, after } = settings;
-    return {
-      ...placeOf(settings),
-      selection: {
-        include,
-        exclude,
-        recursive,
-        incremental,
-        ready,
-        after,
-        directories: [directory],
-        directorySettings: 'bucket and directory',
-        isReadOnce: false,
-        hasWholeWrites: true,
-      },
+    const traits = {
+      directories: [directory],
+      directorySettings: 'bucket and directory',
+      isReadOnce: false,
+      hasWholeWrites: true,
     };
+    return { ...placeOf(settings), selection: { ...traits, include, exclude, recursive, incremental, ready, after } };
   },
   output,
 };
