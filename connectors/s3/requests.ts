@@ -1,5 +1,5 @@
 import { setMaxListeners } from 'node:events';
-import type { IncomingMessage, request as httpRequest } from 'node:http';
+import type { IncomingMessage } from 'node:http';
 import type { Readable } from 'node:stream';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Client } from 'minio';
@@ -47,21 +47,6 @@ export function regionNamedBy(error: unknown): string | undefined {
   return named && REGION.test(named) ? named : undefined;
 }
 
-/**
- * After it has refused a write, MinIO drops the connection without saying so. The next file would go out on it, get no
- * reply, and be in doubt.
- */
-function closeAfterRefusedWrites(client: Client): void {
-  const { transport } = client as unknown as { transport: { request: typeof httpRequest } };
-  const { request } = transport;
-  transport.request = ((...args: Parameters<typeof request>) => {
-    const outgoing = request(...args);
-    return outgoing.on('response', ({ statusCode = 0 }) => {
-      if (outgoing.method === 'PUT' && statusCode >= 300) outgoing.shouldKeepAlive = false;
-    });
-  }) as typeof request;
-}
-
 /** One session's requests to a partner's bucket, and what their errors mean. */
 export class Requests {
   readonly address: string;
@@ -84,7 +69,6 @@ export class Requests {
       { endpoint: endpointOf(settings, region), region, ...login },
       { silenceMs: this.silenceMs },
     );
-    closeAfterRefusedWrites(this.client);
     this.address = addressOf(settings);
     this.partner = PartnerWatch.of(this.address);
     this.signal = this.life.signal;

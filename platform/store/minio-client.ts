@@ -43,6 +43,10 @@ export function createMinioClient(
     const outgoing = nodeRequest(origin, route(origin), { ...options, timeout: silenceMs }, onResponse);
     // minio-js throws for these without reading the reply, which would hold its socket.
     outgoing.on('response', (response) => UNREAD_STATUSES.includes(response.statusCode ?? 0) && response.resume());
+    // After it has refused a write, MinIO drops the connection without saying so, and the next request would get no reply.
+    outgoing.on('response', ({ statusCode = 0 }) => {
+      if (options.method === 'PUT' && statusCode >= 300) outgoing.shouldKeepAlive = false;
+    });
     return outgoing.on('timeout', () => outgoing.destroy(new Error(`no answer for ${silenceMs / 1000} s`)));
   };
   const { host: endPoint, port } = addressIn(url);

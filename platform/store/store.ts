@@ -10,7 +10,8 @@ import { fileBytes } from '../file-ranges.js';
 import type { StoreSettings } from '../settings.js';
 import type { BucketRequests, Patience } from './bucket-requests.js';
 import { s3CodeOf, s3Error } from './minio-client.js';
-import { PART_BYTES, uploadStream, type ByteSource } from './upload-stream.js';
+import { PART_BYTES } from './multipart.js';
+import { uploadStream, type ByteSource } from './upload-stream.js';
 
 /** Any text; names are lower case. */
 export type Metadata = Record<string, string>;

@@ -2,15 +2,13 @@ import { Readable } from 'node:stream';
 import { text } from 'node:stream/consumers';
 import type { BucketRequests } from './bucket-requests.js';
 import { CHECKSUM_HEADER } from './checksums.js';
+import { PART_BYTES, requireResult, sendInParts } from './multipart.js';
 
 /**
  * Gives the bytes from `start` up to but not including `end`, and may take its time. It is called again for a retry. The
  * store holds at most three chunks at a time.
  */
 export type ByteSource = (start: number, end: number) => AsyncIterable<Uint8Array>;
-
-/** S3 takes at most 5 GiB in one PUT or copy. */
-export const PART_BYTES = 2 * 2 ** 30;
 
 /** S3 cuts a PUT that is idle for 20 s. */
 const LONGEST_PAUSE_MS = 10_000;
@@ -41,31 +39,25 @@ export async function uploadStream(
   const uploadId = await requests.retrying(key, () =>
     client.initiateNewMultipartUpload(settings.bucket, key, { ...headers, 'x-amz-checksum-algorithm': 'CRC32' }),
   );
-  const query = `uploadId=${encodeURIComponent(uploadId)}`;
-  try {
-    let parts = '';
-    for (let start = 0, part = 1; start < size; start += partBytes, part++) {
-      const reply = await uploadFrom(start, { query: `partNumber=${part}&${query}` });
-      const checksum = reply[CHECKSUM_HEADER] ? `<ChecksumCRC32>${String(reply[CHECKSUM_HEADER])}</ChecksumCRC32>` : '';
-      parts += `<Part><PartNumber>${part}</PartNumber><ETag>${reply.etag}</ETag>${checksum}</Part>`;
-    }
-    await requests.retrying(key, () => completeUpload(requests, key, query, parts));
-  } catch (error) {
-    await requests
-      .with({ signal: AbortSignal.timeout(LONGEST_PAUSE_MS) })
-      .client.abortMultipartUpload(settings.bucket, key, uploadId)
-      .catch(() => {});
-    throw error;
-  }
-}
-
-/** minio-js's own call leaves out the parts' checksums, which the store asks for again. */
-async function completeUpload(requests: BucketRequests, key: string, query: string, parts: string): Promise<void> {
-  const body = `<CompleteMultipartUpload xmlns="http://s3.amazonaws.com/doc/2006-03-01/">${parts}</CompleteMultipartUpload>`;
-  const headers = { 'content-length': String(body.length) };
-  // One that fails late still answers 200.
-  const reply = await text(await requests.send('POST', key, { headers, query, body }));
-  if (!reply.includes('CompleteMultipartUploadResult')) throw new Error('the parts were not joined');
+  await sendInParts(uploadId, size, partBytes, {
+    async sendPart(start, _, query) {
+      const reply = await uploadFrom(start, { query });
+      return { etag: reply.etag, crc32: reply[CHECKSUM_HEADER]?.toString() };
+    },
+    join: (query, body) =>
+      requests.retrying(key, async () => {
+        const reply = await requests.send('POST', key, {
+          headers: { 'content-length': String(body.length) },
+          query,
+          body,
+        });
+        requireResult(await text(reply), 'CompleteMultipartUploadResult');
+      }),
+    abort: () =>
+      requests
+        .with({ signal: AbortSignal.timeout(LONGEST_PAUSE_MS) })
+        .client.abortMultipartUpload(settings.bucket, key, uploadId),
+  });
 }
 
 /**
