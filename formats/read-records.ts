@@ -2,7 +2,7 @@ import { join } from 'node:path';
 import { QuaysideError } from '../domain/failures.js';
 import { detectFormat, isEmpty, type Format } from './detect-format.js';
 import { unreadable } from './limits.js';
-import type { ReadSettings } from './read-settings.js';
+import { addsOnly, type ReadSettings } from './read-settings.js';
 import { withWriters } from './records/byte-writer.js';
 import { Reading, type Ending, type FeedMemory, type Reader } from './records/reading.js';
 import { RecordWriter, type RecordFile } from './records/record-writer.js';
@@ -84,8 +84,7 @@ export const recordFilesIn = (folder: string): Record<RecordFile, string> => ({
 
 /** Returns `undefined` for a file that is allowed to be empty, and so has no header. */
 function formatToRead(file: Unpacked, { settings, frame }: Reading): Format | undefined {
-  const addsOnly = settings.deletes === false;
-  if (addsOnly && !settings.trailer && isEmpty(file)) return undefined;
+  if (addsOnly(settings) && !settings.trailer && isEmpty(file)) return undefined;
   const format = detectFormat(file, settings);
   if (!frame) return format;
   if (format !== 'csv' && format !== 'jsonl')
@@ -93,7 +92,7 @@ function formatToRead(file: Unpacked, { settings, frame }: Reading): Format | un
       `it is ${format.toUpperCase()}, and \`trailer\` and \`preamble\` are for delimited text and JSON Lines. ` +
         'Remove them, or set `format`.',
     );
-  return (addsOnly || frame.provesEnd) && frame.isBodyBlank(utf8Chunks(file.path, settings.encoding))
+  return (addsOnly(settings) || frame.provesEnd) && frame.isBodyBlank(utf8Chunks(file.path, settings.encoding))
     ? undefined
     : format;
 }

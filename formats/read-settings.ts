@@ -192,7 +192,37 @@ export const readSettingsShape = {
       'With `true`, a record that is missing from a new version is deleted. With `false`, the record is kept. ' +
         'Use `false` for files that contain only changes. The default is `true`.',
     ),
+  append: z
+    .boolean()
+    .optional()
+    .describe(
+      "With `true`, each file's rows are added to the earlier ones. Equal rows are all kept, and the feed needs no " +
+        '`key`. Use it for transactions. The default is `false`.',
+    ),
+  sql: z
+    .string()
+    .regex(/\S/, 'expected a query')
+    .optional()
+    .describe(
+      "This DuckDB `SELECT` reads the table `records`, and its rows become the feed's records. It runs after " +
+        '`columns`, and before the comparison.',
+    ),
 };
 
 export type ReadSettings = Partial<z.output<z.ZodObject<typeof readSettingsShape>>>;
 export type ColumnSettings = z.output<typeof columnSchema>;
+
+/** Whether each file adds to the earlier ones, so that no later file makes up for a lost row. */
+export const addsOnly = ({ deletes, append }: ReadSettings): boolean => deletes === false || append === true;
+
+/** Reports the settings that cannot be used together. */
+export function checkReadSettings(settings: ReadSettings, refuse: (path: string[], message: string) => void): void {
+  const { key = [], ignore = [] } = settings;
+  if (key.some((field) => ignore.map(foldName).includes(foldName(field))))
+    refuse(['ignore'], 'a field of `key` cannot be ignored');
+  for (const side of ['preamble', 'trailer'] as const)
+    if (settings[side] && !['csv', 'jsonl'].includes(settings.format ?? 'csv'))
+      refuse([side], `only delimited text and JSON Lines can have a ${side}`);
+  if (settings.escape && settings.separator?.includes(settings.escape))
+    refuse(['escape'], 'cannot be used if the separator contains a backslash');
+}

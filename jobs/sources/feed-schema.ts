@@ -1,9 +1,9 @@
 import { z } from 'zod';
 import type { Target, TargetConnector } from '../../connectors/contracts/target.js';
 import { TARGETS } from '../../connectors/registry.js';
-import { foldName } from '../../domain/text.js';
-import { readSettingsShape } from '../../formats/read-settings.js';
+import { checkReadSettings, readSettingsShape } from '../../formats/read-settings.js';
 import { hideSecretsIn } from '../../platform/schemas/secrets.js';
+import { matchSchema } from './file-patterns.js';
 
 const numberOrShare = z.union(
   [
@@ -39,14 +39,7 @@ export function targetOf({ load }: { load?: z.output<typeof loadSchema> }): Targ
 
 export const feedSchema = z
   .strictObject({
-    match: z
-      .string()
-      .min(1)
-      .optional()
-      .describe(
-        'The files that match this glob pattern belong to the feed. Under `feeds`, it is required if the source ' +
-          'downloads files. The default is all files.',
-      ),
+    match: matchSchema,
     order: z
       .enum(['time', 'name'])
       .optional()
@@ -75,17 +68,11 @@ export const feedSchema = z
           'writes the result files.',
       ),
   })
-  .superRefine(({ key = [], ignore = [], load, ...settings }, context) => {
-    const refuse = (path: string, message: string) => context.addIssue({ code: 'custom', path: [path], message });
-    if (key.length === 0 && targetOf({ load })?.needsKey)
-      refuse('load', 'this target finds records by their key, so the feed needs `key`');
-    if (key.some((field) => ignore.map(foldName).includes(foldName(field))))
-      refuse('ignore', 'a field of `key` cannot be ignored');
-    for (const side of ['preamble', 'trailer'] as const)
-      if (settings[side] && !['csv', 'jsonl'].includes(settings.format ?? 'csv'))
-        refuse(side, `only delimited text and JSON Lines can have a ${side}`);
-    if (settings.escape && settings.separator?.includes(settings.escape))
-      refuse('escape', 'cannot be used if the separator contains a backslash');
+  .superRefine(({ load, ...settings }, context) => {
+    const refuse = (path: string[], message: string) => context.addIssue({ code: 'custom', path, message });
+    if (!settings.key?.length && targetOf({ load })?.needsKey)
+      refuse(['load'], 'this target finds records by their key, so the feed needs `key`');
+    checkReadSettings(settings, refuse);
   });
 
 export type FeedSettings = z.output<typeof feedSchema>;
