@@ -6,6 +6,7 @@ import { addsOnly, type ReadSettings } from './read-settings.js';
 import { withWriters } from './records/byte-writer.js';
 import { Reading, type Ending, type FeedMemory, type Reader } from './records/reading.js';
 import { RecordWriter, type RecordFile } from './records/record-writer.js';
+import type { FileFacts } from './records/supplied-column.js';
 import { utf8Chunks } from './text-chunks.js';
 import { unpack, type NamedFile, type Unpacked } from './unpack/unpack.js';
 
@@ -15,6 +16,8 @@ interface ReadRequest {
   folder: string;
   settings: ReadSettings;
   memory?: FeedMemory;
+  /** For `$file.name` and `$file.date`. Without it, the name is that of `file`, and there is no date. */
+  facts?: Required<FileFacts>;
 }
 
 export interface RecordsRead {
@@ -42,10 +45,10 @@ const EARLY_ROWS = 2_000;
 const START_AGAIN = new Error('start again');
 
 /** Turns a file into records, those with a repeated key still among them. It blocks its thread while it works. */
-export async function readRecords({ file, folder, settings, memory }: ReadRequest): Promise<RecordsRead> {
+export async function readRecords({ file, folder, settings, memory, facts }: ReadRequest): Promise<RecordsRead> {
   try {
     const unpacked = await unpack(file, folder, settings.entry);
-    const reading = new Reading(settings, memory);
+    const reading = new Reading(settings, facts ?? { name: file.name }, memory);
     const format = formatToRead(unpacked, reading);
     reading.detected.format = format ?? 'none, as the file has no rows';
     const reader = format ? await readerFor(format, unpacked, folder, reading) : () => {};
@@ -65,7 +68,7 @@ export async function readRecords({ file, folder, settings, memory }: ReadReques
       isTable: format === 'csv' || format === 'xlsx',
       ending: unpacked.path === file.path && !settings.trailer ? reading.ending : undefined,
       fileFields: [...reading.fileFields],
-      unfilled: format ? reading.columns.filter(({ isInFile }) => !isInFile).map(({ name }) => name) : [],
+      unfilled: format ? reading.fileColumns.filter(({ isInFile }) => !isInFile).map(({ name }) => name) : [],
       memory: format ? reading.memory : (memory ?? reading.memory),
       detected: reading.detected,
     };

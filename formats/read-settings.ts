@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { foldName } from '../domain/text.js';
 import { controlLineFault } from './control-line.js';
+import { isFact, suppliedFault } from './records/supplied-column.js';
 import { dateOrderOf } from './values/dates.js';
 
 const FORMATS = ['csv', 'xlsx', 'xml', 'json', 'jsonl'] as const;
@@ -30,8 +31,15 @@ const columnSchema = z.strictObject({
     .optional()
     .describe(
       'The value comes from this field of the file. A name renames the field. A dotted path, such as ' +
-        "`location.city`, copies a nested value. The default is the column's own name.",
+        "`location.city`, copies a nested value. `$file.name`, `$file.date` and `$file.line` give the file's name, " +
+        "its date and the row's line. The default is the column's own name.",
     ),
+  // Only text, so that the loader of the YAML file gives 007 and 1.50 as they are written.
+  value: z
+    .string()
+    .nullable()
+    .optional()
+    .describe('Every record gets this constant. It is text, exactly as you write it, unless you set `type`.'),
   type: z
     .enum(['text', 'number', 'date', 'boolean'])
     .optional()
@@ -215,6 +223,13 @@ export type ColumnSettings = z.output<typeof columnSchema>;
 /** Whether each file adds to the earlier ones, so that no later file makes up for a lost row. */
 export const addsOnly = ({ deletes, append }: ReadSettings): boolean => deletes === false || append === true;
 
+/** The fields whose changes are no update. A fact about the file differs in each file, and counts only in the key. */
+export function ignoredFields({ ignore = [], key = [], columns = {} }: ReadSettings): string[] {
+  const listed = new Set([...ignore, ...key].map(foldName));
+  const facts = Object.entries(columns).filter(([field, column]) => isFact(column) && !listed.has(foldName(field)));
+  return [...ignore, ...facts.map(([field]) => field)];
+}
+
 /** Reports the settings that cannot be used together. */
 export function checkReadSettings(settings: ReadSettings, refuse: (path: string[], message: string) => void): void {
   const { key = [], ignore = [] } = settings;
@@ -225,4 +240,8 @@ export function checkReadSettings(settings: ReadSettings, refuse: (path: string[
       refuse([side], `only delimited text and JSON Lines can have a ${side}`);
   if (settings.escape && settings.separator?.includes(settings.escape))
     refuse(['escape'], 'cannot be used if the separator contains a backslash');
+  for (const [field, column] of Object.entries(settings.columns ?? {})) {
+    const fault = suppliedFault(field, column);
+    if (fault) refuse(['columns', field, fault[0]], fault[1]);
+  }
 }

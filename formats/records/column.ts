@@ -24,6 +24,8 @@ export class RowError {
  */
 export class Column {
   readonly from: string;
+  /** It is a constant or a fact about the file, and so is not looked for in the file. */
+  readonly isSupplied: boolean = false;
   /** Whether ambiguous values were read the wrong way before a later value showed the right one. */
   needsReread = false;
   /** Whether the header or some record has its `from`. */

@@ -5,6 +5,7 @@ import type { ReadSettings } from '../read-settings.js';
 import { folded } from '../values/value.js';
 import { Column, RowError } from './column.js';
 import type { RecordWriter } from './record-writer.js';
+import { isSupplied, SuppliedColumn, type FileFacts } from './supplied-column.js';
 
 /** Reads a file from its start. It may be called again. */
 export type Reader = (writer: RecordWriter) => void;
@@ -30,7 +31,11 @@ export interface FeedMemory {
 /** What is known about one file. A reader that learns something late sets `isStale`, and is run again. */
 export class Reading {
   readonly columns: Column[];
+  /** Those of `columns` that are looked for in the file. */
+  readonly fileColumns: Column[];
   readonly key: string[];
+  /** The same for `key`. */
+  readonly fileKey: string[];
   readonly frame: Frame | undefined;
   /** For `preview`. */
   readonly detected: Record<string, string> = {};
@@ -38,15 +43,22 @@ export class Reading {
   ending: Ending | undefined;
   readonly fileFields = new Set<string>();
   isStale = false;
+  private readonly isFromFile: boolean[];
   private readonly spellings = new Map<string, string>();
   private readonly names = new Set<string>();
 
   constructor(
     readonly settings: ReadSettings,
+    facts: FileFacts,
     private readonly earlier: FeedMemory = { names: [] },
   ) {
-    this.columns = Object.entries(settings.columns ?? {}).map(([name, column]) => new Column(name, column, settings));
+    this.columns = Object.entries(settings.columns ?? {}).map(([name, column]) =>
+      isSupplied(column) ? new SuppliedColumn(name, column, facts) : new Column(name, column, settings),
+    );
+    this.fileColumns = this.columns.filter((column) => !column.isSupplied);
     this.key = settings.key ?? [];
+    this.isFromFile = this.key.map((name) => !this.columnNamed(name)?.isSupplied);
+    this.fileKey = this.key.filter((_, part) => this.isFromFile[part]);
     this.recordsPath = settings.records ?? earlier.recordsPath;
     for (const name of [...earlier.names, ...this.key]) this.spellings.set(foldName(name), name);
     this.frame = settings.preamble || settings.trailer ? new Frame(this) : undefined;
@@ -54,7 +66,7 @@ export class Reading {
 
   /** The names that a table's header must hold. */
   get wantedNames(): string[] {
-    const needed = this.columns.filter(({ name, settings }) => settings.required !== false || this.isKey(name));
+    const needed = this.fileColumns.filter(({ name, settings }) => settings.required !== false || this.isKey(name));
     return [...this.key.filter((name) => !this.columnNamed(name)), ...needed.map(({ from }) => from)];
   }
 
@@ -76,7 +88,7 @@ export class Reading {
   }
 
   isKey(name: string): boolean {
-    return this.key.some((path) => folded(path) === folded(name) || folded(path).startsWith(`${folded(name)}.`));
+    return this.fileKey.some((path) => folded(path) === folded(name) || folded(path).startsWith(`${folded(name)}.`));
   }
 
   /**
@@ -84,7 +96,7 @@ export class Reading {
    * keeps the spelling that the feed first saw, so a partner's change of letter case reaches nobody.
    */
   mappingOf(name: string): Column[] | string {
-    const columns = this.columns.filter(({ from }) => folded(from) === folded(name));
+    const columns = this.fileColumns.filter(({ from }) => folded(from) === folded(name));
     if (columns.length > 0) return columns;
     if (this.columnNamed(name) || (this.settings.other_columns === 'drop' && !this.isKey(name))) return [];
     if (!this.spellings.has(folded(name)) && this.spellings.size < LIMITS.columns)
@@ -101,8 +113,8 @@ export class Reading {
   }
 
   keyError(parts: string[]): RowError | undefined {
-    if (parts.length > 0 && parts.every((part) => part.trim() === ''))
-      return new RowError(`the key (${quotedList(this.key)}) has no value`);
+    if (this.fileKey.length > 0 && parts.every((part, at) => !this.isFromFile[at] || part.trim() === ''))
+      return new RowError(`the key (${quotedList(this.fileKey)}) has no value`);
     const long = parts.find((part) => part.length > LIMITS.keyLength);
     return long ? new RowError(`the key ${quoted(long)} is longer than ${LIMITS.keyLength} characters`) : undefined;
   }

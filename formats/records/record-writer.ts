@@ -1,6 +1,6 @@
 import * as ascii from '../ascii.js';
 import { LIMITS } from '../limits.js';
-import type { ReadSettings } from '../read-settings.js';
+import { ignoredFields, type ReadSettings } from '../read-settings.js';
 import { inUtc } from '../values/dates.js';
 import { folded, Literal, textOf, toJson, type Fields, type Value } from '../values/value.js';
 import { Snippet, type ByteWriter } from './byte-writer.js';
@@ -69,7 +69,7 @@ export class RecordWriter {
   ) {
     this.out = files.records;
     this.array = new JsonArray(files.records);
-    this.ignored = ignoredPaths(settings.ignore);
+    this.ignored = ignoredPaths(ignoredFields(settings));
     const columns = Object.entries(settings.columns ?? {});
     this.dates = new Set(columns.flatMap(([name, { type }]) => (type === 'date' ? folded(name) : [])));
     this.isDatePart = (settings.key ?? []).map((name) => this.dates.has(folded(name)));

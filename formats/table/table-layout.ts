@@ -11,7 +11,7 @@ import type { Header } from './find-header.js';
 /** One field of a table's records. */
 export interface Slot {
   field: Field;
-  /** -1 for a column that the table may lack, and does. */
+  /** -1 for a constant, a fact about the file, or a column that the table may lack and does. */
   cell: number;
   ignored: Ignored;
   /** Without one, the cell goes into the record as it is. */

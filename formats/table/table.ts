@@ -21,6 +21,8 @@ const markOf = (size: number, initial: number): number => size * 128 + (initial 
 export class Table {
   private readonly layout: TableLayout;
   private readonly converted: Slot[];
+  /** The parts of the key that are cells. */
+  private readonly keyCells: Slot[];
   private readonly headerRow: TextRow;
   private readonly nameMarks: Set<number>;
   private readonly foldedNames: Set<string>;
@@ -34,6 +36,7 @@ export class Table {
   ) {
     this.layout = layOut(header, reading, writer);
     this.converted = this.layout.slots.filter(({ column }) => column);
+    this.keyCells = this.layout.keySlots.filter(({ column }) => !column?.isSupplied);
     this.headerRow = new TextRow(header.line, header.names);
     const names = this.layout.width > 1 ? header.names : [];
     this.nameMarks = new Set(
@@ -95,7 +98,8 @@ export class Table {
     this.convert(row, true);
     const key = this.keyOf(row);
     // A count that stands in the key's column must not shield the record that has this number.
-    const isKeyed = key.length > 0 && !this.reading.keyError(key) && Number(key.join()) !== this.writer.rows;
+    const isCount = Number(this.keyOf(row, this.keyCells).join()) === this.writer.rows;
+    const isKeyed = this.keyCells.length > 0 && !this.reading.keyError(key) && !isCount;
     this.writer.setAside++;
     this.writer.reject(row.line, reason, this.asWritten(row), isKeyed ? key : 'none');
   }
@@ -138,22 +142,22 @@ export class Table {
 
   /** Checks the usual case without creating strings. */
   private hasPlainKey(row: Row): boolean {
-    for (const { cell, column } of this.layout.keySlots)
+    for (const { cell, column } of this.keyCells)
       if (column || row.isBlank(cell) || row.size(cell) > LIMITS.keyLength) return false;
     return true;
   }
 
   /** A lost or stray separator shifts every cell after it, and a cut row's last cell may be cut too. */
   private keySurvives(row: Row): boolean {
-    const { keySlots } = this.layout;
-    if (!this.kind.hasFixedWidth) return !keySlots.some(({ cell }) => row.uncalculated?.includes(cell));
+    const { keyCells } = this;
+    if (!this.kind.hasFixedWidth) return !keyCells.some(({ cell }) => row.uncalculated?.includes(cell));
     return (
-      row.count > keySlots.length && keySlots.every(({ cell }) => cell < keySlots.length && row.initial(cell) !== QUOTE)
+      row.count > keyCells.length && keyCells.every(({ cell }) => cell < keyCells.length && row.initial(cell) !== QUOTE)
     );
   }
 
-  private keyOf(row: Row): string[] {
-    return this.layout.keySlots.map(({ cell, column, value }) => (column ? textOf(value) : row.text(cell)));
+  private keyOf(row: Row, slots = this.layout.keySlots): string[] {
+    return slots.map(({ cell, column, value }) => (column ? textOf(value) : row.text(cell)));
   }
 
   private asWritten(row: Row): Fields {

@@ -37,7 +37,7 @@ export function treeRecords(reading: Reading, writer: RecordWriter) {
       else for (const column of mapping) record.set(column.name, value);
     }
     for (const column of reading.columns) {
-      const found = valueAt(given, column.from);
+      const found = column.isSupplied ? undefined : valueAt(given, column.from);
       column.isInFile ||= found !== undefined;
       const value = column.convert(found, line);
       if (value instanceof RowError) {

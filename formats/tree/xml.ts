@@ -18,7 +18,7 @@ export function xmlReader(path: string, reading: Reading): Reader {
   const shape = new Shape();
   for (const list of reading.settings.lists ?? [])
     list.split('.').reduce((at, name) => at.child(name), shape).isList = true;
-  const paths = [...reading.key, ...reading.columns.map(({ from }) => from)];
+  const paths = [...reading.fileKey, ...reading.fileColumns.map(({ from }) => from)];
   const onPaths = new Set(paths.flatMap((dotted) => dotted.split('.').slice(0, -1).map(folded)));
 
   return (writer) => {
@@ -86,7 +86,7 @@ function guessRecords(document: Shape, reading: Reading): string | undefined {
   const path = onlyShallowest(candidatesIn(document));
   if (path) {
     const parent = path.slice(0, -1).reduce((at, name) => at.child(name), document);
-    if (path.length > 2 && reading.key.some((name) => parent.children.has(folded(name))))
+    if (path.length > 2 && reading.fileKey.some((name) => parent.children.has(folded(name))))
       onlyShallowest([[path.slice(1, -1).join('.')], [path.slice(1).join('.')]]);
     // Only this is remembered: where nothing repeats, a later version may show more.
     return (reading.recordsPath = path.slice(1).join('.'));

@@ -7,7 +7,13 @@ import { feedSchema } from '../../jobs/sources/feed-schema.js';
 import { scratchFolder } from './scratch.js';
 
 /** Reads `content` as a feed with these settings would, in this process. `text` is the `json` stage as written. */
-export async function read(content: string | Buffer, settings: object = {}, name = 'file.txt', memory?: FeedMemory) {
+export async function read(
+  content: string | Buffer,
+  settings: object = {},
+  name = 'file.txt',
+  memory?: FeedMemory,
+  date?: string,
+) {
   const folder = scratchFolder('read');
   const path = join(folder, 'file');
   await writeFile(path, content);
@@ -16,8 +22,11 @@ export async function read(content: string | Buffer, settings: object = {}, name
     folder,
     settings: feedSchema.parse(settings),
     memory,
+    facts: date === undefined ? undefined : { name, date },
   });
   const text = await readFile(files.records, 'utf8');
   const errors = Array.from(fileLines(files.errors), (line): unknown => JSON.parse(line));
-  return { text, records: JSON.parse(text) as unknown[], errors, facts };
+  const index = Array.from(fileLines(files.index), (line) => line.split('\t'));
+  const badKeys = [...fileLines(files.badKeys)];
+  return { index, badKeys, text, records: JSON.parse(text) as unknown[], errors, facts };
 }
