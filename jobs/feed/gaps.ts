@@ -1,8 +1,7 @@
 import type { Failure } from '../../domain/failures.js';
 import type { Timestamp } from '../../domain/layout.js';
-import { compareFiles, type FileStamp } from '../history/order.js';
+import { compareFiles, type FileStamp, type OrderSettings } from '../history/order.js';
 import type { PendingVersion } from '../history/versions.js';
-import type { VersionSettings } from '../sources/feed-schema.js';
 
 /** A file and its position in the feed's order. A correction takes the position of the file that it corrects. */
 export interface OrderedFile extends FileStamp {
@@ -48,8 +47,8 @@ export function orderedFileOf(version: PendingVersion, gaps: Gap[], previous: Or
   return { ...file, nextDueMs: timeOf(file) + Math.min(routineMs / 2, LONGEST_CORRECTION_MS) };
 }
 
-export const isNewer = (one: OrderedFile, other: OrderedFile, order: VersionSettings['order']): boolean =>
-  (compareFiles(one, other, order) || Date.parse(one.cameAt) - Date.parse(other.cameAt)) > 0;
+export const isNewer = (one: OrderedFile, other: OrderedFile, settings: OrderSettings): boolean =>
+  (compareFiles(one, other, settings) || Date.parse(one.cameAt) - Date.parse(other.cameAt)) > 0;
 
 /** As the status shows it. */
 export const gapReport = ({ at, file, failure }: Gap) => ({ at, file: file?.name, failure });

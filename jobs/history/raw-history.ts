@@ -65,7 +65,7 @@ export class RawHistory {
     const newest = newestFile(this.journal.feeds.get(feed));
     const knownMs = this.lastRecorded(feed, name)?.modifiedMs;
     if (!newest || newest.name === name || !modifiedMs || !knownMs || modifiedMs === knownMs) return false;
-    return !isOlder({ name, modifiedMs: this.notInFuture(modifiedMs) }, newest, this.settingsOf(feed)?.order);
+    return !isOlder({ name, modifiedMs: this.notInFuture(modifiedMs) }, newest, this.settingsOf(feed));
   }
 
   /** Adds the file as its feed's next version, changed or not. Files of one feed go one after another. */
@@ -127,7 +127,7 @@ export class RawHistory {
     const { feed, name, size, content, allowDeletions = false, isLate = false, followedBy = 0 } = file;
     const isReplay = 'replayOf' in content;
     const original = isReplay ? await describeVersion(this.store, feed, content.replayOf) : undefined;
-    const order = this.settingsOf(feed)?.order;
+    const settings = this.settingsOf(feed);
     const reservation: Reservation = {
       feed,
       at: '',
@@ -145,7 +145,7 @@ export class RawHistory {
     await this.journal.commit((feeds, nextTimestamp) => {
       reservation.at = nextTimestamp(feed, this.nowMs - followedBy * 1_000);
       const newest = newestFile(feeds.get(feed));
-      reservation.superseded = isLate || (!isReplay && newest !== undefined && isOlder(reservation, newest, order));
+      reservation.superseded = isLate || (!isReplay && newest !== undefined && isOlder(reservation, newest, settings));
       reservation.olderThan = reservation.superseded ? newest?.name : undefined;
       reservation.behind = reservation.superseded ? feeds.get(feed)?.latest?.at : undefined;
       return [{ op: 'reserve', feed, reservation }];

@@ -66,7 +66,7 @@ export function chooseFiles(
       const feed = isDoneFile(path) ? undefined : feedOf(path);
       return feed === undefined ? [] : [{ path, remotePath, size, modifiedMs, tag, feed }];
     }),
-    new Map(declaredFeeds(source).map(({ name, settings }) => [name, settings.order])),
+    new Map(declaredFeeds(source).map(({ name, settings }) => [name, settings])),
   );
   const doneFileOf = selection.ready.done_file && doneFileFinder(selection.ready.done_file, listing);
   const isReady = (file: ListedFile) =>

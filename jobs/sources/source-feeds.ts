@@ -1,7 +1,7 @@
 import { hash } from 'node:crypto';
 import { QuaysideError } from '../../domain/failures.js';
-import { globMatcher } from '../../domain/globs.js';
 import type { FeedSettings } from './feed-schema.js';
+import { fileMatcher } from './file-patterns.js';
 import type { Source } from './schema.js';
 
 export interface DeclaredFeed {
@@ -21,7 +21,7 @@ export function declaredFeeds(source: Source): DeclaredFeed[] {
 export function feedChooser(source: Source): (path: string) => string | undefined {
   const declared = declaredFeeds(source).map(({ name, settings }) => ({
     name,
-    matches: globMatcher([settings.match ?? '*']),
+    matches: fileMatcher(settings.match),
   }));
   return (path) =>
     declared.find(({ matches }) => matches(path))?.name ?? (source.feed ? undefined : undeclaredFeed(source, path));

@@ -45,7 +45,7 @@ export class FileRanks {
     const { file, version } = this.own;
     const isCorrection = file.cameAt !== version;
     if (!this.isLate && !isCorrection) return [];
-    const newer = this.earlier.filter((each) => isNewer(each.file, file, this.work.readSettings.order));
+    const newer = this.earlier.filter((each) => isNewer(each.file, file, this.work.readSettings));
     return [...(this.isLate ? [0] : []), ...newer.map(({ number }) => number)];
   }
 

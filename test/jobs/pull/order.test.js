@@ -11,7 +11,7 @@ import { putFiles, TestSource } from './helpers.js';
 describe('comparing files', () => {
   /** The first has the later modification time, so only a date in the names can make it the older. */
   const compareNames = (a, b, order) =>
-    Math.sign(compareFiles({ name: a, modifiedMs: 2_000 }, { name: b, modifiedMs: 1_000 }, order));
+    Math.sign(compareFiles({ name: a, modifiedMs: 2_000 }, { name: b, modifiedMs: 1_000 }, { order }));
 
   it('goes by the year-first date in names that are alike up to it', () => {
     for (const [older, newer] of [
@@ -43,7 +43,7 @@ describe('comparing files', () => {
     assert.equal(compareFiles(a, { ...a, modifiedMs: 2_000 }), undefined);
     assert.equal(compareFiles(a, b), undefined);
     assert.equal(compareFiles(a, { name: 'b' }), undefined);
-    assert.equal(compareFiles({ name: '20270101' }, { name: '20270102' }, 'time'), undefined);
+    assert.equal(compareFiles({ name: '20270101' }, { name: '20270102' }, { order: 'time' }), undefined);
     assert.equal(compareNames('a', 'b', 'name'), -1);
   });
 
@@ -57,7 +57,7 @@ describe('comparing files', () => {
     });
     fc.assert(
       fc.property(fc.uniqueArray(file, { selector: ({ path }) => path }), (files) => {
-        const paths = inVersionOrder(files, new Map([['f', undefined]])).map(({ path }) => path);
+        const paths = inVersionOrder(files, new Map([['f', {}]])).map(({ path }) => path);
         for (const series of ['a', 'b']) {
           const inSeries = (path) => path.startsWith(series);
           assert.deepEqual(
