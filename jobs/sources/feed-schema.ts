@@ -2,6 +2,7 @@ import { z } from 'zod';
 import type { Target, TargetConnector } from '../../connectors/contracts/target.js';
 import { TARGETS } from '../../connectors/registry.js';
 import { checkReadSettings, readSettingsShape } from '../../formats/read-settings.js';
+import { nameSchema } from '../../platform/schemas/name.js';
 import { hideSecretsIn } from '../../platform/schemas/secrets.js';
 import { matchSchema } from './file-patterns.js';
 
@@ -59,7 +60,25 @@ export const feedSchema = z
       .optional()
       .describe(
         'Quayside reports a problem if a version has more bad rows than this. A percentage applies only if at ' +
-          'least 3 rows are bad. The default is `10%`, or `0` with `deletes: false`.',
+          'least 3 rows are bad. The default is `10%`, or `0` with `deletes: false` or `append`.',
+      ),
+    resent: z
+      .enum(['add', 'replace'])
+      .optional()
+      .describe(
+        'This setting applies with `append`, when a name comes again with other rows. With `add`, Quayside adds the ' +
+          'rows. With `replace`, it first removes the earlier rows of that name. Without this setting, it holds the ' +
+          'version, unless the file only has more rows than before.',
+      ),
+    needs: z
+      .union(
+        [nameSchema.transform((name) => [name]), z.array(nameSchema)],
+        'expected the name of a feed, or a list of names',
+      )
+      .optional()
+      .describe(
+        'This feed waits while one of these feeds of the same source has a version that is pending, held or ' +
+          'failed. Use it for a table that has a foreign key to their tables.',
       ),
     load: loadSchema
       .optional()
@@ -70,8 +89,11 @@ export const feedSchema = z
   })
   .superRefine(({ load, ...settings }, context) => {
     const refuse = (path: string[], message: string) => context.addIssue({ code: 'custom', path, message });
-    if (!settings.key?.length && targetOf({ load })?.needsKey)
-      refuse(['load'], 'this target finds records by their key, so the feed needs `key`');
+    if (!settings.key?.length && !settings.append && targetOf({ load })?.needsKey)
+      refuse(['load'], 'this target finds records by their key, so the feed needs `key`, or else `append: true`');
+    if (settings.resent && !settings.append) refuse(['resent'], 'can be used only with `append: true`');
+    if (settings.append && settings.deletes !== undefined)
+      refuse(['deletes'], 'cannot be used with `append`, which never compares one file with another');
     checkReadSettings(settings, refuse);
   });
 
