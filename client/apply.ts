@@ -29,6 +29,7 @@ interface ApplyOptions extends JsonOption {
 export async function apply(fileName: string | undefined, options: ApplyOptions): Promise<void> {
   const wanted = await loadConfigFile(fileName);
   for (const source of wanted) await checkKeys(source);
+  await checkQueries(wanted);
   const isFirst = !hasInstallation();
   // Neither a dry run nor a refused file leaves an installation behind.
   if (isFirst) await checkTargets(wanted, [], undefined);
@@ -100,6 +101,16 @@ async function checkKeys(source: Source): Promise<void> {
   } catch (error) {
     throw new QuaysideError('BadConfiguration', `${name}: ${failureOf(error).message}`);
   }
+}
+
+async function checkQueries(sources: Source[]): Promise<void> {
+  const problems: string[] = [];
+  for (const { name, settings } of sources.flatMap(declaredFeeds)) {
+    if (!settings.sql) continue;
+    const { checkQuery } = await import('../formats/sql/check-query.js');
+    await checkQuery(settings.sql).catch((error: unknown) => problems.push(`${name}: ${failureOf(error).message}`));
+  }
+  if (problems.length > 0) throw new QuaysideError('BadConfiguration', problems.join('\n'));
 }
 
 /** Refuses a table that two feeds load, and a firehose that does not exist. `remaining` are the stored sources that stay. */

@@ -4,10 +4,14 @@ import { countFilled, listDoubted, listRefusedKeys, rekey } from './diff/baselin
 import { dropRecords, listAsCreated } from './diff/change-lists.js';
 import { writeResults } from './diff/write-results.js';
 import { readRecords } from './read-records.js';
+import { writeQueryInput } from './sql/write-input.js';
+import { writeQueryResult } from './sql/write-result.js';
 
 /** The work that blocks its thread. Each task takes and gives plain data, and leaves anything large in files. */
 const TASKS = {
   readRecords,
+  writeQueryInput,
+  writeQueryResult,
   dropRecords,
   rekey,
   listRefusedKeys,

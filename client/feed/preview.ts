@@ -1,11 +1,13 @@
-import { mkdtempSync, rmSync, existsSync } from 'node:fs';
+import { mkdtempSync, rmSync, existsSync, statSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { basename, join } from 'node:path';
 import type { ErrorEntry } from '../../domain/outcome.js';
 import { counted, printable } from '../../domain/text.js';
 import { fileChunks } from '../../formats/file-chunks.js';
 import { fileLines } from '../../formats/line-cursor.js';
-import { readRecords, type RecordsRead } from '../../formats/read-records.js';
+import { readFeedFile } from '../../formats/read-feed.js';
+import type { RecordsRead } from '../../formats/read-records.js';
+import { runHere } from '../../formats/tasks.js';
 import type { VersionSettings } from '../../jobs/sources/feed-schema.js';
 import type { InboundPgp } from '../../platform/pgp/schema.js';
 import { interruption } from '../interruption.js';
@@ -49,14 +51,25 @@ function print(chunk: Buffer, signal: AbortSignal): Promise<void> {
 async function readAsFeedWould(path: string, folder: string, settings: VersionSettings, pgp: InboundPgp | undefined) {
   let file = { path, name: basename(path) };
   if (pgp) file = await (await import('../../jobs/feed/decrypted.js')).decrypted(file, folder, pgp);
-  const read = await readRecords({ file, folder, settings });
+  const read = await readFeedFile(
+    runHere,
+    { file, folder, settings, facts: await factsOf(path, settings) },
+    interruption(),
+  );
   if (!settings.key?.length) return read;
-  const [{ withDuckDb }, { uniqueRecords }, { runHere }] = await Promise.all([
+  const [{ withDuckDb }, { uniqueRecords }] = await Promise.all([
     import('../../formats/duckdb.js'),
     import('../../formats/diff/index-tables.js'),
-    import('../../formats/tasks.js'),
   ]);
   return withDuckDb({ folder, signal: interruption() }, (db) => uniqueRecords(db, runHere, read, true));
+}
+
+/** Only `columns` can ask for them, and a plain preview is quicker without the schemas that this loads. */
+async function factsOf(path: string, { columns, match }: VersionSettings & { match?: string }) {
+  if (!columns) return undefined;
+  const { fileDate } = await import('../../jobs/sources/file-patterns.js');
+  const name = basename(path);
+  return { name, date: fileDate(match, { name, modifiedMs: statSync(path).mtimeMs }) };
 }
 
 function remarksOn({ detected, records, errors, files }: RecordsRead): string[] {
