@@ -6,7 +6,7 @@ import { wakePending } from '../jobs/upkeep/wake-pending.js';
 import type { Services } from '../platform/services.js';
 import { currentStep } from './activity-context.js';
 
-export function createRetentionActivities({ store, vault }: Services) {
+export function createRetentionActivities({ store, vault, settings }: Services) {
   return {
     sourcesWithRetention: async (): Promise<string[]> =>
       (await listSources(vault)).flatMap(({ name, retention }) => (retention === undefined ? [] : [name])),
@@ -14,7 +14,8 @@ export function createRetentionActivities({ store, vault }: Services) {
     /** Resolves to the number of objects removed. */
     async expireSource(name: string): Promise<number> {
       const source = await findSource(vault, name);
-      return source ? expireVersions(store.with({ signal: currentStep().signal }), source) : 0;
+      const { signal } = currentStep();
+      return source ? expireVersions(store.with({ signal }), source, Date.now(), settings.inputsDir) : 0;
     },
   };
 }

@@ -42,16 +42,21 @@ export interface PullSummary {
   attempts: number;
   /** The remote directory; absent for a URL. */
   directory?: string;
-  localFolder: string;
+  /** Absent under `local_copy: false`. */
+  localFolder?: string;
   /** Files fetched in this run, and their bytes. */
   files: number;
   bytes: number;
-  /** How many of the fetched files were new to history. */
+  /** The versions that the fetched files added. A new file adds one to each feed that shares it. */
   versions: number;
   /** Not fetched, because they are known to be unchanged. */
   skipped: number;
   /** Left for a later run by `ready`. */
   notReady: number;
+  /** Left for a later run by `append`, until they have been unchanged for 5 minutes. */
+  settling?: number;
+  /** The new feeds that started from a sibling's newest version. */
+  newFeeds?: string[];
   /** How many fetched files `after` did not delete or move. */
   leftOnServer?: Partial<Record<LeftBecause, number>>;
   /** Names the files that could not be downloaded. The run then fails, with this summary as its failure's details. */

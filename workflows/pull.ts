@@ -65,7 +65,7 @@ export async function pull(request: PullRequest): Promise<PullSummary> {
   const failure = summary.unreadable ? ({ type: 'FilesUnreadable', message: summary.unreadable } as const) : undefined;
   await finish({ summary, failure });
   if (failure) throw ApplicationFailure.nonRetryable(failure.message, failure.type, summary);
-  setCurrentDetails(`Fetched ${counted(summary.files, 'file')}, of which ${summary.versions} new.`);
+  setCurrentDetails(`Fetched ${counted(summary.files, 'file')}, with ${counted(summary.versions, 'new version')}.`);
   return summary;
 }
 

@@ -18,7 +18,7 @@ export async function ingest(feed: string, path: string, options: JsonOption): P
     import('../../jobs/feed/add-version.js'),
     import('./operate.js'),
   ]);
-  return reportVersion(feed, options, async (services) =>
+  return reportVersion(options, async (services) =>
     ingestVersion(services, { feed, name: basename(path), ...(await digest), content: fileBytes(path) }),
   );
 }

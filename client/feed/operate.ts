@@ -11,17 +11,21 @@ import { FeedJournal } from '../../jobs/feed/feed-journal.js';
 import { requireWorker } from '../../platform/temporal/wake.js';
 import { outcomeLines, requireSuccess } from './outcomes.js';
 
-/** Follows the version that `add` creates through all stages, and prints the outcome. */
+/** Follows the version that `add` creates through all stages, and those of its siblings, and prints the outcomes. */
 export function reportVersion(
-  feed: string,
   options: JsonOption,
-  add: (services: Services) => Promise<AddedVersion>,
+  add: (services: Services) => Promise<AddedVersion & { siblings?: AddedVersion[] }>,
 ): Promise<void> {
   return withServices(async (services) => {
-    const { version = null, isNew } = await add(services);
-    const outcomes = await followFeed(services, feed, isNew, interruption());
+    const { siblings = [], ...own } = await add(services);
+    const added = [own, ...siblings];
+    const following = added.map(({ feed, isNew }) => followFeed(services, feed, isNew, interruption()));
+    const outcomes = (await Promise.all(following)).flat();
+    const { feed, version = null } = own;
     printResult(options, { feed, version, outcomes: outcomes.map(outcomeReport) }, () => [
-      ...(version ? [] : [`${feed}: the file is unchanged, so there is no new version`]),
+      ...added.flatMap((each) =>
+        each.version ? [] : `${each.feed}: the file is unchanged, so there is no new version`,
+      ),
       ...outcomeLines(outcomes),
     ]);
     requireSuccess(outcomes);
@@ -29,7 +33,7 @@ export function reportVersion(
 }
 
 export const replay = (feed: string, options: ReplayOptions & JsonOption): Promise<void> =>
-  reportVersion(feed, options, (services) => replayVersion(services, feed, options));
+  reportVersion(options, (services) => replayVersion(services, feed, options));
 
 /** If later versions were waiting behind the dismissed one, this follows them too. */
 export function dismiss(feed: string, options: JsonOption): Promise<void> {

@@ -13,9 +13,10 @@ import {
 } from '../../jobs/pull/choose-files.js';
 import { knownDirectories } from '../../jobs/pull/last-run.js';
 import { listSource } from '../../jobs/pull/list-source.js';
-import { copyFinder } from '../../jobs/pull/local-copies.js';
+import { lostCopyFinder } from '../../jobs/pull/local-copies.js';
+import { settleAppended } from '../../jobs/pull/settle-appended.js';
 import { placeOfSource, type Source } from '../../jobs/sources/schema.js';
-import { declaredFeeds, feedChooser } from '../../jobs/sources/source-feeds.js';
+import { declaredFeeds, feedChooser, siblingFinder } from '../../jobs/sources/source-feeds.js';
 import { getSource } from '../../jobs/sources/stored-sources.js';
 import type { StoreServices } from '../../platform/services.js';
 import { withUnappliedNotice } from '../config/unapplied-notice.js';
@@ -100,20 +101,30 @@ async function checkDirectory(
   const journal = new SourceJournal(store, source.name);
   await journal.refresh();
   const { ready, notReady } = chooseFiles(source, selection, files, Date.now());
-  const hasCopy = copyFinder(settings.inputsDir, source);
-  const isSkipped = (file: WantedFile) =>
-    isKnownUnchanged(selection, file, journal.feeds.get(file.feed)?.files.get(file.path)) &&
-    skipsUnchanged(selection, file, hasCopy);
+  const { settled, settling } = settleAppended(source, selection, ready, journal.feeds, Date.now());
+  const lacksCopy = lostCopyFinder(settings.inputsDir, source);
+  const siblingsOf = siblingFinder(source);
+  function isSkipped(file: WantedFile): boolean {
+    const records = siblingsOf(file.feed).flatMap((feed) => {
+      const record = journal.feeds.get(feed);
+      // A feed that has no version yet starts from its sibling's.
+      return record?.latest ? [record.files.get(file.path)] : [];
+    });
+    const [last] = records;
+    if (!last || !isKnownUnchanged(selection, file, records)) return false;
+    return skipsUnchanged(selection, file, () => lacksCopy(file.path, last));
+  }
   const row = ({ path, size, modifiedMs, feed }: WantedFile, action: string) => ({
     path,
     size,
     modified: modifiedMs && timestampOf(modifiedMs),
     feed,
+    feeds: siblingsOf(feed),
     action,
   });
   const rows = [
-    ...ready.map((file) => row(file, isSkipped(file) ? 'skip' : 'fetch')),
-    ...notReady.map((file) => row(file, 'wait')),
+    ...settled.map((file) => row(file, isSkipped(file) ? 'skip' : 'fetch')),
+    ...[...settling, ...notReady].map((file) => row(file, 'wait')),
   ];
   // With `feed`, a run leaves out the files that do not match it, and those are the ones to name.
   const offered = source.feed
@@ -130,7 +141,13 @@ async function checkDirectory(
       `Directory: ${directory}`,
       ...table(
         ['FILE', 'SIZE', 'MODIFIED', 'FEED', 'A RUN WOULD'],
-        rows.map(({ path, size, modified, feed, action }) => [path, size && formatBytes(size), modified, feed, action]),
+        rows.map(({ path, size, modified, feeds, action }) => [
+          path,
+          size && formatBytes(size),
+          modified,
+          feeds.join(', '),
+          action,
+        ]),
       ),
       ...unreadable.map(({ path, reason }) => `Unreadable: ${path}: ${reason}`),
       ...unmatched.lines,
@@ -154,7 +171,8 @@ function findUnmatched(source: Source, paths: string[]) {
   const declared = new Set(declaredFeeds(source).map(({ name }) => name));
   const feedsOfFiles = paths.map(feedChooser(source));
   const files = declared.size > 0 ? paths.filter((_, index) => !declared.has(feedsOfFiles[index] ?? '')) : [];
-  const feeds = [...declared].filter((feed) => !feedsOfFiles.includes(feed));
+  const siblingsOf = siblingFinder(source);
+  const feeds = [...declared].filter((feed) => !siblingsOf(feed).some((sibling) => feedsOfFiles.includes(sibling)));
   const listed = (label: string, names: string[]) => {
     const more = names.length > MOST_NAMES_SHOWN ? ` and ${names.length - MOST_NAMES_SHOWN} more` : '';
     return names.length > 0 ? [`${label}: ${names.slice(0, MOST_NAMES_SHOWN).join(', ')}${more}`] : [];

@@ -97,12 +97,16 @@ export async function followPull(
 
 export function describePull(summary: PullSummary): string {
   const { source, directory, localFolder, files, bytes, versions, skipped, notReady, leftOnServer = {} } = summary;
+  const { settling = 0, newFeeds = [] } = summary;
+  const to = localFolder ? ` to ${localFolder}` : '';
   const from = directory ? ` from ${directory}` : '';
   const parts = [
-    `${source}: ${counted(files, 'file')} (${formatBytes(bytes)})${from} to ${localFolder}`,
+    `${source}: ${counted(files, 'file')} (${formatBytes(bytes)})${from}${to}`,
     counted(versions, 'new version'),
     skipped > 0 && `${skipped} skipped as unchanged`,
     notReady > 0 && `${notReady} not ready`,
+    settling > 0 && `${settling} left for a later run ${LEFT_BECAUSE.recent}`,
+    ...newFeeds.map((feed) => `${feed} starts from its sibling's newest version`),
     ...Object.entries(leftOnServer).map(
       ([why, count]) => `${count} left on the server ${LEFT_BECAUSE[why as LeftBecause]}`,
     ),
@@ -111,11 +115,13 @@ export function describePull(summary: PullSummary): string {
 }
 
 /** As `--json` shows it. */
-export function pullReport({ startedMs, localFolder, notReady, leftOnServer, ...summary }: PullSummary) {
+export function pullReport({ startedMs, localFolder, notReady, leftOnServer, newFeeds, ...summary }: PullSummary) {
   return {
+    settling: 0,
     ...summary,
     started: timestampOf(startedMs),
-    local_folder: localFolder,
+    local_folder: localFolder ?? null,
+    new_feeds: newFeeds ?? [],
     not_ready: notReady,
     left_on_server: { recent: 0, cut: 0, changed: 0, ...leftOnServer },
   };

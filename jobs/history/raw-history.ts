@@ -1,9 +1,12 @@
 import pLimit from 'p-limit';
+import { QuaysideError } from '../../domain/failures.js';
+import { groupBy } from '../../domain/grouping.js';
 import { pendingPrefix, rawKey, type Timestamp } from '../../domain/layout.js';
 import { extensionOf } from '../../domain/remote-paths.js';
-import type { Store } from '../../platform/store/store.js';
+import type { ByteSource, Store } from '../../platform/store/store.js';
+import type { FeedSettings } from '../sources/feed-schema.js';
 import type { Source } from '../sources/schema.js';
-import { declaredFeeds, undeclaredFeed } from '../sources/source-feeds.js';
+import { declaredFeeds, siblingFinder, siblingGroups, undeclaredFeed } from '../sources/source-feeds.js';
 import { isOlder } from './order.js';
 import { newestFile, SourceJournal, type Change, type FileRecord, type Reservation } from './source-journal.js';
 import { settleLatest, versionWriter, type VersionBody } from './version-writer.js';
@@ -33,7 +36,9 @@ const MOST_GONE_FILES = 100_000;
  */
 export class RawHistory {
   readonly journal: SourceJournal;
+  readonly siblingsOf: ReturnType<typeof siblingFinder>;
   private readonly write: ReturnType<typeof versionWriter>;
+  private readonly declared: Map<string, FeedSettings>;
 
   private constructor(
     private readonly store: Store,
@@ -41,7 +46,9 @@ export class RawHistory {
     private readonly nowMs: number,
   ) {
     this.journal = new SourceJournal(store, source.name);
+    this.siblingsOf = siblingFinder(source);
     this.write = versionWriter(store);
+    this.declared = new Map(declaredFeeds(source).map(({ name, settings }) => [name, settings]));
   }
 
   /** A run's last version of a feed takes the time `nowMs`, or the first second after the one before it. */
@@ -49,11 +56,17 @@ export class RawHistory {
     const history = new RawHistory(store, source, nowMs);
     await history.journal.refresh();
     const interrupted = [...history.journal.feeds.values()].flatMap(({ open }) => open);
-    await pLimit(16).map(interrupted, (reservation) => history.recover(reservation));
+    const byFile = groupBy(interrupted, (reservation) => reservation.shared?.key ?? keyOf(reservation));
+    await pLimit(16).map(byFile, (reservations) => history.recover(reservations));
     // A restore may have brought back a `latest` of an earlier extension.
     const renamed = [...history.journal.feeds].filter(([, { extensions }]) => extensions.length > 1);
     await pLimit(16).map(renamed, ([feed, { latest }]) => settleLatest(store, history.journal, feed, latest));
     return history;
+  }
+
+  /** Gives nothing for a feed that is not declared. */
+  settingsOf(feed: string): FeedSettings | undefined {
+    return this.declared.get(feed);
   }
 
   lastRecorded(feed: string, name: string): FileRecord | undefined {
@@ -62,39 +75,83 @@ export class RawHistory {
 
   /** Whether an unchanged file was uploaded again after another file, and so should become the newest again. */
   isSentAgain(feed: string, name: string, modifiedMs: number | undefined): boolean {
+    const settings = this.settingsOf(feed);
+    // Its rows were added the first time, and no later file has replaced them.
+    if (settings?.append) return false;
     const newest = newestFile(this.journal.feeds.get(feed));
     const knownMs = this.lastRecorded(feed, name)?.modifiedMs;
     if (!newest || newest.name === name || !modifiedMs || !knownMs || modifiedMs === knownMs) return false;
-    return !isOlder({ name, modifiedMs: this.notInFuture(modifiedMs) }, newest, this.settingsOf(feed));
+    return !isOlder({ name, modifiedMs: this.notInFuture(modifiedMs) }, newest, settings);
   }
 
   /** Adds the file as its feed's next version, changed or not. Files of one feed go one after another. */
   async record(file: IncomingFile): Promise<RawVersion> {
-    const reservation = await this.reserve(file);
-    const { feed, at } = reservation;
-    await this.write(reservation, file);
-    const sha256 = await file.sha256;
-    await this.announce(reservation, sha256);
-    if (!reservation.superseded) await settleLatest(this.store, this.journal, feed, reservation);
-    await this.journal.commit(() => [
-      { op: 'record', feed, reservation, sha256 },
-      { op: 'close', feed, at },
-    ]);
-    return rawVersionOf(reservation, sha256);
+    return (await this.recordFor([file.feed], file))[0]!;
   }
 
-  /** Notes the remote time and tag of a file that is both recorded and on disk. Only then may a later run skip it. */
+  /**
+   * Adds one file to several feeds, each after the one before it is pending. One entry reserves all the versions, so once
+   * the first is written, the next `open` can finish the others from it.
+   */
+  async recordFor(feeds: string[], file: Omit<IncomingFile, 'feed'>): Promise<RawVersion[]> {
+    const versions: RawVersion[] = [];
+    for (const reservation of await this.reserve(feeds, file)) {
+      const { feed, at } = reservation;
+      await this.write(reservation, file);
+      const sha256 = await file.sha256;
+      await this.announce(reservation, sha256);
+      if (!reservation.superseded) await settleLatest(this.store, this.journal, feed, reservation);
+      await this.journal.commit(() => [
+        { op: 'record', feed, reservation, sha256 },
+        { op: 'close', feed, at },
+      ]);
+      versions.push(rawVersionOf(reservation, sha256));
+    }
+    return versions;
+  }
+
+  /**
+   * Gives each feed that has no version its sibling's newest one, from the bucket. The sibling's other files count as
+   * known, or those still on the server would follow as late files. Resolves to the new versions.
+   */
+  async startNewSiblings(): Promise<RawVersion[]> {
+    const started: RawVersion[] = [];
+    const latestOf = (feed: string) => this.journal.feeds.get(feed)?.latest;
+    for (const group of siblingGroups(this.source)) {
+      const feeds = group.map(({ name }) => name);
+      const added = feeds.filter((feed) => !latestOf(feed));
+      const from = feeds.reduce((a, b) => ((latestOf(b)?.at ?? '') > (latestOf(a)?.at ?? '') ? b : a));
+      const latest = added.length > 0 && latestOf(from);
+      if (!latest) continue;
+      const key = rawKey(from, latest.at, latest.extension);
+      const version = await describeVersion(this.store, from, key);
+      if (!version) throw new QuaysideError('StoreUnavailable', `The store does not find ${key}, which must exist.`);
+      const { name, size, sha256, modifiedMs } = version;
+      await this.journal.commit(() => added.map((feed) => ({ op: 'inherit', feed, from, except: name })));
+      started.push(...(await this.recordFor(added, { name, size, sha256, modifiedMs, content: this.bytesOf(key) })));
+      const known = this.lastRecorded(from, name);
+      if (known?.sha256 === sha256) await this.noteFetched(added, name, known, known.unchangedSinceMs);
+    }
+    return started;
+  }
+
+  /**
+   * Notes the remote time and tag of a file that is both recorded and on disk. Only then may a later run skip it.
+   * `unchangedSinceMs` is kept only if the file has no earlier one.
+   */
   async noteFetched(
-    feed: string,
+    feeds: string[],
     name: string,
     { modifiedMs, tag }: Pick<FileRecord, 'modifiedMs' | 'tag'>,
-    isWatched = false,
+    unchangedSinceMs?: number,
   ): Promise<void> {
-    const last = this.lastRecorded(feed, name);
-    const unchangedSinceMs = isWatched ? Date.now() : undefined;
-    const isNoted = last?.modifiedMs === modifiedMs && last?.tag === tag;
-    if (!isNoted || last?.goneSinceMs || (isWatched && !last?.unchangedSinceMs))
-      await this.journal.commit(() => [{ op: 'seen', feed, name, modifiedMs, tag, unchangedSinceMs }]);
+    const changes = feeds.flatMap((feed): Change[] => {
+      const last = this.lastRecorded(feed, name);
+      const isNoted = last?.modifiedMs === modifiedMs && last?.tag === tag;
+      const isDue = !isNoted || last?.goneSinceMs || (unchangedSinceMs && !last?.unchangedSinceMs);
+      return isDue ? [{ op: 'seen', feed, name, modifiedMs, tag, unchangedSinceMs }] : [];
+    });
+    if (changes.length > 0) await this.journal.commit(() => changes);
   }
 
   /** Notes which recorded files a whole listing lacks, and which have come back. Retention counts from then. */
@@ -123,34 +180,40 @@ export class RawHistory {
     return at;
   }
 
-  private async reserve(file: IncomingFile): Promise<Reservation> {
-    const { feed, name, size, content, allowDeletions = false, isLate = false, followedBy = 0 } = file;
+  private async reserve(feeds: string[], file: Omit<IncomingFile, 'feed'>): Promise<Reservation[]> {
+    const { name, size, content, allowDeletions = false, isLate = false, followedBy = 0 } = file;
     const isReplay = 'replayOf' in content;
-    const original = isReplay ? await describeVersion(this.store, feed, content.replayOf) : undefined;
-    const settings = this.settingsOf(feed);
-    const reservation: Reservation = {
-      feed,
-      at: '',
+    const original = isReplay ? await describeVersion(this.store, feeds[0]!, content.replayOf) : undefined;
+    const facts = {
       extension: extensionOf(name),
       name,
       size,
       modifiedMs: this.notInFuture(file.modifiedMs ?? original?.modifiedMs),
       replayOf: original?.replayOf ?? original?.at,
-      superseded: false,
       allowDeletions,
       isReplay,
       reservedMs: Date.now(),
       runMs: this.nowMs,
     };
-    await this.journal.commit((feeds, nextTimestamp) => {
-      reservation.at = nextTimestamp(feed, this.nowMs - followedBy * 1_000);
-      const newest = newestFile(feeds.get(feed));
-      reservation.superseded = isLate || (!isReplay && newest !== undefined && isOlder(reservation, newest, settings));
-      reservation.olderThan = reservation.superseded ? newest?.name : undefined;
-      reservation.behind = reservation.superseded ? feeds.get(feed)?.latest?.at : undefined;
-      return [{ op: 'reserve', feed, reservation }];
+    let reservations: Reservation[] = [];
+    await this.journal.commit((records, nextTimestamp) => {
+      reservations = [];
+      for (const [turn, feed] of feeds.entries()) {
+        const newest = newestFile(records.get(feed));
+        const superseded =
+          isLate || (!isReplay && newest !== undefined && isOlder(facts, newest, this.settingsOf(feed)));
+        reservations.push({
+          ...facts,
+          feed,
+          at: nextTimestamp(feed, this.nowMs - followedBy * 1_000),
+          superseded,
+          ...(superseded && { olderThan: newest?.name, behind: records.get(feed)?.latest?.at }),
+          ...(reservations[0] && { shared: { key: keyOf(reservations[0]), turn } }),
+        });
+      }
+      return reservations.map((reservation) => ({ op: 'reserve', feed: reservation.feed, reservation }));
     });
-    return reservation;
+    return reservations;
   }
 
   /** Servers give whole seconds, so a file that is uploaded later in this second must not look older. */
@@ -166,21 +229,38 @@ export class RawHistory {
     await this.store.putJson(`${pendingPrefix('feed', feed)}${at}.json`, pending);
   }
 
-  private async recover(reservation: Reservation): Promise<void> {
-    const { feed, at, extension, recorded, reservedMs } = reservation;
-    const version = await describeVersion(this.store, feed, rawKey(feed, at, extension));
-    if (version && !recorded) {
-      await this.announce(reservation, version.sha256);
-      await this.journal.commit(() => [{ op: 'record', feed, reservation, sha256: version.sha256 }]);
+  /** Finishes the versions of one file in their turns. A sibling never overtakes one whose writer may still be at work. */
+  private async recover(reservations: Reservation[]): Promise<void> {
+    let isItsTurn = true;
+    for (const reservation of reservations.toSorted((a, b) => (a.shared?.turn ?? 0) - (b.shared?.turn ?? 0))) {
+      const { feed, at, recorded, reservedMs } = reservation;
+      let sha256 = (await describeVersion(this.store, feed, keyOf(reservation)))?.sha256;
+      if (!sha256 && !recorded && isItsTurn) sha256 = await this.copyFromSibling(reservation);
+      isItsTurn &&= Boolean(sha256 ?? recorded);
+      if (sha256 && !recorded) {
+        const change: Change = { op: 'record', feed, reservation, sha256 };
+        await this.announce(reservation, sha256);
+        await this.journal.commit(() => [change]);
+      }
+      if (sha256) await settleLatest(this.store, this.journal, feed);
+      if (Date.now() - reservedMs > WATCH_RESERVATION_MS) await this.journal.commit(() => [{ op: 'close', feed, at }]);
     }
-    if (version) await settleLatest(this.store, this.journal, feed);
-    if (Date.now() - reservedMs > WATCH_RESERVATION_MS) await this.journal.commit(() => [{ op: 'close', feed, at }]);
   }
 
-  private settingsOf(feed: string) {
-    return declaredFeeds(this.source).find(({ name }) => name === feed)?.settings;
+  /** Resolves to the hash, if the first sibling has its version. The partner may no longer have the file. */
+  private async copyFromSibling(reservation: Reservation): Promise<string | undefined> {
+    const { feed, shared } = reservation;
+    const first = shared && (await describeVersion(this.store, feed, shared.key));
+    if (first) await this.write(reservation, { sha256: first.sha256, content: this.bytesOf(shared.key) });
+    return first?.sha256;
+  }
+
+  private bytesOf(key: string): ByteSource {
+    return (start, end) => this.store.readRange(key, start, end);
   }
 }
+
+const keyOf = ({ feed, at, extension }: Reservation): string => rawKey(feed, at, extension);
 
 function rawVersionOf(reservation: Reservation, sha256: string): RawVersion {
   const { feed, at, extension, name, size, modifiedMs, replayOf } = reservation;

@@ -14,6 +14,8 @@ export interface Reservation extends Omit<PendingVersion, 'sha256'> {
   behind?: Timestamp;
   /** A replay says nothing of what the partner last sent under the name. */
   isReplay: boolean;
+  /** For a file that an earlier sibling gets first: the key of the first one's version, and this feed's turn after it. */
+  shared?: { key: string; turn: number };
   recorded?: true;
 }
 
@@ -32,6 +34,17 @@ export interface FileRecord {
   unchangedSinceMs?: number;
   /** When a listing first lacked it. */
   goneSinceMs?: number;
+  /** A sibling received it before this feed was added, so this feed has no version of it. */
+  isInherited?: true;
+}
+
+/** A file that is no version yet, because it may still be growing. */
+export interface WatchedFile {
+  name: string;
+  size?: number;
+  modifiedMs?: number;
+  /** When a listing first showed it with this size and time. */
+  unchangedSinceMs: number;
 }
 
 export interface FeedRecord {
@@ -42,6 +55,7 @@ export interface FeedRecord {
   extensions: string[];
   open: Reservation[];
   files: Map<string, FileRecord>;
+  watched?: WatchedFile[];
 }
 
 export type Feeds = Map<string, FeedRecord>;
@@ -52,6 +66,8 @@ export type Change = { feed: string } & (
   | { op: 'record'; reservation: Reservation; sha256: string }
   | { op: 'close'; at: Timestamp }
   | { op: 'seen'; name: string; modifiedMs?: number; tag?: string; unchangedSinceMs?: number }
+  | { op: 'watch'; files: WatchedFile[] }
+  | { op: 'inherit'; from: string; except: string }
   | { op: 'gone'; name: string; sinceMs: number }
   | { op: 'forget'; name: string; whole: boolean }
 );
@@ -142,6 +158,13 @@ function apply(feeds: Feeds, change: Change): void {
       file.unchangedSinceMs = change.unchangedSinceMs;
       file.goneSinceMs = undefined;
       break;
+    case 'watch':
+      feed.watched = change.files;
+      break;
+    case 'inherit':
+      for (const [name, known] of feeds.get(change.from)?.files ?? [])
+        if (name !== change.except && !feed.files.has(name)) feed.files.set(name, { ...known, isInherited: true });
+      break;
     case 'gone':
       if (file) file.goneSinceMs = change.sinceMs;
       break;
@@ -158,7 +181,9 @@ function record(
   sha256: string,
 ): void {
   if (!superseded && at > (feed.latest?.at ?? '')) feed.latest = { at, extension, name, modifiedMs };
-  if (!isReplay && at > (feed.files.get(name)?.at ?? '')) feed.files.set(name, { at, extension, sha256, size, runMs });
+  const last = feed.files.get(name);
+  if (!isReplay && (!last || last.isInherited || at > last.at))
+    feed.files.set(name, { at, extension, sha256, size, runMs });
   for (const open of feed.open) if (open.at === at) open.recorded = true;
 }
 

@@ -55,7 +55,7 @@ export async function prepareAttempt(
     source: name,
     startedMs,
     attempts: attempt.attempt,
-    localFolder: join(settings.inputsDir, name),
+    localFolder: source.local_copy === false ? undefined : join(settings.inputsDir, name),
     files: 0,
     bytes: 0,
     versions: 0,
@@ -66,13 +66,16 @@ export async function prepareAttempt(
   async function open(): Promise<AttemptContext> {
     log.info(`attempt ${attempt.attempt} of ${attempts}`);
     const history = await RawHistory.open(store, source, startedMs);
+    const started = await history.startNewSiblings();
+    for (const { feed, name: file } of started) log.info(`${feed} starts from its sibling's newest version, ${file}`);
+    if (started.length > 0) summary.newFeeds = started.map(({ feed }) => feed);
     return { settings, log, store, vault, attempt, source, history, signal, progress, summary, trace };
   }
   return { source, open };
 }
 
-export function countFile(summary: PullSummary, bytes: number, isNew: boolean): void {
+export function countFile(summary: PullSummary, bytes: number, versions: number): void {
   summary.files++;
   summary.bytes += bytes;
-  if (isNew) summary.versions++;
+  summary.versions += versions;
 }

@@ -24,9 +24,11 @@ import { StagedFile } from './staged-file.js';
 
 /** What is remembered of a source's one file. */
 interface LastFetch {
-  /** A fingerprint of the source's settings. The validators apply only while it is the same. */
+  /** A fingerprint of the source's settings, without its feeds. The validators apply only while it is the same. */
   fingerprint: string;
   name: string;
+  /** The file must be fetched again for a feed that lacks it. */
+  sha256?: string;
   conditions: Validators;
 }
 
@@ -57,7 +59,7 @@ async function pullDirectory(context: AttemptContext, place: FolderPlace, select
     const listing = await listSource(session, source, selection, () => knownDirectories(store, source.name));
     if (selection.after !== 'keep' && listing.files.size > 0) await noteEmptying(store, source.name, listing.directory);
     context.summary.directory = listing.directory;
-    await LocalCopies.use(settings.inputsDir, source, (copies) =>
+    await LocalCopies.use(settings, source, (copies) =>
       new DirectoryFetch(context, selection, session, listing, copies).run(),
     );
   } finally {
@@ -67,11 +69,13 @@ async function pullDirectory(context: AttemptContext, place: FolderPlace, select
 
 /** Fetches a source's one file, unless the place says that it has not changed. */
 function pullFile(context: AttemptContext, place: FilePlace): Promise<void> {
-  const { store, vault, settings, source, signal, progress, summary } = context;
+  const { store, vault, settings, source, history, signal, progress, summary } = context;
   const key = `${sourceStatePrefix(source.name)}validators.json`;
-  const fingerprint = vault.fingerprint(source);
+  const { feed: _feed, feeds: _feeds, ...withoutFeeds } = source;
+  const fingerprint = vault.fingerprint(withoutFeeds);
+  const feedOf = (name: string) => feedChooser(source)(name) ?? source.name;
 
-  return LocalCopies.use(settings.inputsDir, source, async (copies) => {
+  return LocalCopies.use(settings, source, async (copies) => {
     async function receive(fetched?: FetchedFile): Promise<void> {
       if (!fetched) {
         summary.skipped++;
@@ -79,15 +83,21 @@ function pullFile(context: AttemptContext, place: FilePlace): Promise<void> {
       }
       const { size, body, validators: conditions } = fetched;
       const name = nameOfFetched(source, fetched);
-      const file = { path: name, feed: feedChooser(source)(name) ?? source.name, size, modifiedMs: undefined };
+      const file = { path: name, feed: feedOf(name), size, modifiedMs: undefined };
       Object.assign(progress, { totalFiles: 1, totalBytes: size ?? 0 });
       const staged = await StagedFile.create(copies.temporaryPath());
       const download = () => pipeline(body, writerTo(staged, progress));
       await new Receiver(context, copies, false).receive(file, staged, download).finally(() => staged.close());
-      await store.putJson(key, { fingerprint, name, conditions } satisfies LastFetch);
+      const sha256 = history.lastRecorded(file.feed, name)?.sha256;
+      await store.putJson(key, { fingerprint, name, sha256, conditions } satisfies LastFetch);
     }
+    const isRecorded = ({ name, sha256 }: LastFetch) =>
+      !sha256 || history.siblingsOf(feedOf(name)).every((feed) => history.lastRecorded(feed, name)?.sha256 === sha256);
     const last = await store.getJson<LastFetch>(key);
-    const isKnown = last?.fingerprint === fingerprint && (await copies.writtenMs(last.name)) !== undefined;
+    const isKnown =
+      last?.fingerprint === fingerprint &&
+      isRecorded(last) &&
+      (source.local_copy === false || (await copies.writtenMs(last.name)) !== undefined);
     await logIn(context, place, () =>
       place.fetch({ validators: isKnown ? last.conditions : undefined, signal }, receive),
     );

@@ -18,7 +18,10 @@ export interface ListedFile {
 type FileFacts = Partial<Pick<ListedFile, 'size' | 'modifiedMs' | 'tag'>>;
 
 export interface WantedFile extends ListedFile {
+  /** Its siblings get the file too. */
   feed: string;
+  /** When a listing first showed it as it is now, if `append` has waited for it. */
+  unchangedSinceMs?: number;
 }
 
 /** Every file that a listing showed, by path: hidden ones too, as a done-file may be one. */
@@ -38,19 +41,19 @@ export const isSameFile = (a: FileFacts, b: FileFacts | undefined): boolean =>
 export const isProvablySameFile = (a: FileFacts, b: FileFacts | undefined): boolean =>
   a.size !== undefined && Boolean(a.modifiedMs) && isSameFile(a, b);
 
-/** Size and time are not enough proof to remove a file from the server, so with `after` every file is fetched. */
+/**
+ * `lastRecorded` has an entry for each feed that shares the file. Size and time are not enough proof to remove a file from
+ * the server, so with `after` every file is fetched.
+ */
 export const isKnownUnchanged = (
   { after }: FileSelection,
   file: ListedFile,
-  lastRecorded: FileFacts | undefined,
-): boolean => after === 'keep' && isProvablySameFile(file, lastRecorded);
+  lastRecorded: (FileFacts | undefined)[],
+): boolean => after === 'keep' && lastRecorded.every((last) => isProvablySameFile(file, last));
 
 /** Whether a run leaves out a known file. A tag proves it unchanged, so then only a lost local copy is worth a download. */
-export const skipsUnchanged = (
-  { incremental }: FileSelection,
-  file: ListedFile,
-  hasCopy: (path: string) => boolean,
-): boolean => incremental || (file.tag !== undefined && hasCopy(file.path));
+export const skipsUnchanged = ({ incremental }: FileSelection, file: ListedFile, lacksCopy: () => boolean): boolean =>
+  incremental || (file.tag !== undefined && !lacksCopy());
 
 /** The files that a run takes, each feed's in the order of its versions, and those that `ready` leaves for later. */
 export function chooseFiles(
@@ -92,10 +95,10 @@ export function steadyPeriodMs({ ready, hasWholeWrites }: FileSelection, file: L
   return isRecent && !ready.done_file && !hasWholeWrites ? DEFAULT_STEADY_MS : 0;
 }
 
-/** How long a file must be unchanged before `after` acts on it; 0 if `ready` or the place already ensures that. */
-export function settlePeriodMs({ after, ready, isReadOnce, hasWholeWrites }: FileSelection): number {
+/** How long a file must be unchanged before a step that cannot be undone; 0 if `ready` or the place ensures that. */
+export function settlePeriodMs({ ready, isReadOnce, hasWholeWrites }: FileSelection): number {
   const isVouchedFor = (ready.done_file ?? ready.min_age ?? ready.steady_for) !== undefined;
-  return after === 'keep' || isVouchedFor || isReadOnce || hasWholeWrites ? 0 : SETTLE_MS;
+  return isVouchedFor || isReadOnce || hasWholeWrites ? 0 : SETTLE_MS;
 }
 
 /** The done-files that `after` may move or delete, because all of their files are gone. */

@@ -21,8 +21,9 @@ import {
 import { FileFailures, isLasting } from './file-failures.js';
 import { inFeedOrder } from './in-feed-order.js';
 import { listSource, type SourceListing } from './list-source.js';
-import { copyFinder, type LocalCopies } from './local-copies.js';
+import { foldersOf, lostCopyFinder, type LocalCopies } from './local-copies.js';
 import { Receiver } from './receiver.js';
+import { settleAppended } from './settle-appended.js';
 import { continuationOf, savePartialDownload, openStagedFile } from './staged-file.js';
 import { steadyCheck, removalConditions } from './steady-check.js';
 import { Unrecorded } from './unrecorded.js';
@@ -42,7 +43,7 @@ export class DirectoryFetch {
   private readonly clearing: Promise<void>[] = [];
   private readonly cleared = new Set<string>();
   private readonly recovered = new Map<string, ListedFile>();
-  private readonly hasCopy: (path: string) => boolean;
+  private readonly lacksCopy: ReturnType<typeof lostCopyFinder>;
   private downloaded = 0;
 
   constructor(
@@ -53,8 +54,9 @@ export class DirectoryFetch {
     private readonly copies: LocalCopies,
   ) {
     const { source, signal, settings } = context;
-    this.hasCopy = copyFinder(settings.inputsDir, source);
-    this.receiver = new Receiver(context, copies, selection.after !== 'keep', settlePeriodMs(selection) > 0);
+    this.lacksCopy = lostCopyFinder(settings.inputsDir, source);
+    const isRemoving = selection.after !== 'keep';
+    this.receiver = new Receiver(context, copies, isRemoving, isRemoving && settlePeriodMs(selection) > 0);
     this.unrecorded = new Unrecorded(copies.folder);
     this.failures = new FileFailures([...listing.unreadable]);
     const listAgain = () => listSource(session, source, selection, async () => [listing.directory]);
@@ -70,8 +72,13 @@ export class DirectoryFetch {
 
     const { ready, notReady } = chooseFiles(source, selection, listing.files, this.listedMs);
     summary.notReady = notReady.length;
+    const { journal } = history;
+    const { settled, settling, watches } = settleAppended(source, selection, ready, journal.feeds, this.listedMs);
+    if (watches.length > 0) await journal.commit(() => watches);
+    if (settling.length > 0) summary.settling = settling.length;
+    for (const { path } of settling) log.info(`${path}: left for a later run ${LEFT_BECAUSE.recent}`);
     const missing: WantedFile[] = [];
-    for (const file of ready) if (!(await this.isAlreadyHere(file))) missing.push(file);
+    for (const file of settled) if (!(await this.isAlreadyHere(file))) missing.push(file);
 
     await this.fetchAll(missing);
     await Promise.all(this.clearing);
@@ -82,23 +89,27 @@ export class DirectoryFetch {
       this.after.clear(done).catch((error: unknown) => failures.note(done.path, error)),
     );
     if (listing.unreadable.length === 0) await history.noteListing((name) => listing.files.has(name));
-    await history.journal.checkpoint();
+    await journal.checkpoint();
     for (const { path, reason } of failures.unreadable) log.warn(`${path}: ${reason}`);
     if (failures.unsteady) throw failures.unsteady;
     summary.unreadable = failures.describeUnreadable(summary);
   }
 
   /** Records the files that an earlier attempt downloaded from a read-once mailbox, but did not get into the bucket. */
-  private recordLeftovers(): Promise<void> {
-    return this.unrecorded.recover(async ({ file, runMs }, staged) => {
-      // Another worker may have brought a newer file of that name since.
-      const last = this.context.history.lastRecorded(file.feed, file.path);
-      const isLate = last !== undefined && receivedMs(last) > runMs;
-      await this.receiver
-        .receive({ ...file, isLate }, staged, () => Promise.resolve())
-        .catch((error: unknown) => this.failures.note(file.path, error));
-      this.recovered.set(file.path, file);
-    });
+  private async recordLeftovers(): Promise<void> {
+    const { settings, source, history } = this.context;
+    // `local_copy` may have changed since.
+    for (const folder of Object.values(foldersOf(settings, source))) {
+      await new Unrecorded(folder).recover(async ({ file, runMs }, staged) => {
+        // Another worker may have brought a newer file of that name since.
+        const last = history.lastRecorded(file.feed, file.path);
+        const isLate = last !== undefined && receivedMs(last) > runMs;
+        await this.receiver
+          .receive({ ...file, isLate }, staged, () => Promise.resolve())
+          .catch((error: unknown) => this.failures.note(file.path, error));
+        this.recovered.set(file.path, file);
+      });
+    }
   }
 
   /** A newer file has taken this claimed file's name, so it cannot be renamed back. Nobody is still writing it. */
@@ -119,15 +130,23 @@ export class DirectoryFetch {
 
   /** Finished by an earlier attempt of this run, or skipped as unchanged. */
   private async isAlreadyHere(file: WantedFile): Promise<boolean> {
-    const { history, attempt, summary } = this.context;
-    const last = history.lastRecorded(file.feed, file.path);
-    if (!last || !isKnownUnchanged(this.selection, file, last)) return false;
+    const { source, history, attempt, summary } = this.context;
+    const records = history.siblingsOf(file.feed).map((feed) => history.lastRecorded(feed, file.path));
+    const [last] = records;
+    if (!last || !isKnownUnchanged(this.selection, file, records)) return false;
     if (isProvablySameFile(file, this.recovered.get(file.path))) return true;
-    if (attempt.attempt > 1 && ((await this.copies.writtenMs(file.path)) ?? 0) >= attempt.startedMs) {
-      countFile(summary, last.size, receivedMs(last) >= attempt.startedMs);
-      return true;
+    const isRetry = attempt.attempt > 1;
+    const hasNoCopies = source.local_copy === false;
+    if (isRetry) {
+      const versions = records.filter((each) => each && receivedMs(each) >= attempt.startedMs).length;
+      if (hasNoCopies ? versions > 0 : ((await this.copies.writtenMs(file.path)) ?? 0) >= attempt.startedMs) {
+        countFile(summary, last.size, versions);
+        return true;
+      }
     }
-    const isSkipped = skipsUnchanged(this.selection, file, this.hasCopy);
+    // With no copy to show how far it came, a retry would start over, and on a bad link never reach the end.
+    const isSkipped =
+      (isRetry && hasNoCopies) || skipsUnchanged(this.selection, file, () => this.lacksCopy(file.path, last));
     if (isSkipped) summary.skipped++;
     return isSkipped;
   }

@@ -3,6 +3,8 @@ import { constants, copyFile, mkdir, open, rename, rm, rmdir, stat } from 'node:
 import { basename, dirname, join } from 'node:path';
 import { failureOf, QuaysideError } from '../../domain/failures.js';
 import { withFolderIn } from '../../platform/scratch.js';
+import type { Settings } from '../../platform/settings.js';
+import { receivedMs, type FileRecord } from '../history/source-journal.js';
 import type { Source } from '../sources/schema.js';
 import type { StagedFile } from './staged-file.js';
 
@@ -10,7 +12,18 @@ import type { StagedFile } from './staged-file.js';
 const UNFINISHED = '.unfinished';
 const NAME_ERRORS = ['EISDIR', 'ENOTDIR', 'EEXIST', 'ENOTEMPTY', 'ENAMETOOLONG', 'EILSEQ', 'EINVAL'];
 
-/** One source's folder under `INPUTS_DIR`. A file appears there only whole and synced. */
+type Folders = Pick<Settings, 'inputsDir' | 'home'>;
+
+/** Where a source's downloads go, with and without `local_copy`. */
+export const foldersOf = ({ inputsDir, home }: Folders, { name }: Source) => ({
+  INPUTS_DIR: join(inputsDir, name),
+  QUAYSIDE_HOME: join(home, 'downloads', name),
+});
+
+/**
+ * One source's folder under `INPUTS_DIR`. A file appears there only whole and synced. Under `local_copy: false` the folder
+ * is in the home, and holds a file only until it is in the bucket.
+ */
 export class LocalCopies {
   private readonly folders = new Set<string>();
   private count = 0;
@@ -23,12 +36,13 @@ export class LocalCopies {
     this.folders.add(folder);
   }
 
-  static async use<T>(inputsDir: string, source: Source, work: (copies: LocalCopies) => Promise<T>): Promise<T> {
-    const folder = join(inputsDir, source.name);
+  static async use<T>(settings: Folders, source: Source, work: (copies: LocalCopies) => Promise<T>): Promise<T> {
+    const variable = source.local_copy === false ? 'QUAYSIDE_HOME' : 'INPUTS_DIR';
+    const folder = foldersOf(settings, source)[variable];
     await mkdir(join(folder, UNFINISHED), { recursive: true }).catch((error: unknown) => {
       throw new QuaysideError(
         'BadConfiguration',
-        `Cannot write to ${folder}: ${failureOf(error).message}. Check INPUTS_DIR.`,
+        `Cannot write to ${folder}: ${failureOf(error).message}. Check ${variable}.`,
       );
     });
     try {
@@ -60,6 +74,7 @@ export class LocalCopies {
   }
 
   async publish(staged: StagedFile, name: string): Promise<void> {
+    if (this.source.local_copy === false) return this.discard(staged);
     const whole = await this.readyCopy(staged);
     const target = this.pathOf(name);
     try {
@@ -74,6 +89,12 @@ export class LocalCopies {
         ? new QuaysideError('FileRefused', `it cannot be saved as ${target} (${code})`)
         : error;
     }
+  }
+
+  /** The file can still be read while it is open. It is decrypted all the same, because that is its PGP check. */
+  private async discard(staged: StagedFile): Promise<void> {
+    if (this.source.pgp) await rm(await this.readyCopy(staged));
+    if (!staged.isPreserved) await rm(staged.path);
   }
 
   private async readyCopy(staged: StagedFile): Promise<string> {
@@ -93,8 +114,32 @@ export class LocalCopies {
 
 const localNameOf = ({ pgp }: Source, name: string): string => (pgp ? name.replace(/\.(pgp|gpg|asc)$/i, '') : name);
 
+/** Tells whether a recorded file should have a local copy, and has none. Retention may have removed an old one. */
+export function lostCopyFinder(inputsDir: string, source: Source): (name: string, record: FileRecord) => boolean {
+  if (source.local_copy === false) return () => false;
+  const hasCopy = copyFinder(inputsDir, source);
+  const cutoffMs = Date.now() - (source.retention ?? Infinity);
+  return (name, record) => !hasCopy(name) && Math.min(receivedMs(record), Date.parse(record.at)) >= cutoffMs;
+}
+
+/** Removes the copies of the `expired` files, unless a `kept` file has the same copy, or a run has written it since. */
+export async function removeCopies(
+  inputsDir: string,
+  source: Source,
+  { expired, kept }: { expired: string[]; kept: string[] },
+  cutoffMs: number,
+): Promise<void> {
+  const keptCopies = new Set(kept.map((name) => localNameOf(source, name)));
+  for (const name of expired.filter(copyFinder(inputsDir, source))) {
+    const copy = localNameOf(source, name);
+    const path = join(inputsDir, source.name, copy);
+    const found = keptCopies.has(copy) ? undefined : await stat(path).catch(() => undefined);
+    if (found?.isFile() && found.mtimeMs < cutoffMs) await rm(path, { force: true });
+  }
+}
+
 /** Tells whether a remote file has a local copy. It reads each folder once, which is far cheaper than a look at each file. */
-export function copyFinder(inputsDir: string, source: Source): (name: string) => boolean {
+function copyFinder(inputsDir: string, source: Source): (name: string) => boolean {
   const folders = new Map<string, Set<string>>();
   return (name) => {
     const folder = dirname(name);

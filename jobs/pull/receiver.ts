@@ -32,11 +32,14 @@ export class Receiver {
 
   /** Takes the files that are about to come, in order, so that their versions' times need not run ahead of the clock. */
   expect(files: WantedFile[]): void {
+    const { history } = this.context;
     const mayBeNew = new Map<string, number>();
     for (const file of files.toReversed()) {
       const later = mayBeNew.get(file.feed) ?? 0;
       if (later > 0) this.followers.set(file, later);
-      if (!isProvablySameFile(file, this.context.history.lastRecorded(file.feed, file.path)))
+      if (
+        !history.siblingsOf(file.feed).every((feed) => isProvablySameFile(file, history.lastRecorded(feed, file.path)))
+      )
         mayBeNew.set(file.feed, later + 1);
     }
   }
@@ -53,31 +56,32 @@ export class Receiver {
     const published = hashed.then(() => this.copies.publish(staged, file.path));
     const recorded = Promise.resolve(turn).then(() => this.record(file, staged, hashed));
     await allOf([hashed, recorded, published]);
-    await history.noteFetched(file.feed, file.path, file, this.isWatching);
-    const isNew = await recorded;
-    log.info(`${file.path}: ${formatBytes(staged.size)}, ${isNew ? 'new version' : 'unchanged'}`);
-    countFile(summary, staged.size, isNew);
+    const unchangedSinceMs = this.isWatching ? (file.unchangedSinceMs ?? Date.now()) : undefined;
+    await history.noteFetched(history.siblingsOf(file.feed), file.path, file, unchangedSinceMs);
+    const versions = await recorded;
+    log.info(`${file.path}: ${formatBytes(staged.size)}, ${versions > 0 ? 'new version' : 'unchanged'}`);
+    countFile(summary, staged.size, versions);
     progress.files++;
   }
 
-  /** Resolves to whether the file added a version. */
-  private async record(file: Arriving, staged: StagedFile, hashed: Promise<string>): Promise<boolean> {
-    const { history, store } = this.context;
-    const { feed, path: name, size: listedSize = 0, modifiedMs, isLate } = file;
-    const facts = { feed, name, modifiedMs, isLate, followedBy: this.followers.get(file) };
-    const last = history.lastRecorded(feed, name);
+  /** Resolves to the number of versions that the file added: one for each feed to which it is new. */
+  private async record(file: Arriving, staged: StagedFile, hashed: Promise<string>): Promise<number> {
+    const { history } = this.context;
+    const { path: name, size: listedSize = 0, modifiedMs, isLate } = file;
+    const facts = { name, modifiedMs, isLate, followedBy: this.followers.get(file) };
+    const siblings = history.siblingsOf(file.feed);
     const stream = staged.bytes.bind(staged);
 
     // Another size means other content, so the upload need not wait for the hash.
-    if (listedSize >= LARGE_BYTES && listedSize !== last?.size) {
+    if (listedSize >= LARGE_BYTES && siblings.every((feed) => listedSize !== history.lastRecorded(feed, name)?.size)) {
       const sha256 = hashed.then((hash) =>
         staged.size === listedSize ? hash : Promise.reject(new QuaysideError('FileNotSteady', 'Another size.')),
       );
       sha256.catch(() => {});
       try {
         await staged.grownTo(1);
-        await this.uploads(() => history.record({ ...facts, size: listedSize, sha256, content: stream }));
-        return true;
+        await this.uploads(() => history.recordFor(siblings, { ...facts, size: listedSize, sha256, content: stream }));
+        return siblings.length;
       } catch (error) {
         // A listed size is only a hint. If it was wrong, the file is recorded below, at its true size.
         await hashed;
@@ -86,13 +90,23 @@ export class Receiver {
     }
 
     const sha256 = await hashed;
-    const isKnown = last?.sha256 === sha256 && !history.isSentAgain(feed, name, modifiedMs);
-    if (isKnown && (!this.isOnlyCopy || (await store.stat(rawKey(feed, last.at, last.extension))))) return false;
+    const feeds: string[] = [];
+    for (const feed of siblings) if (!(await this.isKnown(feed, file, sha256))) feeds.push(feed);
+    if (feeds.length === 0) return 0;
     const { size } = staged;
     if (size < LARGE_BYTES)
-      await history.record({ ...facts, size, sha256, content: staged.buffer ?? this.lent(staged) });
-    else await this.uploads(() => history.record({ ...facts, size, sha256, content: stream }));
-    return true;
+      await history.recordFor(feeds, { ...facts, size, sha256, content: staged.buffer ?? this.lent(staged) });
+    else await this.uploads(() => history.recordFor(feeds, { ...facts, size, sha256, content: stream }));
+    return feeds.length;
+  }
+
+  private async isKnown(feed: string, { path, modifiedMs }: Arriving, sha256: string): Promise<boolean> {
+    const { history, store } = this.context;
+    const last = history.lastRecorded(feed, path);
+    if (last?.sha256 !== sha256 || history.isSentAgain(feed, path, modifiedMs)) return false;
+    // Under `append`, a second version would add the rows again.
+    if (!this.isOnlyCopy || last.isInherited || history.settingsOf(feed)?.append) return true;
+    return (await store.stat(rawKey(feed, last.at, last.extension))) !== undefined;
   }
 
   /** Reads the file once for both objects, and reuses the buffer for the next file to reduce garbage collection. */

@@ -5,7 +5,7 @@ import type { Timestamp } from '../../domain/layout.js';
 import { matchControlLine, parseControlLine } from '../../formats/control-line.js';
 import { cachedFeedJournal } from '../feed/feed-journal.js';
 import { isFinished } from '../feed/state.js';
-import { declaredFeeds, type DeclaredFeed } from '../sources/source-feeds.js';
+import type { DeclaredFeed } from '../sources/source-feeds.js';
 import type { RemovalConditions } from './after-fetch.js';
 import type { AttemptContext } from './attempt-context.js';
 import { isSameFile, settlePeriodMs, steadyPeriodMs, type ListedFile, type WantedFile } from './choose-files.js';
@@ -51,13 +51,17 @@ export async function removalConditions(
   listedMs: number,
 ): Promise<RemovalConditions> {
   const { source, history } = context;
-  const { sha256, at = '', unchangedSinceMs = Infinity } = history.lastRecorded(file.feed, file.path) ?? {};
-  const feed = declaredFeeds(source).find(({ name }) => name === file.feed);
+  const { sha256, unchangedSinceMs = Infinity } = history.lastRecorded(file.feed, file.path) ?? {};
   const usualMs = settlePeriodMs(selection);
-  const periodMs = feed && usualMs > 0 && staged.size === 0 ? EMPTY_SETTLES_MS : usualMs;
+  const periodMs = history.settingsOf(file.feed) && usualMs > 0 && staged.size === 0 ? EMPTY_SETTLES_MS : usualMs;
   const isSeenUnchanged = listedMs - unchangedSinceMs >= periodMs;
-  const mayBeCut = feed && !selection.hasWholeWrites && !selection.ready.done_file && !source.pgp && staged.size > 0;
-  const looksCut = mayBeCut && (await isCutAndUnsettled(context, feed, file, staged, at));
+  const mayBeCut = !selection.hasWholeWrites && !selection.ready.done_file && !source.pgp && staged.size > 0;
+  let looksCut = false;
+  for (const name of mayBeCut ? history.siblingsOf(file.feed) : []) {
+    const [settings, last] = [history.settingsOf(name), history.lastRecorded(name, file.path)];
+    if (settings && !last?.isInherited)
+      looksCut ||= await isCutAndUnsettled(context, { name, settings }, file, staged, last?.at ?? '');
+  }
   return { sha256, minAgeMs: isSeenUnchanged ? 0 : periodMs, looksCut };
 }
 

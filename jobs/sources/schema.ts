@@ -9,6 +9,7 @@ import { nameSchema } from '../../platform/schemas/name.js';
 import { hideSecretsIn } from '../../platform/schemas/secrets.js';
 import { cronSchema, timezoneSchema } from '../../platform/schemas/timing.js';
 import { feedSchema } from './feed-schema.js';
+import { checkNeeds } from './needs.js';
 
 export type PlaceKind = keyof typeof PLACES;
 export const PLACE_KINDS = Object.keys(PLACES) as PlaceKind[];
@@ -82,7 +83,15 @@ export const sourceSchema = z
     retention: durationMs
       .optional()
       .describe(
-        'Quayside removes versions from history after this long. Without this setting, it keeps them for ever.',
+        'Quayside removes versions from history after this long, with their local copies. Without this setting, it ' +
+          'keeps them for ever.',
+      ),
+    local_copy: z
+      .boolean()
+      .optional()
+      .describe(
+        'With `false`, Quayside keeps the files only in the bucket, and writes nothing to `INPUTS_DIR`. The default ' +
+          'is `true`.',
       ),
     expect_every: durationMs.optional().describe('Quayside raises an alert if no new version arrives for this long.'),
     feed: feedSchema
@@ -95,8 +104,9 @@ export const sourceSchema = z
       .record(nameSchema, feedSchema)
       .optional()
       .describe(
-        'The source has several feeds, each under its own name. A file belongs to the first feed that it matches. ' +
-          'Quayside also downloads the other files, but does not read them as records.',
+        'The source has several feeds, each under its own name. A file belongs to the first feed that it matches, ' +
+          'and to all feeds with the same `match`. Quayside also downloads the other files, but does not read them ' +
+          'as records.',
       ),
   })
   .superRefine((source, context) => {
@@ -108,12 +118,20 @@ export const sourceSchema = z
       for (const setting of Object.keys(PLACES[name].sourceShape).filter(isGiven))
         refuse([setting], `can be used only with ${name}`);
     if (source.feed && source.feeds) refuse(['feeds'], 'give either feed or feeds');
+    checkNeeds(source.feeds ?? {}, refuse);
+    if (source.feed?.needs?.length) refuse(['feed', 'needs'], 'can be used only under feeds, to name the other feeds');
+    const feeds = Object.entries(source.feeds ?? {});
+    for (const [name, { match, order }] of feeds) {
+      const [sibling, settings] = feeds.find(([, other]) => match && other.match === match) ?? [];
+      if (settings && settings.order !== order)
+        refuse(['feeds', name, 'order'], `this feed shares its files with ${sibling}, so give both the same order`);
+    }
     if (!kind) {
       if (source.schedule) refuse(['schedule'], `a schedule needs ${PLACE_KINDS.join(' or ')}`);
       if (!source.feed && !source.feeds)
         refuse([], `give ${PLACE_KINDS.join(', ')}, or a feed for \`quayside ingest\``);
     } else {
-      for (const [name, feed] of Object.entries(source.feeds ?? {})) {
+      for (const [name, feed] of feeds) {
         if (!feed.match) refuse(['feeds', name], 'give match, to say which files belong to this feed');
       }
     }

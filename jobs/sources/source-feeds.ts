@@ -1,5 +1,6 @@
 import { hash } from 'node:crypto';
 import { QuaysideError } from '../../domain/failures.js';
+import { groupBy } from '../../domain/grouping.js';
 import type { FeedSettings } from './feed-schema.js';
 import { fileMatcher } from './file-patterns.js';
 import type { Source } from './schema.js';
@@ -17,7 +18,32 @@ export function declaredFeeds(source: Source): DeclaredFeed[] {
   return Object.entries(source.feeds ?? {}).map(([name, settings]) => ({ name: `${source.name}/${name}`, settings }));
 }
 
-/** Gives the feed that a file's path belongs to, or `undefined` if the source does not want the file. */
+/**
+ * The feeds that share their files, because they have the same `match`. A feed that shares none is a group of one. A feed
+ * comes after those that it `needs`: it waits only for a version that is already pending.
+ */
+export function siblingGroups(source: Source): DeclaredFeed[][] {
+  const feeds = new Map(declaredFeeds(source).map((feed) => [feed.name, feed]));
+  const ordered: DeclaredFeed[] = [];
+  function place(name: string): void {
+    const feed = feeds.get(name);
+    if (!feed) return;
+    feeds.delete(name);
+    for (const needed of feed.settings.needs ?? []) place(`${source.name}/${needed}`);
+    ordered.push(feed);
+  }
+  for (const name of feeds.keys()) place(name);
+  return groupBy(ordered, ({ name, settings }) => settings.match ?? `\0${name}`);
+}
+
+/** Gives all the feeds that get a feed's files, itself included, in the order in which they get each. */
+export function siblingFinder(source: Source): (feed: string) => string[] {
+  const groups = siblingGroups(source).map((group) => group.map(({ name }) => name));
+  const groupOf = new Map(groups.flatMap((names) => names.map((name) => [name, names])));
+  return (feed) => groupOf.get(feed) ?? [feed];
+}
+
+/** Gives the first feed that a file's path belongs to, or `undefined` if the source does not want the file. */
 export function feedChooser(source: Source): (path: string) => string | undefined {
   const declared = declaredFeeds(source).map(({ name, settings }) => ({
     name,

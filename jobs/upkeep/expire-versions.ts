@@ -1,9 +1,10 @@
-import { timestampInKey, timestampOf, type Stage, type Timestamp } from '../../domain/layout.js';
+import { rawKey, timestampInKey, timestampOf, type Stage, type Timestamp } from '../../domain/layout.js';
 import type { Store } from '../../platform/store/store.js';
 import { feedStatus } from '../feed/status.js';
 import { SourceJournal, type Change, type FeedRecord } from '../history/source-journal.js';
 import { settleLatest } from '../history/version-writer.js';
 import { LATE_HASHES } from '../history/versions.js';
+import { removeCopies } from '../pull/local-copies.js';
 import { kindOfSource, type Source } from '../sources/schema.js';
 import { declaredFeeds, undeclaredFeed } from '../sources/source-feeds.js';
 
@@ -23,8 +24,13 @@ interface StageObject {
   at?: Timestamp;
 }
 
-/** Applies a source's `retention`, and resolves to the number of objects removed. */
-export async function expireVersions(store: Store, source: Source, nowMs = Date.now()): Promise<number> {
+/** Applies a source's `retention` to the bucket and to the copies in `inputsDir`. Resolves to the number of objects removed. */
+export async function expireVersions(
+  store: Store,
+  source: Source,
+  nowMs = Date.now(),
+  inputsDir?: string,
+): Promise<number> {
   if (source.retention === undefined) return 0;
   const cutoffMs = nowMs - source.retention;
   const cutoff = timestampOf(cutoffMs);
@@ -53,6 +59,12 @@ export async function expireVersions(store: Store, source: Source, nowMs = Date.
   );
   await store.remove([...keys, ...hashes.map(({ key }) => key)]);
 
+  // Under a source without a place, the files in that folder are not Quayside's.
+  if (inputsDir && kindOfSource(source)) {
+    const standing = new Set(objects.flatMap(({ key }) => (keys.has(key) ? [] : key)));
+    await removeCopies(inputsDir, source, filesByFate(journal, standing), cutoffMs);
+  }
+
   // Forgetting comes last, so that an interrupted run finds the same files again.
   await journal.refresh();
   await journal.commit((feeds) =>
@@ -70,13 +82,24 @@ export async function expireVersions(store: Store, source: Source, nowMs = Date.
 
 function longGoneFiles(source: Source, journal: SourceJournal, cutoffMs: number): LongGoneFile[] {
   const hasServer = kindOfSource(source) !== undefined;
+  // Under `append`, a file that was forgotten would add its rows again if it came back.
+  const appending = new Set(declaredFeeds(source).flatMap(({ name, settings }) => (settings.append ? name : [])));
   return [...journal.feeds].flatMap(([feed, { files, open }]) =>
     [...files].flatMap(([name, { at, goneSinceMs = hasServer ? Infinity : Date.parse(at) }]) =>
-      goneSinceMs < cutoffMs && open.length === 0
+      goneSinceMs < cutoffMs && open.length === 0 && !appending.has(feed)
         ? [{ feed, name, at, whole: feed === undeclaredFeed(source, name) }]
         : [],
     ),
   );
+}
+
+/** A local copy holds the last version of its name, so it goes when no feed has that version any more. */
+function filesByFate({ feeds }: SourceJournal, standingKeys: Set<string>): { expired: string[]; kept: string[] } {
+  const files = { expired: [] as string[], kept: [] as string[] };
+  for (const [feed, record] of feeds)
+    for (const [name, { at, extension }] of record.files)
+      files[standingKeys.has(rawKey(feed, at, extension)) ? 'kept' : 'expired'].push(name);
+  return files;
 }
 
 async function listStages(store: Store, source: string): Promise<StageObject[]> {

@@ -40,6 +40,16 @@ export function pullsFromBucket(here) {
     await source.assertHolds({ '007': 'a', '1e3': 'b' });
   });
 
+  it('does not fetch an object for a local copy that is unwanted, or that retention has removed', async () => {
+    await write('a', 'a');
+    for (const settings of [{ local_copy: false }, { retention: '1ms' }]) {
+      const source = await sourceWith({}, settings);
+      assert.equal((await source.pull()).files, 1);
+      rmSync(source.folder, { recursive: true, force: true });
+      assert.equal((await source.pull()).skipped, 1);
+    }
+  });
+
   it('fetches an object that was replaced by one of the same size and second', async () => {
     const source = await sourceWith({ incremental: true });
     for (const content of ['a', 'b']) {

@@ -98,6 +98,39 @@ describe('raw history', () => {
     }
   });
 
+  it('gives a shared file to all siblings or to none, needed ones first, if its writer dies at any write', async () => {
+    const feeds = { lines: { match: '*', needs: ['orders'] }, orders: { match: '*' } };
+    const outcomes = new Set();
+    for (let writes = 0, hasDied = true; hasDied; writes++) {
+      const source = { name: `s${sources++}`, feeds };
+      const markers = [];
+      let left = writes;
+      const watched = intercepted((key) => {
+        assert.ok(left-- > 0, 'died');
+        if (key.includes('/pending/')) markers.push(key.split(/%2F|\//).at(-2));
+      });
+      const dying = await RawHistory.open(watched, source);
+      const siblings = dying.siblingsOf(`${source.name}/lines`);
+      hasDied = await dying.recordFor(siblings, file(undefined, 'a.csv', 'both')).then(
+        () => false,
+        () => true,
+      );
+      const countVersions = () => Promise.all(siblings.map(async (feed) => (await listVersions(store, feed)).length));
+      const [first, second] = await countVersions();
+      outcomes.add(`${first} and ${second}`);
+
+      left = Infinity;
+      const next = await RawHistory.open(watched, source);
+      assert.deepEqual(await countVersions(), [first, first]);
+      assert.deepEqual([...new Set(markers)], first ? ['orders', 'lines'] : []);
+      for (const feed of first ? siblings : []) {
+        assert.equal(String(await store.get(`raw/${feed}/latest.csv`)), 'both');
+        assert.equal(next.lastRecorded(feed, 'a.csv').sha256, sha256('both'));
+      }
+    }
+    assert.deepEqual([...outcomes], ['0 and 0', '1 and 0', '1 and 1']);
+  });
+
   it('settles on the newest, under one extension, however writers interleave', async () => {
     const writer = fc.record({
       extension: fc.constantFrom('csv', 'xml'),

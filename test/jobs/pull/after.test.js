@@ -52,6 +52,51 @@ describe('taking files off the server', () => {
   afterEach(() => server.stop());
   after(() => stack.stop());
 
+  describe('under append', () => {
+    const feeds = { sales: { match: '*.csv', append: true }, copy: { match: '*.csv' } };
+    const letLooksAge = ({ name }, passedMs) =>
+      new SourceJournal(stack.services.store, name).commit((records) =>
+        [...records].map(([feed, { watched = [] }]) => ({
+          op: 'watch',
+          feed,
+          files: watched.map((file) => ({ ...file, unchangedSinceMs: file.unchangedSinceMs - passedMs })),
+        })),
+      );
+
+    it('takes a file only once two looks show it unchanged, says so, and then deletes it at once', async () => {
+      const source = await deleting({}, { feeds });
+      putFiles(server.folder, { 'old.csv': 'id\n1\n' }, 310);
+      putFiles(server.folder, { 'recent.csv': 'id\n2\n' }, 60);
+      assert.match(await stack.output(['check', source.name]), /old.csv .* fetch\n.*recent.csv .* wait/);
+      assert.match(await stack.output(['run', source.name]), /1 left for a later run until unchanged for 5 minutes/);
+
+      await letLooksAge(source, 310_000);
+      putFiles(server.folder, { 'recent.csv': 'id\n2\n3\n' }, 30);
+      assert.equal((await source.pull()).settling, 1);
+      await letLooksAge(source, 290_000);
+      assert.equal((await source.pull()).settling, 1);
+      await letLooksAge(source, 20_000);
+      assert.equal((await source.pull()).settling, undefined);
+      for (const feed of ['sales', 'copy']) assert.deepEqual(await source.versionsOf(feed), ['id\n1\n', 'id\n2\n3\n']);
+      assert.deepEqual(onServer(), {});
+    });
+
+    it('needs no wait with ready, and adds no version for a file that is touched or ingested again', async () => {
+      const source = await TestSource.create(stack, server, { ready: { min_age: '15s' } }, { feeds });
+      putFiles(server.folder, { 'am.csv': 'id\n1\n' }, 90);
+      putFiles(server.folder, { 'pm.csv': 'id\n1\n2\n' }, 60);
+      assert.equal((await source.pull()).versions, 4);
+      putFiles(server.folder, { 'am.csv': 'id\n1\n' }, 30);
+      await source.pull();
+      await stack.run(['ingest', `${source.name}/sales`, join(server.folder, 'pm.csv')]);
+      const counts = {
+        sales: (await source.versionsOf('sales')).length,
+        copy: (await source.versionsOf('copy')).length,
+      };
+      assert.deepEqual(counts, { sales: 2, copy: 4 });
+    });
+  });
+
   describe('without ready', () => {
     it('records a recent file at once, says that it stays, and takes the old one', async () => {
       putFiles(server.folder, { 'old.csv': 'old' }, 310);

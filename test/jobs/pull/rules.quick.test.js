@@ -4,7 +4,7 @@ import { backoffMs } from '#dist/domain/backoff.js';
 import { extensionOf } from '#dist/domain/remote-paths.js';
 import { chooseFiles, steadyPeriodMs } from '#dist/jobs/pull/choose-files.js';
 import { placeOfSource, sourceSchema } from '#dist/jobs/sources/schema.js';
-import { undeclaredFeed } from '#dist/jobs/sources/source-feeds.js';
+import { siblingGroups, undeclaredFeed } from '#dist/jobs/sources/source-feeds.js';
 
 const NOW = Date.UTC(2027, 0, 2);
 const sourceWith = (sftp = {}, rest = {}) => ({
@@ -74,6 +74,35 @@ describe("a pull's rules", () => {
       steadyPeriodMs(placeOfSource(sourceWith()).selection, { modifiedMs }, NOW),
     );
     assert.deepEqual(periods, [0, 2000, 2000, 2000]);
+  });
+
+  it('groups the feeds that have one match, and puts each after all that it needs', () => {
+    const feed = fc.record({ match: fc.constantFrom('a*', 'b*'), rank: fc.nat(), needs: fc.uniqueArray(fc.nat(5)) });
+    fc.assert(
+      fc.property(fc.array(feed, { minLength: 1, maxLength: 6 }), (drawn) => {
+        const needsOf = (index) => drawn[index].needs.filter((other) => drawn[other]?.rank < drawn[index].rank);
+        const allNeedsOf = (index) => needsOf(index).flatMap((other) => [other, ...allNeedsOf(other)]);
+        const feeds = drawn.map(({ match }, index) => [
+          `f${index}`,
+          { match, needs: needsOf(index).map((n) => `f${n}`) },
+        ]);
+        const groups = siblingGroups(sourceWith({}, { feeds: Object.fromEntries(feeds) }));
+        assert.equal(groups.flat().length, drawn.length);
+        for (const group of groups.map((members) => members.map(({ name }) => Number(name.slice('s/f'.length))))) {
+          assert.equal(group.length, drawn.filter(({ match }) => match === drawn[group[0]].match).length);
+          for (const [turn, index] of group.entries())
+            for (const needed of allNeedsOf(index)) assert.ok(group.indexOf(needed) < turn);
+        }
+      }),
+      { seed: 16 },
+    );
+  });
+
+  it('refuses siblings that would order their files differently, and needs that name no feed', () => {
+    const feeds = { a: { match: '*' }, b: { match: '*', order: 'name' } };
+    assert.throws(() => sourceWith({}, { feeds }), /shares its files with a, so give both the same order/);
+    assert.throws(() => sourceWith({}, { feeds: { a: { match: '*', needs: ['b'] } } }), /has no feed/);
+    assert.throws(() => sourceWith({}, { feed: { needs: ['b'] } }), /only under feeds/);
   });
 
   it('keeps the whole of a stacked extension', () => {

@@ -50,6 +50,25 @@ describe('a url source', () => {
     await source.assertHolds({ [`${source.name}.csv`]: 'id\n1\n' });
   });
 
+  it('gives its file to each feed that shares it, and to a later one without a download', async () => {
+    const { origin, requests } = await serve((response, { headers }) =>
+      headers['if-none-match']
+        ? response.writeHead(304).end()
+        : response.writeHead(200, { etag: '"1"' }).end('id\n1\n'),
+    );
+    const source = new TestSource(stack, `web${count++}`);
+    const pullWith = async (...names) => {
+      const feeds = Object.fromEntries(names.map((name) => [name, { match: '*.csv' }]));
+      await source.configure({ url: `${origin}/a.csv`, local_copy: false, feeds });
+      return source.pull();
+    };
+    assert.equal((await pullWith('a', 'b')).versions, 2);
+    assert.equal((await pullWith('a', 'b', 'c')).skipped, 1);
+    assert.equal((await pullWith('unrelated')).versions, 1);
+    for (const feed of ['a', 'b', 'c', 'unrelated']) assert.deepEqual(await source.versionsOf(feed), ['id\n1\n']);
+    assert.deepEqual({ requests: requests.length, local: source.localFiles() }, { requests: 3, local: [] });
+  });
+
   it('retries a 503, a 429 and a cut, and records only the whole file', async () => {
     const cut = (response) => response.writeHead(200, { 'content-length': 100 }).write('<a>', () => response.destroy());
     const whole = (response) => response.writeHead(200, { 'content-type': 'application/xml' }).end('<a/>');

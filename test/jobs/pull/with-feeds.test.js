@@ -1,5 +1,6 @@
 import assert from 'node:assert/strict';
-import { readFileSync } from 'node:fs';
+import { randomBytes } from 'node:crypto';
+import { existsSync, readFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { generateKey } from 'openpgp';
 import { RawHistory } from '#dist/jobs/history/raw-history.js';
@@ -54,6 +55,70 @@ describe('a pull with declared feeds', () => {
     assert.equal((await stack.run(['get', feed, '--at', '2020-01-01'])).status, 2);
   });
 
+  describe('that have the same match', () => {
+    const shared = { match: 'stock_{date:DDMMYYYY}.csv', key: 'id' };
+    const configure = (source, sftp, feeds) =>
+      source.configure({ sftp: { ...server.connection, directory: server.directory, ...sftp }, feeds });
+    const report = async (...command) => JSON.parse(await stack.output([...command, '--json']));
+    const created = ({ outcomes }) => outcomes.map((each) => `${each.feed.split('/')[1]} ${each.created}`);
+
+    it('downloads a file once for all of them, and leaves it to no feed with another pattern', async () => {
+      const feeds = { shop: shared, other: { match: 'stock*' }, cms: shared };
+      const source = await TestSource.create(stack, server, { incremental: true }, { feeds });
+      putFiles(server.folder, { 'stock_31012027.csv': 'id\n1\n', 'stock_01022027.csv': 'id\n1\n2\n3\n' });
+      const checked = await report('check', source.name);
+      assert.deepEqual(checked.files[0].feeds, [`${source.name}/shop`, `${source.name}/cms`]);
+      assert.deepEqual(checked.unmatched_feeds, [`${source.name}/other`]);
+
+      const run = await report('run', source.name);
+      assert.deepEqual(created(run), ['shop 1', 'shop 2', 'cms 1', 'cms 2']);
+      assert.deepEqual({ files: run.files, versions: run.versions }, { files: 2, versions: 4 });
+      assert.equal((await source.pull()).skipped, 2);
+      assert.equal(server.counts.opens, 2);
+    });
+
+    it('deletes a large file only when each has it', async () => {
+      const feeds = { a: { match: '*.bin' }, b: { match: '*.bin' } };
+      const source = await TestSource.create(stack, server, { after: 'delete', ready: { min_age: '1s' } }, { feeds });
+      const bytes = Buffer.concat([randomBytes(5 << 20), Buffer.from('\n')]);
+      putFiles(server.folder, { 'x.bin': bytes });
+      let whole;
+      server.faults.before = async ({ type }) => {
+        if (type !== 'rename') return;
+        const stored = ['a', 'b'].map((feed) => stack.services.store.get(`raw/${source.name}/${feed}/latest.bin`));
+        whole ??= (await Promise.all(stored)).map((each) => each?.equals(bytes));
+      };
+      await source.pull();
+      assert.deepEqual({ whole, left: pathsIn(server.folder) }, { whole: [true, true], left: [] });
+    });
+
+    it("starts a later feed from its sibling's newest version, with no download and no older file", async () => {
+      const source = await TestSource.create(stack, server, {}, { feeds: { shop: shared } });
+      putFiles(server.folder, { 'stock_31012027.csv': 'id\n1\n', 'stock_01022027.csv': 'id\n1\n2\n' });
+      await source.pull();
+      rmSync(join(server.folder, 'stock_01022027.csv'));
+      await configure(source, { incremental: true }, { cms: shared, shop: shared });
+      const run = await report('run', source.name);
+      assert.deepEqual(run.new_feeds, [`${source.name}/cms`]);
+      assert.ok(created(run).includes('cms 2'));
+      assert.equal(server.counts.opens, 2);
+
+      await configure(source, {}, { cms: shared, shop: shared });
+      const { files, versions, newFeeds } = await source.pull();
+      assert.deepEqual({ files, versions, newFeeds }, { files: 1, versions: 0, newFeeds: undefined });
+      assert.deepEqual(await source.versionsOf('cms'), ['id\n1\n2\n']);
+    });
+
+    it('gives an ingested file to all of them, and follows each', async () => {
+      const source = new TestSource(stack, 'ingested');
+      await source.configure({ feeds: { shop: shared, cms: shared, alone: {}, apart: {} } });
+      putFiles(stack.folder, { 'any.csv': 'id\n1\n' });
+      assert.deepEqual(created(await report('ingest', 'ingested/cms', 'any.csv')), ['cms 1', 'shop 1']);
+      assert.deepEqual(created(await report('ingest', 'ingested/alone', 'any.csv')), ['alone 1']);
+      assert.deepEqual(await source.versionsOf('apart'), []);
+    });
+  });
+
   it('loads the files that arrived when another is forbidden', async () => {
     putFiles(server.folder, { 'products.csv': 'id\n1\n', 'stock.csv': 'id\n1\n' });
     server.faults.forbidden = ['stock'];
@@ -106,5 +171,45 @@ describe('a pull with declared feeds', () => {
     assert.ok((await stack.services.store.get(`raw/${source.name}/products/latest.csv.pgp`)).equals(signed));
     assert.deepEqual(await get(`${source.name}/products`), [{ id: '1' }]);
     assert.deepEqual(await stack.keys(`json/${source.name}/stock/`), []);
+
+    const { vault } = stack.services;
+    await putSource(vault, { ...(await getSource(vault, source.name)), local_copy: false });
+    assert.equal((await source.pull()).type, 'FilesUnreadable');
+    assert.deepEqual(pathsIn(server.folder), ['stock.csv.pgp']);
+  });
+
+  describe('and no local copy', () => {
+    const withoutCopies = (sftp) => TestSource.create(stack, server, sftp, { ...FEEDS, local_copy: false });
+    function assertNothingOnDisk(source) {
+      assert.equal(existsSync(source.folder), false);
+      assert.deepEqual(pathsIn(join(stack.env.QUAYSIDE_HOME, 'downloads', source.name)), []);
+    }
+
+    it('keeps the files in the bucket only, and a retry fetches only what is missing', async () => {
+      const source = await withoutCopies({ max_connections: 1 });
+      const large = randomBytes(5 << 20);
+      putFiles(server.folder, { 'stock.csv': 'id\n1\n' });
+      await source.pull();
+      putFiles(server.folder, { 'large.bin': large });
+      server.faults.cut = { during: 'read', name: 'large', offset: large.length - 1 };
+      const { attempts, files, skipped, versions, localFolder } = await source.pull();
+      assert.deepEqual(
+        { attempts, files, skipped, versions, localFolder, fired: server.fired },
+        { attempts: 2, files: 1, skipped: 1, versions: 1, localFolder: undefined, fired: ['cut'] },
+      );
+      assert.ok((await stack.services.store.get(`raw/${source.name}/large.bin/latest.bin`)).equals(large));
+      assertNothingOnDisk(source);
+    });
+
+    it('empties a mailbox into each feed that shares the file', async () => {
+      const feeds = { a: { match: '*' }, b: { match: '*' } };
+      const source = await TestSource.create(stack, server, { transfer: 'cautious' }, { feeds, local_copy: false });
+      server.faults.readOnce = true;
+      putFiles(server.folder, { 'stock.csv': 'id\n1\n' });
+      await source.pull();
+      for (const feed of ['a', 'b']) assert.deepEqual(await source.versionsOf(feed), ['id\n1\n']);
+      assert.deepEqual(pathsIn(server.folder), []);
+      assertNothingOnDisk(source);
+    });
   });
 });

@@ -16,7 +16,12 @@ const DAY_MS = 86_400_000;
 describe('retention', () => {
   let stack, server;
   const expire = async ({ name }, daysLater) =>
-    expireVersions(stack.services.store, await getSource(stack.services.vault, name), Date.now() + daysLater * DAY_MS);
+    expireVersions(
+      stack.services.store,
+      await getSource(stack.services.vault, name),
+      Date.now() + daysLater * DAY_MS,
+      stack.env.INPUTS_DIR,
+    );
   const timesIn = async (prefix) => [...new Set((await stack.keys(prefix)).map(timestampInKey).filter(Boolean))];
 
   async function deliver(source, files) {
@@ -54,7 +59,9 @@ describe('retention', () => {
     assert.equal(await expire(source, 29), 0);
     assert.equal((await stack.keys(`_quayside/hashes/${source.name}/`)).length, 1);
 
+    assert.deepEqual(source.localFiles(), ['leaves.bin', 'stays.txt']);
     assert.equal(await expire(source, 31), 3);
+    assert.deepEqual(source.localFiles(), ['stays.txt']);
     assert.deepEqual(await source.versionsOf('stays.txt'), ['two']);
     assert.deepEqual(
       [await stack.keys(`raw/${source.name}/leaves`), await stack.keys(`_quayside/hashes/${source.name}/`)],
@@ -62,6 +69,22 @@ describe('retention', () => {
     );
     putFiles(server.folder, { 'leaves.bin': Buffer.alloc(5_000_000) });
     assert.equal((await source.pull()).versions, 1);
+  });
+
+  it("removes a copy with its last version, leaves the user's files, and never lets appended rows come back", async () => {
+    const feeds = { sales: { match: '*.csv', append: true }, copy: { match: '*.csv', append: true } };
+    const source = await TestSource.create(stack, server, { after: 'delete' }, { retention: '30d', feeds });
+    putFiles(server.folder, { '20270101.csv': 'id\n1\n', '20270102.csv': 'id\n2\n' });
+    await stack.output(['run', source.name]);
+    await source.pull();
+    putFiles(source.folder, { 'notes.txt': 'mine' });
+    await expire(source, 31);
+    assert.deepEqual(source.localFiles(), ['20270102.csv', 'notes.txt']);
+    for (const feed of ['sales', 'copy']) assert.deepEqual(await source.versionsOf(feed), ['id\n2\n']);
+
+    putFiles(server.folder, { '20270101.csv': 'id\n1\n' }, 600);
+    const { files, versions } = await source.pull();
+    assert.deepEqual({ files, versions }, { files: 1, versions: 0 });
   });
 
   it('remembers only so many files that have left, and still expires those that it forgot', async () => {
