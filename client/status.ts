@@ -72,7 +72,7 @@ function sourceRow({ name, running, last_run: run, last_version, schedule }: Sou
 
 function feedRow(feed: FeedReport) {
   const last = lastLoadOf(feed);
-  const cause = feed.failing ?? feed.waiting ?? feed.gaps.at(-1);
+  const cause = feed.failing ?? feed.waiting ?? feed.gaps.at(-1) ?? feed.waits_for;
   const failure = cause?.failure ?? feed.loaded?.refusal;
   const problem = feed.held ? 'held' : (failure?.type ?? (feed.target?.reason && 'target behind'));
   const state =

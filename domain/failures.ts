@@ -31,6 +31,8 @@ const FAILURE_KINDS = {
   TooManyDeletions: lasting(6),
   FileIncomplete: lasting(6),
   FileOutOfOrder: lasting(6),
+  FileResent: lasting(6),
+  NeedsFeed: lasting(6),
   PartlyLoaded: lasting(6),
   LoadRefused: lasting(6),
   TargetEmptied: lasting(6),

@@ -1,7 +1,7 @@
 import { failureOf, QuaysideError, type Failure } from '../domain/failures.js';
 import { assembleChanges } from './diff/assemble-changes.js';
 import { countFilled, listDoubted, listRefusedKeys, rekey } from './diff/baseline.js';
-import { dropRecords, listAsCreated } from './diff/change-lists.js';
+import { copyLastLine, copyRecords, dropRecords, listAsCreated } from './diff/change-lists.js';
 import { writeResults } from './diff/write-results.js';
 import { readRecords } from './read-records.js';
 import { writeQueryInput } from './sql/write-input.js';
@@ -13,6 +13,8 @@ const TASKS = {
   writeQueryInput,
   writeQueryResult,
   dropRecords,
+  copyRecords,
+  copyLastLine,
   rekey,
   listRefusedKeys,
   listDoubted,

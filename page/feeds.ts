@@ -53,7 +53,7 @@ export function dismissButton({ name, waiting, gaps, loaded }: FeedReport): Chil
 
 /** It names the held version, so that consent given to that one is refused for a newer one. */
 export const allowDeletionsButton = ({ name, held }: FeedReport): Child =>
-  held &&
+  held?.failure.message.includes('--allow-deletions') &&
   Object.assign(
     askingButton('Load anyway', `${held.failure.message}\n\nLoad this version?`, () =>
       replay(name, { at: held.at, allow_deletions: true }),

@@ -24,6 +24,7 @@ export function feed(name: string): Promise<void> {
 
 function detailsOf(step: FeedStep): string {
   if (step.action === 'transform') return `Reading ${step.at}`;
+  if (step.action === 'wait' && step.feed) return `Waiting for ${step.feed}`;
   if (step.action === 'wait') return `Trying again at ${timestampOf(Date.now() + step.waitMs)}`;
   return step.action === 'load' ? 'Sending changes to the target' : 'Nothing is pending';
 }

@@ -24,7 +24,7 @@ export interface Target {
   /** Names it to people. It holds no secret. */
   name: string;
   partner?: Partner;
-  /** Whether the feed must have a `key`. */
+  /** Whether the feed must have a `key`, or else `append`. */
   needsKey: boolean;
   /** Present if the target is a table. Only a table can be inspected, and can safely get the same change twice. */
   table?: TargetTable;
@@ -58,6 +58,8 @@ export interface TableLook {
   columns: string[][];
   /** The fields that have no column now. A table of our own gets one with the next load. */
   unmatched: string[];
+  /** Under `append`, whether a row tells the name of its file, or its feed too. */
+  traces?: 'file' | 'feed';
 }
 
 export interface Delivery extends Pick<Change, 'key' | 'before' | 'after'> {
@@ -69,7 +71,7 @@ export interface Delivery extends Pick<Change, 'key' | 'before' | 'after'> {
 
 /** What the target holds for the feed, as of the last batch that was answered. Each can be read once. */
 export interface Holdings {
-  /** The feed's records as they will be after the load, in JSON. */
+  /** The feed's records as they will be after the load, in JSON. Earlier states of them may come too. */
   records: AsyncIterable<string>;
   /** The load's changes that were refused, or are not answered yet. */
   unapplied: AsyncIterable<Pick<Change, 'before' | 'after'>>;
@@ -80,6 +82,15 @@ export interface LoadContext {
   feed: string;
   /** The same for every attempt at this load, and for no other load of the feed. */
   id: string;
+  /** It is higher for each later load of the feed. */
+  turn: number;
+  changes: number;
+  /** It sends every record, and the target may have them. */
+  isReload: boolean;
+  /** Under `append`, how many of the changes delete the rows of an earlier file. */
+  replaced: number;
+  /** Under `append`, one change of each file whose rows a table must lose, with the load's first batch. */
+  filesToClear: Pick<Change, 'key' | 'before' | 'after'>[];
   /** The top-level fields that the records have, or once had. */
   names: string[];
   /** Those of `names` that this version lacks. */

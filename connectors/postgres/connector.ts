@@ -6,7 +6,7 @@ const looks = () => import('./look.js');
 
 export const postgres: TargetConnector<typeof postgresSchema> = {
   schema: postgresSchema.describe(
-    'Quayside inserts, updates and deletes rows in a PostgreSQL table. The feed needs a `key`.',
+    'Quayside inserts, updates and deletes rows in a PostgreSQL table. The feed needs a `key`, or `append`.',
   ),
   targetOf: (settings) => ({
     identity: `postgres ${settings.table}\0${databaseIn(settings.connection_string)}`,

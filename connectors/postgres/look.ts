@@ -6,10 +6,12 @@ import type { ReadSettings } from '../../formats/read-settings.js';
 import type { Looker, TableLook } from '../contracts/target.js';
 import { clientFor, explain } from './connection.js';
 import { requireUniqueKey } from './open-table.js';
+import { tracingOf } from './origin.js';
+import { checkProgressTable } from './progress.js';
 import type { PostgresSettings } from './schema.js';
 import { findTable } from './table.js';
 
-const MISSING: TableLook = { state: 'missing', isOurs: true, columns: [], unmatched: [] };
+const MISSING: TableLook = { state: 'missing', isOurs: true, columns: [], unmatched: [], traces: 'feed' };
 const [NO_SUCH_DATABASE, NO_SUCH_TABLE] = ['3D000', '42P01'];
 
 const CHECK_TIMEOUT_MS = 10_000;
@@ -35,6 +37,7 @@ export async function checkTable(postgres: PostgresSettings, settings: ReadSetti
   const look = await withInspector(postgres, CHECK_TIMEOUT_MS, async (look, client) => {
     const table = await findTable(client, postgres.table, fields, settings);
     if (table && (table.isOurs || table.leftOut.length === 0)) await requireUniqueKey(client, table, settings, feed);
+    if (table && settings.append) await checkProgressTable(client, table);
     return look(postgres.table, settings, fields);
   }).catch(explain);
   if (look.state === 'missing') return 'does not exist; the first load will create it';
@@ -72,6 +75,7 @@ async function withInspector<T>(
       isOurs: table.isOurs,
       columns: table.columns.map(({ field, aliases }) => [field, ...aliases]),
       unmatched: table.leftOut,
+      traces: settings.append ? tracingOf(table, settings) : undefined,
     };
   }
   try {

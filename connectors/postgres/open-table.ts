@@ -6,7 +6,7 @@ import type { LoadContext } from '../contracts/target.js';
 import { namedIn, type TableColumn } from './match-columns.js';
 import { createTable, fitTable } from './own-table.js';
 import { keysOf, uniqueKeyTestSql } from './statements.js';
-import { findTable, withKey, type Table } from './table.js';
+import { findTable, originNamesFor, withKey, type Table } from './table.js';
 
 const NO_UNIQUE_INDEX = '42P10';
 
@@ -23,7 +23,10 @@ export async function openTable(
   // Of two fields that fit one column equally well, the one that has filled it so far keeps it.
   const fields = [...names.filter((name) => !added.has(name)), ...newNames];
   const find = () => findTable(client, given, fields, settings);
-  const table = (await find()) ?? (await createTable(client, given, withKey(names, settings), settings).then(find))!;
+  const origin = originNamesFor(fields, settings);
+  const table =
+    (await find()) ??
+    (await createTable(client, given, [...withKey(names, settings), ...origin], settings).then(find))!;
   /** Spellings share a column only while the file has no more than one of them. */
   const spellingsOf = ({ field, aliases }: TableColumn) => [field, ...aliases].filter((name) => !gone.has(name));
 
@@ -32,7 +35,8 @@ export async function openTable(
   if (table.isOurs) {
     const sharers = table.columns.flatMap((column) => spellingsOf(column).slice(1));
     const needColumn = new Set([...table.leftOut, ...sharers]);
-    const inOrder = fields.filter((field) => needColumn.has(field));
+    const lacking = origin.filter((name) => !table.origin.some(({ field }) => field === name));
+    const inOrder = [...fields.filter((field) => needColumn.has(field)), ...lacking];
     return (await fitTable(client, table, inOrder, settings, signal)) ? (await find())! : table;
   }
   for (const column of table.columns) {
@@ -65,6 +69,7 @@ const contested = (table: Table, { name }: TableColumn, fields: string[]) =>
 
 /** Without a unique index on the key, a COPY that is repeated would double its rows. */
 export async function requireUniqueKey(client: pg.Client, table: Table, { key = [] }: ReadSettings, feed: string) {
+  if (key.length === 0) return;
   if (keysOf(table).length === key.length) {
     try {
       await client.query(uniqueKeyTestSql(table));

@@ -32,7 +32,8 @@ export async function createTable(client: pg.Client, given: string, fields: stri
   const table = quotedTable(given);
   const columns = columnsFor(fields, [], settings);
   const keys = columns.filter(({ field }) => settings.key?.includes(field)).map(({ name }) => name);
-  const definitions = [...columns.map(({ name, type }) => `${name} ${type}`), `PRIMARY KEY (${keys.join(', ')})`];
+  const definitions = columns.map(({ name, type }) => `${name} ${type}`);
+  if (keys.length > 0) definitions.push(`PRIMARY KEY (${keys.join(', ')})`);
   const statements = [
     lockSql(`table ${table}`),
     `CREATE TABLE ${table} (${definitions.join(', ')})`,

@@ -1,4 +1,6 @@
 import type { KeyOwners } from './key-owners.js';
+import type { TableColumn } from './match-columns.js';
+import { whyUntraced } from './origin.js';
 import type { Row, TableRows } from './rows.js';
 import {
   deleteSql,
@@ -30,8 +32,10 @@ export class RowWriter {
     private readonly rows: TableRows,
     /** Undefined if the key's columns compare text exactly. */
     private readonly owners: KeyOwners | undefined,
+    /** Under `append`: whether a new record must not take the row of another, and the columns that tell a row's file. */
+    private readonly append?: { onlyInserts: boolean; origin: TableColumn[] },
   ) {
-    this.mayInsertWithoutLookup = rows.table.isPlain;
+    this.mayInsertWithoutLookup = rows.table.isPlain && !append?.onlyInserts;
   }
 
   async upsert(changed: ChangedRow[]): Promise<string | undefined> {
@@ -39,7 +43,7 @@ export class RowWriter {
     if (flaw) return flaw;
     const refusal = (await this.insertWithoutLookup(changed))
       ? undefined
-      : await this.rows.attempt(() => this.write(changed));
+      : await this.rows.attempt(() => (this.append?.onlyInserts ? this.insertAndUpdate(changed) : this.write(changed)));
     if (!refusal) this.owners?.noteCreated(changed.filter(({ isNew }) => isNew).map(({ key }) => key));
     return refusal;
   }
@@ -58,10 +62,18 @@ export class RowWriter {
   private async insertWithoutLookup(changed: ChangedRow[]): Promise<boolean> {
     const { rows } = this;
     if (!this.mayInsertWithoutLookup || changed.some(({ isNew, key }) => !isNew || key.includes('null'))) return false;
-    const refusal = await rows.attempt(async () =>
-      (await rows.run(insertSql, changed)).rowCount === changed.length ? undefined : silentFailure('a row is missing'),
-    );
-    return (this.mayInsertWithoutLookup = !refusal);
+    return (this.mayInsertWithoutLookup = !(await rows.attempt(() => this.insert(changed))));
+  }
+
+  private async insert(changed: ChangedRow[]): Promise<string | undefined> {
+    const { rowCount } = await this.rows.run(insertSql, changed);
+    return rowCount === changed.length ? undefined : silentFailure('a row is missing');
+  }
+
+  private async insertAndUpdate(changed: ChangedRow[]): Promise<string | undefined> {
+    const [created, updated] = [changed.filter(({ isNew }) => isNew), changed.filter(({ isNew }) => !isNew)];
+    const refusal = updated.length > 0 ? await this.write(updated) : undefined;
+    return refusal ?? (created.length > 0 ? this.insert(created) : undefined);
   }
 
   private async write(changed: ChangedRow[]): Promise<string | undefined> {
@@ -95,7 +107,8 @@ export class RowWriter {
     const look = (given: StatementInput) =>
       findSql(given, `${rows.table.isView ? 'true' : 'age(target.xmin) > 0'} AS "isKept"`);
     const { rows: found } = await rows.run<{ isKept: boolean }>(look, deletions, rows.keys);
-    return found.some(({ isKept }) => isKept) ? silentFailure('the row was not deleted') : undefined;
+    if (found.some(({ isKept }) => isKept)) return silentFailure('the row was not deleted');
+    return found.length === 0 && this.append ? whyUntraced(rows, this.append.origin) : undefined;
   }
 
   /** A key that does not fit the column types cannot be in the table, so there is no row to delete. */

@@ -41,6 +41,10 @@ export class TableRows {
     return this.client.query<Result>(text, [`[${rows.map(({ json }) => json).join(',')}]`]);
   }
 
+  async exists(condition: string): Promise<boolean> {
+    return Boolean((await this.client.query(`SELECT FROM ${this.table.name} WHERE ${condition} LIMIT 1`)).rowCount);
+  }
+
   /** Resolves to why `work` or the server refused the rows, if either did. Whatever it wrote is then undone. */
   async attempt(work: () => Promise<string | void>): Promise<string | undefined> {
     await this.client.query('SAVEPOINT attempt');

@@ -1,11 +1,13 @@
 import pg from 'pg';
 import { foldName } from '../../domain/text.js';
 import type { ReadSettings } from '../../formats/read-settings.js';
-import { matchColumns, type Matching, type StoredColumn } from './match-columns.js';
+import { matchColumns, type Matching, type StoredColumn, type TableColumn } from './match-columns.js';
 
 interface Relation {
   /** Quoted for a statement. */
   name: string;
+  /** Also quoted. */
+  schema: string;
   /** Quayside made it, and may add columns. */
   isOurs: boolean;
   isView: boolean;
@@ -18,12 +20,14 @@ interface Relation {
 export interface Table extends Relation, Matching {
   /** All of its columns, filled or not. */
   stored: StoredColumn[];
+  /** The columns that Quayside fills itself. They are not among `columns`. */
+  origin: TableColumn[];
 }
 
 export const OWN_TABLE_COMMENT = 'Made by Quayside, which adds a column for each new field.';
 
 const RELATION = `
-  SELECT oid::regclass::text AS name, obj_description(oid, 'pg_class') IS NOT DISTINCT FROM $3 AS "isOurs",
+  SELECT oid::regclass::text AS name, relnamespace::regnamespace::text AS schema, obj_description(oid, 'pg_class') IS NOT DISTINCT FROM $3 AS "isOurs",
     relkind = 'v' AS "isView", relkind = 'v' OR row_security_active(oid) AS "mayHideRows",
     NOT (relhasrules OR row_security_active(oid) OR (relhassubclass AND relkind = 'r')) AS "isPlain"
   FROM pg_class WHERE oid = coalesce(to_regclass($1), to_regclass($2))`;
@@ -52,6 +56,22 @@ const COLUMNS = `
   LEFT JOIN pg_collation ON pg_collation.oid = attcollation
   WHERE attrelid = $1::regclass AND attnum > 0 AND NOT attisdropped ORDER BY attnum`;
 
+/** Under `append`, Quayside fills these itself, in any table that has them. */
+export const ORIGIN_NAMES = ['_feed', '_file'];
+
+/** Those of them that no field of the records fills. */
+export const originNamesFor = (fields: string[], { append }: ReadSettings): string[] =>
+  append ? ORIGIN_NAMES.filter((name) => !fields.includes(name)) : [];
+
+const asOriginColumn = (column: StoredColumn): TableColumn => ({
+  ...column,
+  name: pg.escapeIdentifier(column.name),
+  field: column.name,
+  aliases: [],
+  rivals: [],
+  isKey: false,
+});
+
 /** Matches the fields to the columns of the table, if it is there. */
 export async function findTable(
   client: pg.Client,
@@ -64,7 +84,9 @@ export async function findTable(
   const [relation] = found.rows;
   if (!relation) return undefined;
   const { rows: stored } = await client.query<StoredColumn>(COLUMNS, [relation.name]);
-  return { ...relation, stored, ...matchColumns(stored, withKey(fields, settings), settings, relation.isOurs) };
+  const isOrigin = (column: StoredColumn) => originNamesFor(fields, settings).includes(column.name);
+  const [origin, others] = [stored.filter(isOrigin).map(asOriginColumn), stored.filter((column) => !isOrigin(column))];
+  return { ...relation, stored, origin, ...matchColumns(others, withKey(fields, settings), settings, relation.isOurs) };
 }
 
 export const quotedTable = (given: string): string => given.split('.').map(pg.escapeIdentifier).join('.');

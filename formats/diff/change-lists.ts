@@ -1,7 +1,7 @@
-import { appendFileSync, renameSync } from 'node:fs';
+import { appendFileSync, renameSync, statSync, writeFileSync } from 'node:fs';
 import { COMMA } from '../ascii.js';
 import { fileChunks } from '../file-chunks.js';
-import { fileLines, withCursors } from '../line-cursor.js';
+import { fileLines, numberIn, withCursors } from '../line-cursor.js';
 import { Snippet, withWriters } from '../records/byte-writer.js';
 import { errorEntry, itemOn, JsonArray } from '../records/json-array.js';
 import type { RecordFile } from '../records/record-writer.js';
@@ -20,6 +20,33 @@ interface DropRequest {
   files: Record<RecordFile, string>;
   /** On each line, in order, where a record starts. A repeat also has its line, and that of the row which stands. */
   list: string;
+}
+
+interface CopyRequest {
+  from: string;
+  /** Each line ends with a tab and the place in `from` where a record starts. */
+  list: string;
+  to: string;
+  /** Gets the lines of `list`, with the places in `to`. */
+  moved: string;
+}
+
+/** Adds the listed records to the end of another file of records. */
+export function copyRecords({ from, list, to, moved }: CopyRequest): void {
+  const [offset, copies] = [statSync(to).size, `${to}.copies`];
+  withCursors({ from, list }, (given) =>
+    withWriters({ copies, moved }, (out) => {
+      for (const { list: entry } = given; entry.next();) {
+        const place = entry.cells().at(-1)!;
+        entry.copyTo(out.moved, entry.start, place.start);
+        out.moved.line(String(offset + out.copies.position));
+        const record = given.from.moveTo(numberIn(place));
+        record.copyTo(out.copies, record.start, record.end);
+        out.copies.endLine();
+      }
+    }),
+  );
+  for (const chunk of fileChunks(copies)) appendFileSync(to, chunk);
 }
 
 /** Writes the `changeLine` that creates each record. A first load has nothing to compare with. */
@@ -71,4 +98,10 @@ export function dropRecords({ files, list }: DropRequest): void {
   renameSync(drafts.records, files.records);
   renameSync(drafts.index, files.index);
   for (const chunk of fileChunks(drafts.errors)) appendFileSync(files.errors, chunk);
+}
+
+export function copyLastLine({ from, to }: { from: string; to: string }): void {
+  let last = '';
+  for (last of fileLines(from));
+  writeFileSync(to, `${last}\n`);
 }

@@ -35,3 +35,10 @@ export function parseChange(text: string): Change {
     line: Number(text.slice(changedEnd + 1)) || undefined,
   };
 }
+
+/** Under `append`, what the keys of one file's changes start with. Equal rows of two files are then two records. */
+export const batchPrefix = ({ name, id }: { name: string; id: number }): string =>
+  `${JSON.stringify(name)}\x1f${id}\x1f`;
+
+/** The file's name in such a key, as JSON. */
+export const fileOfKey = (key: string): string => key.slice(0, key.indexOf('\x1f'));

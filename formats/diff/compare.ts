@@ -1,12 +1,11 @@
 import { join } from 'node:path';
 import type { DuckDBConnection } from '@duckdb/node-api';
-import { sqlPath } from '../duckdb.js';
 import type { RecordsRead } from '../read-records.js';
 import type { ReadSettings } from '../read-settings.js';
 import type { RunTask } from '../tasks.js';
 import type { Baseline } from './baseline.js';
 import type { Resend } from './change.js';
-import { countOf, loadIndex, readTsv, toTsv } from './index-tables.js';
+import { countOf, loadIndex, readParquet, readTsv, storedIndex, toTsv } from './index-tables.js';
 
 export interface CompareRequest {
   /** After `uniqueRecords`, on the same database. */
@@ -32,8 +31,6 @@ export interface Comparison {
   spared: number;
 }
 
-const readParquet = (path: string): string => `read_parquet(${sqlPath(path)}, hive_partitioning = false)`;
-
 /** Puts a baseline into `db`, as `loaded` and `refused`. Resolves to how many of its records a new key cannot name. */
 export async function openBaseline(
   db: DuckDBConnection,
@@ -49,10 +46,7 @@ export async function openBaseline(
     );
   }
   if (!baseline.index.endsWith('.parquet')) return loadRekeyed(db, 'loaded', baseline, settings);
-  await db.run(
-    `CREATE VIEW loaded AS SELECT key, fingerprint, start, ${baseline.ranks ? 'set_by' : '0 AS set_by'}
-     FROM ${readParquet(baseline.index)}`,
-  );
+  await db.run(`CREATE VIEW loaded AS FROM ${storedIndex(baseline)}`);
   return 0;
 }
 
@@ -88,9 +82,14 @@ export async function dropSetBy(
 }
 
 /** What this line holds. For an unchanged record, the result is its number in the baseline, from 1. */
-export async function recordOn(db: DuckDBConnection, line: number): Promise<'none' | 'changed' | number> {
+export async function recordOn(
+  db: DuckDBConnection,
+  line: number,
+  hasBaseline: boolean,
+): Promise<'none' | 'changed' | number> {
   const row = `(FROM fresh WHERE line = ${line})`;
   if ((await countOf(db, row)) === 0) return 'none';
+  if (!hasBaseline) return 'changed';
   const start = `SELECT max(start) FROM loaded SEMI JOIN ${row} USING (key, fingerprint)`;
   return (await countOf(db, `loaded WHERE start <= (${start})`)) || 'changed';
 }

@@ -2,6 +2,7 @@ import type { DuckDBConnection } from '@duckdb/node-api';
 import { sqlPath, sqlText } from '../duckdb.js';
 import type { RecordsRead } from '../read-records.js';
 import type { RunTask } from '../tasks.js';
+import type { Baseline } from './baseline.js';
 
 /** Keeps only the first record for each key. The index is then in `db`, as the table `fresh`. */
 export async function uniqueRecords(
@@ -31,6 +32,16 @@ export const readTsv = (path: string, columns: Record<string, string>): string =
 export const toTsv = (path: string): string =>
   `TO ${sqlText(path)} (FORMAT csv, HEADER false, DELIMITER '\t', QUOTE '', ESCAPE '')`;
 
+export const readParquet = (path: string): string => `read_parquet(${sqlPath(path)}, hive_partitioning = false)`;
+
+/** Compressing an index would cost time and save little. */
+export const toParquet = (path: string): string =>
+  `TO ${sqlText(path)} (FORMAT parquet, PARQUET_VERSION v2, DICTIONARY_SIZE_LIMIT 0, COMPRESSION uncompressed)`;
+
+/** The rows of an index that `writeIndex` wrote. */
+export const storedIndex = ({ index, ranks }: Baseline): string =>
+  `(SELECT key, fingerprint, start, ${ranks ? 'set_by' : '0::UINTEGER'} AS set_by FROM ${readParquet(index)})`;
+
 /** An index as a reader writes it. `start` is where the record's bytes do. */
 const readIndex = (path: string): string =>
   readTsv(path, { key: 'VARCHAR', fingerprint: 'UBIGINT', line: 'UINTEGER', start: 'BIGINT' });
@@ -41,6 +52,20 @@ export async function loadIndex(db: DuckDBConnection, table: string, path: strin
     ? 'key'
     : "hex(fingerprint) || '#' || row_number() OVER (PARTITION BY fingerprint ORDER BY start)";
   await db.run(`CREATE OR REPLACE TABLE ${table} AS SELECT * REPLACE (${key} AS key) FROM ${readIndex(path)}`);
+}
+
+export async function prefixKeys(db: DuckDBConnection, table: string, prefix: string): Promise<void> {
+  await db.run(`UPDATE ${table} SET key = $1 || key`, [prefix]);
+}
+
+/** Writes the `keys` of `listAsCreated` for `fresh`. */
+export async function writeKeys(
+  db: DuckDBConnection,
+  path: string,
+  prefix = '',
+  line: 'line' | 'NULL' = 'line',
+): Promise<void> {
+  await db.run(`COPY (SELECT $1 || key, ${line} FROM fresh ORDER BY start) ${toTsv(path)}`, [prefix]);
 }
 
 /** Writes start, line and first line of each record of `fresh` whose key an earlier one has. Resolves to their count. */
@@ -58,16 +83,13 @@ export async function listRepeats(db: DuckDBConnection, path: string): Promise<n
 
 /**
  * Stores the index of `fresh` and of the kept records, for the next comparison. With `setBy`, which numbers the fresh
- * records' file, it also tells which file set each record. Compressing it would cost time and save little.
+ * records' file, it also tells which file set each record.
  */
 export async function writeIndex(db: DuckDBConnection, path: string, setBy?: number, kept?: string): Promise<void> {
   const columns = { key: 'VARCHAR', fingerprint: 'UBIGINT', set_by: 'UINTEGER', start: 'BIGINT' };
   const rows = `SELECT key, fingerprint, ${setBy ?? 0}::UINTEGER AS set_by, start FROM fresh
     ${kept ? `UNION ALL FROM ${readTsv(kept, columns)}` : ''}`;
-  await db.run(
-    `COPY (SELECT key, fingerprint, start${setBy ? ', set_by' : ''} FROM (${rows})) TO ${sqlText(path)}
-     (FORMAT parquet, PARQUET_VERSION v2, DICTIONARY_SIZE_LIMIT 0, COMPRESSION uncompressed)`,
-  );
+  await db.run(`COPY (SELECT key, fingerprint, start${setBy ? ', set_by' : ''} FROM (${rows})) ${toParquet(path)}`);
 }
 
 export const countOf = (db: DuckDBConnection, rows: string): Promise<number> => numberFrom(db, `count(*) FROM ${rows}`);

@@ -1,6 +1,7 @@
 import { join } from 'node:path';
 import type { DuckDBConnection } from '@duckdb/node-api';
 import { allOf } from '../../domain/concurrency.js';
+import { ignoredFields } from '../read-settings.js';
 import type { RunTask } from '../tasks.js';
 import type { Assembled } from './assemble-changes.js';
 import type { CompareRequest } from './compare.js';
@@ -38,7 +39,7 @@ export async function writeChanges(
     doubted: doubted?.records ?? '',
   };
   const isXml = read.detected.format === 'xml';
-  const assembled = run('assembleChanges', { pairs, sources, ignore: settings.ignore, isXml, resend, files });
+  const assembled = run('assembleChanges', { pairs, sources, ignore: ignoredFields(settings), isXml, resend, files });
   const indexed = keepsNone
     ? writeIndex(db, index, setBy)
     : assembled.then(() => writeIndex(db, index, setBy, files.keptIndex));

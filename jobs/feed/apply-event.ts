@@ -11,12 +11,14 @@ import {
   type Plan,
   type ReloadCause,
 } from './state.js';
+import { APPENDED } from './target.js';
 
 /** After one of these, it is known that the target did not take the last request. */
 const REFUSALS: FailureType[] = ['LoadRefused', 'AuthenticationFailed', 'CertificateNotTrusted', 'ProxyRefused'];
 
 const MOST_OUTCOMES = 30;
-const MOST_GAPS = 200;
+/** Under `append`, `replay` loads each gap's file, so the limit is only for a feed that nobody looks after. */
+const MOST_GAPS = { usually: 200, appended: 10_000 };
 /** In order of priority: if two causes are pending, the later one in this list wins. */
 const RELOAD_CAUSES: ReloadCause[] = ['columns', 'lost', 'drained', 'asked'];
 
@@ -45,7 +47,7 @@ export function applyEvent(state: FeedState, event: FeedEvent): void {
       state.latest = event.at;
       break;
     case 'blocked':
-      giveUp(state);
+      endTurn(state);
       state.block = { ...event.block };
       break;
     case 'decided':
@@ -65,7 +67,7 @@ export function applyEvent(state: FeedState, event: FeedEvent): void {
       state.setback = undefined;
       break;
     case 'abandoned':
-      giveUp(state);
+      endTurn(state);
       if (event.doubt) state.doubts = [...(state.doubts ?? []), event.doubt];
       break;
     case 'setback':
@@ -96,15 +98,16 @@ function applyToPlan(plan: Plan, event: FeedEvent): void {
     plan.applied = [...(plan.applied ?? []), ...(event.applied ?? [])].filter((at) => at >= event.sent);
     if (event.refusalKey) plan.refusalKeys.push(event.refusalKey);
   } else if (event.type === 'restarted') {
-    Object.assign(plan, { sent: 0, applied: [], refusalKeys: [] });
-  } else if (event.type === 'setback' && REFUSALS.includes(event.setback.failure.type)) {
-    plan.wasStopped = true;
-    if (plan.unanswered) plan.unanswered--;
+    Object.assign(plan, { id: `${plan.id ?? plan.at}+`, sent: 0, applied: [], refusalKeys: [] });
+  } else if (event.type === 'setback') {
+    const isRefusal = REFUSALS.includes(event.setback.failure.type);
+    plan.wasStopped ||= isRefusal;
+    if (plan.unanswered && (isRefusal || event.sentNothing)) plan.unanswered--;
   }
 }
 
-/** The version stays pending. It is read again later, with the settings that apply then. */
-function giveUp(state: FeedState): void {
+/** If a version was begun and stays pending, it is read again later, with the settings that apply then. */
+function endTurn(state: FeedState): void {
   state.turn++;
   state.rereadAt = state.begun?.at ?? state.rereadAt;
   state.begun = state.plan = state.setback = undefined;
@@ -113,26 +116,27 @@ function giveUp(state: FeedState): void {
 function wantReload(state: FeedState, given: ReloadCause): void {
   const due = dueReload(state) ?? given;
   const cause = RELOAD_CAUSES.indexOf(due) > RELOAD_CAUSES.indexOf(given) ? due : given;
-  state.reload = { number: (state.reload?.number ?? 0) + 1, cause };
+  const wasEmptied = given === 'lost' || given === 'drained' || (dueReload(state) && state.reload?.wasEmptied);
+  state.reload = { number: (state.reload?.number ?? 0) + 1, cause, wasEmptied };
   state.isRetryWanted = Boolean(state.loaded);
 }
 
 function finish(state: FeedState, event: FeedEvent & { type: 'finished' }): void {
   const { outcome, loaded, mends, gap = gapIn(outcome), doubts = state.doubts } = event;
-  state.turn++;
-  state.begun = state.plan = state.setback = undefined;
+  endTurn(state);
   state.doubts = doubts;
   if (loaded) {
     state.loaded = loaded;
     state.isRetryWanted = Boolean(dueReload(state)) || doubtsAbout(state, loaded.target).length > 0;
   }
-  if (outcome.kind !== 'version') return;
+  if (outcome.kind !== 'version') return void (event.gap && state.gaps.push(event.gap));
   state.finished = [...state.finished, outcome.at].sort().slice(-KEPT_FINISHED);
   if (state.rereadAt === outcome.at) state.rereadAt = undefined;
   if (state.block?.at === outcome.at) state.block = undefined;
   const isClosed = ({ at, isLasting }: Gap) => (mends ? mends.includes(at) : loaded !== undefined && !isLasting);
   const gaps = [...state.gaps.filter((each) => !isClosed(each)), ...(gap ? [gap] : [])];
   // The oldest remaining gap then represents the dropped ones too, so a file with its name must not close it.
-  if (gaps.length > MOST_GAPS) gaps.splice(0, 2, { ...gaps[1]!, file: undefined, replayOf: '' });
+  if (gaps.length > (gap?.isAppended || loaded?.keyedBy === APPENDED ? MOST_GAPS.appended : MOST_GAPS.usually))
+    gaps.splice(0, 2, { ...gaps[1]!, file: undefined, replayOf: '' });
   state.gaps = gaps;
 }

@@ -17,7 +17,7 @@ export async function pendingVersions(store: Store, feed: string, limit?: number
 
 /** A feed's own state, and the objects that it points to. */
 export class FeedJournal extends Journal<FeedState, FeedEvent> {
-  private readonly dataPrefix: string;
+  private readonly folder: string;
 
   constructor(
     private readonly bucket: Store,
@@ -28,21 +28,32 @@ export class FeedJournal extends Journal<FeedState, FeedEvent> {
       save: (state) => state,
       apply: applyEvent,
     });
-    this.dataPrefix = `${feedPrefix(feed)}data/`;
+    this.folder = feedPrefix(feed);
   }
 
   /** A unique key for an object that an event of this turn will refer to. */
   newKey(turn: number, name: string): string {
-    return `${this.dataPrefix}${turn}-${randomUUID()}-${name}`;
+    return `${this.folder}data/${turn}-${randomUUID()}-${name}`;
+  }
+
+  /** For the records of a batch, where they are not those of its `json` object. */
+  newBatchKey(): string {
+    return `${this.folder}batch-records/${randomUUID()}.json`;
+  }
+
+  /** Layers have a folder of their own, because `removeUnused` would otherwise list them all after each version. */
+  newLayerPrefix(turn: number): string {
+    return `${this.folder}layers/${turn}-${randomUUID()}-`;
   }
 
   /** Removes the unused objects of earlier turns. Those of the current turn may still be committed. */
-  async removeUnused(): Promise<void> {
-    const [{ turn }, inUse] = [this.state, keysInUse(this.state)];
-    const keys = (await this.bucket.listAll(this.dataPrefix)).map(({ key }) => key);
-    await this.bucket.remove(
-      keys.filter((key) => parseInt(key.slice(this.dataPrefix.length)) < turn && !inUse.has(key)),
-    );
+  async removeUnused(hadLayers: boolean): Promise<void> {
+    const [{ turn, loaded }, inUse] = [this.state, keysInUse(this.state)];
+    for (const name of hadLayers && !loaded?.layers ? ['data/', 'layers/'] : ['data/']) {
+      const prefix = this.folder + name;
+      const keys = (await this.bucket.listAll(prefix)).map(({ key }) => key);
+      await this.bucket.remove(keys.filter((key) => parseInt(key.slice(prefix.length)) < turn && !inUse.has(key)));
+    }
   }
 
   /**

@@ -16,11 +16,17 @@ import type { FeedSettings, VersionSettings } from '../sources/feed-schema.js';
 import { retryPolicyOf, type Source } from '../sources/schema.js';
 import { findDeclaredFeed } from '../sources/stored-sources.js';
 import { cachedFeedJournal, markerKey, type FeedJournal } from './feed-journal.js';
-import type { Block, Conclusion, FeedEvent, FeedState, Loaded } from './state.js';
+import type { Block, Conclusion, FeedEvent, FeedState, Layer, Loaded } from './state.js';
 import { tableOf } from './target.js';
 
 /** How long a stopped feed waits if no run, and no change of settings, comes first. */
 const RETRY_STOPPED_MS = { 'give up': 5 * 60_000, stop: 60 * 60_000 };
+
+const missing = (key: string) =>
+  new QuaysideError(
+    'StoreRefused',
+    `${key} is missing from the bucket. The feed needs it to find the changes. Restore it.`,
+  );
 
 /** One attempt at one turn of a feed. Two attempts may run at the same time, but only one of them can commit. */
 export class FeedWork {
@@ -104,10 +110,13 @@ export class FeedWork {
 
   async fetch(key: string, path: string): Promise<string> {
     if (await this.store.getFile(key, path)) return path;
-    throw new QuaysideError(
-      'StoreRefused',
-      `${key} is missing from the bucket. The feed needs it to find the changes. Restore it.`,
-    );
+    throw missing(key);
+  }
+
+  /** Oldest first. */
+  async layersOf({ layers }: Loaded): Promise<Layer[]> {
+    if (!layers) return [];
+    return (await this.store.getJson<Layer[]>(layers.listKey)) ?? Promise.reject(missing(layers.listKey));
   }
 
   /** The fields of `Loaded` that come from checking the table. */
@@ -145,6 +154,7 @@ export class FeedWork {
     isAllowed?: (state: FeedState) => boolean,
   ): Promise<void> {
     const event = { type: 'finished', outcome: { ...outcome, finishedMs: Date.now() }, ...conclusion } as const;
+    const hadLayers = Boolean(this.journal.state.loaded?.layers);
     if (!(await this.commit(event, isAllowed))) return;
     const { at, records, created, updated, deleted, errors, failure } = outcome;
     const { feed } = this;
@@ -155,13 +165,18 @@ export class FeedWork {
     );
     await Promise.all([
       this.store.remove([markerKey(feed, at)]),
-      this.journal.removeUnused(),
+      this.journal.removeUnused(hadLayers),
       this.journal.checkpoint(),
     ]);
   }
 
   /** Records a failed attempt, and when to retry. If the bucket is unavailable, it throws so that Temporal retries. */
-  async noteFailure(at: Timestamp, error: unknown, isAllowed?: (state: FeedState) => boolean): Promise<void> {
+  async noteFailure(
+    at: Timestamp,
+    error: unknown,
+    isAllowed?: (state: FeedState) => boolean,
+    sentNothing?: boolean,
+  ): Promise<void> {
     const cause = failureOf(error);
     if (this.signal.aborted || cause.type === 'StoreUnavailable') throw error;
     const { setback: earlier } = await this.journal.refresh();
@@ -179,7 +194,7 @@ export class FeedWork {
     const waitMs = next.action === 'retry' ? next.waitMs : RETRY_STOPPED_MS[next.action];
     const fingerprint = this.services.vault.fingerprint(this.source);
     const retryState = { at, failure, attempts, sinceMs, isStopped, retryAtMs: Date.now() + waitMs, fingerprint };
-    if (await this.commit({ type: 'setback', setback: retryState }, isAllowed))
+    if (await this.commit({ type: 'setback', setback: retryState, sentNothing }, isAllowed))
       this.services.log.warn(
         { feed: this.feed, at },
         `${this.feed} ${at}: attempt ${attempts}: ${failure.type}: ${failure.message}`,

@@ -6,6 +6,7 @@ import { findDeclaredFeed } from '../sources/stored-sources.js';
 import { actionForBlock } from './block.js';
 import { FeedJournal, pendingVersions } from './feed-journal.js';
 import { holdsUpOthers } from './guards.js';
+import { awaitedBy, isRelativeAtWork, waitsFor } from './needs.js';
 import { isFinished, type FeedState } from './state.js';
 
 export interface FeedOutcome extends Outcome {
@@ -42,7 +43,14 @@ export async function followFeed(
   const journal = new FeedJournal(store, feed);
   const outcomes = new Map<string, FeedOutcome>();
   const startedMs = Date.now();
-  let [pending, checkedMs, shownRetryAtMs] = [await pendingVersions(store, feed), startedMs, 0];
+  const [declared, pendingAtFirst] = await Promise.all([
+    findDeclaredFeed(services.vault, feed),
+    pendingVersions(store, feed),
+  ]);
+  let [pending, checkedMs, shownRetryAtMs] = [pendingAtFirst, startedMs, 0];
+  /** Whether the refused records are not about to be tried again. */
+  const isRefusalFinal = async ({ turn }: FeedState) =>
+    !declared || (!(await isRelativeAtWork(store, declared.source, feed)) && (await journal.refresh()).turn === turn);
   const stoppedBy = (at: string, failure: Failure): FeedOutcome[] => [
     ...outcomes.values(),
     { feed, at, kind: 'version', ...NO_COUNTS, failure, finishedMs: Date.now() },
@@ -54,18 +62,22 @@ export async function followFeed(
       if (outcome.kind !== 'pull' && isNew(outcome)) outcomes.set(outcome.at, { feed, ...outcome });
     pending = pending.filter((at) => !isFinished(state, at));
     const isIdle = !plan && !isRetryWanted;
-    if (isIdle && pending.length === 0) {
+    if (isIdle && pending.length === 0 && (!state.loaded?.refused || (await isRefusalFinal({ ...state })))) {
       // If the last version had a problem, running again with the same file must fail again.
       const gap = outcomes.size === 0 && state.gaps.find(({ at }) => at === state.finished.at(-1));
       const advice = `This file was read earlier. If you have changed the settings since, run \`quayside replay ${feed}\`.`;
       if (gap) return stoppedBy(gap.at, { ...gap.failure, message: `${gap.failure.message} ${advice}` });
       if (state.gaps.some(({ at }) => !outcomes.has(at)))
         log.warn(`${feed}: an earlier version is still not loaded in full. \`quayside status\` says which.`);
-      return [...outcomes.values()];
+      return [...outcomes.values()].map((outcome) => asItStands(outcome, state));
     }
     if (isIdle && block && (await isWaiting(services, feed, journal)))
       return stoppedBy(block.at, holdsUpOthers(feed, block.failure));
     if (retryState?.isStopped) return stoppedBy(retryState.at, retryState.failure);
+    const awaited =
+      declared && !plan && (pending.length > 0 || isRetryWanted) && (await awaitedBy(store, declared.source, feed));
+    if (awaited && awaited.failure)
+      return stoppedBy(pending[0] ?? state.loaded?.at ?? '', waitsFor(awaited.feed, awaited.failure));
     if (retryState && retryState.retryAtMs !== shownRetryAtMs)
       log.warn(`${feed}: attempt ${retryState.attempts} failed: ${retryState.failure.message}`);
     shownRetryAtMs = retryState?.retryAtMs ?? 0;
@@ -80,6 +92,12 @@ export async function followFeed(
       throw new QuaysideError('Cancelled', `Stopped following ${feed}. The workers continue to process it.`);
     });
   }
+}
+
+/** Records that were refused may have loaded since, such as a parent's deletion once its children were deleted. */
+function asItStands(outcome: FeedOutcome, { loaded, gaps }: FeedState): FeedOutcome {
+  if (outcome.refused === 0 || loaded?.refused) return outcome;
+  return { ...outcome, failure: gaps.find(({ at }) => at === outcome.at)?.failure };
 }
 
 async function isWaiting(services: Services, feed: string, journal: FeedJournal): Promise<boolean> {

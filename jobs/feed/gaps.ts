@@ -20,13 +20,15 @@ export interface Gap {
   replayOf?: Timestamp;
   /** No later version fixes it. It must be dismissed. */
   isLasting?: boolean;
+  /** It is from a feed with `append`. */
+  isAppended?: boolean;
 }
 
 /** Files that arrive closer together than this are manual tries, not a regular schedule. */
 const SHORTEST_ROUTINE_MS = 60_000;
 const LONGEST_CORRECTION_MS = 12 * 3_600_000;
 
-const timeOf = ({ modifiedMs, cameAt }: Omit<OrderedFile, 'name'>): number => modifiedMs ?? Date.parse(cameAt);
+export const timeOf = ({ modifiedMs, cameAt }: Omit<OrderedFile, 'name'>): number => modifiedMs ?? Date.parse(cameAt);
 
 /** Whether the version is the gap's own file again, or a corrected one. */
 export function mends(version: PendingVersion, { at, replayOf = at, file, isLasting }: Gap): boolean {

@@ -1,5 +1,6 @@
 import type { Failure } from '../../domain/failures.js';
 import { counted, quotedList } from '../../domain/text.js';
+import { addsOnly } from '../../formats/read-settings.js';
 import type { VersionSettings } from '../sources/feed-schema.js';
 
 // The guards that detect a version that looks wrong, and their messages.
@@ -31,7 +32,8 @@ export interface Losses {
 }
 
 /** A version that was read, and is not loaded until a person allows it. */
-export const isHold = ({ type }: Failure): boolean => type === 'TooManyDeletions' || type === 'FileIncomplete';
+export const isHold = ({ type }: Failure): boolean =>
+  ['TooManyDeletions', 'FileIncomplete', 'FileResent'].includes(type);
 
 /** A version that empties the feed is always held, unless the limit is `100%`. */
 export function tooManyDeletions(
@@ -52,7 +54,7 @@ export function tooManyDeletions(
       : `delete ${deleted} of ${counted(before, 'record')}, and \`max_deletions\` is ${limit}`;
   const advice =
     after > 0 && deleted === before
-      ? 'None of the loaded keys is in it. If each file brings only new or changed records, set `deletes: false`, and run ' +
+      ? 'None of the loaded keys is in it. If each file brings only new rows, set `append: true`. If it brings new and changed records, set `deletes: false`. Then run ' +
         `\`quayside apply\` and \`quayside replay ${feed}\`. Only if it replaces all the records, run ${loadAnyway(feed)}`
       : `If it is right, run ${loadAnyway(feed)}`;
   return { type: 'TooManyDeletions', message: `This version would ${harm}. It is kept, and not loaded. ${advice}.` };
@@ -121,13 +123,13 @@ export function partlyLoaded(
   return { type: 'PartlyLoaded', message: `${name} is loaded, but not all of it. ${findings.join(' ')}` };
 }
 
-function tooManyErrors(
+export function tooManyErrors(
   feed: string,
   at: string,
-  { records, badRows }: Losses,
+  { records, badRows }: Pick<Losses, 'records' | 'badRows'>,
   settings: VersionSettings,
 ): string | undefined {
-  const isChangesOnly = settings.deletes === false;
+  const isChangesOnly = addsOnly(settings);
   const limit = settings.max_errors ?? (isChangesOnly ? 0 : '10%');
   const [percent, rows] = [percentIn(limit), records + badRows];
   const isOver =

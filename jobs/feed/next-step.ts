@@ -3,18 +3,22 @@ import type { Services } from '../../platform/services.js';
 import { findDeclaredFeed } from '../sources/stored-sources.js';
 import { actionForBlock } from './block.js';
 import { cachedFeedJournal, markerKey, pendingVersions } from './feed-journal.js';
+import { awaitedBy, wakeDependents } from './needs.js';
 import { isFinished } from './state.js';
 
 export type FeedStep =
   | { action: 'transform'; at: Timestamp }
   | { action: 'load' }
-  | { action: 'wait'; waitMs: number }
+  | { action: 'wait'; waitMs: number; /** The needed feed that it waits for. */ feed?: string }
   | { action: 'none' };
 
 const MARKERS_AT_ONCE = 100;
+/** The needed feed wakes this one when it is done. The timer is for a wake-up that is lost. */
+const LOOK_AT_NEEDS_AGAIN_MS = 10 * 60_000;
 
 /** An interrupted load or version comes first, then the pending versions, then whatever else the target lacks. */
-export async function nextStep({ store, vault }: Services, feed: string): Promise<FeedStep> {
+export async function nextStep(services: Services, feed: string): Promise<FeedStep> {
+  const { store, vault } = services;
   const [declared, state, pending] = await Promise.all([
     findDeclaredFeed(vault, feed),
     cachedFeedJournal(store, feed).refresh(),
@@ -35,7 +39,12 @@ export async function nextStep({ store, vault }: Services, feed: string): Promis
     first === state.block?.at && (await actionForBlock({ store, vault }, declared.source, feed, state)) === 'wait';
   const at = isWaiting ? undefined : first;
   const { plan, setback: retryState, isRetryWanted } = state;
-  if (!(plan || at || isRetryWanted)) return { action: 'none' };
+  if (!(plan || at || isRetryWanted)) {
+    await wakeDependents(services, declared.source, feed);
+    return { action: 'none' };
+  }
+  const awaited = !plan && (await awaitedBy(store, declared.source, feed));
+  if (awaited) return { action: 'wait', waitMs: LOOK_AT_NEEDS_AGAIN_MS, feed: awaited.feed };
   if (retryState && retryState.retryAtMs > Date.now() && retryState.fingerprint === vault.fingerprint(declared.source))
     return { action: 'wait', waitMs: retryState.retryAtMs - Date.now() };
   return at && !plan ? { action: 'transform', at } : { action: 'load' };

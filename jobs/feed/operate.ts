@@ -1,16 +1,21 @@
+import pLimit from 'p-limit';
 import { QuaysideError } from '../../domain/failures.js';
 import { sourceOfFeed, type Timestamp } from '../../domain/layout.js';
+import { addsOnly } from '../../formats/read-settings.js';
 import type { Services } from '../../platform/services.js';
+import type { Store } from '../../platform/store/store.js';
 import { wake } from '../../platform/temporal/wake.js';
 import { timestampInHistory } from '../history/find-versions.js';
 import { parseTime } from '../history/parse-time.js';
 import type { IncomingFile, RawHistory } from '../history/raw-history.js';
-import { describeVersion, listVersions, versionAt } from '../history/versions.js';
+import { describeVersion, listVersions, versionAt, type ListedVersion } from '../history/versions.js';
 import { requireFeed } from '../sources/source-feeds.js';
 import { getSource } from '../sources/stored-sources.js';
 import { addVersion, type AddedVersion, type OpenFeed } from './add-version.js';
 import { FeedJournal } from './feed-journal.js';
 import { gapReport } from './gaps.js';
+import { isHold } from './guards.js';
+import { wakeDependents } from './needs.js';
 import type { Block, FeedState } from './state.js';
 
 export interface ReplayOptions {
@@ -21,8 +26,9 @@ export interface ReplayOptions {
 }
 
 /** Dismisses unloaded data and refused records, and unblocks the waiting versions. It does not wait for them. */
-export async function dismissGaps({ store, vault, temporal }: Services, feed: string) {
-  requireFeed([await getSource(vault, sourceOfFeed(feed))], feed);
+export async function dismissGaps(services: Services, feed: string) {
+  const { store, vault, temporal } = services;
+  const { source } = requireFeed([await getSource(vault, sourceOfFeed(feed))], feed);
   const journal = new FeedJournal(store, feed);
   const { gaps, block, loaded } = await journal.refresh();
   // The event lists the versions, so that a problem that appears meanwhile is not dismissed unseen.
@@ -31,6 +37,7 @@ export async function dismissGaps({ store, vault, temporal }: Services, feed: st
   if (times.length > 0 || refused)
     await journal.append(() => ({ type: 'dismissed', times, refusedKey: refused?.changesKey }));
   if (block) await journal.askToRetry().then(() => wake(temporal, 'feed', feed));
+  else await wakeDependents(services, source, feed);
   return { feed, dismissed: dismissed.map(gapReport), refused: refused?.count ?? 0 };
 }
 
@@ -49,33 +56,52 @@ export async function replayVersion(services: Services, feed: string, options: R
       throw new QuaysideError('BadConfiguration', `${feed} has no \`load\`, so there is no target to reload.`);
     block = journal.state.block;
     if (block?.decision === 'skip' || (time && time !== block?.at)) block = undefined;
-    const file = block ? undefined : await chooseVersion(services, feed, open, time, options);
+    const files = block ? [] : await chooseVersions(services, feed, open, time, options);
+    for (const [place, file] of files.slice(0, -1).entries())
+      await open.history.record({ ...file, followedBy: files.length - 1 - place });
     if (reload) await journal.wantReload('asked');
     const decide = (state: FeedState) =>
       block && state.block?.at === block.at
         ? ({ type: 'decided', decision: allowDeletions ? 'load' : 'retry' } as const)
         : undefined;
     await journal.append(decide);
-    return file;
+    return files.at(-1);
   });
   return { ...added, version: added.version ?? block?.at };
 }
 
-async function chooseVersion(
+/** Under `append`, no later file makes up for an earlier one. So by default, every version that is a problem is chosen. */
+async function chooseVersions(
   { store }: Services,
   feed: string,
-  { history, settings, journal }: OpenFeed,
+  open: OpenFeed,
   time: Timestamp | undefined,
+  options: ReplayOptions,
+): Promise<IncomingFile[]> {
+  const versions = await listVersions(store, feed);
+  const newest = currentVersionIn(versions, open.history, feed);
+  const gaps = open.settings.append && !time && !options.reload ? open.journal.state.gaps : [];
+  // Consent is for the one version that the status names.
+  const times = new Set(
+    (options.allowDeletions ? gaps.filter(({ failure }) => isHold(failure)).slice(-1) : gaps).map(({ at }) => at),
+  );
+  const unloaded = versions.filter(({ at }) => times.has(at));
+  const chosen = unloaded.length > 0 ? unloaded : [time ? versionAt(versions, time) : newest];
+  return pLimit(16).map(chosen, (one) => asReplay(store, feed, open, { chosen: one, newest, time }, options));
+}
+
+async function asReplay(
+  store: Store,
+  feed: string,
+  { settings, journal }: OpenFeed,
+  { chosen, newest, time }: { chosen?: ListedVersion; newest?: ListedVersion; time?: Timestamp },
   { rollBack, allowDeletions }: ReplayOptions,
 ): Promise<IncomingFile> {
-  const versions = await listVersions(store, feed);
-  const newest = currentVersionIn(versions, history, feed);
-  const chosen = time ? versionAt(versions, time) : newest;
   const version = chosen && (await describeVersion(store, feed, chosen.key));
   if (!version)
     throw new QuaysideError('NotFound', `${feed} has no version${time ? ` from ${time} or before` : ' yet'}.`);
   const { name, size, sha256, at, replayOf = at } = version;
-  const carriesChanges = settings.deletes === false;
+  const carriesChanges = addsOnly(settings);
   if (chosen !== newest && !rollBack && !carriesChanges) {
     throw new QuaysideError(
       'BadConfiguration',

@@ -2,6 +2,7 @@ import type { Failure } from '../../domain/failures.js';
 import type { Timestamp } from '../../domain/layout.js';
 import type { Outcome } from '../../domain/outcome.js';
 import type { Resend } from '../../formats/diff/change.js';
+import type { KeyRange } from '../../formats/diff/layers.js';
 import type { FeedMemory } from '../../formats/records/reading.js';
 import type { VersionSettings } from '../sources/feed-schema.js';
 import type { Gap, OrderedFile } from './gaps.js';
@@ -19,8 +20,13 @@ export interface Loaded {
   /** The version's records, where they are not those of its `json` object. */
   recordsKey?: string;
   keptRecords: number;
-  indexKey: string;
+  /** Absent under `append`. */
+  indexKey?: string;
   keptKey?: string;
+  /** Under `deletes: false`: the key of a list of `Layer`s, oldest first, and how many records only they have. */
+  layers?: { listKey: string; records: number };
+  /** Under `append`, what this version added. `appendedBatches` has the earlier ones. */
+  batch?: Batch;
   /** Under `deletes: false`, the files that the index names as having set each record. */
   filesKey?: string;
   refused?: { changesKey: string; count: number; failure?: Failure };
@@ -45,10 +51,41 @@ export interface Loaded {
   memory: FeedMemory;
 }
 
+/** Kept records that are set apart, in the objects `records`, `index` and `hashes` under `prefix`. */
+export interface Layer {
+  prefix: string;
+  records: number;
+  range: KeyRange;
+}
+
+/** Under `append`, the rows that one file has added. A version that extends or corrects the file makes the batch anew. */
+export interface Batch {
+  /** It is in the keys of the batch's changes, and stays while the earlier rows stay. */
+  id: number;
+  name: string;
+  /** The received version that began it. */
+  since: Timestamp;
+  /** The received version that it is now, and that version's hash. */
+  until: Timestamp;
+  sha256: string;
+  /** The object that has all its records. */
+  recordsKey: string;
+  records: number;
+  /** It differs if equal rows would give different records. */
+  shape: string;
+  /** The `id` of the batch whose place it takes. */
+  replaces?: number;
+  /** It orders the batches. */
+  turn: number;
+}
+
 /** Records that a target may or may not hold: the feed has left it, or gave up a load halfway. */
 export interface Doubt {
   target: string;
-  recordsKey: string;
+  /** Absent under `append`, where a doubted target gets every file again. */
+  recordsKey?: string;
+  /** Under `append`, one change of the file that was partly sent. */
+  sampleKey?: string;
 }
 
 /** What a finished version or load changes in the state, apart from `Loaded`. */
@@ -74,6 +111,10 @@ export interface Plan {
   survivors?: number;
   /** It sends every record, and not only the changed ones. */
   resend?: Resend;
+  /** Under `append`, one change of each file whose rows a table must lose first. */
+  clearKey?: string;
+  /** Under `append`, how many rows of an earlier file it deletes. */
+  replaced?: number;
   /** How many changes, from the first on, the target has answered. */
   sent: number;
   /** Changes past `sent` that the target has applied. */
@@ -131,7 +172,7 @@ export interface FeedState {
   gaps: Gap[];
   doubts?: Doubt[];
   /** The latest request to send every record again. */
-  reload?: { number: number; cause: ReloadCause };
+  reload?: { number: number; cause: ReloadCause; wasEmptied?: boolean };
   /** The version that `json/<feed>/latest.json` is to hold. No older one is the feed's present state. */
   latest?: Timestamp;
   /** The target is to be brought in line with what was loaded, although no version is pending. */
@@ -152,7 +193,7 @@ export type FeedEvent =
   | { type: 'sent'; sent: number; refusalKey?: string; applied?: number[] }
   | { type: 'restarted' }
   | { type: 'abandoned'; doubt?: Doubt }
-  | { type: 'setback'; setback: FeedRetryState }
+  | { type: 'setback'; setback: FeedRetryState; sentNothing?: boolean }
   | { type: 'retryWanted'; mayBeBehind?: boolean }
   | { type: 'reloadWanted'; cause: ReloadCause }
   | { type: 'inLine'; loaded?: Loaded; doubts?: Doubt[] }
@@ -175,6 +216,7 @@ export function keysInUse({ loaded, plan, doubts = [] }: FeedState): Set<string 
     each?.recordsKey,
     each?.keptKey,
     each?.filesKey,
+    each?.layers?.listKey,
     each?.refused?.changesKey,
   ];
   return new Set([
@@ -182,15 +224,20 @@ export function keysInUse({ loaded, plan, doubts = [] }: FeedState): Set<string 
     ...keysOf(plan?.next),
     plan?.changesKey,
     plan?.errorsKey,
+    plan?.clearKey,
     ...(plan?.refusalKeys ?? []),
-    ...[...doubts, ...(plan?.conclusion?.doubts ?? [])].map(({ recordsKey }) => recordsKey),
+    ...[...doubts, ...(plan?.conclusion?.doubts ?? [])].map(({ recordsKey, sampleKey }) => recordsKey ?? sampleKey),
   ]);
 }
 
 /** Release 0.1.0 stored a table without its database. */
 export const isSameTarget = (stored: string, now: string): boolean => stored === now || now.startsWith(`${stored}\0`);
 
-export const recordsIn = (loaded: Loaded): number => loaded.versionRecords + loaded.keptRecords;
+export const recordsIn = (loaded: Loaded): number =>
+  loaded.versionRecords + loaded.keptRecords + (loaded.layers?.records ?? 0);
+
+/** At least this many records are in the target. */
+export const recordsTaken = (loaded: Loaded): number => recordsIn(loaded) - (loaded.refused?.count ?? 0);
 
 /** The reload that was asked for or found necessary, and has not happened yet. */
 export const dueReload = ({ reload, loaded }: FeedState): ReloadCause | undefined =>

@@ -2,12 +2,14 @@ import type { TableLook, TargetTable } from '../../connectors/contracts/target.j
 import type { Failure } from '../../domain/failures.js';
 import { counted, foldName, quotedList } from '../../domain/text.js';
 import type { Resend } from '../../formats/diff/change.js';
+import { addsOnly, ignoredFields } from '../../formats/read-settings.js';
 import { targetOf, type FeedSettings, type VersionSettings } from '../sources/feed-schema.js';
 import {
   doubtsAbout,
   dueReload,
   isSameTarget,
   recordsIn,
+  recordsTaken,
   type FeedState,
   type Loaded,
   type Plan,
@@ -22,12 +24,17 @@ export const targetIdentity = (settings: Pick<FeedSettings, 'load'>): string => 
 
 export const tableOf = (settings: Pick<FeedSettings, 'load'>): TargetTable | undefined => targetOf(settings)?.table;
 
-/** Without a key, the fingerprint is the key, and that depends on what is ignored. */
-export const keyedBy = ({ key = [], ignore = [] }: VersionSettings): string =>
-  JSON.stringify(key.length > 0 ? { key: key.map(foldName) } : { ignore: ignore.map(foldName).sort() });
+/** Each file is indexed again when it is needed, so no setting makes a stored index useless. */
+export const APPENDED = 'append';
 
-/** At least this many records are in the target. */
-export const recordsTaken = (loaded: Loaded): number => recordsIn(loaded) - (loaded.refused?.count ?? 0);
+/** Without a key, the fingerprint is the key, and that depends on what is ignored. */
+export function keyedBy(settings: VersionSettings): string {
+  const { key = [], append } = settings;
+  if (append) return APPENDED;
+  return JSON.stringify(
+    key.length > 0 ? { key: key.map(foldName) } : { ignore: ignoredFields(settings).map(foldName).sort() },
+  );
+}
 
 export const presentFields = ({ names, absent = [] }: Loaded['memory']): string[] =>
   names.filter((name) => !absent.includes(name));
@@ -56,10 +63,11 @@ export function findingIn(
 ): ReloadCause | undefined {
   if (tableOf(settings)?.whenEmptied === 'ignore') return undefined;
   if (look.state !== 'filled') return expected > 0 ? (look.isOurs ? 'lost' : 'drained') : undefined;
+  if (settings.append) return undefined;
   const { unmatched: before } = loaded;
   const isNow = (field: string) => look.unmatched.includes(field);
   const isChanged = (field: string) => (before?.includes(field) ? !isNow(field) : look.isOurs && isNow(field));
-  const fields = loaded.keptRecords > 0 ? loaded.memory.names : presentFields(loaded.memory);
+  const fields = recordsIn(loaded) > loaded.versionRecords ? loaded.memory.names : presentFields(loaded.memory);
   return before && fields.some(isChanged) ? 'columns' : undefined;
 }
 
@@ -91,13 +99,14 @@ export function resendFor(
   cause: ReloadCause | undefined,
   settings: FeedSettings,
 ): Resend | Failure | undefined {
-  const { load, deletes, ignore = [] } = settings;
+  const { load, append, ignore = [] } = settings;
   if (!load) return undefined;
   if (cause === 'asked' || !isSameTarget(loaded.target, targetIdentity(settings))) return 'created';
   if (cause === 'lost' || cause === 'drained') {
-    const choice = tableOf(settings)?.whenEmptied ?? (cause === 'lost' && deletes !== false ? 'reload' : undefined);
+    const choice = tableOf(settings)?.whenEmptied ?? (cause === 'lost' && !addsOnly(settings) ? 'reload' : undefined);
     if (choice !== 'ignore') return choice ? 'created' : emptied(feed, loaded, settings);
   }
+  if (append) return undefined;
   // The target was never told how a field changed while it was ignored.
   const isComparedAgain = loaded.ignored?.some((path) => !ignore.map(foldName).includes(foldName(path)));
   return cause === 'columns' || (isComparedAgain && settings.key?.length) ? 'updated' : undefined;

@@ -7,6 +7,7 @@ import type { Store } from '../../platform/store/store.js';
 import { cachedFeedJournal } from '../feed/feed-journal.js';
 import { gapReport, type Gap } from '../feed/gaps.js';
 import { holdsUpOthers, neverLoaded } from '../feed/guards.js';
+import { awaitedBy, waitsFor } from '../feed/needs.js';
 import { tableClashes } from '../feed/shared-tables.js';
 import { feedStatus } from '../feed/status.js';
 import { tableOf, whyBehind } from '../feed/target.js';
@@ -23,8 +24,14 @@ export async function feedReports(
   isRecentEnough: boolean,
 ): Promise<FeedReport[]> {
   const busy = new Set((await store.folders(`${PENDING}feed/`)).map(decodeURIComponent));
-  const feeds = await pLimit(16).map(sources.flatMap(declaredFeeds), async (feed) => {
+  const declared = sources.flatMap((source) => declaredFeeds(source).map((feed) => ({ ...feed, source })));
+  const feeds = await pLimit(16).map(declared, async (feed) => {
     const report = await feedReport(store, feed, busy.has(feed.name), linkTo);
+    const awaited = report.pending > 0 ? await awaitedBy(store, feed.source, feed.name) : undefined;
+    report.waits_for = awaited && {
+      feed: awaited.feed,
+      failure: awaited.failure && waitsFor(awaited.feed, awaited.failure),
+    };
     return { ...feed, report, state: { ...cachedFeedJournal(store, feed.name).state } };
   });
   // A feed that is loading checks its own table, and the table is changing.

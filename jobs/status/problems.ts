@@ -36,6 +36,8 @@ const RETRY_QUIETLY_MS = 60_000;
 const FEED_PROBLEMS: Record<string, Problem['kind']> = {
   TooManyDeletions: 'load_held',
   FileIncomplete: 'load_held',
+  FileResent: 'load_held',
+  NeedsFeed: 'load_held',
   PartlyLoaded: 'load_incomplete',
   FileOutOfOrder: 'file_out_of_order',
   TargetEmptied: 'target_behind',
@@ -81,6 +83,7 @@ function* ofFeed(feed: FeedReport, nowMs: number): Generator<Finding> {
     ...(failing && (failing.stopped || isLasting) ? [{ failure: failing.failure }] : []),
     ...(waiting ? [{ failure: waiting.failure }] : []),
     ...gaps.toReversed(),
+    ...(feed.waits_for?.failure ? [{ failure: feed.waits_for.failure }] : []),
     ...(loaded?.refusal ? [{ failure: loaded.refusal }] : []),
   ];
   const kindOf = ({ failure }: (typeof causes)[number]) => FEED_PROBLEMS[failure.type] ?? 'load_failed';

@@ -121,6 +121,10 @@ export const feedStatusSchema = z.object({
     .optional()
     .describe('This is the newest version that a guard holds.'),
   waiting: gapSchema.optional().describe('This version is unreadable or held, and later versions wait for it.'),
+  waits_for: z
+    .object({ feed: z.string(), failure: failureSchema.optional() })
+    .optional()
+    .describe('The pending versions wait for this feed, because of `needs`. With `failure`, that feed has a problem.'),
   gaps: z.array(gapSchema).describe('These versions are not fully loaded, and have not been corrected or dismissed.'),
   target: z
     .object({ state: z.enum(['ok', 'behind', 'unknown']), reason: z.string().optional() })
@@ -132,7 +136,7 @@ export const feedStatusSchema = z.object({
   shares_table_with: z
     .array(z.string())
     .optional()
-    .describe('These other feeds load the same table, and `shared` is not set.'),
+    .describe("These other feeds load the same table, and could change this feed's rows."),
   failing: z
     .object({ at: time, failure: failureSchema, since: time.optional(), next_try: time, stopped: z.boolean() })
     .optional()

@@ -5,19 +5,22 @@ import type { TableLook } from '../../../connectors/contracts/target.js';
 import { QuaysideError, type Failure } from '../../../domain/failures.js';
 import { counted } from '../../../domain/text.js';
 import type { FeedWork } from '../feed-work.js';
-import { hasNoPlan, type FeedState, type Plan } from '../state.js';
-import { droppedTable, findingIn, isOutdated, leftOutOf, lookAtTarget, recordsTaken, tableOf } from '../target.js';
+import { retryRelatives } from '../needs.js';
+import { hasNoPlan, recordsTaken, type FeedState, type Plan } from '../state.js';
+import { droppedTable, findingIn, isOutdated, leftOutOf, lookAtTarget, tableOf } from '../target.js';
 import { reloadFeedsOfSameTable } from './check-target.js';
 import { abandonPlan } from './plan-load.js';
-import { planRepair } from './plan-repair.js';
 import { sendChanges } from './send-changes.js';
 
 /** Finishes the load that the feed's state holds, or else brings the target in line with what was loaded. */
 export async function loadChanges(work: FeedWork): Promise<void> {
   const { journal, folder, settings } = work;
   const { loaded, isRetryWanted } = journal.state;
-  if (!journal.state.plan && isRetryWanted && loaded)
+  if (!journal.state.plan && isRetryWanted && loaded) {
+    // Imported on use, so that a worker that never compares never loads DuckDB.
+    const { planRepair } = await import('./plan-repair.js');
     await planRepair(work, loaded).catch((error: unknown) => work.noteFailure(loaded.at, error, hasNoPlan));
+  }
   const stored = structuredClone(journal.state.plan);
   if (stored && stored.sent < stored.changes && isOutdated(stored, journal.state, settings))
     return abandonPlan(work, stored);
@@ -29,6 +32,7 @@ export async function loadChanges(work: FeedWork): Promise<void> {
   );
   if (!isClaimed || !found) return;
   const isOurs = ({ plan }: FeedState) => plan?.sender === sender;
+  let sentNothing = true;
   try {
     const isCurrent = !isOutdated(found, journal.state, settings);
     const [changes, look] = await Promise.all([
@@ -36,11 +40,12 @@ export async function loadChanges(work: FeedWork): Promise<void> {
       isCurrent ? lookAtTarget(settings, found.next.memory.names) : undefined,
     ]);
     if (look && !(await stillFits(work, found, look, isOurs))) return;
+    sentNothing = false;
     if (isCurrent) await sendChanges(work, found, changes, isOurs);
     const { plan } = await journal.refresh();
     if (plan?.sender === sender) await finishLoad(work, plan, changes, look);
   } catch (error) {
-    await work.noteFailure(found.at, error, isOurs);
+    await work.noteFailure(found.at, error, isOurs, sentNothing);
   }
 }
 
@@ -88,6 +93,8 @@ async function finishLoad(work: FeedWork, plan: Plan, changes: string, before: T
     left_out: leftOutOf(look, next.memory),
   };
   await work.publish(at, results);
+  // Before the load counts as finished, so that a crash cannot lose the request, and a command waits for its result.
+  if (plan.changes > counts.refused) await retryRelatives(work.services, work.source, work.feed);
   await work.finish(
     { ...outcome, failure: refused?.failure ?? conclusion?.gap?.failure },
     { ...conclusion, loaded: { ...next, refused, ...work.seen(look) } },

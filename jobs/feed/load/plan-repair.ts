@@ -1,11 +1,18 @@
 import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { QuaysideError } from '../../../domain/failures.js';
+import { compare, openBaseline } from '../../../formats/diff/compare.js';
+import { loadIndex } from '../../../formats/diff/index-tables.js';
+import { writeChanges } from '../../../formats/diff/write-changes.js';
+import { withDuckDb } from '../../../formats/duckdb.js';
+import { requireNotAppended } from '../appended-files.js';
 import type { FeedWork } from '../feed-work.js';
-import { doubtsAbout, hasNoPlan, type Doubt, type Loaded } from '../state.js';
-import { keyedBy, lookAtTarget, recordsTaken, targetIdentity } from '../target.js';
+import { doubtsAbout, recordsTaken, type Loaded } from '../state.js';
+import { keyedBy, lookAtTarget, targetIdentity } from '../target.js';
 import { checkTarget, type TargetCheck } from './check-target.js';
-import { commitPlan, doubtsAfter, fetchBaseline, fetchDoubted } from './plan-load.js';
+import { fetchDoubted, fetchLoaded, wholeBaseline } from './fetch-baseline.js';
+import { commitPlan, doubtsAfter, noteInLine } from './plan-load.js';
+import { planReload } from './plan-reload.js';
 
 /**
  * Plans a load that makes the target match what was loaded. It sends the refused records, the doubted records, or all
@@ -20,6 +27,8 @@ export async function planRepair(work: FeedWork, loaded: Loaded): Promise<void> 
   const isWhole = !check.resend && doubtsAbout(journal.state, target).length === 0;
   const next = { ...loaded, reloadNumber: check.reloadNumber, seenBy: work.seen(look).seenBy };
   if (isWhole && !loaded.refused) return noteInLine(work, next);
+  if (work.readSettings.append && !isWhole) return planReload(work, loaded, next, look);
+  if (!work.readSettings.append) requireNotAppended(feed, loaded);
   if (loaded.keyedBy !== keyedBy(work.readSettings))
     throw new QuaysideError(
       'LoadRefused',
@@ -33,24 +42,29 @@ export async function planRepair(work: FeedWork, loaded: Loaded): Promise<void> 
 /** Compares the baseline with a version that has no records and deletes none. */
 async function planComparison(work: FeedWork, next: Loaded, loaded: Loaded, { resend }: TargetCheck): Promise<void> {
   const { folder, run, signal, readSettings: settings } = work;
-  // Imported on use, so that a worker that never compares never loads DuckDB.
-  const [{ withDuckDb }, { compare, openBaseline }, { loadIndex }, { writeChanges }] = await Promise.all([
-    import('../../../formats/duckdb.js'),
-    import('../../../formats/diff/compare.js'),
-    import('../../../formats/diff/index-tables.js'),
-    import('../../../formats/diff/write-changes.js'),
-  ]);
   const none = join(folder, 'none');
   await writeFile(none, '');
   const read = { files: { records: none, index: none, errors: none, badKeys: none }, unkeyed: undefined, detected: {} };
-  const baseline = await fetchBaseline(work, loaded);
+  const top = await fetchLoaded(work, loaded);
   const doubted = await fetchDoubted(work, doubtsAbout(work.journal.state, next.target));
-  const request = { read, baseline, doubted, settings, keepsAll: true, resend, folder };
-  const { count: changes, files } = await withDuckDb({ folder, signal }, async (db) => {
+  const {
+    baseline,
+    count: changes,
+    files,
+  } = await withDuckDb({ folder, signal }, async (db) => {
+    const request = {
+      read,
+      baseline: await wholeBaseline(work, db, loaded, top),
+      doubted,
+      settings,
+      keepsAll: true,
+      resend,
+      folder,
+    };
     await loadIndex(db, 'fresh', none, true);
     await openBaseline(db, run, request);
     await compare(db, request);
-    return writeChanges(db, run, request);
+    return { ...request, ...(await writeChanges(db, run, request)) };
   });
   const doubts = await doubtsAfter(work, loaded, baseline);
   const mended = { ...next, ignored: settings.ignore, refused: undefined };
@@ -62,8 +76,4 @@ async function planComparison(work: FeedWork, next: Loaded, loaded: Loaded, { re
     { at, kind: 'retry', changesKey, changes, survivors, resend, next: mended, conclusion: { doubts } },
     true,
   );
-}
-
-async function noteInLine(work: FeedWork, loaded?: Loaded, doubts?: Doubt[]): Promise<void> {
-  await work.commit({ type: 'inLine', loaded, doubts }, hasNoPlan);
 }

@@ -66,6 +66,13 @@ export async function sendChanges(
     feed,
     sendMessages: (id, ndjson, key) => sendMessages(work.services, id, ndjson, key),
     id: plan.id ?? plan.at,
+    turn: work.turn,
+    changes: plan.changes,
+    isReload: plan.resend === 'created',
+    replaced: plan.replaced ?? 0,
+    filesToClear: plan.clearKey
+      ? [...fileLines(await work.fetch(plan.clearKey, join(work.folder, 'clear.tsv')))].map(parseChange)
+      : [],
     names,
     absent,
     newNames: names.filter((name) => !earlierNames.has(name)),
@@ -135,7 +142,8 @@ async function fetchHoldings(work: FeedWork, plan: Plan, changes: string): Promi
   for await (const line of linesUnder(refusalKeys)) refused.add((JSON.parse(line) as [number, string])[0]);
 
   async function* records() {
-    for await (const line of linesUnder([next.recordsKey ?? jsonKey(work.feed, next.at), next.keptKey])) {
+    const layers = (await work.layersOf(next)).map(({ prefix }) => `${prefix}records`);
+    for await (const line of linesUnder([...layers, next.recordsKey ?? jsonKey(work.feed, next.at), next.keptKey])) {
       const json = itemOn(line);
       if (json) yield json;
     }

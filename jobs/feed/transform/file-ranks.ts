@@ -50,9 +50,9 @@ export class FileRanks {
   }
 
   /** Stores the list, and resolves to its key. Call it after `compare`, except for the first version. */
-  async keep(db: DuckDBConnection): Promise<string> {
+  async keep(db: DuckDBConnection, hasLayers: boolean): Promise<string> {
     let { earlier } = this;
-    if (earlier.length > PRUNE_EVERY && this.number % PRUNE_EVERY === 0) {
+    if (!hasLayers && earlier.length > PRUNE_EVERY && this.number % PRUNE_EVERY === 0) {
       const inUse = new Set((await db.runAndReadAll('SELECT DISTINCT set_by FROM kept')).getRows().flat().map(Number));
       earlier = earlier.filter(({ number }) => inUse.has(number) || number > this.number - PRUNE_EVERY);
     }

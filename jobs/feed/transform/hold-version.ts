@@ -7,6 +7,7 @@ import { CR, LF } from '../../../formats/ascii.js';
 import type { Baseline } from '../../../formats/diff/baseline.js';
 import { recordOn, type Comparison } from '../../../formats/diff/compare.js';
 import type { RecordsRead } from '../../../formats/read-records.js';
+import { addsOnly } from '../../../formats/read-settings.js';
 import type { PendingVersion } from '../../history/versions.js';
 import type { FeedWork } from '../feed-work.js';
 import { endsInShortRow, erasesFields, lostItsLineEnd, tooManyDeletions } from '../guards.js';
@@ -16,10 +17,11 @@ import { presentFields, tableOf } from '../target.js';
 /** A version compared with what was last loaded. */
 export interface Compared {
   loaded: Loaded;
-  baseline: Baseline;
-  comparison: Comparison;
+  /** Absent under `append`, as is `comparison`. */
+  baseline?: Baseline;
+  comparison?: Comparison;
   /** How many of its records were left out, because a newer file has set them. */
-  outdated: number;
+  outdated?: number;
   look: TableLook | undefined;
 }
 
@@ -35,10 +37,10 @@ export async function whyHeld(
   const { ending } = read;
   if (ending?.isShort && !ending.hasLineEnd) return endsInShortRow(feed, version.name, ending.line);
   if (!compared) return undefined;
-  const { loaded, comparison, outdated } = compared;
-  const { deleted, kept, spared } = comparison;
+  const { loaded, comparison, outdated = 0 } = compared;
+  const { deleted = 0, kept = 0, spared = 0 } = comparison ?? {};
   if (ending && !ending.hasLineEnd && (loaded.endsInLineEnd ?? (await rawEndsInLineEnd(work, loaded)))) {
-    const last = await recordOn(db, ending.line);
+    const last = await recordOn(db, ending.line, Boolean(comparison));
     // A row that is no record may be totals. It may also be a bad row, or one that a newer file has set.
     const isSuspect = last === 'none' ? read.errors > read.setAside || outdated > 0 : last === 'changed';
     // A file that ends with the same record as the loaded file is not truncated. It was only saved differently.
@@ -75,7 +77,8 @@ async function erasure(work: FeedWork, read: RecordsRead, compared: Compared): P
   // In XML and JSON, fields come and go. But one that goes while another has no column may have been renamed.
   const withoutColumn = look && !look.isOurs ? look.unmatched.filter((field) => present.includes(field)) : [];
   const isRenaming = withoutColumn.some((field) => newFields.includes(field));
-  if (work.readSettings.deletes === false && !isRenaming) return undefined;
+  if (addsOnly(work.readSettings) && !isRenaming) return undefined;
+  if (!baseline) return erasesFields(work.feed, target, lost, withoutColumn);
   const request = { records: baseline.records, fields: lost, untilNoneIsFull: withoutColumn.length === 0 };
   const { total, filled } = await work.run('countFilled', request);
   const least = Math.max(1, withoutColumn.length > 0 ? Math.floor(total / 2) + 1 : total);

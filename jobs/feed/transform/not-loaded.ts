@@ -4,12 +4,20 @@ import { NO_COUNTS } from '../../../domain/outcome.js';
 import { errorFile } from '../../../formats/records/json-array.js';
 import type { PendingVersion } from '../../history/versions.js';
 import type { FeedWork } from '../feed-work.js';
-import { mends, orderedFileOf, type Gap, type OrderedFile } from '../gaps.js';
+import { mends, orderedFileOf, timeOf, type Gap, type OrderedFile } from '../gaps.js';
 import { isHold } from '../guards.js';
 import { hasNoPlan } from '../state.js';
+import { isFixedName } from './resent.js';
 
-export function orderedFileIn({ journal: { state } }: FeedWork, version: PendingVersion): OrderedFile {
-  return (state.block?.at === version.at && state.block.file) || orderedFileOf(version, state.gaps, state.loaded?.file);
+/** Under `append`, while nothing tells how often files come, a later one than this is not taken for a correction. */
+const SOON_MS = 30 * 60_000;
+
+export function orderedFileIn({ journal: { state }, readSettings }: FeedWork, version: PendingVersion): OrderedFile {
+  const file =
+    (state.block?.at === version.at && state.block.file) || orderedFileOf(version, state.gaps, state.loaded?.file);
+  if (!readSettings.append) return file;
+  const isFixed = isFixedName(file.name, readSettings.match);
+  return { ...file, nextDueMs: isFixed ? (file.nextDueMs ?? timeOf(file) + SOON_MS) : undefined };
 }
 
 export const gapOf = (work: FeedWork, version: PendingVersion, failure: Failure): Gap => ({
@@ -17,10 +25,17 @@ export const gapOf = (work: FeedWork, version: PendingVersion, failure: Failure)
   failure,
   file: orderedFileIn(work, version),
   replayOf: version.replayOf,
+  isAppended: work.readSettings.append,
 });
 
 export const gapsClosedBy = ({ journal }: FeedWork, version: PendingVersion): Timestamp[] =>
   journal.state.gaps.filter((gap) => mends(version, gap)).map(({ at }) => at);
+
+/** The gaps that a version takes the place of, although it is not loaded either. The next file of a fixed name takes none. */
+export function gapsPassedTo(work: FeedWork, version: PendingVersion): Timestamp[] {
+  const { append, match } = work.readSettings;
+  return append && !version.replayOf && isFixedName(version.name, match) ? [] : gapsClosedBy(work, version);
+}
 
 /** For a version that has only an `_error`: it is unreadable, or it held up the others until it was skipped. */
 export async function finishUnread(
@@ -34,7 +49,7 @@ export async function finishUnread(
   const outcome = { at, kind: 'version', ...NO_COUNTS, errors: 1, failure, skipped: action && true } as const;
   // A replaced file stays a gap until its correction has loaded.
   const gap = action === 'skip' ? undefined : gapOf(work, version, failure);
-  await work.finish(outcome, { gap, mends: gapsClosedBy(work, version) }, hasNoPlan);
+  await work.finish(outcome, { gap, mends: gapsPassedTo(work, version) }, hasNoPlan);
 }
 
 /**

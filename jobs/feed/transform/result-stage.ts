@@ -7,23 +7,33 @@ import type { ErrorEntry, Outcome } from '../../../domain/outcome.js';
 import { counted, foldName } from '../../../domain/text.js';
 import type { Baseline } from '../../../formats/diff/baseline.js';
 import { compare, dropSetBy, openBaseline } from '../../../formats/diff/compare.js';
-import { toTsv, writeIndex } from '../../../formats/diff/index-tables.js';
+import { writeIndex, writeKeys } from '../../../formats/diff/index-tables.js';
 import { writeChanges } from '../../../formats/diff/write-changes.js';
 import type { Results } from '../../../formats/diff/write-results.js';
 import { LIMITS } from '../../../formats/limits.js';
 import type { RecordsRead } from '../../../formats/read-records.js';
+import { addsOnly } from '../../../formats/read-settings.js';
 import { errorEntry } from '../../../formats/records/json-array.js';
 import type { FeedMemory } from '../../../formats/records/reading.js';
 import type { PendingVersion } from '../../history/versions.js';
 import type { FeedWork } from '../feed-work.js';
 import { cameLate, partlyLoaded, type Losses } from '../guards.js';
 import { checkTarget } from '../load/check-target.js';
-import { commitPlan, doubtsAfter, fetchDoubted } from '../load/plan-load.js';
-import { doubtsAbout, hasNoPlan, type Conclusion, type Loaded, type Plan } from '../state.js';
-import { keyedBy, leftOutOf, presentFields, recordsTaken, targetIdentity } from '../target.js';
+import { fetchDoubted, partialBaseline, wholeBaseline, type Comparand } from '../load/fetch-baseline.js';
+import { commitPlan, doubtsAfter } from '../load/plan-load.js';
+import {
+  doubtsAbout,
+  hasNoPlan,
+  isSameTarget,
+  recordsTaken,
+  type Conclusion,
+  type Loaded,
+  type Plan,
+} from '../state.js';
+import { keyedBy, leftOutOf, presentFields, targetIdentity } from '../target.js';
 import { FileRanks } from './file-ranks.js';
 import { whyHeld, type Compared } from './hold-version.js';
-import { blockFeed, gapOf, gapsClosedBy, orderedFileIn } from './not-loaded.js';
+import { blockFeed, gapOf, gapsClosedBy, gapsPassedTo, orderedFileIn } from './not-loaded.js';
 import { publishRecords } from './publish-records.js';
 
 /** Compares a version's records with the loaded ones, applies the guards, and writes the results or plans the load. */
@@ -61,44 +71,56 @@ export class ResultStage {
     await this.finishUnloaded(failure, { superseded: true });
   }
 
-  /** For a feed that has loaded nothing yet. Without a target, the records file is used as the `_created` file. */
+  /** For a feed that has loaded nothing yet. */
   async loadAsAllNew(): Promise<void> {
     const { work, db } = this;
-    const { records, files } = this.read;
+    const { records } = this.read;
     await this.openRanks();
     if (!(await this.passesGuards())) return;
-    const pathOf = (name: string) => join(work.folder, name);
-    const [index, keys, changes] = [pathOf('index.parquet'), pathOf('keys.tsv'), pathOf('changes.tsv')];
+    const index = join(work.folder, 'index.parquet');
     const conclusion = this.conclusion();
     const rest = { reloadNumber: work.journal.state.reload?.number };
     const keepIndex = () => writeIndex(db, index, this.ranks?.number).then(() => this.keepAsLoaded(index, rest));
     if (work.settings.load && records > 0) {
-      await db.run(`COPY (SELECT key, line FROM fresh ORDER BY start) ${toTsv(keys)}`);
-      const next = work.meanwhile(keepIndex());
-      await work.run('listAsCreated', { records: files.records, keys, changes });
+      // The database runs its queries in order, so the index is written while a thread lists the changes.
+      const [listed, next] = [this.listAsCreated(), work.meanwhile(keepIndex())];
+      const changes = await listed;
       const isDoubted = doubtsAbout(work.journal.state, targetIdentity(work.settings)).length > 0;
       return this.plan(changes, next, { changes: records, survivors: 0, conclusion }, isDoubted);
     }
-    const empty = await this.writeResults();
-    const results = {
-      files: { ...empty.files, created: files.records },
-      counts: { ...empty.counts, created: records },
-    };
-    await this.finish(results, { ...conclusion, loaded: await keepIndex() });
+    await this.finish(await this.resultsOfAllNew(), { ...conclusion, loaded: await keepIndex() });
   }
 
-  async compareWith(loaded: Loaded, baseline: Baseline, look: TableLook | undefined): Promise<void> {
+  /** Writes the changes that create every record, and resolves to their path. */
+  async listAsCreated(keyPrefix = ''): Promise<string> {
+    const { work, db, read } = this;
+    const [keys, changes] = [join(work.folder, 'keys.tsv'), join(work.folder, 'changes.tsv')];
+    await writeKeys(db, keys, keyPrefix);
+    await work.run('listAsCreated', { records: read.files.records, keys, changes });
+    return changes;
+  }
+
+  /** The records file serves as the `_created` file. */
+  async resultsOfAllNew(): Promise<Results> {
+    const { files, records } = this.read;
+    const empty = await this.writeResults();
+    return { files: { ...empty.files, created: files.records }, counts: { ...empty.counts, created: records } };
+  }
+
+  async compareWith(loaded: Loaded, top: Baseline, look: TableLook | undefined): Promise<void> {
     const { work, db, read } = this;
     const { folder, run, readSettings: settings } = work;
     const { load } = work.settings;
-    const [{ resend, reloadNumber }, unnamed] = await Promise.all([
-      checkTarget(work, loaded, look),
-      work.meanwhile(openBaseline(db, run, { baseline, settings, folder })),
-      this.openRanks(loaded),
-    ]);
+    const [{ resend, reloadNumber }] = await Promise.all([checkTarget(work, loaded, look), this.openRanks(loaded)]);
+    const target = targetIdentity(work.settings);
+    const doubted = await fetchDoubted(work, doubtsAbout(work.journal.state, target));
+    const [keepsAll, isRekeyed] = [settings.deletes === false, loaded.keyedBy !== keyedBy(settings)];
+    const needsAll = !keepsAll || isRekeyed || resend || doubted || !isSameTarget(loaded.target, target);
+    const { baseline, keepLayers }: Comparand = needsAll
+      ? { baseline: await wholeBaseline(work, db, loaded, top) }
+      : await partialBaseline(work, db, loaded, top);
+    const unnamed = await openBaseline(db, run, { baseline, settings, folder });
     await this.dropOutdated();
-    const doubted = await fetchDoubted(work, doubtsAbout(work.journal.state, targetIdentity(work.settings)));
-    const keepsAll = settings.deletes === false;
     const request = { read, baseline, doubted, settings, keepsAll, resend, setBy: this.ranks?.number, folder };
     const comparison = await compare(db, request);
     if (!(await this.passesGuards({ loaded, baseline, comparison, outdated: this.outdated, look }))) return;
@@ -110,19 +132,19 @@ export class ResultStage {
       await this.addError({ stage: 'transform', reason, line: read.unkeyed.line });
     }
     const isTargetNew = resend === 'created';
-    const isRekeyed = loaded.keyedBy !== keyedBy(settings);
     const isMerged =
       isRekeyed && keepsAll && (settings.key ?? []).some((part) => loaded.updatedFields?.includes(foldName(part)));
     const losses = { spared, stranded: load && !isTargetNew ? unnamed : 0, isMerged };
     const conclusion = { ...this.conclusion(losses), doubts: await doubtsAfter(work, loaded, baseline) };
 
+    const keptLayers = keepLayers && work.meanwhile(keepLayers());
     const { count: changes, files, updatedFields } = await writeChanges(db, run, request);
     const learned = {
       updatedFields: keepsAll ? union(isRekeyed ? [] : loaded.updatedFields, updatedFields.map(foldName)) : undefined,
       sparseFields: union(loaded.sparseFields, this.foundSparse(loaded)),
     };
     const rest = { keptRecords: kept, reloadNumber, ...learned, ...work.seen(look), ...this.carriedOver(loaded) };
-    const next = work.meanwhile(this.keepAsLoaded(files.index, rest, files.kept));
+    const next = work.meanwhile(this.keepAsLoaded(files.index, rest, files.kept, keptLayers));
     if (load && changes > 0) {
       const survivors = isTargetNew ? 0 : recordsTaken(loaded) - deleted;
       const mayBeThere = Boolean(doubted) || (isTargetNew && loaded.reloadNumber !== reloadNumber);
@@ -147,7 +169,7 @@ export class ResultStage {
   }
 
   /** Resolves to whether the version may load. If not, it has been recorded as held. */
-  private async passesGuards(compared?: Compared): Promise<boolean> {
+  async passesGuards(compared?: Compared): Promise<boolean> {
     const { work, version } = this;
     const failure = version.allowDeletions ? undefined : await whyHeld(work, this.db, version, this.read, compared);
     if (!failure) return this.begin();
@@ -156,14 +178,14 @@ export class ResultStage {
     return false;
   }
 
-  private async finishUnloaded(failure: Failure | undefined, rest: Partial<Outcome> = {}): Promise<void> {
+  async finishUnloaded(failure: Failure | undefined, rest: Partial<Outcome> = {}): Promise<void> {
     const { work, version } = this;
     if (failure) await this.addError({ stage: 'load', reason: failure.message });
-    const conclusion = failure && { gap: gapOf(work, version, failure), mends: gapsClosedBy(work, version) };
+    const conclusion = failure && { gap: gapOf(work, version, failure), mends: gapsPassedTo(work, version) };
     await this.finish(await this.writeResults(), conclusion ?? {}, rest);
   }
 
-  private conclusion(found: Omit<Losses, 'records' | 'badRows'> = { spared: 0, stranded: 0 }): Conclusion {
+  conclusion(found: Omit<Losses, 'records' | 'badRows'> = { spared: 0, stranded: 0 }): Conclusion {
     const { work, version, read } = this;
     const { records, errors, setAside, unkeyed } = read;
     const losses = { records, badRows: errors - setAside, unkeyedLine: unkeyed?.line, ...found };
@@ -184,9 +206,9 @@ export class ResultStage {
   }
 
   /** A late file and an empty one say nothing of how the partner's files look today. */
-  private carriedOver(loaded: Loaded): Partial<Loaded> {
+  carriedOver(loaded: Loaded): Partial<Loaded> {
     const { version, read } = this;
-    const isEmptyChange = this.work.readSettings.deletes === false && read.records === 0;
+    const isEmptyChange = addsOnly(this.work.readSettings) && read.records === 0;
     if (!version.superseded && !isEmptyChange) return {};
     const present = presentFields(loaded.memory);
     const memory: FeedMemory = { ...read.memory, absent: read.memory.names.filter((name) => !present.includes(name)) };
@@ -198,10 +220,10 @@ export class ResultStage {
     };
   }
 
-  private async plan(
+  async plan(
     path: string,
     loaded: Promise<Loaded>,
-    rest: Pick<Plan, 'changes' | 'survivors' | 'resend' | 'conclusion'>,
+    rest: Pick<Plan, 'changes' | 'survivors' | 'resend' | 'conclusion' | 'clearKey' | 'replaced'>,
     mayBeThere: boolean,
   ): Promise<void> {
     const { work, read, version } = this;
@@ -227,20 +249,32 @@ export class ResultStage {
     return appendFile(this.read.files.errors, `${errorEntry(entry)}\n`);
   }
 
-  private writeResults(changes?: string): Promise<Results> {
+  writeResults(changes?: string): Promise<Results> {
     return this.work.run('writeResults', { changes, errors: this.read.files.errors, folder: this.work.folder });
   }
 
-  private async keepAsLoaded(index: string, rest: Partial<Loaded>, kept = ''): Promise<Loaded> {
+  private async keepAsLoaded(
+    index: string,
+    rest: Partial<Loaded>,
+    kept = '',
+    keptLayers?: Promise<Loaded['layers']>,
+  ): Promise<Loaded> {
     const { work, read, version, outdated } = this;
-    const { readSettings: settings } = work;
     const isOtherThanJson = outdated > 0 || work.journal.state.rereadAt === version.at;
-    const [indexKey, recordsKey, keptKey, filesKey] = await Promise.all([
+    const [indexKey, recordsKey, keptKey, filesKey, layers] = await Promise.all([
       work.keep('index.parquet', index),
       isOtherThanJson ? work.keep('records.json', read.files.records) : undefined,
       rest.keptRecords ? work.keep('kept.jsonl', kept) : undefined,
-      this.ranks?.keep(this.db),
+      this.ranks?.keep(this.db, Boolean(keptLayers)),
+      keptLayers,
     ]);
+    return { ...this.asLoaded(), indexKey, recordsKey, keptKey, filesKey, layers, ...rest };
+  }
+
+  /** What is loaded once the version is, as far as the version alone tells. */
+  asLoaded(): Loaded {
+    const { work, read, version, outdated } = this;
+    const { readSettings: settings } = work;
     const renamed = Object.entries(settings.columns ?? {}).flatMap(([name, { from }]) => (from ? [[name, from]] : []));
     return {
       at: version.at,
@@ -248,20 +282,15 @@ export class ResultStage {
       endsInLineEnd: read.ending?.hasLineEnd ?? false,
       versionRecords: read.records - outdated,
       keptRecords: 0,
-      indexKey,
-      recordsKey,
-      keptKey,
-      filesKey,
       memory: read.memory,
       keyedBy: keyedBy(settings),
       ignored: settings.ignore,
       renamed: Object.fromEntries(renamed) as Record<string, string>,
       target: targetIdentity(work.settings),
-      ...rest,
     };
   }
 
-  private async finish(results: Results, conclusion: Conclusion & { loaded?: Loaded }, rest: Partial<Outcome> = {}) {
+  async finish(results: Results, conclusion: Conclusion & { loaded?: Loaded }, rest: Partial<Outcome> = {}) {
     const { at } = this.version;
     await this.published;
     await this.work.publish(at, results);

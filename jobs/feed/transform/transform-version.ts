@@ -5,16 +5,20 @@ import { rawKey, type Timestamp } from '../../../domain/layout.js';
 import { redact } from '../../../domain/redaction.js';
 import { uniqueRecords } from '../../../formats/diff/index-tables.js';
 import { withDuckDb } from '../../../formats/duckdb.js';
+import { addsOnly } from '../../../formats/read-settings.js';
 import type { NamedFile } from '../../../formats/unpack/unpack.js';
 import type { PendingVersion, RawVersion } from '../../history/versions.js';
+import { fileDate } from '../../sources/file-patterns.js';
+import { appendedBatches, requireNotAppended } from '../appended-files.js';
 import { actionForBlock } from '../block.js';
 import { decrypted } from '../decrypted.js';
 import { markerKey } from '../feed-journal.js';
 import type { FeedWork } from '../feed-work.js';
 import { checkTarget } from '../load/check-target.js';
-import { fetchBaseline } from '../load/plan-load.js';
+import { fetchLoaded } from '../load/fetch-baseline.js';
 import { hasNoPlan, isFinished } from '../state.js';
 import { lookAtTarget } from '../target.js';
+import { AppendStage } from './append-version.js';
 import { blockFeed, finishUnread } from './not-loaded.js';
 import { ResultStage } from './result-stage.js';
 
@@ -48,15 +52,18 @@ async function readAndCompare(work: FeedWork, version: PendingVersion): Promise<
   const { folder, run, signal, readSettings: settings } = work;
   const { loaded, setback: retryState } = work.journal.state;
   const { at } = version;
-  const isLoadable = !version.superseded || settings.deletes === false;
+  const isLoadable = !version.superseded || addsOnly(settings);
+  if (!settings.append) requireNotAppended(work.feed, loaded);
   // After a failure the target is checked first, to avoid reading the whole file while the target is still down.
   if (retryState && loaded && isLoadable)
     await checkTarget(work, loaded, await lookAtTarget(work.settings, loaded.memory.names));
   work.showProgress({ at, stage: 'reading' });
   const file = await fetchVersion(work, version);
-  const baseline = loaded && isLoadable ? work.meanwhile(fetchBaseline(work, loaded)) : undefined;
-  const withRepeats = await run('readRecords', { file, folder, settings, memory: loaded?.memory });
-  const look = baseline && work.meanwhile(lookAtTarget(work.settings, withRepeats.memory.names));
+  const batches = settings.append ? work.meanwhile(appendedBatches(work, loaded)) : undefined;
+  const baseline = loaded && isLoadable && !batches ? work.meanwhile(fetchLoaded(work, loaded)) : undefined;
+  const facts = { name: version.name, date: fileDate(settings.match, { ...version, at: version.replayOf ?? at }) };
+  const withRepeats = await run('readRecords', { file, folder, settings, memory: loaded?.memory, facts });
+  const look = (baseline ?? batches) && work.meanwhile(lookAtTarget(work.settings, withRepeats.memory.names));
   work.showProgress({ at, stage: 'comparing', records: withRepeats.records });
   await withDuckDb({ folder, signal }, async (db) => {
     const [read] = await Promise.all([
@@ -64,10 +71,11 @@ async function readAndCompare(work: FeedWork, version: PendingVersion): Promise<
       rm(file.path),
     ]);
     const stage = new ResultStage(work, db, version, read);
-    // With `deletes: false`, a held version may be read again, so nothing is written until it has passed the guards.
-    if (settings.deletes !== false && !(await stage.begin())) return;
+    // In a feed that only adds, a version may be read again, so nothing is written until it is known to go on.
+    if (!addsOnly(settings) && !(await stage.begin())) return;
     try {
-      if (!isLoadable) await stage.finishLate();
+      if (batches) await new AppendStage(work, db, version, read, stage).run(loaded, await batches, await look);
+      else if (!isLoadable) await stage.finishLate();
       else if (loaded && baseline) await stage.compareWith(loaded, await baseline, await look);
       else await stage.loadAsAllNew();
     } finally {

@@ -1,0 +1,59 @@
+import { QuaysideError } from '../../domain/failures.js';
+import { jsonKey } from '../../domain/layout.js';
+import { cachedPerStore, Journal } from '../../platform/store/journal.js';
+import { feedPrefix } from './feed-journal.js';
+import type { FeedWork } from './feed-work.js';
+import { recordsIn, type Batch, type Loaded } from './state.js';
+import { APPENDED } from './target.js';
+
+interface Batches {
+  /** The turn of the last entry. */
+  turn: number;
+  byId: Map<number, Batch>;
+}
+
+/** The feed's own journal has only the last batch, because every status reads that journal. */
+const cachedJournal = cachedPerStore(
+  (store, feed) =>
+    new Journal<Batches, Batch, { turn: number; batches: Batch[] }>(store, `${feedPrefix(feed)}batches/`, {
+      restore: ({ turn, batches } = { turn: -1, batches: [] }) => ({
+        turn,
+        byId: new Map(batches.map((batch) => [batch.id, batch])),
+      }),
+      save: ({ turn, byId }) => ({ turn, batches: [...byId.values()] }),
+      apply(state, batch) {
+        if (batch.replaces !== undefined) state.byId.delete(batch.replaces);
+        state.byId.set(batch.id, batch);
+        state.turn = batch.turn;
+      },
+    }),
+);
+
+/** What an `append` feed has loaded, oldest first. Await it before `loaded` is replaced, as it also files the last batch. */
+export async function appendedBatches(work: FeedWork, loaded: Loaded | undefined): Promise<Batch[]> {
+  if (!loaded) return [];
+  const journal = cachedJournal(work.services.store, work.feed);
+  const last = loaded.keyedBy === APPENDED ? loaded.batch : asFirstBatch(work.feed, loaded);
+  const isFiled = await journal.append(({ turn }) => (last && last.turn > turn ? last : undefined));
+  return [...(isFiled ? journal.state : await journal.refresh()).byId.values()];
+}
+
+/** A feed that is changed to `append` keeps the file that it has loaded. */
+function asFirstBatch(feed: string, loaded: Loaded): Batch | undefined {
+  const { at, file, versionRecords: records, recordsKey, refused } = loaded;
+  if (recordsIn(loaded) === 0) return undefined;
+  if (!file || recordsKey || refused || recordsIn(loaded) > records) throw changedKind(feed, 'without');
+  const version = { since: file.cameAt, until: at, sha256: '', recordsKey: jsonKey(feed, at) };
+  return { id: 0, turn: 0, name: file.name, records, shape: '', ...version };
+}
+
+export function requireNotAppended(feed: string, loaded: Loaded | undefined): void {
+  if (loaded?.keyedBy === APPENDED) throw changedKind(feed, 'with');
+}
+
+const changedKind = (feed: string, how: 'with' | 'without') =>
+  new QuaysideError(
+    'LoadRefused',
+    `${feed} has loaded records ${how} \`append\`, and cannot go on from them the other way. Change the setting back, or ` +
+      'give the feed a new name to start again.',
+  );
