@@ -124,7 +124,8 @@ async function checkTargets(wanted: Source[], remaining: Source[], vault: Vault 
       const names = feeds.map((feed) => (isInFile(feed) ? feed : `${feed} (stored, and not in this file)`));
       return (
         `${names.join(' and ')} load the same table, ${table}, so one could overwrite or delete another's rows. ` +
-        'Give each feed its own table. If their keys never overlap, or they fill different columns, set ' +
+        'Give each feed its own table, or put a constant that differs, such as `supplier: { value: acme }`, into each ' +
+        '`key`. If their keys never overlap, or they fill different columns, set ' +
         `\`shared: true\` under postgres for each.${feeds.every(isInFile) ? '' : ' --prune removes stored sources that the file lacks.'}`
       );
     });

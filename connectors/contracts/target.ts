@@ -1,5 +1,5 @@
 import type { z } from 'zod';
-import type { ReadSettings } from '../../formats/read-settings.js';
+import type { ColumnSettings, ReadSettings } from '../../formats/read-settings.js';
 import type { Partner } from '../../platform/partner-watch.js';
 import type { Change } from '../../formats/diff/change.js';
 
@@ -95,6 +95,8 @@ export interface LoadContext {
   names: string[];
   /** Those of `names` that this version lacks. */
   absent?: string[];
+  /** In a feed with `sql`, the fields' types. `columns` then describes only what the query reads. */
+  types?: Record<string, ColumnSettings['type']>;
   /** Those of `names` that no earlier load had. */
   newNames?: string[];
   isXml: boolean;

@@ -33,7 +33,7 @@ export function lookAtTable(
 
 /** Also throws if the table is there and a load could not find its rows by the feed's key. */
 export async function checkTable(postgres: PostgresSettings, settings: ReadSettings, feed: string): Promise<string> {
-  const fields = Object.keys(settings.columns ?? {});
+  const fields = settings.sql ? [] : Object.keys(settings.columns ?? {});
   const look = await withInspector(postgres, CHECK_TIMEOUT_MS, async (look, client) => {
     const table = await findTable(client, postgres.table, fields, settings);
     if (table && (table.isOurs || table.leftOut.length === 0)) await requireUniqueKey(client, table, settings, feed);

@@ -17,16 +17,18 @@ export async function openTable(
   client: pg.Client,
   given: string,
   settings: ReadSettings,
-  { feed, names, absent = [], newNames = [], signal }: LoadContext,
+  { feed, names, absent = [], newNames = [], types, signal }: LoadContext,
 ): Promise<Table> {
   const [added, gone] = [new Set(newNames), new Set(absent)];
   // Of two fields that fit one column equally well, the one that has filled it so far keeps it.
   const fields = [...names.filter((name) => !added.has(name)), ...newNames];
   const find = () => findTable(client, given, fields, settings);
+  const typed = types
+    ? { ...settings, columns: Object.fromEntries(Object.entries(types).map(([field, type]) => [field, { type }])) }
+    : settings;
   const origin = originNamesFor(fields, settings);
   const table =
-    (await find()) ??
-    (await createTable(client, given, [...withKey(names, settings), ...origin], settings).then(find))!;
+    (await find()) ?? (await createTable(client, given, [...withKey(names, settings), ...origin], typed).then(find))!;
   /** Spellings share a column only while the file has no more than one of them. */
   const spellingsOf = ({ field, aliases }: TableColumn) => [field, ...aliases].filter((name) => !gone.has(name));
 
@@ -37,7 +39,7 @@ export async function openTable(
     const needColumn = new Set([...table.leftOut, ...sharers]);
     const lacking = origin.filter((name) => !table.origin.some(({ field }) => field === name));
     const inOrder = [...fields.filter((field) => needColumn.has(field)), ...lacking];
-    return (await fitTable(client, table, inOrder, settings, signal)) ? (await find())! : table;
+    return (await fitTable(client, table, inOrder, typed, signal)) ? (await find())! : table;
   }
   for (const column of table.columns) {
     const isFilled = spellingsOf(column).length > 0;

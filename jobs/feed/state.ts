@@ -3,7 +3,7 @@ import type { Timestamp } from '../../domain/layout.js';
 import type { Outcome } from '../../domain/outcome.js';
 import type { Resend } from '../../formats/diff/change.js';
 import type { KeyRange } from '../../formats/diff/layers.js';
-import type { FeedMemory } from '../../formats/records/reading.js';
+import type { QueryMemory } from '../../formats/sql/query-memory.js';
 import type { VersionSettings } from '../sources/feed-schema.js';
 import type { Gap, OrderedFile } from './gaps.js';
 
@@ -48,7 +48,7 @@ export interface Loaded {
   unmatched?: string[];
   /** The number of the last reload that was done. */
   reloadNumber?: number;
-  memory: FeedMemory;
+  memory: QueryMemory;
 }
 
 /** Kept records that are set apart, in the objects `records`, `index` and `hashes` under `prefix`. */

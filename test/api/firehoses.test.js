@@ -171,7 +171,11 @@ describe('the HTTP API, while Temporal is down', () => {
   it('serves an OpenAPI document made from its schemas', async () => {
     const { paths } = (await new FirehoseApi(api.url).call('GET', '/openapi.json')).body;
     const { output } = paths['/v1/configs'].post.requestBody.content['application/json'].schema.properties;
-    assert.equal(output.properties.sftp.properties.file.properties.separator.default, ';');
+    const separators = output.oneOf.map(({ properties: { type, ...rest } }) => {
+      const kind = type.const ?? type.enum[0];
+      return [kind, rest[kind.toLowerCase()].properties.file.properties.separator.default];
+    });
+    assert.deepEqual(Object.fromEntries(separators), { SFTP: ';', FTP: ';', S3: ';', FOLDER: ';' });
     assert.deepEqual(
       paths['/v1/webhook'].post.parameters.map(({ name }) => name),
       ['firehose-ids', 'file-path', 'idempotency-key'],

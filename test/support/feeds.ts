@@ -30,8 +30,8 @@ export class TestFeed {
   }
 
   /** For a source that is stored already. */
-  static of(stack: Stack, source: Source): TestFeed {
-    return Object.assign(new TestFeed(stack, source.name), { source });
+  static of(stack: Stack, source: Source, feed = source.name): TestFeed {
+    return Object.assign(new TestFeed(stack, feed), { source });
   }
 
   async configure(feed: object, rest: object = {}): Promise<void> {

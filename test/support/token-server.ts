@@ -54,7 +54,7 @@ export class TokenServer {
     if (this.faults.length > 0) return [this.faults.shift()!, {}];
     // It quotes the secret, as a careless server would.
     if (id !== this.settings.client_id || secret !== this.secret)
-      return [401, { error: 'invalid_client', error_description: `No client has the secret ${secret} (${basic})` }];
+      return [401, { error: 'invalid_client', error_description: `No client has ${secret} (${basic})` }];
     const token = `access-${randomBytes(16).toString('hex')}`;
     this.issued.push(token);
     this.valid.add(`Bearer ${token}`);

@@ -60,7 +60,7 @@ export async function sendChanges(
     work.showProgress({ at: plan.at, stage: 'loading', sent, changes: plan.changes });
   }
 
-  const { names, absent, isXml = false } = plan.next.memory;
+  const { names, absent, types, isXml = false } = plan.next.memory;
   const earlierNames = new Set(journal.state.loaded?.memory.names);
   const context: LoadContext = {
     feed,
@@ -75,6 +75,7 @@ export async function sendChanges(
       : [],
     names,
     absent,
+    types,
     newNames: names.filter((name) => !earlierNames.has(name)),
     isXml,
     hasDoubts: doubtsAbout(journal.state, plan.next.target).length > 0,

@@ -49,6 +49,7 @@ export class AppendStage {
     const baseline = await this.openEarlier(loaded, earlier?.batch);
     if (!(await stage.passesGuards(loaded && { loaded, look }))) return;
     const action = earlier ? await this.decide(earlier, look) : 'add';
+    if (action === 'skip') return stage.finishUnloaded(undefined);
     if (typeof action === 'object') return stage.finishUnloaded(action);
 
     const succeeded = action === 'add' ? undefined : earlier?.batch;
@@ -90,13 +91,13 @@ export class AppendStage {
     return baseline;
   }
 
-  private async decide(earlier: Earlier, look: TableLook | undefined): Promise<Action | Failure> {
+  private async decide(earlier: Earlier, look: TableLook | undefined): Promise<Action | 'skip' | Failure> {
     const { work, db, version } = this;
     const { feed, readSettings: settings } = work;
     const { batch, by } = earlier;
     if (!(await work.store.stat(batch.recordsKey))) {
-      if (by === 'version') return held(`${version.name} was loaded before`, `Run \`quayside dismiss ${feed}\`.`);
-      if (settings.resent === 'add') return 'add';
+      if (by === 'version' && version.sha256 === batch.sha256) return 'skip';
+      if (by !== 'version' && settings.resent === 'add') return 'add';
       return held(
         `${version.name} came again, and retention has removed the earlier file, so the two cannot be compared`,
         `To load it, delete the earlier rows yourself, set \`resent: add\`, and run \`quayside apply\` and \`quayside replay ${feed}\`. ` +

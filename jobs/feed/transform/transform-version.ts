@@ -5,6 +5,7 @@ import { rawKey, type Timestamp } from '../../../domain/layout.js';
 import { redact } from '../../../domain/redaction.js';
 import { uniqueRecords } from '../../../formats/diff/index-tables.js';
 import { withDuckDb } from '../../../formats/duckdb.js';
+import { readFeedFile } from '../../../formats/read-feed.js';
 import { addsOnly } from '../../../formats/read-settings.js';
 import type { NamedFile } from '../../../formats/unpack/unpack.js';
 import type { PendingVersion, RawVersion } from '../../history/versions.js';
@@ -62,7 +63,7 @@ async function readAndCompare(work: FeedWork, version: PendingVersion): Promise<
   const batches = settings.append ? work.meanwhile(appendedBatches(work, loaded)) : undefined;
   const baseline = loaded && isLoadable && !batches ? work.meanwhile(fetchLoaded(work, loaded)) : undefined;
   const facts = { name: version.name, date: fileDate(settings.match, { ...version, at: version.replayOf ?? at }) };
-  const withRepeats = await run('readRecords', { file, folder, settings, memory: loaded?.memory, facts });
+  const withRepeats = await readFeedFile(run, { file, folder, settings, memory: loaded?.memory, facts }, signal);
   const look = (baseline ?? batches) && work.meanwhile(lookAtTarget(work.settings, withRepeats.memory.names));
   work.showProgress({ at, stage: 'comparing', records: withRepeats.records });
   await withDuckDb({ folder, signal }, async (db) => {

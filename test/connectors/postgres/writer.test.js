@@ -2,6 +2,7 @@ import assert from 'node:assert/strict';
 import { once } from 'node:events';
 import { connect, createServer } from 'node:net';
 import { pipeline } from 'node:stream';
+import { batchPrefix } from '#dist/formats/diff/change.js';
 import fc from 'fast-check';
 import { PostgresWriter } from '#dist/connectors/postgres/writer.js';
 import { withEnvironment } from '#dist/test/support/own-environment.js';
@@ -33,6 +34,51 @@ describe('the PostgreSQL target', () => {
     return answers.flat();
   }
   const numbered = (count, rest) => Array.from({ length: count }, (_, id) => ({ id, ...rest }));
+
+  describe('under append', () => {
+    /** Sends one batch as an attempt that knows of no earlier one, and resolves to the answers. */
+    async function append(table, records, { id = 'one', turn = 1, url = postgres.url } = {}) {
+      const context = { feed: table, id, turn, names: ['n'], filesToClear: [], confirmTurn: async () => {} };
+      const target = new PostgresWriter({ connection_string: url, table }, { append: true }, context);
+      const key = batchPrefix({ name: 'a.csv', id: turn });
+      const batch = records.map((record, number) => ({ number, key, before: '', after: JSON.stringify(record) }));
+      await target
+        .prepare(batch)
+        .then(() => target.send(batch))
+        .finally(() => target.close());
+      return batch.map(({ answer }) => answer === true);
+    }
+    const valuesIn = async (table) => (await postgres.query(`SELECT n FROM ${table}`)).map(({ n }) => n);
+
+    it('applies a batch that is sent twice only once, and gives the same answers', async () => {
+      await postgres.query('CREATE TABLE twice (n int)');
+      const records = [{ n: 1 }, { n: 'x' }, { n: 1 }];
+      for (let times = 0; times < 2; times++) assert.deepEqual(await append('twice', records), [true, false, true]);
+      assert.deepEqual(await valuesIn('twice'), [1, 1]);
+      await postgres.query('TRUNCATE twice');
+      await append('twice', records);
+      await append('twice', [{ n: 1 }], { id: 'two', turn: 2 });
+      assert.deepEqual(await valuesIn('twice'), [1, 1, 1]);
+    });
+
+    it('stops if the table has a later load than the bucket knows', async () => {
+      await append('ahead', [{ n: 'a' }], { id: 'five', turn: 5 });
+      await assert.rejects(append('ahead', [{ n: 'a' }], { id: 'three', turn: 3 }), /would be added twice/);
+      assert.deepEqual(await valuesIn('ahead'), ['a']);
+    });
+
+    it('gives a user who may create nothing the statements that an administrator must run', async () => {
+      await postgres.query(`CREATE SCHEMA books; CREATE TABLE books.sales (n int); CREATE USER clerk PASSWORD 'ledger-1';
+        GRANT USAGE ON SCHEMA books TO clerk; GRANT SELECT, INSERT ON books.sales TO clerk`);
+      const url = Object.assign(new URL(postgres.url), { username: 'clerk', password: 'ledger-1' }).href;
+      const { message } = await append('books.sales', [{ n: 1 }], { url }).catch((error) => error);
+      await postgres.query(/run: (CREATE TABLE.*)/.exec(message)[1]);
+      assert.deepEqual(
+        [await append('books.sales', [{ n: 1 }], { url }), await valuesIn('books.sales')],
+        [[true], [1]],
+      );
+    });
+  });
 
   it('stores the same values by COPY as by an upsert', async () => {
     const pieces = ['\\', 'N', '.', '\t', '\n', '\r', '\b', '"', 'é', '😀', 'null', ' ', '\u2028', 'x41'];

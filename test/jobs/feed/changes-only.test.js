@@ -1,8 +1,10 @@
 import assert from 'node:assert/strict';
+import { feedPrefix } from '#dist/jobs/feed/feed-journal.js';
 import { mends, orderedFileOf } from '#dist/jobs/feed/gaps.js';
 import { feedStatus } from '#dist/jobs/feed/status.js';
 import { getSource } from '#dist/jobs/sources/stored-sources.js';
 import { expireVersions } from '#dist/jobs/upkeep/expire-versions.js';
+import { seededRandom } from '#dist/test/support/chaos.js';
 import { useShop } from './helpers.js';
 
 const UNREADABLE = 'sku,qty\nB,"2\n';
@@ -78,6 +80,45 @@ describe('a feed whose files carry only changes', () => {
       outcomes.slice(0, 3).map(({ at, created, updated }) => [at, created, updated]),
       times.map((at, place) => (place === 0 ? [at, 2, 0] : [at, 1, 1])),
     );
+  });
+
+  it('keeps many records in layers, and still finds, reloads, keys and deletes every one of them', async () => {
+    const { store } = shop.stack.services;
+    const random = seededRandom(16);
+    const feed = await feedOf('layered', { load: undefined });
+    const [known, layerCounts] = [new Map(), []];
+    const textOf = (rows) => `sku,qty\n${rows.map((row) => row.join()).join('\n')}\n`;
+    const some = (count, qty) => [...known].filter(() => random() < count / known.size).map(([sku]) => [sku, qty]);
+    async function add(rows, day, isLate = false) {
+      const changed = rows.filter(([sku, qty]) => known.has(sku) && known.get(sku) !== qty && !isLate);
+      const expected = {
+        created: rows.filter(([sku]) => !known.has(sku)).length,
+        updated: changed.map(([sku]) => known.get(sku)),
+      };
+      const { outcome, updated } = await feed.add(textOf(rows), `stock_202701${day}.csv`);
+      assert.deepEqual({ created: outcome.created, updated: updated.map(({ before }) => before.qty) }, expected);
+      for (const [sku, qty] of rows) if (!isLate || !known.has(sku)) known.set(sku, qty);
+      assert.equal((await feedStatus(store, 'layered')).loaded.records, known.size);
+      layerCounts.push((await shop.stack.keys(`${feedPrefix('layered')}layers/`)).length / 3);
+    }
+    const fresh = (day) =>
+      Array.from({ length: 21_000 }, (_, number) => [`${day}-${Math.floor(random() * 1e6)}-${number}`, day]);
+
+    for (const day of ['11', '12', '13']) await add([...fresh(day), ...some(50, day)], day);
+    await add(some(50, '14'), '14');
+    await add([...some(50, '10'), ['late', '10']], '10', true);
+    await add([...known].slice(0, 30_000), '15');
+    assert.deepEqual(layerCounts, [0, 1, 2, 3, 3, 3]);
+
+    await feedOf('layered');
+    await shop.stack.output(['replay', 'layered']);
+    const inTable = async () => new Map((await shop.postgres.query('SELECT sku, qty FROM layered')).map(Object.values));
+    assert.deepEqual(await inTable(), known);
+    for (const day of ['16', '17']) await add([...some(50, day), [day, day]], day);
+    await feedOf('layered', { deletes: true, max_deletions: '100%' });
+    const { outcome } = await feed.add('sku,qty\nlate,10\n', 'stock_20270118.csv');
+    assert.deepEqual([outcome.deleted, await inTable()], [known.size - 1, new Map([['late', '10']])]);
+    assert.deepEqual(await shop.stack.keys(`${feedPrefix('layered')}layers/`), []);
   });
 
   it('lets go of a record that the table will never take', async () => {

@@ -31,6 +31,21 @@ describe('two feeds and one table', () => {
   for (const [name, target] of Object.entries(other))
     it(`do not clash with another ${name}`, () => assert.deepEqual(tableClashes([first, loading('b', ...target)]), []));
 
+  const withConstant = (value, key = ['id', 'supplier']) => ({ key, columns: { supplier: { value } } });
+  const pairs = {
+    'keys with a constant that differs': [withConstant('acme'), withConstant('zeta'), []],
+    'keys with one constant': [withConstant('acme'), withConstant('ACME'), clash],
+    'keys with one number in two spellings': [withConstant('7'), withConstant('007'), clash],
+    'a constant that is not in both keys': [withConstant('acme'), withConstant('zeta', ['id']), clash],
+    'two that append': [{ append: true }, { append: true }, []],
+    'only one that appends': [{ append: true }, {}, clash],
+  };
+  for (const [name, [one, other, expected]] of Object.entries(pairs))
+    it(`${expected.length > 0 ? 'clash' : 'do not clash'} with ${name}`, () => {
+      const feedWith = (feed, more) => ({ name: feed, feed: { ...first.feed, ...more } });
+      assert.deepEqual(tableClashes([feedWith('a', one), feedWith('b', other)]), expected);
+    });
+
   it('clash under every name of this machine, unless all of them say that they share', () => {
     const pair = (a, b) => [
       loading('a', 'postgres://localhost/shop', 'products', { shared: a }),
