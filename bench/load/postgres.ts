@@ -10,7 +10,7 @@ import { Catalogue, CSV, FIELDS } from '../transform/products.js';
 import { timeIngest, withWorker } from '../transform/second-version.js';
 import { compareLoad } from './compare-load.js';
 
-const withDatabase = (work: (stack: Stack, database: Postgres) => Promise<void>): Promise<void> =>
+export const withDatabase = (work: (stack: Stack, database: Postgres) => Promise<void>): Promise<void> =>
   withWorker(async (stack) => {
     const database = await Postgres.start();
     await work(stack, database).finally(() => database.stop());

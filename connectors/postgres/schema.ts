@@ -24,7 +24,7 @@ export const postgresSchema = z.strictObject({
     .describe(
       'This setting applies when the table is missing or empty. With `reload`, Quayside sends every record ' +
         'again. With `ignore`, it sends only the changes. Without this setting, it reloads, but it stops the load ' +
-        'if a table that you created is empty, or if the feed has `deletes: false`.',
+        'if a table that you created is empty, or if the feed has `deletes: false` or `append`.',
     ),
   shared: z
     .boolean()

@@ -129,7 +129,10 @@ function finish(state: FeedState, event: FeedEvent & { type: 'finished' }): void
     state.loaded = loaded;
     state.isRetryWanted = Boolean(dueReload(state)) || doubtsAbout(state, loaded.target).length > 0;
   }
-  if (outcome.kind !== 'version') return void (event.gap && state.gaps.push(event.gap));
+  if (outcome.kind !== 'version') {
+    if (event.gap) state.gaps = [...state.gaps, event.gap];
+    return;
+  }
   state.finished = [...state.finished, outcome.at].sort().slice(-KEPT_FINISHED);
   if (state.rereadAt === outcome.at) state.rereadAt = undefined;
   if (state.block?.at === outcome.at) state.block = undefined;

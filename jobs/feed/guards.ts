@@ -54,7 +54,7 @@ export function tooManyDeletions(
       : `delete ${deleted} of ${counted(before, 'record')}, and \`max_deletions\` is ${limit}`;
   const advice =
     after > 0 && deleted === before
-      ? 'None of the loaded keys is in it. If each file brings only new rows, set `append: true`. If it brings new and changed records, set `deletes: false`. Then run ' +
+      ? 'None of the loaded keys is in it. If each file brings new and changed records, set `deletes: false`. If it brings only new rows, set `append: true`. Then run ' +
         `\`quayside apply\` and \`quayside replay ${feed}\`. Only if it replaces all the records, run ${loadAnyway(feed)}`
       : `If it is right, run ${loadAnyway(feed)}`;
   return { type: 'TooManyDeletions', message: `This version would ${harm}. It is kept, and not loaded. ${advice}.` };

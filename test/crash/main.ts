@@ -1,5 +1,6 @@
 import { randomInt } from 'node:crypto';
 import { parseArgs } from 'node:util';
+import { crashBackfill } from './backfill.js';
 import { crashFirehose } from './kills.js';
 import { crashMinioCluster } from './minio-cluster.js';
 import { crashOnePath } from './one-path.js';
@@ -11,6 +12,7 @@ const SCENARIOS = {
   'one-path': crashOnePath,
   places: crashPlaces,
   restore: crashRestore,
+  backfill: crashBackfill,
   'minio-cluster': crashMinioCluster,
 };
 
@@ -23,4 +25,4 @@ const seed = Number(values.seed ?? randomInt(2 ** 31));
 const forMs = (Number(values.minutes ?? 20) * 60_000) / chosen.length;
 console.log(`Seed ${seed}`);
 for (const [name, scenario] of chosen) console.log(name, await scenario({ seed, forMs }));
-console.log('In each scenario that ran, every accepted message arrived exactly once, in a whole file.');
+console.log('In each scenario that ran, every accepted message and every row arrived exactly once.');

@@ -7,12 +7,13 @@ import { freePort } from '../../worker/local/ports.js';
 import { seededRandom } from '../support/chaos.js';
 import { Postgres } from '../support/postgres.js';
 import { Stack } from '../support/stack.js';
+import { FeedWalk } from './feed-walk.js';
+import { SalesWalk } from './sales-walk.js';
 import { OTHER_DATABASE, Shop } from './shop.js';
-import { Walk } from './walk.js';
 
 interface ModelRun {
   seed: number;
-  /** Side by side. Every other one has `deletes: false`. */
+  /** Side by side. By its seed, each is a snapshot, has `deletes: false`, or is three feeds that share a file. */
   feeds: number;
   rounds: number;
   /** Of the rounds, those that kill the worker. A kill holds up every feed that was at work, for 15 s. */
@@ -43,7 +44,8 @@ export async function runModel({ seed, feeds, rounds, killShare }: ModelRun): Pr
     const walks = Array.from({ length: feeds }, async (_, place) => {
       const name = `seed_${seed + place}`;
       const rig = { ...shared, shop: new Shop(postgres, name), random: seededRandom(seed + place) };
-      const walk = new Walk(rig, name, (seed + place) % 2 === 1);
+      const kind = (seed + place) % 3;
+      const walk = kind === 0 ? new SalesWalk(rig, name, postgres) : new FeedWalk(rig, name, kind === 1);
       const account = (error: unknown) =>
         `${name} failed after:\n${walk.log.slice(-SHOWN_STEPS).join('\n')}\n${String(error)}`;
       return walk.go(rounds, killShare).catch(account);

@@ -48,12 +48,17 @@ export class TestFeed {
     return (await history.record({ feed: this.name, name, size: content.length, sha256, content })).at;
   }
 
-  /** Does what the end of a pull does, and resolves to the last outcome with its result files. */
-  async run(): Promise<{ outcome?: FeedOutcome } & Partial<Results>> {
+  /** Does what the end of a pull does, and resolves to the last outcome. */
+  async settle(): Promise<FeedOutcome | undefined> {
     const { services } = this.stack;
     await new FeedJournal(services.store, this.name).askToRetry();
     await wake(services.temporal, 'feed', this.name);
-    const outcome = (await followFeed(services, this.name, () => true)).at(-1);
+    return (await followFeed(services, this.name, () => true)).at(-1);
+  }
+
+  /** Like `settle`, with the outcome's result files. */
+  async run(): Promise<{ outcome?: FeedOutcome } & Partial<Results>> {
+    const outcome = await this.settle();
     return { outcome, ...(outcome && (await this.results(outcome.at))) };
   }
 

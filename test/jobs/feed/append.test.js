@@ -94,16 +94,9 @@ describe('feeds of transactions, and feeds that need each other', () => {
       assert.deepEqual([deleted.length, created.length], [2, 3]);
       await acme.add(csv('a,1', 'b,3', 'b,3'), 'PAY_20270101_renamed.csv');
       await replay(zeta, { reload: true });
-      assert.deepEqual(await rowsIn('pooled', '_feed, substr(_file, 12), item, price'), [
-        ...[
-          'acme,1_renamed.csv,a,1',
-          'acme,1_renamed.csv,b,3',
-          'acme,1_renamed.csv,b,3',
-          'acme,2.csv,a,1',
-          'acme,2.csv,b,2',
-        ],
-        ...['zeta,1.csv,a,1', 'zeta,1.csv,b,2', 'zeta,2.csv,a,1', 'zeta,2.csv,b,2'],
-      ]);
+      const replaced = ['a,1', 'b,3', 'b,3'].map((row) => `acme,1_renamed.csv,${row}`);
+      const others = ['acme,2.csv', 'zeta,1.csv', 'zeta,2.csv'].flatMap((file) => [`${file},a,1`, `${file},b,2`]);
+      assert.deepEqual(await rowsIn('pooled', '_feed, substr(_file, 12), item, price'), [...replaced, ...others]);
     });
 
     it('holds a correction that has bad rows or has shrunk, and one that could remove other files of its name', async () => {
