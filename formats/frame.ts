@@ -2,7 +2,7 @@ import { counted, quoted } from '../domain/text.js';
 import { byteSet, CR, LF, SPACE } from './ascii.js';
 import { matchControlLine, parseControlLine, type ControlLine, type Figure } from './control-line.js';
 import { LIMITS, unreadable } from './limits.js';
-import { Column, RowError } from './records/column.js';
+import { RowError, type Column } from './records/column.js';
 import type { Reading } from './records/reading.js';
 import { DecimalSum } from './values/numbers.js';
 import { Literal, NULL, type Value } from './values/value.js';
@@ -21,7 +21,8 @@ export class Total {
   constructor(field: string, reading: Reading) {
     const declared = reading.columnNamed(field);
     this.from = declared?.from ?? field;
-    this.column = new Column(field, { type: 'number', decimal: declared?.settings.decimal }, reading.settings);
+    const { decimal, scale } = declared?.settings ?? {};
+    this.column = reading.newColumn(field, { type: 'number', decimal, scale });
   }
 
   add(given: Value | undefined, line: number): void {
@@ -54,6 +55,11 @@ export class Frame {
   /** Whether a trailer or a row count proves that a file without rows is complete. */
   get provesEnd(): boolean {
     return Boolean(this.patterns.trailer ?? this.patterns.preamble?.hasCount);
+  }
+
+  /** Whether a count or a sum is checked against the rows. */
+  get statesFigures(): boolean {
+    return Object.values(this.patterns).some(({ hasCount, sums }) => hasCount || sums.length > 0);
   }
 
   /** The text between the two, in whole lines. The preamble is left as a blank line, so lines keep their numbers. */

@@ -14,6 +14,9 @@ export const LIMITS = {
   mergedCells: 1_000_000,
   /** A workbook's shared texts are held in memory. */
   sharedTextBytes: 500_000_000,
+  /** The time that a user's pattern may take over one file: this much, and more for each MB of text. */
+  patternMs: 10_000,
+  patternMsPerMb: 200,
 };
 
 /** The file as a whole cannot be read. Whoever reports it puts the file's name in front. */

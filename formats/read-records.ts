@@ -2,7 +2,7 @@ import { join } from 'node:path';
 import { QuaysideError } from '../domain/failures.js';
 import { detectFormat, isEmpty, type Format } from './detect-format.js';
 import { unreadable } from './limits.js';
-import { addsOnly, type ReadSettings } from './read-settings.js';
+import { addsOnly, FRAMED_FORMATS, type ReadSettings } from './read-settings.js';
 import { withWriters } from './records/byte-writer.js';
 import { Reading, type Ending, type FeedMemory, type Reader } from './records/reading.js';
 import { RecordWriter, type RecordFile } from './records/record-writer.js';
@@ -28,9 +28,9 @@ export interface RecordsRead {
   setAside: number;
   /** The rows in error whose key cannot be read. */
   unkeyed: RecordWriter['unkeyed'];
-  /** Delimited text or a workbook. A file with no header, as it is empty or only a trailer, is neither. */
+  /** Its rows all have the same columns, unlike XML and JSON. A file that is empty or only a trailer is no table. */
   isTable: boolean;
-  /** Only where nothing else shows that the file is whole: delimited text and JSON Lines, uncompressed, with no `trailer`. */
+  /** Only where nothing else shows that the file is whole: delimited text, fixed width and JSON Lines, uncompressed, with no `trailer`. */
   ending?: Ending;
   /** The file's own top-level names, before `columns` renames or drops them. */
   fileFields: string[];
@@ -65,7 +65,7 @@ export async function readRecords({ file, folder, settings, memory, facts }: Rea
       errors,
       setAside,
       unkeyed,
-      isTable: format === 'csv' || format === 'xlsx',
+      isTable: format !== undefined && !['xml', 'json', 'jsonl'].includes(format),
       ending: unpacked.path === file.path && !settings.trailer ? reading.ending : undefined,
       fileFields: [...reading.fileFields],
       unfilled: format ? reading.fileColumns.filter(({ isInFile }) => !isInFile).map(({ name }) => name) : [],
@@ -90,9 +90,9 @@ function formatToRead(file: Unpacked, { settings, frame }: Reading): Format | un
   if (addsOnly(settings) && !settings.trailer && isEmpty(file)) return undefined;
   const format = detectFormat(file, settings);
   if (!frame) return format;
-  if (format !== 'csv' && format !== 'jsonl')
+  if (!FRAMED_FORMATS.includes(format))
     throw unreadable(
-      `it is ${format.toUpperCase()}, and \`trailer\` and \`preamble\` are for delimited text and JSON Lines. ` +
+      `it is ${format.toUpperCase()}, and \`trailer\` and \`preamble\` are for delimited text, fixed width and JSON Lines. ` +
         'Remove them, or set `format`.',
     );
   return (addsOnly(settings) || frame.provesEnd) && frame.isBodyBlank(utf8Chunks(file.path, settings.encoding))
@@ -103,6 +103,7 @@ function formatToRead(file: Unpacked, { settings, frame }: Reading): Format | un
 /** Loading all the readers takes longer than reading a small file. */
 async function readerFor(format: Format, file: Unpacked, folder: string, reading: Reading): Promise<Reader> {
   if (format === 'csv') return (await import('./table/csv.js')).csvReader(file.path, reading);
+  if (format === 'fixed') return (await import('./fixed/fixed.js')).fixedReader(file.path, reading);
   if (format === 'xlsx') return (await import('./xlsx/xlsx.js')).xlsxReader(file, folder, reading);
   if (format === 'xml') return (await import('./tree/xml.js')).xmlReader(file.path, reading);
   if (format === 'json') return (await import('./tree/json.js')).jsonReader(file.path, reading);

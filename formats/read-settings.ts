@@ -1,10 +1,13 @@
 import { z } from 'zod';
 import { foldName } from '../domain/text.js';
 import { controlLineFault } from './control-line.js';
+import { checkFixedSettings, rangeOf } from './fixed/layout.js';
 import { isFact, suppliedFault } from './records/supplied-column.js';
 import { dateOrderOf } from './values/dates.js';
 
-const FORMATS = ['csv', 'xlsx', 'xml', 'json', 'jsonl'] as const;
+const FORMATS = ['csv', 'xlsx', 'xml', 'json', 'jsonl', 'fixed'] as const;
+/** The formats whose first and last lines can be told from their records. */
+export const FRAMED_FORMATS: string[] = ['csv', 'jsonl', 'fixed'];
 
 /** YAML reads a column called 2027 as a number. */
 const name = z
@@ -40,6 +43,20 @@ const columnSchema = z.strictObject({
     .nullable()
     .optional()
     .describe('Every record gets this constant. It is text, exactly as you write it, unless you set `type`.'),
+  at: z
+    .union([z.string(), z.number()], 'expected characters such as 3-13')
+    .refine(rangeOf, 'expected the first and the last character, such as 3-13, or one character. The first is number 1')
+    .meta({ title: 'range' })
+    .optional()
+    .describe(
+      'With `format: fixed`, the value is in these characters of the line, such as `3-13` or `7`. The first is 1.',
+    ),
+  scale: z
+    .int()
+    .min(0)
+    .max(38)
+    .optional()
+    .describe('With `format: fixed`, this many of the last digits are decimals. With 2, `0001250` is 12.5.'),
   type: z
     .enum(['text', 'number', 'date', 'boolean'])
     .optional()
@@ -52,7 +69,7 @@ const columnSchema = z.strictObject({
     .optional()
     .describe(
       'With `true`, a row that has no value in this column is a bad row. With `false`, a CSV file or a workbook ' +
-        'may lack the column. Without this setting, the column must exist in such files, but may be empty.',
+        'may lack the column, and a fixed-width line may end before it. Without this setting, the column must exist in such files, but may be empty.',
     ),
   decimal: decimal.optional(),
   date_format: dateFormat.optional(),
@@ -75,7 +92,7 @@ export const readSettingsShape = {
     .optional()
     .describe(
       "Quayside reads the files in this format. Without this setting, it detects the format from the file's " +
-        'first bytes and its name.',
+        'first bytes and its name. It never detects `fixed`.',
     ),
   encoding: z
     .string()
@@ -134,12 +151,14 @@ export const readSettingsShape = {
     .describe(
       'The last line that is not blank must match this pattern, such as `END;{count}`. `*` matches any text. ' +
         'Quayside checks `{count}` against the number of rows, and `{sum:FIELD}` against the sum of that field. ' +
-        'This works for delimited text and JSON Lines.',
+        'This works for delimited text, fixed width and JSON Lines.',
     ),
   trim: z
     .boolean()
     .optional()
-    .describe('With `true`, Quayside removes the spaces around the value in each cell. The default is `false`.'),
+    .describe(
+      'With `true`, Quayside removes the spaces around the value in each cell. The default is `false`, except with `format: fixed`.',
+    ),
   sheet: name
     .meta({ title: 'name or number' })
     .optional()
@@ -152,11 +171,15 @@ export const readSettingsShape = {
     .min(1)
     .optional()
     .describe('If a zip archive contains several files, Quayside reads the file that matches this glob pattern.'),
-  records: name
+  // Only text, and not trimmed: in a pattern for lines, the zero of 04 and a space both count.
+  records: z
+    .string()
+    .regex(/\S/, 'expected a name or a pattern')
     .optional()
     .describe(
       'The records are in this repeated XML element or JSON array. Give its name or its dotted path. For JSON, ' +
-        '`$` means the top level. Without this setting, Quayside detects the path.',
+        '`$` means the top level. Without this setting, Quayside detects the path. With `format: fixed`, this is ' +
+        'a regular expression for the lines to read, such as `^04`.',
     ),
   lists: names.optional().describe('These XML elements always become arrays, even in a file where they do not repeat.'),
   decimal: decimal.optional(),
@@ -236,12 +259,13 @@ export function checkReadSettings(settings: ReadSettings, refuse: (path: string[
   if (key.some((field) => ignore.map(foldName).includes(foldName(field))))
     refuse(['ignore'], 'a field of `key` cannot be ignored');
   for (const side of ['preamble', 'trailer'] as const)
-    if (settings[side] && !['csv', 'jsonl'].includes(settings.format ?? 'csv'))
-      refuse([side], `only delimited text and JSON Lines can have a ${side}`);
+    if (settings[side] && !FRAMED_FORMATS.includes(settings.format ?? 'csv'))
+      refuse([side], `only delimited text, fixed width and JSON Lines can have a ${side}`);
   if (settings.escape && settings.separator?.includes(settings.escape))
     refuse(['escape'], 'cannot be used if the separator contains a backslash');
   for (const [field, column] of Object.entries(settings.columns ?? {})) {
     const fault = suppliedFault(field, column);
     if (fault) refuse(['columns', field, fault[0]], fault[1]);
   }
+  checkFixedSettings(settings, refuse);
 }

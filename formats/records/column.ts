@@ -53,6 +53,11 @@ export class Column {
         : (order ? [order] : (['dmy', 'mdy'] as const)).map((each) => (text) => readDate(text, each, Boolean(order)));
   }
 
+  /** Whether `convert` gives any text back as it is. */
+  get keepsText(): boolean {
+    return (this.type ?? 'text') === 'text' && !this.settings.required;
+  }
+
   convert(given: Value | undefined, line: number): Value | RowError {
     return (typeof given === 'string' && this.convertPlain(given)) || this.convertAny(given, line);
   }

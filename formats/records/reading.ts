@@ -1,9 +1,10 @@
 import { foldName, quoted, quotedList } from '../../domain/text.js';
 import { Frame } from '../frame.js';
 import { LIMITS } from '../limits.js';
-import type { ReadSettings } from '../read-settings.js';
+import type { ColumnSettings, ReadSettings } from '../read-settings.js';
 import { folded } from '../values/value.js';
 import { Column, RowError } from './column.js';
+import { FixedColumn } from './fixed-column.js';
 import type { RecordWriter } from './record-writer.js';
 import { isSupplied, SuppliedColumn, type FileFacts } from './supplied-column.js';
 
@@ -41,6 +42,8 @@ export class Reading {
   readonly detected: Record<string, string> = {};
   recordsPath: string | undefined;
   ending: Ending | undefined;
+  /** A table's last row is its totals or a trailer. */
+  endsInFooter = false;
   readonly fileFields = new Set<string>();
   isStale = false;
   private readonly isFromFile: boolean[];
@@ -53,7 +56,7 @@ export class Reading {
     private readonly earlier: FeedMemory = { names: [] },
   ) {
     this.columns = Object.entries(settings.columns ?? {}).map(([name, column]) =>
-      isSupplied(column) ? new SuppliedColumn(name, column, facts) : new Column(name, column, settings),
+      isSupplied(column) ? new SuppliedColumn(name, column, facts) : this.newColumn(name, column),
     );
     this.fileColumns = this.columns.filter((column) => !column.isSupplied);
     this.key = settings.key ?? [];
@@ -81,6 +84,10 @@ export class Reading {
       recordsPath: this.recordsPath,
       ...(this.detected.format === 'xml' && { isXml: true }),
     };
+  }
+
+  newColumn(name: string, column: ColumnSettings): Column {
+    return new (this.settings.format === 'fixed' ? FixedColumn : Column)(name, column, this.settings);
   }
 
   columnNamed(name: string): Column | undefined {

@@ -2,7 +2,7 @@ import { isFailure } from '../../domain/failures.js';
 import { foldName, quotedList } from '../../domain/text.js';
 import { unreadable } from '../limits.js';
 import type { Reading } from '../records/reading.js';
-import { isBlankFrom, textsOf, type RowSource } from './row.js';
+import { isBlankRow, textsOf, type RowSource } from './row.js';
 
 export interface SampleRow {
   line: number;
@@ -38,7 +38,7 @@ export function sampleOf(rows: RowSource, fromLine = 1): SampleRow[] {
   let nextLine = 0;
   try {
     rows((row) => {
-      if (row.line < fromLine || isBlankFrom(row, 0)) return true;
+      if (row.line < fromLine || isBlankRow(row)) return true;
       const cells = textsOf(row);
       const filled = cells.flatMap((cell, index) => (cell.trim() === '' ? [] : [index]));
       const text = cells.join('');
@@ -143,7 +143,7 @@ export const numbersIn = ({ cells }: Pick<SampleRow, 'cells'>): number =>
   cells.filter((cell) => /^[-+(]?\d[-\d.,:/ TZ)]*$/.test(cell.trim())).length;
 
 /** In a tie, the largest number wins. */
-function mostCommon(numbers: number[]): number {
+export function mostCommon(numbers: number[]): number {
   const counts = new Map<number, number>();
   for (const number of numbers) counts.set(number, (counts.get(number) ?? 0) + 1);
   return [...counts].sort(([a, timesA], [b, timesB]) => timesB - timesA || b - a)[0]?.[0] ?? 1;

@@ -3,8 +3,9 @@ import type { Cells } from '../records/record-writer.js';
 import { Literal } from '../values/value.js';
 
 export interface CellError {
-  cell: number;
-  /** The rest of a sentence that starts with the column's name. */
+  /** Absent if any cell may be at fault, the key's too. */
+  cell?: number;
+  /** With `cell`, the rest of a sentence that starts with the column's name. */
   cause: string;
 }
 
@@ -36,6 +37,8 @@ export function isBlankFrom(row: Row, start: number): boolean {
   for (let index = start; index < row.count; index++) if (!row.isBlank(index)) return false;
   return true;
 }
+
+export const isBlankRow = (row: Row): boolean => !row.problem && isBlankFrom(row, 0);
 
 export class TextRow implements Row {
   readonly hasLineEnd = true;

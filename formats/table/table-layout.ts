@@ -55,6 +55,8 @@ export function layOut(header: Header, reading: Reading, writer: RecordWriter): 
     column.isInFile = slots.some((slot) => slot.column === column);
     if (!column.isInFile) slots.push(slotFor(column.name, -1, column));
   }
+  // Such a cell can be copied as bytes.
+  for (const slot of slots) if (slot.cell >= 0 && slot.column?.keepsText) slot.column = undefined;
   for (const [cell, name] of names.entries()) if (written[cell]) reading.noteFileField(name);
   for (const { field, isUnnamed } of slots) if (!isUnnamed) reading.noteName(field.name);
 

@@ -1,7 +1,7 @@
 import { unreadable } from '../limits.js';
 import type { Reader, Reading } from '../records/reading.js';
 import { numbersIn, type Header, type SampleRow } from './find-header.js';
-import { isBlankFrom, TextRow, textsOf, type Row, type RowSource } from './row.js';
+import { isBlankRow, TextRow, textsOf, type Row, type RowSource } from './row.js';
 import { Table, type TableKind } from './table.js';
 
 const TOTAL = /^(grand total|total[es]?|totaal|sum|summe|gesamt)( général| generale| general)?:?$/i;
@@ -17,7 +17,7 @@ export function tableReader(rows: RowSource, header: Header, reading: Reading, k
     const ending = { line: header.line, hasLineEnd: true, isShort: false };
     let held: Row | undefined;
     rows((row) => {
-      if (isBlankFrom(row, 0)) return true;
+      if (isBlankRow(row)) return true;
       ending.line = row.line;
       ending.hasLineEnd = row.hasLineEnd;
       ending.isShort = row.count < width;
@@ -31,7 +31,8 @@ export function tableReader(rows: RowSource, header: Header, reading: Reading, k
       if (!held) table.write(row);
       return true;
     });
-    if (held && !writeLast(held)) ending.isShort = false;
+    reading.endsInFooter = held !== undefined && !writeLast(held);
+    if (reading.endsInFooter) ending.isShort = false;
     if (kind.hasFixedWidth) reading.ending = ending;
 
     /** False if the row is about the table, and so was not taken as a record. */
@@ -61,7 +62,7 @@ export function tableReader(rows: RowSource, header: Header, reading: Reading, k
 /** A label of totals or of a trailer, and then only numbers and blanks. It is asked of every row, and so is quick to fail. */
 function mayBeFooter(row: Row): boolean {
   let first = 0;
-  while (row.size(first) === 0) first++;
+  while (first < row.count && row.size(first) === 0) first++;
   if (!mayBeLabel(row.initial(first) | 0x20, row.size(first))) return false;
   const label = row.text(first).trim();
   if (!TOTAL.test(label) && !TRAILER.test(label)) return false;

@@ -110,7 +110,8 @@ export class Table {
 
   private damageOf(row: Row): string | undefined {
     const { names, width, slots } = this.layout;
-    if (row.problem) return `${this.nameOf(row.problem.cell)} ${row.problem.cause}`;
+    const { problem } = row;
+    if (problem) return problem.cell === undefined ? problem.cause : `${this.nameOf(problem.cell)} ${problem.cause}`;
     const formula = row.uncalculated?.find((cell) => slots.some((slot) => slot.cell === cell));
     if (formula !== undefined)
       return `${this.nameOf(formula)} is a formula that was never calculated. Ask the partner to open the workbook in a spreadsheet program, and save it`;
@@ -150,6 +151,7 @@ export class Table {
   /** A lost or stray separator shifts every cell after it, and a cut row's last cell may be cut too. */
   private keySurvives(row: Row): boolean {
     const { keyCells } = this;
+    if (row.problem && row.problem.cell === undefined) return keyCells.length === 0;
     if (!this.kind.hasFixedWidth) return !keyCells.some(({ cell }) => row.uncalculated?.includes(cell));
     return (
       row.count > keyCells.length && keyCells.every(({ cell }) => cell < keyCells.length && row.initial(cell) !== QUOTE)

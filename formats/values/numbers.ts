@@ -6,6 +6,7 @@ const SPELLINGS: Record<DecimalMark, RegExp> = {
 };
 const SIGNED = /^(?:[-−–] ?(.+)|\((.+)\)|(.+)-|\+?(.+))$/;
 const LONGEST = 400;
+const PLUS = 0x2b;
 const MINUS = 0x2d;
 const POINT = 0x2e;
 const ZERO = 0x30;
@@ -40,6 +41,21 @@ export function shortestPlain(plain: string, point: number): string {
   if (end === point + 1) end = point;
   const shortest = end === plain.length ? plain : plain.slice(0, end);
   return end === 2 && shortest === '-0' ? '0' : shortest;
+}
+
+/** The number for digits whose last `scale` are decimals, such as `-0001250`. */
+export function readScaled(text: string, scale: number): string | undefined {
+  const sign = text.charCodeAt(0);
+  let first = sign === MINUS || sign === PLUS ? 1 : 0;
+  if (first === text.length || text.length > LONGEST || endOfDigits(text, first) < text.length) return undefined;
+  while (text.charCodeAt(first) === ZERO) first++;
+  if (first === text.length) return '0';
+  const point = text.length - scale;
+  let end = text.length;
+  while (end > point && text.charCodeAt(end - 1) === ZERO) end--;
+  const whole = (sign === MINUS ? '-' : '') + (point > first ? text.slice(first, point) : '0');
+  if (end <= point) return whole;
+  return `${whole}.${point >= first ? text.slice(point, end) : '0'.repeat(first - point) + text.slice(first, end)}`;
 }
 
 /** Adds numbers as `readNumber` gives them, with every digit. */

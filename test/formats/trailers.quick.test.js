@@ -104,7 +104,7 @@ describe('`trailer` and `preamble`', () => {
       [{ preamble: '{sum:}' }, /only \{count\}/],
       [{ trailer: 'END;{count' }, /only \{count\}/],
       [{ trailer: '{count}{sum:a}' }, /between two figures/],
-      [{ trailer: 'END', format: 'xml' }, /only delimited text and JSON Lines/],
+      [{ trailer: 'END', format: 'xml' }, /only delimited text, fixed width and JSON Lines/],
     ];
     for (const [settings, message] of faults)
       assert.match(feedSchema.safeParse(settings).error.issues[0].message, message);
