@@ -1,30 +1,30 @@
 import { getBOMEncoding, TextDecoder } from '@exodus/bytes/encoding.js';
+import { CR, SPACE, TAB } from './ascii.js';
 import { fileChunks, fileStart } from './file-chunks.js';
 import { unreadable } from './limits.js';
 import type { ReadSettings } from './read-settings.js';
 import { DOS_END } from './text-chunks.js';
 import type { Unpacked } from './unpack/unpack.js';
 
-export type Format = NonNullable<ReadSettings['format']>;
+export type Format = NonNullable<ReadSettings['format']> | 'Excel 2003 XML' | 'HTML table';
 
+export const WEB_PAGE = 'it is a web page, perhaps an error or a login page, and holds no records.';
 const NOT_DATA: [start: RegExp, cause: string][] = [
-  [/^\s*(<!doctype html|<html)/i, 'it is a web page, perhaps an error or a login page, and holds no records.'],
+  [/^\s*(<!doctype html|<html)/i, WEB_PAGE],
   [/^%PDF-/, 'it is a PDF, and holds no records.'],
   [/^-----BEGIN PGP /, 'it is encrypted or signed. Give the source `pgp`.'],
 ];
-/** What programs save under the name `.xls`. It would pass for XML or delimited text, and give records of its markup. */
-const NOT_A_WORKBOOK: [signs: RegExp[], what: string][] = [
-  [
-    [
-      /^(\s|<[?!][^<>]*>)*<(html|head|meta|style|link|title|body|div|center|font|span|h\d|p|br?|table)[\s/>]/i,
-      /<t[dh][\s>]|<style[\s>]/i,
-    ],
-    'a web page or an HTML table',
-  ],
-  [[/^MIME-Version:/i], 'a web archive'],
-  [[/^\s*</, /<(\w+:)?Workbook\s[^>]*office:spreadsheet/], 'an Excel 2003 XML workbook'],
-  [[/^\s*</, /<office:document\s/], 'an OpenDocument file'],
+const HTML = [
+  /^(\s|<[?!][^<>]*>)*<(html|head|meta|style|link|title|body|div|center|font|span|h\d|p|br?|table|form)[\s/>]/i,
+  /<t[dh][\s>]|<style[\s>]|<html[\s>]/i,
 ];
+const EXCEL_XML = [/^\s*</, /<(\w+:)?Workbook\s[^>]*office:spreadsheet/];
+/** It would pass for XML or delimited text, and give records of its markup. */
+const NOT_READ: [signs: RegExp[], what: string][] = [
+  [[/^MIME-Version:/i], 'a web archive'],
+  [[/^\s*</, /<office:document\s/], 'a flat OpenDocument file'],
+];
+const WORKBOOKS: Format[] = ['xlsx', 'xls', 'ods'];
 const COMPOUND_FILE = 'd0cf11e0';
 
 /** It has no bytes, or only a byte-order mark and blank lines. */
@@ -38,23 +38,25 @@ export function isEmpty({ path }: Unpacked): boolean {
 /** Partners misname files, so the first bytes count for more than the extension. */
 export function detectFormat(file: Unpacked, settings: ReadSettings): Format {
   const { format, encoding } = settings;
-  if (file.isWorkbook) {
-    if (format && format !== 'xlsx') throw unreadable(`it is a workbook, but \`format\` is ${format}.`);
-    return 'xlsx';
-  }
   const bytes = fileStart(file.path);
-  if (bytes.toString('hex', 0, 4) === COMPOUND_FILE)
-    throw unreadable(
-      'it is an old .xls workbook, or one with a password. Ask the partner to save it as XLSX, without a password.',
-    );
   const marked = getBOMEncoding(bytes);
   const text = new TextDecoder(marked ?? 'utf-8').decode(bytes).replaceAll('\0', '');
+  const isWorkbookWanted = format !== undefined && WORKBOOKS.includes(format);
+  const workbook = file.workbook ?? workbookIn(bytes, text, file.name, settings);
+  if (workbook && (!format || isWorkbookWanted)) return workbook;
+  if (workbook) throw unreadable(`it is a workbook, but \`format\` is ${format}.`);
+  if (isParquet(bytes, file.name) && (format ?? 'parquet') === 'parquet') return 'parquet';
+  if (isParquet(bytes, file.name)) throw unreadable(`it is Parquet, but \`format\` is ${format}.`);
+
   if (bytes.length < 4096 && text.trim() === '') throw unreadable('it is empty.');
-  if (format === 'xlsx') throw unreadable('it is not a workbook, but `format` is xlsx.');
-  for (const [signs, what] of settings.records ? [] : NOT_A_WORKBOOK)
-    if (signs.every((sign) => sign.test(text)))
+  for (const [signs, what] of settings.records ? [] : NOT_READ)
+    if (hasAll(text, signs))
       throw unreadable(`it is ${what}, which is not read. Ask the partner to save it as XLSX or CSV.`);
+  if (!isXmlWanted(settings) && hasAll(text, HTML))
+    throw unreadable(`${WEB_PAGE} If it is an HTML table of data, set \`format\` to xls.`);
   for (const [start, cause] of NOT_DATA) if (start.test(text)) throw unreadable(cause);
+  if (isWorkbookWanted) throw unreadable(`it is not a workbook, but \`format\` is ${format}.`);
+  if (format === 'parquet') throw unreadable('it is not Parquet, but `format` is parquet.');
   if (!marked && !encoding && bytes.subarray(0, 4).includes(0))
     throw unreadable('it is not UTF-8 text. If it is UTF-16 with no byte-order mark, set `encoding` to utf-16le.');
   if (format) return format;
@@ -63,6 +65,27 @@ export function detectFormat(file: Unpacked, settings: ReadSettings): Format {
   const body = settings.preamble ? text.replace(/^\s*.*/, '') : text;
   const found = formatOfText(body, file.name);
   return found === 'json' && !/^\s*\[/.test(body) ? 'jsonl' : found;
+}
+
+const hasAll = (text: string, signs: RegExp[]): boolean => signs.every((sign) => sign.test(text));
+const isXmlWanted = ({ format, records }: ReadSettings): boolean => records !== undefined && format !== 'fixed';
+
+/** Programs save several things under the name `.xls`. HTML under any other name is more likely an error page. */
+function workbookIn(bytes: Buffer, text: string, name: string, settings: ReadSettings): Format | undefined {
+  if (bytes.toString('hex', 0, 4) === COMPOUND_FILE) return 'xls';
+  if (isXmlWanted(settings)) return undefined;
+  if (hasAll(text, EXCEL_XML)) return 'Excel 2003 XML';
+  const isExpected = settings.format ? settings.format === 'xls' : /\.xls$/i.test(name);
+  return isExpected && hasAll(text, HTML) ? 'HTML table' : undefined;
+}
+
+/** Text may start with PAR1 too, but no control character follows there. A file may also be cut within those letters. */
+function isParquet(bytes: Buffer, name: string): boolean {
+  const start = bytes.toString('latin1', 0, 16);
+  const isCut = start !== '' && 'PAR1'.startsWith(start) && (start === 'PAR1' || /\.parquet$/i.test(name));
+  return (
+    isCut || (/^PAR[1E]/.test(start) && bytes.subarray(4, 16).some((byte) => byte < TAB || (byte > CR && byte < SPACE)))
+  );
 }
 
 function formatOfText(text: string, name: string): Format {

@@ -17,6 +17,15 @@ export const LIMITS = {
   /** The time that a user's pattern may take over one file: this much, and more for each MB of text. */
   patternMs: 10_000,
   patternMsPerMb: 200,
+  /** A Parquet file's rows may always take this as JSON, and beyond it `parquetJsonRatio` times the file's size. */
+  parquetJsonBytes: 1_000_000_000,
+  parquetJsonRatio: 2_000,
+  /** Workbooks other than XLSX are read whole. Markup takes more bytes for a cell than `.xls` does. */
+  xlsBytes: 30_000_000,
+  markupWorkbookBytes: 100_000_000,
+  workbookCharacters: 200_000_000,
+  workbookMs: 300_000,
+  converterMb: 1_000,
 };
 
 /** The file as a whole cannot be read. Whoever reports it puts the file's name in front. */

@@ -3,7 +3,7 @@ import { QuaysideError } from '../domain/failures.js';
 import { detectFormat, isEmpty, type Format } from './detect-format.js';
 import { unreadable } from './limits.js';
 import { addsOnly, FRAMED_FORMATS, type ReadSettings } from './read-settings.js';
-import { withWriters } from './records/byte-writer.js';
+import { openWriters } from './records/byte-writer.js';
 import { Reading, type Ending, type FeedMemory, type Reader } from './records/reading.js';
 import { RecordWriter, type RecordFile } from './records/record-writer.js';
 import type { FileFacts } from './records/supplied-column.js';
@@ -54,7 +54,7 @@ export async function readRecords({ file, folder, settings, memory, facts }: Rea
     const reader = format ? await readerFor(format, unpacked, folder, reading) : () => {};
     const files = recordFilesIn(folder);
     let writer: RecordWriter | undefined;
-    while (!writer) writer = readOnce(reader, reading, files);
+    while (!writer) writer = await readOnce(reader, reading, files);
 
     for (const column of reading.columns) column.requireUnambiguous();
     const { records, errors, setAside, unkeyed, firstError } = writer;
@@ -107,27 +107,34 @@ async function readerFor(format: Format, file: Unpacked, folder: string, reading
   if (format === 'xlsx') return (await import('./xlsx/xlsx.js')).xlsxReader(file, folder, reading);
   if (format === 'xml') return (await import('./tree/xml.js')).xmlReader(file.path, reading);
   if (format === 'json') return (await import('./tree/json.js')).jsonReader(file.path, reading);
-  return (await import('./tree/json-lines.js')).jsonLinesReader(file.path, reading);
+  if (format === 'jsonl') return (await import('./tree/json-lines.js')).jsonLinesReader(file.path, reading);
+  if (format === 'parquet') return (await import('./parquet/parquet.js')).parquetReader(file.path, folder, reading);
+  return (await import('./xls/xls.js')).xlsReader(format, file, folder, reading);
 }
 
 /** Returns `undefined` if the reader learned something that changes records it had already written. */
-function readOnce(reader: Reader, reading: Reading, files: Record<RecordFile, string>): RecordWriter | undefined {
-  return withWriters(files, (writers) => {
-    let rows = 0;
-    const writer = new RecordWriter(writers, reading.settings, () => {
-      if (++rows === EARLY_ROWS && reading.takeNeedsReread()) throw START_AGAIN;
-    });
-    reading.frame?.resetTotals();
-    try {
-      reader(writer);
-    } catch (error) {
-      if (error === START_AGAIN) return undefined;
-      throw error;
-    }
-    writer.finish();
-    const mismatch = reading.frame?.mismatch(writer.rows);
-    if (reading.takeNeedsReread()) return undefined;
-    if (mismatch) throw unreadable(mismatch);
-    return writer;
+async function readOnce(
+  reader: Reader,
+  reading: Reading,
+  files: Record<RecordFile, string>,
+): Promise<RecordWriter | undefined> {
+  const writers = openWriters(files);
+  let rows = 0;
+  const writer = new RecordWriter(writers, reading.settings, () => {
+    if (++rows === EARLY_ROWS && reading.takeNeedsReread()) throw START_AGAIN;
   });
+  reading.frame?.resetTotals();
+  try {
+    await reader(writer);
+    writer.finish();
+  } catch (error) {
+    if (error === START_AGAIN) return undefined;
+    throw error;
+  } finally {
+    for (const each of Object.values(writers)) each.close();
+  }
+  const mismatch = reading.frame?.mismatch(writer.rows);
+  if (reading.takeNeedsReread()) return undefined;
+  if (mismatch) throw unreadable(mismatch);
+  return writer;
 }

@@ -5,7 +5,7 @@ import { checkFixedSettings, rangeOf } from './fixed/layout.js';
 import { isFact, suppliedFault } from './records/supplied-column.js';
 import { dateOrderOf } from './values/dates.js';
 
-const FORMATS = ['csv', 'xlsx', 'xml', 'json', 'jsonl', 'fixed'] as const;
+const FORMATS = ['csv', 'xlsx', 'xls', 'ods', 'xml', 'json', 'jsonl', 'fixed', 'parquet'] as const;
 /** The formats whose first and last lines can be told from their records. */
 export const FRAMED_FORMATS: string[] = ['csv', 'jsonl', 'fixed'];
 

@@ -6,7 +6,7 @@ import { posix, relative, sep } from 'node:path';
  */
 const ORDER = {
   '': 'domain formats platform connectors jobs activities workflows api page worker client test examples bench lint',
-  formats: 'values records unpack table fixed tree xlsx diff firehose parquet sql',
+  formats: 'values records unpack table fixed tree xlsx xls diff firehose parquet sql',
   platform: 'schemas http store vault pgp temporal',
   'connectors/sftp': 'wire login transfer',
   jobs: 'sources history firehose feed pull status upkeep',

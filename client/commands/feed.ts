@@ -44,7 +44,7 @@ export function addFeedCommands(program: Command): void {
   )
     .option('--feed <feed>', "read it with this feed's settings")
     .option('--config <file>', 'where to find the feed (default: quayside.yaml)')
-    .option('--format <format>', 'csv, xlsx, xml, json or jsonl')
+    .option('--format <format>', 'csv, xlsx, xls, ods, xml, json, jsonl or parquet; fixed needs --feed')
     .option('--encoding <encoding>', 'such as windows-1252')
     .option('--separator <text>', 'one or more characters, or tab')
     .option('--escape <character>', 'the character that escapes a quote inside a quoted value, such as \\')

@@ -51,8 +51,8 @@ export function fixedReader(path: string, reading: Reading): Reader {
 
   const header = { line: headerLine, names: layout.spans.map(({ name }) => name), sample };
   const readTable = tableReader(rows, header, reading, { hasFixedWidth: true });
-  return (writer) => {
-    readTable(writer);
+  return async (writer) => {
+    await readTable(writer);
     // The table knows a row of totals, which may be short.
     reading.ending = ending && { ...ending, isShort: ending.isShort && !reading.endsInFooter };
   };

@@ -1,13 +1,10 @@
-import { createContext, Script } from 'node:vm';
 import { quoted } from '../../domain/text.js';
 import { LIMITS, unreadable } from '../limits.js';
+import { withinMs } from '../time-limit.js';
 
-const CALL = new Script('work()');
-
-/** The user's `records`. A regular expression can backtrack for years, and only `vm` can interrupt it. */
+/** The user's `records`, with a limit on its time: a regular expression can backtrack for years. */
 export class LinePattern {
   private readonly expression: RegExp;
-  private readonly context = createContext();
   private leftMs = LIMITS.patternMs;
 
   constructor(private readonly source: string) {
@@ -17,18 +14,13 @@ export class LinePattern {
   /** Whether each line of `text` matches. */
   testLines(text: string): boolean[] {
     const lines = text.split(text.includes('\r') ? /\r\n?|\n/ : '\n');
-    this.context.work = () => lines.map((line) => this.expression.test(line));
     this.leftMs += (text.length / 1e6) * LIMITS.patternMsPerMb;
     const startedMs = performance.now();
-    try {
-      return CALL.runInContext(this.context, { timeout: Math.max(1, Math.ceil(this.leftMs)) }) as boolean[];
-    } catch (error) {
-      if ((error as NodeJS.ErrnoException).code !== 'ERR_SCRIPT_EXECUTION_TIMEOUT') throw error;
-      throw unreadable(
-        `matching its lines against ${quoted(this.source)} takes too long. Give \`records\` a simpler pattern, such as ^04.`,
-      );
-    } finally {
-      this.leftMs -= performance.now() - startedMs;
-    }
+    const matches = withinMs(this.leftMs, () => lines.map((line) => this.expression.test(line)));
+    this.leftMs -= performance.now() - startedMs;
+    if (matches) return matches;
+    throw unreadable(
+      `matching its lines against ${quoted(this.source)} takes too long. Give \`records\` a simpler pattern, such as ^04.`,
+    );
   }
 }

@@ -26,7 +26,16 @@ interface Place {
   depth: number;
 }
 
-const WHOLE = [Id.TINYINT, Id.SMALLINT, Id.INTEGER, Id.BIGINT, Id.UTINYINT, Id.USMALLINT, Id.UINTEGER, Id.UBIGINT];
+export const WHOLE = [
+  Id.TINYINT,
+  Id.SMALLINT,
+  Id.INTEGER,
+  Id.BIGINT,
+  Id.UTINYINT,
+  Id.USMALLINT,
+  Id.UINTEGER,
+  Id.UBIGINT,
+];
 
 /** A JSON object of `fields`, in their order. One that the file lacks was added to the table later, and is null. */
 export function objectSql(fields: Field[], values: Value[], place: Place = { depth: 0 }): string {
@@ -72,6 +81,11 @@ function scalarSql(sql: string, type: DuckDBType, declared: string): string | un
       return finite(string(sql));
     case Id.DATE:
       return plainString(dateSql(sql));
+    case Id.TIME:
+    case Id.TIME_NS:
+      return plainString(text);
+    case Id.TIME_TZ:
+      return plainString(`regexp_replace(${text}, '\\+00$', 'Z')`);
     default:
       return timestampSql(sql, type, declared !== 'timestamp_ntz');
   }

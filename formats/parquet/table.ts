@@ -81,7 +81,7 @@ export function named<Item extends { name: string }>(items: Item[], name: string
   return items.find((item) => item.name === name) ?? items.find((item) => item.name.toLowerCase() === lowerCase);
 }
 
-function faultOfType(type: DeltaType, depth: number, listsAround: number): string | undefined {
+export function faultOfType(type: DeltaType, depth: number, listsAround: number): string | undefined {
   const inner = innerTypesOf(type);
   if (!inner) return `the type ${typeof type === 'string' ? type : type.type}`;
   if (depth > MAX_NESTING) return `more than ${MAX_NESTING} levels of nesting`;

@@ -198,15 +198,21 @@ export class ByteWriter {
   }
 }
 
+/** A writer for each path. The caller must close them all. */
+export function openWriters<Name extends string>(paths: Record<Name, string>): Record<Name, ByteWriter> {
+  const writers = Object.entries<string>(paths).map(([name, path]) => [name, new ByteWriter(path, true)] as const);
+  return Object.fromEntries(writers) as Record<Name, ByteWriter>;
+}
+
 /** Runs `work` with a writer for each path, and closes them all. */
 export function withWriters<Name extends string, T>(
   paths: Record<Name, string>,
   work: (writers: Record<Name, ByteWriter>) => T,
 ): T {
-  const writers = Object.entries<string>(paths).map(([name, path]) => [name, new ByteWriter(path, true)] as const);
+  const writers = openWriters(paths);
   try {
-    return work(Object.fromEntries(writers) as Record<Name, ByteWriter>);
+    return work(writers);
   } finally {
-    for (const [, writer] of writers) writer.close();
+    for (const writer of Object.values<ByteWriter>(writers)) writer.close();
   }
 }

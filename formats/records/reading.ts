@@ -9,7 +9,7 @@ import type { RecordWriter } from './record-writer.js';
 import { isSupplied, SuppliedColumn, type FileFacts } from './supplied-column.js';
 
 /** Reads a file from its start. It may be called again. */
-export type Reader = (writer: RecordWriter) => void;
+export type Reader = (writer: RecordWriter) => void | Promise<void>;
 
 /** The last row that is not blank, or else the header. It shows whether the file may have been cut. */
 export interface Ending {

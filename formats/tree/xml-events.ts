@@ -1,5 +1,6 @@
 import { SaxesParser } from 'saxes';
 import { quoted } from '../../domain/text.js';
+import { fileStart } from '../file-chunks.js';
 import { LIMITS, tooDeep, tooLong, unreadable } from '../limits.js';
 
 /** Comments and quoted text are matched too, so that nothing within them is taken for a declaration. */
@@ -115,3 +116,7 @@ const withCharacters = (text: string): string =>
       throw unreadable(`the XML is not well formed: ${reference} stands for no character that XML allows.`);
     return String.fromCodePoint(code);
   });
+
+/** A declaration that can be read as ASCII is not in UTF-16, whatever it says. */
+export const declaredEncoding = (path: string): string | undefined =>
+  /^\s*<\?xml[^>]*encoding=["'](?!utf-16)([\w.:-]+)/i.exec(fileStart(path).toString('latin1'))?.[1];

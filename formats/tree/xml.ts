@@ -1,15 +1,13 @@
-import { fileStart } from '../file-chunks.js';
 import type { Reader, Reading } from '../records/reading.js';
 import { textChunks } from '../text-chunks.js';
 import { folded } from '../values/value.js';
 import { localName, noSuchRecords, onlyShallowest, pathMatcher } from './records-path.js';
 import { treeRecords } from './tree-records.js';
-import { parseXml } from './xml-events.js';
+import { declaredEncoding, parseXml } from './xml-events.js';
 import { Shape, XmlRecord } from './xml-record.js';
 
 export function xmlReader(path: string, reading: Reading): Reader {
-  // A declaration that can be read as ASCII is not in UTF-16, whatever it says.
-  const declared = /^\s*<\?xml[^>]*encoding=["'](?!utf-16)([\w.:-]+)/i.exec(fileStart(path).toString('latin1'))?.[1];
+  const declared = declaredEncoding(path);
   const chunks = () => textChunks(path, reading.settings.encoding ?? declared);
   const records = reading.recordsPath ?? guessRecords(outlineOf(chunks()), reading);
   if (records === undefined) return () => {};

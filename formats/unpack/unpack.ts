@@ -12,7 +12,8 @@ export interface NamedFile {
 }
 
 export interface Unpacked extends NamedFile {
-  isWorkbook: boolean;
+  /** The kind of workbook, if the file is one that is a zip archive. */
+  workbook?: 'xlsx' | 'ods';
   inflation: InflationBudget;
 }
 
@@ -29,20 +30,19 @@ export async function unpack(file: NamedFile, folder: string, entryGlob?: string
     } else if (start === '504b0304' || start === '504b0506') {
       const { withZip } = await import('./zip.js');
       const inner = await withZip(file.path, { folder, inflation }, async (zip) => {
-        if (zip.names.includes('[Content_Types].xml') || zip.names.includes('xl/workbook.xml')) return undefined;
+        if (zip.names.includes('[Content_Types].xml') || zip.names.includes('xl/workbook.xml')) return 'xlsx';
+        if (zip.names.includes('mimetype') && zip.names.includes('META-INF/manifest.xml')) return 'ods';
         const name = await chooseEntry(zip.names, entryGlob);
         return { name, path: await zip.extract(name) };
       });
-      if (!inner) return { ...file, isWorkbook: true, inflation };
+      if (typeof inner === 'string') return { ...file, workbook: inner, inflation };
       file = inner;
-    } else return { ...file, isWorkbook: false, inflation };
+    } else return { ...file, inflation };
   }
   throw unreadable(`it is compressed more than ${MOST_LAYERS} times over, which is the limit.`);
 }
 
 async function chooseEntry(names: string[], glob: string | undefined): Promise<string> {
-  if (names.includes('mimetype') && names.includes('content.xml'))
-    throw unreadable('it is an OpenDocument file. Ask the partner to save it as XLSX or CSV.');
   const files = names.filter((name) => !SYSTEM_FILES.test(name));
   const { globMatcher } = await import('../../domain/globs.js');
   const isWanted = globMatcher([glob ?? '*']);

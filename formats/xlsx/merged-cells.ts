@@ -4,7 +4,7 @@ import { LIMITS, unreadable } from '../limits.js';
 import { isBlankFrom, type RowSource } from '../table/row.js';
 import { columnOf, type SheetRow } from './sheet-rows.js';
 
-interface Merge {
+export interface Merge {
   column: number;
   firstLine: number;
   lastLine: number;
@@ -17,8 +17,8 @@ const TAIL_BYTES = 1 << 16;
  * Gives the value of a cell that is merged over several rows to each of them. Merges that start in the header or above
  * it are layout, and so is a merge's width: the value stays in its first column.
  */
-export function withMergedCells(rows: RowSource<SheetRow>, path: string, headerLine: number): RowSource {
-  const merges = tallMergesIn(path).filter(({ firstLine }) => firstLine > headerLine);
+export function withMergedCells(rows: RowSource<SheetRow>, all: Merge[], headerLine: number): RowSource {
+  const merges = all.filter(({ firstLine }) => firstLine > headerLine);
   if (merges.length === 0) return rows;
   merges.sort((a, b) => a.firstLine - b.firstLine);
   return (onRow) => {
@@ -39,7 +39,7 @@ export function withMergedCells(rows: RowSource<SheetRow>, path: string, headerL
 }
 
 /** They are listed after all the rows, so a look at the sheet's end spares most sheets a second pass. */
-function tallMergesIn(path: string): Merge[] {
+export function tallMergesIn(path: string): Merge[] {
   const tail = tailOf(path);
   if (tail.includes('sheetData>') && !tail.includes('mergeCell')) return [];
   const merges: Merge[] = [];

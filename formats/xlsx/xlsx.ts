@@ -1,61 +1,22 @@
-import { foldName, quoted, quotedList } from '../../domain/text.js';
-import { unreadable } from '../limits.js';
 import type { Reader, Reading } from '../records/reading.js';
-import { findHeader, holds, sampleOf, type SampleRow } from '../table/find-header.js';
-import type { RowSource } from '../table/row.js';
-import { tableReader } from '../table/table-reader.js';
 import type { Unpacked } from '../unpack/unpack.js';
-import { withZip, type Zip } from '../unpack/zip.js';
-import { withMergedCells } from './merged-cells.js';
-import { sheetRows, type SheetRow } from './sheet-rows.js';
-import { openWorkbook, type Workbook } from './workbook.js';
+import { withZip } from '../unpack/zip.js';
+import { tallMergesIn } from './merged-cells.js';
+import { sheetReader } from './sheet-reader.js';
+import { sheetRows } from './sheet-rows.js';
+import { openWorkbook } from './workbook.js';
 
-interface Sheet {
-  name: string;
-  path: string;
-  rows: RowSource<SheetRow>;
-  sample: SampleRow[];
-}
-
-export async function xlsxReader(file: Unpacked, folder: string, reading: Reading): Promise<Reader> {
-  const { name, path, rows, sample } = await withZip(file.path, { folder, inflation: file.inflation }, async (zip) =>
-    chooseSheet(zip, await openWorkbook(zip), reading),
-  );
-  reading.detected.sheet = quoted(name);
-  if (sample.length === 0) throw unreadable(`its sheet ${quoted(name)} is empty.`);
-  // A sheet leaves out the empty cells at a row's end, and a header is told by comparing rows of one width.
-  const width = Math.max(...sample.map(({ cells }) => cells.length));
-  for (const { cells } of sample) while (cells.length < width) cells.push('');
-  const header = findHeader(sample, reading);
-  return tableReader(withMergedCells(rows, path, header.line), header, reading, { hasFixedWidth: false });
-}
-
-/** The sheet that `sheet` names; or else the first visible one that has the feed's columns, and is not notes. */
-async function chooseSheet(zip: Zip, workbook: Workbook, reading: Reading): Promise<Sheet> {
-  const { sheets } = workbook;
-  const { sheet: wanted, header_row: headerRow } = reading.settings;
-  const named =
-    wanted && (sheets.find(({ name }) => foldName(name) === foldName(wanted)) ?? sheets[Number(wanted) - 1]);
-  if (wanted && !named)
-    throw unreadable(
-      `it has no sheet ${quoted(wanted)}, only ${quotedList(sheets.map(({ name }) => name))}. Check \`sheet\`.`,
-    );
-  const candidates = named ? [named] : sheets.filter(({ isVisible }) => isVisible);
-  if (candidates.length > 1) reading.detected['visible sheets'] = quotedList(candidates.map(({ name }) => name));
-
-  let fallback: Sheet | undefined;
-  for (const { name, entry } of candidates) {
-    const path = await zip.extract(entry);
-    const rows = sheetRows(path, workbook);
-    const sheet = { name, path, rows, sample: sampleOf(rows, headerRow) };
-    if (isTable(sheet.sample, reading.wantedNames)) return sheet;
-    if (!fallback?.sample.length && (!fallback || sheet.sample.length > 0)) fallback = sheet;
-  }
-  if (fallback) return fallback;
-  throw unreadable('it has no visible sheet. Name one with `sheet`.');
-}
-
-function isTable(sample: SampleRow[], wantedNames: string[]): boolean {
-  if (wantedNames.length > 0) return sample.some(({ cells }) => holds(cells, wantedNames));
-  return sample.some(({ cells, filled }) => filled.length > 1 || !cells.join('').trim().includes(' '));
+export function xlsxReader(file: Unpacked, folder: string, reading: Reading): Promise<Reader> {
+  return withZip(file.path, { folder, inflation: file.inflation }, async (zip) => {
+    const workbook = await openWorkbook(zip);
+    const sheets = workbook.sheets.map(({ name, isVisible, entry }) => ({
+      name,
+      isVisible,
+      async open() {
+        const path = await zip.extract(entry);
+        return { rows: sheetRows(path, workbook), merges: () => tallMergesIn(path) };
+      },
+    }));
+    return sheetReader(sheets, reading);
+  });
 }

@@ -57,15 +57,8 @@ describe('a quote after a backslash', () => {
 
 describe('a file that is only named .xls', () => {
   const TABLE = '<table><tr><th>sku</th></tr><tr><td>A1</td></tr></table>';
-  const refused = [
-    [TABLE, /HTML table/],
-    [`<meta charset="utf-8">\n<!-- export -->${TABLE}`, /HTML table/],
-    [`<?xml version="1.0"?><!DOCTYPE html><html><body>${TABLE}</body></html>`, /HTML table/],
-    ['MIME-Version: 1.0\nContent-Type: multipart/related\n', /web archive/],
-    ['<?xml version="1.0"?><Workbook xmlns="urn:schemas-microsoft-com:office:spreadsheet"></Workbook>', /Excel 2003/],
-  ];
-  for (const [content, message] of refused)
-    it(`is refused as what it is: ${content.slice(0, 30)}`, () => assert.rejects(read(content, {}, 'a.xls'), message));
+  it('is refused if it is a web archive', () =>
+    assert.rejects(read('MIME-Version: 1.0\nContent-Type: multipart/related\n', {}, 'a.xls'), /web archive/));
 
   it('is not suspected in XML that is called table, or that holds HTML', async () => {
     assert.equal((await read('<table><row><a>1</a></row><row><a>2</a></row></table>')).records.length, 2);

@@ -6,7 +6,8 @@ import { feedSchema } from '#dist/jobs/sources/feed-schema.js';
 import { read } from '#dist/test/support/read-file.js';
 
 const COLUMNS = { account: { at: '3-6' }, amount: { at: '7-12', type: 'number', scale: 2 }, note: { at: '13-18' } };
-const fixed = (content, settings) => read(content, { format: 'fixed', columns: COLUMNS, ...settings });
+const feedWith = (settings) => ({ format: 'fixed', columns: COLUMNS, ...settings });
+const fixed = (content, settings) => read(content, feedWith(settings));
 const reasons = ({ errors }) => errors.map(({ line, reason }) => `${line}: ${reason}`);
 const [RENT, CAFE] = ['040012001250Rent  ', '040345-00005Café €'];
 const RECORDS = [
@@ -205,7 +206,7 @@ describe('the settings of a fixed-width feed', () => {
   ];
   for (const [settings, path, cause] of refused) {
     it(`refuse ${JSON.stringify(settings)}`, () => {
-      const [issue] = feedSchema.safeParse({ format: 'fixed', columns: COLUMNS, ...settings }).error.issues;
+      const [issue] = feedSchema.safeParse(feedWith(settings)).error.issues;
       assert.equal(issue.path.join('.'), path);
       assert.match(issue.message, cause);
     });

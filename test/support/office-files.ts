@@ -1,11 +1,11 @@
 import * as XLSX from '@e965/xlsx';
 
 /** Written by another library than ours. Each sheet is its rows of cells. */
-export function workbookOf(sheets: Record<string, unknown[][]>): Buffer {
+export function workbookOf(sheets: Record<string, unknown[][]>, bookType: XLSX.BookType = 'xlsx'): Buffer {
   const workbook = XLSX.utils.book_new();
   for (const [name, rows] of Object.entries(sheets))
     XLSX.utils.book_append_sheet(workbook, XLSX.utils.aoa_to_sheet(rows, { dense: true, UTC: true }), name);
-  return XLSX.write(workbook, { type: 'buffer', bookSST: true, compression: true }) as Buffer;
+  return XLSX.write(workbook, { type: 'buffer', bookType, bookSST: true, compression: true }) as Buffer;
 }
 
 interface Container {
