@@ -28,7 +28,7 @@ export interface RecordsRead {
   setAside: number;
   /** The rows in error whose key cannot be read. */
   unkeyed: RecordWriter['unkeyed'];
-  /** Its rows all have the same columns, unlike XML and JSON. A file that is empty or only a trailer is no table. */
+  /** Rows of text under one header, unlike XML, JSON and Parquet. A file that is empty or only a trailer is no table. */
   isTable: boolean;
   /** Only where nothing else shows that the file is whole: delimited text, fixed width and JSON Lines, uncompressed, with no `trailer`. */
   ending?: Ending;
@@ -65,7 +65,7 @@ export async function readRecords({ file, folder, settings, memory, facts }: Rea
       errors,
       setAside,
       unkeyed,
-      isTable: format !== undefined && !['xml', 'json', 'jsonl'].includes(format),
+      isTable: format !== undefined && !['xml', 'json', 'jsonl', 'parquet'].includes(format),
       ending: unpacked.path === file.path && !settings.trailer ? reading.ending : undefined,
       fileFields: [...reading.fileFields],
       unfilled: format ? reading.fileColumns.filter(({ isInFile }) => !isInFile).map(({ name }) => name) : [],

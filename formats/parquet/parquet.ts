@@ -46,7 +46,12 @@ export async function parquetReader(path: string, folder: string, reading: Readi
   };
 }
 
+/** A file with no rows has its columns too. */
 function noteColumns([all, binary]: [string[], string[]], reading: Reading): void {
-  for (const name of all) reading.noteFileField(name);
+  for (const name of all) {
+    const mapping = reading.mappingOf(name);
+    reading.noteFileField(name);
+    if (typeof mapping === 'string') reading.noteName(mapping);
+  }
   if (binary.length > 0) reading.detected['bytes in hexadecimal, unless you set `type: text`'] = quotedList(binary);
 }

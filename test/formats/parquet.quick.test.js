@@ -42,7 +42,7 @@ describe('a Parquet file', () => {
       }),
     ]);
     assert.deepEqual(records[1], { bytes: 'ab', city: 'Lyon', row: 2 });
-    assert.deepEqual({ fields: facts.fileFields.length, isTable: facts.isTable }, { fields: 9, isTable: true });
+    assert.equal(facts.fileFields.length, 9);
   });
 
   it('is unreadable if it is cut, or has a type that would lose its value', async () => {
