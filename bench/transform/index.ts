@@ -1,4 +1,5 @@
 import type { Cases } from '../bench.js';
+import { fixed, largeFiles, parquet } from './fixed-and-parquet.js';
 import { formats, xlsx } from './formats.js';
 import { csv, large, rewritten, tiny, typed } from './second-version.js';
 import { shapes, wrapped } from './shapes.js';
@@ -11,6 +12,9 @@ export const cases: Cases = {
   large,
   formats,
   xlsx,
+  fixed,
+  parquet,
+  'large-files': largeFiles,
   shapes,
   wrapped,
 };

@@ -12,12 +12,16 @@ export interface Race {
   count: number;
   last: object;
   options?: string[];
+  target?: number;
   /** Shell commands that turn the file, `$0`, into a JSON array. `mlr` and `qsv` are the pinned ones. */
   peers: Record<string, string>;
 }
 
 /** Times `quayside preview` beside its peers. */
-export async function race(bench: Bench, { what, path, count, last, options = [], peers }: Race): Promise<void> {
+export async function race(
+  bench: Bench,
+  { what, path, count, last, options = [], peers, target }: Race,
+): Promise<void> {
   const env = { MLR: await findPeer('mlr'), QSV: await findPeer('qsv') };
   const time = (script: string, ...args: string[]) =>
     bench.median(async () => {
@@ -31,5 +35,5 @@ export async function race(bench: Bench, { what, path, count, last, options = []
   const ours = await time('"$@"', process.execPath, CLI, 'preview', path, ...options);
   const times: Record<string, number> = {};
   for (const [name, script] of Object.entries(peers)) times[name] = await time(script);
-  bench.compare({ what: `${count.toLocaleString('en')} ${what} to JSON`, ours, peers: times });
+  bench.compare({ what: `${count.toLocaleString('en')} ${what} to JSON`, ours, peers: times, target });
 }
