@@ -1,7 +1,8 @@
 import { mkdir, rm, stat } from 'node:fs/promises';
 import { join } from 'node:path';
+import { isDeepStrictEqual } from 'node:util';
 import { isFailure, QuaysideError } from '../../domain/failures.js';
-import { foldName, quoted, quotedList } from '../../domain/text.js';
+import { quoted, quotedList } from '../../domain/text.js';
 import { unreadable } from '../limits.js';
 import type { ReadRequest } from '../read-feed.js';
 import type { RecordsRead } from '../read-records.js';
@@ -15,6 +16,7 @@ import type { Hints } from './shapes.js';
 import { partsOf, sqlCase, type Select } from './syntax.js';
 import { trace, type Trace } from './trace.js';
 import type { Input } from './write-input.js';
+import { startsPath } from './write-result.js';
 
 /** For records that take this many megabytes as JSON. */
 const limitsFor = (megabytes: number): QueryLimits => ({
@@ -41,10 +43,10 @@ export async function queryRecords(
   const key = keyInFile(trace(query), settings);
   const read = await run('readRecords', {
     ...request,
-    settings: { ...settings, key, ignore: undefined },
+    settings: { ...settings, key },
     memory: inputMemory(memory),
   });
-  return applyQuery({ run, request, signal, limits, query }, read).catch(named);
+  return applyQuery({ run, request, signal, limits, query, key }, read).catch(named);
 }
 
 interface Job {
@@ -53,6 +55,8 @@ interface Job {
   signal: AbortSignal;
   limits: Partial<QueryLimits> | undefined;
   query: Select;
+  /** The key that the file was read with. */
+  key: string[] | undefined;
 }
 
 async function applyQuery(job: Job, read: RecordsRead): Promise<RecordsRead> {
@@ -72,6 +76,7 @@ async function applyQuery(job: Job, read: RecordsRead): Promise<RecordsRead> {
     facts,
     folder,
     source,
+    hasSameKey: isDeepStrictEqual(job.key ?? [], settings.key ?? []),
     input,
     result,
     output: paths.output,
@@ -128,7 +133,7 @@ function keyInFile(traced: Trace | undefined, settings: ReadSettings): string[] 
 
 function requireKey({ columns }: QueryResult, { key = [] }: ReadSettings): void {
   const names = columns.map(({ name }) => name);
-  const missing = key.find((path) => !names.some((name) => `${foldName(path)}.`.startsWith(`${foldName(name)}.`)));
+  const missing = key.find((path) => !names.some((name) => startsPath(name, path)));
   if (missing)
     throw unreadable(`\`key\` names ${quoted(missing)}, which \`sql\` does not give. It gives ${quotedList(names)}.`);
 }

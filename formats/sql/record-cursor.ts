@@ -1,10 +1,14 @@
-import { COMMA, OPEN_OBJECT, QUOTE, TAB } from '../ascii.js';
+import * as ascii from '../ascii.js';
 import { LIMITS, unreadable } from '../limits.js';
 import type { LineCursor } from '../line-cursor.js';
-import { Snippet, type ByteWriter } from '../records/byte-writer.js';
+import { nextToEscape, Snippet, type ByteWriter } from '../records/byte-writer.js';
 import { JsonParser } from '../tree/json-parser.js';
 import { skipString, skipValue, textOf } from '../values/json-bytes.js';
-import type { Value } from '../values/value.js';
+import { Literal, type Value } from '../values/value.js';
+
+const { BACKSLASH, COMMA, OPEN_OBJECT, QUOTE, TAB } = ascii;
+const [MINUS, ZERO, NINE, A, X] = [0x2d, 0x30, 0x39, 0x61, 0x78];
+const SHORT_BYTES = 24;
 
 /** Finds the fields of the records that a reader wrote, without making strings of them. A field is known by its number. */
 export class RecordCursor {
@@ -15,6 +19,9 @@ export class RecordCursor {
   /** Where each field's value is in `lines.bytes`. */
   readonly starts: number[] = [];
   readonly ends: number[] = [];
+  /** Counts the records, so that nothing has to be cleared between two. */
+  private serial = 1;
+  private readonly seenIn: number[] = [];
   private readonly labels: Snippet[] = [];
   private readonly numbers = new Map<string, number>();
 
@@ -33,6 +40,7 @@ export class RecordCursor {
 
   split(): true {
     const { bytes, start } = this.lines;
+    const serial = ++this.serial;
     let count = 0;
     for (let at = start + 1; bytes[at] === QUOTE; count++) {
       // Nearly always, a record has the same names as the one before it.
@@ -40,11 +48,24 @@ export class RecordCursor {
       if (field === undefined || !this.isLabelAt(this.labels[field]!, at))
         this.order[count] = field = this.numberOf(textOf(bytes, at, skipString(bytes, at)));
       this.starts[field] = at += this.labels[field]!.length;
-      this.ends[field] = at = skipValue(bytes, at);
+      this.ends[field] = at = bytes[at] === QUOTE ? endOfText(this.lines, at) : skipValue(bytes, at);
+      this.seenIn[field] = serial;
       if (bytes[at] === COMMA) at++;
     }
     this.count = count;
     return true;
+  }
+
+  has(field: number): boolean {
+    return this.seenIn[field] === this.serial;
+  }
+
+  /** Whether the field is text that is surely not blank, and not too long for a key. */
+  isPlainKey(field: number): boolean {
+    if (!this.has(field) || !this.isText(field)) return false;
+    const start = this.starts[field]!;
+    const first = this.lines.bytes[start + 1]!;
+    return first > QUOTE && first < 0x7f && first !== BACKSLASH && this.ends[field]! - start <= LIMITS.keyLength;
   }
 
   isText(field: number): boolean {
@@ -52,7 +73,7 @@ export class RecordCursor {
   }
 
   value(field: number): Value {
-    return parseValue(this.lines.bytes.toString('utf8', this.starts[field], this.ends[field]));
+    return valueIn(this.lines.bytes, this.starts[field]!, this.ends[field]!);
   }
 
   /** What stands between the quotes of a text. */
@@ -79,23 +100,42 @@ export class RecordCursor {
       this.labels.push(new Snippet(`${JSON.stringify(name)}:`));
       this.starts.push(0);
       this.ends.push(0);
+      this.seenIn.push(0);
     }
     return this.numbers.get(name)!;
   }
 }
 
-/** For JSON that we or DuckDB wrote. */
-export const parseValue = (json: string): Value => new JsonParser(json).value(-LIMITS.nesting);
+/** As `skipString`, but four bytes at a time. */
+function endOfText({ bytes, view }: LineCursor, start: number): number {
+  let at = nextToEscape(view, start + 1);
+  while (bytes[at] === BACKSLASH) at = nextToEscape(view, at + 2);
+  return at + 1;
+}
 
-/** The number that ends at `end` in a line of an index, where numbers are in hexadecimal. */
-export function indexNumber({ bytes }: LineCursor, end: number): number {
+/** For JSON that we or DuckDB wrote. */
+export function valueIn(bytes: Buffer, start: number, end: number): Value {
+  const first = bytes[bytes[start] === MINUS ? start + 1 : start]!;
+  if (first < ZERO || first > NINE) return new JsonParser(bytes.toString('utf8', start, end)).value(-LIMITS.nesting);
+  if (end - start > SHORT_BYTES) return new Literal(bytes.toString('latin1', start, end));
+  // For a few characters, this is quicker than a call into Node.
+  let text = '';
+  for (let at = start; at < end; at++) text += String.fromCharCode(bytes[at]!);
+  return new Literal(text);
+}
+
+/** Of a line of the index: where its record starts, and the record's line in the partner's file. */
+export const startIn = (index: LineCursor): number => hexBefore(index, index.end);
+
+export function lineIn(index: LineCursor): number {
+  let tab = index.end;
+  while (index.bytes[tab] !== TAB) tab--;
+  return hexBefore(index, tab);
+}
+
+function hexBefore({ bytes }: LineCursor, end: number): number {
   let number = 0;
-  for (let at = end - 1, unit = 1; bytes[at] !== X && bytes[at] !== TAB; at--, unit *= 16)
+  for (let at = end - 1, unit = 1; bytes[at] !== X; at--, unit *= 16)
     number += unit * (bytes[at]! - (bytes[at]! > NINE ? A - 10 : ZERO));
   return number;
 }
-
-const [ZERO, NINE, A, X] = Buffer.from('09ax') as unknown as [number, number, number, number];
-
-/** The record's line in the partner's file. */
-export const lineIn = (index: LineCursor): number => indexNumber(index, index.bytes.lastIndexOf(TAB, index.end));

@@ -46,6 +46,8 @@ export interface QueryResult {
 }
 
 const DUCKDB_SHARE = 0.5;
+/** For a query that takes one row at a time, whose result is the same with any number. */
+const STREAMING_THREADS = 2;
 
 /** Runs a query that `checkQuery` has passed. Use `inQueryProcess`, which enforces the limits. */
 export function runQuery(request: QueryRequest): Promise<QueryResult> {
@@ -69,6 +71,7 @@ export async function lockDown(db: DuckDBConnection, request: Pick<QueryRequest,
   await db.run(
     `SET allowed_paths = [${sqlText(input)}, ${sqlPath(input)}, ${sqlText(output)}];
      SET max_temp_directory_size = '${limits.diskMb}MB';
+     SET allowed_configs = ['threads'];
      SET enable_external_access = false;
      SET lock_configuration = true`,
   );
@@ -123,6 +126,7 @@ async function writeResult(db: DuckDBConnection, request: QueryRequest, names: s
   const values = columns.flatMap(({ kind }, position) => (kind ? `coalesce(to_json(c${position}), 'null')` : []));
   const aliases = [...columns.map((_, position) => `c${position}`), ...(traced ? ['source'] : [])];
   const order = traced && !traced.isOrdered && mayReorder(query) ? 'ORDER BY source, row_number() OVER ()' : '';
+  if (traced && !traced.isOrdered && !order) await db.run(`SET threads = ${STREAMING_THREADS}`);
   await db.run(
     `COPY (SELECT ${[traced ? 'source' : '0', ...values].join(', ')}
            FROM (${traced?.sql ?? (await sqlOf(db, query))}) AS result(${aliases.join(', ')}) ${order})

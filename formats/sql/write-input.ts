@@ -1,4 +1,4 @@
-import { CLOSE_OBJECT, QUOTE } from '../ascii.js';
+import * as ascii from '../ascii.js';
 import { withCursors } from '../line-cursor.js';
 import type { RecordsRead } from '../read-records.js';
 import type { ReadSettings } from '../read-settings.js';
@@ -32,8 +32,9 @@ export interface Input {
   lastLine: number;
 }
 
+const { CLOSE_OBJECT, QUOTE } = ascii;
 const ROW = new Snippet('{"row":"');
-const [MINUS, POINT, ZERO, NINE] = Buffer.from('-.09') as unknown as [number, number, number, number];
+const [MINUS, POINT, ZERO, NINE] = [0x2d, 0x2e, 0x30, 0x39];
 
 /**
  * Writes the records as JSON Lines for DuckDB, and finds the type of each field. A field is named by its number, and `row`

@@ -135,6 +135,24 @@ describe("a feed's sql", () => {
       }
     });
 
+    it('writes and indexes added columns as a reader would, on random rows', async () => {
+      for (let seed = 1; seed <= 4; seed++) {
+        const random = randomFrom(seed);
+        const pick = (...choices) => choices[random(choices.length)];
+        const rows = Array.from({ length: 300 }, (_, id) => ({
+          id: `${pick('', '0', 'é', ' ')}${id}`,
+          n: pick(null, 0, -0.5, 100, random(1e6) / 1000),
+          t: pick(null, '', '1.50', 'null', 'a"b', 'é\t'),
+        }));
+        const settings = { format: 'jsonl', ...(seed % 2 && { key: 'id' }), ...(seed > 2 && { ignore: ['n', 'u'] }) };
+        const sql = "select *, n * 1.00 as m, t || '' as u, n > 0 as up from records";
+        const queried = await readFeed(lines(...rows), { ...settings, sql });
+        const added = rows.map((row) => ({ ...row, m: row.n, u: row.t, up: row.n === null ? null : row.n > 0 }));
+        const plain = await readFeed(lines(...added), settings);
+        assert.deepEqual([queried.text, queried.index], [plain.text, plain.index], `seed ${seed}`);
+      }
+    });
+
     it('changes nothing in a table with select *', async () => {
       const table = 'id,,at,n\n01,x,2027-01-01T00:30+02:00,1.50\n02,,2027-01-02,\n';
       const settings = { key: ['id', 'at'], columns: { at: { type: 'date' }, n: NUMBER, f: { from: '$file.name' } } };
