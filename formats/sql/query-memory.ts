@@ -89,5 +89,9 @@ export function factsOfResult(
 function typeOf({ kind }: ResultColumn, field: string | undefined, settings: ReadSettings): FieldType | undefined {
   if (field !== undefined) return declaredType(settings, field) ?? 'text';
   if (kind === 'null') return undefined;
-  return kind === 'float' ? 'number' : kind === 'number' || kind === 'boolean' || kind === 'date' ? kind : 'text';
+  return kind === 'float' || kind === 'double'
+    ? 'number'
+    : kind === 'number' || kind === 'boolean' || kind === 'date'
+      ? kind
+      : 'text';
 }

@@ -4,6 +4,7 @@ import { quoted, quotedList } from '../../domain/text.js';
 import { toTsv } from '../diff/index-tables.js';
 import { sqlPath, sqlText, withDuckDb } from '../duckdb.js';
 import { LIMITS, unreadable } from '../limits.js';
+import { refuseRounding } from './rounding.js';
 import { isExact, sqlTypeOf } from './shapes.js';
 import { partsOf, RECORDS, sqlCase, sqlName, sqlOf, type Select } from './syntax.js';
 import { NUMBERED, ROW, trace, type Trace } from './trace.js';
@@ -30,8 +31,18 @@ export interface QueryRequest {
   limits: QueryLimits;
 }
 
-/** How DuckDB's JSON for a value is to be understood. An array holds the kind of a list's items. */
-export type Kind = 'text' | 'number' | 'float' | 'boolean' | 'date' | 'json' | 'null' | [Kind] | Map<string, Kind>;
+/** How DuckDB's JSON for a value is to be understood. An array holds the kind of a list's items, or of a map's values. */
+export type Kind =
+  | 'text'
+  | 'number'
+  | 'float'
+  | 'double'
+  | 'boolean'
+  | 'date'
+  | 'json'
+  | 'null'
+  | [Kind]
+  | Map<string, Kind>;
 
 /** A column of the result is either copied from a field of the record, or computed. */
 export type ResultColumn = { name: string } & (
@@ -56,8 +67,10 @@ export function runQuery(request: QueryRequest): Promise<QueryResult> {
   return withDuckDb({ folder, memoryMb: Math.floor(limits.memoryMb * DUCKDB_SHARE), threads: 1 }, async (db) => {
     const names = columnNames(fields);
     await lockDown(db, request);
-    await createViews(db, request, names);
     try {
+      await createStandIn(db, fields, names);
+      await refuseRounding(db, request.sql, request.query);
+      await createViews(db, request, names);
       return await writeResult(db, request, names);
     } catch (error) {
       throw error instanceof QuaysideError ? error : explained(error as Error, request);
@@ -87,6 +100,13 @@ function columnNames(fields: InputField[]): string[] {
   });
 }
 
+async function createStandIn(db: DuckDBConnection, fields: InputField[], names: string[]): Promise<void> {
+  if (fields.length === 0) throw unreadable('its records have no fields for `sql` to read.');
+  const types = fields.map(({ shape }) => (shape ? sqlTypeOf(shape) : 'VARCHAR'));
+  const columns = types.map((type, field) => `CAST(NULL AS ${type}) AS ${sqlName(names[field]!)}`);
+  await db.run(`CREATE VIEW ${RECORDS} AS SELECT ${columns.join(', ')}`);
+}
+
 async function createViews(db: DuckDBConnection, { fields, input }: QueryRequest, names: string[]): Promise<void> {
   const written = fields.flatMap(({ shape }, field) => (shape ? `"${field}": ${sqlText(sqlTypeOf(shape, true))}` : []));
   // DuckDB computes only the columns that a query uses, so only such a query meets these errors.
@@ -100,7 +120,7 @@ async function createViews(db: DuckDBConnection, { fields, input }: QueryRequest
        SELECT ${columns.map((sql, field) => `${sql} AS ${sqlName(names[field]!)}, `).join('')} CAST("row" AS BIGINT) AS ${sqlName(ROW)}
        FROM read_json(${sqlPath(input)}, format = 'newline_delimited', hive_partitioning = false,
          maximum_object_size = ${2 * LIMITS.recordBytes}, columns = {${['"row": \'VARCHAR\'', ...written].join(', ')}});
-     CREATE VIEW ${RECORDS} AS SELECT * EXCLUDE (${sqlName(ROW)}) FROM ${sqlName(NUMBERED)}`,
+     CREATE OR REPLACE VIEW ${RECORDS} AS SELECT * EXCLUDE (${sqlName(ROW)}) FROM ${sqlName(NUMBERED)}`,
   );
 }
 
@@ -185,12 +205,14 @@ function kindOf(type: DuckDBType): Kind {
   switch (type.typeId) {
     case Id.LIST:
     case Id.ARRAY:
+    case Id.MAP:
       return [kindOf(type.valueType)];
     case Id.STRUCT:
       return new Map(type.entryNames.map((name, entry) => [name, kindOf(type.entryTypes[entry]!)]));
     case Id.FLOAT:
-    case Id.DOUBLE:
       return 'float';
+    case Id.DOUBLE:
+      return 'double';
     case Id.BOOLEAN:
       return 'boolean';
     case Id.SQLNULL:
@@ -204,6 +226,8 @@ function kindOf(type: DuckDBType): Kind {
 function explained({ message }: Error, { fields, limits }: QueryRequest): Error {
   const [, type = '', cause = message] = /^(?:Failed to [\w ]+: )?([\w ]+?) Error: (.*)/s.exec(message) ?? [];
   if (type === 'IO') return new Error(message);
+  if (cause.startsWith('Malformed JSON in file'))
+    return unreadable('`sql` cannot read a text that has half of a Unicode character, such as \\ud800.');
   if (type === 'Out of Memory') return /temp_directory_size/.test(cause) ? tooLarge(limits) : tooMuchMemory(limits);
   const first = cause
     .split(/\n\s*(?:\n|Candidate|LINE )/)[0]!

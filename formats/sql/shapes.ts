@@ -27,7 +27,7 @@ export interface Hints {
 
 /** An object with more is used as a map, and its names are data. */
 const MOST_MEMBERS = 500;
-const MOST_DIGITS = 38;
+export const MOST_DIGITS = 38;
 /** DuckDB reads a number inside JSON as a double. */
 const MOST_JSON_DIGITS = 15;
 

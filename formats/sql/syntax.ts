@@ -90,5 +90,5 @@ export async function parse(db: DuckDBConnection, sql: string): Promise<Select> 
 export const sqlOf = (db: DuckDBConnection, node: Select): Promise<string> =>
   textFrom(db, 'json_deserialize_sql($1::VARCHAR)', JSON.stringify({ statements: [{ node }] }));
 
-const textFrom = async (db: DuckDBConnection, call: string, argument: string): Promise<string> =>
+export const textFrom = async (db: DuckDBConnection, call: string, argument: string): Promise<string> =>
   (await db.runAndReadAll(`SELECT ${call}`, [argument])).getRows()[0]![0] as string;

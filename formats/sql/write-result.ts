@@ -38,8 +38,8 @@ export interface ResultWritten extends Pick<RecordsRead, 'files' | 'records' | '
   hasLast: boolean;
 }
 
-/** A double is exact to this many digits. The rest is noise, as in 0.3 / 3. */
-const FLOAT_DIGITS = 15;
+/** Floating-point numbers are exact to this many digits. The rest is noise, as in 0.3 / 3. */
+const EXACT_DIGITS = { float: 7, double: 15 };
 
 /** Makes records of a query's rows, as a reader would. The errors and bad keys of the file come first. */
 export function writeQueryResult(request: ResultRequest): ResultWritten {
@@ -210,23 +210,35 @@ function computed(
   line: number,
 ): Value {
   try {
-    return tidied(valueIn(bytes, start, end), kind);
+    return tidied(parsed(bytes, start, end), kind);
   } catch {
     // DuckDB writes these as bare words, which are not JSON.
     throw unreadable(`\`sql\` gives ${quoted(name)} a number that is infinite or NaN, or nests it too deeply.`, line);
   }
 }
 
+function parsed(bytes: Buffer, start: number, end: number): Value {
+  try {
+    return valueIn(bytes, start, end);
+  } catch {
+    // If a decimal type has no room for whole digits, DuckDB writes .5.
+    const json = bytes.toString('utf8', start, end);
+    const mended = Buffer.from(json.replace(/("(?:[^"\\]|\\.)*")|(?<!\d)\./g, (_, text?: string) => text ?? '0.'));
+    return valueIn(mended, 0, mended.length);
+  }
+}
+
 /** Spells numbers and times as `columns` does, so that they do not depend on the types that DuckDB chose. */
 function tidied(value: Value, kind: Kind | undefined): Value {
-  if (Array.isArray(value)) return value.map((item) => tidied(item, Array.isArray(kind) ? kind[0] : undefined));
+  const ofItems = Array.isArray(kind) ? kind[0] : undefined;
+  if (Array.isArray(value)) return value.map((item) => tidied(item, ofItems));
   if (value instanceof Map) {
-    for (const [name, member] of value)
-      value.set(name, tidied(member, kind instanceof Map ? kind.get(name) : undefined));
+    for (const [name, member] of value) value.set(name, tidied(member, kind instanceof Map ? kind.get(name) : ofItems));
     return value;
   }
   if (typeof value === 'string') return kind === 'date' ? value.replace(' ', 'T').replace(/\+00$/, 'Z') : value;
   if (value === NULL || value === TRUE || value === FALSE) return value;
-  const digits = kind === 'float' ? Number(value.text).toPrecision(FLOAT_DIGITS) : value.text;
+  const digits =
+    kind === 'float' || kind === 'double' ? Number(value.text).toPrecision(EXACT_DIGITS[kind]) : value.text;
   return new Literal(readNumber(digits, '.') ?? digits);
 }

@@ -75,12 +75,12 @@ describe("a feed's sql", () => {
 
   it('writes computed values as a reader would', async () => {
     const { json, memory } = await onProducts(
-      `select 0.3 / 3 as third, [1e21, 1.50] as list, {'at': timestamp '2027-01-02 03:04:05.5'} as nested,
+      `select 0.3 / 3 as third, map {'a': 0.1::float} as map, [1e21, 1.50] as list, {'at': timestamp '2027-01-02 03:04:05.5'} as nested,
          timestamptz '2027-01-02 03:00+02' as instant, date '2027-01-02' as day, price > 1 as dear, null as nothing,
          json_object('p', price) as api, chr(31) || '"é' as text from records limit 1`,
     );
     assert.deepEqual(json, [
-      '{"third":0.1,"list":[1000000000000000000000,1.5],"nested":{"at":"2027-01-02T03:04:05.5"},' +
+      '{"third":0.1,"map":{"a":0.1},"list":[1000000000000000000000,1.5],"nested":{"at":"2027-01-02T03:04:05.5"},' +
         '"instant":"2027-01-02T01:00:00Z","day":"2027-01-02","dear":true,"nothing":null,"api":{"p":19.99},"text":"\\u001f\\"é"}',
     ]);
     const { third, day, dear, nothing, api } = memory.types;
@@ -182,6 +182,15 @@ describe("a feed's sql", () => {
           `seed ${seed}`,
         );
       }
+    });
+
+    it('refuses to unite two types by rounding, unless the query asks for it', async () => {
+      const [big, small] = ['9'.repeat(25), `-0.${'1'.repeat(20)}`];
+      const read = (sql) => readFeed(`a,b\n${big},${small}\n`, { columns: { a: NUMBER, b: NUMBER }, sql });
+      await assert.rejects(read('select a from records union all select b from records'), /from 20 decimals to 13/);
+      assert.deepEqual((await read('select *, b + 0 as c, [b] as d, b::decimal(38, 2) as e from records')).json, [
+        `{"a":${big},"b":${small},"c":${small},"d":[${small}],"e":-0.11}`,
+      ]);
     });
 
     it('passes a number of any length, and refuses to compute with it', async () => {
