@@ -1,6 +1,7 @@
 import type { Cases } from '../bench.js';
 import { fixed, largeFiles, parquet } from './fixed-and-parquet.js';
 import { formats, xlsx } from './formats.js';
+import { largeQuery, query } from './query.js';
 import { csv, large, rewritten, tiny, typed } from './second-version.js';
 import { shapes, wrapped } from './shapes.js';
 
@@ -17,4 +18,6 @@ export const cases: Cases = {
   'large-files': largeFiles,
   shapes,
   wrapped,
+  query,
+  'large-query': largeQuery,
 };
