@@ -43,7 +43,7 @@ const EXACT_DIGITS = { float: 7, double: 15 };
 
 /** Makes records of a query's rows, as a reader would. The errors and bad keys of the file come first. */
 export function writeQueryResult(request: ResultRequest): ResultWritten {
-  const { source, output, folder, settings } = request;
+  const { source, output, folder } = request;
   const files = recordFilesIn(folder);
   const { errors, badKeys } = source;
   const added = { errors: `${errors}.added`, badKeys: `${badKeys}.added` };
