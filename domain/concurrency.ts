@@ -30,6 +30,8 @@ export function groupCommit<Item = void>(commit: (items: Item[]) => Promise<unkn
 
   async function run(): Promise<void> {
     running = true;
+    // A crowd that one earlier write has released arrives in one turn, and its first must not leave alone.
+    await Promise.resolve();
     while (waiting.length > 0) {
       const group = waiting;
       waiting = [];

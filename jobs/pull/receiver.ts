@@ -3,10 +3,12 @@ import { allOf } from '../../domain/concurrency.js';
 import { QuaysideError } from '../../domain/failures.js';
 import { rawKey } from '../../domain/layout.js';
 import { formatBytes } from '../../domain/text.js';
+import { SMALL_OBJECT_BYTES } from '../../platform/store/bulk-writer.js';
 import type { IncomingFile } from '../history/raw-history.js';
 import type { LentBytes } from '../history/version-writer.js';
 import { countFile, type AttemptContext } from './attempt-context.js';
 import { isProvablySameFile, type WantedFile } from './choose-files.js';
+import { Gathering } from './gathering.js';
 import type { LocalCopies } from './local-copies.js';
 import type { StagedFile } from './staged-file.js';
 
@@ -18,6 +20,7 @@ const LARGE_BYTES = 4 << 20;
 /** Saves a download to the local folder and to the bucket, for any protocol. */
 export class Receiver {
   private readonly uploads = pLimit(8);
+  private readonly gathering = new Gathering();
   private readonly spareBuffers: Buffer[] = [];
   private readonly followers = new Map<WantedFile, number>();
 
@@ -52,9 +55,12 @@ export class Receiver {
     turn?: Promise<unknown>,
   ): Promise<void> {
     const { history, log, progress, summary } = this.context;
-    const hashed = staged.fill(download);
+    const hashed = staged.fill(() => this.gathering.during(download));
     const published = hashed.then(() => this.copies.publish(staged, file.path));
-    const recorded = Promise.resolve(turn).then(() => this.record(file, staged, hashed));
+    // The files of one feed are recorded one by one, so only its first has anything to gain from company.
+    const isSmall = (file.size ?? 0) <= SMALL_OBJECT_BYTES;
+    const due = turn ?? (isSmall ? hashed.then(() => this.gathering.join()) : Promise.resolve());
+    const recorded = due.then(() => this.record(file, staged, hashed));
     await allOf([hashed, recorded, published]);
     const unchangedSinceMs = this.isWatching ? (file.unchangedSinceMs ?? Date.now()) : undefined;
     await history.noteFetched(history.siblingsOf(file.feed), file.path, file, unchangedSinceMs);

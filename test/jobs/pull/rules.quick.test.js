@@ -3,6 +3,7 @@ import fc from 'fast-check';
 import { backoffMs } from '#dist/domain/backoff.js';
 import { extensionOf } from '#dist/domain/remote-paths.js';
 import { chooseFiles, steadyPeriodMs } from '#dist/jobs/pull/choose-files.js';
+import { Gathering } from '#dist/jobs/pull/gathering.js';
 import { placeOfSource, sourceSchema } from '#dist/jobs/sources/schema.js';
 import { siblingGroups, undeclaredFeed } from '#dist/jobs/sources/source-feeds.js';
 
@@ -103,6 +104,24 @@ describe("a pull's rules", () => {
     assert.throws(() => sourceWith({}, { feeds }), /shares its files with a, so give both the same order/);
     assert.throws(() => sourceWith({}, { feeds: { a: { match: '*', needs: ['b'] } } }), /has no feed/);
     assert.throws(() => sourceWith({}, { feed: { needs: ['b'] } }), /only under feeds/);
+  });
+
+  it('records small files in crowds while many download, and keeps none waiting for a stalled one', async () => {
+    const gathering = new Gathering();
+    const ends = [];
+    let recorded = 0;
+    const files = Array.from({ length: 100 }, async () => {
+      await gathering.during(() => new Promise((resolve) => ends.push(resolve)));
+      await gathering.join();
+      recorded++;
+    });
+    const recordedAfter = (downloads) => {
+      for (const end of ends.splice(0, downloads)) end();
+      return new Promise((resolve) => setImmediate(() => resolve(recorded)));
+    };
+    assert.deepEqual([await recordedAfter(63), await recordedAfter(2)], [0, 64]);
+    await files[64];
+    assert.equal(await recordedAfter(28), 93);
   });
 
   it('keeps the whole of a stacked extension', () => {
