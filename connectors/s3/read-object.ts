@@ -19,6 +19,9 @@ export const ifMatch = ({ tag }: RemoteAttributes): string | undefined => tag &&
  * large object is read in ranges. The range that is due goes straight to the sink, and those ahead of it wait in memory.
  */
 export class ObjectReader {
+  /** Chunks that waited in memory would outlive the cheap garbage collections, so they are copied into these. */
+  private readonly spareBuffers: Buffer[] = [];
+
   constructor(
     private readonly requests: Requests,
     private readonly inTurn: LimitFunction,
@@ -42,22 +45,21 @@ export class ObjectReader {
     signal: AbortSignal,
   ): Promise<void> {
     const { size = 0 } = listed;
-    const ahead: Promise<Buffer[]>[] = [];
+    const ahead: Promise<Buffer>[] = [];
     let position = fromOffset;
     const nextRange = (): Range => ({ start: position, end: (position = Math.min(size, position + RANGE_BYTES)) });
     const readAhead = (): void => {
       for (; position < size && this.spareRanges > 0; this.spareRanges--) {
-        const held: Buffer[] = [];
-        const reading = this.stream(key, listed, (chunks) => void held.push(...chunks), nextRange(), signal).then(
-          () => held,
-        );
+        const reading = this.hold(key, listed, nextRange(), signal);
         reading.catch(() => {});
         ahead.push(reading);
       }
     };
     try {
       while (position < size || ahead[0]) {
-        const due = ahead[0] ? ahead[0].then(sink) : this.stream(key, listed, sink, nextRange(), signal);
+        const due = ahead[0]
+          ? ahead[0].then((held) => this.hand(held, sink))
+          : this.stream(key, listed, sink, nextRange(), signal);
         const wasAhead = ahead.length > 0;
         readAhead();
         await due;
@@ -66,6 +68,19 @@ export class ObjectReader {
     } finally {
       this.spareRanges += ahead.length;
     }
+  }
+
+  private async hold(key: string, listed: RemoteAttributes, range: Range, signal: AbortSignal): Promise<Buffer> {
+    const buffer = this.spareBuffers.pop() ?? Buffer.allocUnsafeSlow(RANGE_BYTES);
+    let length = 0;
+    const copy: DownloadSink = (chunks) => chunks.forEach((chunk) => (length += chunk.copy(buffer, length)));
+    await this.stream(key, listed, copy, range, signal);
+    return buffer.subarray(0, length);
+  }
+
+  private async hand(held: Buffer, sink: DownloadSink): Promise<void> {
+    await sink([held]);
+    this.spareBuffers.push(Buffer.from(held.buffer));
   }
 
   private stream(
