@@ -112,14 +112,21 @@ export interface PlaceSession {
   readonly hostKey?: HostKey;
   /** Present where there is no rename. The jobs then use these in place of temporary and hidden names. */
   readonly conditional?: ConditionalWrites;
-  /** Links are resolved to their targets. Resolves to `undefined` if there is no such directory. */
-  list(directory: string): Promise<RemoteEntry[] | undefined>;
+  /**
+   * Links are resolved to their targets. Resolves to `undefined` if there is no such directory. `knownNames` were there
+   * before, and only tell a place that lists in pages where it can split a long listing.
+   */
+  list(directory: string, knownNames?: string[]): Promise<RemoteEntry[] | undefined>;
   /**
    * Lists everything below a directory in pages, where that needs no request for each folder. A name is then a path below
    * the directory, and there are no entries at all if the directory is missing. `unwantedFolderOf` gives the folder above
    * a path that the caller will not look into, if any, so that the listing can leap over the rest of it.
    */
-  listTree?(directory: string, unwantedFolderOf: (path: string) => string | undefined): AsyncIterable<RemoteEntry[]>;
+  listTree?(
+    directory: string,
+    unwantedFolderOf: (path: string) => string | undefined,
+    knownNames?: string[],
+  ): AsyncIterable<RemoteEntry[]>;
   stat(path: string): Promise<RemoteAttributes | undefined>;
   /** Whether a folder there is gone once its last file is, as in an object store. */
   dropsEmptyFolders(directory: string): Promise<boolean>;

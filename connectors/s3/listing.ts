@@ -13,12 +13,20 @@ interface Page {
   token?: string;
 }
 
+interface Scope {
+  delimiter?: string;
+  unwantedFolderOf?: (path: string) => string | undefined;
+}
+
 type Parameters = Record<string, string | undefined>;
 
 export const MARK_HEADER = 'x-amz-meta-quayside-delivery';
 /** Ten million keys. A store may send pages with none, so this also ends a listing that never would. */
 const MOST_PAGES = 10_000;
 const MOST_ENTRIES = 2_000_000;
+const MOST_RANGES = 4;
+/** Each range may list two pages that the next one has too. */
+const LEAST_KEYS_PER_RANGE = 4_000;
 /** It sorts after every other character. */
 const LAST_CHARACTER = '\u{10FFFF}';
 
@@ -52,25 +60,68 @@ export async function hasKeys(requests: Requests, prefix: string, { once = false
 }
 
 /** Resolves to `undefined` if no key has the prefix. */
-export async function listFolder(requests: Requests, prefix: string): Promise<RemoteEntry[] | undefined> {
+export async function listFolder(
+  requests: Requests,
+  prefix: string,
+  knownNames?: string[],
+): Promise<RemoteEntry[] | undefined> {
   const entries: RemoteEntry[] = [];
-  for await (const page of listPages(requests, prefix, { delimiter: '/' }))
-    if (entries.push(...page) > MOST_ENTRIES) throw tooLong(requests, prefix);
+  for await (const page of listInRanges(requests, prefix, { delimiter: '/' }, knownNames))
+    for (const entry of page) if (entries.push(entry) > MOST_ENTRIES) throw tooLong(requests, prefix);
   return entries.length > 0 ? entries.filter(({ name, kind }) => name !== '' || kind === 'file') : undefined;
 }
 
-/** Pages come one after another, so the next is asked for before this one is parsed. */
-export async function* listPages(
+/**
+ * A page costs a round trip, so a long listing is split at known names, and its ranges are read side by side. A range ends
+ * only where it meets the first entry of a later one. So nothing is missed, however the store sorts, and whatever has
+ * become of the known names.
+ */
+export async function* listInRanges(
   requests: Requests,
   prefix: string,
-  { delimiter, unwantedFolderOf }: { delimiter?: string; unwantedFolderOf?: (path: string) => string | undefined },
+  scope: Scope,
+  knownNames: string[] = [],
 ): AsyncGenerator<RemoteEntry[]> {
+  const count = Math.min(MOST_RANGES, Math.floor(knownNames.length / LEAST_KEYS_PER_RANGE));
+  if (count < 2) return yield* listPages(requests, prefix, scope);
+  const sorted = knownNames.toSorted();
+  const ranges = await Promise.all(
+    Array.from({ length: count }, async (_, index) => {
+      const startAfter = index > 0 ? prefix + sorted[Math.floor((index * sorted.length) / count)] : undefined;
+      const pages = listPages(requests, prefix, scope, startAfter);
+      // Not every store can start in the middle. The range before this one then goes further.
+      const first = await pages.next().catch((error: unknown) => (index > 0 ? undefined : Promise.reject(error)));
+      return { pages, first: (first?.value ?? []) as RemoteEntry[] };
+    }),
+  );
+  const idOf = ({ kind, name }: RemoteEntry) => (kind === 'file' ? name : `${name}/`);
+  const found = new Map<string, RemoteEntry>();
+  await Promise.all(
+    ranges.map(async ({ pages, first }, index) => {
+      const ends = new Set(ranges.slice(index + 1).flatMap((later) => later.first.slice(0, 1).map(idOf)));
+      for (let page: RemoteEntry[] | undefined = first; page; page = (await pages.next()).value) {
+        for (const entry of page) found.set(idOf(entry), entry);
+        if (found.size > MOST_ENTRIES) throw tooLong(requests, prefix);
+        if (page.some((entry) => ends.has(idOf(entry)))) break;
+      }
+    }),
+  );
+  yield [...found.values()];
+}
+
+/** Pages come one after another, so the next is asked for before this one is parsed. */
+async function* listPages(
+  requests: Requests,
+  prefix: string,
+  { delimiter, unwantedFolderOf }: Scope,
+  startAfter?: string,
+): AsyncGenerator<RemoteEntry[], undefined> {
   function ask(from: Parameters): Promise<string> {
     const asking = fetchPage(requests, prefix, { delimiter, ...from });
     asking.catch(() => {});
     return asking;
   }
-  let coming = ask({});
+  let coming = ask({ 'start-after': startAfter });
   let leaptOver: string | undefined;
   for (let pages = 1; pages <= MOST_PAGES; pages++) {
     const xml = await coming;
@@ -79,7 +130,7 @@ export async function* listPages(
     // Lets that request leave.
     await nextTurn();
     const { entries, token } = parsePage(requests, xml, prefix);
-    if (token === undefined) return yield entries;
+    if (token === undefined) return void (yield entries);
     const unwanted = unwantedFolderOf?.(entries.at(-1)?.name ?? '');
     if (unwanted !== undefined && unwanted !== leaptOver)
       coming = ask({ 'start-after': `${prefix}${unwanted}/${LAST_CHARACTER}` });

@@ -7,7 +7,7 @@ import { PartnerWatch } from '../../platform/partner-watch.js';
 import { isRefusal } from '../../platform/store/minio-client.js';
 import { PART_BYTES } from '../../platform/store/multipart.js';
 import type { PlaceSession, RemoteAttributes, SessionOptions } from '../contracts/place.js';
-import { hasKeys, listFolder, listPages } from './listing.js';
+import { hasKeys, listFolder, listInRanges } from './listing.js';
 import { isOwnBucket, isReserved, OWN_FOLDERS } from './own-bucket.js';
 import { ObjectReader } from './read-object.js';
 import { hasCode, regionNamedBy, Requests } from './requests.js';
@@ -74,19 +74,19 @@ function sessionOn(requests: Requests, isOwn: boolean, { afterStall, partBytes =
     hasKeys(requests, `${key}/`).catch((error: unknown) => (isRefusal(error) ? false : Promise.reject(error)));
 
   return {
-    async list(directory) {
+    async list(directory, knownNames) {
       const prefix = prefixOf(directory);
-      const entries = await listFolder(requests, prefix).catch((error: unknown) =>
+      const entries = await listFolder(requests, prefix, knownNames).catch((error: unknown) =>
         Promise.reject(requests.explain(error, `list ${directory}`)),
       );
       return entries ?? (prefix ? undefined : []);
     },
-    async *listTree(directory, unwantedFolderOf) {
+    async *listTree(directory, unwantedFolderOf, knownNames) {
       const prefix = prefixOf(directory);
       // The top is there even if the bucket is empty.
       if (!prefix) yield [{ name: '', ...FOLDER }];
       try {
-        yield* listPages(requests, prefix, { unwantedFolderOf });
+        yield* listInRanges(requests, prefix, { unwantedFolderOf }, knownNames);
       } catch (error) {
         throw requests.explain(error, `list ${directory}`);
       }

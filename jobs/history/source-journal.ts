@@ -112,6 +112,13 @@ export class SourceJournal {
 /** The start of the run that brought a file's last version. */
 export const receivedMs = ({ runMs, at }: FileRecord): number => runMs ?? Date.parse(at);
 
+/** The recorded files that the last listing showed. A shared file comes once for each of its feeds. */
+export function listedNames(feeds: Feeds): string[] {
+  const names: string[] = [];
+  for (const { files } of feeds.values()) for (const [name, file] of files) if (!file.goneSinceMs) names.push(name);
+  return names;
+}
+
 /** The file that is a feed's `latest`. Release 0.1.0 noted its time only with its name. */
 export function newestFile(feed: FeedRecord | undefined): FileStamp | undefined {
   if (!feed?.latest) return undefined;

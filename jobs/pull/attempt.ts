@@ -11,7 +11,7 @@ import type {
 } from '../../connectors/contracts/place.js';
 import type { PullProgress, PullSummary } from '../../domain/pull-run.js';
 import { guardLogin } from '../../platform/login-guard.js';
-import { sourceStatePrefix } from '../history/source-journal.js';
+import { listedNames, sourceStatePrefix } from '../history/source-journal.js';
 import { feedChooser } from '../sources/source-feeds.js';
 import type { AttemptContext } from './attempt-context.js';
 import { nameOfFetched } from './choose-files.js';
@@ -52,11 +52,12 @@ function logIn<T>(
 }
 
 async function pullDirectory(context: AttemptContext, place: FolderPlace, selection: FileSelection): Promise<void> {
-  const { store, settings, source, attempt, signal, trace } = context;
+  const { store, settings, source, history, attempt, signal, trace } = context;
   const afterStall = attempt.previousFailure?.type === 'Stalled';
   const session = await logIn(context, place, () => place.open({ store, signal, afterStall, trace }));
   try {
-    const listing = await listSource(session, source, selection, () => knownDirectories(store, source.name));
+    const directories = () => knownDirectories(store, source.name);
+    const listing = await listSource(session, source, selection, directories, listedNames(history.journal.feeds));
     if (selection.after !== 'keep' && listing.files.size > 0) await noteEmptying(store, source.name, listing.directory);
     context.summary.directory = listing.directory;
     await LocalCopies.use(settings, source, (copies) =>

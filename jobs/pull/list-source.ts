@@ -36,12 +36,13 @@ export async function listSource(
   source: Source,
   selection: FileSelection,
   knownDirectories?: () => Promise<(string | undefined)[]>,
+  knownNames?: string[],
 ): Promise<SourceListing> {
   const candidates = selection.directories;
   for (const directory of candidates) {
     const entries = await (selection.recursive && session.listTree
-      ? listWanted(session, source, selection, directory)
-      : session.list(directory));
+      ? listWanted(session, source, selection, directory, knownNames)
+      : session.list(directory, knownNames));
     if (entries) return walk(session, source, selection, directory, entries);
   }
   const known = (await knownDirectories?.())?.find((directory) => directory && candidates.includes(directory));
@@ -66,6 +67,7 @@ async function listWanted(
   source: Source,
   selection: FileSelection,
   directory: string,
+  knownNames: string[] | undefined,
 ): Promise<RemoteEntry[] | undefined> {
   const archive = archiveOf(selection, directory);
   const archiveBelow = archive && posix.relative(posix.join('/', directory), posix.join('/', archive));
@@ -85,7 +87,7 @@ async function listWanted(
   }
 
   let files: RemoteEntry[] | undefined;
-  for await (const page of session.listTree!(directory, unwantedFolderOf)) {
+  for await (const page of session.listTree!(directory, unwantedFolderOf, knownNames)) {
     for (const entry of page) {
       files ??= [];
       if (entry.kind === 'file' && unwantedFolderOf(entry.name) === undefined) files.push(entry);

@@ -92,7 +92,7 @@ export function behavesAsBucket(serverOf, { keepsDeleteCondition }) {
     });
   }
 
-  it('leaps over the rest of an unwanted folder, and over nothing else', async () => {
+  it('leaps over the rest of an unwanted folder, and over nothing else, and lists in ranges what it lists whole', async () => {
     const wanted = ['a', 'done-x', 'done.csv', 'done0/b', 'z'];
     const archived = Array.from({ length: 1_010 }, (_, index) => `done/${index}`);
     await pLimit(8).map([...wanted, ...archived], (name) => server.write(`tree/${name}`, ''));
@@ -102,5 +102,15 @@ export function behavesAsBucket(serverOf, { keepsDeleteCondition }) {
     assert.deepEqual(new Set(names.filter((name) => !name.startsWith('done/'))), new Set(wanted));
     assert.ok(names.length < wanted.length + archived.length, `${names.length} names`);
     assert.ok(!trace.join().includes(server.connection.secret_key));
+
+    const known = ['a', 'done-gone', 'done/500', 'done0/b'].flatMap((name) => Array(4_000).fill(name));
+    const tree = await Readable.from(session.listTree('tree', () => undefined, known)).toArray();
+    assert.deepEqual(
+      tree.flatMap((page) => page.map(({ name }) => name)).toSorted(),
+      [...wanted, ...archived].toSorted(),
+    );
+    const top = await session.list('tree', known);
+    assert.deepEqual(top.map(({ name }) => name).toSorted(), ['a', 'done', 'done-x', 'done.csv', 'done0', 'z']);
+    assert.ok(trace.some((line) => line.includes('start-after=tree%2Fdone%2F500')));
   });
 }
