@@ -90,8 +90,8 @@ export async function* listInRanges(
       const startAfter = index > 0 ? prefix + sorted[Math.floor((index * sorted.length) / count)] : undefined;
       const pages = listPages(requests, prefix, scope, startAfter);
       // Not every store can start in the middle. The range before this one then goes further.
-      const first = await pages.next().catch((error: unknown) => (index > 0 ? undefined : Promise.reject(error)));
-      return { pages, first: (first?.value ?? []) as RemoteEntry[] };
+      const first = await nextOf(pages).catch((error: unknown) => (index > 0 ? undefined : Promise.reject(error)));
+      return { pages, first: first ?? [] };
     }),
   );
   const idOf = ({ kind, name }: RemoteEntry) => (kind === 'file' ? name : `${name}/`);
@@ -99,7 +99,7 @@ export async function* listInRanges(
   await Promise.all(
     ranges.map(async ({ pages, first }, index) => {
       const ends = new Set(ranges.slice(index + 1).flatMap((later) => later.first.slice(0, 1).map(idOf)));
-      for (let page: RemoteEntry[] | undefined = first; page; page = (await pages.next()).value) {
+      for (let page: RemoteEntry[] | undefined = first; page; page = await nextOf(pages)) {
         for (const entry of page) found.set(idOf(entry), entry);
         if (found.size > MOST_ENTRIES) throw tooLong(requests, prefix);
         if (page.some((entry) => ends.has(idOf(entry)))) break;
@@ -109,13 +109,15 @@ export async function* listInRanges(
   yield [...found.values()];
 }
 
+const nextOf = async (pages: AsyncGenerator<RemoteEntry[]>) => (await pages.next()).value as RemoteEntry[] | undefined;
+
 /** Pages come one after another, so the next is asked for before this one is parsed. */
 async function* listPages(
   requests: Requests,
   prefix: string,
   { delimiter, unwantedFolderOf }: Scope,
   startAfter?: string,
-): AsyncGenerator<RemoteEntry[], undefined> {
+): AsyncGenerator<RemoteEntry[]> {
   function ask(from: Parameters): Promise<string> {
     const asking = fetchPage(requests, prefix, { delimiter, ...from });
     asking.catch(() => {});
@@ -130,7 +132,7 @@ async function* listPages(
     // Lets that request leave.
     await nextTurn();
     const { entries, token } = parsePage(requests, xml, prefix);
-    if (token === undefined) return void (yield entries);
+    if (token === undefined) return yield entries;
     const unwanted = unwantedFolderOf?.(entries.at(-1)?.name ?? '');
     if (unwanted !== undefined && unwanted !== leaptOver)
       coming = ask({ 'start-after': `${prefix}${unwanted}/${LAST_CHARACTER}` });

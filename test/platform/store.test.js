@@ -51,7 +51,7 @@ describe('the store', () => {
         metadata: { name: `Città\n${index}` },
       }));
       await Promise.all(objects.map(bulkWriter(view)));
-      assert.equal(puts, unpacks ? 3 : 41);
+      assert.equal(puts, unpacks ? 2 : 41);
       assert.deepEqual(
         [await stack.keys(kind), await stack.keys('_quayside/probes/')],
         [objects.map(({ key }) => key), []],

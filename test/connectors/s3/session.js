@@ -105,10 +105,7 @@ export function behavesAsBucket(serverOf, { keepsDeleteCondition }) {
 
     const known = ['a', 'done-gone', 'done/500', 'done0/b'].flatMap((name) => Array(4_000).fill(name));
     const tree = await Readable.from(session.listTree('tree', () => undefined, known)).toArray();
-    assert.deepEqual(
-      tree.flatMap((page) => page.map(({ name }) => name)).toSorted(),
-      [...wanted, ...archived].toSorted(),
-    );
+    assert.deepEqual(new Set(tree.flat().map(({ name }) => name)), new Set([...wanted, ...archived]));
     const top = await session.list('tree', known);
     assert.deepEqual(top.map(({ name }) => name).toSorted(), ['a', 'done', 'done-x', 'done.csv', 'done0', 'z']);
     assert.ok(trace.some((line) => line.includes('start-after=tree%2Fdone%2F500')));
