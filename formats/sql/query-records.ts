@@ -13,7 +13,7 @@ import { declaredType, factsOfResult, inputMemory, type QueryMemory } from './qu
 import { inQueryProcess, prepareQueryProcess } from './query-process.js';
 import type { QueryLimits, QueryResult } from './run-query.js';
 import type { Hints } from './shapes.js';
-import { partsOf, sqlCase, type Select } from './syntax.js';
+import { partsOf, sqlCase, type Expression, type Select } from './syntax.js';
 import { trace, type Trace } from './trace.js';
 import type { Input } from './write-input.js';
 import { startsPath } from './write-result.js';
@@ -97,14 +97,14 @@ async function applyQuery(job: Job, read: RecordsRead): Promise<RecordsRead> {
   };
 }
 
-/** DuckDB first gets only the fields that the query names. That is enough, unless it computes with a star. */
+/** DuckDB first gets only the fields that the query seems to need. If it asks for another, it gets them all. */
 async function runOn(job: Job, read: RecordsRead, paths: Record<'folder' | 'input' | 'output', string>) {
   const { run, request, query, signal } = job;
   const { settings, memory } = request;
   const limits = { ...limitsFor((await stat(read.files.records)).size / 1e6), ...job.limits };
   const shapes = (memory as QueryMemory | undefined)?.input?.shapes ?? [];
   const common = { read, columns: settings.columns, shapes, hints: hintsIn(query), to: paths.input };
-  for (let wanted = trace(query) && namesIn(query); ; wanted = undefined) {
+  for (let wanted = namesComputedWith(query); ; wanted = undefined) {
     const input: Input = await run('writeQueryInput', { ...common, wanted });
     const { fields } = input;
     try {
@@ -143,6 +143,17 @@ const namesIn = (query: Select): string[] =>
   partsOf(query)
     .flatMap((part) => [...(part.column_names ?? []), ...(part.using_columns ?? [])])
     .map(sqlCase);
+
+/** Leaves out the names that are only copied to the result. Gives nothing if every field may be needed. */
+function namesComputedWith(query: Select): string[] | undefined {
+  const traced = trace(query);
+  if (!traced) return undefined;
+  // GROUP BY and ORDER BY can use a column without naming it.
+  if (traced.isGrouped || traced.isOrdered) return namesIn(query);
+  const isCopied = ({ alias, column_names }: Expression) =>
+    column_names && traced.originOf(alias ?? column_names.at(-1)!);
+  return namesIn({ ...query, select_list: query.select_list?.filter((item) => !isCopied(item)) });
+}
 
 function hintsIn(query: Select): Hints {
   const parts = partsOf(query);

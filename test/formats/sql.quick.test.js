@@ -48,6 +48,7 @@ describe("a feed's sql", () => {
     'select r as product from records r limit 1': [[1], { product: { sku: '007', price: 19.99, city: 'Lyon' } }],
     "select columns('sku|city') || '!' from records limit 1": [[1], { sku: '007!', city: 'Lyon!' }],
     'select * from records order by all limit 1': [[2], { sku: '007', price: 19.99, city: 'Lyon' }],
+    'select price as p from records where p > 5': [[2], { p: 19.99 }],
     'select count(*) as n from records': [[1], { n: 4 }],
     "select distinct city from records where city like 'L%'": [[1], { city: 'Lyon' }],
     "select sku from records where city = 'Graz' union all select 'x'": [[1, 2], { sku: 'TEST1' }],
