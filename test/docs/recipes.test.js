@@ -29,7 +29,11 @@ function stepsIn(text) {
   for (const [part, language, code] of text.matchAll(/^```(\w*)\n([^]*?)^```$|^(?:.+\n)+/gm)) {
     const isTable = part.startsWith('|');
     if (code !== undefined || isTable) {
-      steps.push({ caption, language: isTable ? 'table' : language, body: code ?? part });
+      const body = code ?? part;
+      const parts = { [namesIn(caption).at(-1)]: body };
+      // A further sheet or entry belongs to the upload before it.
+      if (caption.startsWith('It also holds')) Object.assign(steps.at(-1).parts, parts);
+      else steps.push({ caption, language: isTable ? 'table' : language, body, parts });
       caption = '';
     } else {
       caption = part.replaceAll('\n', ' ');
@@ -38,6 +42,8 @@ function stepsIn(text) {
   }
   return steps;
 }
+
+const namesIn = (caption) => [...caption.matchAll(/`(.+?)`/g)].map(([, name]) => name);
 
 const linesOf = (text) =>
   text
@@ -57,6 +63,8 @@ describe('the recipes', () => {
   const realTimes = new Map();
   /** Stands for the folder that OpenSSH confines a pushing partner to. */
   const chroot = scratchFolder('chroot');
+  /** The path under which the current recipe calls the API, such as `/offers`. */
+  let collection;
   let sshd, partner, postgres, api, gpg, up, keys;
 
   before(async () => {
@@ -87,15 +95,18 @@ describe('the recipes', () => {
   async function follow(steps) {
     let printed;
     let results = 0;
-    for (const [index, { caption, language, body }] of steps.entries()) {
+    for (const [index, step] of steps.entries()) {
+      const { caption, language, body } = step;
       const pathAfter = (words) => new RegExp(`${words} \`(/[^\`]+)\``).exec(caption)?.[1];
       const uploaded = pathAfter('uploads(?: the empty file)?');
       const pushed = pathAfter('pushes(?: and renames)?');
+      const saved = /Save this sample as `(.+?)`/.exec(caption)?.[1];
       if (language === 'yaml') writeFileSync(join(cwd, 'quayside.yaml'), withLocalServers(body));
       else if (language === 'sh') printed = await run(body, exitStatusIn(steps[index + 1]?.caption));
       else if (language === 'ssh') sshd = await startSshd(body);
+      else if (saved) writeFileSync(join(cwd, saved), body);
       else if (pushed) await push(pushed, body, caption.includes('and renames'));
-      else if (uploaded) upload(uploaded, await contentOf(uploaded, caption, body));
+      else if (uploaded) upload(uploaded, await contentOf(uploaded, step));
       else {
         const [listed, delivered] = [pathAfter('On the server,'), pathAfter('partner receives')];
         if (listed) assert.deepEqual(pathsIn(join(partner.folder, listed)), linesOf(body));
@@ -115,7 +126,10 @@ describe('the recipes', () => {
       .replace(/sftp\.example\.com(:|\s+port: )22\b/g, `127.0.0.1$1${partner.port}`)
       .replaceAll('postgres://quayside:secret@db.example.com/shop', postgres.url)
       .replaceAll('/srv/sftp/acme', chroot)
-      .replaceAll('https://cms.example.com/offers', api.url)
+      .replace(/https:\/\/cms\.example\.com(\/\w+)/g, (_, path) => {
+        collection = path;
+        return api.url;
+      })
       .replaceAll('http://127.0.0.1:8470', up.url);
     assert.doesNotMatch(local, /\bexample\.\w+/, 'no recipe may reach beyond this machine');
     for (const [, host] of local.matchAll(/(?::\/\/(?:\S+@)?|host: |"target": ")([\w.-]+)/g))
@@ -145,23 +159,20 @@ describe('the recipes', () => {
     return status === 0 ? stdout : stderr;
   }
 
-  async function contentOf(path, caption, body) {
-    const names = [...caption.matchAll(/`(.+?)`/g)].slice(1).map(([, name]) => name);
-    if (path.endsWith('.xlsx')) {
-      // The first sheet has the same columns, so only the feed's `sheet` leads to the second.
-      const rows = cellsOf(body);
-      return workbookOf({ 'Last year': rows.slice(0, 2), [names.at(-1)]: rows });
-    }
+  async function contentOf(path, { caption, body, parts }) {
+    if (path.endsWith('.xlsx'))
+      return workbookOf(Object.fromEntries(Object.entries(parts).map(([name, table]) => [name, cellsOf(table)])));
+    if (path.endsWith('.zip')) return zipOf(parts);
     if (!path.endsWith('.zip.pgp')) return body;
     const zip = join(scratchFolder(), 'archive.zip');
-    writeFileSync(zip, zipOf({ [names.at(0)]: 'not,the\nright,file\n', [names.at(-1)]: body }));
+    writeFileSync(zip, zipOf({ [namesIn(caption)[1]]: 'not,the\nright,file\n', ...parts }));
     await gpg.run('--recipient', keys.ours.fingerprint, '--local-user', keys.acme.fingerprint, '-se', zip);
     return readFileSync(`${zip}.gpg`);
   }
 
-  /** The file looks a minute old, so that a run does not wait to see whether it still grows. */
+  /** The file looks ten minutes old, so that a run takes it at once, even for a feed with `append`. */
   function upload(path, content) {
-    const [file, time] = [join(partner.folder, path), new Date(Date.now() - 60_000)];
+    const [file, time] = [join(partner.folder, path), new Date(Date.now() - 600_000)];
     mkdirSync(dirname(file), { recursive: true });
     writeFileSync(file, content);
     utimesSync(file, time, time);
@@ -211,7 +222,7 @@ describe('the recipes', () => {
   function assertRequests(shown) {
     const requests = api.requests.splice(0);
     const lines = requests.map(({ method, path, body }) =>
-      [method, path.replace('/records', '/offers'), JSON.stringify(body)].join(' ').trim(),
+      [method, path.replace('/records', collection), JSON.stringify(body)].join(' ').trim(),
     );
     assert.deepEqual(lines.toSorted(), linesOf(shown).toSorted());
     for (const { headers } of requests) assert.equal(headers.authorization, 'Bearer the token');
