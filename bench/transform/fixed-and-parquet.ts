@@ -41,7 +41,8 @@ export async function fixed(bench: Bench): Promise<void> {
   const folder = scratchFolder('fixed');
   const catalogue = new Catalogue(bench, bench.scaled(1_000_000));
   const last = catalogue.product(catalogue.size - 1);
-  const miller = `mlr --ipprint --fixed widths:${Object.values(WIDTHS).join()} --ojson --no-jvstack`;
+  // Miller counts bytes. Only the last column has accents, and it gets the rest of the line.
+  const miller = `mlr --ipprint --fixed widths:${Object.values(WIDTHS).slice(0, -1).join()} --ojson --no-jvstack`;
   await race(bench, {
     what: 'fixed-width lines',
     path: catalogue.write(
@@ -61,7 +62,7 @@ export async function fixed(bench: Bench): Promise<void> {
     count: catalogue.size,
     last: withNumbers(last),
     options: await fixedOptions(folder, NUMBERS, '^P'),
-    peers: { Miller: `${miller} filter '$sku =~ "^P"' then put '$price = $price / 100' "$0"` },
+    peers: { Miller: `${miller} filter '$sku =~ "^P"' then put '$price = float($price) / 100' "$0"` },
     target: 2,
   });
   await rm(folder, { recursive: true });
@@ -76,7 +77,7 @@ async function writeParquet(catalogue: Catalogue, folder: string): Promise<strin
 }
 
 export async function parquet(bench: Bench): Promise<void> {
-  const duckdb = await findProgram('duckdb', 'duckdb-cli=1.5.3');
+  const duckdb = await findProgram('duckdb', 'duckdb-cli=1.5.1');
   const folder = scratchFolder('parquet');
   const catalogue = new Catalogue(bench, bench.scaled(1_000_000));
   await race(bench, {

@@ -66,7 +66,7 @@ export class FixedScanner extends ByteWindow implements Row {
         this.readLines();
       }
     } while (!this.scanLine());
-    this.isTaken = this.matches?.[this.line - this.firstLineOfMatches] ?? true;
+    this.isTaken = this.matches?.[this.line - this.firstLineOfMatches] ?? this.hasPrefix();
     if (this.isTaken) this.cutCells();
     return true;
   }
@@ -116,7 +116,15 @@ export class FixedScanner extends ByteWindow implements Row {
     }
     this.limit = limit;
     this.firstLineOfMatches = this.nextLine;
-    this.matches = this.layout.pattern?.testLines(bytes.toString('utf8', 0, limit));
+    const { pattern } = this.layout;
+    if (pattern && !pattern.prefix) this.matches = pattern.testLines(bytes.toString('utf8', 0, limit));
+  }
+
+  private hasPrefix(): boolean {
+    const prefix = this.layout.pattern?.prefix;
+    for (let at = 0; prefix && at < prefix.length; at++)
+      if (this.bytes[this.lineStart + at] !== prefix[at]) return false;
+    return true;
   }
 
   /** False if the line is blank. */

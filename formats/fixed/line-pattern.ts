@@ -4,11 +4,14 @@ import { withinMs } from '../time-limit.js';
 
 /** The user's `records`, with a limit on its time: a regular expression can backtrack for years. */
 export class LinePattern {
+  /** For a pattern such as `^04`. Comparing bytes is several times quicker than decoding each line. */
+  readonly prefix: Buffer | undefined;
   private readonly expression: RegExp;
   private leftMs = LIMITS.patternMs;
 
   constructor(private readonly source: string) {
     this.expression = new RegExp(source, 'u');
+    this.prefix = /^\^[\w ]+$/.test(source) ? Buffer.from(source.slice(1)) : undefined;
   }
 
   /** Whether each line of `text` matches. */

@@ -16,9 +16,9 @@ export class FixedColumn extends Column {
     if (this.type !== 'number') return super.convert(given, line);
 
     const { scale } = this.settings;
-    const text = given.trim();
-    const plain = scale === undefined ? undefined : readScaled(text, scale);
+    const plain = readScaled(given, scale ?? 0);
     if (plain !== undefined) return new Literal(plain);
+    const text = given.trim();
     const signed = text.replace(SIGN_APART, '$1$4$2$3');
     if (scale === undefined || text === '') return super.convert(signed, line);
     const number = readScaled(signed, scale);

@@ -43,7 +43,7 @@ describe('a fixed-width file', () => {
     const property = fc.asyncProperty(cases, async ([pairs, lineEnd, shift]) => {
       const lines = ['-'.repeat(2 ** 18 - shift), ...pairs.flatMap((pair) => [`R${pair.flat().join('')}`, 'other'])];
       const { records } = await fixed(lines.join(lineEnd), {
-        records: '^R',
+        records: shift % 2 ? '^R' : '^[R]',
         trim: false,
         columns: { ...columns, r: { at: 1 } },
       });
