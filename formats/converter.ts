@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import { json, text } from 'node:stream/consumers';
 import { pipeline } from 'node:stream/promises';
 import { fileURLToPath } from 'node:url';
-import { isFailure } from '../domain/failures.js';
+import { failureOf, QuaysideError, type Failure } from '../domain/failures.js';
 import { LIMITS, unreadable } from './limits.js';
 
 /**
@@ -12,7 +12,8 @@ import { LIMITS, unreadable } from './limits.js';
  * DuckDB's. A converter whose reader has gone ends at its next write.
  */
 
-const UNREADABLE_STATUS = 6;
+/** The last line of its standard error is then a `Failure`. */
+const FAILURE_STATUS = 6;
 /** Any other signal comes from outside, and is not the file's fault. */
 const CRASHES = ['SIGABRT', 'SIGBUS', 'SIGFPE', 'SIGILL', 'SIGSEGV', 'SIGTRAP'];
 
@@ -29,7 +30,10 @@ export async function* converted(converter: URL, request: object): AsyncGenerato
   try {
     yield* child.stdout as AsyncIterable<Buffer>;
     const [[status, signal], message] = await ended;
-    if (status === UNREADABLE_STATUS) throw unreadable(message.split('\n').at(-1)!);
+    if (status === FAILURE_STATUS) {
+      const failure = JSON.parse(message.split('\n').at(-1)!) as Failure;
+      throw new QuaysideError(failure.type, failure.message);
+    }
     if (CRASHES.includes(signal as string))
       throw unreadable('it is damaged, or needs too much memory. Ask the partner to send it again, or as CSV.');
     if (status !== 0) throw new Error(`the file's converter stopped (${signal ?? status}): ${message.slice(-1000)}`);
@@ -46,11 +50,13 @@ export async function runConverter(
     print: (chunks: Iterable<string> | AsyncIterable<Buffer>) => Promise<void>,
   ) => Promise<void>,
 ): Promise<void> {
+  // The reader has gone. An orderly exit would wait for DuckDB, and a pipeline for ever.
+  process.stdout.on('error', () => process.kill(process.pid, 'SIGKILL'));
   try {
     await convert((await json(process.stdin)) as never, (chunks) => pipeline(chunks, process.stdout, { end: false }));
   } catch (error) {
-    if (!isFailure(error, 'BadData')) throw error;
-    process.stderr.write(`\n${(error as Error).message.replaceAll('\n', ' ')}`);
-    process.exitCode = UNREADABLE_STATUS;
+    if (!(error instanceof QuaysideError)) throw error;
+    process.stderr.write(`\n${JSON.stringify(failureOf(error))}`);
+    process.exitCode = FAILURE_STATUS;
   }
 }

@@ -75,6 +75,10 @@ const columnSchema = z.strictObject({
   date_format: dateFormat.optional(),
 });
 
+/** A query and a target take a column's type from its settings. */
+const withDefaults = (column: ColumnSettings | null): ColumnSettings =>
+  column?.from === '$file.line' ? { ...column, type: column.type ?? 'number' } : (column ?? {});
+
 const controlLine = z
   .string('expected text. In YAML, put quotes around a pattern that starts with { or *')
   .regex(/\S/, 'expected some text')
@@ -185,10 +189,7 @@ export const readSettingsShape = {
   decimal: decimal.optional(),
   date_format: dateFormat.optional(),
   columns: z
-    .record(
-      z.string().min(1),
-      columnSchema.nullable().transform((column) => column ?? {}),
-    )
+    .record(z.string().min(1), columnSchema.nullable().transform(withDefaults))
     .refine(
       (columns) => new Set(Object.keys(columns).map(foldName)).size === Object.keys(columns).length,
       'two columns have names that differ only in letter case. Rename one of them',

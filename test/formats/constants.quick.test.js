@@ -75,6 +75,9 @@ describe('constants and facts about the file', () => {
     assert.deepEqual(ignoredFields({ key: ['Day'], ignore: ['b', 'line'], columns: FACTS }), ['b', 'line', 'file']);
   });
 
+  it('declares the line as a number, for queries and targets', () =>
+    assert.equal(feedSchema.parse({ columns: FACTS }).columns.line.type, 'number'));
+
   it('refuses the date of a file that has none', () =>
     assert.rejects(read('a,b\nx,y\n', { columns: FACTS }), /"day" is from \$file.date, but the file has no date/));
 

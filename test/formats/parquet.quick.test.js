@@ -1,10 +1,13 @@
 import assert from 'node:assert/strict';
-import { existsSync, readFileSync } from 'node:fs';
+import { existsSync, readdirSync, readFileSync } from 'node:fs';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import { gzipSync } from 'node:zlib';
 import { parse } from 'csv-parse/sync';
+import { inThreads } from '#dist/formats/task-threads.js';
 import { zipOf } from '#dist/test/support/office-files.js';
 import { read } from '#dist/test/support/read-file.js';
+import { scratchFolder } from '#dist/test/support/scratch.js';
 import { parquetOf } from '#dist/test/support/shared-table.js';
 
 const PUBLIC = fileURLToPath(new URL('../../../shared/data/parquet-testing/', import.meta.url));
@@ -52,6 +55,17 @@ describe('a Parquet file', () => {
       assert.rejects(fileOf('SELECT INTERVAL 1 DAY AS wait').then(read), /"wait" has the type INTERVAL/),
     ]);
     assert.deepEqual((await read('PAR1,PAR2\na,b\n')).records, [{ PAR1: 'a', PAR2: 'b' }]);
+  });
+
+  it('leaves the process running when its thread is ended while it is read', async () => {
+    const folder = scratchFolder('parquet');
+    const { path } = await parquetOf('FROM range(2_000_000)');
+    const cancel = new AbortController();
+    const reading = inThreads(cancel.signal)('readRecords', { file: { path, name: 'a' }, folder, settings: {} });
+    const isConverting = () => readdirSync(folder, { recursive: true }).some((name) => name.endsWith('.ndjson'));
+    while (!isConverting()) await sleep(5);
+    cancel.abort();
+    await assert.rejects(reading, { name: 'AbortError' });
   });
 
   it('is read again if a late value shows how numbers are spelled', async () => {
