@@ -44,11 +44,15 @@ export class LineCursor implements Span {
     }
   }
 
-  /** To the line that starts at this byte of the file. */
-  moveTo(position: number): this {
+  /** Makes the line that starts at this byte of the file the next one. */
+  jumpTo(position: number): void {
     if (position < this.offset || position > this.offset + this.filled)
       [this.offset, this.jumpedTo, this.filled] = [position, position, 0];
     this.end = position - this.offset - 1;
+  }
+
+  moveTo(position: number): this {
+    this.jumpTo(position);
     if (!this.next()) throw new Error(`${this.path} has no line at byte ${position}`);
     return this;
   }

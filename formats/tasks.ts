@@ -1,7 +1,7 @@
 import { failureOf, QuaysideError, type Failure } from '../domain/failures.js';
 import { assembleChanges } from './diff/assemble-changes.js';
 import { countFilled, listDoubted, listRefusedKeys, rekey } from './diff/baseline.js';
-import { copyLastLine, copyRecords, dropRecords, listAsCreated } from './diff/change-lists.js';
+import { copyRecords, dropRecords, listAsCreated, sampleFiles } from './diff/change-lists.js';
 import { writeResults } from './diff/write-results.js';
 import { readRecords } from './read-records.js';
 import { writeQueryInput } from './sql/write-input.js';
@@ -14,7 +14,7 @@ const TASKS = {
   writeQueryResult,
   dropRecords,
   copyRecords,
-  copyLastLine,
+  sampleFiles,
   rekey,
   listRefusedKeys,
   listDoubted,

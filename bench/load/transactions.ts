@@ -84,7 +84,9 @@ export const backfill = (bench: Bench): Promise<void> =>
       );
       const ours = await seconds(() => stack.output(['run', 'till']));
       const sumOf = (table: string) =>
-        database.query(`SELECT count(*)::int, sum(hashtext((shop, sku, name, trim_scale(amount), _file)::text)) FROM ${table}`);
+        database.query(
+          `SELECT count(*)::int, sum(hashtext((shop, sku, name, trim_scale(amount), _file)::text)) FROM ${table}`,
+        );
       assert.equal((await sumOf('ours'))[0]?.count, days * rows);
 
       const { hostname, port, username, password, pathname } = new URL(database.url);

@@ -5,6 +5,7 @@ import { fileLines, numberIn, withCursors } from '../line-cursor.js';
 import { Snippet, withWriters } from '../records/byte-writer.js';
 import { errorEntry, itemOn, JsonArray } from '../records/json-array.js';
 import type { RecordFile } from '../records/record-writer.js';
+import { fileOfKey } from './change.js';
 
 interface CreatedRequest {
   /** The `json` stage. */
@@ -100,8 +101,9 @@ export function dropRecords({ files, list }: DropRequest): void {
   for (const chunk of fileChunks(drafts.errors)) appendFileSync(files.errors, chunk);
 }
 
-export function copyLastLine({ from, to }: { from: string; to: string }): void {
-  let last = '';
-  for (last of fileLines(from));
-  writeFileSync(to, `${last}\n`);
+/** Under `append`, writes one change of each file that the changes come from. */
+export function sampleFiles({ changes, to }: { changes: string; to: string }): void {
+  const samples = new Map<string, string>();
+  for (const line of fileLines(changes)) samples.set(fileOfKey(line), `${line}\n`);
+  writeFileSync(to, [...samples.values()].join(''));
 }

@@ -37,7 +37,7 @@ export function parseChange(text: string): Change {
 }
 
 /** Under `append`, what the keys of one file's changes start with. Equal rows of two files are then two records. */
-export const batchPrefix = ({ name, id }: { name: string; id: number }): string =>
+export const batchPrefix = ({ name, id }: { name: string; id: string }): string =>
   `${JSON.stringify(name)}\x1f${id}\x1f`;
 
 /** The file's name in such a key, as JSON. */

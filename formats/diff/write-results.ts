@@ -12,6 +12,8 @@ interface ResultsRequest {
   errors?: string;
   /** Files of `refusalLine`s, in the order of the changes. */
   refusals?: string[];
+  /** Takes only some of the changes: the number of the first, the byte at which it starts, and their count. */
+  part?: { first: number; start: number; count: number };
   folder: string;
 }
 
@@ -30,8 +32,9 @@ const [BEFORE, AFTER, CHANGED, END] = [
 ];
 
 /** Sorts the changes into the four result files. A refused one goes to `_error` alone. */
-export function writeResults({ changes, errors, refusals = [], folder }: ResultsRequest): Results {
-  const pathOf = (name: string) => join(folder, `result-${name}`);
+export function writeResults({ changes, errors, refusals = [], part, folder }: ResultsRequest): Results {
+  const { first = 0, start = 0, count = Infinity } = part ?? {};
+  const pathOf = (name: string) => join(folder, `result-${first}-${name}`);
   const files = {
     created: pathOf('created'),
     updated: pathOf('updated'),
@@ -47,12 +50,13 @@ export function writeResults({ changes, errors, refusals = [], folder }: Results
       error: new JsonArray(out.error),
     };
     for (const entry of errors ? fileLines(errors) : []) arrays.error.add(entry);
-    const listed = refusalsIn(refusals);
-    let [number, refused, refusal] = [0, 0, listed.next().value];
+    const listed = refusalsIn(refusals, first);
+    let [number, refused, refusal] = [first, 0, listed.next().value];
     let firstRefusal: Results['firstRefusal'];
     const cursor = changes ? new LineCursor(changes) : undefined;
     try {
-      while (cursor?.next()) {
+      cursor?.jumpTo(start);
+      while (number < first + count && cursor?.next()) {
         if (number++ === refusal?.[0]) {
           const { before, after, line } = parseChange(cursor.text());
           arrays.error.add(errorEntry({ stage: 'load', reason: refusal[1], line }, after || before));
@@ -73,8 +77,12 @@ export function writeResults({ changes, errors, refusals = [], folder }: Results
 
 export const refusalLine = (change: number, reason: string): string => `${JSON.stringify([change, reason])}\n`;
 
-function* refusalsIn(paths: string[]): Generator<[change: number, reason: string], void> {
-  for (const path of paths) for (const line of fileLines(path)) yield JSON.parse(line) as [number, string];
+function* refusalsIn(paths: string[], first: number): Generator<[change: number, reason: string], void> {
+  for (const path of paths)
+    for (const line of fileLines(path)) {
+      const refusal = JSON.parse(line) as [number, string];
+      if (refusal[0] >= first) yield refusal;
+    }
 }
 
 /** Takes the `changeLine` under the cursor apart as bytes, which is several times faster than `parseChange`. */

@@ -6,45 +6,43 @@ import type { FeedWork } from './feed-work.js';
 import { recordsIn, type Batch, type Loaded } from './state.js';
 import { APPENDED } from './target.js';
 
-interface Batches {
-  /** The turn of the last entry. */
-  turn: number;
-  byId: Map<number, Batch>;
-}
+type Added = NonNullable<Loaded['added']>;
 
-/** The feed's own journal has only the last batch, because every status reads that journal. */
+/** The feed's own journal has only the last load's batches, because every status reads that journal. */
 const cachedJournal = cachedPerStore(
   (store, feed) =>
-    new Journal<Batches, Batch, { turn: number; batches: Batch[] }>(store, `${feedPrefix(feed)}batches/`, {
-      restore: ({ turn, batches } = { turn: -1, batches: [] }) => ({
+    new Journal<{ turn: number; byId: Map<string, Batch> }, Added, Added>(store, `${feedPrefix(feed)}batches/`, {
+      restore: ({ turn, batches } = { turn: -Infinity, batches: [] }) => ({
         turn,
         byId: new Map(batches.map((batch) => [batch.id, batch])),
       }),
       save: ({ turn, byId }) => ({ turn, batches: [...byId.values()] }),
-      apply(state, batch) {
-        if (batch.replaces !== undefined) state.byId.delete(batch.replaces);
-        state.byId.set(batch.id, batch);
-        state.turn = batch.turn;
+      apply(state, { turn, batches }) {
+        for (const batch of batches) {
+          if (batch.replaces) state.byId.delete(batch.replaces);
+          state.byId.set(batch.id, batch);
+        }
+        state.turn = turn;
       },
     }),
 );
 
-/** What an `append` feed has loaded, oldest first. Await it before `loaded` is replaced, as it also files the last batch. */
+/** What an `append` feed has loaded, oldest first. Await it before `loaded` is replaced, as it also files `added`. */
 export async function appendedBatches(work: FeedWork, loaded: Loaded | undefined): Promise<Batch[]> {
   if (!loaded) return [];
   const journal = cachedJournal(work.services.store, work.feed);
-  const last = loaded.keyedBy === APPENDED ? loaded.batch : asFirstBatch(work.feed, loaded);
+  const last = loaded.keyedBy === APPENDED ? loaded.added : asFirstBatch(work.feed, loaded);
   const isFiled = await journal.append(({ turn }) => (last && last.turn > turn ? last : undefined));
   return [...(isFiled ? journal.state : await journal.refresh()).byId.values()];
 }
 
 /** A feed that is changed to `append` keeps the file that it has loaded. */
-function asFirstBatch(feed: string, loaded: Loaded): Batch | undefined {
+function asFirstBatch(feed: string, loaded: Loaded): Added | undefined {
   const { at, file, versionRecords: records, recordsKey, refused } = loaded;
   if (recordsIn(loaded) === 0) return undefined;
   if (!file || recordsKey || refused || recordsIn(loaded) > records) throw changedKind(feed, 'without');
   const version = { since: file.cameAt, until: at, sha256: '', recordsKey: jsonKey(feed, at) };
-  return { id: 0, turn: 0, name: file.name, records, shape: '', ...version };
+  return { turn: -1, batches: [{ id: at, name: file.name, records, shape: '', ...version }] };
 }
 
 export function requireNotAppended(feed: string, loaded: Loaded | undefined): void {

@@ -37,7 +37,8 @@ function gapIn(outcome: Outcome | undefined): Gap | undefined {
 }
 
 export function applyEvent(state: FeedState, event: FeedEvent): void {
-  if ('outcome' in event) state.outcomes = [...state.outcomes, event.outcome].slice(-MOST_OUTCOMES);
+  const { followers = [] } = event.type === 'finished' ? event : {};
+  if ('outcome' in event) state.outcomes = [...state.outcomes, event.outcome, ...followers].slice(-MOST_OUTCOMES);
   if (state.plan) applyToPlan(state.plan, event);
   switch (event.type) {
     case 'begun':
@@ -122,7 +123,7 @@ function wantReload(state: FeedState, given: ReloadCause): void {
 }
 
 function finish(state: FeedState, event: FeedEvent & { type: 'finished' }): void {
-  const { outcome, loaded, mends, gap = gapIn(outcome), doubts = state.doubts } = event;
+  const { outcome, followers = [], loaded, mends, gap = gapIn(outcome), doubts = state.doubts } = event;
   endTurn(state);
   state.doubts = doubts;
   if (loaded) {
@@ -133,7 +134,7 @@ function finish(state: FeedState, event: FeedEvent & { type: 'finished' }): void
     if (event.gap) state.gaps = [...state.gaps, event.gap];
     return;
   }
-  state.finished = [...state.finished, outcome.at].sort().slice(-KEPT_FINISHED);
+  state.finished = [...state.finished, outcome.at, ...followers.map(({ at }) => at)].sort().slice(-KEPT_FINISHED);
   if (state.rereadAt === outcome.at) state.rereadAt = undefined;
   if (state.block?.at === outcome.at) state.block = undefined;
   const isClosed = ({ at, isLasting }: Gap) => (mends ? mends.includes(at) : loaded !== undefined && !isLasting);

@@ -1,3 +1,4 @@
+import { readFile, stat } from 'node:fs/promises';
 import type { TableLook } from '../../connectors/contracts/target.js';
 import { afterFailure } from '../../domain/backoff.js';
 import { failureOf, QuaysideError, type Failure } from '../../domain/failures.js';
@@ -21,6 +22,9 @@ import { tableOf } from './target.js';
 
 /** How long a stopped feed waits if no run, and no change of settings, comes first. */
 const RETRY_STOPPED_MS = { 'give up': 5 * 60_000, stop: 60 * 60_000 };
+
+/** Up to this size a create-only write spares asking whether the object exists. */
+const ONE_REQUEST_BYTES = 1_000_000;
 
 const missing = (key: string) =>
   new QuaysideError(
@@ -141,32 +145,36 @@ export class FeedWork {
   /** `_error` goes last, so that whoever sees it finds the others. */
   async publish(at: Timestamp, { files }: Results): Promise<void> {
     const put = async (kind: (typeof RESULT_KINDS)[number]) => {
-      const key = resultKey(this.feed, at, kind);
-      if (!(await this.store.stat(key))) await this.store.putFile(key, files[kind]);
+      const [key, path] = [resultKey(this.feed, at, kind), files[kind]];
+      if ((await stat(path)).size <= ONE_REQUEST_BYTES) await this.store.create(key, await readFile(path));
+      else if (!(await this.store.stat(key))) await this.store.putFile(key, path);
     };
     await Promise.all(RESULT_KINDS.filter((kind) => kind !== 'error').map(put));
     await put('error');
   }
 
+  /** The first outcome is this turn's own. Any others are those of its followers. */
   async finish(
-    outcome: Omit<Outcome, 'finishedMs'>,
+    given: [Omit<Outcome, 'finishedMs'>, ...Omit<Outcome, 'finishedMs'>[]],
     conclusion: Conclusion & { loaded?: Loaded },
     isAllowed?: (state: FeedState) => boolean,
   ): Promise<void> {
-    const event = { type: 'finished', outcome: { ...outcome, finishedMs: Date.now() }, ...conclusion } as const;
-    const hadLayers = Boolean(this.journal.state.loaded?.layers);
+    const { feed, journal } = this;
+    const outcomes = given.map((outcome) => ({ ...outcome, finishedMs: Date.now() }));
+    const hadLayers = Boolean(journal.state.loaded?.layers);
+    const event = { type: 'finished', outcome: outcomes[0]!, followers: outcomes.slice(1), ...conclusion } as const;
     if (!(await this.commit(event, isAllowed))) return;
-    const { at, records, created, updated, deleted, errors, failure } = outcome;
-    const { feed } = this;
-    const counts = `${counted(records, 'record')}, ${created} created, ${updated} updated, ${deleted} deleted, ${counted(errors, 'error')}`;
-    this.services.log[failure ? 'warn' : 'info'](
-      { feed, at },
-      `${feed} ${at}: ${failure ? `${failure.type}: ${failure.message}` : counts}`,
-    );
+    for (const { at, records, created, updated, deleted, errors, failure } of outcomes) {
+      const counts = `${counted(records, 'record')}, ${created} created, ${updated} updated, ${deleted} deleted, ${counted(errors, 'error')}`;
+      this.services.log[failure ? 'warn' : 'info'](
+        { feed, at },
+        `${feed} ${at}: ${failure ? `${failure.type}: ${failure.message}` : counts}`,
+      );
+    }
     await Promise.all([
-      this.store.remove([markerKey(feed, at)]),
-      this.journal.removeUnused(hadLayers),
-      this.journal.checkpoint(),
+      this.store.remove(outcomes.map(({ at }) => markerKey(feed, at))),
+      journal.removeUnused(hadLayers),
+      journal.checkpoint(),
     ]);
   }
 

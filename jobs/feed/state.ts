@@ -25,8 +25,8 @@ export interface Loaded {
   keptKey?: string;
   /** Under `deletes: false`: the key of a list of `Layer`s, oldest first, and how many records only they have. */
   layers?: { listKey: string; records: number };
-  /** Under `append`, what this version added. `appendedBatches` has the earlier ones. */
-  batch?: Batch;
+  /** Under `append`, what the last load added, and in which turn. `appendedBatches` has the earlier ones. */
+  added?: { turn: number; batches: Batch[] };
   /** Under `deletes: false`, the files that the index names as having set each record. */
   filesKey?: string;
   refused?: { changesKey: string; count: number; failure?: Failure };
@@ -60,8 +60,8 @@ export interface Layer {
 
 /** Under `append`, the rows that one file has added. A version that extends or corrects the file makes the batch anew. */
 export interface Batch {
-  /** It is in the keys of the batch's changes, and stays while the earlier rows stay. */
-  id: number;
+  /** The version that first sent its rows. It is in the keys of the batch's changes. */
+  id: Timestamp;
   name: string;
   /** The received version that began it. */
   since: Timestamp;
@@ -74,9 +74,7 @@ export interface Batch {
   /** It differs if equal rows would give different records. */
   shape: string;
   /** The `id` of the batch whose place it takes. */
-  replaces?: number;
-  /** It orders the batches. */
-  turn: number;
+  replaces?: Timestamp;
 }
 
 /** Records that a target may or may not hold: the feed has left it, or gave up a load halfway. */
@@ -84,7 +82,7 @@ export interface Doubt {
   target: string;
   /** Absent under `append`, where a doubted target gets every file again. */
   recordsKey?: string;
-  /** Under `append`, one change of the file that was partly sent. */
+  /** Under `append`, one change of each file that may have been sent. */
   sampleKey?: string;
 }
 
@@ -96,6 +94,14 @@ export interface Conclusion {
   mends?: Timestamp[];
   /** Replaces the doubts in the state. */
   doubts?: Doubt[];
+}
+
+/** Under `append`, a version whose rows are sent in the load of an earlier one. */
+export interface Follower {
+  at: Timestamp;
+  /** Its changes: how many they are, and the byte at which they start. */
+  count: number;
+  start: number;
 }
 
 /** A load that has begun. Nothing else is compared until it is finished. */
@@ -113,6 +119,7 @@ export interface Plan {
   resend?: Resend;
   /** Under `append`, one change of each file whose rows a table must lose first. */
   clearKey?: string;
+  followers?: Follower[];
   /** Under `append`, how many rows of an earlier file it deletes. */
   replaced?: number;
   /** How many changes, from the first on, the target has answered. */
@@ -198,7 +205,7 @@ export type FeedEvent =
   | { type: 'reloadWanted'; cause: ReloadCause }
   | { type: 'inLine'; loaded?: Loaded; doubts?: Doubt[] }
   | { type: 'pullFailed'; outcome: Outcome }
-  | ({ type: 'finished'; outcome: Outcome; loaded?: Loaded } & Conclusion);
+  | ({ type: 'finished'; outcome: Outcome; followers?: Outcome[]; loaded?: Loaded } & Conclusion);
 
 export const KEPT_FINISHED = 500;
 

@@ -49,6 +49,11 @@ export class SalesWalk extends Walk {
 
   protected readonly steps: Record<string, () => Promise<unknown>> = {
     'good file': () => this.send(this.nextDay()),
+    'several files': async () => {
+      await this.apply({ password: 'wrong' });
+      for (let count = 0; count < 4; count++) await this.send(this.nextDay());
+      await this.apply({ password: 'right' });
+    },
     'late file': async () => {
       for (const day of [this.nextDay(), this.nextDay()].toReversed()) await this.send(day);
     },

@@ -1,16 +1,20 @@
 import { randomUUID } from 'node:crypto';
+import { appendFile, readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import pLimit from 'p-limit';
 import type { TableLook } from '../../../connectors/contracts/target.js';
 import { QuaysideError, type Failure } from '../../../domain/failures.js';
 import { counted } from '../../../domain/text.js';
+import type { Results } from '../../../formats/diff/write-results.js';
 import type { FeedWork } from '../feed-work.js';
 import { retryRelatives } from '../needs.js';
-import { hasNoPlan, recordsTaken, type FeedState, type Plan } from '../state.js';
+import { hasNoPlan, recordsTaken, type FeedState, type Loaded, type Plan } from '../state.js';
 import { droppedTable, findingIn, isOutdated, leftOutOf, lookAtTarget, tableOf } from '../target.js';
 import { reloadFeedsOfSameTable } from './check-target.js';
 import { abandonPlan } from './plan-load.js';
 import { sendChanges } from './send-changes.js';
+
+const PARTS_AT_ONCE = 3;
 
 /** Finishes the load that the feed's state holds, or else brings the target in line with what was loaded. */
 export async function loadChanges(work: FeedWork): Promise<void> {
@@ -68,35 +72,57 @@ async function stillFits(work: FeedWork, plan: Plan, look: TableLook, isOurs: (s
 }
 
 async function finishLoad(work: FeedWork, plan: Plan, changes: string, before: TableLook | undefined): Promise<void> {
-  const { at, kind, errorsKey, refusalKeys, next, report, conclusion } = plan;
+  const { at, kind, errorsKey, refusalKeys, next, report, conclusion, followers = [] } = plan;
   const { folder, settings } = work;
   const errors = errorsKey && (await work.fetch(errorsKey, join(folder, 'errors.jsonl')));
   const refusals = await pLimit(8).map(refusalKeys, (key, part) => work.fetch(key, join(folder, `refusals-${part}`)));
-  const results = await work.run('writeResults', { changes, errors, refusals, folder });
-  const { counts, files, firstRefusal } = results;
-  const refusal: Failure = {
-    type: 'LoadRefused',
-    message: `The target refused ${counted(counts.refused, 'record')}, which the next run tries again. To stop trying, run \`quayside dismiss ${work.feed}\`. The first${firstRefusal?.line ? `, on line ${firstRefusal.line}` : ''}: ${firstRefusal?.reason}`,
-  };
-  const refused =
-    counts.refused > 0
-      ? { changesKey: await work.keep('refused.tsv', files.refused), count: counts.refused, failure: refusal }
-      : undefined;
   const hasGrown = before?.isOurs && before.unmatched.length > 0;
   const look = hasGrown ? await lookAtTarget(settings, next.memory.names) : before;
-  const outcome = {
-    at,
-    kind,
-    records: next.versionRecords,
-    ...report,
-    ...counts,
-    left_out: leftOutOf(look, next.memory),
-  };
-  await work.publish(at, results);
-  // Before the load counts as finished, so that a crash cannot lose the request, and a command waits for its result.
-  if (plan.changes > counts.refused) await retryRelatives(work.services, work.source, work.feed);
-  await work.finish(
-    { ...outcome, failure: refused?.failure ?? conclusion?.gap?.failure },
-    { ...conclusion, loaded: { ...next, refused, ...work.seen(look) } },
+
+  let first = followers.reduce((own, { count }) => own - count, plan.changes);
+  const parts = [
+    { at, first: 0, start: 0, count: first, errors, report: { records: next.versionRecords, ...report } },
+    ...followers.map((each) => ({
+      ...each,
+      first: (first += each.count) - each.count,
+      errors: undefined,
+      report: { records: each.count },
+    })),
+  ];
+  const finished = await pLimit(PARTS_AT_ONCE).map(parts, async ({ at, errors, report, ...part }) => {
+    const results = await work.run('writeResults', { changes, errors, refusals, part, folder });
+    await work.publish(at, results);
+    const failure =
+      refusalIn(work.feed, results.counts.refused, results) ?? (at === plan.at ? conclusion?.gap?.failure : undefined);
+    return {
+      results,
+      outcome: { at, kind, ...report, ...results.counts, left_out: leftOutOf(look, next.memory), failure },
+    };
+  });
+  const refused = await keepRefused(
+    work,
+    finished.map(({ results }) => results),
   );
+  // Before the load counts as finished, so that a crash cannot lose the request, and a command waits for its result.
+  if (plan.changes > (refused?.count ?? 0)) await retryRelatives(work.services, work.source, work.feed);
+  const [own, ...others] = finished.map(({ outcome }) => outcome);
+  await work.finish([own!, ...others], { ...conclusion, loaded: { ...next, refused, ...work.seen(look) } });
 }
+
+async function keepRefused(work: FeedWork, parts: Results[]): Promise<Loaded['refused']> {
+  const [first, ...others] = parts.filter(({ counts }) => counts.refused > 0);
+  if (!first) return undefined;
+  for (const { files } of others) await appendFile(first.files.refused, await readFile(files.refused));
+  const count = others.reduce((sum, { counts }) => sum + counts.refused, first.counts.refused);
+  return {
+    changesKey: await work.keep('refused.tsv', first.files.refused),
+    count,
+    failure: refusalIn(work.feed, count, first),
+  };
+}
+
+const refusalIn = (feed: string, count: number, { firstRefusal }: Results): Failure | undefined =>
+  firstRefusal && {
+    type: 'LoadRefused',
+    message: `The target refused ${counted(count, 'record')}, which the next run tries again. To stop trying, run \`quayside dismiss ${feed}\`. The first${firstRefusal.line ? `, on line ${firstRefusal.line}` : ''}: ${firstRefusal.reason}`,
+  };

@@ -55,9 +55,8 @@ async function keepDoubt(work: FeedWork, target: string, of: { records?: string;
   return { target, recordsKey: await work.keep('doubt.jsonl', to) };
 }
 
-/** The last change is of the plan's new file, if it has one. The other files are the feed's batches. */
 async function keepSample(work: FeedWork, target: string, changes: string): Promise<Doubt> {
   const to = join(work.folder, 'sample.tsv');
-  await work.run('copyLastLine', { from: changes, to });
+  await work.run('sampleFiles', { changes, to });
   return { target, sampleKey: await work.keep('sample.tsv', to) };
 }

@@ -30,7 +30,7 @@ export async function planReload(
   if (obstacle && isOnlyAsked(work, loaded)) {
     // Nothing is known to be wrong with the table, so the feed goes on.
     const outcome = { at: await work.takeTimestamp(), kind: 'retry', ...NO_COUNTS, failure: obstacle } as const;
-    return work.finish(outcome, { loaded: next }, hasNoPlan);
+    return work.finish([outcome], { loaded: next }, hasNoPlan);
   }
   if (obstacle) throw new QuaysideError(obstacle.type, obstacle.message);
 

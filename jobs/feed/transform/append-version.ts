@@ -23,6 +23,8 @@ import { fetchBatch, removalOfDoubted } from '../load/plan-reload.js';
 import { planRepair } from '../load/plan-repair.js';
 import { doubtsAbout, recordsIn, recordsTaken, type Batch, type Loaded } from '../state.js';
 import { leftOutOf, presentFields, targetIdentity } from '../target.js';
+import { findFollowers, joinFollowers } from './followers.js';
+import { orderedFileIn } from './not-loaded.js';
 import { actionFor, findEarlier, held, type Action, type Earlier } from './resent.js';
 import type { ResultStage } from './result-stage.js';
 
@@ -43,6 +45,8 @@ export class AppendStage {
     // The version stays pending, and is read again once the target has the earlier files.
     if (loaded && recordsIn(loaded) > 0 && (check?.resend || isDoubted)) return planRepair(work, loaded);
     const clearKey = isDoubted ? await removalOfDoubted(work, look) : undefined;
+    // An earlier attempt may have written it with other settings, and history is never rewritten.
+    const isJsonOurs = !(await work.store.stat(jsonKey(work.feed, version.at)));
     if (!(await stage.begin())) return;
 
     const earlier = read.records > 0 ? findEarlier(batches, version, work.readSettings) : undefined;
@@ -53,25 +57,33 @@ export class AppendStage {
     if (typeof action === 'object') return stage.finishUnloaded(action);
 
     const succeeded = action === 'add' ? undefined : earlier?.batch;
-    const batch = await this.batchAfter(action, succeeded);
+    const batch = await this.batchAfter(action, succeeded, isJsonOurs);
     const { path, changes, deleted } = await this.listChanges(batch, succeeded, baseline);
     const conclusion = {
       ...stage.conclusion(),
       mends: work.journal.state.gaps.filter((gap) => this.closes(gap, action)).map(({ at }) => at),
       doubts: await doubtsAfter(work, loaded),
     };
+    const leader = { version, read, batch, earlier: batches };
+    const waiting = baseline ? [] : await findFollowers(work, leader);
+    const changesPath = (work.settings.load || waiting.length > 0) && changes > 0 && (await path());
+    const joined = changesPath ? await joinFollowers(work, this.db, leader, waiting, changesPath) : [];
+    const joinedRecords = joined.reduce((sum, { count }) => sum + count, 0);
     const next: Loaded = {
       ...stage.asLoaded(),
-      keptRecords: (loaded ? recordsIn(loaded) : 0) - (succeeded?.records ?? 0),
-      batch: read.records > 0 ? batch : undefined,
+      keptRecords: (loaded ? recordsIn(loaded) : 0) - (succeeded?.records ?? 0) + joinedRecords,
+      added: read.records > 0 ? { turn: work.turn, batches: [batch, ...joined.map((each) => each.batch)] } : undefined,
       reloadNumber: work.journal.state.reload?.number,
       ...work.seen(look),
       ...(loaded && stage.carriedOver(loaded)),
     };
-    if (work.settings.load && changes > 0) {
+    const last = joined.at(-1)?.version;
+    if (last) Object.assign(next, { at: last.at, file: orderedFileIn(work, last) });
+    if (changesPath) {
       const survivors = loaded ? recordsTaken(loaded) - deleted : 0;
-      const plan = { changes, survivors, conclusion, clearKey, replaced: deleted || undefined };
-      return stage.plan(await path(), Promise.resolve(next), plan, isDoubted);
+      const followers = joined.map(({ at, start, count }) => ({ at, start, count }));
+      const plan = { changes: changes + joinedRecords, survivors, conclusion, clearKey, replaced: deleted, followers };
+      return stage.plan(changesPath, Promise.resolve(next), plan, isDoubted);
     }
     const results = await (baseline ? stage.writeResults(await path()) : stage.resultsOfAllNew());
     await stage.finish(results, { ...conclusion, loaded: next }, { left_out: leftOutOf(look, read.memory) });
@@ -164,20 +176,17 @@ export class AppendStage {
     return hash('sha256', text, 'base64url').slice(0, 11);
   }
 
-  private async batchAfter(action: Action, earlier: Batch | undefined): Promise<Batch> {
+  private async batchAfter(action: Action, earlier: Batch | undefined, isJsonOurs: boolean): Promise<Batch> {
     const { work, version, read } = this;
     const { name, sha256, at, replayOf: received = at } = version;
-    const turn = work.turn + 1;
     // Without a key, PostgreSQL can only remove a file's rows all together. A new id makes all the rows new.
     const keepsRows = action === 'extend' || (earlier?.name === name && Boolean(work.readSettings.key?.length));
     const times = [received, ...(earlier?.name === name ? [earlier.since, earlier.until] : [])].sort();
-    const isInHistory = work.journal.state.rereadAt !== at;
-    const recordsKey = isInHistory ? jsonKey(work.feed, at) : work.journal.newBatchKey();
-    if (!isInHistory) await work.store.putFile(recordsKey, read.files.records);
+    const recordsKey = isJsonOurs ? jsonKey(work.feed, at) : work.journal.newBatchKey();
+    if (!isJsonOurs) await work.store.putFile(recordsKey, read.files.records);
     return {
-      id: earlier && keepsRows ? earlier.id : turn,
+      id: earlier && keepsRows ? earlier.id : at,
       replaces: keepsRows ? undefined : earlier?.id,
-      turn,
       name,
       since: times[0]!,
       until: times.at(-1)!,

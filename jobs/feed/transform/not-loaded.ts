@@ -49,7 +49,7 @@ export async function finishUnread(
   const outcome = { at, kind: 'version', ...NO_COUNTS, errors: 1, failure, skipped: action && true } as const;
   // A replaced file stays a gap until its correction has loaded.
   const gap = action === 'skip' ? undefined : gapOf(work, version, failure);
-  await work.finish(outcome, { gap, mends: gapsPassedTo(work, version) }, hasNoPlan);
+  await work.finish([outcome], { gap, mends: gapsPassedTo(work, version) }, hasNoPlan);
 }
 
 /**

@@ -223,7 +223,7 @@ export class ResultStage {
   async plan(
     path: string,
     loaded: Promise<Loaded>,
-    rest: Pick<Plan, 'changes' | 'survivors' | 'resend' | 'conclusion' | 'clearKey' | 'replaced'>,
+    rest: Pick<Plan, 'changes' | 'survivors' | 'resend' | 'conclusion' | 'clearKey' | 'replaced' | 'followers'>,
     mayBeThere: boolean,
   ): Promise<void> {
     const { work, read, version } = this;
@@ -301,7 +301,7 @@ export class ResultStage {
       ...results.counts,
       failure: conclusion.gap?.failure,
     } as const;
-    await this.work.finish({ ...outcome, ...rest }, conclusion, hasNoPlan);
+    await this.work.finish([{ ...outcome, ...rest }], conclusion, hasNoPlan);
   }
 }
 

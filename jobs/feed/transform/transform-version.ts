@@ -1,18 +1,12 @@
-import { rm } from 'node:fs/promises';
-import { join } from 'node:path';
-import { failureOf, QuaysideError } from '../../../domain/failures.js';
-import { rawKey, type Timestamp } from '../../../domain/layout.js';
+import { failureOf } from '../../../domain/failures.js';
+import type { Timestamp } from '../../../domain/layout.js';
 import { redact } from '../../../domain/redaction.js';
 import { uniqueRecords } from '../../../formats/diff/index-tables.js';
 import { withDuckDb } from '../../../formats/duckdb.js';
-import { readFeedFile } from '../../../formats/read-feed.js';
 import { addsOnly } from '../../../formats/read-settings.js';
-import type { NamedFile } from '../../../formats/unpack/unpack.js';
-import type { PendingVersion, RawVersion } from '../../history/versions.js';
-import { fileDate } from '../../sources/file-patterns.js';
+import type { PendingVersion } from '../../history/versions.js';
 import { appendedBatches, requireNotAppended } from '../appended-files.js';
 import { actionForBlock } from '../block.js';
-import { decrypted } from '../decrypted.js';
 import { markerKey } from '../feed-journal.js';
 import type { FeedWork } from '../feed-work.js';
 import { checkTarget } from '../load/check-target.js';
@@ -21,6 +15,7 @@ import { hasNoPlan, isFinished } from '../state.js';
 import { lookAtTarget } from '../target.js';
 import { AppendStage } from './append-version.js';
 import { blockFeed, finishUnread } from './not-loaded.js';
+import { readVersion } from './read-version.js';
 import { ResultStage } from './result-stage.js';
 
 /** Takes one pending version to its result files or, where the feed has a target, to a load that is ready to send. */
@@ -59,18 +54,13 @@ async function readAndCompare(work: FeedWork, version: PendingVersion): Promise<
   if (retryState && loaded && isLoadable)
     await checkTarget(work, loaded, await lookAtTarget(work.settings, loaded.memory.names));
   work.showProgress({ at, stage: 'reading' });
-  const file = await fetchVersion(work, version);
   const batches = settings.append ? work.meanwhile(appendedBatches(work, loaded)) : undefined;
   const baseline = loaded && isLoadable && !batches ? work.meanwhile(fetchLoaded(work, loaded)) : undefined;
-  const facts = { name: version.name, date: fileDate(settings.match, { ...version, at: version.replayOf ?? at }) };
-  const withRepeats = await readFeedFile(run, { file, folder, settings, memory: loaded?.memory, facts }, signal);
+  const withRepeats = await readVersion(work, version, loaded?.memory, folder);
   const look = (baseline ?? batches) && work.meanwhile(lookAtTarget(work.settings, withRepeats.memory.names));
   work.showProgress({ at, stage: 'comparing', records: withRepeats.records });
   await withDuckDb({ folder, signal }, async (db) => {
-    const [read] = await Promise.all([
-      uniqueRecords(db, run, withRepeats, Boolean(settings.key?.length)),
-      rm(file.path),
-    ]);
+    const read = await uniqueRecords(db, run, withRepeats, Boolean(settings.key?.length));
     const stage = new ResultStage(work, db, version, read);
     // In a feed that only adds, a version may be read again, so nothing is written until it is known to go on.
     if (!addsOnly(settings) && !(await stage.begin())) return;
@@ -83,13 +73,4 @@ async function readAndCompare(work: FeedWork, version: PendingVersion): Promise<
       await work.settle();
     }
   });
-}
-
-async function fetchVersion(
-  { store, folder, source }: FeedWork,
-  { feed, at, extension, name }: RawVersion,
-): Promise<NamedFile> {
-  const raw = { name, path: join(folder, 'raw') };
-  if (await store.getFile(rawKey(feed, at, extension), raw.path)) return decrypted(raw, folder, source.pgp);
-  throw new QuaysideError('BadData', `${name}: its raw version is no longer in the bucket.`);
 }

@@ -40,7 +40,7 @@ describe('the PostgreSQL target', () => {
     async function append(table, records, { id = 'one', turn = 1, url = postgres.url } = {}) {
       const context = { feed: table, id, turn, names: ['n'], filesToClear: [], confirmTurn: async () => {} };
       const target = new PostgresWriter({ connection_string: url, table }, { append: true }, context);
-      const key = batchPrefix({ name: 'a.csv', id: turn });
+      const key = batchPrefix({ name: 'a.csv', id });
       const batch = records.map((record, number) => ({ number, key, before: '', after: JSON.stringify(record) }));
       await target
         .prepare(batch)

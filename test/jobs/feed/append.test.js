@@ -38,6 +38,60 @@ describe('feeds of transactions, and feeds that need each other', () => {
       assert.deepEqual([first.created.length, await shop.kinds('sales')], [2, []]);
     });
 
+    it('loads waiting files together, and gives each its own results, guards and refusals', async () => {
+      await shop.postgres.query('CREATE TABLE backlog (item text, price int CHECK (price < 5), _file text)');
+      const feed = await feedOf('backlog', { resent: 'replace' });
+      const texts = [
+        csv('a,1'),
+        csv('b,7', 'b,1'),
+        csv('c,1', 'c,8'),
+        csv('d,1'),
+        'item,price\ne,1',
+        csv('f,1'),
+        'item\ng\n',
+        csv('h,1'),
+      ];
+      const times = [];
+      for (const [place, text] of texts.entries()) times.push(await feed.record(text, day(place + 1)));
+      await feed.run();
+      const { turn, outcomes } = await new FeedJournal(shop.stack.services.store, 'backlog').refresh();
+      assert.deepEqual(
+        outcomes.map(({ at, created, refused, failure }) => [at, created, refused, failure?.type].join()),
+        [
+          '1,0,',
+          '1,1,LoadRefused',
+          '1,1,LoadRefused',
+          '1,0,',
+          '0,0,FileIncomplete',
+          '1,2,LoadRefused',
+          '0,0,TooManyDeletions',
+          '1,2,LoadRefused',
+        ].map((rest, place) => `${times[place]},${rest}`),
+      );
+      assert.equal(turn, 5);
+      const { created, error } = await feed.results(times[2]);
+      assert.deepEqual(
+        [created, error.map(({ line, record }) => [line, record])],
+        [[{ item: 'c', price: '1' }], [[3, { item: 'c', price: '8' }]]],
+      );
+
+      await feed.add(csv('c,2', 'c,3'), day(3));
+      assert.deepEqual(await rowsIn('backlog'), ['a,1', 'b,1', 'c,2', 'c,3', 'd,1', 'f,1', 'h,1']);
+      assert.match((await shop.problems('backlog')).load_failed, /refused 1 record/);
+    });
+
+    it('reads waiting files again with mended settings after their load has stopped', async () => {
+      await shop.postgres.query('CREATE TABLE stopped (item text, cost int, _file text)');
+      const feed = await feedOf('stopped', { columns: { price: { type: 'number' } } });
+      for (const number of [1, 2, 3]) await feed.record(csv(`a,${number}`), day(number));
+      assert.match((await feed.run()).outcome.failure.message, /no writable column for "price"/);
+      assert.deepEqual(await feed.latest(), [{ item: 'a', price: 3 }]);
+      await feedOf('stopped', { columns: { cost: { from: 'price' } } });
+      await feed.run();
+      await replay(feed, { reload: true });
+      assert.deepEqual([await rowsIn('stopped', 'cost'), await shop.kinds('stopped')], [['1', '2', '3'], []]);
+    });
+
     it('adds only the new rows of a file that grew, and all those of a fixed name that has no earlier one', async () => {
       const feed = await feedOf('growing', { columns: { line: { from: '$file.line' } } });
       const files = [['a,1'], ['a,1', 'a,1', 'b,2'], ['c,3'], ['d,4', 'c,3']];
