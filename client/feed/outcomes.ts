@@ -16,7 +16,9 @@ function summaryOf(outcome: FeedOutcome): string {
   return [
     kind === 'retry' ? 'records tried again' : counted(records, 'record'),
     superseded ? 'kept in history only' : `${created} created, ${updated} updated, ${deleted} deleted`,
-    counted(errors, 'error'),
+    ...(refused > 0 && !failure
+      ? [counted(errors - refused, 'error'), `${refused} refused at first`]
+      : [counted(errors, 'error')]),
     ...(outdated ? [`${outdated} left as a newer file set them`] : []),
     ...(leftOut ? [`no column for ${quotedList(leftOut)}`] : []),
   ].join(', ');

@@ -10,6 +10,7 @@ import type { RecordsRead } from '../../formats/read-records.js';
 import { runHere } from '../../formats/tasks.js';
 import type { VersionSettings } from '../../jobs/sources/feed-schema.js';
 import type { InboundPgp } from '../../platform/pgp/schema.js';
+import type { ConfigFile } from '../config/load-config-file.js';
 import { interruption } from '../interruption.js';
 import { QuaysideError } from '../../domain/failures.js';
 import { sourceOfFeed } from '../../domain/layout.js';
@@ -95,16 +96,31 @@ async function previewSettings({
 
 /** Prefers quayside.yaml to the stored source, so that a setting can be tried before it is applied. */
 async function findFeed(feed: string, config: string | undefined) {
-  const [{ DEFAULT_CONFIG_FILE, loadConfigFile }, { requireFeed }] = await Promise.all([
+  const [{ DEFAULT_CONFIG_FILE, readConfigFile, sourcesIn }, { requireFeed }] = await Promise.all([
     import('../config/load-config-file.js'),
     import('../../jobs/sources/source-feeds.js'),
   ]);
-  if (config || existsSync(DEFAULT_CONFIG_FILE)) return requireFeed(await loadConfigFile(config), feed);
+  if (config || existsSync(DEFAULT_CONFIG_FILE))
+    return requireFeed(sourcesIn(withoutUnsetLogins(await readConfigFile(config), sourceOfFeed(feed))), feed);
   const [{ withStore }, { getSource }] = await Promise.all([
     import('../with-services.js'),
     import('../../jobs/sources/stored-sources.js'),
   ]);
   return withStore(async ({ vault }) => requireFeed([await getSource(vault, sourceOfFeed(feed))], feed));
+}
+
+/** Reading a local file needs no partner, no target and no other source, so their variables need not be set. */
+function withoutUnsetLogins(file: ConfigFile, name: string): ConfigFile {
+  type Section = Record<string, unknown>;
+  const source = (file.value as { sources?: Record<string, Section | undefined> } | null)?.sources?.[name];
+  if (file.unset.length === 0 || !source) return file;
+  const { pgp, feed, feeds } = source as { pgp?: Section; feed?: Section; feeds?: Record<string, Section> };
+  for (const each of [feed, ...Object.values(feeds ?? {})]) delete each?.load;
+  const isNeeded = ({ path: [, of, section, ...rest] }: Pick<ConfigFile['unset'][number], 'path'>) =>
+    of === name &&
+    (section === 'pgp' || (section === 'feed' && rest[0] !== 'load') || (section === 'feeds' && rest[1] !== 'load'));
+  const value = { sources: { [name]: { pgp, feed, feeds } } };
+  return { ...file, value, unset: file.unset.filter(isNeeded), problems: file.problems.filter(isNeeded) };
 }
 
 async function overridesIn(options: Record<string, unknown>): Promise<VersionSettings> {

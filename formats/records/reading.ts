@@ -17,6 +17,8 @@ export interface Ending {
   hasLineEnd: boolean;
   /** It has fewer cells than the header needs, or is not whole JSON. A row of totals is never short. */
   isShort: boolean;
+  /** The feed's `sql` drops or merges this row, so no record shows whether it has changed. */
+  isHidden?: boolean;
 }
 
 /** What is remembered from one version of a feed for reading the next. */

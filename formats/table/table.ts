@@ -74,7 +74,8 @@ export class Table {
     const damage = this.damageOf(row);
     const problem = this.convert(row, damage !== undefined);
     const keyError = this.hasPlainKey(row) ? undefined : this.reading.keyError(this.keyOf(row));
-    const reason = damage ?? problem?.reason ?? keyError?.reason;
+    // A query may drop a row that has no key, so its result is checked instead.
+    const reason = damage ?? problem?.reason ?? (this.reading.settings.sql ? undefined : keyError?.reason);
     if (reason !== undefined) {
       const isKeyed = keySlots.length > 0 && !keyError && (damage === undefined || this.keySurvives(row));
       const isReadable = isKeyed && keySlots.every(({ column, value }) => !column || value !== undefined);

@@ -54,7 +54,8 @@ export function treeRecords(reading: Reading, writer: RecordWriter) {
     const { record, problem } = reshape(given, line);
     const key = reading.key.map((path) => textAt(record, path));
     const keyError = reading.keyError(key);
-    const reason = damage ?? problem?.reason ?? keyError?.reason;
+    // A query may drop a row that has no key, so its result is checked instead.
+    const reason = damage ?? problem?.reason ?? (reading.settings.sql ? undefined : keyError?.reason);
     if (reason !== undefined) {
       const isKeyLost = reading.key.some((name) => reading.columnNamed(name) && valueAt(record, name) === undefined);
       const isKeyUnreadable = key.length === 0 || keyError || isKeyLost || damage;

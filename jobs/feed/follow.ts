@@ -30,7 +30,11 @@ export async function followFeeds(
   signal: AbortSignal,
 ): Promise<FeedOutcome[]> {
   const isNew = ({ finishedMs }: Outcome) => finishedMs >= sinceMs;
-  return (await Promise.all(feeds.map((feed) => followFeed(services, feed, isNew, signal)))).flat();
+  const outcomes = (await Promise.all(feeds.map((feed) => followFeed(services, feed, isNew, signal)))).flat();
+  // A retry may have waited for another feed's version.
+  const lastOf = new Map(outcomes.map((outcome) => [outcome.feed, outcome]));
+  const isLastRetry = (outcome: FeedOutcome) => outcome.kind === 'retry' && lastOf.get(outcome.feed) === outcome;
+  return [...outcomes.filter((outcome) => !isLastRetry(outcome)), ...outcomes.filter(isLastRetry)];
 }
 
 export async function followFeed(

@@ -12,9 +12,10 @@ function run(feed, ...args) {
 }
 
 describe("the commands and a feed's sql", () => {
-  it('previews the result, with facts about the file and without repeated keys', async () => {
+  it("previews the result, with facts about the file, without repeated keys, and without the target's variables", async () => {
     const columns = { day: { from: '$file.date' } };
-    const feed = { key: 'id', columns, sql: "select 'A' || sku as id, day from records where qty <> '5'" };
+    const load = { postgres: { connection_string: '${UNSET_DATABASE}', table: 'stock' } };
+    const feed = { key: 'id', columns, load, sql: "select 'A' || sku as id, day from records where qty <> '5'" };
     const { stdout, stderr } = await run(feed, 'preview', 'stock_20270102.csv', '--feed', 'shop');
     assert.deepEqual(JSON.parse(stdout), [{ id: 'A01', day: '2027-01-02' }]);
     assert.match(stderr, /line 4: duplicate key: the row on line 2/);

@@ -308,6 +308,12 @@ describe("a feed's sql", () => {
       assert.deepEqual(badRows[1], [5, '`sql` groups this row with a bad row, so the group is incomplete']);
     });
 
+    it('lets the query drop a row that has no key', async () => {
+      const read = (sql) => readFeed('sku,n\nA,1\n,2\n', { key: 'sku', sql });
+      assert.deepEqual((await read("from records where sku <> ''")).badRows, []);
+      assert.deepEqual((await read('from records')).badRows, [[3, 'the key ("sku") has no value']]);
+    });
+
     it('takes a row with an empty key as bad', async () => {
       const { records, badRows, unkeyed } = await onProducts('select upper(city) as town from records', {
         key: 'town',

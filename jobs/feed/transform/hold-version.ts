@@ -45,7 +45,7 @@ export async function whyHeld(
     const isSuspect = last === 'none' ? read.errors > read.setAside || outdated > 0 : last === 'changed';
     // A file that ends with the same record as the loaded file is not truncated. It was only saved differently.
     const endsAsBefore = last === loaded.versionRecords;
-    if (isSuspect || (deleted + spared > 0 && !endsAsBefore))
+    if (isSuspect || ending.isHidden || (deleted + spared > 0 && !endsAsBefore))
       return lostItsLineEnd(feed, version.name, deleted + spared);
   }
   const shrinkage = { before: recordsIn(loaded), deleted, after: read.records + kept };
@@ -97,10 +97,14 @@ function lostFields({ readSettings: settings }: FeedWork, read: RecordsRead, { l
     folded(read.unfilled),
   ];
   const columns = new Map(Object.entries(settings.columns ?? {}).map(([name, column]) => [foldName(name), column]));
+  const { input: queried } = loaded.memory;
   const renamed = new Map(Object.entries(loaded.renamed ?? {}));
   return presentFields(loaded.memory).filter((field) => {
     const column = columns.get(foldName(field));
     if (column) return column.required !== false && unfilled.has(foldName(field));
+    if (unfilled.has(foldName(field))) return true;
+    // A query made this field, and the feed no longer has that query.
+    if (!settings.sql && queried && !queried.names.includes(field)) return false;
     const origin = renamed.get(field) ?? field;
     if (inRecords.has(foldName(field)) || settings.other_columns === 'drop') return false;
     if (inFile.has(foldName(origin)) || inFile.has(foldName(origin.replace(/\..*/s, '')))) return false;

@@ -8,6 +8,36 @@ const priced = (count, price = (n) => `${2001 + n}.50`) =>
 describe('the guards of a feed', () => {
   const shop = useShop();
 
+  describe('with sql', () => {
+    const columns = { n: { type: 'number' } };
+
+    it('keep the table through a failing query, and take a query that is added or removed as no lost column', async () => {
+      const feed = await shop.feed('queried', { columns });
+      await feed.add('sku,n\nA,1.5\n');
+      await shop.feed('queried', { columns, sql: 'select *, sku::int as number from records' });
+      assert.equal((await feed.add('sku,n\nA,2.5\n')).outcome.failure.type, 'BadData');
+      assert.deepEqual(await shop.rows('queried'), ['A,1.5']);
+      await shop.feed('queried', { columns, sql: 'select *, n * 2 as twice from records' });
+      await feed.add('sku,n\nA,3.5\n');
+      assert.deepEqual(await shop.rows('queried', 'twice + 1'), ['8']);
+      await shop.feed('queried', { columns });
+      assert.equal((await feed.add('sku,n\nA,4.5\n')).outcome.failure, undefined);
+    });
+
+    it('hold a file that has lost the field which another is computed from', async () => {
+      const feed = await shop.feed('derived', { format: 'jsonl', sql: 'select sku, n * 2 as twice from records' });
+      await feed.add('{"sku":"A","n":1}\n');
+      assert.match((await feed.add('{"sku":"A","m":1}\n')).outcome.failure.message, /erase "twice"/);
+    });
+
+    it('hold a cut file whose last row is only part of a sum', async () => {
+      const feed = await shop.feed('summed', { columns, sql: 'select sku, sum(n) as total from records group by sku' });
+      await feed.add('sku,n\nA,10\nA,250\n');
+      assert.equal((await feed.add('sku,n\nA,10\nA,25')).outcome.failure.type, 'FileIncomplete');
+      assert.deepEqual(await shop.rows('summed'), ['A,260']);
+    });
+  });
+
   it('holds an upload that paused within a price, and loads it when it is whole', async () => {
     const feed = await shop.feed('paused');
     const whole = priced(1_000);
