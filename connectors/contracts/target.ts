@@ -82,7 +82,7 @@ export interface LoadContext {
   feed: string;
   /** The same for every attempt at this load, and for no other load of the feed. */
   id: string;
-  /** It is higher for each later load of the feed. */
+  /** It is higher for each later load of the feed. A load that starts again keeps it, and adds to the end of `id`. */
   turn: number;
   changes: number;
   /** It sends every record, and the target may have them. */

@@ -1,3 +1,4 @@
+import { hash } from 'node:crypto';
 import type pg from 'pg';
 import { QuaysideError } from '../../domain/failures.js';
 import type { Delivery, LoadContext } from '../contracts/target.js';
@@ -12,6 +13,8 @@ interface Note {
   load: string;
   turn: number;
   first: number;
+  /** A hash of the key of the batch's last change. After a restore, a load with the same id may have other files. */
+  lastKey: string;
   /** By their place in the batch. */
   refusals: Record<number, string>;
 }
@@ -54,13 +57,15 @@ export async function applyOnce(
   isDrained: boolean,
   apply: () => Promise<Answers>,
 ): Promise<Answers> {
-  const [name, first] = [progressTableOf(table), batch[0]!.number];
+  const [name, first, lastKey] = [progressTableOf(table), batch[0]!.number, hash('sha256', batch.at(-1)!.key)];
   const key = [feed, `${table.schema}.${table.name.replace(`${table.schema}.`, '')}`];
   const { rows } = await client.query<{ note: Note }>(`SELECT note FROM ${name} WHERE feed = $1 AND target = $2`, key);
   const last = rows[0]?.note;
-  const isAhead = last && (last.load === load ? last.first >= first : last.turn > turn);
+  // A load that starts again keeps its turn, and adds to its id.
+  const isAhead = last && (last.load === load ? last.first >= first : last.turn >= turn && !load.startsWith(last.load));
   if (isAhead && (isDrained || (await client.query(`SELECT FROM ${table.name} LIMIT 1`)).rowCount)) {
-    if (last.load === load && last.first === first) return batch.map((_, place) => last.refusals[place] ?? true);
+    if (last.load === load && last.first === first && last.lastKey === lastKey)
+      return batch.map((_, place) => last.refusals[place] ?? true);
     throw new QuaysideError(
       'LoadRefused',
       `The table ${table.name} has rows of this feed that the bucket has no record of, as after a restore of the bucket. They would be added twice. ` +
@@ -71,7 +76,7 @@ export async function applyOnce(
   const refusals = Object.fromEntries([...answers.entries()].filter(([, answer]) => answer !== true));
   await client.query(
     `INSERT INTO ${name} VALUES ($1, $2, $3) ON CONFLICT (feed, target) DO UPDATE SET note = excluded.note`,
-    [...key, { load, turn, first, refusals }],
+    [...key, { load, turn, first, lastKey, refusals }],
   );
   return answers;
 }

@@ -41,7 +41,12 @@ describe('the PostgreSQL target', () => {
       const context = { feed: table, id, turn, names: ['n'], filesToClear: [], confirmTurn: async () => {} };
       const target = new PostgresWriter({ connection_string: url, table }, { append: true }, context);
       const key = batchPrefix({ name: 'a.csv', id });
-      const batch = records.map((record, number) => ({ number, key, before: '', after: JSON.stringify(record) }));
+      const batch = records.map((record, number) => ({
+        number,
+        key: key + number,
+        before: '',
+        after: JSON.stringify(record),
+      }));
       await target
         .prepare(batch)
         .then(() => target.send(batch))
@@ -63,7 +68,13 @@ describe('the PostgreSQL target', () => {
 
     it('stops if the table has a later load than the bucket knows', async () => {
       await append('ahead', [{ n: 'a' }], { id: 'five', turn: 5 });
-      await assert.rejects(append('ahead', [{ n: 'a' }], { id: 'three', turn: 3 }), /would be added twice/);
+      const unknown = [
+        { id: 'three', turn: 3 },
+        { id: 'other', turn: 5 },
+        { id: 'five', turn: 5 },
+      ];
+      for (const load of unknown)
+        await assert.rejects(append('ahead', [{ n: 'a' }, { n: 'b' }], load), /would be added twice/);
       assert.deepEqual(await valuesIn('ahead'), ['a']);
     });
 
