@@ -30,6 +30,8 @@ export interface RecordsRead {
   unkeyed: RecordWriter['unkeyed'];
   /** Rows of text under one header, unlike XML, JSON and Parquet. A file that is empty or only a trailer is no table. */
   isTable: boolean;
+  /** The file is empty, or has only a preamble and a trailer. */
+  isBlank: boolean;
   /** Only where nothing else shows that the file is whole: delimited text, fixed width and JSON Lines, uncompressed, with no `trailer`. */
   ending?: Ending;
   /** The file's own top-level names, before `columns` renames or drops them. */
@@ -66,6 +68,7 @@ export async function readRecords({ file, folder, settings, memory, facts }: Rea
       setAside,
       unkeyed,
       isTable: format !== undefined && !['xml', 'json', 'jsonl', 'parquet'].includes(format),
+      isBlank: !format,
       ending: unpacked.path === file.path && !settings.trailer ? reading.ending : undefined,
       fileFields: [...reading.fileFields],
       unfilled: format ? reading.fileColumns.filter(({ isInFile }) => !isInFile).map(({ name }) => name) : [],

@@ -1,4 +1,4 @@
-import { isUtf8 } from 'node:buffer';
+import { isAscii, isUtf8 } from 'node:buffer';
 import { statSync } from 'node:fs';
 import { getBOMEncoding, normalizeEncoding, TextDecoder } from '@exodus/bytes/encoding.js';
 import { QuaysideError } from '../domain/failures.js';
@@ -40,6 +40,13 @@ export function* utf8Chunks(path: string, declared?: string): Generator<Buffer, 
     yield chunk.subarray(start);
     start = 0;
   }
+}
+
+/** Whether the file's start has accents that are valid UTF-8, although it is read in another encoding. */
+export function isMislabelledUtf8(path: string, declared?: string): boolean {
+  if (encodingOf(path, declared) === 'utf-8') return false;
+  const [start] = fileChunks(path, undefined, startOfLastCharacter);
+  return start !== undefined && !isAscii(start) && isUtf8(start);
 }
 
 function startOfDosEnd(text: string): number {

@@ -81,6 +81,7 @@ export const historyRoutes: Routes = (app, services) => {
           roll_back: z.boolean().optional().describe('Allows an older version, which undoes the changes since.'),
           allow_deletions: z.boolean().optional().describe('Loads it although a guard would hold it.'),
           reload: z.boolean().optional().describe('Sends every record to the target again.'),
+          all: z.boolean().optional().describe('Under `append`, reads every file again.'),
         }),
         response: { 202: z.object({ feed: z.string(), version: z.iso.datetime() }) },
       },
@@ -92,6 +93,7 @@ export const historyRoutes: Routes = (app, services) => {
         rollBack: body.roll_back,
         allowDeletions: body.allow_deletions,
         reload: body.reload,
+        all: body.all,
       };
       const { version } = await replayVersion(services, body.feed, options);
       return reply.code(202).send({ feed: body.feed, version: version! });

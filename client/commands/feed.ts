@@ -24,6 +24,7 @@ export function addFeedCommands(program: Command): void {
     .option('--at <time>', 'the version that was current at this time, instead of the newest')
     .option('--roll-back', 'allow an older version, which undoes the changes since')
     .option('--allow-deletions', 'load it although a guard would hold it')
+    .option('--all', 'under append, read every file again')
     .option('--reload', 'send every record to the target again')
     .action(async (feed: string, options: ReplayOptions & JsonOption) =>
       (await import('../feed/operate.js')).replay(feed, options),

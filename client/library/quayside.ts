@@ -114,7 +114,7 @@ export class Quayside {
   /** Processes a stored raw version again. Resolves to the new version's time, before it is loaded. */
   async replay(
     feed: string,
-    options: { at?: Date | string; rollBack?: boolean; allowDeletions?: boolean; reload?: boolean } = {},
+    options: { at?: Date | string; rollBack?: boolean; allowDeletions?: boolean; reload?: boolean; all?: boolean } = {},
   ): Promise<string> {
     const body = {
       feed,
@@ -122,6 +122,7 @@ export class Quayside {
       roll_back: options.rollBack,
       allow_deletions: options.allowDeletions,
       reload: options.reload,
+      all: options.all,
     };
     return (await this.#api.call<{ version: string }>('POST', '/v1/history/replay', body)).version;
   }

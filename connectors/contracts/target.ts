@@ -77,20 +77,31 @@ export interface Holdings {
   unapplied: AsyncIterable<Pick<Change, 'before' | 'after'>>;
 }
 
+/** What a table needs to know of a load under `append`. */
+export interface AppendContext {
+  /** It is higher for each later load of the feed. A load that starts again keeps it, and adds to the end of its `id`. */
+  turn: number;
+  changes: number;
+  /** It sends every record, and the target may have them. */
+  isReload: boolean;
+  /** How many of the changes delete the rows of an earlier file. */
+  replaced: number;
+  /** One change of each file whose rows the table must lose, with the load's first batch. */
+  filesToClear: Pick<Change, 'key' | 'before' | 'after'>[];
+  /** Of all the files that the feed has loaded, or is loading. */
+  fileNames(): Promise<string[]>;
+  /** The other declared feeds that load the table. */
+  otherFeeds(): Promise<string[]>;
+}
+
 /** One attempt at one load. */
 export interface LoadContext {
   feed: string;
   /** The same for every attempt at this load, and for no other load of the feed. */
   id: string;
-  /** It is higher for each later load of the feed. A load that starts again keeps it, and adds to the end of `id`. */
-  turn: number;
-  changes: number;
-  /** It sends every record, and the target may have them. */
-  isReload: boolean;
-  /** Under `append`, how many of the changes delete the rows of an earlier file. */
-  replaced: number;
-  /** Under `append`, one change of each file whose rows a table must lose, with the load's first batch. */
-  filesToClear: Pick<Change, 'key' | 'before' | 'after'>[];
+  append?: AppendContext;
+  /** The tables of the feeds that need this one. A deletion must not cascade to them. */
+  childTables?: string[];
   /** The top-level fields that the records have, or once had. */
   names: string[];
   /** Those of `names` that this version lacks. */

@@ -41,7 +41,10 @@ export async function checkTable(postgres: PostgresSettings, settings: ReadSetti
     return look(postgres.table, settings, fields);
   }).catch(explain);
   if (look.state === 'missing') return 'does not exist; the first load will create it';
-  if (look.isOurs || look.unmatched.length === 0) return look.state === 'empty' ? 'exists, and is empty' : 'exists';
+  const limit =
+    settings.append && !look.traces ? '. It has no column `_file`, so no file can be replaced or reloaded' : '';
+  if (look.isOurs || look.unmatched.length === 0)
+    return (look.state === 'empty' ? 'exists, and is empty' : 'exists') + limit;
   throw new QuaysideError(
     'LoadRefused',
     `The table ${postgres.table} has no column for ${quotedList(look.unmatched)}. Add the column, or rename the field under \`columns\`.`,

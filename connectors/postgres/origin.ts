@@ -1,11 +1,8 @@
-import { QuaysideError } from '../../domain/failures.js';
-import { counted, foldName } from '../../domain/text.js';
+import { foldName } from '../../domain/text.js';
 import { fileOfKey } from '../../formats/diff/change.js';
 import type { ReadSettings } from '../../formats/read-settings.js';
 import type { TableLook } from '../contracts/target.js';
 import type { TableColumn } from './match-columns.js';
-import type { Row, TableRows } from './rows.js';
-import { deleteSql } from './statements.js';
 import { ORIGIN_NAMES, type Table } from './table.js';
 
 // Under `append`, the columns that tell which file a row came from, so that a file's rows can be removed again.
@@ -53,36 +50,4 @@ export function originFiller(
     if (cells[namedAt] === '""') cells[namedAt] = fileOfKey(key);
     return cells;
   };
-}
-
-/** Deletes all the rows of each sample's file. `rows` finds them by their origin. They should be `expected` in number. */
-export async function removeFiles(rows: TableRows, samples: Row[], expected: number, isExact: boolean): Promise<void> {
-  const { name } = rows.table;
-  const stop = (message: string) => new QuaysideError('LoadRefused', message);
-  let removed = 0;
-  const refusal = await rows.attempt(
-    async () => void (removed = (await rows.run(deleteSql, samples, rows.keys)).rowCount ?? 0),
-  );
-  if (refusal)
-    throw stop(
-      `The earlier rows of a file cannot be removed from the table ${name}. ${refusal}. ` +
-        'If other rows refer to them, give the feed a `key`. Quayside then changes only the rows that differ.',
-    );
-  if (isExact && removed > expected)
-    throw stop(
-      `The table ${name} has ${counted(removed, 'row')} with the file name ${samples[0]?.key[0]}, but this feed has loaded only ${expected}. ` +
-        'Nothing was removed. Give the rows that are not from this feed another name in that column.',
-    );
-  const untraced = removed < expected && (await whyUntraced(rows, rows.keys));
-  if (untraced) throw stop(untraced);
-}
-
-/** A row that was loaded before its table had the `origin` columns cannot be found by them. */
-export async function whyUntraced(rows: TableRows, origin: TableColumn[]): Promise<string | undefined> {
-  const names = origin.map(({ name }) => name);
-  if (names.length === 0 || !(await rows.exists(names.map((name) => `${name} IS NULL`).join(' OR ')))) return undefined;
-  return (
-    `Some rows of the table ${rows.table.name} have no value in ${names.join(' or ')}, so Quayside cannot tell which file they came from. ` +
-    'Fill in those values. A row that is from none of the files may have any other text there'
-  );
 }

@@ -1,13 +1,13 @@
 import { hash } from 'node:crypto';
-import type pg from 'pg';
+import pg from 'pg';
 import { QuaysideError } from '../../domain/failures.js';
-import type { Delivery, LoadContext } from '../contracts/target.js';
+import type { AppendContext, Delivery, LoadContext } from '../contracts/target.js';
 import { lockSql } from './statements.js';
 import type { Table } from './table.js';
 
 // A row without a key would be added twice by a batch that is sent twice. So each batch is noted in its own transaction.
 
-type Answers = (true | string)[];
+export type Answers = (true | string)[];
 
 interface Note {
   load: string;
@@ -48,22 +48,40 @@ export async function openProgressTable(client: pg.Client, table: Table): Promis
   await client.query(`${lockSql(`table ${name}`)}; CREATE TABLE IF NOT EXISTS ${name} (${COLUMNS})`);
 }
 
+/** A feed with a new name pulls the files that are still on the server again. */
+const formerFeed = (table: Table, feed: string) =>
+  new QuaysideError(
+    'LoadRefused',
+    `The table ${table.name} has rows of the feed ${feed}, which no longer loads it. If you renamed that feed, its files would be added twice. ` +
+      'Change the name back, or delete the rows of the files that this feed loads again. To go on, run: ' +
+      `DELETE FROM ${progressTableOf(table)} WHERE feed = ${pg.escapeLiteral(feed)};`,
+  );
+
 /** Runs `apply`, unless an earlier attempt has committed this batch. The caller holds the feed's lock. */
 export async function applyOnce(
   client: pg.Client,
   table: Table,
-  { feed, id: load, turn }: LoadContext,
+  { feed, id: load, append: { turn, otherFeeds } }: LoadContext & { append: AppendContext },
   batch: Delivery[],
   isDrained: boolean,
   apply: () => Promise<Answers>,
 ): Promise<Answers> {
   const [name, first, lastKey] = [progressTableOf(table), batch[0]!.number, hash('sha256', batch.at(-1)!.key)];
   const key = [feed, `${table.schema}.${table.name.replace(`${table.schema}.`, '')}`];
-  const { rows } = await client.query<{ note: Note }>(`SELECT note FROM ${name} WHERE feed = $1 AND target = $2`, key);
-  const last = rows[0]?.note;
+  const { rows } = await client.query<{ feed: string; note: Note }>(
+    `SELECT feed, note FROM ${name} WHERE target = $1`,
+    [key[1]],
+  );
+  const last = rows.find((row) => row.feed === feed)?.note;
+  const hasRows = async () => Boolean((await client.query(`SELECT FROM ${table.name} LIMIT 1`)).rowCount);
+  if (!last && rows.length > 0 && (await hasRows())) {
+    const declared = await otherFeeds();
+    const former = rows.find((row) => !declared.includes(row.feed))?.feed;
+    if (former) throw formerFeed(table, former);
+  }
   // A load that starts again keeps its turn, and adds to its id.
   const isAhead = last && (last.load === load ? last.first >= first : last.turn >= turn && !load.startsWith(last.load));
-  if (isAhead && (isDrained || (await client.query(`SELECT FROM ${table.name} LIMIT 1`)).rowCount)) {
+  if (isAhead && (isDrained || (await hasRows()))) {
     if (last.load === load && last.first === first && last.lastKey === lastKey)
       return batch.map((_, place) => last.refusals[place] ?? true);
     throw new QuaysideError(

@@ -1,6 +1,4 @@
 import type { KeyOwners } from './key-owners.js';
-import type { TableColumn } from './match-columns.js';
-import { whyUntraced } from './origin.js';
 import type { Row, TableRows } from './rows.js';
 import {
   deleteSql,
@@ -20,6 +18,13 @@ export interface ChangedRow extends Row {
   flaw?: string;
 }
 
+interface Rules {
+  /** A new record must not take the row of another. */
+  onlyInserts: boolean;
+  /** A deletion must change no row in these. Their own feeds would not know of that. */
+  childTables: string[];
+}
+
 const silentFailure = (what: string): string =>
   `PostgreSQL reported no error, but ${what}. Check the table's triggers, its row-level security, or the view's condition`;
 
@@ -32,10 +37,9 @@ export class RowWriter {
     private readonly rows: TableRows,
     /** Undefined if the key's columns compare text exactly. */
     private readonly owners: KeyOwners | undefined,
-    /** Under `append`: whether a new record must not take the row of another, and the columns that tell a row's file. */
-    private readonly append?: { onlyInserts: boolean; origin: TableColumn[] },
+    private readonly rules: Rules,
   ) {
-    this.mayInsertWithoutLookup = rows.table.isPlain && !append?.onlyInserts;
+    this.mayInsertWithoutLookup = rows.table.isPlain && !rules.onlyInserts;
   }
 
   async upsert(changed: ChangedRow[]): Promise<string | undefined> {
@@ -43,16 +47,20 @@ export class RowWriter {
     if (flaw) return flaw;
     const refusal = (await this.insertWithoutLookup(changed))
       ? undefined
-      : await this.rows.attempt(() => (this.append?.onlyInserts ? this.insertAndUpdate(changed) : this.write(changed)));
+      : await this.rows.attempt(() => (this.rules.onlyInserts ? this.insertAndUpdate(changed) : this.write(changed)));
     if (!refusal) this.owners?.noteCreated(changed.filter(({ isNew }) => isNew).map(({ key }) => key));
     return refusal;
   }
 
-  /** With `mayBeUnloaded`, some of these keys may never have been loaded. */
-  async delete(deletions: Row[], mayBeUnloaded: boolean): Promise<string | undefined> {
+  /** With `mayBeUnloaded`, some of these keys may never have been loaded. `whyMissing` is asked if a row is not found. */
+  async delete(
+    deletions: Row[],
+    mayBeUnloaded: boolean,
+    whyMissing: () => Promise<string | undefined>,
+  ): Promise<string | undefined> {
     const { rows, owners } = this;
     const refusal = await rows.attempt(async () =>
-      this.remove(owners && mayBeUnloaded ? await owners.harmless(deletions) : deletions),
+      this.remove(owners && mayBeUnloaded ? await owners.harmless(deletions) : deletions, whyMissing),
     );
     if (refusal && (deletions.length > 1 || (await this.fitsKeyColumns(deletions)))) return refusal;
     owners?.noteDeleted(deletions.map(({ key }) => key));
@@ -100,15 +108,19 @@ export class RowWriter {
     return (keyMatches.length > 0 ? await this.owners?.findCollision(keyMatches) : undefined) ?? lost;
   }
 
-  private async remove(deletions: Row[]): Promise<string | undefined> {
+  private async remove(deletions: Row[], whyMissing: () => Promise<string | undefined>): Promise<string | undefined> {
     const { rows } = this;
-    if ((await rows.run(deleteSql, deletions, rows.keys)).rowCount === deletions.length) return undefined;
+    const changedBefore = await rows.changesIn(this.rules.childTables);
+    const { rowCount } = await rows.run(deleteSql, deletions, rows.keys);
+    if ((await rows.changesIn(this.rules.childTables)) > changedBefore)
+      return 'Deleting it would cascade to rows of a feed that needs this one, and that still has those rows';
+    if (rowCount === deletions.length) return undefined;
     // A trigger that marks the row as deleted has written it in this transaction, and that is the user's way to delete.
     const look = (given: StatementInput) =>
       findSql(given, `${rows.table.isView ? 'true' : 'age(target.xmin) > 0'} AS "isKept"`);
     const { rows: found } = await rows.run<{ isKept: boolean }>(look, deletions, rows.keys);
     if (found.some(({ isKept }) => isKept)) return silentFailure('the row was not deleted');
-    return found.length === 0 && this.append ? whyUntraced(rows, this.append.origin) : undefined;
+    return found.length === 0 ? whyMissing() : undefined;
   }
 
   /** A key that does not fit the column types cannot be in the table, so there is no row to delete. */

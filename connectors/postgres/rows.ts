@@ -2,7 +2,7 @@ import pg from 'pg';
 import { redact } from '../../domain/redaction.js';
 import type { TableColumn } from './match-columns.js';
 import { jsonRow, keysOf, type StatementInput } from './statements.js';
-import type { Table } from './table.js';
+import { quotedTable, type Table } from './table.js';
 
 /** A record, as the statements take it. */
 export interface Row {
@@ -41,8 +41,18 @@ export class TableRows {
     return this.client.query<Result>(text, [`[${rows.map(({ json }) => json).join(',')}]`]);
   }
 
-  async exists(condition: string): Promise<boolean> {
-    return Boolean((await this.client.query(`SELECT FROM ${this.table.name} WHERE ${condition} LIMIT 1`)).rowCount);
+  /** How many rows this transaction has updated or deleted in other tables, with their partitions. It never goes down. */
+  async changesIn(tables: string[]): Promise<number> {
+    const names = tables.map(quotedTable).flatMap((name) => [name, name.toLowerCase()]);
+    if (names.length === 0) return 0;
+    const { rows } = await this.client.query<{ count: string | null }>(
+      `SELECT sum(pg_stat_get_xact_tuples_deleted(id) + pg_stat_get_xact_tuples_updated(id)) AS count
+       FROM unnest($1::text[]) AS name, to_regclass(name) AS child,
+         LATERAL (SELECT child UNION SELECT relid FROM pg_partition_tree(child)) AS parts(id)
+       WHERE child <> $2::regclass`,
+      [names, this.table.name],
+    );
+    return Number(rows[0]?.count);
   }
 
   /** Resolves to why `work` or the server refused the rows, if either did. Whatever it wrote is then undone. */

@@ -2,17 +2,16 @@ import { pipeline } from 'node:stream/promises';
 import { setImmediate as yieldToLoop } from 'node:timers/promises';
 import pg from 'pg';
 import { from as copyFrom } from 'pg-copy-streams';
-import { QuaysideError } from '../../domain/failures.js';
 import { inLots } from '../../domain/grouping.js';
 import type { ReadSettings } from '../../formats/read-settings.js';
 import type { Delivery, LoadContext, TargetWriter } from '../contracts/target.js';
 import { isolateRefusals } from '../isolate-refusals.js';
+import { Appender } from './appender.js';
 import { CellReader, keyRoundingCheck, nulRefusal } from './cells.js';
 import { clientFor, explain } from './connection.js';
 import { comparesExactly, KeyOwners } from './key-owners.js';
 import { openTable } from './open-table.js';
-import { findingRowsBy, originFiller, originOf, removeFiles } from './origin.js';
-import { applyOnce, openProgressTable } from './progress.js';
+import { openProgressTable } from './progress.js';
 import { RowWriter, type ChangedRow } from './row-writer.js';
 import { rowOf, TableRows } from './rows.js';
 import type { PostgresSettings } from './schema.js';
@@ -38,10 +37,7 @@ export class PostgresWriter implements TargetWriter {
   private keyParts = 0;
   private keyRefusal!: (cells: string[]) => string | undefined;
   private mayCopy = false;
-  /** Under `append`, puts the feed and the file into a record's cells. */
-  private withOrigin: (cells: string[], key: string) => string[] = (cells) => cells;
-  /** Under `append`, the table with the columns that tell a row's file as its key, if it has any. */
-  private byFile: Table | undefined;
+  private appender: Appender | undefined;
   private readonly copies = new WeakMap<Delivery[], Buffer[]>();
   private readonly rows = new WeakMap<Delivery[], ChangedRow[]>();
 
@@ -61,12 +57,11 @@ export class PostgresWriter implements TargetWriter {
   }
 
   async send(batch: Delivery[]): Promise<void> {
-    const { client, table, context, feed, settings } = this;
-    const apply = () =>
-      feed.append
-        ? applyOnce(client, table, context, batch, settings.when_emptied === 'ignore', () => this.append(batch))
-        : this.apply(batch);
-    const answers = await this.inTransaction(apply).catch(explain);
+    const apply = () => this.apply(batch);
+    const isDrained = this.settings.when_emptied === 'ignore';
+    const answers = await this.inTransaction(() => this.appender?.send(batch, isDrained, apply) ?? apply()).catch(
+      explain,
+    );
     batch.forEach((delivery, index) => (delivery.answer = answers[index]));
   }
 
@@ -78,22 +73,18 @@ export class PostgresWriter implements TargetWriter {
     const { client, feed, context } = this;
     await client.connect();
     const found = await openTable(client, this.settings.table, feed, context);
-    const origin = feed.append ? originOf(found, feed) : [];
-    const table = (this.table = feed.append ? findingRowsBy(found, [...keysOf(found), ...origin]) : found);
-    if (feed.append) {
-      await openProgressTable(client, table);
-      this.withOrigin = originFiller(table, feed, context.feed);
-      this.byFile = origin.length > 0 ? findingRowsBy(found, origin) : undefined;
-    }
+    const { append } = context;
+    const appender = (this.appender = append && new Appender(client, found, feed, { ...context, append }));
+    if (append) await openProgressTable(client, found);
+    const table = (this.table = appender?.table ?? found);
     const [rows, keys] = [new TableRows(client, table), keysOf(table)];
     const readerOf = (columns: Table['columns']) => new CellReader(columns, feed, context.isXml);
     this.readers = { all: readerOf(table.columns), keys: readerOf(keys) };
-    if (!feed.append && !keys.every(comparesExactly)) this.owners = new KeyOwners(rows, this.readers.keys, context);
-    this.writer = new RowWriter(
-      rows,
-      this.owners,
-      feed.append ? { onlyInserts: !feed.key?.length || !context.isReload, origin } : undefined,
-    );
+    if (!append && !keys.every(comparesExactly)) this.owners = new KeyOwners(rows, this.readers.keys, context);
+    this.writer = new RowWriter(rows, this.owners, {
+      onlyInserts: Boolean(append && !(append.isReload && feed.key?.length)),
+      childTables: context.childTables ?? [],
+    });
     this.keyParts = keys.length;
     this.keyRefusal = keyRoundingCheck(keys);
     this.mayCopy = table.isPlain && table.columns.every(({ kind }) => kind !== 'array' && kind !== 'composite');
@@ -103,8 +94,8 @@ export class PostgresWriter implements TargetWriter {
     const pieces: Buffer[] = [];
     for await (const slice of slicesOf(batch)) {
       let text = '';
-      for (const { key, after } of slice) {
-        const cells = this.withOrigin(this.readers.all.cellsOf(after), key);
+      for (const delivery of slice) {
+        const cells = this.cellsOf(delivery);
         // A unique index lets a key with a null part in twice.
         for (let part = 0; part < this.keyParts; part++) if (cells[part] === 'null') return undefined;
         if (this.keyRefusal(cells)) return undefined;
@@ -117,14 +108,13 @@ export class PostgresWriter implements TargetWriter {
   }
 
   private async rowsOf(batch: Delivery[]): Promise<ChangedRow[]> {
-    const { all, keys } = this.readers;
     const rows: ChangedRow[] = [];
     for await (const slice of slicesOf(batch)) {
-      for (const { key: changeKey, before, after } of slice) {
-        const cells = this.withOrigin(after ? all.cellsOf(after) : keys.cellsOf(before), changeKey);
+      for (const delivery of slice) {
+        const cells = this.cellsOf(delivery);
         const { json, key } = rowOf(cells, this.keyParts);
         const flaw = this.keyRefusal(cells) ?? nulRefusal(json, cells, this.table.columns);
-        rows.push({ json, key, isNew: !before, flaw });
+        rows.push({ json, key, isNew: !delivery.before, flaw });
       }
     }
     return rows;
@@ -141,32 +131,9 @@ export class PostgresWriter implements TargetWriter {
     return result;
   }
 
-  /** Without a key, a file's rows can only be deleted all together. That is done with the load's first batch. */
-  private async append(batch: Delivery[]): Promise<(true | string)[]> {
-    const { filesToClear, changes, replaced } = this.context;
-    const [first] = batch as [Delivery];
-    if (first.number === 0 && filesToClear.length > 0 && this.byFile)
-      await this.removeFiles(filesToClear, changes, false);
-    if (first.after || this.feed.key?.length) return this.apply(batch);
-    if (first.number === 0) await this.removeFiles([first], replaced, true);
-    return batch.map(() => true);
-  }
-
-  private async removeFiles(samples: LoadContext['filesToClear'], expected: number, isExact: boolean): Promise<void> {
-    const { byFile, feed, context } = this;
-    if (!byFile)
-      throw new QuaysideError(
-        'LoadRefused',
-        `The table ${this.table.name} has lost the column with each row's file name. Restore it.`,
-      );
-    const rows = new TableRows(this.client, byFile);
-    const [reader, withOrigin] = [
-      new CellReader(rows.keys, feed, context.isXml),
-      originFiller(byFile, feed, context.feed),
-    ];
-    const rowFor = ({ key, before, after }: (typeof samples)[number]) =>
-      rowOf(withOrigin(reader.cellsOf(after || before), key), rows.keys.length);
-    await removeFiles(rows, samples.map(rowFor), expected, isExact);
+  private cellsOf({ key, before, after }: Delivery): string[] {
+    const cells = after ? this.readers.all.cellsOf(after) : this.readers.keys.cellsOf(before);
+    return this.appender?.withOrigin(cells, key) ?? cells;
   }
 
   /** New records go by COPY, which takes the server half the time. If COPY fails, the upsert finds the bad rows. */
@@ -179,8 +146,10 @@ export class PostgresWriter implements TargetWriter {
       return batch.map(() => true);
     }
     const rows = this.rows.get(batch) ?? (await this.rowsOf(batch));
+    let untraced: Promise<string | undefined> | undefined;
+    const whyMissing = async () => (untraced ??= this.appender?.whyUntraced(batch[0]!));
     const answers = await isolateRefusals(rows, (some) =>
-      batch[0]?.after ? writer.upsert(some) : writer.delete(some, this.context.hasDoubts),
+      batch[0]?.after ? writer.upsert(some) : writer.delete(some, this.context.hasDoubts, whyMissing),
     );
     // No row was at fault. The table holds them already, or takes no COPY.
     if (copy && answers.every((answer) => answer === true)) this.mayCopy = false;

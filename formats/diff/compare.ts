@@ -120,3 +120,16 @@ export async function compare(db: DuckDBConnection, request: CompareRequest): Pr
 
   return { deleted: missing - kept, kept, spared };
 }
+
+/** Whether `fresh` starts or ends with the records of `loaded`, in their order. */
+export async function extendsLoaded(db: DuckDBConnection): Promise<boolean> {
+  const [earlier, all] = [await countOf(db, 'loaded'), await countOf(db, 'fresh')];
+  const numbered = (table: string, skipped: number) =>
+    `(SELECT fingerprint, row_number() OVER (ORDER BY start) - ${skipped} AS place FROM ${table})`;
+  const isAfter = async (skipped: number) =>
+    (await countOf(
+      db,
+      `${numbered('loaded', 0)} SEMI JOIN ${numbered('fresh', skipped)} USING (place, fingerprint)`,
+    )) === earlier;
+  return all >= earlier && ((await isAfter(0)) || isAfter(all - earlier));
+}

@@ -7,7 +7,7 @@ import type { CellError, Row } from '../table/row.js';
 import type { Span } from './layout.js';
 import type { LinePattern } from './line-pattern.js';
 
-const { CR, LF, SPACE } = ascii;
+const { CR, LF, MINUS, PLUS, SPACE } = ascii;
 const TOP_BITS = 0x80_80_80_80 | 0;
 
 export interface LineLayout {
@@ -40,6 +40,8 @@ export class FixedScanner extends ByteWindow implements Row {
   private readonly ends: Int32Array;
   private readonly width: number;
   private readonly hasOptional: boolean;
+  /** The number columns after which comes a character of no column. */
+  private readonly openNumbers: Span[];
   /** Where the window's last whole line ends. */
   private limit = 0;
   private matches: boolean[] | undefined;
@@ -53,6 +55,9 @@ export class FixedScanner extends ByteWindow implements Row {
     this.count = layout.spans.length;
     this.width = Math.max(...layout.spans.map(({ end }) => end));
     this.hasOptional = layout.spans.some(({ isOptional }) => isOptional);
+    const isInColumn = (character: number) =>
+      layout.spans.some(({ start, end }) => start <= character && character < end);
+    this.openNumbers = layout.spans.filter(({ isNumber, end }) => isNumber && !isInColumn(end));
     this.offsets = new Int32Array(this.width + 1);
     this.starts = new Int32Array(this.count);
     this.ends = new Int32Array(this.count);
@@ -173,6 +178,16 @@ export class FixedScanner extends ByteWindow implements Row {
     }
     this.isShort = false;
     this.problem = length === usualLength && length >= this.width ? undefined : this.lengthProblem();
+    for (const span of this.openNumbers) this.problem ??= this.straySign(span);
+  }
+
+  /** Without its sign, a debit would load as a credit. */
+  private straySign({ name, end }: Span): CellError | undefined {
+    const next = end < this.length && this.bytes[this.isAscii ? this.lineStart + end : this.offsets[end]!];
+    if (next !== MINUS && next !== PLUS) return undefined;
+    return {
+      cause: `a sign follows ${quoted(name)}, at character ${end + 1}. If the line is right, include that character in a column`,
+    };
   }
 
   /** Gives their number. */

@@ -11,6 +11,7 @@ export interface Span {
   /** A line must be this long for the column's value to be whole, unless it ends before an optional column starts. */
   wholeAt: number;
   isOptional: boolean;
+  isNumber: boolean;
 }
 
 const OTHER_FORMATS = ['separator', 'quotes', 'escape', 'sheet', 'lists'] as const;
@@ -29,7 +30,14 @@ export function spansOf({ columns = {} }: ReadSettings): Span[] {
     if (first === undefined || end === undefined) return [];
     const isOptional = required === false;
     // Text may have lost only its padding. A number or a date that ends early may have lost a digit or its sign.
-    return { name, start: first - 1, end, isOptional, wholeAt: isOptional && type === 'text' ? 0 : end };
+    return {
+      name,
+      start: first - 1,
+      end,
+      isOptional,
+      isNumber: type === 'number',
+      wholeAt: isOptional && type === 'text' ? 0 : end,
+    };
   });
 }
 

@@ -29,6 +29,8 @@ export interface FeedMemory {
   absent?: string[];
   recordsPath?: string;
   isXml?: true;
+  /** In fixed width: the length of most lines, while the columns ended at `width`. */
+  lineLength?: { width: number; usual: number };
 }
 
 /** What is known about one file. A reader that learns something late sets `isStale`, and is run again. */
@@ -43,6 +45,7 @@ export class Reading {
   /** For `preview`. */
   readonly detected: Record<string, string> = {};
   recordsPath: string | undefined;
+  lineLength: FeedMemory['lineLength'];
   ending: Ending | undefined;
   /** A table's last row is its totals or a trailer. */
   endsInFooter = false;
@@ -65,6 +68,7 @@ export class Reading {
     this.isFromFile = this.key.map((name) => !this.columnNamed(name)?.isSupplied);
     this.fileKey = this.key.filter((_, part) => this.isFromFile[part]);
     this.recordsPath = settings.records ?? earlier.recordsPath;
+    this.lineLength = earlier.lineLength;
     for (const name of [...earlier.names, ...this.key]) this.spellings.set(foldName(name), name);
     this.frame = settings.preamble || settings.trailer ? new Frame(this) : undefined;
   }
@@ -84,6 +88,7 @@ export class Reading {
       names: [...this.names, ...absent],
       ...(absent.length > 0 && { absent }),
       recordsPath: this.recordsPath,
+      ...(this.lineLength && { lineLength: this.lineLength }),
       ...(this.detected.format === 'xml' && { isXml: true }),
     };
   }

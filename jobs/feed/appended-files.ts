@@ -1,8 +1,9 @@
 import { QuaysideError } from '../../domain/failures.js';
 import { jsonKey } from '../../domain/layout.js';
 import { cachedPerStore, Journal } from '../../platform/store/journal.js';
+import type { Store } from '../../platform/store/store.js';
 import { feedPrefix } from './feed-journal.js';
-import type { FeedWork } from './feed-work.js';
+import { timeOf } from './gaps.js';
 import { recordsIn, type Batch, type Loaded } from './state.js';
 import { APPENDED } from './target.js';
 
@@ -28,10 +29,10 @@ const cachedJournal = cachedPerStore(
 );
 
 /** What an `append` feed has loaded, oldest first. Await it before `loaded` is replaced, as it also files `added`. */
-export async function appendedBatches(work: FeedWork, loaded: Loaded | undefined): Promise<Batch[]> {
+export async function appendedBatches(store: Store, feed: string, loaded: Loaded | undefined): Promise<Batch[]> {
   if (!loaded) return [];
-  const journal = cachedJournal(work.services.store, work.feed);
-  const last = loaded.keyedBy === APPENDED ? loaded.added : asFirstBatch(work.feed, loaded);
+  const journal = cachedJournal(store, feed);
+  const last = loaded.keyedBy === APPENDED ? loaded.added : asFirstBatch(feed, loaded);
   const isFiled = await journal.append(({ turn }) => (last && last.turn > turn ? last : undefined));
   return [...(isFiled ? journal.state : await journal.refresh()).byId.values()];
 }
@@ -42,7 +43,7 @@ function asFirstBatch(feed: string, loaded: Loaded): Added | undefined {
   if (recordsIn(loaded) === 0) return undefined;
   if (!file || recordsKey || refused || recordsIn(loaded) > records) throw changedKind(feed, 'without');
   const version = { since: file.cameAt, until: at, sha256: '', recordsKey: jsonKey(feed, at) };
-  return { turn: -1, batches: [{ id: at, name: file.name, records, shape: '', ...version }] };
+  return { turn: -1, batches: [{ id: at, name: file.name, records, shape: '', sentMs: timeOf(file), ...version }] };
 }
 
 export function requireNotAppended(feed: string, loaded: Loaded | undefined): void {

@@ -68,7 +68,9 @@ export async function followFeed(
     const isIdle = !plan && !isRetryWanted;
     if (isIdle && pending.length === 0 && (!state.loaded?.refused || (await isRefusalFinal({ ...state })))) {
       // If the last version had a problem, running again with the same file must fail again.
-      const gap = outcomes.size === 0 && state.gaps.find(({ at }) => at === state.finished.at(-1));
+      const gap =
+        ![...outcomes.values()].some(({ kind }) => kind === 'version') &&
+        state.gaps.find(({ at }) => at === state.finished.at(-1));
       const advice = `This file was read earlier. If you have changed the settings since, run \`quayside replay ${feed}\`.`;
       if (gap) return stoppedBy(gap.at, { ...gap.failure, message: `${gap.failure.message} ${advice}` });
       if (state.gaps.some(({ at }) => !outcomes.has(at)))

@@ -54,3 +54,7 @@ export const isNewer = (one: OrderedFile, other: OrderedFile, settings: OrderSet
 
 /** As the status shows it. */
 export const gapReport = ({ at, file, failure }: Gap) => ({ at, file: file?.name, failure });
+
+/** When the partner wrote a version, or else when it first came. */
+export const sentMsOf = ({ modifiedMs, at, replayOf: cameAt = at }: PendingVersion): number =>
+  timeOf({ modifiedMs, cameAt });

@@ -6,6 +6,7 @@ import type { Source } from '../sources/schema.js';
 import { declaredFeeds } from '../sources/source-feeds.js';
 import { cachedFeedJournal, pendingVersions } from './feed-journal.js';
 import { isHold } from './guards.js';
+import { tableOf } from './target.js';
 
 /** A feed that another has to wait for. It has a `failure` if it will not go on by itself soon. */
 export interface Awaited {
@@ -26,6 +27,12 @@ const relativesOf = (source: Source, feed: string): string[] => [
   ...neededBy(source, feed),
   ...dependentsOf(source, feed),
 ];
+
+/** The tables of the feeds that need this one. A name that the feed's own database lacks does no harm. */
+export function childTablesOf(source: Source, feed: string): string[] {
+  const children = declaredFeeds(source).filter(({ name }) => neededBy(source, name).includes(feed));
+  return children.flatMap(({ settings }) => tableOf(settings)?.name ?? []);
+}
 
 /** What the feed's `needs` make it wait for, if anything. */
 export async function awaitedBy(store: Store, source: Source, feed: string): Promise<Awaited | undefined> {

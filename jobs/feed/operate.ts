@@ -1,6 +1,6 @@
 import pLimit from 'p-limit';
 import { QuaysideError } from '../../domain/failures.js';
-import { sourceOfFeed, type Timestamp } from '../../domain/layout.js';
+import { sourceOfFeed, timestampInKey, type Timestamp } from '../../domain/layout.js';
 import { addsOnly } from '../../formats/read-settings.js';
 import type { Services } from '../../platform/services.js';
 import type { Store } from '../../platform/store/store.js';
@@ -12,6 +12,7 @@ import { describeVersion, listVersions, versionAt, type ListedVersion } from '..
 import { requireFeed } from '../sources/source-feeds.js';
 import { getSource } from '../sources/stored-sources.js';
 import { addVersion, type AddedVersion, type OpenFeed } from './add-version.js';
+import { appendedBatches } from './appended-files.js';
 import { FeedJournal } from './feed-journal.js';
 import { gapReport } from './gaps.js';
 import { isHold } from './guards.js';
@@ -23,6 +24,7 @@ export interface ReplayOptions {
   rollBack?: boolean;
   allowDeletions?: boolean;
   reload?: boolean;
+  all?: boolean;
 }
 
 /** Dismisses unloaded data and refused records, and unblocks the waiting versions. It does not wait for them. */
@@ -54,6 +56,8 @@ export async function replayVersion(services: Services, feed: string, options: R
     const { journal, settings } = open;
     if (reload && !settings.load)
       throw new QuaysideError('BadConfiguration', `${feed} has no \`load\`, so there is no target to reload.`);
+    if (options.all && (!settings.append || time))
+      throw new QuaysideError('BadConfiguration', '--all is for a feed with `append`, and cannot be used with --at.');
     block = journal.state.block;
     if (block?.decision === 'skip' || (time && time !== block?.at)) block = undefined;
     const files = block ? [] : await chooseVersions(services, feed, open, time, options);
@@ -85,8 +89,10 @@ async function chooseVersions(
   const times = new Set(
     (options.allowDeletions ? gaps.filter(({ failure }) => isHold(failure)).slice(-1) : gaps).map(({ at }) => at),
   );
-  const unloaded = versions.filter(({ at }) => times.has(at));
-  const chosen = unloaded.length > 0 ? unloaded : [time ? versionAt(versions, time) : newest];
+  for (const { recordsKey, until } of options.all ? await appendedBatches(store, feed, open.journal.state.loaded) : [])
+    times.add(timestampInKey(recordsKey) ?? until);
+  const listed = versions.filter(({ at }) => times.has(at));
+  const chosen = listed.length > 0 ? listed : [time ? versionAt(versions, time) : newest];
   return pLimit(16).map(chosen, (one) => asReplay(store, feed, open, { chosen: one, newest, time }, options));
 }
 

@@ -68,6 +68,8 @@ export interface Batch {
   /** The received version that it is now, and that version's hash. */
   until: Timestamp;
   sha256: string;
+  /** When the partner wrote that version, or else when it came. */
+  sentMs: number;
   /** The object that has all its records. */
   recordsKey: string;
   records: number;

@@ -32,6 +32,25 @@ describe('a fixed-width file', () => {
     });
   }
 
+  it('is unreadable if it is UTF-8, and its accents would be read as two characters each', () =>
+    assert.rejects(fixed(text, { encoding: 'windows-1252' }), /it is UTF-8, but `encoding` is windows-1252/));
+
+  it('takes no number without a sign that was shifted out of its column', async () => {
+    const columns = { note: { at: '1-4' }, amount: { at: '5-9', type: 'number' } };
+    const found = await fixed('Rent1275-\nRent 1275-\n', { columns });
+    assert.deepEqual(found.records, [{ note: 'Rent', amount: -1275 }]);
+    assert.match(reasons(found).join(), /^2: .*a sign follows "amount", at character 10/);
+  });
+
+  it("holds a few lines to the last file's length, and takes many as a new layout", async () => {
+    const { memory } = (await fixed(`${RENT}\n`)).facts;
+    const next = (content) => read(content, feedWith(), 'file.txt', memory);
+    const shifted = `0${RENT}\n`;
+    assert.deepEqual((await next(`${shifted}${shifted}${RENT}\n`)).records, [RECORDS[0]]);
+    await assert.rejects(next(shifted), /the line has 19 characters/);
+    assert.deepEqual((await next(`${RENT}.\n`.repeat(5))).errors, []);
+  });
+
   it('gives any text back, and its line, wherever a chunk ends', async () => {
     const cell = fc.array(fc.constantFrom('a', ' ', '"', '\\', '\t', 'é', '€', '😀'), { minLength: 3, maxLength: 3 });
     const cases = fc.tuple(

@@ -41,11 +41,11 @@ export class TestFeed {
   }
 
   /** Records a version without waking the feed. Resolves to its time. */
-  async record(text: string | Buffer, name = 'file.csv'): Promise<string> {
+  async record(text: string | Buffer, name = 'file.csv', modifiedMs?: number): Promise<string> {
     const content = Buffer.from(text);
     const sha256 = createHash('sha256').update(content).digest('hex');
     const history = await RawHistory.open(this.stack.services.store, this.source);
-    return (await history.record({ feed: this.name, name, size: content.length, sha256, content })).at;
+    return (await history.record({ feed: this.name, name, size: content.length, sha256, content, modifiedMs })).at;
   }
 
   /** Does what the end of a pull does, and resolves to the last outcome. */

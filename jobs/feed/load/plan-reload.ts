@@ -34,7 +34,7 @@ export async function planReload(
   }
   if (obstacle) throw new QuaysideError(obstacle.type, obstacle.message);
 
-  const all = await appendedBatches(work, loaded);
+  const all = (await appendedBatches(work.services.store, work.feed, loaded)).filter(({ records }) => records > 0);
   const expired = new Set<Batch>();
   for (const batch of all) if (!(await work.store.stat(batch.recordsKey))) expired.add(batch);
   const expiredNames = new Set([...expired].map(({ name }) => name));

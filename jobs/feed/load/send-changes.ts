@@ -1,6 +1,12 @@
 import { join } from 'node:path';
 import { setImmediate as yieldToLoop } from 'node:timers/promises';
-import type { Delivery, Holdings, LoadContext, TargetWriter } from '../../../connectors/contracts/target.js';
+import type {
+  AppendContext,
+  Delivery,
+  Holdings,
+  LoadContext,
+  TargetWriter,
+} from '../../../connectors/contracts/target.js';
 import { QuaysideError } from '../../../domain/failures.js';
 import { jsonKey } from '../../../domain/layout.js';
 import { parseChange } from '../../../formats/diff/change.js';
@@ -9,8 +15,12 @@ import { fileLines } from '../../../formats/line-cursor.js';
 import { itemOn } from '../../../formats/records/json-array.js';
 import { sendMessages } from '../../firehose/intake/intake.js';
 import { targetOf } from '../../sources/feed-schema.js';
+import { appendedBatches } from '../appended-files.js';
 import type { FeedWork } from '../feed-work.js';
+import { childTablesOf } from '../needs.js';
 import { doubtsAbout, type FeedState, type Plan } from '../state.js';
+import { APPENDED } from '../target.js';
+import { otherFeedsOfTable } from './check-target.js';
 
 const BATCH_CHARACTERS = 4_000_000;
 /** Reading must yield to the event loop, because this thread is also sending the previous batch. */
@@ -66,13 +76,8 @@ export async function sendChanges(
     feed,
     sendMessages: (id, ndjson, key) => sendMessages(work.services, id, ndjson, key),
     id: plan.id ?? plan.at,
-    turn: work.turn,
-    changes: plan.changes,
-    isReload: plan.resend === 'created',
-    replaced: plan.replaced ?? 0,
-    filesToClear: plan.clearKey
-      ? [...fileLines(await work.fetch(plan.clearKey, join(work.folder, 'clear.tsv')))].map(parseChange)
-      : [],
+    append: plan.next.keyedBy === APPENDED ? await appendContextOf(work, plan) : undefined,
+    childTables: childTablesOf(work.source, feed),
     names,
     absent,
     types,
@@ -107,6 +112,27 @@ export async function sendChanges(
     signal.removeEventListener('abort', onAbort);
     await Promise.all([batches.return(), close()]);
   }
+}
+
+async function appendContextOf(
+  work: FeedWork,
+  { changes, resend, replaced = 0, clearKey, next }: Plan,
+): Promise<AppendContext> {
+  const samples = clearKey ? [...fileLines(await work.fetch(clearKey, join(work.folder, 'clear.tsv')))] : [];
+  async function fileNames() {
+    const earlier = await appendedBatches(work.services.store, work.feed, work.journal.state.loaded);
+    return [...earlier, ...(next.added?.batches ?? [])].map(({ name }) => name);
+  }
+  const otherFeeds = async () => (await otherFeedsOfTable(work)).map(({ name }) => name);
+  return {
+    turn: work.turn,
+    changes,
+    isReload: resend === 'created',
+    replaced,
+    filesToClear: samples.map(parseChange),
+    fileNames,
+    otherFeeds,
+  };
 }
 
 /** The same arguments must give the same batches, because a target may recognise a repeated batch by its start. */

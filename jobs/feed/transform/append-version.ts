@@ -8,14 +8,14 @@ import { jsonKey } from '../../../domain/layout.js';
 import { counted, foldName } from '../../../domain/text.js';
 import type { Baseline } from '../../../formats/diff/baseline.js';
 import { batchPrefix } from '../../../formats/diff/change.js';
-import { compare, openBaseline } from '../../../formats/diff/compare.js';
+import { compare, extendsLoaded, openBaseline } from '../../../formats/diff/compare.js';
 import { countOf, prefixKeys } from '../../../formats/diff/index-tables.js';
 import { writeChanges } from '../../../formats/diff/write-changes.js';
 import type { RecordsRead } from '../../../formats/read-records.js';
 import { ignoredFields } from '../../../formats/read-settings.js';
 import type { PendingVersion } from '../../history/versions.js';
 import type { FeedWork } from '../feed-work.js';
-import { mends, type Gap } from '../gaps.js';
+import { mends, sentMsOf, type Gap } from '../gaps.js';
 import { tooManyDeletions, tooManyErrors } from '../guards.js';
 import { checkTarget, whyUntraceable } from '../load/check-target.js';
 import { doubtsAfter } from '../load/plan-load.js';
@@ -25,7 +25,7 @@ import { doubtsAbout, recordsIn, recordsTaken, type Batch, type Loaded } from '.
 import { leftOutOf, presentFields, targetIdentity } from '../target.js';
 import { findFollowers, joinFollowers } from './followers.js';
 import { orderedFileIn } from './not-loaded.js';
-import { actionFor, findEarlier, held, type Action, type Earlier } from './resent.js';
+import { actionFor, findEarlier, held, isFixedName, type Action, type Earlier } from './resent.js';
 import type { ResultStage } from './result-stage.js';
 
 /** Adds a version's rows to the feed. Only a file whose name or bytes have come before is compared, and only with that one. */
@@ -49,7 +49,7 @@ export class AppendStage {
     const isJsonOurs = !(await work.store.stat(jsonKey(work.feed, version.at)));
     if (!(await stage.begin())) return;
 
-    const earlier = read.records > 0 ? findEarlier(batches, version, work.readSettings) : undefined;
+    const earlier = this.earlierIn(batches);
     const baseline = await this.openEarlier(loaded, earlier?.batch);
     if (!(await stage.passesGuards(loaded && { loaded, look }))) return;
     const action = earlier ? await this.decide(earlier, look) : 'add';
@@ -72,7 +72,10 @@ export class AppendStage {
     const next: Loaded = {
       ...stage.asLoaded(),
       keptRecords: (loaded ? recordsIn(loaded) : 0) - (succeeded?.records ?? 0) + joinedRecords,
-      added: read.records > 0 ? { turn: work.turn, batches: [batch, ...joined.map((each) => each.batch)] } : undefined,
+      added:
+        read.records > 0 || succeeded
+          ? { turn: work.turn, batches: [batch, ...joined.map((each) => each.batch)] }
+          : undefined,
       reloadNumber: work.journal.state.reload?.number,
       ...work.seen(look),
       ...(loaded && stage.carriedOver(loaded)),
@@ -87,6 +90,19 @@ export class AppendStage {
     }
     const results = await (baseline ? stage.writeResults(await path()) : stage.resultsOfAllNew());
     await stage.finish(results, { ...conclusion, loaded: next }, { left_out: leftOutOf(look, read.memory) });
+  }
+
+  /** A file with no rows changes nothing, unless it says that the file of its own, unique name had none. */
+  private earlierIn(batches: Batch[]): Earlier | undefined {
+    const { work, version, read } = this;
+    const { readSettings: settings } = work;
+    if (read.records > 0) return findEarlier(batches, version, settings);
+    if (isFixedName(version.name, settings.match) || (read.isBlank && !settings.trailer)) return undefined;
+    return findEarlier(
+      batches.filter(({ name }) => name === version.name),
+      version,
+      settings,
+    );
   }
 
   /** Puts the earlier batch and the refused changes into the database. Most versions have neither, and need no baseline. */
@@ -109,7 +125,7 @@ export class AppendStage {
     const { batch, by } = earlier;
     if (!(await work.store.stat(batch.recordsKey))) {
       if (by === 'version' && version.sha256 === batch.sha256) return 'skip';
-      if (by !== 'version' && settings.resent === 'add') return 'add';
+      if (by === 'variant' || (by !== 'version' && settings.resent === 'add')) return 'add';
       return held(
         `${version.name} came again, and retention has removed the earlier file, so the two cannot be compared`,
         `To load it, delete the earlier rows yourself, set \`resent: add\`, and run \`quayside apply\` and \`quayside replay ${feed}\`. ` +
@@ -119,6 +135,8 @@ export class AppendStage {
     const overlap = {
       equal: await countOf(db, 'loaded SEMI JOIN fresh USING (key, fingerprint)'),
       known: await countOf(db, 'loaded SEMI JOIN fresh USING (key)'),
+      isInOrder: await extendsLoaded(db),
+      isAwaited: work.journal.state.gaps.some((gap) => gap.failure.type === 'PartlyLoaded' && mends(version, gap)),
       isSameShape: batch.shape === this.shape(),
     };
     const action = actionFor(feed, version, earlier, overlap, settings);
@@ -191,6 +209,7 @@ export class AppendStage {
       since: times[0]!,
       until: times.at(-1)!,
       sha256,
+      sentMs: sentMsOf(version),
       recordsKey,
       records: read.records,
       shape: this.shape(),
@@ -215,7 +234,7 @@ export class AppendStage {
   private closes(gap: Gap, action: Action): boolean {
     const { version, read } = this;
     if (version.replayOf) return mends(version, gap);
-    if (read.records === 0 && gap.failure.type !== 'BadData') return false;
+    if (read.records === 0 && action === 'add' && gap.failure.type !== 'BadData') return false;
     return mends(version, gap) && (action !== 'add' || !['FileResent', 'PartlyLoaded'].includes(gap.failure.type));
   }
 }

@@ -11,6 +11,7 @@ import type { RecordsRead } from '../../../formats/read-records.js';
 import type { PendingVersion } from '../../history/versions.js';
 import { markerKey, pendingVersions } from '../feed-journal.js';
 import type { FeedWork } from '../feed-work.js';
+import { sentMsOf } from '../gaps.js';
 import { appendTo } from '../load/fetch-baseline.js';
 import { awaitedBy } from '../needs.js';
 import type { Batch, Follower } from '../state.js';
@@ -139,6 +140,17 @@ async function readAlike(
   return isDeepStrictEqual(traitsOf(read), traitsOf(model)) ? read : undefined;
 }
 
-function batchOf(feed: string, { name, sha256, at }: PendingVersion, { shape }: Batch, records: number): Batch {
-  return { id: at, name, since: at, until: at, sha256, recordsKey: jsonKey(feed, at), records, shape };
+function batchOf(feed: string, version: PendingVersion, { shape }: Batch, records: number): Batch {
+  const { name, sha256, at } = version;
+  return {
+    id: at,
+    name,
+    since: at,
+    until: at,
+    sha256,
+    sentMs: sentMsOf(version),
+    recordsKey: jsonKey(feed, at),
+    records,
+    shape,
+  };
 }

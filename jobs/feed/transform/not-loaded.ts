@@ -7,10 +7,7 @@ import type { FeedWork } from '../feed-work.js';
 import { mends, orderedFileOf, timeOf, type Gap, type OrderedFile } from '../gaps.js';
 import { isHold } from '../guards.js';
 import { hasNoPlan } from '../state.js';
-import { isFixedName } from './resent.js';
-
-/** Under `append`, while nothing tells how often files come, a later one than this is not taken for a correction. */
-const SOON_MS = 30 * 60_000;
+import { isFixedName, SOON_MS } from './resent.js';
 
 export function orderedFileIn({ journal: { state }, readSettings }: FeedWork, version: PendingVersion): OrderedFile {
   const file =

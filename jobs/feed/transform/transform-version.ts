@@ -54,7 +54,7 @@ async function readAndCompare(work: FeedWork, version: PendingVersion): Promise<
   if (retryState && loaded && isLoadable)
     await checkTarget(work, loaded, await lookAtTarget(work.settings, loaded.memory.names));
   work.showProgress({ at, stage: 'reading' });
-  const batches = settings.append ? work.meanwhile(appendedBatches(work, loaded)) : undefined;
+  const batches = settings.append ? work.meanwhile(appendedBatches(work.services.store, work.feed, loaded)) : undefined;
   const baseline = loaded && isLoadable && !batches ? work.meanwhile(fetchLoaded(work, loaded)) : undefined;
   const withRepeats = await readVersion(work, version, loaded?.memory, folder);
   const look = (baseline ?? batches) && work.meanwhile(lookAtTarget(work.settings, withRepeats.memory.names));

@@ -38,7 +38,13 @@ describe('the PostgreSQL target', () => {
   describe('under append', () => {
     /** Sends one batch as an attempt that knows of no earlier one, and resolves to the answers. */
     async function append(table, records, { id = 'one', turn = 1, url = postgres.url } = {}) {
-      const context = { feed: table, id, turn, names: ['n'], filesToClear: [], confirmTurn: async () => {} };
+      const context = {
+        feed: table,
+        id,
+        names: ['n'],
+        append: { turn, filesToClear: [] },
+        confirmTurn: async () => {},
+      };
       const target = new PostgresWriter({ connection_string: url, table }, { append: true }, context);
       const key = batchPrefix({ name: 'a.csv', id });
       const batch = records.map((record, number) => ({

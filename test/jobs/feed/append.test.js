@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { FeedJournal } from '#dist/jobs/feed/feed-journal.js';
 import { followFeeds } from '#dist/jobs/feed/follow.js';
 import { dismissGaps, replayVersion } from '#dist/jobs/feed/operate.js';
-import { getSource, putSource } from '#dist/jobs/sources/stored-sources.js';
+import { getSource, putSource, removeSource } from '#dist/jobs/sources/stored-sources.js';
 import { sourceSchema } from '#dist/jobs/sources/schema.js';
 import { expireVersions } from '#dist/jobs/upkeep/expire-versions.js';
 import { TestFeed } from '#dist/test/support/feeds.js';
@@ -102,6 +102,11 @@ describe('feeds of transactions, and feeds that need each other', () => {
     });
 
     const doubtful = {
+      'a busy day that has the rows of a quiet one in another order': [
+        ['now.csv', 'p,1', 'q,1'],
+        ['now.csv', 'q,1', 'r,1', 'p,1'],
+      ],
+      'a dated name with an addition': [['pay_20270101_v2.CSV', 'a,1', 'b,3']],
       'a correction': [[day(1), 'a,1', 'b,3']],
       'a dated name with only new rows': [[day(1), 'x,1', 'y,2']],
       'known bytes under a copy of the name': [['PAY_20270101 (1).csv', 'a,1', 'b,2']],
@@ -130,6 +135,48 @@ describe('feeds of transactions, and feeds that need each other', () => {
           [['a,1', 'b,2', 'z,9', ...rows.flat()].sort(), []],
         );
       });
+
+    it("adds a further part of a day, and replaces under a fixed name only what cannot be the next day's file", async () => {
+      const feed = await feedOf('parts', { resent: 'replace' });
+      await feed.add(csv('a,1'), day(1));
+      await feed.add(csv('b,1'), 'PAY_20270101_2.csv');
+      const hoursAgo = (hours) => Date.now() - hours * 3_600_000;
+      await feed.record(csv('p,1', 'q,1'), 'now.csv', hoursAgo(24.1));
+      await feed.record(csv('p,1', 'q,2'), 'now.csv', hoursAgo(24));
+      const { outcome } = await feed.add(csv('p,1', 'r,1'), 'now.csv');
+      assert.match(outcome.failure.message, /may be the next file/);
+      assert.deepEqual(await rowsIn('parts'), ['a,1', 'b,1', 'p,1', 'q,2']);
+    });
+
+    it('takes a day that comes again with only its header as a correction, and an empty file as none', async () => {
+      const feed = await feedOf('cancelled', { resent: 'replace' });
+      for (const number of [1, 2]) await feed.add(csv(`a,${number}`), day(number));
+      assert.equal((await feed.add('', day(1))).outcome.failure, undefined);
+      assert.equal((await feed.add(csv(), day(1))).outcome.failure.type, 'TooManyDeletions');
+      await replay(feed, { allowDeletions: true });
+      await replay(feed, { reload: true });
+      assert.deepEqual([await rowsIn('cancelled'), await shop.kinds('cancelled')], [['a,2'], []]);
+    });
+
+    it('reads all its files again with new settings', async () => {
+      const feed = await feedOf('reread', { columns: { price: { type: 'number', decimal: ',' } } });
+      for (const text of [csv('a,1.000'), csv('a,1.000', 'b,2.000')]) await feed.add(text, day(1));
+      await feed.add(csv('c,3.000'), day(2));
+      await feedOf('reread', { resent: 'replace', columns: { price: { type: 'number', decimal: '.' } } });
+      await replay(feed, { all: true });
+      assert.deepEqual([await rowsIn('reread'), await shop.kinds('reread')], [['a,1', 'b,2', 'c,3'], []]);
+    });
+
+    it('stops a renamed feed before it adds the files of its former name again', async () => {
+      await (await feedOf('former', {}, { table: 'renamed' })).add(csv('a,1'), day(1));
+      await removeSource(shop.stack.services.vault, 'former');
+      const feed = await feedOf('renamed');
+      const { message } = (await feed.add(csv('a,1'), day(1))).outcome.failure;
+      assert.deepEqual(await rowsIn('renamed'), ['a,1']);
+      await shop.postgres.query(`UPDATE renamed SET item = 'old'; ${/run: (DELETE.*)/.exec(message)[1]}`);
+      await feed.run();
+      assert.deepEqual([await rowsIn('renamed'), await shop.kinds('renamed')], [['a,1', 'old,1'], []]);
+    });
 
     it('does not take a file with another column for one with only new rows', async () => {
       const feed = await feedOf('reshaped');
@@ -189,6 +236,11 @@ describe('feeds of transactions, and feeds that need each other', () => {
       await feedOf('theirs', { resent: 'replace', columns: FILE_COLUMN });
       assert.match((await replay(feed)).failure.message, /have no value in "file"/);
       assert.deepEqual(await rowsIn('theirs'), ['a,1']);
+      await shop.postgres.query("UPDATE theirs SET file = 'mistyped.csv'");
+      assert.match(
+        (await feed.run()).outcome.failure.message,
+        /"mistyped.csv" in "file", which is none of the feed's files/,
+      );
       await shop.postgres.query(`UPDATE theirs SET file = '${day(1)}'`);
       await feed.add(csv('a,2'), day(2));
       await replay(feed, { reload: true });
@@ -380,6 +432,17 @@ describe('feeds of transactions, and feeds that need each other', () => {
       await customers.add('id\nann\ncat\ndan\n');
       await followFeeds(shop.stack.services, [orders.name], 0);
       assert.deepEqual([await shop.rows('orders'), await shop.kinds(orders.name)], [['1,ann', '3,cat', '4,dan'], []]);
+    });
+
+    it('lets no deletion cascade to a child that its feed still has', async () => {
+      await shop.postgres.query(`ALTER TABLE orders DROP CONSTRAINT orders_customer_fkey,
+        ADD FOREIGN KEY (customer) REFERENCES customers ON DELETE CASCADE`);
+      assert.match((await customers.add('id\ncat\ndan\n')).outcome.failure.message, /would cascade/);
+      await customers.add('id\nann\ncat\ndan\n');
+      assert.deepEqual(
+        [await shop.rows('orders'), await shop.kinds(customers.name)],
+        [['1,ann', '3,cat', '4,dan'], []],
+      );
     });
 
     it('tries a child again that came before its parent', async () => {
