@@ -1,3 +1,4 @@
+import { QuaysideError } from '../../domain/failures.js';
 import { rawKey, sourceOfFeed, type Timestamp } from '../../domain/layout.js';
 import type { Outcome } from '../../domain/outcome.js';
 import type { Services } from '../../platform/services.js';
@@ -5,6 +6,7 @@ import { requireWorker, wake } from '../../platform/temporal/wake.js';
 import { RawHistory, type IncomingFile } from '../history/raw-history.js';
 import { describeVersion } from '../history/versions.js';
 import type { FeedSettings } from '../sources/feed-schema.js';
+import { dateInName } from '../sources/file-patterns.js';
 import type { Source } from '../sources/schema.js';
 import { requireFeed, siblingFinder, type DeclaredFeed } from '../sources/source-feeds.js';
 import { getSource } from '../sources/stored-sources.js';
@@ -45,7 +47,13 @@ export async function ingestVersion(
   file: IncomingFile & { sha256: string },
 ): Promise<AddedVersion & { siblings: AddedVersion[] }> {
   const opened = await openFeeds(services, file.feed, (source) => siblingFinder(source)(file.feed));
-  const { history } = opened[0]!;
+  const { history, settings } = opened[0]!;
+  // The file would be ordered, and its rows dated, by the day of the command.
+  if (settings.match?.includes('{date:') && !dateInName(settings.match, file.name))
+    throw new QuaysideError(
+      'BadConfiguration',
+      `${file.name} has no date in its name. Rename it to fit ${settings.match}.`,
+    );
   const started = await history.startNewSiblings();
   const known = history.lastRecorded(file.feed, file.name);
   // The siblings had this file before the feed was added, so only the feed lacks it.

@@ -158,6 +158,15 @@ describe('feeds of transactions, and feeds that need each other', () => {
       assert.deepEqual([await rowsIn('cancelled'), await shop.kinds('cancelled')], [['a,2'], []]);
     });
 
+    it('refuses to ingest a file that lacks the date of `match`', async () => {
+      const feed = await feedOf('dated', { match: 'PAY_{date:DDMMYYYY}.csv' });
+      const { status, stderr } = await feed.ingest(csv('a,1'), 'pay-26oct.csv');
+      assert.deepEqual(
+        [status, /has no date in its name/.test(stderr), await shop.stack.keys('raw/dated/')],
+        [2, true, []],
+      );
+    });
+
     it('reads all its files again with new settings', async () => {
       const feed = await feedOf('reread', { columns: { price: { type: 'number', decimal: ',' } } });
       for (const text of [csv('a,1.000'), csv('a,1.000', 'b,2.000')]) await feed.add(text, day(1));
