@@ -89,9 +89,9 @@ export interface AppendContext {
   /** One change of each file whose rows the table must lose, with the load's first batch. */
   filesToClear: Pick<Change, 'key' | 'before' | 'after'>[];
   /** Of all the files that the feed has loaded, or is loading. */
-  fileNames(): Promise<string[]>;
+  fileNames: () => Promise<string[]>;
   /** The other declared feeds that load the table. */
-  otherFeeds(): Promise<string[]>;
+  otherFeeds: () => Promise<string[]>;
 }
 
 /** One attempt at one load. */
