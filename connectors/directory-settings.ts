@@ -5,6 +5,29 @@ const text = z.string().min(1);
 const glob = text.meta({ title: 'glob pattern' });
 const globs = z.union([glob, z.array(glob).min(1)]).transform((given) => [given].flat());
 
+/** One letter before the colon is a drive of Windows. */
+export const notUrl = (path: z.ZodString): z.ZodString =>
+  path.refine(
+    (given) => !/^[a-z][a-z\d+.-]+:\/\//i.test(given),
+    'expected only the path of a folder, not a URL. It must be on the same server, or in the same bucket',
+  );
+
+/** A URL or a `~` would be taken as the name of a folder, which `move` would even create. */
+export const plainPath = (path: z.ZodString): z.ZodString =>
+  notUrl(path).refine(
+    (given) => !/^~(\/|$)/.test(given),
+    'Quayside does not expand ~. Write the full path, or ./~ for a folder of that name',
+  );
+
+/** Why no file could ever be taken with this `done_file`, if none could. */
+function faultOfDoneFile(pattern: string): string | undefined {
+  const fixed = pattern.replace(/\{(name|stem)\}/g, '');
+  if (/[*?]/.test(fixed)) return 'cannot have wildcards';
+  if (/[{}]/.test(fixed)) return 'knows only {name} and {stem}';
+  if (fixed.includes('/')) return "cannot have a slash, because the marker is in its file's folder";
+  return fixed === '' ? "must differ from the data file's name" : undefined;
+}
+
 const readySchema = z.strictObject({
   steady_for: durationMs
     .optional()
@@ -13,6 +36,10 @@ const readySchema = z.strictObject({
     .optional()
     .describe('Quayside takes a file only if it is at least this old. A later run takes the newer files.'),
   done_file: text
+    .superRefine((pattern, context) => {
+      const fault = faultOfDoneFile(pattern);
+      if (fault) context.addIssue(`${fault}. For the marker orders.csv.done, write "{name}.done"`);
+    })
     .optional()
     .describe(
       'Quayside takes a file only if this marker file is in the same folder, and is not older than the file. ' +
@@ -22,7 +49,7 @@ const readySchema = z.strictObject({
 });
 
 const moveSchema = z.strictObject({
-  move: text.describe(
+  move: plainPath(text).describe(
     "Quayside moves the file to this folder, which it creates if needed. The path is relative to the source's " +
       'directory, unless it starts with `/`.',
   ),
@@ -30,7 +57,7 @@ const moveSchema = z.strictObject({
 
 /** Every place that has folders takes these settings, with the same meaning. */
 export const directoryShape = {
-  directory: text.optional().describe('Quayside downloads the files in this directory on the server.'),
+  directory: plainPath(text).optional().describe('Quayside downloads the files in this directory on the server.'),
   include: globs
     .optional()
     .describe(

@@ -3,7 +3,7 @@ import { parseProxy, PROXY_URL_FORM } from '../../platform/http/proxy.js';
 import { nameSchema } from '../../platform/schemas/name.js';
 import { secret, secretsInUrl } from '../../platform/schemas/secrets.js';
 import { connectionLimitsShape, hostSchema, portSchema, timeoutSchema, usernameFor } from '../connection-settings.js';
-import { directoryShape } from '../directory-settings.js';
+import { directoryShape, notUrl } from '../directory-settings.js';
 
 const text = z.string().min(1);
 
@@ -103,10 +103,12 @@ export const sftpSourceSchema = connectionSchema
         'Use this instead of `directory` if the server has a folder for each country. For `italy_galbani`, ' +
           'Quayside reads `<root>/italy/italy_galbani`, or else `<root>/italy/italy__galbani`.',
       ),
-    root: text
+    root: notUrl(text)
       .optional()
       .describe(`This folder contains the country folders of \`business_unit\`. The default is \`${DEFAULT_ROOT}\`.`),
     ...directoryShape,
+    // Some SFTP servers expand a `~` at the start of a path.
+    directory: notUrl(text).optional().describe(directoryShape.directory.description!),
   })
   .refine(
     (sftp) => (sftp.business_unit === undefined) !== (sftp.directory === undefined),

@@ -32,6 +32,7 @@ export function faultOfPath(path: string): string | undefined {
   const parts = path.replace(/^\//, '').split('/');
   if (/\p{Cc}/u.test(path)) return 'must not hold control characters';
   if (path.includes('\\')) return 'must not hold backslashes: separate folders with /';
+  if (path.includes('://')) return 'must be only a path, not a URL';
   if (parts.includes('..')) return 'must not hold ".."';
   if (parts.includes('') || parts.at(-1) === '.') return 'must end in a file name, and have no empty folder names';
   if (Buffer.byteLength(path) > LONGEST_PATH_BYTES) return `must be at most ${LONGEST_PATH_BYTES} bytes long`;
