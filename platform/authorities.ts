@@ -5,7 +5,8 @@ import { failureOf, QuaysideError } from '../domain/failures.js';
 
 const PEM_CERTIFICATE = /-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----/g;
 const SET_AUTHORITY =
-  "If a private authority signed it, set NODE_EXTRA_CA_CERTS to a PEM file with that authority's certificate";
+  "If a private authority signed it, set NODE_EXTRA_CA_CERTS to a PEM file with that authority's certificate. " +
+  'Then restart `quayside up` or the workers';
 
 /** The codes with which Node turns a certificate down. */
 const UNKNOWN_AUTHORITY = /SELF_SIGNED|^UNABLE_TO_(GET_ISSUER|VERIFY_LEAF)|^CERT_(UNTRUSTED|SIGNATURE_FAILURE)/;

@@ -4,8 +4,8 @@ import type { z } from 'zod';
 import { failureOf, QuaysideError } from '../../domain/failures.js';
 import { readTextFile } from '../../formats/text-file.js';
 import { configSchema, FILE_SETTINGS, PLACE_KINDS, type Source } from '../../jobs/sources/schema.js';
-import { hintFor } from '../../platform/schemas/parse-document.js';
-import { valueAt } from '../../platform/schemas/paths.js';
+import { hintFor, whatWasExpected } from '../../platform/schemas/parse-document.js';
+import { schemasAt, valueAt } from '../../platform/schemas/paths.js';
 import { DEFAULT_CONFIG_FILE, type Environment } from '../../platform/settings.js';
 import { YamlDocument, type Path } from './yaml-document.js';
 
@@ -58,7 +58,7 @@ export function sourcesIn({ document, value, unset, problems: found }: ConfigFil
     for (const issue of issuesIn(value)) convertScalar(value, issue, document);
     const { data } = configSchema.safeParse(value);
     if (data) return Object.entries(data.sources).map(([name, source]) => ({ name, ...source }));
-    problems.push(...issuesIn(value).flatMap(problemsOf));
+    problems.push(...issuesIn(value).flatMap((issue) => problemsOf(issue, value)));
   }
   const lines = problems.map(
     ({ path, message }) =>
@@ -67,12 +67,12 @@ export function sourcesIn({ document, value, unset, problems: found }: ConfigFil
   throw new QuaysideError('BadConfiguration', [...new Set(lines)].join('\n'));
 }
 
-function problemsOf(issue: z.core.$ZodIssue): ConfigFile['problems'] {
+function problemsOf(issue: z.core.$ZodIssue, config: unknown): ConfigFile['problems'] {
   if (issue.code !== 'unrecognized_keys')
     return [{ path: issue.path, message: (issue.code === 'invalid_key' && issue.issues[0]?.message) || issue.message }];
   return issue.keys.map((key) => {
     const path = [...issue.path, key];
-    const hint = hintFor(configSchema, path, (name) =>
+    const hint = hintFor(configSchema, config, path, (name) =>
       FILE_SETTINGS.includes(name) ? [name, `${name}_file`] : [name],
     );
     return { path, message: `unknown setting${hint ? ` (${hint})` : ''}` };
@@ -93,7 +93,9 @@ async function fillIn(file: ConfigFile, node: unknown, path: Path, env: Environm
       continue;
     }
     const mayBeFile = [...PLACE_KINDS, 'pgp'].includes(String(path[2]));
-    const setting = mayBeFile ? FILE_SETTINGS.find((name) => key === `${name}_file`) : undefined;
+    const setting = FILE_SETTINGS.find(
+      (name) => mayBeFile && key === `${name}_file` && schemasAt(configSchema, [...path, name]).length > 0,
+    );
     const unsetBefore = file.unset.length;
     const text = value.replace(/\$(\$?)\{(\w+)\}/g, (whole, escape: string, variable: string) => {
       if (escape) return whole.slice(1);
@@ -109,23 +111,28 @@ async function fillIn(file: ConfigFile, node: unknown, path: Path, env: Environm
     const keyFile = resolve(dirname(file.document.fileName), text.replace(/^~(?=\/)/, homedir()));
     container[setting] = await readTextFile(keyFile).catch((error: unknown) =>
       // If the key itself was pasted here, the message must not show it.
-      refuse(text.includes('\n') ? `expected a path; for the text itself use ${setting}` : failureOf(error).message),
+      refuse(text.includes('\n') ? `expected a path; for the text itself use ${setting}` : whyUnreadable(error, path)),
     );
   }
 }
 
-function issuesIn(config: unknown): z.core.$ZodIssue[] {
-  return (configSchema.safeParse(config, { error: missingValueMessage }).error?.issues ?? []).flatMap(innermost);
+/** A certificate or a key that is not text is in a binary format, which no editor can save as UTF-8. */
+function whyUnreadable(error: unknown, section: Path): string {
+  const advice =
+    section[2] === 'pgp'
+      ? 'Export the key with `gpg --armor`'
+      : 'Convert it to PEM. For a certificate, run `openssl x509 -inform der -in FILE -out ca.pem`';
+  return failureOf(error).message.replace(/it is not valid UTF-8.*/, `it is not a text file. ${advice}.`);
 }
 
-const missingValueMessage: z.core.$ZodErrorMap = ({ code, input }) =>
-  code !== 'invalid_type'
-    ? undefined
-    : input === undefined
-      ? 'is missing'
-      : input === null
-        ? 'has no value'
-        : undefined;
+function issuesIn(config: unknown): z.core.$ZodIssue[] {
+  return (configSchema.safeParse(config, { error: plainMessage }).error?.issues ?? []).flatMap(innermost);
+}
+
+function plainMessage(issue: z.core.$ZodRawIssue): string | undefined {
+  if (issue.code === 'invalid_type' && issue.input === undefined) return 'is missing';
+  return issue.code === 'invalid_type' && issue.input === null ? 'has no value' : whatWasExpected(issue);
+}
 
 /** For a union, reports the issues of the alternative that has the right type. */
 function innermost(issue: z.core.$ZodIssue): z.core.$ZodIssue[] {
