@@ -105,11 +105,17 @@ async function askForToken(settings: OAuth2Settings, whereSet: string): Promise<
   const said = reason && ` (${reason.replace(/\s+/g, ' ').slice(0, 300)})`;
   const answer = `The token server ${host} answered HTTP ${status}${said}`;
   if (meaning === 'busy') throw new QuaysideError('NetworkError', `${answer}.`);
-  if (refusal || meaning === 'unauthorized' || status === 400)
+  if (refusal || meaning === 'unauthorized' || status === 400) {
+    // A Delta Sharing profile has no `client_auth`.
+    const mayBeForm = whereSet.endsWith('oauth2') && refusal?.error !== 'invalid_scope';
+    const other =
+      settings.client_auth === 'body' ? 'in a header, set client_auth: basic' : 'as form fields, set client_auth: body';
+    const hint = mayBeForm ? ` If the server wants the id and the secret ${other}.` : '';
     throw new QuaysideError(
       'AuthenticationFailed',
-      `${answer}. Check the client's id, secret and scope in ${whereSet}.`,
+      `${answer}. Check the client's id, secret and scope in ${whereSet}.${hint}`,
     );
+  }
   throw new QuaysideError('BadConfiguration', `${answer}, with no access token. Check the token URL in ${whereSet}.`);
 }
 

@@ -134,3 +134,11 @@ export const unreachableFrom = (proxy: Proxy, target: Address, answer: string): 
 
 export const noAnswerFrom = (proxy: Proxy, cause: string): Error =>
   new Error(`${nameOfProxy(proxy)}, set in ${proxy.setting}, does not answer (${cause})`);
+
+/** A proxy that is spoken to in another protocol than its own hangs up, or waits for more. */
+export const checkScheme = ({ kind, setting }: Proxy): string =>
+  `Check that ${kind}:// in ${setting} is right for this proxy. ` +
+  (kind === 'http' ? 'It may need socks5:// or https://' : 'Most proxies need http://');
+
+export const notUnderstoodBy = (proxy: Proxy, cause: string): Error =>
+  new Error(`${noAnswerFrom(proxy, cause).message}. ${checkScheme(proxy)}`);

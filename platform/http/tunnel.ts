@@ -10,6 +10,7 @@ import {
   loginRefusedBy,
   nameOfProxy,
   noAnswerFrom,
+  notUnderstoodBy,
   refusalBy,
   unreachableFrom,
   type Address,
@@ -17,6 +18,8 @@ import {
 } from './proxy.js';
 
 export const CONNECT_LIMIT_MS = 30_000;
+/** A proxy answers the start of TLS or SOCKS5 by itself, so this does not include the way to the target. */
+const FIRST_ANSWER_MS = 10_000;
 
 /** Starts TLS with the server at `address`, on a new connection or inside `socket`. */
 export const startTls = (address: Address, socket?: Socket): Socket =>
@@ -69,9 +72,22 @@ export async function openTunnel(socket: Socket, proxy: Proxy, target: Address):
 }
 
 async function reach(socket: Socket, proxy: Proxy): Promise<void> {
-  await once(socket, proxy.kind === 'https' ? 'secureConnect' : 'connect').catch((error: NodeJS.ErrnoException) => {
-    throw untrustedCertificate(error, nameOfProxy(proxy)) ?? noAnswerFrom(proxy, error.code ?? error.message);
+  await once(socket, 'connect').catch((error: NodeJS.ErrnoException) => {
+    throw noAnswerFrom(proxy, error.code ?? error.message);
   });
+  if (proxy.kind !== 'https') return;
+  expectAnswer(socket, 'secureConnect');
+  await once(socket, 'secureConnect').catch((error: NodeJS.ErrnoException) => {
+    throw untrustedCertificate(error, nameOfProxy(proxy)) ?? notUnderstoodBy(proxy, error.code ?? error.message);
+  });
+}
+
+function expectAnswer(socket: Socket, event: 'secureConnect' | 'data'): void {
+  const deadline = setTimeout(
+    () => socket.destroy(new Error(`silent for ${FIRST_ANSWER_MS / 1000} s`)),
+    FIRST_ANSWER_MS,
+  );
+  for (const name of [event, 'close']) socket.once(name, () => clearTimeout(deadline));
 }
 
 async function askHttp(socket: Socket, proxy: Proxy, target: Address): Promise<Buffer> {
@@ -79,7 +95,8 @@ async function askHttp(socket: Socket, proxy: Proxy, target: Address): Promise<B
   const headers = { host: path, connection: 'keep-alive', 'user-agent': 'Quayside', ...proxy.headers };
   const asking = request({ method: 'CONNECT', path, headers, createConnection: () => socket }).end();
   const [{ statusCode = 0 }, , greeting] = (await once(asking, 'connect').catch((error: Error) => {
-    throw noAnswerFrom(proxy, error.message);
+    // A proxy is also silent while it waits for the target.
+    throw ('code' in error ? notUnderstoodBy : noAnswerFrom)(proxy, error.message);
   })) as [IncomingMessage, Socket, Buffer];
   if (statusCode >= 300) throw refusalBy(proxy, target, statusCode);
   return greeting;
@@ -89,6 +106,7 @@ async function askSocks(socket: Socket, proxy: Proxy, destination: Address): Pro
   const { SocksClient } = await import('socks');
   if (socket.destroyed) throw noAnswerFrom(proxy, 'it closed the connection');
   const { host, port, username: userId, password } = proxy;
+  expectAnswer(socket, 'data');
   await SocksClient.createConnection({
     command: 'connect',
     proxy: { type: 5, host, port, userId, password },
@@ -98,7 +116,7 @@ async function askSocks(socket: Socket, proxy: Proxy, destination: Address): Pro
     // The library's error is left behind, because it holds the password.
     if (/authentication/i.test(message)) throw loginRefusedBy(proxy);
     const answer = /rejected connection - (\w+)/.exec(message)?.[1];
-    if (!answer) throw noAnswerFrom(proxy, message);
+    if (!answer) throw (/timed out/.test(message) ? noAnswerFrom : notUnderstoodBy)(proxy, message);
     throw (answer === 'NotAllowed' ? forbiddenBy : unreachableFrom)(proxy, destination, `SOCKS5 ${answer}`);
   });
   // In the next turn, the library emits what came behind the proxy's reply, whether or not anybody listens.

@@ -1,5 +1,5 @@
 import { isFailure, QuaysideError } from '../../../domain/failures.js';
-import { nameOfProxy, type Proxy } from '../../../platform/http/proxy.js';
+import { checkScheme, nameOfProxy, type Proxy } from '../../../platform/http/proxy.js';
 import { CHECK_FIREWALL } from '../../../platform/partner-watch.js';
 import { durationMs } from '../../../platform/schemas/duration.js';
 import type { HostKey, SessionOptions } from '../../contracts/place.js';
@@ -60,7 +60,11 @@ export class Dialer {
     const abort = (): void => link.destroy(signal.reason);
     const deadline = setTimeout(() => {
       const through = this.proxy ? `, through ${nameOfProxy(this.proxy)},` : '';
-      const message = `${hop.address}${through} did not complete the login within ${login_timeout}. ${CHECK_FIREWALL}`;
+      const advice =
+        this.proxy && this.proxy.kind !== 'http' && !link.socket.bytesRead
+          ? `${checkScheme(this.proxy)}.`
+          : CHECK_FIREWALL;
+      const message = `${hop.address}${through} did not complete the login within ${login_timeout}. ${advice}`;
       link.destroy(new QuaysideError('NetworkError', message));
     }, durationMs.parse(login_timeout));
     signal.addEventListener('abort', abort);

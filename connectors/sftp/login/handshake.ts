@@ -42,6 +42,10 @@ export function startHandshake(handshake: Handshake): Client {
       dialogue.refuse(`it said "${error.message}"`, 'Check the username and credentials.');
     else onFailure(/no matching/i.test(error.message) ? noCommonAlgorithm(hop, error) : lost(hop, describe(error)));
   });
+  // An SSH server may print lines of any kind before its version.
+  socket.once('data', (start: Buffer) => {
+    if (/^220[ -](?!.*\nSSH-)/s.test(start.toString('latin1'))) onFailure(speaksFtp(hop));
+  });
   const proceed = (allowed: string[] | null, partly: boolean | null, next: (method: AnyAuthMethod) => void): void => {
     const method = dialogue.next(allowed, partly);
     if (method && !socket.destroyed) next(method);
@@ -81,6 +85,12 @@ const describe = (error: Error): string =>
 
 const lost = ({ address }: Hop, why: string): QuaysideError =>
   new QuaysideError('NetworkError', `The connection to ${address} failed: ${why}.`);
+
+const speaksFtp = ({ address }: Hop): QuaysideError =>
+  new QuaysideError(
+    'BadConfiguration',
+    `${address} greets as an FTP server, not as an SFTP server. Use ftp in place of sftp, or check the port.`,
+  );
 
 const noCommonAlgorithm = ({ address }: Hop, error: Error): QuaysideError =>
   new QuaysideError(

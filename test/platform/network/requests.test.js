@@ -282,7 +282,8 @@ describe('OAuth2', () => {
     const wrong = { ...target, oauth2: { ...tokens.settings, client_secret: 'not-the-secret' } };
     await assert.rejects(load(wrong, 50), {
       type: 'AuthenticationFailed',
-      message: /HTTP 401 \(invalid_client: No client has \*\*\* \(\*\*\*\)\).*load\.http\.oauth2/,
+      message:
+        /HTTP 401 \(invalid_client: No client has \*\*\* \(\*\*\*\)\).*load\.http\.oauth2\. .*set client_auth: body/,
     });
     assert.deepEqual({ requests: api.requests.length, tokens: tokens.requests.length }, { requests: 0, tokens: 1 });
     await assert.rejects(checkHosts(httpSchema.parse(wrong)), { type: 'AuthenticationFailed' });
