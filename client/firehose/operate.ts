@@ -15,9 +15,12 @@ const WHOLE_STATUS = { firstPoll: 3, everyPolls: 30 };
 
 export async function check(id: string, options: JsonOption & { acceptHostKey?: boolean }): Promise<void> {
   const path = firehosePath(id, `/check${options.acceptHostKey ? '?accept_host_key=true' : ''}`);
-  printResult(options, await callApi<CheckReport>('POST', path), ({ host_key, steps }) => [
+  printResult(options, await callApi<CheckReport>('POST', path), ({ host_key, steps, left_behind }) => [
     ...(host_key ? [`Host key: ${host_key.type} ${host_key.fingerprint}`] : []),
     `Works: ${steps.join(', ')}`,
+    ...(left_behind
+      ? [`The key may not delete, so the empty test file ${left_behind} stays. The partner can delete it.`]
+      : []),
   ]);
 }
 

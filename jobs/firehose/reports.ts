@@ -83,6 +83,7 @@ export const flushReportSchema = z.object({
 export const checkReportSchema = z.object({
   host_key: z.object({ type: z.string(), fingerprint: z.string() }).optional().describe('Of an SSH server.'),
   steps: z.array(z.string()).describe('What was tried, all of which worked.'),
+  left_behind: z.string().optional().describe('The path of the empty test file, if the key may not delete it.'),
 });
 
 export const tokenRequestSchema = z.strictObject({

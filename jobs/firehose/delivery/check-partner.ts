@@ -26,7 +26,8 @@ export async function checkPartner(
     await session.makeDirectories(folderOf(path));
     if (session.conditional) {
       const test = { name: placeOfFirehose(config).name, overwrite: on_conflict === 'overwrite' };
-      return { steps: ['login', ...(await testCreateOnly(session, folderOf(path), test))] };
+      const { left } = await testCreateOnly(session, folderOf(path), test);
+      return { steps: ['login', 'write', ...(left ? [] : ['delete'])], left_behind: left };
     }
     await uploadWhole(session, atomic ? first : second, CONTENT, CONTENT.length).catch(
       hinting(atomic ? '' : colonHint),

@@ -101,12 +101,12 @@ export async function requireCreateOnly(
   if (await testCreateOnly(session, folder, { name }).catch(ignoreFileRefused)) await store.putJson(key, { name });
 }
 
-/** Writes an empty hidden file twice, and the place must refuse the second. Resolves to the steps that worked. */
+/** Writes an empty hidden file twice, and the place must refuse the second. Resolves to the file if it stays. */
 export async function testCreateOnly(
   session: PlaceSession,
   folder: string,
   { name, overwrite = false }: { name: string; overwrite?: boolean },
-): Promise<string[]> {
+): Promise<{ left?: string }> {
   const path = `${folder}.quayside-check-${randomUUID()}`;
   const create = () => session.conditional!.create(path, { size: 0, content: () => Readable.from([]), overwrite });
   try {
@@ -124,7 +124,7 @@ export async function testCreateOnly(
   }
   // A delivery deletes nothing, so it needs no such permission.
   return session.remove(path).then(
-    () => ['write', 'delete'],
-    (error: unknown) => ignoreFileRefused(error) ?? ['write'],
+    () => ({}),
+    (error: unknown) => ignoreFileRefused(error) ?? { left: path },
   );
 }

@@ -114,6 +114,13 @@ export function deliversToBucket(here) {
     assert.deepEqual(await bucket.contents(`${folder}a`), { '.txt': 'theirs', '-1.txt': 'theirs', '-2.txt': 'ours' });
   });
 
+  it('names the test file that a check may not delete', async () => {
+    bucket.on(/^DELETE/, deny, Infinity);
+    const { body } = await here.api.call('POST', `/v1/configs/${await create()}/check`, {});
+    assert.deepEqual(body.steps, ['login', 'write']);
+    assert.deepEqual(Object.keys(await bucket.contents(body.left_behind)), ['']);
+  });
+
   it('overwrites when told to', async () => {
     await bucket.write(`${folder}a.txt`, 'theirs');
     await deliver({ on_conflict: 'overwrite' });
