@@ -57,7 +57,9 @@ function asLines({ problems, sources, feeds, firehoses }: Status): string[] {
     problems.length > 0
       ? [
           `${counted(problems.length, 'problem')}:`,
-          ...problems.map((one) => `  ${one.label}: ${one.title}. ${one.message}`),
+          ...problems.flatMap((one) =>
+            `  ${one.label}: ${one.title}. ${one.message}`.replaceAll('\n', '\n    ').split('\n'),
+          ),
         ]
       : !isEmpty && ['No problems.'],
   ];
