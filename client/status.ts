@@ -67,7 +67,8 @@ function asLines({ problems, sources, feeds, firehoses }: Status): string[] {
 }
 
 function sourceRow({ name, running, last_run: run, last_version, schedule }: SourceStatus) {
-  const result = run && (run.failure?.type ?? `${counted(run.files, 'file')}, ${run.versions} new`);
+  const notReady = run?.not_ready ? `, ${run.not_ready} not ready` : '';
+  const result = run && (run.failure?.type ?? `${counted(run.files, 'file')}, ${run.versions} new${notReady}`);
   const next = schedule?.state === 'active' ? schedule.next : schedule?.state;
   return [name, (running ?? run)?.started, running ? 'running' : result, last_version, next];
 }

@@ -36,6 +36,12 @@ export const LEFT_BECAUSE = {
 };
 export type LeftBecause = keyof typeof LEFT_BECAUSE;
 
+export interface Unmarked {
+  path: string;
+  /** Follows "waits for". */
+  marker: string;
+}
+
 export interface PullSummary {
   source: string;
   startedMs: number;
@@ -53,6 +59,8 @@ export interface PullSummary {
   skipped: number;
   /** Left for a later run by `ready`. */
   notReady: number;
+  /** The first of those that lacks its done-file, and has not been fetched before. */
+  unmarked?: Unmarked;
   /** Left for a later run by `append`, until they have been unchanged for 5 minutes. */
   settling?: number;
   /** The new feeds that started from a sibling's newest version. */
@@ -78,6 +86,8 @@ export interface LastRun {
   lastDirectory?: string;
   /** When a run last brought a new version. */
   lastVersionMs?: number;
+  /** With the time of the first run that found it waiting. */
+  unmarked?: Unmarked & { sinceMs: number };
 }
 
 export const pullWorkflowId = (source: string): string => `pull/${source}`;

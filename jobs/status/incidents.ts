@@ -88,7 +88,8 @@ const shortened = (text: string): string =>
 /** A problem leaves the status during a retry. It is resolved only once the waiting work has succeeded. */
 function hasRecovered({ problem: { kind, about, subject }, since }: Incident, status: Status): boolean {
   const isWaitingSinceThen = (oldest?: string) => oldest !== undefined && Date.parse(oldest) <= Date.parse(since);
-  if (kind === 'run_failed') return !status.sources.find(({ name }) => name === subject)?.last_run?.failure;
+  if (kind === 'run_failed' || kind === 'done_file_missing')
+    return !status.sources.find(({ name }) => name === subject)?.last_run?.failure;
   const feed = about === 'feed' ? status.feeds.find(({ name }) => name === subject) : undefined;
   if (kind === 'target_behind')
     return !feed || (!feed.failing && !feed.oldest_pending && feed.target?.state !== 'unknown');

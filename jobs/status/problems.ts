@@ -11,6 +11,7 @@ const TITLES: Record<Problem['kind'], string> = {
   run_failed: 'Run failed',
   source_waiting: 'Server does not answer',
   file_overdue: 'File did not come',
+  done_file_missing: 'Done-file did not come',
   schedule_missing: 'Schedule is missing',
   load_held: 'Load is held',
   load_failed: 'Load failed',
@@ -31,6 +32,9 @@ const TITLES: Record<Problem['kind'], string> = {
 
 /** However many attempts a source allows, a target that has been away for this long is a problem. */
 const RETRY_QUIETLY_MS = 60_000;
+
+/** Longer than any upload, and short enough that the second run of a daily source reports it. */
+const UNMARKED_QUIETLY_MS = 12 * 3_600_000;
 
 /** By the failure's type. Any other is `load_failed`. */
 const FEED_PROBLEMS: Record<string, Problem['kind']> = {
@@ -63,13 +67,19 @@ const named = (about: Problem['about'], subject: string, label: string, findings
   Array.from(findings, ({ kind, message }) => ({ kind, about, subject, label, title: TITLES[kind], message }));
 
 function* ofSource(source: SourceStatus, nowMs: number): Generator<Finding> {
-  const { last_run: run, last_version: last, expected_by: due, schedule, waiting } = source;
+  const { last_run: run, last_version: last, expected_by: due, schedule, waiting, unmarked } = source;
   if (run?.failure && run.failure.type !== 'Cancelled') yield { kind: 'run_failed', message: explain(run.failure) };
   if (waiting)
     yield { kind: 'source_waiting', message: `No answer since ${waiting.since}. ${explain(waiting.failure)}` };
   if (due && Date.parse(due) < nowMs) {
     const before = last ? `The last one came at ${last}.` : 'None has come yet.';
     yield { kind: 'file_overdue', message: `A new file was expected by ${due}. ${before}` };
+  }
+  // Only a run can tell that the done-file has still not come.
+  if (unmarked && run && !run.failure && Date.parse(run.started) - Date.parse(unmarked.since) >= UNMARKED_QUIETLY_MS) {
+    const advice = 'Check ready.done_file, ask the partner, or leave the file out with exclude.';
+    const message = `Since ${unmarked.since}, ${unmarked.path} waits for ${unmarked.marker}. ${advice}`;
+    yield { kind: 'done_file_missing', message };
   }
   if (schedule?.state === 'missing')
     yield { kind: 'schedule_missing', message: 'Temporal has no schedule for this source. Run `quayside apply`.' };

@@ -10,6 +10,7 @@ export const problemSchema = z.object({
     'run_failed',
     'source_waiting',
     'file_overdue',
+    'done_file_missing',
     'schedule_missing',
     'load_held',
     'load_failed',
@@ -66,9 +67,14 @@ export const sourceStatusSchema = z.object({
       files: z.int(),
       bytes: z.int(),
       versions: z.int(),
+      not_ready: z.int().optional().describe('`ready` left this many files for a later run.'),
       failure: failureSchema.optional(),
     })
     .optional(),
+  unmarked: z
+    .object({ path: z.string(), marker: z.string(), since: time })
+    .optional()
+    .describe('This file waits for its done-file. A run first found it waiting at this time.'),
   last_success: time.optional(),
   last_version: time.optional().describe('The last new file arrived at this time.'),
   expected_by: time.optional().describe('After this time, the next file is overdue according to `expect_every`.'),

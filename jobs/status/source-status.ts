@@ -28,11 +28,13 @@ export async function sourceStatus(
     everyMs || kind === 'ingest' ? lastRecordedMs(store, name) : undefined,
   ]);
   const lastVersionMs = Math.max(run?.lastVersionMs ?? 0, recordedMs ?? 0) || undefined;
+  const unmarked = run?.unmarked;
   return {
     name,
     kind,
     waiting: waitOf(pullWorkflowId(name), run, await queues),
     last_run: run && reportOn(run, linkTo(pullWorkflowId(name), run.runId)),
+    unmarked: unmarked && { path: unmarked.path, marker: unmarked.marker, since: timestampOf(unmarked.sinceMs) },
     last_success: timeOf(run?.lastSuccessMs),
     last_version: timeOf(lastVersionMs),
     expected_by: everyMs ? timeOf((lastVersionMs ?? (await expectedSinceMs(store, name))) + everyMs) : undefined,
@@ -67,7 +69,7 @@ function waitOf(workflowId: string, run: LastRun | undefined, queues: PartnerQue
 }
 
 function reportOn(run: LastRun, url: string | undefined): SourceStatus['last_run'] {
-  const { files = 0, bytes = 0, versions = 0 } = run.summary ?? {};
+  const { files = 0, bytes = 0, versions = 0, notReady } = run.summary ?? {};
   const [started, finished] = [timestampOf(run.startedMs), timestampOf(run.finishedMs)];
   return {
     run_id: run.runId,
@@ -78,6 +80,7 @@ function reportOn(run: LastRun, url: string | undefined): SourceStatus['last_run
     files,
     bytes,
     versions,
+    not_ready: notReady || undefined,
     failure: run.failure,
   };
 }
