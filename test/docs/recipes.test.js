@@ -105,7 +105,7 @@ describe('the recipes', () => {
       else if (language === 'sh') printed = await run(body, exitStatusIn(steps[index + 1]?.caption));
       else if (language === 'ssh') sshd = await startSshd(body);
       else if (saved) writeFileSync(join(cwd, saved), body);
-      else if (pushed) await push(pushed, body, caption.includes('and renames'));
+      else if (pushed) await push(pushed, body, caption);
       else if (uploaded) upload(uploaded, await contentOf(uploaded, step));
       else {
         const [listed, delivered] = [pathAfter('On the server,'), pathAfter('partner receives')];
@@ -125,6 +125,10 @@ describe('the recipes', () => {
     const local = text
       .replace(/sftp\.example\.com(:|\s+port: )22\b/g, `127.0.0.1$1${partner.port}`)
       .replaceAll('postgres://quayside:secret@db.example.com/shop', postgres.url)
+      .replace(/localhost(\s+port: )22(\s+username: )acme([^]*directory: )/, (_, port, username, directory) =>
+        ['127.0.0.1', port, sshd.port, username, sshd.connection.username, directory, chroot].join(''),
+      )
+      .replace('./reader_key', () => sshd.keyFile)
       .replaceAll('/srv/sftp/acme', chroot)
       .replace(/https:\/\/cms\.example\.com(\/\w+)/g, (_, path) => {
         collection = path;
@@ -185,10 +189,11 @@ describe('the recipes', () => {
     return startOpenSsh({ config: [...rules.map((line) => line.replace('-d ', `-d ${chroot}`)), block, 'Match all'] });
   }
 
-  async function push(path, content, isRenamed) {
+  async function push(path, content, caption) {
+    const [isRenamed, mode = '0644'] = [caption.includes('and renames'), /the mode `(\d+)`/.exec(caption)?.[1]];
     const [local, name] = [join(scratchFolder(), 'file'), basename(path)];
     const commands = isRenamed ? `put ${local} ${name}.part\nrename ${name}.part ${name}\n` : `put ${local} ${name}\n`;
-    writeFileSync(local, content);
+    writeFileSync(local, content, { mode });
     writeFileSync(`${local}.batch`, commands);
     writeFileSync(`${local}.hosts`, `[127.0.0.1]:${sshd.port} ${sshd.hostKeys[0]}\n`);
     const options = ['-F', '/dev/null', '-S', await openSshProgram('ssh'), `-oUserKnownHostsFile=${local}.hosts`];
