@@ -14,6 +14,8 @@ export type Reply = FTPResponse;
 
 const LONGEST_LINE = 8_192;
 const LONGEST_QUOTE = 300;
+/** What the releases of OpenSSL make of plain text. */
+const NOT_TLS = /^ERR_SSL_(WRONG_VERSION_NUMBER|PACKET_LENGTH_TOO_LONG)$/;
 /** Waiting commands leave in one TLS record. ProFTPD overlooks the rest of a record that it did not read in one go. */
 const RECORD_BYTES = 1_000;
 /** A firewall forgets a connection that is silent while a long transfer runs. */
@@ -29,6 +31,12 @@ export const quote = ({ message }: Reply): string =>
 export const refusal = (action: string, reply: Reply): QuaysideError =>
   new QuaysideError('FileRefused', `The server refused to ${readablePath(action)}: ${quote(reply)}.`);
 
+const speaksSsh = (address: string): QuaysideError =>
+  new QuaysideError(
+    'BadConfiguration',
+    `${address} greets as an SSH server, not as an FTP server. Use sftp in place of ftp, or check the port.`,
+  );
+
 /** The server will not serve this connection now. Another one, or a later one, may be served. */
 export class TurnedAway extends QuaysideError {
   constructor(
@@ -42,8 +50,13 @@ export class TurnedAway extends QuaysideError {
 /** Latin-1 carries every byte of a name. */
 class LineContext extends FTPContext {
   unfinishedLine = '';
+  /** The start of all that the server has said. */
+  private opening = '';
 
-  constructor(private readonly trace?: (line: string) => void) {
+  constructor(
+    private readonly onSsh: () => void,
+    private readonly trace?: (line: string) => void,
+  ) {
     super(0, 'latin1');
   }
 
@@ -53,6 +66,7 @@ class LineContext extends FTPContext {
 
   /** basic-ftp would take the start of a line for a whole reply, and refuses a chunk that holds many replies. */
   protected override _onControlSocketData(chunk: string): void {
+    if (this.opening.length < 4 && (this.opening += chunk).startsWith('SSH-')) return this.onSsh();
     const lines = (this.unfinishedLine + chunk).split('\n');
     this.unfinishedLine = lines.pop()!;
     for (const line of lines) super._onControlSocketData(`${line}\n`);
@@ -81,6 +95,7 @@ export class Control {
   private readonly sent: Request[] = [];
   private readonly unsent: Request[] = [];
   private isFlushing = false;
+  private isSecure = false;
 
   constructor(
     readonly address: string,
@@ -89,7 +104,7 @@ export class Control {
     trace?: (line: string) => void,
   ) {
     this.stalls = new StallWatch(address, stallMs);
-    this.ftp = new LineContext(trace);
+    this.ftp = new LineContext(() => this.end(speaksSsh(address)), trace);
     // One task that never ends takes every reply, because basic-ftp allows one task at a time.
     void this.ftp.handle(undefined, (reply) => this.receive(reply));
   }
@@ -124,6 +139,7 @@ export class Control {
     this.ftp.socket = connectTls({ ...options, socket: this.socket });
     this.socket.setKeepAlive(true, KEEP_ALIVE_MS);
     await this.event(this.socket, 'secureConnect');
+    this.isSecure = true;
   }
 
   /** From now on, the connection ends if the server is silent for too long. */
@@ -204,6 +220,7 @@ export class Control {
   private explain(error: NodeJS.ErrnoException): QuaysideError {
     const { address } = this;
     error.message = error.message.replace(' (control socket)', '').replace(/\.$/, '');
+    if (NOT_TLS.test(error.code ?? '')) return this.explainPlainText();
     if (/^ERR_SSL_.*(VERSION|PROTOCOL|HANDSHAKE_FAILURE|KEY_TOO_SMALL)/.test(error.code ?? '') && !this.tlsSession) {
       const advice = 'Check port and tls. The server must offer TLS 1.2 or later.';
       return new QuaysideError('Unsupported', `${address} does not speak TLS as expected (${error.code}). ${advice}`);
@@ -213,5 +230,22 @@ export class Control {
       ? `Cannot connect to ${address}: ${cause}. ${CHECK_FIREWALL}`
       : `The connection to ${address} was lost: ${cause}.`;
     return certificateFailure(error, address) ?? new QuaysideError('NetworkError', message);
+  }
+
+  /** vsftpd writes a fatal error past its own TLS. OpenSSL has consumed that text, so it cannot be quoted. */
+  private explainPlainText(): QuaysideError {
+    const { address } = this;
+    if (!this.isSecure)
+      return new QuaysideError(
+        'BadConfiguration',
+        `${address} does not start with TLS. Check port and tls: most servers need tls: explicit.`,
+      );
+    if (!this.sent[0]?.command?.startsWith('PASS '))
+      return new QuaysideError('NetworkError', `The connection to ${address} was lost: the server broke off TLS.`);
+    return new QuaysideError(
+      'Unsupported',
+      `${address} broke off TLS after the password. vsftpd does that when it cannot start the session ("500 OOPS"). ` +
+        "Ask the partner to check that the account's top folder exists, and is read-only or has allow_writeable_chroot=YES.",
+    );
   }
 }

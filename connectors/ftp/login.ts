@@ -1,5 +1,5 @@
 import type { ConnectionOptions } from 'node:tls';
-import { QuaysideError } from '../../domain/failures.js';
+import { QuaysideError, type FailureType } from '../../domain/failures.js';
 import { CHECK_FIREWALL } from '../../platform/partner-watch.js';
 import { durationMs } from '../../platform/schemas/duration.js';
 import { isDone, quote, TurnedAway, type Control, type Reply } from './control.js';
@@ -48,7 +48,7 @@ export async function logIn(
     if (connection.tls === 'explicit') {
       const reply = await control.request('AUTH TLS');
       const advice = 'Ask the partner to turn TLS on. With tls: none, the password and the files are not encrypted.';
-      if (reply.code !== 234) throw notReady(address, reply, 'refused TLS', advice);
+      if (reply.code !== 234) throw notReady(address, reply, 'refused TLS', advice, 'BadConfiguration');
       await control.secure(tls!);
     }
     await inTurn(() => authenticate(control, connection));
@@ -69,7 +69,7 @@ async function authenticate(control: Control, { username, password, tls }: Conne
   }
   if (isDone(reply)) return;
   if (tls === 'none' && /\b(ssl|tls)\b|encrypt/i.test(reply.message))
-    throw new QuaysideError('Unsupported', `${address} demands TLS: ${quote(reply)}. Remove tls: none.`);
+    throw new QuaysideError('BadConfiguration', `${address} demands TLS: ${quote(reply)}. Remove tls: none.`);
   if (isLimit(reply) || ![421, 430, 530].includes(reply.code))
     throw notReady(address, reply, 'did not complete the login', 'Ask the partner to check the account.');
   throw new QuaysideError(
@@ -78,9 +78,15 @@ async function authenticate(control: Control, { username, password, tls }: Conne
   );
 }
 
-function notReady(address: string, reply: Reply, what: string, advice: string): QuaysideError {
+function notReady(
+  address: string,
+  reply: Reply,
+  what: string,
+  advice: string,
+  type: FailureType = 'Unsupported',
+): QuaysideError {
   if (isLimit(reply) || (reply.code >= 400 && reply.code < 500)) return new TurnedAway(address, reply);
-  return new QuaysideError('Unsupported', `${address} ${what}: ${quote(reply)}. ${advice}`);
+  return new QuaysideError(type, `${address} ${what}: ${quote(reply)}. ${advice}`);
 }
 
 /** Makes a connection ready for transfers. Those must be binary, and encrypted if the login was. */

@@ -24,7 +24,10 @@ export const connectionShape = {
     ),
   ca: z
     .string()
-    .regex(/-----BEGIN CERTIFICATE-----/, 'expected the text of a certificate in PEM format')
+    .regex(
+      /-----BEGIN CERTIFICATE-----/,
+      'expected the text of a certificate in PEM format. In quayside.yaml, give its path as ca_file',
+    )
     .optional()
     .describe(
       "Quayside trusts only these certificates, in PEM format. Give the partner's authority, or the server's " +

@@ -32,10 +32,10 @@ describeWith(BOTH, 'an FTP login', (start, name) => {
       await assert.rejects(connect(server, settings), { type: 'CertificateNotTrusted', message: /ca_file/ });
     await assert.rejects(connect(server, { host: 'localhost' }), { type: 'CertificateNotTrusted', message: /name/ });
     await assert.rejects(connect(server, { tls: 'none', ca: undefined }), {
-      type: 'Unsupported',
+      type: 'BadConfiguration',
       message: /demands TLS/,
     });
-    await assert.rejects(connect(server, { tls: 'implicit' }), { type: 'Unsupported', message: /port and tls/ });
+    await assert.rejects(connect(server, { tls: 'implicit' }), { type: 'BadConfiguration', message: /port and tls/ });
 
     const traced = [];
     const wrong = connect(server, { password: 'not-the-password' }, { trace: (line) => traced.push(line) });
@@ -47,7 +47,7 @@ describeWith(BOTH, 'an FTP login', (start, name) => {
 
   it('never falls back to plain text', async () => {
     const server = await use(start({ tls: 'none' }));
-    await assert.rejects(connect(server, { tls: 'explicit' }), { type: 'Unsupported', message: /refused TLS/ });
+    await assert.rejects(connect(server, { tls: 'explicit' }), { type: 'BadConfiguration', message: /refused TLS/ });
     assert.equal(countOf(server, 'USER'), 0);
   });
 
