@@ -4,7 +4,7 @@ import { buffer as collect } from 'node:stream/consumers';
 import pLimit from 'p-limit';
 import { isFailure, QuaysideError } from '../../domain/failures.js';
 import { PartnerWatch } from '../../platform/partner-watch.js';
-import { isRefusal } from '../../platform/store/minio-client.js';
+import { isRefusal, s3CodeOf } from '../../platform/store/minio-client.js';
 import { PART_BYTES } from '../../platform/store/multipart.js';
 import type { PlaceSession, RemoteAttributes, SessionOptions } from '../contracts/place.js';
 import { hasKeys, listFolder, listInRanges } from './listing.js';
@@ -36,6 +36,7 @@ export async function openSession(settings: Bucket, options: Options, region = s
         namedRegion = regionNamedBy(error);
         const failure = requests.explain(error, 'answer');
         if (!isFailure(failure, 'FileRefused')) throw failure;
+        if (!s3CodeOf(error)) throw requests.notS3Refusal();
         throw new QuaysideError('Unsupported', `${(failure as Error).message} Check endpoint and bucket.`);
       }
     });

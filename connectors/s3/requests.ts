@@ -55,6 +55,7 @@ export class Requests {
   private readonly client: Client;
   private readonly partner: PartnerWatch;
   private readonly silenceMs: number;
+  private lastStatus = 0;
   private readonly abort = (): void => this.life.abort(this.options.signal?.reason);
 
   constructor(
@@ -67,7 +68,7 @@ export class Requests {
     this.silenceMs = durationMs.parse(stall_timeout);
     this.client = createMinioClient(
       { endpoint: endpointOf(settings, region), region, ...login },
-      { silenceMs: this.silenceMs },
+      { silenceMs: this.silenceMs, onStatus: (status) => (this.lastStatus = status) },
     );
     this.address = addressOf(settings);
     this.partner = PartnerWatch.of(this.address);
@@ -167,6 +168,18 @@ export class Requests {
     );
   }
 
+  /** For a refusal that names no S3 error, while only one request is under way. */
+  notS3Refusal(): QuaysideError {
+    const advice =
+      this.lastStatus === 400 && this.settings.endpoint?.startsWith('http:')
+        ? 'The server may need TLS: write https:// in endpoint'
+        : 'Check endpoint and bucket';
+    return new QuaysideError(
+      'BadConfiguration',
+      `${this.address} answered HTTP ${this.lastStatus}, and not as an S3 server does. ${advice}.`,
+    );
+  }
+
   /** `action` completes "refused to". */
   explain(error: unknown, action: string): unknown {
     if (this.signal.aborted) return this.signal.reason;
@@ -192,7 +205,12 @@ export class Requests {
     if (isRefusal(error))
       return failure(
         'FileRefused',
-        `refused to ${action}: ${cause.replace(/\.$/, '') || 'no reason given'}${code && ` (${code})`}.`,
+        `refused to ${action}: ${cause.replace(/^S3Error$|\.$/, '') || 'no reason given'}${code && ` (${code})`}.`,
+      );
+    if (/SSL routines.*(wrong version number|packet length too long)/.test(cause))
+      return failure(
+        'BadConfiguration',
+        'does not speak TLS. Check the port in endpoint, or write http:// if the server has no TLS.',
       );
     if (cause.startsWith('no answer for')) return this.stalled();
     return new QuaysideError('NetworkError', `${this.address}: ${cause}`);

@@ -25,7 +25,10 @@ export const bucketShape = {
     .describe('The bucket is in this region. The default is the region that the server names, or else `us-east-1`.'),
   bucket: z
     .string()
-    .regex(/^[a-z0-9][\w.-]{2,254}$/i, "expected only the bucket's name, such as acme-drop")
+    .regex(
+      /^[a-z0-9][\w.-]{2,254}$/i,
+      "expected only the bucket's name, such as acme-drop. A folder goes in directory, or in a firehose's file.path",
+    )
     .describe('Quayside uses the bucket with this name.'),
   // Logs and errors show it, as they do a user name.
   access_key: secret(z.string().regex(/^[!-~]+$/, 'expected an access key, with no spaces'), {

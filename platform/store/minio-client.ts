@@ -26,11 +26,12 @@ type Send = Minio.Client['makeRequestStreamAsync'];
 
 /**
  * minio-js with what it lacks: the proxy, the private authority, keys that are renewed, a deadline on silent sockets, and
- * bodies that stream without being hashed first. `route` chooses the proxy for each request.
+ * bodies that stream without being hashed first. `route` chooses the proxy for each request. `onStatus` gets each reply's HTTP
+ * status, which minio-js leaves out of its errors.
  */
 export function createMinioClient(
   access: S3Access,
-  { route = proxyFor, silenceMs = SILENCE_LIMIT_MS } = {},
+  { route = proxyFor, silenceMs = SILENCE_LIMIT_MS, onStatus = (_status: number) => {} } = {},
 ): Minio.Client {
   const url = new URL(access.endpoint);
   const isSecure = url.protocol === 'https:';
@@ -41,6 +42,7 @@ export function createMinioClient(
     // Amazon's host depends on the bucket.
     const origin = options.host === url.hostname ? url : new URL(`${url.protocol}//${hostAndPort(options as Address)}`);
     const outgoing = nodeRequest(origin, route(origin), { ...options, timeout: silenceMs }, onResponse);
+    outgoing.on('response', ({ statusCode = 0 }) => onStatus(statusCode));
     // minio-js throws for these without reading the reply, which would hold its socket.
     outgoing.on('response', (response) => UNREAD_STATUSES.includes(response.statusCode ?? 0) && response.resume());
     // After it has refused a write, MinIO drops the connection without saying so, and the next request would get no reply.

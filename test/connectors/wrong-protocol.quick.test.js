@@ -1,10 +1,16 @@
 import assert from 'node:assert/strict';
 import { once } from 'node:events';
+import { readFileSync } from 'node:fs';
 import { createServer } from 'node:net';
 import { mock } from 'node:test';
+import { TLSSocket } from 'node:tls';
+import { openSession } from '#dist/connectors/s3/open-session.js';
+import { s3SourceSchema } from '#dist/connectors/s3/schema.js';
 import { parseProxy } from '#dist/platform/http/proxy.js';
 import { connectThrough } from '#dist/platform/http/tunnel.js';
+import { generateCertificate } from '#dist/test/support/ftp-servers.js';
 import { LOOPBACK } from '#dist/worker/local/ports.js';
+import { connect as connectFtp } from './ftp/sessions.js';
 import { cleanUpAfterEach, connect as connectSftp } from './sftp/sessions.js';
 
 describe('a port that speaks another protocol', () => {
@@ -26,6 +32,48 @@ describe('a port that speaks another protocol', () => {
       type: 'NetworkError',
     });
   });
+
+  it('is known as SSH by its greeting', async () =>
+    assert.rejects(connectFtp(await serve((socket) => socket.write('SSH-2.0-OpenSSH_9.2\r\n'))), {
+      type: 'BadConfiguration',
+      message: /greets as an SSH server.* Use sftp in place of ftp/,
+    }));
+
+  // Only a vsftpd that runs as root checks the account's folder.
+  for (const [command, type, message] of [
+    ['PASS', 'Unsupported', /^\S+ broke off TLS after the password.*allow_writeable_chroot=YES\.$/],
+    ['USER', 'NetworkError', /^The connection to \S+ was lost: the server broke off TLS\.$/],
+  ]) {
+    it(`is explained if it answers ${command} in plain text, inside TLS`, async () => {
+      const { certFile, keyFile } = await generateCertificate([LOOPBACK]);
+      const [cert, key] = [certFile, keyFile].map((file) => readFileSync(file, 'utf8'));
+      const server = await serve((socket) => {
+        const secure = new TLSSocket(socket, { isServer: true, cert, key }).on('error', () => {});
+        secure.on('data', (line) =>
+          line.includes(command) ? socket.write('500 OOPS: chroot\r\n') : secure.write('331 Next\r\n'),
+        );
+        secure.write('220 Hello\r\n');
+      });
+      await assert.rejects(connectFtp(server, { tls: 'implicit', ca: cert }), { type, message });
+    });
+  }
+
+  for (const [scheme, message] of [
+    ['http', /answered HTTP 400, .* write https:\/\/ in endpoint\.$/],
+    ['https', /does not speak TLS\. .* write http:\/\//],
+  ]) {
+    it(`is named as the fault of a bucket's ${scheme}:// endpoint`, async () => {
+      const reply = 'HTTP/1.0 400 Bad Request\r\n\r\nClient sent an HTTP request to an HTTPS server.\n';
+      const { port } = await serve((socket) => socket.once('data', () => socket.end(reply)));
+      const bucket = {
+        endpoint: `${scheme}://${LOOPBACK}:${port}`,
+        bucket: 'drop',
+        access_key: 'a',
+        secret_key: 'a secret',
+      };
+      await assert.rejects(openSession(s3SourceSchema.parse(bucket), {}), { type: 'BadConfiguration', message });
+    });
+  }
 
   describe('as a proxy', () => {
     afterEach(() => mock.timers.reset());
