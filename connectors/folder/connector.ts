@@ -5,17 +5,16 @@ import { isWithin } from '../../domain/remote-paths.js';
 import { homeOf, inputsDirOf } from '../../platform/settings.js';
 import { timeoutSchema } from '../connection-settings.js';
 import type { FolderPlace, OutputConnector, PlaceConnector } from '../contracts/place.js';
-import { directoryShape } from '../directory-settings.js';
+import { directoryShape, plainPath } from '../directory-settings.js';
 import type { Bounds } from './fence.js';
 
 /** All folders count as one server, so firehoses that reach one folder by two paths still share their name claims. */
 const PARTNER = { address: "the worker's disk", turns: 16 };
 
 const directorySchema = (meaning: string) =>
-  z
-    .string()
-    .regex(/^[^\0]+$/, 'expected a path, such as /srv/scans')
-    .describe(`${meaning} The folder must exist. A relative path starts at the worker's working directory.`);
+  plainPath(z.string().regex(/^[^\0]+$/, 'expected a path, such as /srv/scans')).describe(
+    `${meaning} The folder must exist. A relative path starts at the worker's working directory.`,
+  );
 
 const stall_timeout = timeoutSchema
   .default('60s')
@@ -76,6 +75,8 @@ function placeOf(stallTimeout: string, bounds: Bounds, isOutput: boolean): Folde
 
 /** Judges by the paths' text alone, because this machine may not have the worker's disk. The session checks the disk. */
 function checkPaths({ directory, archive, offLimits }: Bounds, filePath: string | undefined): void {
+  if (filePath?.startsWith('~/'))
+    throw new QuaysideError('BadConfiguration', `file.path: Quayside does not expand ~. Give a path in ${directory}.`);
   const file = filePath && resolve(directory, filePath);
   if (file && !isWithin(file, directory))
     throw new QuaysideError(

@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { join } from 'node:path';
 import { loadConfigFile } from '#dist/client/config/load-config-file.js';
-import { firehoseSchema } from '#dist/jobs/firehose/schema.js';
+import { firehoseSchema, placeOfFirehose } from '#dist/jobs/firehose/schema.js';
 import { parseDocument } from '#dist/platform/schemas/parse-document.js';
 import { firehoseDocument } from '#dist/test/support/firehose-api.js';
 import { scratchFolder } from '#dist/test/support/scratch.js';
@@ -54,6 +54,98 @@ describe('a mistake in the settings', () => {
     assert.throws(() => parseDocument(firehoseSchema, document), {
       message: 'output.sftp.file.seperator: is not a known field (did you mean separator?).',
     });
+  });
+
+  const FTP = 'host: h, username: u, password: p, directory: /out';
+  const S3 = 'bucket: drop, credentials: aws';
+  const PLACES = { sftp: SFTP, ftp: FTP, s3: S3, folder: 'directory: /in' };
+  const placeWith = (place, settings) => messageFor(`${place}:`, `  <<: { ${PLACES[place]} }`, `  ${settings}`);
+
+  for (const [place, settings] of Object.entries(PLACES)) {
+    it(`is sent to the place that the source has: ${place}`, async () =>
+      assert.equal(
+        await messageFor(`${place}: { ${settings} }`, 'after: delete'),
+        `line 4: sources.a.after: unknown setting (it belongs under sources.a.${place})`,
+      ));
+
+    it(`is refused if it would name a folder after a URL or ~: ${place}`, async () => {
+      assert.match(await placeWith(place, 'after: { move: "s3://archive/m3" }'), /after\.move: .* not a URL/);
+      assert.match(await placeWith(place, 'directory: ftp://h/out'), /directory: .* not a URL/);
+      assert.match(await placeWith(place, 'after: { move: ~/done }'), /after\.move: Quayside does not expand ~/);
+      assert.match(await placeWith(place, 'directory: ~/out'), place === 'sftp' ? /^accepted$/ : /does not expand ~/);
+      for (const path of ['./~/done', '~done', 'C://done', '/C:/done', '../done', 'a:b'])
+        assert.equal(await placeWith(place, `after: { move: "${path}" }`), 'accepted');
+    });
+  }
+
+  it('is refused if no done-file could ever match it', async () => {
+    const messageOf = (pattern) => placeWith('sftp', `ready: { done_file: "${pattern}" }`);
+    for (const pattern of ['*.done', '{file}.done', '{name}', 'done/{name}.ok'])
+      assert.match(await messageOf(pattern), /ready\.done_file: .* write "\{name\}\.done"$/);
+    for (const pattern of ['{name}.done', 'ok_{stem}', '_SUCCESS', '.done'])
+      assert.equal(await messageOf(pattern), 'accepted');
+  });
+
+  for (const [place, line, expected] of [
+    ['s3', 'prefix: in', 'prefix: unknown setting (did you mean directory?)'],
+    ['s3', 'secret_access_key: x', 'secret_access_key: unknown setting (did you mean secret_key?)'],
+    ['folder', 'path: /in', 'path: unknown setting (did you mean directory?)'],
+    ['ftp', 'user: u', 'user: unknown setting (did you mean username?)'],
+    ['ftp', 'folder: /in', 'folder: unknown setting (did you mean directory?)'],
+    [
+      'ftp',
+      'ca: a.pem',
+      'ca: expected the text of a certificate in PEM format. In quayside.yaml, give its path as ca_file',
+    ],
+    [
+      's3',
+      'bucket: drop/small',
+      "bucket: expected only the bucket's name, such as acme-drop. A folder goes in directory, or in a firehose's file.path",
+    ],
+    ['ftp', 'tls: true', 'tls: expected explicit, implicit or none'],
+    ['ftp', 'recursive: maybe', 'recursive: expected true or false'],
+    [
+      's3',
+      'ca_file: ca.pem',
+      'ca_file: unknown setting (to trust a private authority for HTTPS, set NODE_EXTRA_CA_CERTS)',
+    ],
+  ]) {
+    it(`says what to write instead: ${place}.${line}`, async () =>
+      assert.equal(await placeWith(place, line), `line 5: sources.a.${place}.${expected}`));
+  }
+
+  it('names a setting to write, where a place is given as one value', async () =>
+    assert.equal(
+      await messageFor('folder: /in'),
+      'line 3: sources.a.folder: expected settings under it, such as directory',
+    ));
+
+  it('says how to convert a binary certificate or key', async () => {
+    putFiles(folder, { binary: Buffer.from([0x30, 0x82, 0x01, 0x80]) });
+    assert.match(await placeWith('ftp', 'ca_file: binary'), /ca_file: .* not a text file\. Convert it to PEM/);
+    assert.match(await messageFor('pgp: { verify_key_file: binary }'), /not a text file\. .*gpg --armor/);
+  });
+
+  it("says what a firehose's output needs instead", () => {
+    const ftp = { host: 'h', username: 'u', password: 'p', file: { path: 'a.csv' } };
+    for (const [output, message] of [
+      [{ type: 'FTPS', ftp }, 'output.type: expected SFTP, FTP, S3 or FOLDER (did you mean FTP?).'],
+      [{ type: 'FTP', ftp, port: 21 }, 'output.port: is not a known field (it belongs under output.ftp).'],
+      [
+        { type: 'FTP', ftp: { ...ftp, ca_file: 'a' } },
+        'output.ftp.ca_file: is not a known field (give the text itself in ca).',
+      ],
+      [
+        { type: 'FTP', ftp: { ...ftp, file: { path: 'ftp://h/a' } } },
+        'output.ftp.file.path: must be only a path, not a URL.',
+      ],
+    ])
+      assert.throws(() => parseDocument(firehoseSchema, { output }), { message });
+  });
+
+  it('is refused if a firehose would make a folder named ~', async () => {
+    const output = { type: 'FOLDER', folder: { directory: '/in', file: { path: '~/a.csv' } } };
+    await assert.rejects(placeOfFirehose({ output }).checkSettings('~/a.csv'), /does not expand ~/);
   });
 
   const crons = {
