@@ -5,6 +5,7 @@ import { timestampOf } from '../../domain/layout.js';
 import { formatBytes } from '../../domain/text.js';
 import { SourceJournal } from '../../jobs/history/source-journal.js';
 import {
+  awaitedMarkerFinder,
   chooseFiles,
   isKnownUnchanged,
   nameOfFetched,
@@ -89,15 +90,18 @@ async function checkDirectory(
   options: CheckOptions,
 ) {
   const { selection } = place;
-  const { hostKey, directory, files, unreadable } = await withDebugLog(options.debugLog, async (trace) => {
-    const session = await place.open({ store, acceptHostKey: options.acceptHostKey, trace, signal: interruption() });
-    return {
-      ...(await listSource(session, source, selection, () => knownDirectories(store, source.name)).finally(() =>
-        session.close(),
-      )),
-      hostKey: session.hostKey,
-    };
-  });
+  const { hostKey, directory, files, unreadable, unreadFolders } = await withDebugLog(
+    options.debugLog,
+    async (trace) => {
+      const session = await place.open({ store, acceptHostKey: options.acceptHostKey, trace, signal: interruption() });
+      return {
+        ...(await listSource(session, source, selection, () => knownDirectories(store, source.name)).finally(() =>
+          session.close(),
+        )),
+        hostKey: session.hostKey,
+      };
+    },
+  );
   const journal = new SourceJournal(store, source.name);
   await journal.refresh();
   const { ready, notReady } = chooseFiles(source, selection, files, Date.now());
@@ -114,17 +118,19 @@ async function checkDirectory(
     if (!last || !isKnownUnchanged(selection, file, records)) return false;
     return skipsUnchanged(selection, file, () => lacksCopy(file.path, last));
   }
-  const row = ({ path, size, modifiedMs, feed }: WantedFile, action: string) => ({
+  const markerOf = awaitedMarkerFinder(selection, files);
+  const row = ({ path, size, modifiedMs, feed }: WantedFile, action: string, marker?: string) => ({
     path,
     size,
     modified: modifiedMs && timestampOf(modifiedMs),
     feed,
     feeds: siblingsOf(feed),
     action,
+    waits_for: marker,
   });
   const rows = [
     ...settled.map((file) => row(file, isSkipped(file) ? 'skip' : 'fetch')),
-    ...[...settling, ...notReady].map((file) => row(file, 'wait')),
+    ...[...settling, ...notReady].map((file) => row(file, 'wait', markerOf(file))),
   ];
   // With `feed`, a run leaves out the files that do not match it, and those are the ones to name.
   const offered = source.feed
@@ -141,15 +147,16 @@ async function checkDirectory(
       `Directory: ${directory}`,
       ...table(
         ['FILE', 'SIZE', 'MODIFIED', 'FEED', 'A RUN WOULD'],
-        rows.map(({ path, size, modified, feeds, action }) => [
+        rows.map(({ path, size, modified, feeds, action, waits_for }) => [
           path,
           size && formatBytes(size),
           modified,
           feeds.join(', '),
-          action,
+          waits_for ? `wait for ${waits_for}` : action,
         ]),
       ),
       ...unreadable.map(({ path, reason }) => `Unreadable: ${path}: ${reason}`),
+      ...listed('Subfolders that need `recursive: true`', rows.length === 0 ? unreadFolders : []),
       ...unmatched.lines,
     ],
   };
@@ -173,14 +180,15 @@ function findUnmatched(source: Source, paths: string[]) {
   const files = declared.size > 0 ? paths.filter((_, index) => !declared.has(feedsOfFiles[index] ?? '')) : [];
   const siblingsOf = siblingFinder(source);
   const feeds = [...declared].filter((feed) => !siblingsOf(feed).some((sibling) => feedsOfFiles.includes(sibling)));
-  const listed = (label: string, names: string[]) => {
-    const more = names.length > MOST_NAMES_SHOWN ? ` and ${names.length - MOST_NAMES_SHOWN} more` : '';
-    return names.length > 0 ? [`${label}: ${names.slice(0, MOST_NAMES_SHOWN).join(', ')}${more}`] : [];
-  };
   return {
     facts: { unmatched_files: files, unmatched_feeds: feeds },
     lines: [...listed('Files that no feed matches', files), ...listed('Feeds that no file matches', feeds)],
   };
+}
+
+function listed(label: string, names: string[]): string[] {
+  const more = names.length > MOST_NAMES_SHOWN ? ` and ${names.length - MOST_NAMES_SHOWN} more` : '';
+  return names.length > 0 ? [`${label}: ${names.slice(0, MOST_NAMES_SHOWN).join(', ')}${more}`] : [];
 }
 
 /** Tries the target of each feed that has one, and changes nothing there. */

@@ -97,14 +97,14 @@ export async function followPull(
 
 export function describePull(summary: PullSummary): string {
   const { source, directory, localFolder, files, bytes, versions, skipped, notReady, leftOnServer = {} } = summary;
-  const { settling = 0, newFeeds = [] } = summary;
+  const { settling = 0, newFeeds = [], unmarked } = summary;
   const to = localFolder ? ` to ${localFolder}` : '';
   const from = directory ? ` from ${directory}` : '';
   const parts = [
     `${source}: ${counted(files, 'file')} (${formatBytes(bytes)})${from}${to}`,
     counted(versions, 'new version'),
     skipped > 0 && `${skipped} skipped as unchanged`,
-    notReady > 0 && `${notReady} not ready`,
+    notReady > 0 && `${notReady} not ready${unmarked ? `: ${unmarked.path} waits for ${unmarked.marker}` : ''}`,
     settling > 0 && `${settling} left for a later run ${LEFT_BECAUSE.recent}`,
     ...newFeeds.map((feed) => `${feed} starts from its sibling's newest version`),
     ...Object.entries(leftOnServer).map(

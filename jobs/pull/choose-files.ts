@@ -115,16 +115,37 @@ export function spentDoneFiles(
   return [...spent].filter((done) => done !== undefined);
 }
 
+/** Says which done-file a file waits for, if any. The text follows "waits for". */
+export function awaitedMarkerFinder(
+  { ready }: FileSelection,
+  listing: Listing,
+): (file: ListedFile) => string | undefined {
+  const pattern = ready.done_file;
+  if (!pattern) return () => undefined;
+  const doneFileOf = doneFileFinder(pattern, listing);
+  return (file) => {
+    const [done, path] = [doneFileOf(file.path), doneFilePath(pattern, file.path)];
+    if (done) return isMarkedDone(file, done) ? undefined : `a newer ${path}`;
+    // A firehose's `done_file` is only an ending. Here that is the fixed name of a hidden file.
+    const meant = file.path + pattern;
+    return listing.has(meant) ? `${path} (for ${meant}, write done_file: "{name}${pattern}")` : path;
+  };
+}
+
+function doneFilePath(pattern: string, path: string): string {
+  const { dir, base, name } = posix.parse(path);
+  return posix.join(
+    dir,
+    pattern.replace(/\{(name|stem)\}/g, (_, part) => (part === 'name' ? base : name)),
+  );
+}
+
 /** A file and its done-file may be written by different programs, and so in different Unicode forms. */
 function doneFileFinder(pattern: string, listing: Listing): (path: string) => ListedFile | undefined {
   const inOtherForm = new Map<string, ListedFile>();
   for (const [path, file] of listing) if (path !== path.normalize()) inOtherForm.set(path.normalize(), file);
   return (path) => {
-    const { dir, base, name } = posix.parse(path);
-    const done = posix.join(
-      dir,
-      pattern.replace(/\{(name|stem)\}/g, (_, part) => (part === 'name' ? base : name)),
-    );
+    const done = doneFilePath(pattern, path);
     return listing.get(done) ?? listing.get(done.normalize()) ?? inOtherForm.get(done.normalize());
   };
 }

@@ -1,13 +1,14 @@
 import pLimit from 'p-limit';
 import type { DownloadSink, FileSelection, PlaceSession } from '../../connectors/contracts/place.js';
 import { isFailure } from '../../domain/failures.js';
-import { LEFT_BECAUSE } from '../../domain/pull-run.js';
+import { LEFT_BECAUSE, type Unmarked } from '../../domain/pull-run.js';
 import { joinRemote } from '../../domain/remote-paths.js';
 import { formatBytes } from '../../domain/text.js';
 import { receivedMs } from '../history/source-journal.js';
 import { AfterFetch, type RemovalConditions } from './after-fetch.js';
 import { countFile, type AttemptContext } from './attempt-context.js';
 import {
+  awaitedMarkerFinder,
   chooseFiles,
   doneFileMatcher,
   isKnownUnchanged,
@@ -72,6 +73,7 @@ export class DirectoryFetch {
 
     const { ready, notReady } = chooseFiles(source, selection, listing.files, this.listedMs);
     summary.notReady = notReady.length;
+    summary.unmarked = this.firstUnmarked(notReady);
     const { journal } = history;
     const { settled, settling, watches } = settleAppended(source, selection, ready, journal.feeds, this.listedMs);
     if (watches.length > 0) await journal.commit(() => watches);
@@ -86,13 +88,24 @@ export class DirectoryFetch {
     if (failures.fatal) throw failures.fatal;
 
     await pLimit(64).map(spentDoneFiles(selection, listing.files, [...ready, ...notReady], this.cleared), (done) =>
-      this.after.clear(done).catch((error: unknown) => failures.note(done.path, error)),
+      failures.clearing(done.path, this.after.clear(done)).catch((error: unknown) => failures.note(done.path, error)),
     );
     if (listing.unreadable.length === 0) await history.noteListing((name) => listing.files.has(name));
     await journal.checkpoint();
     for (const { path, reason } of failures.unreadable) log.warn(`${path}: ${reason}`);
     if (failures.unsteady) throw failures.unsteady;
     summary.unreadable = failures.describeUnreadable(summary);
+  }
+
+  /** A partner may clear away its old done-files. A file that was fetched before then waits for nothing. */
+  private firstUnmarked(notReady: WantedFile[]): Unmarked | undefined {
+    const markerOf = awaitedMarkerFinder(this.selection, this.listing.files);
+    for (const file of notReady) {
+      const isFetched = isProvablySameFile(file, this.context.history.lastRecorded(file.feed, file.path));
+      const marker = !isFetched && markerOf(file);
+      if (marker) return { path: file.path, marker };
+    }
+    return undefined;
   }
 
   /** Records the files that an earlier attempt downloaded from a read-once mailbox, but did not get into the bucket. */
@@ -211,7 +224,7 @@ export class DirectoryFetch {
 
   private async clear(file: WantedFile, conditions: RemovalConditions): Promise<void> {
     const { log, summary } = this.context;
-    const reason = await this.after.clear(file, conditions);
+    const reason = await this.failures.clearing(file.path, this.after.clear(file, conditions));
     if (!reason) return void this.cleared.add(file.path);
     log.info(`${file.path}: left on the server ${LEFT_BECAUSE[reason]}`);
     const counts = (summary.leftOnServer ??= {});

@@ -1,7 +1,7 @@
 import { failureOf } from '../../domain/failures.js';
 import type { PullSummary } from '../../domain/pull-run.js';
 import { redact } from '../../domain/redaction.js';
-import { counted } from '../../domain/text.js';
+import { counted, printable } from '../../domain/text.js';
 import type { Unreadable } from './list-source.js';
 
 const NAMED_AT_MOST = 20;
@@ -15,6 +15,7 @@ export class FileFailures {
   fatal: unknown;
   /** The first file that was still being written. The others go on, and then the attempt fails. */
   unsteady: unknown;
+  private readonly uncleared = new Set<string>();
 
   /** `unreadable` are those that no further attempt would bring. */
   constructor(readonly unreadable: Unreadable[]) {}
@@ -31,12 +32,27 @@ export class FileFailures {
     throw error;
   }
 
+  /** Remembers if `after` fails at this file, which has arrived all the same. */
+  clearing<T>(path: string, work: Promise<T>): Promise<T> {
+    return work.catch((error: unknown) => {
+      this.uncleared.add(path);
+      throw error;
+    });
+  }
+
   describeUnreadable({ source, files }: PullSummary): string | undefined {
     const { length } = this.unreadable;
     if (length === 0) return undefined;
+    const uncleared = this.unreadable.filter(({ path }) => this.uncleared.has(path)).length;
+    const faults = [
+      length > uncleared && `${length - uncleared} had errors`,
+      uncleared > 0 && `${uncleared} could not be deleted or moved afterwards`,
+    ];
     const lines = [
-      `${source}: ${counted(files, 'file')} arrived, but ${length} had errors:`,
-      ...this.unreadable.slice(0, NAMED_AT_MOST).map(({ path, reason }) => `${path}: ${reason.slice(0, 500)}`),
+      `${source}: ${counted(files, 'file')} arrived, but ${faults.filter(Boolean).join(', and ')}:`,
+      ...this.unreadable
+        .slice(0, NAMED_AT_MOST)
+        .map(({ path, reason }) => printable(`${path}: ${reason.slice(0, 500)}`)),
       ...(length > NAMED_AT_MOST ? [`and ${length - NAMED_AT_MOST} more, named in the log`] : []),
     ];
     return redact(lines.join('\n'));

@@ -19,7 +19,7 @@ export async function knownDirectories(store: Store, source: string): Promise<(s
   return [emptied?.directory, (await getLastRun(store, source))?.lastDirectory];
 }
 
-/** Carries over when the source last succeeded and last brought a version, and where it found its files. */
+/** Carries over when the source last succeeded and last brought a version, where it found its files, and since when one waits. */
 export async function saveLastRun(store: Store, source: string, run: Omit<LastRun, 'finishedMs'>): Promise<void> {
   const finishedMs = Date.now();
   const before = await getLastRun(store, source);
@@ -28,12 +28,15 @@ export async function saveLastRun(store: Store, source: string, run: Omit<LastRu
   const broughtVersions =
     run.summary?.versions ||
     ((run.failure || run.attempts > 1) && (await hasVersionSince(store, source, run.startedMs)));
+  const waiting = run.summary?.unmarked;
+  const sinceMs = before?.unmarked && before.unmarked.path === waiting?.path ? before.unmarked.sinceMs : run.startedMs;
   await store.putJson(keyFor(source), {
     ...run,
     finishedMs,
     lastSuccessMs: run.failure ? before?.lastSuccessMs : finishedMs,
     lastDirectory: run.summary?.directory ?? before?.lastDirectory,
     lastVersionMs: broughtVersions ? finishedMs : before?.lastVersionMs,
+    unmarked: run.summary ? waiting && { ...waiting, sinceMs } : before?.unmarked,
   } satisfies LastRun);
 }
 

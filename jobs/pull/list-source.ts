@@ -19,6 +19,8 @@ export interface SourceListing {
   /** Files that a run had claimed for `after` when it was cut off, and whose names others have taken. Oldest first. */
   displaced: ListedFile[];
   unreadable: Unreadable[];
+  /** The subfolders that the source would read if it were recursive. */
+  unreadFolders: string[];
 }
 
 const MOST_FILES = 1_000_000;
@@ -110,7 +112,7 @@ async function walk(
   directory: string,
   top: RemoteEntry[],
 ): Promise<SourceListing> {
-  const listing: SourceListing = { directory, files: new Map(), displaced: [], unreadable: [] };
+  const listing: SourceListing = { directory, files: new Map(), displaced: [], unreadable: [], unreadFolders: [] };
   const root: Folder = { path: '', entries: top };
   const guard = new FolderGuard(session, directory, archiveOf(selection, directory), root);
   const feedOf = wantedFeedChooser(source, selection);
@@ -120,10 +122,15 @@ async function walk(
   const tooMuch = (what: string) => tooLarge(source, directory, what);
   const isTree = selection.recursive && session.listTree !== undefined;
 
+  const wouldRead = (name: string) =>
+    !isHidden(name) && !isExcluded(name) && posix.join(directory, name) !== archiveOf(selection, directory);
+
   /** Returns the folders to look into. */
   function take(folder: Folder): Folder[] {
     const subfolders: Folder[] = [];
     for (const { name, kind, size, modifiedMs, tag, isLink } of folder.entries ?? []) {
+      if (kind === 'directory' && !selection.recursive && wouldRead(name))
+        listing.unreadFolders.push(readablePath(name));
       const isFolder = kind === 'directory' && selection.recursive;
       if (kind !== 'file' && (!isFolder || name === '.' || name === '..')) continue;
       const remotePath = folder.path ? `${folder.path}/${name}` : name;

@@ -85,10 +85,23 @@ export class LocalCopies {
       await rename(whole, target);
     } catch (error) {
       const { code = '' } = error as NodeJS.ErrnoException;
-      throw NAME_ERRORS.includes(code)
-        ? new QuaysideError('FileRefused', `it cannot be saved as ${target} (${code})`)
-        : error;
+      if (!NAME_ERRORS.includes(code)) throw error;
+      const obstacle = await this.obstacleTo(target);
+      // It is not removed here: the user may not have read it yet, and a bucket can have both names at once.
+      const why = obstacle
+        ? `, because the local copy ${obstacle} is in the way. Move or delete that, or exclude one of the two if the partner has both.`
+        : ` (${code})`;
+      throw new QuaysideError('FileRefused', `it cannot be saved as ${target}${why}`);
     }
+  }
+
+  /** A folder where the file should be, or a file where one of its folders should be. */
+  private async obstacleTo(target: string): Promise<string | undefined> {
+    for (let path = target; path.length > this.folder.length; path = dirname(path)) {
+      const found = await stat(path).catch(() => undefined);
+      if (found && found.isDirectory() === (path === target)) return path;
+    }
+    return undefined;
   }
 
   /** The file can still be read while it is open. It is decrypted all the same, because that is its PGP check. */

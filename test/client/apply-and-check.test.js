@@ -7,6 +7,7 @@ import { startFaultServer } from '#dist/test/support/fault-server.js';
 import { TestFeed } from '#dist/test/support/feeds.js';
 import { FirehoseApi } from '#dist/test/support/firehose-api.js';
 import { Postgres } from '#dist/test/support/postgres.js';
+import { scratchFolder } from '#dist/test/support/scratch.js';
 import { Stack } from '#dist/test/support/stack.js';
 import { until } from '#dist/test/support/wait.js';
 import { freePort } from '#dist/worker/local/ports.js';
@@ -109,6 +110,18 @@ describe('commands that work with the settings', () => {
           { status: 0, unmatched_files: files, unmatched_feeds: [] },
         );
       }
+    });
+
+    it('names the subfolders that it does not read, and the done-file that a file waits for', async () => {
+      const folder = scratchFolder();
+      putFiles(folder, { 'new/a.csv': '', 'archive/b.csv': '', '.hidden/c.csv': '' });
+      await store({
+        top: { folder: { directory: folder, after: { move: 'archive' } } },
+        marked: { folder: { directory: `${folder}/new`, ready: { done_file: '{stem}.ok' } } },
+      });
+      const [top, marked] = await Promise.all(['top', 'marked'].map((name) => stack.output(['check', name])));
+      assert.match(top, /^Subfolders that need `recursive: true`: new$/m);
+      assert.match(marked, /^a\.csv .* wait for a\.ok$/m);
     });
 
     it('tries every kind of target for a source that is fed by ingest, and changes none', async () => {

@@ -277,7 +277,9 @@ describe('taking files off the server', () => {
 
     it('gives the name back when the delete is forbidden', async () => {
       const hook = onFirst('remove', () => ({ status: 3 }));
-      assert.equal((await (await deleting()).pull()).type, 'FilesUnreadable');
+      const { type, message } = await (await deleting()).pull();
+      assert.equal(type, 'FilesUnreadable');
+      assert.match(message, /1 file arrived, but 1 could not be deleted or moved afterwards:\na\.csv: /);
       assert.ok(hook.fired);
       assert.deepEqual(onServer(), { 'a.csv': 'monday' });
     });

@@ -2,6 +2,7 @@ import assert from 'node:assert/strict';
 import { randomBytes } from 'node:crypto';
 import { readFileSync, rmSync, statSync, symlinkSync, utimesSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { getLastRun } from '#dist/jobs/pull/last-run.js';
 import { startFaultServer } from '#dist/test/support/fault-server.js';
 import { pathsIn } from '#dist/test/support/firehose-api.js';
 import { startOpenSsh } from '#dist/test/support/openssh.js';
@@ -54,10 +55,34 @@ describe("a pull, with partners' habits", () => {
       putFiles(real.folder, { 'a.txt': 'a' });
       const source = await TestSource.create(stack, real, { incremental: true });
       putFiles(source.folder, { 'a.txt/in the way': '' });
-      assert.equal((await source.pull()).type, 'FilesUnreadable');
+      const { type, message } = await source.pull();
+      assert.equal(type, 'FilesUnreadable');
+      assert.ok(message.includes(`the local copy ${source.folder}/a.txt is in the way`), message);
       rmSync(join(source.folder, 'a.txt'), { recursive: true });
       await source.pull();
       await source.assertHolds({ 'a.txt': 'a' });
+    });
+
+    it('names the old local copy that is in the way of a new folder', async () => {
+      putFiles(real.folder, { 'report/2027/a.txt': 'a' });
+      const source = await TestSource.create(stack, real, { recursive: true });
+      putFiles(source.folder, { report: 'once a file' });
+      const { message } = await source.pull();
+      assert.ok(message.includes(`the local copy ${source.folder}/report is in the way. Move or delete`), message);
+    });
+
+    it('remembers since when a file waits for its done-file, unless it has fetched that file', async () => {
+      putFiles(real.folder, { 'a.csv': 'a' });
+      const source = await TestSource.create(stack, real, { ready: { done_file: '{name}.done' } });
+      const unmarked = () =>
+        source.pull().then(async () => (await getLastRun(stack.services.store, source.name)).unmarked);
+      const first = await unmarked();
+      assert.equal(first.marker, 'a.csv.done');
+      assert.deepEqual(await unmarked(), first);
+      putFiles(real.folder, { 'a.csv.done': '' });
+      assert.equal(await unmarked(), undefined);
+      rmSync(join(real.folder, 'a.csv.done'));
+      assert.equal(await unmarked(), undefined);
     });
 
     it('leaves a file until it is old enough', async () => {

@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import fc from 'fast-check';
 import { backoffMs } from '#dist/domain/backoff.js';
 import { extensionOf } from '#dist/domain/remote-paths.js';
-import { chooseFiles, steadyPeriodMs } from '#dist/jobs/pull/choose-files.js';
+import { awaitedMarkerFinder, chooseFiles, steadyPeriodMs } from '#dist/jobs/pull/choose-files.js';
 import { Gathering } from '#dist/jobs/pull/gathering.js';
 import { placeOfSource, sourceSchema } from '#dist/jobs/sources/schema.js';
 import { siblingGroups, undeclaredFeed } from '#dist/jobs/sources/source-feeds.js';
@@ -64,6 +64,18 @@ describe("a pull's rules", () => {
       choose(sourceWith({ ready: { done_file: '_SUCCESS' } }), { 'a.csv': 9, _SUCCESS: 8, 'x/b.csv': 9 }),
       [['a.csv'], ['x/b.csv']],
     );
+  });
+
+  it('names the done-file that a file waits for', () => {
+    const listing = new Map(['a.ok', 'a.csv', 'a.csv.done'].map((path, modifiedMs) => [path, { path, modifiedMs }]));
+    const markerWith = (done_file) =>
+      awaitedMarkerFinder(placeOfSource(sourceWith({ ready: { done_file } })).selection, listing)(listing.get('a.csv'));
+    assert.deepEqual(['{name}.done', '{name}.ok', '{stem}.ok', '.done'].map(markerWith), [
+      undefined,
+      'a.csv.ok',
+      'a newer a.ok',
+      '.done (for a.csv.done, write done_file: "{name}.done")',
+    ]);
   });
 
   it('leaves young files for later under min_age', () => {

@@ -38,6 +38,17 @@ const firehose = (state, oldest, more) => ({
 });
 
 describe('incidents', () => {
+  it('tells of a done-file once a run has missed it for 12 hours, and until a run succeeds without that', () => {
+    const unmarked = { path: 'a.csv', marker: 'a.csv.done', since: minute(0) };
+    const runAt = (count, more) => ({
+      sources: [{ name: 's', unmarked, last_run: { started: minute(count), ...more } }],
+    });
+    assert.deepEqual(noticesFor([runAt(719), runAt(720), runAt(721, { failure: failure('Cancelled') }), run()]), [
+      '1 firing done_file_missing',
+      '3 resolved done_file_missing',
+    ]);
+  });
+
   it('gives one notice for each change between failing and working, and none for a cancelled run', () => {
     const types = fc.array(fc.constantFrom(undefined, 'Cancelled', 'RetriesExhausted', 'AuthenticationFailed'));
     const property = fc.property(types, (runs) => {
