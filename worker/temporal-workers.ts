@@ -12,7 +12,7 @@ import { failureOf, QuaysideError } from '../domain/failures.js';
 import { hostAndPort, nameOfProxy } from '../platform/http/proxy.js';
 import type { Log } from '../platform/log.js';
 import type { Settings } from '../platform/settings.js';
-import { explainTls, temporalConfig } from '../platform/temporal/connect.js';
+import { CLIENT_PAIR, explainTls, temporalConfig } from '../platform/temporal/connect.js';
 import { activityInterceptor } from './activity-interceptor.js';
 import { QUICKEST_HEARTBEAT_MS } from './heartbeats.js';
 
@@ -53,9 +53,13 @@ export async function startTemporalWorkers(
   const connection = await NativeConnection.connect({ ...connectionOptions, proxy: tunnel }).catch((error: unknown) => {
     const explained = explainTls(error, connectionOptions.address);
     if (explained !== error) throw explained;
+    // In TLS 1.3 the server refuses a client after the handshake, and its alert can be lost when the connection closes.
+    const { message } = failureOf(error);
+    const mayBeRefused = connectionOptions.tls && /connection (closed|reset)|broken pipe/i.test(message);
+    const advice = mayBeRefused ? `. If it asks for a client certificate, check ${CLIENT_PAIR}.` : '';
     throw new QuaysideError(
       'NotRunning',
-      `Cannot reach Temporal at ${connectionOptions.address}${proxy ? ` through ${nameOfProxy(proxy)}` : ''}: ${failureOf(error).message}`,
+      `Cannot reach Temporal at ${connectionOptions.address}${proxy ? ` through ${nameOfProxy(proxy)}` : ''}: ${message}${advice}`,
     );
   });
   const workers = await Promise.all(

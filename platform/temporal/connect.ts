@@ -7,7 +7,7 @@ import { hostAndPort, proxyForOwnServer, type Proxy } from '../http/proxy.js';
 import type { Environment } from '../settings.js';
 
 const USUAL_PORT = 7233;
-const CLIENT_PAIR = 'TEMPORAL_TLS_CLIENT_CERT_PATH and TEMPORAL_TLS_CLIENT_KEY_PATH';
+export const CLIENT_PAIR = 'TEMPORAL_TLS_CLIENT_CERT_PATH and TEMPORAL_TLS_CLIENT_KEY_PATH';
 
 /** TLS's own alerts, as OpenSSL words them for the client and rustls for the worker. */
 const TLS_FAILURES: [alert: RegExp, what: string, type?: FailureType][] = [

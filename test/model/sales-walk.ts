@@ -60,6 +60,11 @@ export class SalesWalk extends Walk {
     'repeated file': () => this.send(this.someDay()),
     'grown file': () => this.sendAgain((sales) => [...sales, ...this.someSales()]),
     'corrected file': () => this.sendAgain(([first, ...rest]) => [{ amount: first!.amount + 1 }, ...rest]),
+    'corrected file without resent': async () => {
+      await this.mend();
+      await this.apply({ resent: undefined });
+      await this.steps['corrected file']!();
+    },
     'cut file': async () => {
       await this.send(this.pick([this.nextDay(), this.someDay()]), true);
       await this.send(this.nextDay(), true);

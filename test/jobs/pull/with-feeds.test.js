@@ -112,9 +112,9 @@ describe('a pull with declared feeds', () => {
     it('gives an ingested file to all of them, and follows each', async () => {
       const source = new TestSource(stack, 'ingested');
       await source.configure({ feeds: { shop: shared, cms: shared, alone: {}, apart: {} } });
-      putFiles(stack.folder, { 'any.csv': 'id\n1\n' });
-      assert.deepEqual(created(await report('ingest', 'ingested/cms', 'any.csv')), ['cms 1', 'shop 1']);
-      assert.deepEqual(created(await report('ingest', 'ingested/alone', 'any.csv')), ['alone 1']);
+      putFiles(stack.folder, { 'any_2027-01-02.csv': 'id\n1\n' });
+      assert.deepEqual(created(await report('ingest', 'ingested/cms', 'any_2027-01-02.csv')), ['cms 1', 'shop 1']);
+      assert.deepEqual(created(await report('ingest', 'ingested/alone', 'any_2027-01-02.csv')), ['alone 1']);
       assert.deepEqual(await source.versionsOf('apart'), []);
     });
   });
