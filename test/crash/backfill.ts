@@ -1,7 +1,6 @@
 import { deepEqual, ok } from 'node:assert/strict';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { FeedJournal } from '../../jobs/feed/feed-journal.js';
-import { feedStatus } from '../../jobs/feed/status.js';
 import { seededRandom } from '../support/chaos.js';
 import { SALES_FEED, writeSales } from '../support/daily-sales.js';
 import { TestFeed } from '../support/feeds.js';
@@ -36,15 +35,18 @@ export async function crashBackfill({ seed, forMs }: { seed: number; forMs: numb
       let isDone = false;
       const run = stack.output(['run', 'till']).finally(() => (isDone = true));
       run.catch(() => {});
-      const progress = async () => JSON.stringify((await feedStatus(stack.services.store, 'till')).loaded);
-      for (let before = ''; Date.now() < untilMs; before = await progress()) {
+      const journal = new FeedJournal(stack.services.store, 'till');
+      const senderNow = async () => (await journal.refresh()).plan?.sender;
+      for (let round = 0; Date.now() < untilMs; round++) {
+        const killedSender = await senderNow();
         // Temporal takes some seconds to give the last worker's task to this one.
-        await until('the feed goes on', async () => isDone || (await progress()) !== before, 120_000);
-        await sleep(random() * 2_000);
+        const isSending = async () => ![undefined, killedSender].includes(await senderNow());
+        if (round > 0) await until('a load is being sent', async () => isDone || isSending(), 180_000);
+        await sleep(random() * (round % 3 === 0 ? 3_000 : 500));
         if (isDone) break;
         await worker.stop('SIGKILL');
         kills.all++;
-        if ((await new FeedJournal(stack.services.store, 'till').refresh()).plan) kills.duringLoads++;
+        if (await senderNow()) kills.duringLoads++;
         worker = await stack.serve('worker');
       }
       await run;

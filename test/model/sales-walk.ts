@@ -102,7 +102,7 @@ export class SalesWalk extends Walk {
     const { problems: all, feeds } = await rig.status();
     const problems = all.filter(({ subject }) => subject.startsWith(`${source}/`));
     this.log.push(...problems.map(({ subject, message }) => `    ${subject}: ${message.slice(0, 300)}`));
-    for (const { message } of problems) rig.tally(`seen: ${message.replace(/[: ].*/s, '')}`);
+    for (const { kind, message } of problems) rig.tally(`seen: ${/^\w+(?=:)/.exec(message)?.[0] ?? kind}`);
 
     const days = [...this.sent.values()].sort((one, other) => (one.name < other.name ? -1 : 1));
     const wanted = {
