@@ -34,8 +34,7 @@ export const timeOf = ({ modifiedMs, cameAt }: Omit<OrderedFile, 'name'>): numbe
 export function mends(version: PendingVersion, { at, replayOf = at, file, isLasting }: Gap): boolean {
   if (isLasting) return false;
   if (version.replayOf) return version.replayOf === replayOf;
-  const sentMs = timeOf({ modifiedMs: version.modifiedMs, cameAt: version.at });
-  return version.at > at && version.name === file?.name && sentMs < (file.nextDueMs ?? Infinity);
+  return version.at > at && version.name === file?.name && sentMsOf(version) < (file.nextDueMs ?? Infinity);
 }
 
 /** `previous` is the file that was loaded last. */

@@ -79,16 +79,17 @@ async function finishLoad(work: FeedWork, plan: Plan, changes: string, before: T
   const hasGrown = before?.isOurs && before.unmatched.length > 0;
   const look = hasGrown ? await lookAtTarget(settings, next.memory.names) : before;
 
-  let first = followers.reduce((own, { count }) => own - count, plan.changes);
-  const parts = [
-    { at, first: 0, start: 0, count: first, errors, report: { records: next.versionRecords, ...report } },
-    ...followers.map((each) => ({
-      ...each,
-      first: (first += each.count) - each.count,
+  const count = followers.reduce((own, follower) => own - follower.count, plan.changes);
+  const parts = [{ at, first: 0, start: 0, count, errors, report: { records: next.versionRecords, ...report } }];
+  for (const follower of followers) {
+    const previous = parts.at(-1)!;
+    parts.push({
+      ...follower,
+      first: previous.first + previous.count,
       errors: undefined,
-      report: { records: each.count },
-    })),
-  ];
+      report: { records: follower.count },
+    });
+  }
   const finished = await pLimit(PARTS_AT_ONCE).map(parts, async ({ at, errors, report, ...part }) => {
     const results = await work.run('writeResults', { changes, errors, refusals, part, folder });
     await work.publish(at, results);

@@ -1,4 +1,4 @@
-import { appendFile, mkdir, readFile, writeFile } from 'node:fs/promises';
+import { mkdir, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { DuckDBConnection } from '@duckdb/node-api';
 import type { TableLook } from '../../../connectors/contracts/target.js';
@@ -149,7 +149,7 @@ async function keepSamples(work: FeedWork, samples: string[]): Promise<string | 
   const path = join(work.folder, 'samples.tsv');
   await writeFile(path, samples.map((line) => `${line}\n`).join(''));
   for (const { sampleKey } of doubtsAbout(work.journal.state, targetIdentity(work.settings)))
-    if (sampleKey) await appendFile(path, await readFile(await work.fetch(sampleKey, `${path}.doubt`)));
+    if (sampleKey) await appendTo(path, await work.fetch(sampleKey, `${path}.doubt`));
   return work.keep('samples.tsv', path);
 }
 
