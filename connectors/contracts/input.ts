@@ -1,4 +1,5 @@
 import type { z } from 'zod';
+import type { ColumnType } from '../../formats/firehose/column-type.js';
 import type { Partner } from '../../platform/partner-watch.js';
 import { Journal, type JournalRules } from '../../platform/store/journal.js';
 import type { Timing } from '../../platform/temporal/schedules.js';
@@ -57,6 +58,10 @@ export interface Rows {
   label: string;
   /** The column names, in order. `file.schema` overrides them. */
   columns: string[];
+  /** The type of each of `columns`, where the input knows them. */
+  types?: ColumnType[];
+  /** The time that `{date}` in `file.path` shows. It is the time of the seal by default. */
+  dateMs?: number;
   /** One valid JSON object per line, in buffers of any size. It is not called if the key was used. */
   open: () => AsyncIterable<Buffer>;
 }

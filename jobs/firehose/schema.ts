@@ -2,11 +2,11 @@ import { z } from 'zod';
 import type { Input, InputConnector } from '../../connectors/contracts/input.js';
 import type { FolderPlace, OutputConnector, PlaceConnector } from '../../connectors/contracts/place.js';
 import { INPUTS, PLACES } from '../../connectors/registry.js';
-import { MAX_FIELDS } from '../../formats/firehose/limits.js';
 import { outboundPgpSchema } from '../../platform/pgp/schema.js';
 import { durationMs } from '../../platform/schemas/duration.js';
 import { valueAt } from '../../platform/schemas/paths.js';
 import { timezoneSchema } from '../../platform/schemas/timing.js';
+import { layoutShape } from './layout-schema.js';
 import { faultOfPath } from './names.js';
 import { PERIODS } from './windows.js';
 
@@ -30,18 +30,7 @@ export const fileSchema = z.strictObject({
         'Quayside creates missing folders. It can have 1,000 bytes, and 190 bytes for each name in it.',
     ),
   period,
-  extension: z
-    .enum(['csv', 'json'])
-    .default('csv')
-    .describe(
-      'With `csv`, each message becomes a row. With `json`, the file is an array of the messages, exactly as ' +
-        'they were sent.',
-    ),
-  separator: z
-    .string()
-    .regex(/^[^"\r\n]{1,8}$/, 'expected 1 to 8 characters, with no quote or line end')
-    .default(';')
-    .describe('This text separates the cells of a CSV row. It can have 1 to 8 characters, with no quote or line end.'),
+  ...layoutShape,
   max_size_mb: z
     .int()
     .min(1)
@@ -50,46 +39,6 @@ export const fileSchema = z.strictObject({
     .describe(
       'A file has at most this many million bytes, after compression and encryption. A larger window is split ' +
         'into parts.',
-    ),
-  schema: z
-    .array(
-      z.strictObject({
-        name: text
-          .max(200)
-          .describe("The column has this name, and contains the message's top-level field of the same name."),
-      }),
-    )
-    .min(1)
-    .max(MAX_FIELDS)
-    .refine(
-      (columns) => new Set(columns.map(({ name }) => name)).size === columns.length,
-      'lists the same column twice',
-    )
-    .optional()
-    .describe(
-      'A CSV file has exactly these columns, in this order. Without this setting, the columns come from the ' +
-        'messages.',
-    ),
-  new_fields: z
-    .enum(['append', 'drop'])
-    .default('append')
-    .describe(
-      'This setting applies to fields that the first message of a file does not have. With `append`, each of ' +
-        'them gets a new column. With `drop`, Quayside leaves them out.',
-    ),
-  nested: z
-    .enum(['map', 'json'])
-    .default('map')
-    .describe(
-      "With `map`, Quayside writes objects and arrays in a CSV cell in Go's notation, such as `map[a:x]`. With " +
-        '`json`, it writes them as JSON.',
-    ),
-  formulas: z
-    .enum(['escape', 'keep'])
-    .default('escape')
-    .describe(
-      'With `escape`, Quayside puts an apostrophe before text that a spreadsheet would run as a formula. Use ' +
-        '`keep` only if nobody opens the files in a spreadsheet.',
     ),
   timezone: timezoneSchema
     .default('UTC')
