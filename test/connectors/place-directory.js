@@ -1,6 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { mkdirSync, readFileSync, utimesSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { pathsIn } from '#dist/test/support/firehose-api.js';
 import { remote } from './files.js';
 
@@ -44,13 +45,17 @@ export async function newDirectory(server, name) {
     };
   }
   const folder = join(server.folder, name);
+  // A timer may fire up to a millisecond early.
+  const untilSeen = () => server.cacheMs && sleep(server.cacheMs + 2);
   mkdirSync(folder);
+  await untilSeen();
   return {
     directory,
     write(path, content, modifiedMs = MODIFIED_MS) {
       mkdirSync(dirname(join(folder, path)), { recursive: true });
       writeFileSync(join(folder, path), content);
       utimesSync(join(folder, path), modifiedMs / 1000, modifiedMs / 1000);
+      return untilSeen();
     },
     read: (path) => readFileSync(join(folder, path)),
     names: () => pathsIn(folder),

@@ -13,6 +13,8 @@ export interface SftpServer {
   folder: string;
   /** How a client names that folder. */
   directory: string;
+  /** For how long it may miss what is written to `folder` behind its back. */
+  cacheMs?: number;
   stop: () => Promise<void>;
 }
 
