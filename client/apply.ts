@@ -1,23 +1,25 @@
 import pLimit from 'p-limit';
 import { failureOf, QuaysideError } from '../domain/failures.js';
+import { groupBy } from '../domain/grouping.js';
 import { INTERNAL, PENDING, pendingPrefix } from '../domain/layout.js';
 import { quoted } from '../domain/text.js';
 import { FeedJournal, feedPrefix } from '../jobs/feed/feed-journal.js';
 import { tableClashes } from '../jobs/feed/shared-tables.js';
-import { findFirehose } from '../jobs/firehose/firehoses.js';
+import { checkDeclared, declareFirehose, removeFirehose } from '../jobs/firehose/configure.js';
+import { declaredNames } from '../jobs/firehose/firehoses.js';
+import { waitForLeasesToExpire } from '../jobs/firehose/lease.js';
 import { restorePullSchedules, setPullSchedule } from '../jobs/pull/operate.js';
 import { pullScheduleId } from '../jobs/pull/pull-workflows.js';
 import { placeOfSource, type Source } from '../jobs/sources/schema.js';
 import { declaredFeeds } from '../jobs/sources/source-feeds.js';
-import { listSources, putSource, removeSource, sourceNames } from '../jobs/sources/stored-sources.js';
+import { putSource, removeSource, sourceNames } from '../jobs/sources/stored-sources.js';
 import { checkPgpKeys } from '../platform/pgp/keys.js';
 import type { Services } from '../platform/services.js';
 import { hasInstallation } from '../platform/settings.js';
 import { setSchedule } from '../platform/temporal/schedules.js';
 import { wake } from '../platform/temporal/wake.js';
-import type { Vault } from '../platform/vault/vault.js';
-import { loadConfigFile } from './config/load-config-file.js';
-import { planChanges, type SourceChange } from './config/source-changes.js';
+import { planChanges, readStored, type Change, type Stored } from './config/changes.js';
+import { loadConfigFile, type Config } from './config/load-config-file.js';
 import { printResult, table, type JsonOption } from './output.js';
 import { withServices } from './with-services.js';
 
@@ -26,26 +28,25 @@ interface ApplyOptions extends JsonOption {
   prune?: boolean;
 }
 
+const FIREHOSES_AT_ONCE = 16;
+const NOTHING_STORED: Stored = { sources: [], firehoses: [] };
+
 export async function apply(fileName: string | undefined, options: ApplyOptions): Promise<void> {
   const wanted = await loadConfigFile(fileName);
-  for (const source of wanted) await checkKeys(source);
-  await checkQueries(wanted);
+  const { sources = [], firehoses = [] } = wanted;
+  for (const source of sources) await checkKeys(source);
+  for (const firehose of firehoses) await checkDeclared(firehose);
+  await checkQueries(sources);
   const isFirst = !hasInstallation();
   // Neither a dry run nor a refused file leaves an installation behind.
-  if (isFirst) await checkTargets(wanted, [], undefined);
+  if (isFirst) checkTargets(wanted, [], NOTHING_STORED, []);
   const changes =
     isFirst && options.dryRun
-      ? planChanges([], wanted)
+      ? planChanges(NOTHING_STORED, wanted)
       : await withServices((services) => applyTo(services, wanted, options), { mayInstall: true });
-  printResult(options, changes, () => [
-    ...table(
-      ['SOURCE', 'CHANGE', 'SETTINGS'],
-      changes.map(({ source, change, settings }) => [
-        source,
-        change === 'kept' ? 'kept (not in the file; --prune removes it)' : change,
-        settings.join(', '),
-      ]),
-    ),
+  const reports = changes.map(({ kind, name, ...change }) => ({ [kind]: name, ...change }));
+  printResult(options, reports, () => [
+    ...tablesOf(changes, wanted),
     ...feedsToReplay(changes).map(
       (feed) =>
         `${feed}: the new settings apply from its next version. To apply them to the last version, run \`quayside replay ${feed}\`.`,
@@ -54,37 +55,70 @@ export async function apply(fileName: string | undefined, options: ApplyOptions)
   ]);
 }
 
-async function applyTo(services: Services, wanted: Source[], { dryRun, prune }: ApplyOptions): Promise<SourceChange[]> {
-  const stored = await listSources(services.vault);
-  const inFile = new Set(wanted.map(({ name }) => name));
-  const others = (await sourceNames(services.vault)).filter((name) => !inFile.has(name));
-  const remaining = prune ? [] : stored.filter(({ name }) => !inFile.has(name));
-  await checkTargets(wanted, remaining, services.vault);
-  const planned = planChanges(stored, wanted);
-  if (!dryRun) {
-    // These go first, so that no two feeds have one table even for a moment.
-    for (const name of prune ? others : []) {
-      await setSchedule(services.temporal, pullScheduleId(name), undefined);
-      await removeSource(services.vault, name);
-    }
-    await pLimit(4).map(wanted, (source) =>
-      putSource(services.vault, source).then(() => setPullSchedule(services.temporal, source)),
-    );
-    await restorePullSchedules(services.temporal, remaining);
-    await wakeWaitingFeeds(
-      services,
-      wanted.filter((_, index) => planned[index]?.change !== 'unchanged'),
-    );
-  }
-  return [
-    ...planned,
-    ...others.map((name): SourceChange => ({ source: name, change: prune ? 'removed' : 'kept', settings: [] })),
+function tablesOf(changes: Change[], wanted: Config): string[] {
+  return groupBy(changes, ({ kind }) => kind).flatMap((ofKind, index) => {
+    const { kind } = ofKind[0];
+    const kept = wanted[`${kind}s`]
+      ? 'kept (not in the file; --prune removes it)'
+      : `kept (the file has no ${kind}s; with \`${kind}s: {}\`, --prune removes it)`;
+    const rows = ofKind.map(({ name, change, settings }) => [
+      name,
+      change === 'kept' ? kept : change,
+      settings.join(', '),
+    ]);
+    return [...(index > 0 ? [''] : []), ...table([kind.toUpperCase(), 'CHANGE', 'SETTINGS'], rows)];
+  });
+}
+
+async function applyTo(services: Services, wanted: Config, { dryRun, prune }: ApplyOptions): Promise<Change[]> {
+  const { vault, temporal } = services;
+  const stored = await readStored(vault);
+  const { sources = [], firehoses = [] } = wanted;
+  const changes = [
+    ...planChanges(stored, wanted),
+    ...notInFile('source', await sourceNames(vault), wanted.sources, prune),
+    ...notInFile('firehose', await declaredNames(vault, stored.firehoses), wanted.firehoses, prune),
   ];
+  const named = (kind: Change['kind'], ...kinds: Change['change'][]) =>
+    new Set(changes.filter((one) => one.kind === kind && kinds.includes(one.change)).map(({ name }) => name));
+  const among = <Entry extends { name: string }>(entries: Entry[], names: Set<string>) =>
+    entries.filter(({ name }) => names.has(name));
+  const remaining = among(stored.sources, named('source', 'kept'));
+  checkTargets(wanted, remaining, stored, [...named('firehose', 'removed')]);
+  if (dryRun) return changes;
+
+  // Firehoses are stored first and removed last, so that no source ever lacks one that it uses.
+  const changedFirehoses = among(firehoses, named('firehose', 'created', 'updated'));
+  await pLimit(FIREHOSES_AT_ONCE).map(changedFirehoses, (firehose) => declareFirehose(services, firehose));
+  const leasesExpired = changedFirehoses.length > 0 ? waitForLeasesToExpire() : undefined;
+  // Sources are removed first, so that no two feeds have one table even for a moment.
+  for (const name of named('source', 'removed')) {
+    await setSchedule(temporal, pullScheduleId(name), undefined);
+    await removeSource(vault, name);
+  }
+  await pLimit(4).map(sources, (source) => putSource(vault, source).then(() => setPullSchedule(temporal, source)));
+  await restorePullSchedules(temporal, remaining);
+  await wakeWaitingFeeds(services, among(sources, named('source', 'created', 'updated')));
+  await pLimit(FIREHOSES_AT_ONCE).map(named('firehose', 'removed'), (name) => removeFirehose(services, name));
+  await leasesExpired;
+  return changes;
+}
+
+/** A file that lacks a whole section says nothing about that kind, so `prune` leaves those alone. */
+function notInFile(
+  kind: Change['kind'],
+  stored: string[],
+  section: { name: string }[] | undefined,
+  prune = false,
+): Change[] {
+  const inFile = new Set(section?.map(({ name }) => name));
+  const change = prune && section ? 'removed' : 'kept';
+  return stored.filter((name) => !inFile.has(name)).map((name) => ({ kind, name, change, settings: [] }));
 }
 
 /** The feeds whose settings for reading files have changed. */
-function feedsToReplay(changes: SourceChange[]): string[] {
-  const feeds = changes.flatMap(({ source, settings }) =>
+function feedsToReplay(changes: Change[]): string[] {
+  const feeds = changes.flatMap(({ name: source, settings }) =>
     settings.flatMap((path) => {
       const [, name, setting] = /^(?:feed|feeds\.([^.]+))\.(\w+)/.exec(path) ?? [];
       return setting && !/^(load|match|order|max_\w+)$/.test(setting) ? [source, name].filter(Boolean).join('/') : [];
@@ -113,8 +147,19 @@ async function checkQueries(sources: Source[]): Promise<void> {
   if (problems.length > 0) throw new QuaysideError('BadConfiguration', problems.join('\n'));
 }
 
-/** Refuses a table that two feeds load, and a firehose that does not exist. `remaining` are the stored sources that stay. */
-async function checkTargets(wanted: Source[], remaining: Source[], vault: Vault | undefined): Promise<void> {
+/** Each firehose that a source sends to, with the setting that names it. */
+const firehosesUsedBy = (source: Source): { id: string; setting: string }[] =>
+  declaredFeeds(source).flatMap(({ name, settings: { load } }) =>
+    load?.firehose ? { id: load.firehose, setting: `${name}: load.firehose` } : [],
+  );
+
+/** Refuses a table that two feeds load, and a firehose that will not exist. `remaining` are the stored sources that stay. */
+function checkTargets(
+  { sources: wanted = [], firehoses = [] }: Config,
+  remaining: Source[],
+  stored: Stored,
+  pruned: string[],
+): void {
   const feeds = wanted.flatMap(declaredFeeds);
   const isInFile = (feed: string) => feeds.some(({ name }) => name === feed);
   // A clash between other sources is reported by the status. It must not block this file.
@@ -129,14 +174,20 @@ async function checkTargets(wanted: Source[], remaining: Source[], vault: Vault 
         `\`shared: true\` under postgres for each.${feeds.every(isInFile) ? '' : ' --prune removes stored sources that the file lacks.'}`
       );
     });
-  await pLimit(16).map(feeds, async ({ name, settings: { load } }) => {
-    if (!load?.firehose) return;
-    const firehose = vault && (await findFirehose(vault, load.firehose));
-    if (!firehose || firehose.deletedMs)
+  const known = new Set([
+    ...firehoses.map(({ name }) => name),
+    ...stored.firehoses.filter(({ deletedMs }) => !deletedMs).map(({ id }) => id),
+  ]);
+  for (const { id, setting } of wanted.flatMap(firehosesUsedBy))
+    if (!known.has(id))
       problems.push(
-        `${name}: load.firehose: there is no firehose with the id ${quoted(load.firehose)}. Create it first; \`quayside firehose list\` shows the ids.`,
+        `${setting}: there is no firehose with the id ${quoted(id)}. Declare it under \`firehoses\`, or give an id that \`quayside firehose list\` shows.`,
       );
-  });
+  for (const { id, setting } of [...wanted, ...remaining].flatMap(firehosesUsedBy))
+    if (pruned.includes(id))
+      problems.push(
+        `${setting}: --prune would remove the firehose ${id}. Keep it in the file, or change this setting first.`,
+      );
   if (problems.length > 0) throw new QuaysideError('BadConfiguration', problems.join('\n'));
 }
 

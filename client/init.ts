@@ -20,6 +20,13 @@ sources:
     # Every file is kept as received. Declare a feed to get its records and changes too:
     # feeds:
     #   products: { match: "products*.csv", key: [sku] }
+
+# To send files to a partner, declare a firehose:
+# firehoses:
+#   orders:
+#     sftp: { host: sftp.example.com, username: quayside, password: "\${ORDERS_PASSWORD}" }
+#     file:
+#       path: in/orders.csv
 `,
   '.env': `# Read by every quayside command that runs in this folder.
 PARTNER_HOST=

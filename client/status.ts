@@ -52,7 +52,7 @@ function asLines({ problems, sources, feeds, firehoses }: Status): string[] {
         feeds.map(feedRow),
       ),
     firehoses.length > 0 && firehoseTable(firehoses),
-    isEmpty && ['There are no sources or firehoses yet. `quayside apply` stores the sources of quayside.yaml.'],
+    isEmpty && ['There are no sources or firehoses yet. `quayside apply` stores those of quayside.yaml.'],
     // Problems come last, so that they stay on the screen after a long listing.
     problems.length > 0
       ? [

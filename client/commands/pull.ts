@@ -25,11 +25,11 @@ export function addPullCommands(program: Command): void {
   defineReport(
     program,
     'apply [file]',
-    'Validate quayside.yaml, store its sources and make their schedules match',
+    'Validate quayside.yaml, store its sources and firehoses, and make their schedules match',
     'quayside apply --dry-run',
   )
     .option('--dry-run', 'show the changes and make none')
-    .option('--prune', 'remove the sources that the file lacks; their history stays')
+    .option('--prune', 'remove the sources and declared firehoses that the file lacks; sources keep their history')
     .action(async (file: string | undefined, options: JsonOption) =>
       (await import('../apply.js')).apply(file, options),
     );

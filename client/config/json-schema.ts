@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { configSchema, FILE_SETTINGS } from '../../jobs/sources/schema.js';
+import { configSchema, FILE_SETTINGS } from './config-schema.js';
 
 const VARIABLE = { type: 'string', pattern: String.raw`\$\{\w+\}` } as const;
 
@@ -8,7 +8,9 @@ export function configJsonSchema(): object {
   const schema = z.toJSONSchema(configSchema, {
     io: 'input',
     target: 'draft-7',
-    override: ({ jsonSchema: { properties } }) => {
+    override: ({ jsonSchema }) => {
+      const { properties } = jsonSchema;
+      jsonSchema.required &&= jsonSchema.required.filter((name) => !FILE_SETTINGS.includes(name));
       for (const [name, setting] of Object.entries(properties ?? {})) {
         if (!properties || typeof setting === 'boolean') continue;
         const { description, type, pattern, format } = setting;

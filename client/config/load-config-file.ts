@@ -3,10 +3,19 @@ import { dirname, resolve } from 'node:path';
 import type { z } from 'zod';
 import { failureOf, QuaysideError } from '../../domain/failures.js';
 import { readTextFile } from '../../formats/text-file.js';
-import { configSchema, FILE_SETTINGS, PLACE_KINDS, type Source } from '../../jobs/sources/schema.js';
+import {
+  declaredPathOf,
+  documentOf,
+  inDeclaredTerms,
+  type Declaration,
+  type DeclaredFirehose,
+} from '../../jobs/firehose/declaration.js';
+import { firehoseSchema } from '../../jobs/firehose/schema.js';
+import type { Source } from '../../jobs/sources/schema.js';
 import { hintFor, whatWasExpected } from '../../platform/schemas/parse-document.js';
-import { schemasAt, valueAt } from '../../platform/schemas/paths.js';
+import { valueAt } from '../../platform/schemas/paths.js';
 import { DEFAULT_CONFIG_FILE, type Environment } from '../../platform/settings.js';
+import { configSchema, FILE_SETTINGS, mayBeFile, SECTIONS } from './config-schema.js';
 import { YamlDocument, type Path } from './yaml-document.js';
 
 export { DEFAULT_CONFIG_FILE };
@@ -22,6 +31,12 @@ export interface ConfigFile {
   problems: { path: Path; message: string }[];
 }
 
+/** What a `quayside.yaml` declares. A section that the file lacks is undefined, and one that it leaves empty is not. */
+export interface Config {
+  sources?: Source[];
+  firehoses?: DeclaredFirehose[];
+}
+
 const BOOLEANS = new Map([
   ['true', true],
   ['yes', true],
@@ -31,12 +46,9 @@ const BOOLEANS = new Map([
   ['off', false],
 ]);
 
-/** Reads and validates the sources in a `quayside.yaml`. Its error lists every problem, each with its line. */
-export async function loadConfigFile(
-  fileName = DEFAULT_CONFIG_FILE,
-  env: Environment = process.env,
-): Promise<Source[]> {
-  return sourcesIn(await readConfigFile(fileName, env));
+/** Reads and validates a `quayside.yaml`. Its error lists every problem, each with its line. */
+export async function loadConfigFile(fileName = DEFAULT_CONFIG_FILE, env: Environment = process.env): Promise<Config> {
+  return configIn(await readConfigFile(fileName, env));
 }
 
 export async function readConfigFile(
@@ -44,12 +56,12 @@ export async function readConfigFile(
   env: Environment = process.env,
 ): Promise<ConfigFile> {
   const document = new YamlDocument(await readTextFile(fileName), fileName);
-  const file: ConfigFile = { document, value: document.toValue(), unset: [], problems: [] };
+  const file: ConfigFile = { document, value: document.toValue(SECTIONS), unset: [], problems: [] };
   await fillIn(file, file.value, [], env);
   return file;
 }
 
-export function sourcesIn({ document, value, unset, problems: found }: ConfigFile): Source[] {
+export function configIn({ document, value, unset, problems: found }: ConfigFile): Config {
   const problems = [
     ...unset.map(({ path, variable }) => ({ path, message: `the variable ${variable} is not set` })),
     ...found,
@@ -57,14 +69,34 @@ export function sourcesIn({ document, value, unset, problems: found }: ConfigFil
   if (problems.length === 0) {
     for (const issue of issuesIn(value)) convertScalar(value, issue, document);
     const { data } = configSchema.safeParse(value);
-    if (data) return Object.entries(data.sources).map(([name, source]) => ({ name, ...source }));
-    problems.push(...issuesIn(value).flatMap((issue) => problemsOf(issue, value)));
+    if (data) {
+      const sources = data.sources && Object.entries(data.sources).map(([name, source]) => ({ name, ...source }));
+      const firehoses =
+        data.firehoses &&
+        Object.keys(data.firehoses).map((name) => ({
+          name,
+          declaration: valueAt(value, ['firehoses', name]) as Declaration,
+        }));
+      problems.push(...(firehoses ?? []).flatMap(problemsOfDocument));
+      if (problems.length === 0) return { sources, firehoses };
+    } else problems.push(...issuesIn(value).flatMap((issue) => problemsOf(issue, value)));
   }
   const lines = problems.map(
     ({ path, message }) =>
       `${document.fileName}, line ${document.lineOf(path)}: ${path.length > 0 ? `${path.join('.')}: ` : ''}${message}`,
   );
   throw new QuaysideError('BadConfiguration', [...new Set(lines)].join('\n'));
+}
+
+/** The rules that join several settings are written once, for the document that the API takes. */
+function problemsOfDocument(firehose: DeclaredFirehose): ConfigFile['problems'] {
+  const issues = firehoseSchema.safeParse(documentOf(firehose), { error: plainMessage }).error?.issues ?? [];
+  return issues.flatMap((issue) => {
+    const path = ['firehoses', firehose.name, ...declaredPathOf(issue.path)];
+    return issue.code === 'unrecognized_keys'
+      ? issue.keys.map((key) => ({ path: [...path, key], message: 'cannot be used with the settings beside it' }))
+      : { path, message: inDeclaredTerms(issue.message) };
+  });
 }
 
 function problemsOf(issue: z.core.$ZodIssue, config: unknown): ConfigFile['problems'] {
@@ -87,15 +119,16 @@ async function fillIn(file: ConfigFile, node: unknown, path: Path, env: Environm
     const here = [...path, key];
     if (typeof value !== 'string') {
       // `feed:` with nothing under it declares a feed with its defaults.
-      if (value === null && (here.length === 3 ? key === 'feed' : here.length === 4 && path[2] === 'feeds'))
+      if (
+        value === null &&
+        path[0] === 'sources' &&
+        (here.length === 3 ? key === 'feed' : here.length === 4 && path[2] === 'feeds')
+      )
         container[key] = {};
       await fillIn(file, value, here, env);
       continue;
     }
-    const mayBeFile = [...PLACE_KINDS, 'pgp'].includes(String(path[2]));
-    const setting = FILE_SETTINGS.find(
-      (name) => mayBeFile && key === `${name}_file` && schemasAt(configSchema, [...path, name]).length > 0,
-    );
+    const setting = FILE_SETTINGS.find((name) => key === `${name}_file` && mayBeFile([...path, name]));
     const unsetBefore = file.unset.length;
     const text = value.replace(/\$(\$?)\{(\w+)\}/g, (whole, escape: string, variable: string) => {
       if (escape) return whole.slice(1);
@@ -119,7 +152,7 @@ async function fillIn(file: ConfigFile, node: unknown, path: Path, env: Environm
 /** A certificate or a key that is not text is in a binary format, which no editor can save as UTF-8. */
 function whyUnreadable(error: unknown, section: Path): string {
   const advice =
-    section[2] === 'pgp'
+    section.at(-1) === 'pgp'
       ? 'Export the key with `gpg --armor`'
       : 'Convert it to PEM. For a certificate, run `openssl x509 -inform der -in FILE -out ca.pem`';
   return failureOf(error).message.replace(/it is not valid UTF-8.*/, `it is not a text file. ${advice}.`);

@@ -2,9 +2,9 @@ import { existsSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { failureOf } from '../../domain/failures.js';
 import { redact } from '../../domain/redaction.js';
-import type { Source } from '../../jobs/sources/schema.js';
 import { DEFAULT_CONFIG_FILE, hasInstallation } from '../../platform/settings.js';
 import { printNotice } from '../output.js';
+import type { Stored } from './changes.js';
 
 const MOST_SHOWN = 10;
 /** This machine may reach the API but not the bucket, so the comparison must not delay the command for long. */
@@ -30,14 +30,15 @@ export async function withUnappliedNotice<T>(work: Promise<T>): Promise<T> {
 
 async function findNotice(): Promise<string[]> {
   const [stored, { readConfigFile }, { unappliedChanges }] = await Promise.all([
-    storedSources(),
+    findStored(),
     import('./load-config-file.js'),
-    import('./source-changes.js'),
+    import('./changes.js'),
   ]);
   if (!stored) return [];
   try {
-    const lines = unappliedChanges(stored, await readConfigFile()).map(({ source, change, settings }) =>
-      change === 'created' ? `${source}: not stored yet` : `${source}: ${settings.join(', ')}`,
+    const lines = unappliedChanges(stored, await readConfigFile()).map(
+      ({ kind, name, change, settings }) =>
+        `${kind === 'source' ? name : `${kind} ${name}`}: ${change === 'created' ? 'not stored yet' : settings.join(', ')}`,
     );
     return listed(
       `${DEFAULT_CONFIG_FILE} differs from what is stored. The stored settings stay in use until you run \`quayside apply\`.`,
@@ -53,12 +54,9 @@ async function findNotice(): Promise<string[]> {
 }
 
 /** If the bucket cannot be read, the command itself reports that. */
-async function storedSources(): Promise<Source[] | undefined> {
-  const [{ withStore }, { listSources }] = await Promise.all([
-    import('../with-services.js'),
-    import('../../jobs/sources/stored-sources.js'),
-  ]);
-  return withStore(({ vault }) => listSources(vault)).catch(() => undefined);
+async function findStored(): Promise<Stored | undefined> {
+  const [{ withStore }, { readStored }] = await Promise.all([import('../with-services.js'), import('./changes.js')]);
+  return withStore(({ vault }) => readStored(vault)).catch(() => undefined);
 }
 
 function listed(heading: string, lines: string[]): string[] {

@@ -52,7 +52,7 @@ export class YamlDocument {
   }
 
   /** A plain copy in which no two places share an object, without the top-level entries that only hold anchors. */
-  toValue(): unknown {
+  toValue(sections: string[]): unknown {
     let value: unknown;
     try {
       value = JSON.parse(JSON.stringify(this.document.toJS({ maxAliasCount: 10_000 }) ?? {}));
@@ -65,7 +65,7 @@ export class YamlDocument {
     }
     const { contents } = this.document;
     for (const { key, value: node } of isMap(contents) ? contents.items : []) {
-      const holdsAnchors = String(key).startsWith('x-') || (String(key) !== 'sources' && hasAnchor(node));
+      const holdsAnchors = String(key).startsWith('x-') || (!sections.includes(String(key)) && hasAnchor(node));
       if (holdsAnchors) delete (value as Record<string, unknown>)[String(key)];
     }
     return value;

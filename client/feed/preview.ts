@@ -96,12 +96,15 @@ async function previewSettings({
 
 /** Prefers quayside.yaml to the stored source, so that a setting can be tried before it is applied. */
 async function findFeed(feed: string, config: string | undefined) {
-  const [{ DEFAULT_CONFIG_FILE, readConfigFile, sourcesIn }, { requireFeed }] = await Promise.all([
+  const [{ DEFAULT_CONFIG_FILE, readConfigFile, configIn }, { requireFeed }] = await Promise.all([
     import('../config/load-config-file.js'),
     import('../../jobs/sources/source-feeds.js'),
   ]);
   if (config || existsSync(DEFAULT_CONFIG_FILE))
-    return requireFeed(sourcesIn(withoutUnsetLogins(await readConfigFile(config), sourceOfFeed(feed))), feed);
+    return requireFeed(
+      configIn(withoutUnsetLogins(await readConfigFile(config), sourceOfFeed(feed))).sources ?? [],
+      feed,
+    );
   const [{ withStore }, { getSource }] = await Promise.all([
     import('../with-services.js'),
     import('../../jobs/sources/stored-sources.js'),

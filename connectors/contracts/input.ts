@@ -13,6 +13,8 @@ import type { Timing } from '../../platform/temporal/schedules.js';
 export interface InputConnector<Settings extends z.ZodType = z.ZodType> {
   /** A firehose's `input` is `{ type: '<NAME>', <name>: settings }`. */
   schema: Settings;
+  /** In quayside.yaml each of these may be given as `<name>_file`. */
+  fileSettings?: string[];
   inputOf(settings: z.output<Settings>): Input;
 }
 

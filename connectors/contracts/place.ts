@@ -30,6 +30,8 @@ export interface OutputConnector<
 > {
   shape: Shape;
   settingsShape: Settings;
+  /** Only if quayside.yaml has other settings under `<name>` than `settingsShape`. `outputOf` gets them as written. */
+  declared?: { schema: z.ZodType; outputOf(settings: object): { output?: object; settings?: object } };
   placeOfOutput(output: z.output<z.ZodObject<Shape>>, settings: z.output<z.ZodObject<Settings>>): FolderPlace;
 }
 

@@ -16,6 +16,7 @@ const WHY_HELD = 'It replaced other files, so it may repeat rows that were sent.
 
 export const deltaSharing: InputConnector<typeof deltaSharingSchema> = {
   schema: deltaSharingSchema,
+  fileSettings: ['config'],
   inputOf: (settings): Input<Progress, ProgressEntry> => ({
     name: nameOfTable(settings),
     partner: partnerAt(parseProfile(settings.config).data!.endpoint),

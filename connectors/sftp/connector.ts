@@ -4,12 +4,14 @@ import type { FileSelection, FolderPlace, OutputConnector, PlaceConnector } from
 import { replacingPins, storedPins } from './login/host-key-pins.js';
 import {
   addressOf,
+  connectionSchema,
   DEFAULT_ROOT,
   outputSettingsShape,
   outputShape,
   parseTarget,
   sftpSourceSchema,
   type Connection,
+  type ConnectionInput,
   type SftpSource,
 } from './schema.js';
 
@@ -22,6 +24,13 @@ const sourceShape = {
 const output: OutputConnector<typeof outputShape, typeof outputSettingsShape> = {
   shape: outputShape,
   settingsShape: outputSettingsShape,
+  declared: {
+    schema: connectionSchema,
+    outputOf: ({ host, port = 22, username, password, ...options }: ConnectionInput) => ({
+      output: { target: `${host.includes(':') ? `[${host}]` : host}:${port}` },
+      settings: { basic_auth: { user_id: username, password }, ...options },
+    }),
+  },
   placeOfOutput: ({ target }, { basic_auth: login, ...options }) =>
     placeOf(target, { ...options, ...parseTarget(target)!, username: login.user_id, password: login.password }),
 };

@@ -5,6 +5,7 @@ import { PENDING } from '../../domain/layout.js';
 import type { Services, StoreServices } from '../../platform/services.js';
 import type { Store } from '../../platform/store/store.js';
 import { FIREHOSES } from '../../platform/vault/catalog.js';
+import { isDeclaredId } from './declaration.js';
 import { dropSpentClaims } from './delivery/name-claims.js';
 import { configName, listFirehoses, revisionName, REVISIONS, type Firehose } from './firehoses.js';
 import {
@@ -21,7 +22,7 @@ import {
 import type { Ledger } from './ledger.js';
 import { announceFiles, ledgerOf } from './ledger-journal.js';
 import type { SettledFile } from './outbox-file.js';
-import { isClaimed, listPending } from './pending.js';
+import { isClaimed, leftoversIn, listPending } from './pending.js';
 import { listReceipts, readReceipts } from './receipts.js';
 import { retentionMsOf } from './schema.js';
 import { LaneReader, untilNotOvertaken } from './seal/lane-reader.js';
@@ -51,8 +52,7 @@ export async function expireFirehose(services: Services, firehose: Firehose, now
     listPending(store, id, 'messages'),
     listPending(store, id, 'documents'),
   ]);
-  const journal = ledgerOf(store, id);
-  const ledger = await journal.refresh();
+  const ledger = await ledgerOf(store, id).refresh();
   // A process may have died after it added to the outbox, and before it woke the delivery.
   if (ledger.outbox.size > 0 && documents.notes.length === 0) await announceFiles(services, id);
 
@@ -63,8 +63,7 @@ export async function expireFirehose(services: Services, firehose: Firehose, now
     deletedMs ?? Infinity,
   );
   if (!hasWork && lastActiveMs < Math.min(keepFromMs, nowMs - ABANDONED_AFTER_MS)) {
-    await vault.remove([configName(id)]);
-    return 1 + (await removeFirehoseData(services, id));
+    return removeExpired(services, firehose, nowMs);
   }
   // An empty claim upgrades a lane from format 1, so that it recognises old segments that a restore brings back.
   for (const lane of INTAKE_LANES.filter((name) => ledger.lanes[name].version > 0 && !ledger.lanes[name].retired))
@@ -75,6 +74,23 @@ export async function expireFirehose(services: Services, firehose: Firehose, now
   const oldRevisions = isAllSeen ? await vault.names(revisionName(id), nowMs - ABANDONED_AFTER_MS) : [];
   const revisions = oldRevisions.filter((name) => !inUse.has(nameIn(name)));
   await vault.remove(revisions);
+  return revisions.length + (await expireFiles(store, id, keepFromMs, nowMs));
+}
+
+async function removeExpired(services: Services, { id, version }: Firehose, nowMs: number): Promise<number> {
+  let isRemoved = false;
+  // `apply` may have declared the name again since it was read.
+  await services.vault.update<Firehose>(configName(id), (stored) => {
+    isRemoved = stored !== undefined && 'version' in stored && stored.version === version;
+    return isRemoved ? { [configName(id)]: undefined } : {};
+  });
+  return isRemoved ? 1 + (await removeFirehoseData(services, id, nowMs)) : 0;
+}
+
+/** Removes the files that were settled before `keepFromMs`, and resolves to the number of objects. */
+async function expireFiles(store: Store, id: string, keepFromMs: number, nowMs: number): Promise<number> {
+  const journal = ledgerOf(store, id);
+  const ledger = journal.state;
   const expiredBy = (state: Ledger) => expiredFiles(store, id, state, keepFromMs, nowMs);
   const keys = [
     ...((await expiredBy(ledger)).length > 0 ? await expiredBy(await journal.confirm()) : []),
@@ -83,7 +99,7 @@ export async function expireFirehose(services: Services, firehose: Firehose, now
   await store.remove(keys);
   const numbers = ledger.recent.filter(({ settledMs }) => settledMs < keepFromMs).map(({ number }) => number);
   if (numbers.length > 0) await journal.append(() => ({ type: 'forget', numbers }));
-  return keys.length + revisions.length;
+  return keys.length;
 }
 
 /** The keys of expired or never claimed blobs, followed by the keys of expired receipts. */
@@ -133,7 +149,12 @@ export async function findUndelivered(store: Store, id: string): Promise<{ revis
 }
 
 /** For a firehose without a configuration. The ledger goes last, because it tells a later run that the rest may go. */
-export async function removeFirehoseData({ store, vault }: StoreServices, id: string): Promise<number> {
+export async function removeFirehoseData(
+  { store, vault }: StoreServices,
+  id: string,
+  nowMs = Date.now(),
+): Promise<number> {
+  if (isDeclaredId(id)) return removeAllButJournals({ store, vault }, id, nowMs);
   const revisions = await vault.names(revisionName(id));
   await vault.remove(revisions);
   let count = revisions.length;
@@ -143,6 +164,35 @@ export async function removeFirehoseData({ store, vault }: StoreServices, id: st
     count += keys.length;
   }
   return count;
+}
+
+/**
+ * A name may be declared again at any time, even while this runs. So its ledger and its input's cursor stay for ever: they
+ * say what was sent, and which `{seq}` is next. Of the rest, this removes only what a new firehose cannot be using.
+ */
+async function removeAllButJournals(
+  { store, vault }: Pick<StoreServices, 'store' | 'vault'>,
+  id: string,
+  nowMs: number,
+): Promise<number> {
+  const beforeMs = nowMs - ABANDONED_AFTER_MS;
+  const revisions = await vault.names(revisionName(id), beforeMs);
+  const pending = await Promise.all(INTAKE_LANES.map((lane) => listPending(store, id, lane)));
+  if (!(await vault.confirmAbsent(configName(id)))) return 0;
+  await vault.remove(revisions);
+  const journal = ledgerOf(store, id);
+  await journal.refresh();
+  await journal.append(({ held }) => {
+    const old = [...held.values()].filter(({ fate, settledMs }) => fate === 'unconfirmed' && settledMs < beforeMs);
+    const outcomes = old.map(({ number, intent }) => ({ number, intent, fate: 'dismissed' as const }));
+    return old.length > 0 ? { type: 'settle', atMs: old.at(-1)!.settledMs, outcomes } : undefined;
+  });
+  const keys = INTAKE_LANES.flatMap((lane, index) => [
+    ...pending[index]!.notes,
+    ...leftoversIn(pending[index]!, journal.state, lane),
+  ]);
+  await store.remove(keys);
+  return revisions.length + keys.length + (await expireFiles(store, id, beforeMs, nowMs));
 }
 
 /** Removes the objects of deleted firehoses that a crash left or a restore brought back. Resolves to their number. */

@@ -2,6 +2,7 @@ import { QuaysideError } from '../../domain/failures.js';
 import { hideSecretsIn } from '../../platform/schemas/secrets.js';
 import { FIREHOSES } from '../../platform/vault/catalog.js';
 import type { Vault } from '../../platform/vault/vault.js';
+import { ID, isDeclaredId, type Declaration } from './declaration.js';
 import {
   fileSchema,
   fileSettingsOf,
@@ -16,7 +17,9 @@ export interface Firehose {
   id: string;
   document: FirehoseDocument;
   config: FirehoseConfig;
-  /** Changes with every PUT. */
+  /** What `quayside.yaml` said, for the next `apply` to compare. `document` is made from it. */
+  declaration?: Declaration;
+  /** Changes with every PUT, and with every `apply` that changes the firehose. */
   version: string;
   /** Changes with the file settings. Messages are written under the revision that accepted them. */
   revision: string;
@@ -25,7 +28,6 @@ export interface Firehose {
 }
 
 export const REVISIONS = 'firehose-revisions/';
-const ID = /^[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}$/;
 
 export const configName = (id: string): string => FIREHOSES + id;
 export const revisionName = (id: string, revision = ''): string => `${REVISIONS}${id}/${revision}`;
@@ -53,6 +55,13 @@ export async function readFirehose(vault: Vault, id: string, { evenDeleted = fal
 /** Deleted ones too, while they are kept. One that cannot be read is left out, and is a problem in the status. */
 export const listFirehoses = async (vault: Vault): Promise<Firehose[]> =>
   (await vault.list<Firehose>(FIREHOSES)).map(withSecretsHidden);
+
+/** The names of the firehoses that `apply` has stored and not pruned, also of those that cannot be read. */
+export async function declaredNames(vault: Vault, readable: Firehose[]): Promise<string[]> {
+  const pruned = new Set(readable.filter(({ deletedMs }) => deletedMs).map(({ id }) => id));
+  const ids = (await vault.names(FIREHOSES)).map((name) => name.slice(FIREHOSES.length));
+  return ids.filter((id) => isDeclaredId(id) && !pruned.has(id));
+}
 
 export async function settingsAt(vault: Vault, firehose: Firehose, revision: string): Promise<FileSettings> {
   if (revision === firehose.revision) return fileSettingsOf(firehose.config);

@@ -2,6 +2,7 @@ import type { Store } from '../../platform/store/store.js';
 import {
   lanePrefix,
   notesPrefix,
+  numberIn,
   runsPrefix,
   segmentAt,
   segmentNameStart,
@@ -10,7 +11,7 @@ import {
   type IntakeLane,
   type Segment,
 } from './keys.js';
-import type { LaneState, Ledger } from './ledger.js';
+import type { Lane, LaneState, Ledger } from './ledger.js';
 
 /** What lies under a lane's pending prefix, oldest first. */
 export interface Pending {
@@ -56,6 +57,15 @@ export async function fillGaps(store: Store, id: string, lane: IntakeLane, { seg
   } finally {
     segments.sort((one, other) => (one.key < other.key ? -1 : 1));
   }
+}
+
+/** The keys of the segments that are claimed, and of the runs that no claim names or ever will. */
+export function leftoversIn({ segments, runs }: Pending, ledger: Ledger, lane: Lane): string[] {
+  const live = new Set(ledger.runs.map(({ key }) => key));
+  return [
+    ...segments.filter((segment) => isClaimed(ledger.lanes[lane], segment)).map(({ key }) => key),
+    ...runs.filter((key) => !live.has(key) && numberIn(key) < ledger.lanes[lane].version),
+  ];
 }
 
 /** A segment at or below its mark was either taken already, or landed after its requests had been told of a failure. */

@@ -75,13 +75,13 @@ export const fileSchema = z.strictObject({
 });
 
 /** Every output has these settings, in addition to those of its connector. */
-const deliveryShape = {
+export const deliveryShape = {
   period,
   file: fileSchema.describe('These settings control the names and the format of the delivered files.'),
   retention: durationMs.in.default('30d').describe('You can resend a delivered file for this long.'),
 };
 
-const OUTPUTS = Object.entries<PlaceConnector>(PLACES).flatMap(([kind, { output }]) =>
+export const OUTPUTS = Object.entries<PlaceConnector>(PLACES).flatMap(([kind, { output }]) =>
   output ? [{ kind, ...output }] : [],
 );
 const INPUT_CONNECTORS: Record<string, InputConnector> = INPUTS;
@@ -105,7 +105,7 @@ const outputSchemas = OUTPUTS.map(({ kind, shape, settingsShape }) =>
   }),
 );
 
-const inputSchemas = Object.entries(INPUT_CONNECTORS).map(([kind, { schema }]) =>
+export const inputSchemas = Object.entries(INPUT_CONNECTORS).map(([kind, { schema }]) =>
   z.strictObject({ type: typeOf('input', kind), [kind]: schema }),
 );
 

@@ -137,15 +137,6 @@ export const sourceSchema = z
     }
   });
 
-export const configSchema = z.strictObject({
-  sources: z
-    .record(nameSchema, sourceSchema)
-    .describe(
-      'Each entry is one source, under its own name. The name of a source or a feed can have up to 100 letters, ' +
-        'digits, `_`, `-` and `.`, and cannot start with `-` or `.`.',
-    ),
-});
-
 export type Source = z.output<typeof sourceSchema> & { name: string };
 
 /** Returns undefined for a source that gets its files from `quayside ingest`. */
@@ -157,15 +148,6 @@ export function placeOfSource(source: Source): SourcePlace | undefined {
   const kind = kindOfSource(source);
   return kind && CONNECTORS[kind].placeOfSource(hideSecretsIn(sourceSchema, source));
 }
-
-/** In quayside.yaml, each of these settings may be given as a path in `<name>_file`. `apply` reads that file. */
-export const FILE_SETTINGS = [
-  ...new Set([
-    'private_key',
-    'verify_key',
-    ...Object.values(CONNECTORS).flatMap(({ fileSettings = [] }) => fileSettings),
-  ]),
-];
 
 export const retryPolicyOf = ({ retry }: Source): RetryPolicy => ({
   attempts: retry.attempts,

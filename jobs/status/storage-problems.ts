@@ -2,12 +2,15 @@ import { redact } from '../../domain/redaction.js';
 import type { Store } from '../../platform/store/store.js';
 import { FIREHOSES, SOURCES, TOKENS } from '../../platform/vault/catalog.js';
 import type { Vault } from '../../platform/vault/vault.js';
+import { isDeclaredId } from '../firehose/declaration.js';
 import { systemProblem } from './problems.js';
 import type { Problem } from './schema.js';
 
+const APPLY_AGAIN = '`quayside apply` stores it again, or with --prune removes it.';
 const ADVICE: Record<string, (id: string) => string> = {
-  [SOURCES]: () => '`quayside apply` stores it again, or with --prune removes it.',
-  [FIREHOSES]: (id) => `PUT its configuration to /v1/configs/${id} again, or DELETE it.`,
+  [SOURCES]: () => APPLY_AGAIN,
+  [FIREHOSES]: (id) =>
+    isDeclaredId(id) ? APPLY_AGAIN : `PUT its configuration to /v1/configs/${id} again, or DELETE it.`,
   [TOKENS]: (id) => `DELETE /v1/tokens/${id}, and make a new token.`,
 };
 

@@ -8,7 +8,7 @@ const folder = scratchFolder();
 
 async function load(text, env = {}) {
   await writeFile(join(folder, 'quayside.yaml'), text);
-  return loadConfigFile(join(folder, 'quayside.yaml'), env);
+  return (await loadConfigFile(join(folder, 'quayside.yaml'), env)).sources;
 }
 
 const withSftp = (lines) =>

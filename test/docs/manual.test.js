@@ -75,9 +75,11 @@ describe('the manual', () => {
     }
   });
 
-  it('has sources that are valid', async () => {
+  it('has sources and firehoses that are valid', async () => {
     const folder = scratchFolder();
-    const examples = PAGES.flatMap((page) => blocksOf(page, 'yaml')).filter((block) => /^sources:/m.test(block));
+    const examples = PAGES.flatMap((page) => blocksOf(page, 'yaml')).filter((block) =>
+      /^(sources|firehoses):/m.test(block),
+    );
     assert.ok(examples.length >= 3);
     for (const example of examples) {
       putFiles(folder, { 'quayside.yaml': example });

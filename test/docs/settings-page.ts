@@ -2,9 +2,10 @@ import { writeFileSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
 import { isDeepStrictEqual } from 'node:util';
 import { z } from 'zod';
+import { configSchema, mayBeFile } from '../../client/config/config-schema.js';
 import { INPUTS, PLACES, TARGETS } from '../../connectors/registry.js';
 import { firehoseSchema } from '../../jobs/firehose/schema.js';
-import { configSchema, FILE_SETTINGS, PLACE_KINDS } from '../../jobs/sources/schema.js';
+import { PLACE_KINDS } from '../../jobs/sources/schema.js';
 import { durationMs } from '../../platform/schemas/duration.js';
 import { isSecret } from '../../platform/schemas/secrets.js';
 
@@ -38,8 +39,8 @@ const INTRODUCTION = `# Settings
 
 <!-- \`npm run docs\` generates this page. To change it, edit the descriptions in the schemas. -->
 
-This page lists every setting of [sources](#sources), [feeds](#feeds) and [firehoses](#firehoses). You write sources and
-feeds in \`quayside.yaml\`. You send a firehose to the HTTP API as one JSON document. For environment variables, see
+This page lists every setting of [sources](#sources), [feeds](#feeds) and [firehoses](#firehoses). You write them in
+\`quayside.yaml\`. You can also send a firehose to the HTTP API, as [one JSON document](#firehoses-in-the-api). For environment variables, see
 [Commands and settings](cli.md#variables).
 
 - A dot in a path means nesting, so \`retry.attempts\` is \`retry: { attempts: 5 }\`. \`<name>\` is a name that you choose, and
@@ -70,8 +71,7 @@ function* settingsIn(root: z.ZodType, parent = jsonSchemaOf(root), above: string
         node,
         isRequired: required?.includes(name) ?? false,
         isSecret: isSecret(root, steps),
-        mayBeFile:
-          FILE_SETTINGS.includes(name) && [...PLACE_KINDS, 'pgp'].includes(steps[2] ?? '') && root === configSchema,
+        mayBeFile: root === configSchema && mayBeFile(steps),
       };
       yield* settingsIn(root, node, steps);
     }
@@ -84,12 +84,14 @@ export const SETTINGS = [...settingsIn(configSchema), ...settingsIn(firehoseSche
 
 const SOURCE = 'sources.<name>';
 const FEED = [`${SOURCE}.feed`, `${SOURCE}.feeds.<name>`];
-const OUTPUTS = PLACE_KINDS.filter((kind) => PLACES[kind].output).map((kind) => `output.${kind}`);
+const FIREHOSE = 'firehoses.<name>';
+const OUTPUT_KINDS = PLACE_KINDS.filter((kind) => PLACES[kind].output);
+const OUTPUTS = OUTPUT_KINDS.map((kind) => `output.${kind}`);
 const below = (paths: string[], name: string) => paths.map((path) => `${path}.${name}`);
 
 /** The settings that a place has with the same meaning in a source and in a firehose are listed once. */
 function connectionOf(kind: string): Section {
-  const under = [`${SOURCE}.${kind}`, `output.${kind}`];
+  const under = [`${SOURCE}.${kind}`, `${FIREHOSE}.${kind}`, `output.${kind}`];
   const [inSource = [], inOutput = []] = under.map((path) =>
     SETTINGS.filter((one) => one.path.startsWith(`${path}.`)).map(({ path: full, node }) => ({
       name: full.slice(path.length + 1),
@@ -121,10 +123,16 @@ const SECTIONS: Section[] = [
   { title: 'Changes and guards', under: FEED, names: ['key', 'ignore', 'deletes', 'max_deletions', 'max_errors'] },
   { title: 'Targets', under: FEED, names: ['load'] },
   ...Object.keys(TARGETS).map((kind) => ({ title: `Target \`${kind}\``, under: below(FEED, `load.${kind}`) })),
-  { title: 'Firehoses', under: [''], topic: 'firehose.md' },
+  { title: 'Firehoses', under: [''], names: ['firehoses'], topic: 'firehose.md' },
+  { title: 'One firehose', under: [FIREHOSE] },
+  ...OUTPUT_KINDS.map((kind) => ({ title: `Firehose with \`${kind}\``, under: [`${FIREHOSE}.${kind}`] })),
+  { title: 'Delivered files', under: below([FIREHOSE, ...OUTPUTS], 'file') },
+  ...Object.keys(INPUTS).map((kind) => ({
+    title: `Input \`${kind}\``,
+    under: below([`${FIREHOSE}.input`, 'input'], kind),
+  })),
+  { title: 'Firehoses in the API', under: [''] },
   ...OUTPUTS.map((path) => ({ title: `Output \`${path.slice('output.'.length)}\``, under: [path] })),
-  { title: 'Delivered files', under: below(OUTPUTS, 'file') },
-  ...Object.keys(INPUTS).map((kind) => ({ title: `Input \`${kind}\``, under: [`input.${kind}`] })),
 ];
 
 /** A setting goes to the section that is nearest to it. If two are equally near, the one that names it wins. */
@@ -179,7 +187,7 @@ function lineOf({ name, path, node, isRequired, isSecret, mayBeFile }: (typeof R
     [
       isSecret && '**Secret.**',
       meaning,
-      mayBeFile && `A source can give a path in ${code(`${name.split('.').at(-1)}_file`)} instead.`,
+      mayBeFile && `In \`quayside.yaml\`, you can give a path in ${code(`${name.split('.').at(-1)}_file`)} instead.`,
       links.length > 0 && `See ${links.join(' and ')}.`,
     ]
       .filter(Boolean)

@@ -45,7 +45,7 @@ describe('constants and facts about the file', () => {
     const columns = written.map((value, at) => `c${at}: { value: ${value} }`).join(', ');
     const feeds = `{ one: &one { match: a.csv, columns: { ${columns} } }, two: { <<: *one, match: b.csv } }`;
     await writeFile(path, `sources:\n  acme:\n    folder: { directory: /in }\n    feeds: ${feeds}\n`);
-    const [source] = await loadConfigFile(path, {});
+    const [source] = (await loadConfigFile(path, {})).sources;
     const values = ({ columns: loaded }) => Object.values(loaded).map(({ value }) => value);
     assert.deepEqual(Object.values(source.feeds).map(values), [written, written]);
   });

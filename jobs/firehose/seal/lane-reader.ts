@@ -8,11 +8,11 @@ import { KeySet } from '../../../formats/firehose/key-set.js';
 import type { Idempotency } from '../../../formats/firehose/segment.js';
 import type { Services } from '../../../platform/services.js';
 import { LOOK_AGAIN_AFTER_MS } from '../../../platform/store/store.js';
-import { keySetsPrefix, numberIn, streamOf, type Segment, type Stored } from '../keys.js';
+import { keySetsPrefix, streamOf, type Segment, type Stored } from '../keys.js';
 import { KEEP_MARKS_MS, type Claim, type Lane, type Mark } from '../ledger.js';
 import { announceFiles, leaveNote, ledgerOf, type LedgerJournal } from '../ledger-journal.js';
 import type { SealedFile } from '../outbox-file.js';
-import { fillGaps, isClaimed, listPending, type Pending } from '../pending.js';
+import { fillGaps, isClaimed, leftoversIn, listPending, type Pending } from '../pending.js';
 
 /** Another attempt has claimed since this one looked. Look again. */
 export class Overtaken extends Error {}
@@ -55,14 +55,9 @@ export class LaneReader {
     const lookedMs = Date.now();
     const ledger = ledgerOf(store, id);
     const { pending, missing } = await listWhole(services, id, lane, limit);
-    const { lanes, runs, outbox } = ledger.state;
     const reader = new LaneReader(services, id, lane, ledger, pending, lookedMs, missing);
-    const live = new Set(runs.map(({ key }) => key));
-    const leftovers = [
-      ...pending.segments.filter((segment) => isClaimed(lanes[lane], segment)).map(({ key }) => key),
-      ...pending.runs.filter((key) => !live.has(key) && numberIn(key) < reader.version),
-    ];
-    if (leftovers.length > 0 && outbox.size > 0) await announceFiles(services, id);
+    const leftovers = leftoversIn(pending, ledger.state, lane);
+    if (leftovers.length > 0 && ledger.state.outbox.size > 0) await announceFiles(services, id);
     await store.remove(leftovers);
     return reader;
   }
