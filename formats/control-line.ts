@@ -19,18 +19,24 @@ const LONGEST_LINE = 4_000;
 const PADDING = String.raw`[\s",;|]*`;
 
 /** Why the pattern is invalid, if it is. Braces that start a JSON object count as text. */
-export function controlLineFault(pattern: string): string | undefined {
+export function controlLineFault(pattern: string, allowed = '{count} and {sum:FIELD}'): string | undefined {
   const pieces = pattern.split(FIGURE);
   const text = pieces.filter((_, at) => at % 2 === 0).join('0');
   if (/[\r\n]/.test(pattern)) return 'expected one line';
   if (/\{(?!\s*")/.test(text) || text.split('{').length !== text.split('}').length)
-    return 'expected only {count} and {sum:FIELD} in braces';
+    return `expected only ${allowed} in braces`;
   const isJoined = (piece: string, at: number) =>
     at > 0 && at < pieces.length - 1 && /^\**$/.test(piece) && widthOf(pieces[at - 1]!) === undefined;
   if (pieces.some(isJoined))
     return 'expected some text between two figures, to tell where the first ends. Or give its width, as in {count:6}';
   return undefined;
 }
+
+/** The pattern's texts and figures, in turn. */
+export const piecesOf = (pattern: string): (string | { field: string | undefined; width: number | undefined })[] =>
+  pattern
+    .split(FIGURE)
+    .map((piece, at) => (at % 2 === 0 ? piece : { field: fieldOf(piece), width: Number(widthOf(piece)) || undefined }));
 
 export function parseControlLine(pattern: string): ControlLine {
   // A field's name may hold a star.

@@ -1,65 +1,66 @@
-import { APOSTROPHE, byteSet, LF, OPEN_ARRAY, OPEN_OBJECT, QUOTE } from '../ascii.js';
+import * as ascii from '../ascii.js';
 import { skipFiller, skipValue, START_OF_NULL } from '../values/json-bytes.js';
-import { FieldIndex } from './field-index.js';
-import { ValueWriter } from './value-writer.js';
+import type { Layout } from './row-format.js';
+import { RowWriter } from './row-writer.js';
+import { Refusal } from './value-writer.js';
 
-export interface CsvStyle {
-  separator: string;
-  nested: 'map' | 'json';
-  formulas: 'escape' | 'keep';
-}
-
+const { APOSTROPHE, byteSet, OPEN_ARRAY, OPEN_OBJECT, QUOTE } = ascii;
 const STARTS_FORMULA = byteSet('=+-@\t\r');
 const NUMBER_OR_PHONE = /^[+-][\d ().,/-]*(e[+-]?\d+)?%?$|^-Infinity$/i;
 
 /** Writes messages as rows of the given columns. Other fields are left out. */
-export class CsvWriter extends ValueWriter {
-  private readonly fields: FieldIndex;
+export class CsvWriter extends RowWriter {
   private readonly separator: Buffer;
+  private readonly quotesAll: boolean;
+  /** The bytes for which a cell has to be quoted afterwards. */
   private readonly needsQuotes: Uint8Array;
-  private readonly valueStarts: Int32Array;
+  /** Whether each column has a field of its own, which then has the column's number. */
+  private readonly mayBeInOrder: boolean;
 
-  constructor(
-    json: Buffer,
-    out: Buffer,
-    private readonly columns: string[],
-    private readonly style: CsvStyle,
-  ) {
-    super(json, out);
-    this.fields = new FieldIndex(columns);
-    this.separator = Buffer.from(style.separator);
+  constructor(layout: Layout, json: Buffer, out: Buffer) {
+    super(layout, json, out);
+    this.separator = Buffer.from(layout.separator);
+    this.quotesAll = layout.quote === 'all';
     // Checks only the separator's first byte. A cell that ends with part of a long separator also needs quotes.
-    this.needsQuotes = byteSet('"\r\n').fill(1, this.separator[0], this.separator[0]! + 1);
-    this.valueStarts = new Int32Array(columns.length);
+    const first = this.separator[0]!;
+    this.needsQuotes = this.quotesAll ? byteSet('"') : byteSet('"\r\n').fill(1, first, first + 1);
+    this.mayBeInOrder = this.fieldOfColumn.every((field, column) => field === column);
   }
 
-  /** Takes where a message starts, and returns where it ends. */
-  row(start: number): number {
+  protected write(start: number): number {
     const rowStart = this.length;
-    let end = this.cellsInOrder(start);
+    let end = -1;
+    try {
+      if (this.mayBeInOrder) end = this.cellsInOrder(start);
+    } catch (error) {
+      // The field may come again, and only its last value counts.
+      if (!(error instanceof Refusal)) throw error;
+    }
     if (end < 0) {
       this.length = rowStart;
       end = this.cellsInAnyOrder(start);
     }
     // Readers skip a blank line.
     if (this.length === rowStart) this.length += this.out.write('""', rowStart);
-    this.out[this.length++] = LF;
+    this.newline();
     return end;
   }
 
   /** The quick way, in one pass. Returns -1 on meeting a field whose column is already written. */
   private cellsInOrder(start: number): number {
-    const { json, fields } = this;
+    const { json, fields, valueStarts } = this;
     const width = this.columns.length;
+    for (let field = 0; field < valueStarts.length; field++) valueStarts[field] = 0;
     let column = -1;
     let at = skipFiller(json, start + 1);
     for (let field = fields.start; json[at] === QUOTE;) {
       field = fields.find(json, at, field);
       at = skipFiller(json, fields.end);
       if (field.number <= column) return -1;
+      if (field.number < valueStarts.length) valueStarts[field.number] = at;
       if (field.number < width) {
         this.separators(field.number - Math.max(column, 0));
-        column = field.number;
+        this.column = column = field.number;
         at = skipFiller(json, this.cell(at));
       } else at = skipFiller(json, skipValue(json, at));
     }
@@ -68,47 +69,56 @@ export class CsvWriter extends ValueWriter {
   }
 
   private cellsInAnyOrder(start: number): number {
-    const { json, fields, valueStarts } = this;
-    valueStarts.fill(0);
-    let at = skipFiller(json, start + 1);
-    for (let field = fields.start; json[at] === QUOTE;) {
-      field = fields.find(json, at, field);
-      at = skipFiller(json, fields.end);
-      if (field.number < valueStarts.length) valueStarts[field.number] = at;
-      at = skipFiller(json, skipValue(json, at));
-    }
-    for (let column = 0; column < valueStarts.length; column++) {
+    const end = this.findValues(start);
+    for (let column = 0; column < this.columns.length; column++) {
       if (column > 0) this.separators(1);
-      if (valueStarts[column] !== 0) this.cell(valueStarts[column]!);
+      const at = this.valueIn(column);
+      if (at !== 0) this.cell(at);
     }
-    return at + 1;
+    return end;
   }
 
   private separators(count: number): void {
     for (; count > 0; count--) this.bytes(this.separator);
   }
 
+  /** Null gets no quotes even under `quote: all`, which tells it from empty text. */
   private cell(at: number): number {
-    const { out, needsQuotes, length: start } = this;
+    const { out, needsQuotes, quotesAll } = this;
+    if (this.json[at] === START_OF_NULL) return at + 'null'.length;
+    if (quotesAll) out[this.length++] = QUOTE;
+    const start = this.length;
+    at = this.content(at);
+    const end = this.length;
+    let index = start;
+    while (index < end && needsQuotes[out[index]!] === 0) index++;
+    if (index < end) {
+      if (quotesAll) out.copyWithin(start - 1, start, this.length--);
+      this.quote(quotesAll ? start - 1 : start);
+    } else if (quotesAll) out[this.length++] = QUOTE;
+    return at;
+  }
+
+  private content(at: number): number {
+    const { out, length: start } = this;
     const first = this.json[at];
-    if (first === START_OF_NULL) return at + 'null'.length;
+    const dateFormat = this.dateFormats[this.column];
+    if (dateFormat !== undefined) return this.date(at, dateFormat);
+    if (first === OPEN_OBJECT || first === OPEN_ARRAY)
+      return this.layout.nested === 'map' ? this.goNotation(at) : this.compactJson(at);
     if (first === QUOTE) {
       at = this.text(at);
       if (this.length > start && STARTS_FORMULA[out[start]!] === 1) this.escapeFormula(start);
-    } else if (first !== OPEN_OBJECT && first !== OPEN_ARRAY) at = this.scalar(at);
-    else at = this.style.nested === 'map' ? this.goNotation(at) : this.compactJson(at);
-
-    for (let index = start, end = this.length; index < end; index++) {
-      if (needsQuotes[out[index]!] === 0) continue;
-      this.quote(start);
-      break;
+    } else {
+      at = this.scalar(at);
+      if (this.layout.decimal === ',') this.useComma(start);
     }
     return at;
   }
 
   private escapeFormula(start: number): void {
     const { out } = this;
-    if (this.style.formulas === 'keep' || NUMBER_OR_PHONE.test(out.toString('latin1', start, this.length))) return;
+    if (this.layout.formulas === 'keep' || NUMBER_OR_PHONE.test(out.toString('latin1', start, this.length))) return;
     out.copyWithin(start + 1, start, this.length++);
     out[start] = APOSTROPHE;
   }

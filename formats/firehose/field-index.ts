@@ -2,7 +2,7 @@ import { skipString, textOf } from '../values/json-bytes.js';
 
 export interface Field {
   readonly name: string;
-  /** Fields are numbered as they are first seen, after those that the index began with. */
+  /** Fields are numbered as they are first seen. */
   readonly number: number;
   /** Its name as a JSON string. */
   readonly token: Buffer;
@@ -19,10 +19,6 @@ export class FieldIndex {
   /** Just after the name that `find` last read. */
   end = 0;
   private readonly byName = new Map<string, Field>();
-
-  constructor(names: string[] = []) {
-    for (const name of names) this.named(name);
-  }
 
   get size(): number {
     return this.byName.size;
@@ -42,7 +38,7 @@ export class FieldIndex {
     return (previous.next = this.named(textOf(json, at, this.end)));
   }
 
-  private named(name: string): Field {
+  named(name: string): Field {
     let field = this.byName.get(name);
     if (!field) this.byName.set(name, (field = newField(name, this.byName.size)));
     return field;

@@ -1,7 +1,7 @@
 import { sumOf } from '../../domain/grouping.js';
 import { fieldsOf, messagesIn } from '../values/json-bytes.js';
 import { MAX_FIELDS } from './limits.js';
-import { contentLimitOf, type RowFormat } from './row-format.js';
+import { contentLimitOf, keepsMessages, type RowFormat } from './row-format.js';
 import { Pile, type Spool } from './spool.js';
 
 const MOST_DROPPED_NAMES = 20;
@@ -29,12 +29,12 @@ export class FilePlan {
     private readonly format: RowFormat,
     private readonly dropsNewFields: boolean,
   ) {
-    this.sections = [new Section(format.fixedColumns)];
+    this.sections = [new Section(format.schema?.map(({ name, from }) => from ?? name))];
   }
 
   /** `fields` are those of all the messages in `body`, if they are known. */
   add(body: Buffer, fields: string[] | undefined): void {
-    if (this.format.extension === 'json' || (fields && fields === this.lastFields)) return this.pile(body);
+    if (keepsMessages(this.format) || (fields && fields === this.lastFields)) return this.pile(body);
     this.lastFields = undefined;
     if (fields && this.takeIn(fields)) {
       this.lastFields = fields;
@@ -67,7 +67,7 @@ export class FilePlan {
   }
 
   private isFixed(): boolean {
-    return this.format.fixedColumns !== undefined || (this.dropsNewFields && this.section.columns.size > 0);
+    return this.format.schema !== undefined || (this.dropsNewFields && this.section.columns.size > 0);
   }
 
   /** Returns false, and changes nothing, if the section cannot take these fields as they come. */

@@ -4,6 +4,6 @@ import { renderBlocks, type RenderTask } from './render-blocks.js';
 /** What the threads of the render pool run. Their rows are handed back, not copied. */
 export default function renderInThread(task: RenderTask): unknown {
   const rendered = renderBlocks(task);
-  const memory = rendered.blocks.map(({ plain }) => plain.buffer);
+  const memory = rendered.blocks.flatMap(({ pieces }) => pieces.map(({ stored }) => stored.buffer));
   return move({ [transferableSymbol]: memory, [valueSymbol]: rendered } as never);
 }

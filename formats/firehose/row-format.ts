@@ -1,74 +1,99 @@
-import { fieldsOf, skipValue } from '../values/json-bytes.js';
-import { CsvWriter, type CsvStyle } from './csv-writer.js';
-import { MOST_GROWTH } from './value-writer.js';
+import { QuaysideError } from '../../domain/failures.js';
+import { quoted, quotedList } from '../../domain/text.js';
+import type { ColumnType } from './column-type.js';
+import { summedNamesOf } from './control-text.js';
+
+export const EXTENSIONS = ['csv', 'json', 'jsonl', 'fixed'] as const;
+
+export interface SchemaEntry {
+  name: string;
+  from?: string;
+  date_format?: string;
+  width?: number;
+  align?: 'left' | 'right';
+  pad?: string;
+  scale?: number;
+  type?: ColumnType['kind'];
+}
 
 /** How rows are written. It holds no secret, and can be sent to a thread. */
-export interface RowFormat extends CsvStyle {
-  extension: 'csv' | 'json';
+export interface RowFormat {
+  extension: (typeof EXTENSIONS)[number];
+  separator: string;
+  nested: 'map' | 'json';
+  formulas: 'escape' | 'keep';
+  newline?: 'lf' | 'crlf';
+  header?: boolean;
+  quote?: 'minimal' | 'all';
+  encoding?: string;
+  bom?: boolean;
+  decimal?: '.' | ',';
+  preamble?: string;
+  trailer?: string;
+  schema?: SchemaEntry[];
+  timezone: string;
   gzip: boolean;
-  /** The columns, if the settings list them. */
-  fixedColumns: string[] | undefined;
   /** The size limit of one file, before encryption. */
   limitBytes: number;
 }
 
-/** A file is its head, then its rows with the joiner between them, then its tail. */
-export interface Frame {
-  head: Buffer;
-  joiner: Buffer;
-  tail: Buffer;
+export interface Column extends Omit<SchemaEntry, 'type'> {
+  from: string;
+  type?: ColumnType;
 }
 
-/** Writes into `out`, from `length` on. */
-export interface RowWriter {
-  length: number;
-  /** Takes where a message starts, and returns where it ends. */
-  row(start: number): number;
+/** A format, with the columns of one file. */
+export interface Layout extends RowFormat {
+  columns: Column[];
 }
 
-const NOTHING = Buffer.alloc(0);
-const JSON_FRAME: Frame = { head: Buffer.from('[\n'), joiner: Buffer.from(',\n'), tail: Buffer.from('\n]\n') };
-
-export const joinerOf = (format: RowFormat): Buffer => (format.extension === 'json' ? JSON_FRAME.joiner : NOTHING);
-
-export function frameOf(format: RowFormat, columns: string[]): Frame {
-  if (format.extension === 'json') return JSON_FRAME;
-  const names = columns.map((name) => JSON.stringify(name));
-  const header = Buffer.from(`{${names.map((name) => `${name}:${name}`).join()}}`);
-  return { head: rowOf(format, columns, header), joiner: NOTHING, tail: NOTHING };
+/** What a control line may state about some rows. `sums` follows `summedNamesOf`. */
+export interface Totals {
+  rows: number;
+  sums: string[];
 }
 
-export function rowWriter(format: RowFormat, columns: string[], json: Buffer, out: Buffer): RowWriter {
-  if (format.extension === 'csv') return new CsvWriter(json, out, columns, format);
-  return {
-    length: 0,
-    row(start) {
-      const end = skipValue(json, start);
-      this.length += json.copy(out, this.length, start, end);
-      return end;
-    },
-  };
+/** What a control line may state about its file. */
+export interface Stamp {
+  part: number;
+  dateMs: number;
 }
 
-/** The most that writing one row may need, given a message of at most `messageBytes`. */
-export const roomForRow = (format: RowFormat, columnCount: number, messageBytes: number): number =>
-  messageBytes * MOST_GROWTH + (columnCount + 1) * (Buffer.byteLength(format.separator) + 4);
+/** `fields` are those that the rows have, and `types` are theirs. A schema takes their place. */
+export function layoutOf(format: RowFormat, fields: string[], types: (ColumnType | undefined)[] = []): Layout {
+  if (keepsMessages(format)) return { ...format, columns: [] };
+  const known = new Map(fields.map((field, index) => [field, types[index]]));
+  const entries: SchemaEntry[] = format.schema ?? fields.map((name) => ({ name }));
+  const columns = entries.map(({ type: kind, from, ...entry }): Column => {
+    const given = kind === 'decimal' ? { kind, precision: 38, scale: entry.scale } : kind && { kind };
+    return { ...entry, from: from ?? entry.name, type: given ?? known.get(from ?? entry.name) };
+  });
+  return { ...format, columns };
+}
+
+/** Whether each message is written whole, so that a file has no columns. */
+export const keepsMessages = ({ extension, schema }: RowFormat): boolean =>
+  extension === 'json' || (extension === 'jsonl' && !schema);
+
+/** Whether there are values that the format cannot hold, apart from those that are too large for a file. */
+export const mayRefuse = (format: RowFormat): boolean =>
+  !['csv', 'json', 'jsonl'].includes(format.extension) ||
+  format.encoding !== undefined ||
+  summedNamesOf(format).length > 0 ||
+  (format.schema ?? []).some((entry) => entry.date_format);
 
 /** The most content that is sure to fit in a file: gzip makes what does not compress a little longer. */
 export const contentLimitOf = ({ gzip, limitBytes }: RowFormat): number =>
   gzip ? Math.floor(limitBytes * 0.999) - 200 : limitBytes;
 
-/** The smallest file that holds the message: without those of `columns` that it lacks, unless they are fixed. */
-export function fileOfOne(format: RowFormat, message: Buffer, columns?: string[]): Buffer {
-  const wanted = columns && new Set(columns);
-  const own = format.fixedColumns ?? fieldsOf(message).filter((name) => wanted?.has(name) ?? true);
-  const { head, tail } = frameOf(format, own);
-  return Buffer.concat([head, rowOf(format, own, message), tail]);
-}
-
-function rowOf(format: RowFormat, columns: string[], message: Buffer): Buffer {
-  const out = Buffer.allocUnsafe(roomForRow(format, columns.length, message.length));
-  const writer = rowWriter(format, columns, message, out);
-  writer.row(0);
-  return out.subarray(0, writer.length);
+/** An input knows its fields, so a misspelt `from` or `{sum:FIELD}` need not pass as an empty column or a sum of 0. */
+export function requireFields(format: RowFormat, fields: string[]): void {
+  const summed = summedNamesOf(format);
+  const needed = format.schema?.flatMap(({ name, from }) => from ?? (summed.includes(name) ? name : [])) ?? summed;
+  const missing = needed.find((field) => !fields.includes(field));
+  if (missing !== undefined && fields.length > 0)
+    throw new QuaysideError(
+      'BadData',
+      `The settings under \`file\` name the column ${quoted(missing)}, but the rows have only ${quotedList(fields)}. Correct the name.`,
+    );
 }

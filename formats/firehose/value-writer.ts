@@ -1,3 +1,5 @@
+import { QuaysideError } from '../../domain/failures.js';
+import { quoted } from '../../domain/text.js';
 import {
   BACKSLASH,
   byteSet,
@@ -22,6 +24,25 @@ for (const letter of '"\\/bfnrt')
   UNESCAPED[letter.charCodeAt(0)] = (JSON.parse(`"\\${letter}"`) as string).charCodeAt(0);
 const FEW_ENTRIES = 12;
 
+/** A value that the layout cannot hold. The message follows the column's name, and never shows the value. */
+export class Refusal extends Error {
+  constructor(
+    message: string,
+    public column?: string,
+  ) {
+    super(message);
+  }
+
+  /** `row` names the row, as in "Message 3". */
+  asFailure(row: string): QuaysideError {
+    const value = this.column === undefined ? 'it' : quoted(this.column);
+    return new QuaysideError(
+      'BadData',
+      `${row} cannot be written: ${value} ${this.message}. Correct the value, or change the settings under \`file\`.`,
+    );
+  }
+}
+
 /**
  * Writes values of valid JSON as text into `out`, which must have room. Each method takes where a value starts in
  * `json`, and returns where it ends.
@@ -35,6 +56,8 @@ export class ValueWriter {
   constructor(
     readonly json: Buffer,
     readonly out: Buffer,
+    /** Whether half of a surrogate pair becomes U+FFFD. Otherwise it is refused. */
+    private readonly mendsText: boolean,
   ) {}
 
   bytes(bytes: Uint8Array, start = 0, end = bytes.length): void {
@@ -42,6 +65,10 @@ export class ValueWriter {
     let { length } = this;
     while (start < end) out[length++] = bytes[start++]!;
     this.length = length;
+  }
+
+  ascii(text: string): void {
+    for (let index = 0; index < text.length; index++) this.out[this.length++] = text.charCodeAt(index);
   }
 
   text(start: number): number {
@@ -57,7 +84,9 @@ export class ValueWriter {
       out[length++] = byte;
     }
     const end = skipString(json, start);
-    this.length += out.write(textOf(json, start, end), this.length);
+    const text = textOf(json, start, end);
+    if (!this.mendsText && /\p{Cs}/u.test(text)) throw new Refusal('has half of a surrogate pair, which is no character');
+    this.length += out.write(text, this.length);
     return end;
   }
 

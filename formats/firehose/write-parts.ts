@@ -3,9 +3,12 @@ import { setImmediate as yieldToLoop } from 'node:timers/promises';
 import { pMapIterable } from 'p-map';
 import { Piscina } from 'piscina';
 import { QuaysideError } from '../../domain/failures.js';
-import { PieceFile, pieceOf } from './gzip-pieces.js';
-import { renderBlocks, type Block, type Rendered, type RenderTask } from './render-blocks.js';
-import { frameOf, type RowFormat } from './row-format.js';
+import type { ColumnType } from './column-type.js';
+import { openPart } from './file-kinds.js';
+import type { Block, PartFile } from './part-file.js';
+import { renderBlocks, type Rendered, type RenderTask } from './render-blocks.js';
+import { layoutOf, type Layout, type RowFormat } from './row-format.js';
+import { Refusal } from './value-writer.js';
 
 /** One file's content. */
 export interface Part {
@@ -20,52 +23,76 @@ const THREADS = Math.min(4, availableParallelism());
 const WORTH_A_THREAD_BYTES = 64_000;
 let pool: Piscina<RenderTask, Rendered> | undefined;
 
+export interface PartOptions {
+  /** The type of each field, where it is known. */
+  types?: (ColumnType | undefined)[];
+  /** Makes a file even if there are no rows. */
+  keepsEmpty?: boolean;
+  /** What `{date}` shows in a preamble or a trailer. It is now by default. */
+  dateMs?: number;
+  /** The first file's `{part}`. */
+  firstPart?: number;
+}
+
+type Chunks = AsyncIterable<Buffer> | Iterable<Buffer>;
+
 /**
- * Renders messages into files that keep to the size limit. Each chunk is whole messages, of valid JSON; a chunk that
- * has its memory to itself is handed to a thread, and is empty afterwards.
+ * Renders messages into files that keep to the size limit. `fields` become the columns, unless the format has a schema.
+ * Each chunk is whole messages, of valid JSON; a chunk that has its memory to itself is handed to a thread, and is empty
+ * afterwards. Throws `BadData`, with the row's number and the column, for a value that the format cannot hold.
  */
 export async function* writeParts(
   format: RowFormat,
-  columns: string[],
-  chunks: AsyncIterable<Buffer> | Iterable<Buffer>,
+  fields: string[],
+  chunks: Chunks,
+  { types, keepsEmpty = false, dateMs = Date.now(), firstPart = 1 }: PartOptions = {},
 ): AsyncGenerator<Part> {
-  const { gzip, limitBytes } = format;
-  const frame = frameOf(format, columns);
-  const [head, joiner, tail] = [pieceOf(frame.head, gzip), pieceOf(frame.joiner, gzip), pieceOf(frame.tail, gzip)];
-  const task = { format, columns, frameBytes: frame.head.length + frame.tail.length };
-  let file: PieceFile | undefined;
-  let rows = 0;
+  const layout = layoutOf(format, fields, types);
+  let part = firstPart;
+  const open = (own: Partial<Layout> = {}) => openPart({ ...layout, ...own }, { part: part++, dateMs });
+  let file: PartFile | undefined;
+  let [rows, isFull] = [0, false];
 
-  for await (const block of blocksOf(task, chunks)) {
-    const addedBytes = joiner.stored.length + block.stored.length + tail.stored.length;
-    if (file && (block.isFile || file.size + addedBytes > limitBytes)) {
-      yield { content: file.add(tail).finish(), rows };
+  for await (const [block, firstRow] of blocksOf({ layout, frameBytes: frameBytesOf(layout) }, chunks)) {
+    if (file && (isFull || block.ownColumns || file.sizeWith(block) > layout.limitBytes)) {
+      yield { content: file.finish(), rows };
       [file, rows] = [undefined, 0];
     }
-    if (block.isFile) yield partOfOne(format, block);
-    else {
-      file = (file?.add(joiner) ?? new PieceFile(gzip).add(head)).add(block);
-      rows += block.rows;
+    if (!file) {
+      file = open(block.ownColumns && { columns: block.ownColumns });
+      const size = file.sizeWith(block);
+      if (size > layout.limitBytes)
+        throw new QuaysideError('BadData', `Row ${firstRow} takes ${size} bytes, more than max_size_mb allows for a file.`);
     }
+    file.add(block);
+    rows += block.rows;
+    isFull = block.ownColumns !== undefined;
   }
-  if (file) yield { content: file.add(tail).finish(), rows };
+  if (keepsEmpty) file ??= open(layout.columns.length > 0 ? {} : { header: false });
+  if (file) yield { content: file.finish(), rows };
 }
 
-function partOfOne({ gzip, limitBytes }: RowFormat, block: Block): Part {
-  const file = new PieceFile(gzip).add(block);
-  if (file.size <= limitBytes) return { content: file.finish(), rows: 1 };
-  throw new QuaysideError('BadData', `One row takes ${file.size} bytes, more than max_size_mb allows for a file.`);
+function frameBytesOf(layout: Layout): number {
+  try {
+    return openPart(layout).mostFrameBytes;
+  } catch (error) {
+    throw error instanceof Refusal ? error.asFailure('The header') : error;
+  }
 }
 
-async function* blocksOf(
-  task: Omit<RenderTask, 'json'>,
-  chunks: AsyncIterable<Buffer> | Iterable<Buffer>,
-): AsyncGenerator<Block> {
+/** Each block, with the number of its first row. */
+async function* blocksOf(task: Omit<RenderTask, 'json'>, chunks: Chunks): AsyncGenerator<[Block, number]> {
+  let rows = 0;
   for await (let rendered of pMapIterable(chunks, (json) => render({ ...task, json }), { concurrency: 2 * THREADS })) {
-    yield* rendered.blocks;
-    while (rendered.rest) {
-      rendered = await render({ ...task, json: rendered.rest });
-      yield* rendered.blocks;
+    for (;;) {
+      const { blocks, refused, rest } = rendered;
+      for (const block of blocks) {
+        yield [block, rows + 1];
+        rows += block.rows;
+      }
+      if (refused) throw new Refusal(refused.message, refused.column).asFailure(`Row ${rows + refused.row}`);
+      if (!rest) break;
+      rendered = await render({ ...task, json: rest });
     }
   }
 }

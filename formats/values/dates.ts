@@ -10,6 +10,10 @@ const NAME_THEN_DAY = /^(?:\p{L}+, )?(\p{L}+)\.? (\d\d?)(?:st|nd|rd|th)?,? (\d{4
 const MONTH_LANGUAGES = ['en-US', 'en-GB', 'fr', 'de', 'it', 'es', 'pt', 'nl'];
 const LONGEST = 80;
 
+/** A format such as `YYYYMMDD_HHmm` consists of these. Those that are no part of a date must be separators. */
+export const DATE_TOKEN = /YYYY|YY|MM|DD|HH|mm|ss|SSS|./gsu;
+export const DATE_SEPARATOR = /^[-_.:/ ,=TZh]$/;
+
 type Parts = [year: string | undefined, month: string | number | undefined, day: string | undefined];
 
 let monthNumbers: Map<string, number> | undefined;
@@ -81,7 +85,7 @@ export const isoDate = (year: number, month: number, day: number): string =>
 
 const two = (number: number): string => (number < 10 ? `0${number}` : String(number));
 
-function daysIn(year: number, month: number): number {
+export function daysIn(year: number, month: number): number {
   if (month !== 2) return [4, 6, 9, 11].includes(month) ? 30 : 31;
   return year % 4 === 0 && (year % 100 !== 0 || year % 400 === 0) ? 29 : 28;
 }

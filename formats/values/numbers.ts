@@ -72,10 +72,15 @@ export class DecimalSum {
 
   /** In its shortest form. */
   get text(): string {
+    const plain = this.withAllDecimals;
+    return shortestPlain(plain, this.scale === 0 ? plain.length : plain.indexOf('.'));
+  }
+
+  /** With as many decimals as any of the numbers had. */
+  get withAllDecimals(): string {
     const digits = String(this.units < 0n ? -this.units : this.units).padStart(this.scale + 1, '0');
     const point = digits.length - this.scale;
-    const sign = this.units < 0n ? '-' : '';
-    return shortestPlain(`${sign}${digits.slice(0, point)}.${digits.slice(point)}`, sign.length + point);
+    return `${this.units < 0n ? '-' : ''}${digits.slice(0, point)}${this.scale > 0 ? '.' : ''}${digits.slice(point)}`;
   }
 }
 

@@ -10,14 +10,14 @@ import { encryptBytes, encryptFile } from '../../platform/pgp/files.js';
 import { encryptionOverheadBytes } from '../../platform/pgp/keys.js';
 import type { OutboundPgp } from '../../platform/pgp/schema.js';
 import { withScratch } from '../../platform/scratch.js';
+import { layoutShape, type LayoutSettings } from './layout-schema.js';
 import type { FileSettings } from './schema.js';
 
 /** Compression and encryption of a file, before it goes into the outbox. */
 
 export function rowFormatOf(settings: FileSettings): RowFormat {
-  const { extension, separator, nested, formulas, gzip, schema } = settings;
-  const fixedColumns = schema?.map(({ name }) => name);
-  return { extension, separator, nested, formulas, gzip, fixedColumns, limitBytes: limitBeforeEncryption(settings) };
+  const layout = Object.fromEntries(Object.entries(settings).filter(([name]) => name in layoutShape)) as LayoutSettings;
+  return { ...layout, timezone: settings.timezone, gzip: settings.gzip, limitBytes: limitBeforeEncryption(settings) };
 }
 
 const limitBeforeEncryption = ({ max_size_mb, pgp }: FileSettings): number =>

@@ -6,7 +6,7 @@ import { outboundPgpSchema } from '../../platform/pgp/schema.js';
 import { durationMs } from '../../platform/schemas/duration.js';
 import { valueAt } from '../../platform/schemas/paths.js';
 import { timezoneSchema } from '../../platform/schemas/timing.js';
-import { layoutShape } from './layout-schema.js';
+import { checkLayout, layoutShape } from './layout-schema.js';
 import { faultOfPath } from './names.js';
 import { PERIODS } from './windows.js';
 
@@ -77,7 +77,7 @@ export const fileSchema = z.strictObject({
 /** Every output has these settings, in addition to those of its connector. */
 export const deliveryShape = {
   period,
-  file: fileSchema.describe('These settings control the names and the format of the delivered files.'),
+  file: fileSchema.superRefine(checkLayout).describe('These settings control the names and the format of the delivered files.'),
   retention: durationMs.in.default('30d').describe('You can resend a delivered file for this long.'),
 };
 

@@ -1,6 +1,7 @@
 import { posix } from 'node:path';
 import { z } from 'zod';
 import { globExpression, globMatcher } from '../../domain/globs.js';
+import { DATE_SEPARATOR, DATE_TOKEN } from '../../formats/values/dates.js';
 
 /** The parts of a date, from the largest to the smallest, and the digits of each. */
 const PARTS = {
@@ -18,8 +19,6 @@ const PART_NAMES = Object.keys(PARTS) as Part[];
 const ISO_SEPARATORS = ['', '-', '-', 'T', ':', ':', '.'];
 
 const PLACEHOLDER = /\{date:([^{}]*)\}/g;
-const TOKEN = /YYYY|YY|MM|DD|HH|mm|ss|SSS|./gsu;
-const SEPARATOR = /^[-_.:/ ,=TZh]$/;
 const FORMAT_ADVICE =
   'Write the date with YYYY or YY, MM and DD, and a time with HH, mm and ss, as in {date:YYYYMMDD_HHmmss}';
 
@@ -48,14 +47,14 @@ const partOf = (token: string): Part | undefined =>
   token === 'YY' ? 'YYYY' : PART_NAMES.find((part) => part === token);
 
 const formatsIn = (match: string): string[][] =>
-  Array.from(match.matchAll(PLACEHOLDER), ([, format = '']) => format.match(TOKEN) ?? []);
+  Array.from(match.matchAll(PLACEHOLDER), ([, format = '']) => format.match(DATE_TOKEN) ?? []);
 
 function faultOf(match: string): string | undefined {
   if (/\{date(?![\w,])/i.test(match.replace(PLACEHOLDER, ''))) return 'expected {date:FORMAT}';
   const formats = formatsIn(match);
   for (const tokens of formats) {
     const shown = `{date:${tokens.join('')}}`;
-    const unknown = tokens.find((token) => !partOf(token) && !SEPARATOR.test(token));
+    const unknown = tokens.find((token) => !partOf(token) && !DATE_SEPARATOR.test(token));
     const parts = tokens.flatMap((token) => partOf(token) ?? []);
     const repeated = parts.find((part, index) => parts.indexOf(part) < index);
     if (repeated) return `${shown} has ${repeated} twice`;

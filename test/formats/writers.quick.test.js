@@ -2,9 +2,10 @@ import assert from 'node:assert/strict';
 import { gunzipSync } from 'node:zlib';
 import { parse } from 'csv-parse/sync';
 import fc from 'fast-check';
+import { bytesOfOne } from '#dist/formats/firehose/check-messages.js';
 import { FilePlan } from '#dist/formats/firehose/file-plan.js';
 import { KeySet } from '#dist/formats/firehose/key-set.js';
-import { contentLimitOf, fileOfOne } from '#dist/formats/firehose/row-format.js';
+import { contentLimitOf } from '#dist/formats/firehose/row-format.js';
 import { scanMessages } from '#dist/formats/firehose/scan-messages.js';
 import { decodeSegments, encodeSegment } from '#dist/formats/firehose/segment.js';
 import { Spool } from '#dist/formats/firehose/spool.js';
@@ -136,7 +137,7 @@ describe('the firehose writers', () => {
         const format = { ...DEFAULTS, ...style };
         const bodies = parts
           .map(({ key, value }, n) => JSON.stringify({ n, [`k${key}`]: value }))
-          .filter((body) => fileOfOne(format, Buffer.from(body)).length <= contentLimitOf(format));
+          .filter((body) => bytesOfOne(format, Buffer.from(body)) <= contentLimitOf(format));
         const files = await filesOf(bodies, style);
         if (files.length > 1) splits++;
         for (const file of files) assert.ok(file.length <= style.limitBytes);
@@ -205,7 +206,7 @@ describe('the firehose writers', () => {
   it("keep to the first message's fields under drop, and to a schema", async () => {
     const bodies = ['[{},{"b":1,"a":2},{"c":3,"a":4}]', '{"d":5,"b":6}'];
     assert.equal(await csvOf(bodies, { drop: true }), 'b;a\n;\n1;2\n;4\n6;\n');
-    assert.equal(await csvOf(bodies, { fixedColumns: ['d'] }), 'd\n""\n""\n""\n5\n');
+    assert.equal(await csvOf(bodies, { schema: [{ name: 'd' }] }), 'd\n""\n""\n""\n5\n');
   });
 
   it('start a new part past 2,000 columns', async () => {

@@ -1,16 +1,10 @@
 import { randomUUID } from 'node:crypto';
 import { failureOf, QuaysideError } from '../../../domain/failures.js';
-import { KEY_LIFE_MS, MAX_FIELDS } from '../../../formats/firehose/limits.js';
-import {
-  contentLimitOf,
-  fileOfOne,
-  frameOf,
-  roomForRow,
-  type RowFormat,
-} from '../../../formats/firehose/row-format.js';
+import { bytesOfOne, requireWritable, safeMessageBytes } from '../../../formats/firehose/check-messages.js';
+import { KEY_LIFE_MS } from '../../../formats/firehose/limits.js';
+import { contentLimitOf, mayRefuse, type RowFormat } from '../../../formats/firehose/row-format.js';
 import { scanMessages, type Messages } from '../../../formats/firehose/scan-messages.js';
 import type { Accepted, Idempotency } from '../../../formats/firehose/segment.js';
-import { MOST_GROWTH } from '../../../formats/firehose/value-writer.js';
 import { messagesIn } from '../../../formats/values/json-bytes.js';
 import { durationSetting } from '../../../platform/schemas/duration.js';
 import type { Services } from '../../../platform/services.js';
@@ -28,6 +22,7 @@ interface Inlet extends Revision {
   format: RowFormat;
   /** A message up to this length surely fits in a file. */
   safeMessageBytes: number;
+  mayRefuse: boolean;
   writers: Record<IntakeLane, SegmentWriter>;
 }
 
@@ -67,7 +62,8 @@ export class Intake {
       documents: new SegmentWriter(this.services, id, 'documents', this.lingerMs),
     };
     this.writers.set(id, writers);
-    return { id, revision: firehose.revision, settings, format, safeMessageBytes: safeMessageBytes(format), writers };
+    const checks = { safeMessageBytes: safeMessageBytes(format), mayRefuse: mayRefuse(format) };
+    return { id, revision: firehose.revision, settings, format, ...checks, writers };
   });
 
   constructor(private readonly services: Services) {
@@ -75,11 +71,14 @@ export class Intake {
   }
 }
 
-/** Resolves once the messages are in the bucket, for every firehose. Throws `TooLarge` at once. */
+/** Resolves once the messages are in the bucket, for every firehose. Throws `BadData` or `TooLarge` at once. */
 export function acceptMessages(inlets: Inlet[], messages: Messages, envelope: Envelope): Promise<unknown> {
   const { json: body, count, fields, longestBytes } = messages;
   const { filePath, idempotency } = envelope;
-  for (const inlet of inlets) if (longestBytes > inlet.safeMessageBytes) requireRowsToFit(inlet, body);
+  for (const inlet of inlets) {
+    if (inlet.mayRefuse) requireWritable(inlet.format, messages, inlet.id);
+    if (longestBytes > inlet.safeMessageBytes) requireRowsToFit(inlet, body);
+  }
   return write(count > 0 ? inlets : [], 'messages', { body, count, fields, filePath, idempotency });
 }
 
@@ -97,17 +96,11 @@ function write(inlets: Inlet[], lane: IntakeLane, accepted: Accepted): Promise<u
 export const documentLimitOf = (inlets: Inlet[]): number =>
   Math.min(...inlets.map(({ format }) => contentLimitOf(format)));
 
-function safeMessageBytes(format: RowFormat): number {
-  const { head, tail } = frameOf(format, format.fixedColumns ?? []);
-  const room = contentLimitOf(format) - head.length - tail.length - 2 * roomForRow(format, MAX_FIELDS, 0);
-  return room / MOST_GROWTH;
-}
-
 function requireRowsToFit({ id, format, safeMessageBytes }: Inlet, json: Buffer): void {
   let number = 0;
   for (const message of messagesIn(json)) {
     number++;
-    const bytes = message.length > safeMessageBytes ? fileOfOne(format, message).length : 0;
+    const bytes = message.length > safeMessageBytes ? bytesOfOne(format, message) : 0;
     if (bytes > contentLimitOf(format))
       throw new TooLarge(
         `Message ${number} alone makes a file of ${bytes} bytes, more than max_size_mb of ${id} allows.`,

@@ -1,6 +1,8 @@
 import type { Rows } from '../../../connectors/contracts/input.js';
 import { wholeLines } from '../../../formats/file-chunks.js';
+import type { ColumnType } from '../../../formats/firehose/column-type.js';
 import { KEY_LIFE_MS } from '../../../formats/firehose/limits.js';
+import { requireFields } from '../../../formats/firehose/row-format.js';
 import { CHUNK_BYTES, writeParts } from '../../../formats/firehose/write-parts.js';
 import type { Services } from '../../../platform/services.js';
 import { BlobWriter } from '../blobs.js';
@@ -26,7 +28,11 @@ interface RowsOfFile {
   name: FileName;
   /** The last moment at which more rows may come for this name. */
   closesMs: number;
-  sections: { columns: string[]; chunks: AsyncIterable<Buffer> }[];
+  sections: { columns: string[]; types?: ColumnType[]; chunks: AsyncIterable<Buffer> | Iterable<Buffer> }[];
+  /** Makes a file even if there are no rows. It has the columns of the last section, if there is one. */
+  keepsEmpty?: boolean;
+  /** What `{date}` shows in a preamble or a trailer. It is the time of the seal by default. */
+  dateMs?: number;
   droppedFields?: string[];
 }
 
@@ -35,16 +41,19 @@ export async function sealRows(
   { home, firehose, settings, blobs, signal }: Sealing,
   rows: RowsOfFile,
 ): Promise<SealedFile[]> {
-  const { name, closesMs, sections, droppedFields } = rows;
   const sealedMs = Date.now();
+  const { name, closesMs, droppedFields, dateMs = sealedMs } = rows;
+  const sections = rows.sections.length > 0 ? rows.sections : [{ columns: [], chunks: [] }];
   const keepNameUntilMs = Math.max(closesMs, sealedMs) + KEEP_NAMES_MS;
   const uploadMode = uploadModeOf(settings);
   // After this long, the ledger may have forgotten an earlier part of the same window, which must not be overwritten.
   if (sealedMs > closesMs + KEEP_NAMES_MS) uploadMode.overwrite = false;
 
   const parts: Pick<SealedFile, 'content' | 'rows'>[] = [];
-  for (const { columns, chunks } of sections) {
-    for await (const part of writeParts(rowFormatOf(settings), columns, chunks)) {
+  for (const [index, { columns, types, chunks }] of sections.entries()) {
+    const keepsEmpty = rows.keepsEmpty && parts.length === 0 && index === sections.length - 1;
+    const options = { types, keepsEmpty, dateMs, firstPart: parts.length + 1 };
+    for await (const part of writeParts(rowFormatOf(settings), columns, chunks, options)) {
       signal?.throwIfAborted();
       const content = await encrypted(home, part.content, settings, fileSettingsOf(firehose.config));
       parts.push({ content: await blobs.add(content), rows: part.rows });
@@ -71,15 +80,13 @@ export function sendRows(services: Services, firehose: Firehose, files: Rows[], 
   const blobs = new BlobWriter(services.store, firehose.id);
   const rendered = new Map<Rows, SealedFile[]>();
 
-  function render({ label, columns, open }: Rows): Promise<SealedFile[]> {
-    const section = {
-      columns: settings.schema?.map(({ name }) => name) ?? columns,
-      chunks: wholeLines(open(), CHUNK_BYTES),
-    };
+  function render({ label, columns, types, dateMs, open }: Rows): Promise<SealedFile[]> {
+    requireFields(rowFormatOf(settings), columns);
+    const section = { columns, types, chunks: wholeLines(open(), CHUNK_BYTES) };
     const name: FileName = { ...nameOfRows(settings, undefined, label), standsAlone: true };
     return sealRows(
       { home: services.settings.home, firehose, settings, blobs, signal },
-      { name, closesMs: Date.now(), sections: [section] },
+      { name, closesMs: Date.now(), dateMs, sections: [section] },
     );
   }
 

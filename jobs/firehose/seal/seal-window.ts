@@ -84,7 +84,7 @@ async function render(
     files.push(
       ...(await sealRows(
         { home: services.settings.home, firehose, settings, blobs, signal },
-        { name, closesMs: batch.endMs, sections, droppedFields },
+        { name, closesMs: batch.endMs, dateMs: batch.startMs, sections, droppedFields },
       )),
     );
     if (droppedFields)

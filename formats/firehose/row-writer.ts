@@ -1,0 +1,189 @@
+import * as ascii from '../ascii.js';
+import { skipFiller, skipValue, START_OF_NULL, textOf } from '../values/json-bytes.js';
+import { DecimalSum } from '../values/numbers.js';
+import { figuresOf, summedNamesOf, sumText } from './control-text.js';
+import { DateFormat } from './date-format.js';
+import { MOST_DIGITS, plainNumber, scaledDigits } from './decimals.js';
+import { Encoder, UnknownCharacter } from './encoder.js';
+import { FieldIndex } from './field-index.js';
+import { pieceOf, type Piece } from './gzip-pieces.js';
+import { Moment } from './moment.js';
+import type { Column, Layout } from './row-format.js';
+import { Refusal, ValueWriter } from './value-writer.js';
+
+const { CR, LF, OPEN_ARRAY, OPEN_OBJECT, QUOTE } = ascii;
+const [POINT, COMMA] = [0x2e, 0x2c];
+
+interface Summed {
+  column: Column;
+  field: number;
+  /** The narrowest that a control line gives it. */
+  width: number;
+  sum: DecimalSum;
+}
+
+/** Writes messages as rows into `out`, from `length` on. Each format has a subclass. */
+export abstract class RowWriter extends ValueWriter {
+  /** What stands between two rows. */
+  readonly joiner: Buffer = Buffer.alloc(0);
+  protected readonly columns: Column[];
+  protected readonly fields: FieldIndex;
+  /** For each field of a column or a sum, where its value starts in the current message, or 0. */
+  protected readonly valueStarts: Int32Array;
+  protected readonly fieldOfColumn: Int32Array;
+  protected readonly dateFormats: (DateFormat | undefined)[];
+  protected readonly summed: Summed[];
+  protected readonly moment = new Moment();
+  /** The column that is being written. */
+  protected column = 0;
+  private readonly encoder: Encoder | undefined;
+
+  constructor(
+    protected readonly layout: Layout,
+    json: Buffer,
+    out: Buffer,
+  ) {
+    super(json, out, layout.extension === 'csv' && layout.encoding === undefined);
+    const { columns, timezone } = layout;
+    const summedColumns = summedNamesOf(layout).map(
+      (name) => columns.find((column) => column.name === name) ?? { name, from: name },
+    );
+    this.columns = columns;
+    this.fields = new FieldIndex();
+    this.fieldOfColumn = Int32Array.from(columns, ({ from }) => this.fields.named(from).number);
+    this.summed = summedColumns.map((column) => ({
+      column,
+      field: this.fields.named(column.from).number,
+      width: Math.min(...figuresOf(layout).map(({ field, width }) => (field === column.name && width) || Infinity)),
+      sum: new DecimalSum(),
+    }));
+    this.valueStarts = new Int32Array(this.fields.size);
+    this.dateFormats = columns.map(({ date_format }) =>
+      date_format === undefined ? undefined : new DateFormat(date_format, timezone),
+    );
+    this.encoder = Encoder.of(layout.encoding);
+  }
+
+  /** Takes where a message starts, and returns where it ends. Throws a `Refusal` that names the column. */
+  row(start: number): number {
+    const rowStart = this.length;
+    try {
+      const end = this.write(start);
+      if (this.encoder) this.length = this.encoder.encode(this.out, rowStart, this.length);
+      for (let index = 0; index < this.summed.length; index++) this.addTo(this.summed[index]!);
+      return end;
+    } catch (error) {
+      if (error instanceof UnknownCharacter) this.column = this.columnWith(error.character);
+      if (error instanceof Refusal) error.column ??= this.columns[this.column]?.name;
+      throw error;
+    }
+  }
+
+  /** Forgets the rows that were written. */
+  clear(): void {
+    this.length = 0;
+    for (const summed of this.summed) summed.sum = new DecimalSum();
+  }
+
+  get sums(): string[] {
+    return this.summed.map(({ sum }) => sum.withAllDecimals);
+  }
+
+  /** The rows that were written, as their file stores them. */
+  pieces(_rows: number): Piece[] {
+    return [pieceOf(this.out.subarray(0, this.length), this.layout.gzip)];
+  }
+
+  /** Writes the row, and leaves `valueStarts` set. */
+  protected abstract write(start: number): number;
+
+  /** Sets `valueStarts`, and returns where the message ends. */
+  protected findValues(start: number): number {
+    const { json, fields, valueStarts } = this;
+    for (let field = 0; field < valueStarts.length; field++) valueStarts[field] = 0;
+    let at = skipFiller(json, start + 1);
+    for (let field = fields.start; json[at] === QUOTE;) {
+      field = fields.find(json, at, field);
+      at = skipFiller(json, fields.end);
+      if (field.number < valueStarts.length) valueStarts[field.number] = at;
+      at = skipFiller(json, skipValue(json, at));
+    }
+    return at + 1;
+  }
+
+  /** Turns to a column. Returns where its value starts, or 0 if that is missing or null. */
+  protected valueIn(column: number): number {
+    const at = this.valueStarts[this.fieldOfColumn[(this.column = column)]!]!;
+    return this.json[at] === START_OF_NULL ? 0 : at;
+  }
+
+  /** Text without its quotes, and anything else as JSON. */
+  protected anyValue(at: number): number {
+    const first = this.json[at];
+    if (first === QUOTE) return this.text(at);
+    return first === OPEN_OBJECT || first === OPEN_ARRAY ? this.compactJson(at) : this.scalar(at);
+  }
+
+  /** Empty text stays empty. */
+  protected date(at: number, format: DateFormat): number {
+    const start = this.length;
+    const end = this.anyValue(at);
+    if (this.length === start) return end;
+    this.length = this.moment.read(this.out, start, this.length) ? format.write(this.moment, this.out, start) : -1;
+    if (this.length < 0) throw new Refusal('is not a date such as 2027-01-02 or 2027-01-02T10:00:00Z');
+    return end;
+  }
+
+  /** Gives the number that was written from `start` on a decimal comma. */
+  protected useComma(start: number): void {
+    const { out, length } = this;
+    for (let at = start; at < length; at++) if (out[at] === POINT) out[at] = COMMA;
+  }
+
+  protected newline(): void {
+    if (this.layout.newline === 'crlf') this.out[this.length++] = CR;
+    this.out[this.length++] = LF;
+  }
+
+  /** A number, or text that spells one with this decimal mark, as a plain number. Empty text is none. */
+  protected numberAt(at: number, mark = '.'): string | undefined {
+    const { json } = this;
+    const end = skipValue(json, at);
+    let text = json[at] === QUOTE ? textOf(json, at, end) : json.toString('latin1', at, end);
+    if (text === '') return undefined;
+    if (json[at] === QUOTE && mark === ',') text = text.replace(/[.,]/, (found) => (found === ',' ? '.' : ','));
+    const plain = plainNumber(text);
+    if (plain === undefined) throw new Refusal(`is not a number such as -12${mark}5, of at most ${MOST_DIGITS} digits`);
+    return plain;
+  }
+
+  protected scaled(plain: string, scale: number): string {
+    const digits = scaledDigits(plain, scale);
+    if (digits === undefined) throw new Refusal(scale === 0 ? 'is not a whole number' : `has more than ${scale} decimals`);
+    return digits;
+  }
+
+  private addTo({ column, field, width, sum }: Summed): void {
+    const at = this.valueStarts[field]!;
+    if (at === 0 || this.json[at] === START_OF_NULL) return;
+    try {
+      const plain = this.numberAt(at, column.scale === undefined ? this.layout.decimal : '.');
+      if (plain === undefined) return;
+      if (plain.length + (column.scale ?? 0) > width && sumText(this.layout, column.name, plain).length > width)
+        throw new Refusal(`is longer than the ${width} characters that its sum may have`);
+      sum.add(plain);
+    } catch (error) {
+      if (error instanceof Refusal) error.column = column.name;
+      throw error;
+    }
+  }
+
+  /** A whole row is encoded at once, so the column of a bad character is looked for afterwards. */
+  private columnWith(character: string): number {
+    const has = (at: number) => {
+      const token = this.json.toString('utf8', at, skipValue(this.json, at));
+      return token.includes(character) || JSON.stringify(JSON.parse(token)).includes(character);
+    };
+    return this.columns.findIndex((_, column) => this.valueIn(column) !== 0 && has(this.valueIn(column)));
+  }
+}
