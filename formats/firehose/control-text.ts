@@ -44,7 +44,8 @@ export function controlText(format: RowFormat, pattern: string, totals: Totals, 
   const texts = piecesOf(pattern).map((piece) => {
     if (typeof piece === 'string') return piece.replace(STAMP, stamped);
     const figure = zeroPadded(figureText(format, piece.field, totals), piece.width ?? 0);
-    const splitsCell = format.extension === 'csv' && /^[.,]$/.test(format.separator) && figure.includes(format.separator);
+    const splitsCell =
+      format.extension === 'csv' && /^[.,]$/.test(format.separator) && figure.includes(format.separator);
     return splitsCell && !pattern.includes('"') ? `"${figure}"` : figure;
   });
   return texts.join('');

@@ -56,7 +56,9 @@ export class FixedWriter extends RowWriter {
     for (let at = start; at < length; at++) {
       const byte = out[at]!;
       if (byte === LF || byte === CR)
-        throw new Refusal(`has a line end (${codeOf(String.fromCharCode(byte))}), which a fixed-width file cannot hold`);
+        throw new Refusal(
+          `has a line end (${codeOf(String.fromCharCode(byte))}), which a fixed-width file cannot hold`,
+        );
       if (byte >> 6 !== 0b10) characters++;
     }
     return characters;

@@ -19,7 +19,8 @@ const POLYNOMIAL = 0xed_b8_83_20;
 export const GZIP_FRAME_BYTES = GZIP_HEADER.length + LAST_BLOCK.length + 8;
 
 export function pieceOf(plain: Uint8Array, compresses: boolean, level?: number): Piece {
-  if (!compresses || plain.length === 0) return { stored: new Uint8Array(plain), plainBytes: plain.length, checksum: 0 };
+  if (!compresses || plain.length === 0)
+    return { stored: new Uint8Array(plain), plainBytes: plain.length, checksum: 0 };
   const stored = new Uint8Array(deflateRawSync(plain, { finishFlush: constants.Z_SYNC_FLUSH, level }));
   return { stored, plainBytes: plain.length, checksum: crc32(plain) };
 }
@@ -55,6 +56,7 @@ function shifted(checksum: number, bytes: number): number {
 /** Multiplies modulo the polynomial of CRC-32. The highest bit stands for 1. */
 function times(one: number, other: number): number {
   let product = 0;
-  for (one |= 0; one !== 0; one <<= 1, other = other & 1 ? (other >>> 1) ^ POLYNOMIAL : other >>> 1) if (one < 0) product ^= other;
+  for (one |= 0; one !== 0; one <<= 1, other = other & 1 ? (other >>> 1) ^ POLYNOMIAL : other >>> 1)
+    if (one < 0) product ^= other;
   return product;
 }

@@ -65,7 +65,8 @@ export function renderBlocks({ json: bytes, layout, frameBytes }: RenderTask): R
       at = end;
     }
   } catch (error) {
-    if (error instanceof Refusal) return { blocks, refused: { row: rows, column: error.column, message: error.message } };
+    if (error instanceof Refusal)
+      return { blocks, refused: { row: rows, column: error.column, message: error.message } };
     throw error;
   }
   return { blocks, rest: at < json.length ? new Uint8Array(json.subarray(at)) : undefined };

@@ -159,7 +159,8 @@ export abstract class RowWriter extends ValueWriter {
 
   protected scaled(plain: string, scale: number): string {
     const digits = scaledDigits(plain, scale);
-    if (digits === undefined) throw new Refusal(scale === 0 ? 'is not a whole number' : `has more than ${scale} decimals`);
+    if (digits === undefined)
+      throw new Refusal(scale === 0 ? 'is not a whole number' : `has more than ${scale} decimals`);
     return digits;
   }
 

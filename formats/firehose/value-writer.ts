@@ -85,7 +85,8 @@ export class ValueWriter {
     }
     const end = skipString(json, start);
     const text = textOf(json, start, end);
-    if (!this.mendsText && /\p{Cs}/u.test(text)) throw new Refusal('has half of a surrogate pair, which is no character');
+    if (!this.mendsText && /\p{Cs}/u.test(text))
+      throw new Refusal('has half of a surrogate pair, which is no character');
     this.length += out.write(text, this.length);
     return end;
   }

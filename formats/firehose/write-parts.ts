@@ -62,7 +62,10 @@ export async function* writeParts(
       file = open(block.ownColumns && { columns: block.ownColumns });
       const size = file.sizeWith(block);
       if (size > layout.limitBytes)
-        throw new QuaysideError('BadData', `Row ${firstRow} takes ${size} bytes, more than max_size_mb allows for a file.`);
+        throw new QuaysideError(
+          'BadData',
+          `Row ${firstRow} takes ${size} bytes, more than max_size_mb allows for a file.`,
+        );
     }
     file.add(block);
     rows += block.rows;

@@ -123,9 +123,7 @@ export const layoutShape = {
       'lists the same column twice',
     )
     .optional()
-    .describe(
-      'A file has exactly these columns, in this order. Without this setting, the columns come from the rows.',
-    ),
+    .describe('A file has exactly these columns, in this order. Without this setting, the columns come from the rows.'),
   new_fields: z
     .enum(['append', 'drop'])
     .default('append')
@@ -185,7 +183,10 @@ export function checkLayout(settings: LayoutSettings, context: z.RefinementCtx):
     for (const [name, value] of Object.entries(given)) {
       const formats = FORMATS_OF[name as keyof Entry];
       if (value !== undefined && formats && !formats.includes(extension))
-        refuse([...path, name], `has no effect with \`extension: ${extension}\`. It is for ${eitherOf(formats.filter((format) => format !== 'json'))}`);
+        refuse(
+          [...path, name],
+          `has no effect with \`extension: ${extension}\`. It is for ${eitherOf(formats.filter((format) => format !== 'json'))}`,
+        );
     }
   }
   refuseUnused({ ...settings, separator: separator === ';' ? undefined : separator }, []);

@@ -77,7 +77,9 @@ export const fileSchema = z.strictObject({
 /** Every output has these settings, in addition to those of its connector. */
 export const deliveryShape = {
   period,
-  file: fileSchema.superRefine(checkLayout).describe('These settings control the names and the format of the delivered files.'),
+  file: fileSchema
+    .superRefine(checkLayout)
+    .describe('These settings control the names and the format of the delivered files.'),
   retention: durationMs.in.default('30d').describe('You can resend a delivered file for this long.'),
 };
 
