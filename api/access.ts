@@ -1,14 +1,35 @@
 import { timingSafeEqual } from 'node:crypto';
 import type { Socket } from 'node:net';
-import type { FastifyRequest } from 'fastify';
+import type { FastifyInstance, FastifyRequest } from 'fastify';
+import { allows, type Role } from '../domain/roles.js';
 import { leased } from '../jobs/firehose/lease.js';
-import type { Token } from '../jobs/firehose/reports.js';
 import { idOfToken, readToken } from '../jobs/firehose/tokens.js';
 import type { StoreServices } from '../platform/services.js';
 import { HttpError } from './errors.js';
 
+type Needed = Exclude<Role, 'send'>;
+
+declare module 'fastify' {
+  interface FastifyContextConfig {
+    /** The least role that may call the route. Without it, only the administrator may. */
+    needs?: Needed | 'nothing' | 'its own check';
+  }
+}
+
+export interface Caller {
+  role: Role;
+  /** The administrator's token has no id and no name. */
+  id?: string;
+  name?: string;
+  /** Those that a `send` token may send to. */
+  firehoses: string[];
+}
+
+const ADMINISTRATOR: Caller = { role: 'admin', firehoses: [] };
+const callers = new WeakMap<FastifyRequest, Caller>();
+
 /** Returns a function that identifies the sender of a request. It throws 401 if the token is missing or unknown. */
-export function identifier({ settings, vault }: StoreServices): (request: FastifyRequest) => Promise<Token | 'admin'> {
+export function identifier({ settings, vault }: StoreServices): (request: FastifyRequest) => Promise<Caller> {
   const adminId = Buffer.from(idOfToken(settings.adminToken));
   const findToken = leased((id) => readToken(vault, id));
   // Cached for each connection, because hashing the token would take 5% of each request's time.
@@ -20,7 +41,7 @@ export function identifier({ settings, vault }: StoreServices): (request: Fastif
       const id = idOfToken(authorization.replace(/^Bearer +/i, ''));
       lastSeen.set(socket, (seen = { authorization, id, isAdmin: timingSafeEqual(Buffer.from(id), adminId) }));
     }
-    const sender = seen.isAdmin ? 'admin' : await findToken(seen.id);
+    const sender = seen.isAdmin ? ADMINISTRATOR : await findToken(seen.id);
     if (!sender) throw new HttpError(401, 'The token in the Authorization header is wrong, or has been revoked.');
     return sender;
   };
@@ -33,11 +54,27 @@ function isSame(known: string, given: string): boolean {
   return difference === 0;
 }
 
-/** An `onRequest` hook that lets only the administrator pass. */
-export function adminGuard(services: StoreServices): (request: FastifyRequest) => Promise<void> {
+/** Call it before adding routes. It puts each behind the role that its `config.needs` names. */
+export function guardRoutes(app: FastifyInstance, services: StoreServices): void {
   const identify = identifier(services);
-  return async (request) => {
-    if ((await identify(request)) !== 'admin')
-      throw new HttpError(403, "This token can only send messages. Use the administrator's token.");
-  };
+  app.addHook('onRoute', (route) => {
+    const { needs = 'admin' } = route.config ?? {};
+    if (needs === 'nothing' || needs === 'its own check') return;
+    async function guard(request: FastifyRequest): Promise<void> {
+      const caller = await identify(request);
+      requireRole(caller, needs as Needed);
+      callers.set(request, caller);
+    }
+    route.onRequest = [guard, ...[route.onRequest ?? []].flat()];
+  });
+}
+
+/** Who sent a request to a route that needs a role. */
+export const callerOf = (request: FastifyRequest): Caller => callers.get(request)!;
+
+export function requireRole({ role }: Caller, needed: Needed): void {
+  if (allows(role, needed)) return;
+  const has = role === 'send' ? 'can only send messages' : `has the role ${role}`;
+  const other = needed === 'admin' ? '' : `a token with the role ${needed}, or `;
+  throw new HttpError(403, `This token ${has}. Use ${other}the administrator's token.`);
 }

@@ -4,7 +4,7 @@ import { jsonSchemaTransform } from 'fastify-type-provider-zod';
 import type { z } from 'zod';
 import { parseDocument } from '../platform/schemas/parse-document.js';
 import { VERSION } from '../platform/settings.js';
-import { adminGuard } from './access.js';
+import { guardRoutes } from './access.js';
 import { configRoutes } from './config-routes.js';
 import { errorHandler, errorSchema, HttpError } from './errors.js';
 import { healthRoutes } from './operations/health-routes.js';
@@ -18,10 +18,17 @@ import type { ApiContext, Routes } from './routes.js';
 import { tokenRoutes } from './token-routes.js';
 import { webhookRoutes } from './webhook-routes.js';
 
-/** Behind the administrator's token. */
-const ADMIN_ROUTES: Routes[] = [configRoutes, outboxRoutes, tokenRoutes, sourceRoutes, historyRoutes];
-/** Open to all, or with a guard of their own. */
-const OTHER_ROUTES: Routes[] = [webhookRoutes, pageRoutes, healthRoutes, metricsRoutes];
+const ROUTES: Routes[] = [
+  configRoutes,
+  outboxRoutes,
+  tokenRoutes,
+  sourceRoutes,
+  historyRoutes,
+  webhookRoutes,
+  pageRoutes,
+  healthRoutes,
+  metricsRoutes,
+];
 
 const REQUEST_TIMEOUT_MS = 10 * 60_000;
 const DOCUMENT_LIMIT = { bytes: 1 << 20, advice: 'Only /v1/webhook takes more.' };
@@ -35,13 +42,9 @@ export async function createApp(context: ApiContext): Promise<FastifyInstance> {
     throw new HttpError(404, `There is no ${method} route at this path. /openapi.json lists the routes.`);
   });
   readBodiesAsJson(app);
+  guardRoutes(app, context);
   await describeRoutes(app);
-  for (const routes of [...ADMIN_ROUTES, ...OTHER_ROUTES]) {
-    await app.register(async (scope) => {
-      if (ADMIN_ROUTES.includes(routes)) scope.addHook('onRequest', adminGuard(context));
-      await routes(scope, context);
-    });
-  }
+  for (const routes of ROUTES) await app.register(async (scope) => routes(scope, context));
   return app;
 }
 
@@ -93,5 +96,5 @@ async function describeRoutes(app: FastifyInstance): Promise<void> {
         schema: { ...schema, response: { ...(schema?.response as object), default: errorSchema } },
       }),
   });
-  app.get('/openapi.json', { schema: { hide: true } }, () => app.swagger());
+  app.get('/openapi.json', { config: { needs: 'nothing' }, schema: { hide: true } }, () => app.swagger());
 }

@@ -11,6 +11,7 @@ import {
 } from '../jobs/firehose/reports.js';
 import { listStatuses, statusOf } from '../jobs/firehose/status.js';
 import { durationMs } from '../platform/schemas/duration.js';
+import { callerOf, requireRole } from './access.js';
 import { idParams as params } from './config-routes.js';
 import type { Routes } from './routes.js';
 
@@ -22,13 +23,17 @@ const whichFile = z.strictObject({
 export const outboxRoutes: Routes = (app, context) => {
   app.get(
     '/v1/firehoses',
-    { schema: { tags, summary: 'The status of every firehose', response: { 200: z.array(firehoseStatusSchema) } } },
+    {
+      config: { needs: 'read' },
+      schema: { tags, summary: 'The status of every firehose', response: { 200: z.array(firehoseStatusSchema) } },
+    },
     () => listStatuses(context),
   );
 
   app.get(
     '/v1/configs/:id/status',
     {
+      config: { needs: 'read' },
       schema: {
         tags,
         summary: 'The open window, the backlog and recent files',
@@ -42,6 +47,7 @@ export const outboxRoutes: Routes = (app, context) => {
   app.post(
     '/v1/configs/:id/flush',
     {
+      config: { needs: 'operate' },
       schema: {
         tags,
         summary: 'Seal everything accepted so far, and wait for its delivery',
@@ -59,6 +65,7 @@ export const outboxRoutes: Routes = (app, context) => {
   app.post(
     '/v1/configs/:id/retry',
     {
+      config: { needs: 'operate' },
       schema: {
         tags,
         summary: 'Resume a parked firehose, and retry the files that were set aside',
@@ -69,13 +76,18 @@ export const outboxRoutes: Routes = (app, context) => {
         response: { 202: z.object({ files: z.int().describe('How many are now waiting.') }) },
       },
     },
-    async ({ params: { id }, query }, reply) =>
-      reply.code(202).send(await retryFirehose(context, id, { skipMissing: query.skip_missing })),
+    async (request, reply) => {
+      const skipMissing = request.query.skip_missing;
+      // It gives up data, as a dismissal does.
+      if (skipMissing) requireRole(callerOf(request), 'admin');
+      return reply.code(202).send(await retryFirehose(context, request.params.id, { skipMissing }));
+    },
   );
 
   app.post(
     '/v1/configs/:id/resend',
     {
+      config: { needs: 'operate' },
       schema: {
         tags,
         summary: 'Send a delivered or unconfirmed file again',

@@ -1,6 +1,7 @@
 import { z } from 'zod';
-import { tokenRequestSchema, tokenSchema } from '../jobs/firehose/reports.js';
-import { createToken, listTokens, revokeToken } from '../jobs/firehose/tokens.js';
+import { ROLES } from '../domain/roles.js';
+import { createToken, listTokens, revokeToken, tokenRequestSchema, tokenSchema } from '../jobs/firehose/tokens.js';
+import { callerOf } from './access.js';
 import type { Routes } from './routes.js';
 
 const tags = ['Tokens'];
@@ -12,7 +13,7 @@ export const tokenRoutes: Routes = (app, services) => {
     {
       schema: {
         tags,
-        summary: 'Make a token that can only send, to the named firehoses',
+        summary: 'Make a token that can read, operate, or send to the named firehoses',
         body: tokenRequestSchema,
         response: { 201: newTokenSchema },
       },
@@ -20,10 +21,21 @@ export const tokenRoutes: Routes = (app, services) => {
     async ({ body }, reply) => reply.code(201).send(await createToken(services, body)),
   );
 
+  app.get('/v1/tokens', { schema: { tags, summary: 'List the tokens', response: { 200: z.array(tokenSchema) } } }, () =>
+    listTokens(services.vault),
+  );
+
   app.get(
-    '/v1/tokens',
-    { schema: { tags, summary: 'List the send-only tokens', response: { 200: z.array(tokenSchema) } } },
-    () => listTokens(services.vault),
+    '/v1/whoami',
+    {
+      config: { needs: 'read' },
+      schema: {
+        tags,
+        summary: "The name and the role of the request's token",
+        response: { 200: z.object({ name: z.string().optional(), role: z.enum(ROLES) }) },
+      },
+    },
+    (request) => ({ name: callerOf(request).name, role: callerOf(request).role }),
   );
 
   app.delete(

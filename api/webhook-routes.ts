@@ -18,8 +18,7 @@ import {
   type Envelope,
 } from '../jobs/firehose/intake/intake.js';
 import { faultOfFilePath } from '../jobs/firehose/names.js';
-import type { Token } from '../jobs/firehose/reports.js';
-import { identifier } from './access.js';
+import { identifier, type Caller } from './access.js';
 import { HttpError } from './errors.js';
 import { BodyReader } from './read-body.js';
 import type { Routes } from './routes.js';
@@ -57,7 +56,7 @@ export const webhookRoutes: Routes = (app, services) => {
   for (const types of [/^/, '*']) app.addContentTypeParser(types, (_request, _body, done) => done(null));
   app.setValidatorCompiler(() => () => true);
 
-  app.post('/v1/webhook', { schema }, async (request, reply) => {
+  app.post('/v1/webhook', { config: { needs: 'its own check' }, schema }, async (request, reply) => {
     const ids = idsIn(request, await identify(request));
     const mediaType = mediaTypeOf(contentTypeOf(request.headers));
     const envelope = envelopeOf(request.headers);
@@ -79,7 +78,7 @@ export const webhookRoutes: Routes = (app, services) => {
   });
 };
 
-function idsIn({ query }: FastifyRequest, sender: Token | 'admin'): string[] {
+function idsIn({ query }: FastifyRequest, sender: Caller): string[] {
   const given = (query as Record<string, string | string[] | undefined>)['firehose-ids'] ?? '';
   const ids = (String(given).match(/[^,\s]+/g) ?? []).filter((id, index, all) => all.indexOf(id) === index);
   if (ids.length === 0 || ids.length > MAX_FIREHOSES_PER_REQUEST)
@@ -87,7 +86,7 @@ function idsIn({ query }: FastifyRequest, sender: Token | 'admin'): string[] {
       400,
       `firehose-ids must name from 1 to ${MAX_FIREHOSES_PER_REQUEST} firehoses, as in ?firehose-ids=ID1,ID2.`,
     );
-  const forbidden = sender !== 'admin' && ids.find((id) => !sender.firehoses.includes(id));
+  const forbidden = sender.role !== 'admin' && ids.find((id) => !sender.firehoses.includes(id));
   if (forbidden) throw new HttpError(403, `firehose-ids: this token may not send to "${forbidden.slice(0, 60)}".`);
   return ids;
 }

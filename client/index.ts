@@ -1,5 +1,6 @@
 export { QuaysideError, type FailureType } from '../domain/failures.js';
-export type { CheckReport, FileReport, FirehoseStatus, FlushReport, Token } from '../jobs/firehose/reports.js';
+export type { CheckReport, FileReport, FirehoseStatus, FlushReport } from '../jobs/firehose/reports.js';
+export type { Token, TokenRequest } from '../jobs/firehose/tokens.js';
 export type { FirehoseDocument } from '../jobs/firehose/schema.js';
 export type { Changes, RunReport, SourceFiles, Version } from '../api/replies.js';
 export type { FeedReport, OutcomeReport, Problem, SourceStatus, Status } from '../jobs/status/schema.js';

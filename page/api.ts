@@ -1,3 +1,4 @@
+import { allows, type Role } from '../domain/roles.js';
 import type { Status } from '../jobs/status/schema.js';
 
 const TOKEN = 'quayside-token';
@@ -43,4 +44,6 @@ export async function download(path: string, fileName: string): Promise<void> {
 }
 
 /** What the page last read. Panels look here when they open, since a button may be older than the last refresh. */
-export const shown: { status?: Status } = {};
+export const shown: { status?: Status; role?: Role } = {};
+
+export const may = (needed: 'operate' | 'admin'): boolean => allows(shown.role ?? 'read', needed);

@@ -1,6 +1,6 @@
 import { lastLoadOf } from '../domain/outcome.js';
 import type { FeedReport, Problem } from '../jobs/status/schema.js';
-import { post } from './api.js';
+import { may, post } from './api.js';
 import { changeCounts, chart } from './chart.js';
 import { askingButton, button } from './controls.js';
 import { actions, pill, row, small, temporalLink, type Child } from './dom.js';
@@ -34,15 +34,17 @@ async function replay(feed: string, options: object = {}): Promise<string> {
   return `${feed}: replay started`;
 }
 
-export const retryLoadButton = (feed: string) => button('Retry', () => replay(feed));
+export const retryLoadButton = (feed: string) => may('operate') && button('Retry', () => replay(feed));
 
 export const reloadButton = (feed: string) =>
+  may('operate') &&
   askingButton('Reload', `Send every record of ${feed} to its target again?`, () => replay(feed, { reload: true }));
 
 export function dismissButton({ name, waiting, gaps, loaded }: FeedReport): Child {
   const files = [...gaps, ...(waiting ? [waiting] : [])].map(({ at, file }) => file ?? at);
   if (loaded?.refused) files.push(amount(loaded.refused, 'refused record'));
   return (
+    may('admin') &&
     files.length > 0 &&
     askingButton('Dismiss', `Continue without the unloaded data of ${files.join(', ')}?`, async () => {
       await post('history/dismiss', { feed: name });
@@ -53,6 +55,7 @@ export function dismissButton({ name, waiting, gaps, loaded }: FeedReport): Chil
 
 /** It names the held version, so that consent given to that one is refused for a newer one. */
 export const allowDeletionsButton = ({ name, held }: FeedReport): Child =>
+  may('operate') &&
   held?.failure.message.includes('--allow-deletions') &&
   Object.assign(
     askingButton('Load anyway', `${held.failure.message}\n\nLoad this version?`, () =>

@@ -1,7 +1,7 @@
 import { formatBytes } from '../domain/text.js';
 import type { FileReport, FlushReport } from '../jobs/firehose/reports.js';
 import type { FirehoseReport, Problem } from '../jobs/status/schema.js';
-import { post, shown } from './api.js';
+import { may, post, shown } from './api.js';
 import { askingButton, button, openPanel } from './controls.js';
 import { actions, make, pill, row, small, table, temporalLink, update, type Child, type Tone } from './dom.js';
 import { amount, number, when } from './format.js';
@@ -59,12 +59,14 @@ const sizeOf = ({ rows, bytes }: Pick<FileReport, 'rows' | 'bytes'>): string =>
 export const filesButton = (id: string) => button('Files', () => showFirehose(id));
 
 export const retryButton = (id: string) =>
+  may('operate') &&
   button(
     'Retry',
     async () => `${amount((await post<{ files: number }>(`configs/${id}/retry`)).files, 'file')} to send`,
   );
 
 const flushButton = (firehose: FirehoseReport) =>
+  may('operate') &&
   askingButton('Flush', `Send ${labelOf(firehose)} now, before its window closes?`, async () => {
     const { state, delivered_count } = await post<FlushReport>(`configs/${firehose.id}/flush?wait=10s`);
     return state === 'delivered' ? `Delivered ${amount(delivered_count, 'file')}` : `Flush: ${state}`;
@@ -119,8 +121,10 @@ function fileRow(id: string, file: FileReport): HTMLElement {
     actions(
       state === 'set_aside'
         ? retryButton(id)
-        : askingButton('Resend', `Send ${path} to the partner again?`, act('resend', 'to be sent again')),
-      state !== 'delivered' &&
+        : may('operate') &&
+            askingButton('Resend', `Send ${path} to the partner again?`, act('resend', 'to be sent again')),
+      may('admin') &&
+        state !== 'delivered' &&
         askingButton('Dismiss', `Take ${path} off the status without sending it?`, act('dismiss', 'dismissed')),
     ),
   );

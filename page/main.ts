@@ -1,3 +1,4 @@
+import type { Role } from '../domain/roles.js';
 import type { Status } from '../jobs/status/schema.js';
 import { forgetToken, get, hasToken, keepToken, Refusal, shown } from './api.js';
 import { closePanel, messageOf } from './controls.js';
@@ -19,24 +20,27 @@ async function refresh(): Promise<void> {
   clearTimeout(timer);
   const [ownTurn, startedMs] = [++turn, Date.now()];
   if (!hasToken()) return signOut();
-  const answer = await get<Status>(quickRefreshes > 0 || !shown.status ? 'status' : 'status?recent=true').catch(
-    (error: Error) => error,
-  );
+  const answer = await Promise.all([
+    get<Status>(quickRefreshes > 0 || !shown.status ? 'status' : 'status?recent=true'),
+    shown.role ?? get<{ role: Role }>('whoami').then(({ role }) => role),
+  ]).catch((error: Error) => error);
   if (ownTurn !== turn) return;
   if (answer instanceof Refusal && (answer.status === 401 || answer.status === 403))
-    return signOut("That is not the administrator's token.");
+    return signOut(
+      answer.status === 401 ? 'That token is wrong, or has been revoked.' : 'That token can only send messages.',
+    );
   showSignedIn(true);
   // Old data is marked as stale, so that nobody takes it for the current state.
   outage.hidden = !main.classList.toggle('stale', answer instanceof Error);
   if (answer instanceof Error) outage.textContent = `The status cannot be read: ${messageOf(answer)}`;
-  else show(answer);
+  else show(...answer);
   const waitMs =
     quickRefreshes-- > 0 ? REFRESH_MS.afterAction : Math.max(REFRESH_MS.usual, REST_FACTOR * (Date.now() - startedMs));
   if (!document.hidden) timer = setTimeout(() => void refresh(), Math.min(waitMs, 60_000));
 }
 
-function show(status: Status): void {
-  shown.status = status;
+function show(status: Status, role: Role): void {
+  Object.assign(shown, { status, role });
   setServerTime(status.at);
   find('#updated').textContent = `As of ${exactly(status.at).slice(11)}`;
   showOverview(status, filter.value.trim());
@@ -51,7 +55,7 @@ function signOut(reason = ''): void {
   turn++;
   forgetToken();
   closePanel();
-  shown.status = undefined;
+  shown.status = shown.role = undefined;
   for (const part of main.children) part.replaceChildren();
   showSignedIn(false);
   find('#refusal').textContent = reason;

@@ -1,7 +1,7 @@
 import type { RunReport, SourceFiles } from '../api/replies.js';
 import { formatBytes } from '../domain/text.js';
 import type { Problem, SourceStatus } from '../jobs/status/schema.js';
-import { get, post } from './api.js';
+import { get, may, post } from './api.js';
 import { button, loading, openPanel } from './controls.js';
 import { actions, make, pill, row, small, table, temporalLink, type Child } from './dom.js';
 import { downloadButton, showFeed } from './feed-panel.js';
@@ -31,7 +31,8 @@ export function sourceRow(source: SourceStatus, problems: Problem[]): HTMLElemen
     [schedule && schedule.state !== 'active' ? schedule.state : when(schedule?.next), small(schedule?.when)],
     actions(
       temporalLink((running ?? run)?.url),
-      (isPaused || schedule?.state === 'active') &&
+      may('operate') &&
+        (isPaused || schedule?.state === 'active') &&
         button(isPaused ? 'Resume' : 'Pause', async () => {
           await post(pathOf(name, isPaused ? 'resume' : 'pause'));
           return `${name}: ${isPaused ? 'resumed' : 'paused'}`;
@@ -42,6 +43,7 @@ export function sourceRow(source: SourceStatus, problems: Problem[]): HTMLElemen
 }
 
 export function runButton({ name, kind, running }: SourceStatus, label: string): Child {
+  if (!may('operate')) return false;
   if (running) return button('Cancel', () => post(pathOf(name, 'cancel')).then(() => `${name}: cancelled`));
   const run = async () =>
     `${name}: ${(await post<RunReport>(pathOf(name, 'run'))).started ? 'started' : 'running already'}`;

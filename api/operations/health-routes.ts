@@ -24,20 +24,28 @@ const CHECKS = {
 const routesNeeding =
   (...needs: (keyof typeof CHECKS)[]): Routes =>
   (app, services) => {
-    app.get('/healthz', { schema: { ...schema, summary: 'Whether the process lives' } }, () => OK);
+    app.get(
+      '/healthz',
+      { config: { needs: 'nothing' }, schema: { ...schema, summary: 'Whether the process lives' } },
+      () => OK,
+    );
 
-    app.get('/readyz', { schema: { ...schema, summary: 'Whether it can do its work' } }, async () => {
-      const tooLate = sleep(ANSWER_LIMIT_MS, false, { ref: false });
-      const answers = await Promise.all(
-        needs.map((name) => Promise.race([CHECKS[name](services).catch(() => false), tooLate])),
-      );
-      const missing = needs.filter((_, index) => !answers[index]);
-      const silent = missing.filter((name) => name !== 'writes' && name !== 'key');
-      if (silent.length > 0) throw new HttpError(503, `No answer from: ${silent.join(', ')}.`);
-      if (missing.includes('writes')) throw new HttpError(503, 'The store takes no writes.');
-      if (missing.length > 0) throw new HttpError(503, "This process lacks the installation's secret key.");
-      return OK;
-    });
+    app.get(
+      '/readyz',
+      { config: { needs: 'nothing' }, schema: { ...schema, summary: 'Whether it can do its work' } },
+      async () => {
+        const tooLate = sleep(ANSWER_LIMIT_MS, false, { ref: false });
+        const answers = await Promise.all(
+          needs.map((name) => Promise.race([CHECKS[name](services).catch(() => false), tooLate])),
+        );
+        const missing = needs.filter((_, index) => !answers[index]);
+        const silent = missing.filter((name) => name !== 'writes' && name !== 'key');
+        if (silent.length > 0) throw new HttpError(503, `No answer from: ${silent.join(', ')}.`);
+        if (missing.includes('writes')) throw new HttpError(503, 'The store takes no writes.');
+        if (missing.length > 0) throw new HttpError(503, "This process lacks the installation's secret key.");
+        return OK;
+      },
+    );
   };
 
 /** Intake goes on while Temporal is down, so that must not take an API node out of service. */

@@ -22,6 +22,7 @@ export const historyRoutes: Routes = (app, services) => {
   app.get(
     '/v1/history',
     {
+      config: { needs: 'read' },
       schema: {
         tags,
         summary: "A feed's versions up to one of them, oldest first",
@@ -35,6 +36,7 @@ export const historyRoutes: Routes = (app, services) => {
   app.get(
     '/v1/history/changes',
     {
+      config: { needs: 'read' },
       schema: {
         tags,
         summary: "The first entries of a version's result files",
@@ -52,6 +54,7 @@ export const historyRoutes: Routes = (app, services) => {
   app.get(
     '/v1/history/content',
     {
+      config: { needs: 'read' },
       schema: {
         tags,
         summary: 'Download one stage of a version',
@@ -72,6 +75,7 @@ export const historyRoutes: Routes = (app, services) => {
   app.post(
     '/v1/history/replay',
     {
+      config: { needs: 'operate' },
       schema: {
         tags,
         summary: 'Process a stored raw version again, as a new version',

@@ -8,7 +8,7 @@ import { lastLoadOf } from '../../domain/outcome.js';
 import { hideSecret } from '../../domain/redaction.js';
 import { idOfToken } from '../../jobs/firehose/tokens.js';
 import type { Status } from '../../jobs/status/schema.js';
-import { adminGuard } from '../access.js';
+import { identifier, requireRole } from '../access.js';
 import type { App, Routes } from '../routes.js';
 import { currentStatus } from './current-status.js';
 
@@ -21,14 +21,14 @@ const schema = {
 
 export const metricsRoutes: Routes = (app, services) => {
   const ofProcess = processMetrics(app);
-  const requireAdmin = adminGuard(services);
+  const identify = identifier(services);
   const { QUAYSIDE_METRICS_TOKEN: token } = services.settings.env;
   hideSecret(token);
   const isScraper = ({ headers: { authorization = '' } }: FastifyRequest) =>
     token !== undefined && timingSafeEqual(digestOf(authorization), digestOf(token));
 
-  app.get('/metrics', { schema }, async (request, reply) => {
-    if (!isScraper(request)) await requireAdmin(request);
+  app.get('/metrics', { config: { needs: 'its own check' }, schema }, async (request, reply) => {
+    if (!isScraper(request)) requireRole(await identify(request), 'read');
     const status = await currentStatus(services, true).catch((error: unknown) => {
       services.log.warn(`Cannot read the status for the metrics: ${failureOf(error).message}`);
       return undefined;

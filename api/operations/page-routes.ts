@@ -6,7 +6,7 @@ import type { Routes } from '../routes.js';
 
 const BUILT = new URL('../../', import.meta.url);
 /** The page's own files, and what its script imports from elsewhere. */
-const ASSET = /^(page\/[a-z-]+\.(js|css|svg)|domain\/(layout|text|outcome)\.js)$/;
+const ASSET = /^(page\/[a-z-]+\.(js|css|svg)|domain\/(layout|text|outcome|roles)\.js)$/;
 
 const TYPES: Record<string, string> = {
   '.html': 'text/html; charset=utf-8',
@@ -27,7 +27,7 @@ const HEADERS = {
 
 /** These files hold no data, and so are open. All that the page shows comes from routes behind the token. */
 export const pageRoutes: Routes = (app) => {
-  const options = { schema: { hide: true } };
+  const options = { config: { needs: 'nothing' }, schema: { hide: true } } as const;
   app.get('/', options, (_request, reply) => sendFile(reply, 'page/index.html'));
   app.get<{ Params: { '*': string } }>('/assets/*', options, ({ params: { '*': file } }, reply) => {
     if (!ASSET.test(file)) throw noSuchFile();

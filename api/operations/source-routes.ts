@@ -29,6 +29,7 @@ export const sourceRoutes: Routes = (app, context) => {
   app.get(
     '/v1/status',
     {
+      config: { needs: 'read' },
       schema: {
         tags: ['Status'],
         summary: 'What there is, and what is wrong',
@@ -44,6 +45,7 @@ export const sourceRoutes: Routes = (app, context) => {
   app.post(
     '/v1/sources/:source/run',
     {
+      config: { needs: 'operate' },
       schema: {
         tags,
         summary: 'Start a pull, unless one is running',
@@ -68,6 +70,7 @@ export const sourceRoutes: Routes = (app, context) => {
   app.post(
     '/v1/sources/:source/cancel',
     {
+      config: { needs: 'operate' },
       schema: {
         tags,
         summary: 'Cancel the running pull, and wait until it has cleaned up',
@@ -88,7 +91,10 @@ export const sourceRoutes: Routes = (app, context) => {
   for (const [action, summary] of scheduleActions) {
     app.post(
       `/v1/sources/:source/${action}`,
-      { schema: { tags, summary, params, response: { 200: z.object({ source: z.string(), schedule: z.string() }) } } },
+      {
+        config: { needs: 'operate' },
+        schema: { tags, summary, params, response: { 200: z.object({ source: z.string(), schedule: z.string() }) } },
+      },
       async ({ params: { source } }) => {
         await needTemporal(temporal);
         return changeSchedule(temporal, action, source);
@@ -98,7 +104,10 @@ export const sourceRoutes: Routes = (app, context) => {
 
   app.get(
     '/v1/sources/:source/files',
-    { schema: { tags, summary: `Its ${MOST_FILES} newest files`, params, response: { 200: sourceFilesSchema } } },
+    {
+      config: { needs: 'read' },
+      schema: { tags, summary: `Its ${MOST_FILES} newest files`, params, response: { 200: sourceFilesSchema } },
+    },
     async ({ params: { source } }) => {
       await getSource(vault, source);
       const files = [...(await feedsOfSource(store, source))]

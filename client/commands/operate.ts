@@ -1,4 +1,4 @@
-import type { Command } from 'commander';
+import { Option, type Command } from 'commander';
 import type { JsonOption } from '../output.js';
 import { defineCommand, defineReport } from './define.js';
 
@@ -25,6 +25,8 @@ export function addOperateCommands(program: Command): void {
     .option('--check', 'exit with status 1 if anything is wrong')
     .action(async (options: JsonOption) => (await import('../status.js')).status(options));
 
+  addTokenCommands(program);
+
   defineReport(
     program,
     'reseal',
@@ -48,4 +50,20 @@ export function addOperateCommands(program: Command): void {
   defineReport(program, 'restore <dir>', 'Fill an empty bucket from a backup', 'quayside restore backups/monday')
     .option('--dry-run', 'only check that the backup is whole')
     .action(async (dir: string, options: JsonOption) => (await import('../backup.js')).restore(dir, options));
+}
+
+function addTokenCommands(program: Command): void {
+  const tokens = () => import('../tokens.js');
+  const token = defineCommand(program, 'token', 'Manage the tokens of the API and the page', 'quayside token list');
+  defineReport(token, 'create', 'Make a token, and print it', 'quayside token create --name support --role read')
+    .option('--name <name>', 'who holds it; the event log shows this')
+    .addOption(new Option('--role <role>', 'what it may do; `send` by default').choices(['read', 'operate', 'send']))
+    .option('--firehose <ids...>', 'the firehoses that it may send to')
+    .action(async (options: JsonOption) => (await tokens()).createToken(options));
+  defineReport(token, 'list', 'List the tokens, without their values', 'quayside token list').action(
+    async (options: JsonOption) => (await tokens()).listTokens(options),
+  );
+  defineReport(token, 'revoke <id>', 'Revoke a token on every API node', 'quayside token revoke $ID').action(
+    async (id: string, options: JsonOption) => (await tokens()).revokeToken(id, options),
+  );
 }

@@ -1,5 +1,6 @@
-import type { CheckReport, FileReport, FirehoseStatus, FlushReport, Token } from '../../jobs/firehose/reports.js';
+import type { CheckReport, FileReport, FirehoseStatus, FlushReport } from '../../jobs/firehose/reports.js';
 import type { FirehoseDocument } from '../../jobs/firehose/schema.js';
+import type { Token, TokenRequest } from '../../jobs/firehose/tokens.js';
 import { withQuery, type JsonApi, type Wait } from './json-api.js';
 
 /** A configuration as the API shows it: with its id, and `"*"` for each secret. */
@@ -70,7 +71,7 @@ export class Firehoses {
   }
 }
 
-/** Tokens that can only send, to the firehoses that they name. */
+/** Tokens that can read, operate, or send to the firehoses that they name. */
 export class Tokens {
   readonly #api: JsonApi;
 
@@ -79,7 +80,7 @@ export class Tokens {
   }
 
   /** The `token` is shown this once. */
-  create(request: Pick<Token, 'name' | 'firehoses'>): Promise<Token & { token: string }> {
+  create(request: TokenRequest): Promise<Token & { token: string }> {
     return this.#api.call('POST', '/v1/tokens', request);
   }
 

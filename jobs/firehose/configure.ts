@@ -22,7 +22,7 @@ import { syncScheduleOf } from './input/schedule.js';
 import { waitForLeasesToExpire } from './lease.js';
 import { leaveNote, ledgerOf, wakeLane } from './ledger-journal.js';
 import { retryFirehose } from './operate.js';
-import type { Token } from './reports.js';
+import type { Token } from './tokens.js';
 import { fileSettingsOf, firehoseSchema, placeOfFirehose, type FirehoseDocument } from './schema.js';
 import { listTokens } from './tokens.js';
 

@@ -86,16 +86,8 @@ export const checkReportSchema = z.object({
   left_behind: z.string().optional().describe('The path of the empty test file, if the key may not delete it.'),
 });
 
-export const tokenRequestSchema = z.strictObject({
-  name: z.string().min(1).max(200).optional().describe('Says who holds it.'),
-  firehoses: z.array(z.string()).min(1).max(1_000).describe('The ids of the firehoses that it may send to.'),
-});
-
-export const tokenSchema = z.object({ id: z.string(), ...tokenRequestSchema.shape, created: time });
-
 export type FileReport = z.output<typeof fileReportSchema>;
 export type FirehoseStatus = z.output<typeof firehoseStatusSchema>;
 export type FlushReport = z.output<typeof flushReportSchema>;
 export type CheckReport = z.output<typeof checkReportSchema>;
-export type Token = z.output<typeof tokenSchema>;
 export type InputStatus = z.output<typeof inputStatusSchema>;

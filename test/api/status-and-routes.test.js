@@ -19,8 +19,12 @@ const PRODUCTS = 'shop/products';
 
 describe('the status, its routes and the library', () => {
   let stack, partner, node, client, firehose;
+  let forbidden = 0;
   const get = (path, token = stack.env.QUAYSIDE_TOKEN, method = 'GET') =>
-    fetch(node.url + path, { method, headers: token ? { authorization: `Bearer ${token}` } : {} });
+    fetch(node.url + path, { method, headers: token ? { authorization: `Bearer ${token}` } : {} }).then((response) => {
+      if (response.status === 403) forbidden++;
+      return response;
+    });
   const sourceNamed = async (name) => (await client.status()).sources.find((source) => source.name === name);
 
   before(async () => {
@@ -141,17 +145,53 @@ describe('the status, its routes and the library', () => {
     );
   });
 
-  it("keeps every documented route but the probes behind the administrator's token", async () => {
-    const { token } = await client.tokens.create({ firehoses: [firehose] });
+  it('answers every route with every role as the manual says', async () => {
+    const create = async (...args) => (await stack.output(['token', 'create', ...args])).trim();
+    const tokens = {
+      none: '',
+      metrics: 'only-for-metrics',
+      send: await create('--firehose', firehose),
+      read: await create('--role', 'read', '--name', 'support'),
+      operate: (await client.tokens.create({ role: 'operate' })).token,
+      admin: stack.env.QUAYSIDE_TOKEN,
+    };
+    // A route that is not listed here is for the administrator alone.
+    const allowed = [
+      [/^GET \/(healthz|readyz)$/, Object.keys(tokens)],
+      [/^GET \/metrics$/, ['metrics', 'read', 'operate', 'admin']],
+      [/^POST \/v1\/webhook$/, ['send', 'admin']],
+      [
+        /^GET \/v1\/(status|whoami|events|firehoses|history.*|sources.*|configs\/.+\/status)$/,
+        ['read', 'operate', 'admin'],
+      ],
+      [/^POST .*\/(run|cancel|pause|resume|replay|flush|retry|resend)$/, ['operate', 'admin']],
+      [/./, ['admin']],
+    ];
     const { paths } = await (await get('/openapi.json')).json();
-    const guarded = Object.keys(paths).filter((path) => /^\/(metrics|v1\/(status|sources|history))/.test(path));
-    assert.equal(guarded.length, 12);
-    for (const path of guarded) {
-      const [method] = Object.keys(paths[path]);
-      const statusWith = async (given) => (await get(path.replace('{source}', 'shop'), given, method)).status;
-      const statuses = [await statusWith(''), await statusWith(token), await statusWith('only-for-metrics')];
-      assert.deepEqual(statuses, [401, 403, path === '/metrics' ? 200 : 401], path);
+    const routes = Object.entries(paths).flatMap(([path, methods]) =>
+      Object.keys(methods).map((method) => [method.toUpperCase(), path]),
+    );
+    assert.ok(routes.length >= 30);
+    for (const [method, path] of routes) {
+      const [, roles] = allowed.find(([pattern]) => pattern.test(`${method} ${path}`));
+      const url = path === '/v1/webhook' ? `${path}?firehose-ids=${firehose}` : path.replace(/{\w+}/g, 'absent');
+      for (const [role, token] of Object.entries(tokens)) {
+        const { status } = await get(url, token, method);
+        const expected = roles.includes(role) ? 'let in' : ['none', 'metrics'].includes(role) ? 401 : 403;
+        assert.equal([401, 403].includes(status) ? status : 'let in', expected, `${method} ${path} as ${role}`);
+      }
     }
+    assert.equal((await get(`/v1/configs/${firehose}/retry?skip_missing=true`, tokens.operate, 'POST')).status, 403);
+    assert.deepEqual(await (await get('/v1/whoami', tokens.read)).json(), { name: 'support', role: 'read' });
+    for (const request of [{}, { role: 'admin' }, { role: 'read', firehoses: [firehose] }])
+      await assert.rejects(client.tokens.create(request), { status: 400 });
+
+    const listed = JSON.parse(await stack.output(['token', 'list', '--json'], { QUAYSIDE_URL: node.url }));
+    await stack.output(['token', 'revoke', listed.find(({ name }) => name === 'support').id]);
+    assert.equal((await get('/v1/status', tokens.read)).status, 401);
+  });
+
+  it('serves the probes without a token, and no file beside those of the page', async () => {
     for (const path of ['/healthz', '/readyz']) assert.equal((await get(path, '')).status, 200);
     assert.equal((await get('/assets/page/..%2Fplatform/vault/vault.js', '')).status, 404);
   });
@@ -177,7 +217,7 @@ describe('the status, its routes and the library', () => {
       'quayside_problem{kind="run_failed",about="source",subject="broken"} 1',
       'quayside_feed_records{feed="shop/products"} 3',
       `quayside_firehose_delivered_rows_total{firehose="${firehose}",name="orders"} 2`,
-      'quayside_http_responses_total{code="403"} 12',
+      `quayside_http_responses_total{code="403"} ${forbidden}`,
     ];
     for (const line of expected) assert.ok(metrics.includes(line), line);
   });

@@ -53,7 +53,7 @@ describe('the status page, in Chromium', () => {
   it('shows nothing without the token', async () => {
     await page.goto(node.url);
     await signIn('wrong');
-    await page.getByText("That is not the administrator's token.").waitFor();
+    await page.getByText('That token is wrong, or has been revoked.').waitFor();
     assert.doesNotMatch(await page.content(), /broken/);
     await signIn(stack.env.QUAYSIDE_TOKEN);
     await page.getByText('1 of 2 sources needs attention').waitFor();
@@ -126,6 +126,18 @@ describe('the status page, in Chromium', () => {
       ['n\n1\n', 'n\n1\n'],
     );
     await button('Close').click();
+  });
+
+  it('hides what a token may not do', async () => {
+    for (const [role, count] of Object.entries({ read: 0, operate: 1 })) {
+      await button('Sign out').click();
+      await signIn((await client.tokens.create({ role })).token);
+      await button('Files', page.locator('#firehoses')).click();
+      await page.locator('dialog table').waitFor();
+      const counts = [await page.getByText('Pause', { exact: true }).count(), await button('Resend').count()];
+      assert.deepEqual(counts, [count, 2 * count], role);
+      await button('Close').click();
+    }
   });
 
   it('says so when what it shows is out of date', async () => {
