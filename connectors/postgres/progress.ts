@@ -49,12 +49,12 @@ export async function openProgressTable(client: pg.Client, table: Table): Promis
 }
 
 /** A feed with a new name pulls the files that are still on the server again. */
-const formerFeed = (table: Table, feed: string) =>
+const formerFeed = (table: Table, feed: string, target: string) =>
   new QuaysideError(
     'LoadRefused',
     `The table ${table.name} has rows of the feed ${feed}, which no longer loads it. If you renamed that feed, its files would be added twice. ` +
       'Change the name back, or delete the rows of the files that this feed loads again. To go on, run: ' +
-      `DELETE FROM ${progressTableOf(table)} WHERE feed = ${pg.escapeLiteral(feed)};`,
+      `DELETE FROM ${progressTableOf(table)} WHERE feed = ${pg.escapeLiteral(feed)} AND target = ${pg.escapeLiteral(target)};`,
   );
 
 /** Runs `apply`, unless an earlier attempt has committed this batch. The caller holds the feed's lock. */
@@ -67,17 +67,17 @@ export async function applyOnce(
   apply: () => Promise<Answers>,
 ): Promise<Answers> {
   const [name, first, lastKey] = [progressTableOf(table), batch[0]!.number, hash('sha256', batch.at(-1)!.key)];
-  const key = [feed, `${table.schema}.${table.name.replace(`${table.schema}.`, '')}`];
+  const target = `${table.schema}.${table.name.replace(`${table.schema}.`, '')}`;
   const { rows } = await client.query<{ feed: string; note: Note }>(
     `SELECT feed, note FROM ${name} WHERE target = $1`,
-    [key[1]],
+    [target],
   );
   const last = rows.find((row) => row.feed === feed)?.note;
   const hasRows = async () => Boolean((await client.query(`SELECT FROM ${table.name} LIMIT 1`)).rowCount);
   if (!last && rows.length > 0 && (await hasRows())) {
     const declared = await otherFeeds();
     const former = rows.find((row) => !declared.includes(row.feed))?.feed;
-    if (former) throw formerFeed(table, former);
+    if (former) throw formerFeed(table, former, target);
   }
   // A load that starts again keeps its turn, and adds to its id.
   const isAhead = last && (last.load === load ? last.first >= first : last.turn >= turn && !load.startsWith(last.load));
@@ -94,7 +94,7 @@ export async function applyOnce(
   const refusals = Object.fromEntries([...answers.entries()].filter(([, answer]) => answer !== true));
   await client.query(
     `INSERT INTO ${name} VALUES ($1, $2, $3) ON CONFLICT (feed, target) DO UPDATE SET note = excluded.note`,
-    [...key, { load, turn, first, lastKey, refusals }],
+    [feed, target, { load, turn, first, lastKey, refusals }],
   );
   return answers;
 }

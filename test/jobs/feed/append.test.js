@@ -179,7 +179,11 @@ describe('a feed with append', () => {
     const feed = await feedOf('renamed');
     const { message } = (await feed.add(csv('a,1'), day(1))).outcome.failure;
     assert.deepEqual(await rowsIn('renamed'), ['a,1']);
+    await shop.postgres.query(`INSERT INTO quayside_progress VALUES ('former', 'public.another', '{}')`);
     await shop.postgres.query(`UPDATE renamed SET item = 'old'; ${/run: (DELETE.*)/.exec(message)[1]}`);
+    assert.deepEqual(await shop.postgres.query(`SELECT target FROM quayside_progress WHERE feed = 'former'`), [
+      { target: 'public.another' },
+    ]);
     await feed.run();
     assert.deepEqual([await rowsIn('renamed'), await shop.kinds('renamed')], [['a,1', 'old,1'], []]);
   });
