@@ -6,10 +6,14 @@ import { quoted } from '../domain/text.js';
 import { FeedJournal, feedPrefix } from '../jobs/feed/feed-journal.js';
 import { tableClashes } from '../jobs/feed/shared-tables.js';
 import { checkDeclared, declareFirehose, removeFirehose } from '../jobs/firehose/configure.js';
+import { documentOf } from '../jobs/firehose/declaration.js';
 import { declaredNames } from '../jobs/firehose/firehoses.js';
 import { waitForLeasesToExpire } from '../jobs/firehose/lease.js';
+import { firehoseSchema } from '../jobs/firehose/schema.js';
+import { forwardCircles } from '../jobs/pull/forward-circles.js';
 import { restorePullSchedules, setPullSchedule } from '../jobs/pull/operate.js';
 import { pullScheduleId } from '../jobs/pull/pull-workflows.js';
+import { firehosesOf } from '../jobs/sources/forward-rules.js';
 import { placeOfSource, type Source } from '../jobs/sources/schema.js';
 import { declaredFeeds } from '../jobs/sources/source-feeds.js';
 import { putSource, removeSource, sourceNames } from '../jobs/sources/stored-sources.js';
@@ -148,12 +152,14 @@ async function checkQueries(sources: Source[]): Promise<void> {
 }
 
 /** Each firehose that a source sends to, with the setting that names it. */
-const firehosesUsedBy = (source: Source): { id: string; setting: string }[] =>
-  declaredFeeds(source).flatMap(({ name, settings: { load } }) =>
+const firehosesUsedBy = (source: Source): { id: string; setting: string }[] => [
+  ...declaredFeeds(source).flatMap(({ name, settings: { load } }) =>
     load?.firehose ? { id: load.firehose, setting: `${name}: load.firehose` } : [],
-  );
+  ),
+  ...firehosesOf(source).map((id) => ({ id, setting: `${source.name}: forward` })),
+];
 
-/** Refuses a table that two feeds load, and a firehose that will not exist. `remaining` are the stored sources that stay. */
+/** Refuses a table that two feeds load, a firehose that will not exist, and a circle. `remaining` are the stored sources that stay. */
 function checkTargets(
   { sources: wanted = [], firehoses = [] }: Config,
   remaining: Source[],
@@ -174,10 +180,14 @@ function checkTargets(
         `\`shared: true\` under postgres for each.${feeds.every(isInFile) ? '' : ' --prune removes stored sources that the file lacks.'}`
       );
     });
-  const known = new Set([
-    ...firehoses.map(({ name }) => name),
-    ...stored.firehoses.filter(({ deletedMs }) => !deletedMs).map(({ id }) => id),
+  const known = new Map([
+    ...stored.firehoses.filter(({ deletedMs }) => !deletedMs).map(({ id, config }) => [id, config] as const),
+    ...firehoses.map((firehose) => [firehose.name, firehoseSchema.parse(documentOf(firehose))] as const),
   ]);
+  for (const steps of forwardCircles([...wanted, ...remaining], known))
+    problems.push(
+      `${steps[0]}: forward: the files would go round in a circle: ${steps.join(' to ')}. Deliver them to another folder, or leave them out with \`exclude\`.`,
+    );
   for (const { id, setting } of wanted.flatMap(firehosesUsedBy))
     if (!known.has(id))
       problems.push(

@@ -61,8 +61,12 @@ export interface PullSummary {
   notReady: number;
   /** The first of those that lacks its done-file, and has not been fetched before. */
   unmarked?: Unmarked;
-  /** Left for a later run by `append`, until they have been unchanged for 5 minutes. */
+  /** Left for a later run by `append` or `forward`, until they have been unchanged for 5 minutes. */
   settling?: number;
+  /** For each firehose of `forward`, how many files the run gave it. */
+  forwarded?: Record<string, number>;
+  /** The rules of `forward` that no listed file matches. */
+  unmatchedRules?: string[];
   /** The new feeds that started from a sibling's newest version. */
   newFeeds?: string[];
   /** How many fetched files `after` did not delete or move. */

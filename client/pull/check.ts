@@ -15,7 +15,8 @@ import {
 import { knownDirectories } from '../../jobs/pull/last-run.js';
 import { listSource } from '../../jobs/pull/list-source.js';
 import { lostCopyFinder } from '../../jobs/pull/local-copies.js';
-import { settleAppended } from '../../jobs/pull/settle-appended.js';
+import { settleFiles } from '../../jobs/pull/settle-files.js';
+import { firehoseChooser, firehosesOf, unmatchedRules } from '../../jobs/sources/forward-rules.js';
 import { placeOfSource, type Source } from '../../jobs/sources/schema.js';
 import { declaredFeeds, feedChooser, siblingFinder } from '../../jobs/sources/source-feeds.js';
 import { getSource } from '../../jobs/sources/stored-sources.js';
@@ -105,7 +106,7 @@ async function checkDirectory(
   const journal = new SourceJournal(store, source.name);
   await journal.refresh();
   const { ready, notReady } = chooseFiles(source, selection, files, Date.now());
-  const { settled, settling } = settleAppended(source, selection, ready, journal.feeds, Date.now());
+  const { settled, settling } = settleFiles(source, selection, ready, journal.feeds, Date.now());
   const lacksCopy = lostCopyFinder(settings.inputsDir, source);
   const siblingsOf = siblingFinder(source);
   function isSkipped(file: WantedFile): boolean {
@@ -118,6 +119,7 @@ async function checkDirectory(
     if (!last || !isKnownUnchanged(selection, file, records)) return false;
     return skipsUnchanged(selection, file, () => lacksCopy(file.path, last));
   }
+  const firehosesFor = firehoseChooser(source);
   const markerOf = awaitedMarkerFinder(selection, files);
   const row = ({ path, size, modifiedMs, feed }: WantedFile, action: string, marker?: string) => ({
     path,
@@ -126,6 +128,7 @@ async function checkDirectory(
     feed,
     feeds: siblingsOf(feed),
     action,
+    forward_to: firehosesFor(path),
     waits_for: marker,
   });
   const rows = [
@@ -146,12 +149,13 @@ async function checkDirectory(
       ...(hostKey ? [`Host key:  ${hostKey.type} ${hostKey.fingerprint}`] : []),
       `Directory: ${directory}`,
       ...table(
-        ['FILE', 'SIZE', 'MODIFIED', 'FEED', 'A RUN WOULD'],
-        rows.map(({ path, size, modified, feeds, action, waits_for }) => [
+        ['FILE', 'SIZE', 'MODIFIED', 'FEED', ...(source.forward ? ['IF NEW, FORWARDED TO'] : []), 'A RUN WOULD'],
+        rows.map(({ path, size, modified, feeds, action, forward_to, waits_for }) => [
           path,
           size && formatBytes(size),
           modified,
           feeds.join(', '),
+          ...(source.forward ? [forward_to.join(', ')] : []),
           waits_for ? `wait for ${waits_for}` : action,
         ]),
       ),
@@ -165,7 +169,7 @@ async function checkDirectory(
 function checkFile(source: Source, place: FilePlace): Promise<Findings> {
   return place.fetch({ signal: interruption() }, async (file) => {
     // A single `feed` takes the file under any name.
-    const unmatched = file && source.feeds && findUnmatched(source, [nameOfFetched(source, file)]);
+    const unmatched = file && (source.feeds ?? source.forward) && findUnmatched(source, [nameOfFetched(source, file)]);
     return {
       facts: { ...file?.report.facts, ...unmatched?.facts },
       lines: [file?.report.line ?? `${place.name} says that the file has not changed`, ...(unmatched?.lines ?? [])],
@@ -177,12 +181,19 @@ function checkFile(source: Source, place: FilePlace): Promise<Findings> {
 function findUnmatched(source: Source, paths: string[]) {
   const declared = new Set(declaredFeeds(source).map(({ name }) => name));
   const feedsOfFiles = paths.map(feedChooser(source));
-  const files = declared.size > 0 ? paths.filter((_, index) => !declared.has(feedsOfFiles[index] ?? '')) : [];
+  const firehosesFor = firehoseChooser(source);
+  const isUnused = (path: string, index: number) => !declared.has(feedsOfFiles[index] ?? '') && !firehosesFor(path)[0];
+  const files = declared.size > 0 ? paths.filter(isUnused) : [];
+  const rules = unmatchedRules(source, paths);
   const siblingsOf = siblingFinder(source);
   const feeds = [...declared].filter((feed) => !siblingsOf(feed).some((sibling) => feedsOfFiles.includes(sibling)));
   return {
-    facts: { unmatched_files: files, unmatched_feeds: feeds },
-    lines: [...listed('Files that no feed matches', files), ...listed('Feeds that no file matches', feeds)],
+    facts: { unmatched_files: files, unmatched_feeds: feeds, unmatched_rules: rules },
+    lines: [
+      ...listed('Files that no feed matches', files),
+      ...listed('Feeds that no file matches', feeds),
+      ...listed('Rules of `forward` that no file matches', rules),
+    ],
   };
 }
 
@@ -203,5 +214,12 @@ async function checkTargets(vault: Vault, source: Source): Promise<TargetCheck[]
       return { feed, target: target.name, failure: { type, message: redact(message) } };
     }
   });
-  return checks.flat();
+  const forwards = await pLimit(8).map(firehosesOf(source), (id) => {
+    const check = { feed: source.name, target: `forward to firehose ${id}` };
+    return readFirehose(vault, id).then(
+      () => ({ ...check, result: 'exists' }),
+      (error: unknown) => ({ ...check, failure: failureOf(error) }),
+    );
+  });
+  return [...checks.flat(), ...forwards];
 }

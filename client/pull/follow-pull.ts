@@ -97,7 +97,7 @@ export async function followPull(
 
 export function describePull(summary: PullSummary): string {
   const { source, directory, localFolder, files, bytes, versions, skipped, notReady, leftOnServer = {} } = summary;
-  const { settling = 0, newFeeds = [], unmarked } = summary;
+  const { settling = 0, newFeeds = [], unmarked, forwarded = {}, unmatchedRules = [] } = summary;
   const to = localFolder ? ` to ${localFolder}` : '';
   const from = directory ? ` from ${directory}` : '';
   const parts = [
@@ -106,6 +106,8 @@ export function describePull(summary: PullSummary): string {
     skipped > 0 && `${skipped} skipped as unchanged`,
     notReady > 0 && `${notReady} not ready${unmarked ? `: ${unmarked.path} waits for ${unmarked.marker}` : ''}`,
     settling > 0 && `${settling} left for a later run ${LEFT_BECAUSE.recent}`,
+    ...Object.entries(forwarded).map(([firehose, count]) => `${count} forwarded to ${firehose}`),
+    ...unmatchedRules.map((rule) => `no file matches the rule that forwards ${rule}`),
     ...newFeeds.map((feed) => `${feed} starts from its sibling's newest version`),
     ...Object.entries(leftOnServer).map(
       ([why, count]) => `${count} left on the server ${LEFT_BECAUSE[why as LeftBecause]}`,
@@ -115,13 +117,23 @@ export function describePull(summary: PullSummary): string {
 }
 
 /** As `--json` shows it. */
-export function pullReport({ startedMs, localFolder, notReady, leftOnServer, newFeeds, ...summary }: PullSummary) {
+export function pullReport({
+  startedMs,
+  localFolder,
+  notReady,
+  leftOnServer,
+  newFeeds,
+  unmatchedRules,
+  ...summary
+}: PullSummary) {
   return {
     settling: 0,
+    forwarded: {},
     ...summary,
     started: timestampOf(startedMs),
     local_folder: localFolder ?? null,
     new_feeds: newFeeds ?? [],
+    unmatched_rules: unmatchedRules ?? [],
     not_ready: notReady,
     left_on_server: { recent: 0, cut: 0, changed: 0, ...leftOnServer },
   };

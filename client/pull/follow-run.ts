@@ -1,7 +1,9 @@
+import { QuaysideError, type Failure } from '../../domain/failures.js';
 import { outcomeReport } from '../../domain/outcome.js';
 import { pullWorkflowId } from '../../domain/pull-run.js';
 import { followFeeds } from '../../jobs/feed/follow.js';
 import type { PullHandle } from '../../jobs/pull/pull-workflows.js';
+import type { StoreServices } from '../../platform/services.js';
 import { requireWorker } from '../../platform/temporal/wake.js';
 import { openStoreServices } from '../../worker/open-services.js';
 import { outcomeLines, requireSuccess } from '../feed/outcomes.js';
@@ -17,21 +19,30 @@ export function followRun(source: string, runId: string | undefined, options: Js
       ? temporal.workflow.getHandle(pullWorkflowId(source), runId)
       : await requireWorker(temporal).then(() => startPullInTurn(temporal, source));
     const summary = await followPull(temporal, source, handle, new ProgressView(true));
-    // A source without feeds does not need the bucket's client, which is slow to load.
-    const outcomes =
-      summary.feeds.length === 0
-        ? []
-        : await followFeeds(
-            { ...(await openStoreServices(settings, commandLog(settings))), temporal },
-            summary.feeds,
-            summary.startedMs,
-            interruption(),
-          );
+    const firehoses = Object.keys(summary.forwarded ?? {});
+    // A source that only pulls does not need the bucket's client, which is slow to load.
+    const services =
+      summary.feeds.length + firehoses.length > 0
+        ? { ...(await openStoreServices(settings, commandLog(settings))), temporal }
+        : undefined;
+    const outcomes = services ? await followFeeds(services, summary.feeds, summary.startedMs, interruption()) : [];
+    const failures = services && firehoses.length > 0 ? await followDeliveries(services, source, firehoses) : [];
     printResult(options, { ...pullReport(summary), outcomes: outcomes.map(outcomeReport) }, () => [
       describePull(summary),
       ...outcomeLines(outcomes),
     ]);
     requireSuccess(outcomes);
+    if (failures[0]) throw new QuaysideError(failures[0].type, failures.map(({ message }) => message).join('\n'));
     requireAllFiles(summary);
   });
+}
+
+async function followDeliveries(services: StoreServices, name: string, firehoses: string[]): Promise<Failure[]> {
+  const [{ followForwarded }, { getSource }] = await Promise.all([
+    import('../../jobs/firehose/forwarding.js'),
+    import('../../jobs/sources/stored-sources.js'),
+  ]);
+  const source = await getSource(services.vault, name);
+  const failures = await Promise.all(firehoses.map((id) => followForwarded(services, source, id, interruption())));
+  return failures.filter((failure) => failure !== undefined);
 }

@@ -51,6 +51,8 @@ interface Place {
 export interface FolderPlace extends Place {
   /** Two places on one server with the same user name see the same folders. */
   username: string;
+  /** Where paths start, if that is the same for every user. */
+  root?: string;
   /** The same for all the addresses of one server, as far as earlier logins tell. */
   identifyServer(store: Store): Promise<string>;
   open(options: SessionOptions): Promise<PlaceSession>;

@@ -12,7 +12,8 @@ import type { Change } from '../../formats/diff/change.js';
 export interface TargetConnector<Settings extends z.ZodType = z.ZodType> {
   /** The schema of this target's setting under `load`. */
   schema: Settings;
-  targetOf(settings: z.output<Settings>): Target;
+  /** A target that cannot take `all` records ignores that, and the feed's settings are then refused. */
+  targetOf(settings: z.output<Settings>, records?: 'changes' | 'all'): Target;
 }
 
 export interface Target {
@@ -26,6 +27,8 @@ export interface Target {
   partner?: Partner;
   /** Whether the feed must have a `key`, or else `append`. */
   needsKey: boolean;
+  /** The firehose that gets every record of each version as one file. Such a target takes no changes, and is not opened. */
+  versionsTo?: string;
   /** Present if the target is a table. Only a table can be inspected, and can safely get the same change twice. */
   table?: TargetTable;
   /** Changes nothing. Resolves to what it found, or rejects with what a load would meet. */

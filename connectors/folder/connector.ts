@@ -64,6 +64,7 @@ function placeOf(stallTimeout: string, bounds: Bounds, isOutput: boolean): Folde
   return {
     name: directory,
     username: directory,
+    root: directory,
     partner: PARTNER,
     account: ['folder', directory],
     checkSettings: async (filePath) => checkPaths(bounds, filePath),

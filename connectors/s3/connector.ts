@@ -39,6 +39,7 @@ function placeOf(settings: Bucket): FolderPlace {
     name: address,
     // Every key sees the same objects in a bucket.
     username: bucket,
+    root: '/',
     partner: { address, turns: TURNS },
     account: [endpoint, [access_key, secret_key, credentials]],
     async checkSettings() {

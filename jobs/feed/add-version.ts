@@ -3,6 +3,7 @@ import { rawKey, sourceOfFeed, type Timestamp } from '../../domain/layout.js';
 import type { Outcome } from '../../domain/outcome.js';
 import type { Services } from '../../platform/services.js';
 import { requireWorker, wake } from '../../platform/temporal/wake.js';
+import { announceForwarded } from '../firehose/forwarding.js';
 import { RawHistory, type IncomingFile } from '../history/raw-history.js';
 import { describeVersion } from '../history/versions.js';
 import type { FeedSettings } from '../sources/feed-schema.js';
@@ -60,6 +61,7 @@ export async function ingestVersion(
   const takers =
     known?.isInherited && known.sha256 === file.sha256 ? [file.feed] : await feedsLacking(services, opened, file);
   const versions = [...started, ...(takers.length > 0 ? await history.recordFor(takers, file) : [])];
+  await announceForwarded(services, sourceOfFeed(file.feed), history.journal);
   const added = await Promise.all(
     opened.map((open) => handOver(services, open, versions.findLast(({ feed }) => feed === open.feed)?.at)),
   );

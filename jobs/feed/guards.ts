@@ -1,5 +1,6 @@
 import type { Failure } from '../../domain/failures.js';
 import { counted, quotedList } from '../../domain/text.js';
+import type { RecordsRead } from '../../formats/read-records.js';
 import { addsOnly } from '../../formats/read-settings.js';
 import type { VersionSettings } from '../sources/feed-schema.js';
 
@@ -139,6 +140,19 @@ export function tooManyErrors(
   if (!isOver) return undefined;
   const found = `${badRows} of ${counted(rows, 'row')} ${badRows === 1 ? 'is' : 'are'} bad, and \`max_errors\` is ${limit}. \`quayside get ${feed} --stage error --at ${at}\` gives the reasons.`;
   return isChangesOnly ? `${found} Later files will not contain these rows. ${correctOrDismiss(feed)}` : found;
+}
+
+/** A file cannot be taken back from a partner, so under `records: all` the bad rows hold it. */
+export function lacksRows(
+  feed: string,
+  { name, at }: { name: string; at: string },
+  { records, errors, setAside }: Pick<RecordsRead, 'records' | 'errors' | 'setAside'>,
+  { max_errors = 0 }: VersionSettings,
+): Failure | undefined {
+  const found = tooManyErrors(feed, at, { records, badRows: errors - setAside }, { max_errors });
+  if (!found) return undefined;
+  const advice = `To send its good rows, run ${loadAnyway(feed)}.`;
+  return { type: 'FileIncomplete', message: `${name} is kept, and not sent: ${found} ${advice}` };
 }
 
 const correctOrDismiss = (feed: string): string =>

@@ -24,6 +24,9 @@ export const targetIdentity = (settings: Pick<FeedSettings, 'load'>): string => 
 
 export const tableOf = (settings: Pick<FeedSettings, 'load'>): TargetTable | undefined => targetOf(settings)?.table;
 
+/** Under `records: all`, the firehose that gets each version as a file. */
+export const firehoseForVersions = (settings: Pick<FeedSettings, 'load'>) => targetOf(settings)?.versionsTo;
+
 /** Each file is indexed again when it is needed, so no setting makes a stored index useless. */
 export const APPENDED = 'append';
 
@@ -136,6 +139,7 @@ export function whyBehind(
   if (typeof resend === 'object') return resend.message;
   const remedy = `The next run sends them, and so does \`quayside replay ${feed}\`.`;
   const records = counted(recordsIn(loaded), 'record');
+  if (resend === 'updated' && firehoseForVersions(settings)) return undefined;
   if (resend && recordsIn(loaded) > 0) {
     if (isNew) return `The feed's ${records} have not been sent to this target. ${remedy}`;
     if (cause === 'asked') return `The feed's ${records} are to be sent again. ${remedy}`;

@@ -1,4 +1,5 @@
 import { randomUUID } from 'node:crypto';
+import { stat } from 'node:fs/promises';
 import { Readable } from 'node:stream';
 import { pMapIterable } from 'p-map';
 import { QuaysideError } from '../../domain/failures.js';
@@ -37,6 +38,13 @@ export class BlobWriter {
     return extent;
   }
 
+  /** Takes any size in flat memory. */
+  async addFile(path: string): Promise<Extent> {
+    const blob = newBlobName();
+    await this.store.putFile(blobsPrefix(this.id) + blob, path);
+    return { blob, offset: 0, size: (await stat(path)).size };
+  }
+
   async finish(): Promise<void> {
     await this.writeShared();
     await this.writing;
@@ -58,6 +66,16 @@ export class BlobWriter {
 
 const newBlobName = (): string => `${sortable(Date.now())}-${randomUUID()}`;
 
+/** For content that lies in history under `key`. Without a key, it is for content that is lost. */
+export const extentAt = (key: string | undefined, size: number): Extent => ({
+  blob: newBlobName(),
+  key,
+  offset: 0,
+  size,
+});
+
+export const keyOfContent = (id: string, { blob, key }: Extent): string => key ?? blobsPrefix(id) + blob;
+
 /** Reads the given extents when they are asked for, the small ones of a blob in one request. */
 export function blobReader(store: Store, id: string, extents: Extent[]) {
   const small = groupBy(
@@ -70,28 +88,27 @@ export function blobReader(store: Store, id: string, extents: Extent[]) {
     spans.set(group[0].blob, { start, end: Math.max(...group.map(({ offset, size }) => offset + size)) });
   }
 
-  async function readRange(blob: string, start: number, end: number): Promise<Buffer[]> {
-    const body = await store.openStream(blobsPrefix(id) + blob, { start, end });
-    if (!body) throw new QuaysideError('FileRefused', "The file's content is no longer in the bucket.");
-    return body.toArray().catch(() => {
-      throw new QuaysideError('StoreUnavailable', `The store broke off while ${blob} was being read.`);
-    });
-  }
-
-  /** In ranges, because the store drops a reader that waits for a slow partner. */
-  async function* readLarge({ blob, offset, size }: Extent): AsyncGenerator<Buffer> {
-    const starts = Array.from({ length: Math.ceil(size / RANGE_BYTES) }, (_, index) => index * RANGE_BYTES);
-    const read = (start: number) => readRange(blob, offset + start, offset + Math.min(size, start + RANGE_BYTES));
-    for await (const chunks of pMapIterable(starts, read, { concurrency: 3 })) yield* chunks;
-  }
-
-  return async ({ blob, offset, size }: Extent): Promise<Buffer | AsyncIterable<Buffer>> => {
+  return async (extent: Extent): Promise<Buffer | AsyncIterable<Buffer>> => {
+    const { blob, offset, size } = extent;
     if (size === 0) return Buffer.alloc(0);
-    const span = spans.get(blob);
-    if (span) {
-      const bytes = await (span.bytes ??= readRange(blob, span.start, span.end).then((all) => Buffer.concat(all)));
-      return bytes.subarray(offset - span.start, offset - span.start + size);
-    }
-    return readLarge({ blob, offset, size });
+    const [key, span] = [keyOfContent(id, extent), spans.get(blob)];
+    if (!span) return readWhole(store, key, offset, size);
+    span.bytes ??= readRange(store, key, span.start, span.end).then((all) => Buffer.concat(all));
+    return (await span.bytes).subarray(offset - span.start, offset - span.start + size);
   };
+}
+
+/** In ranges, because the store drops a reader that waits for a slow partner. Throws `FileRefused` if it is gone. */
+export async function* readWhole(store: Store, key: string, offset: number, size: number): AsyncGenerator<Buffer> {
+  const starts = Array.from({ length: Math.ceil(size / RANGE_BYTES) }, (_, index) => index * RANGE_BYTES);
+  const read = (start: number) => readRange(store, key, offset + start, offset + Math.min(size, start + RANGE_BYTES));
+  for await (const chunks of pMapIterable(starts, read, { concurrency: 3 })) yield* chunks;
+}
+
+async function readRange(store: Store, key: string, start: number, end: number): Promise<Buffer[]> {
+  const body = await store.openStream(key, { start, end });
+  if (!body) throw new QuaysideError('FileRefused', "The file's content is no longer in the bucket.");
+  return body.toArray().catch(() => {
+    throw new QuaysideError('StoreUnavailable', `The store broke off while ${key} was being read.`);
+  });
 }

@@ -24,6 +24,9 @@ export const notesPrefix = (id: string, lane: IntakeLane): string => `${lanePref
 export const expectedBytesSuffix = (bytes: number): string => `.foretells-${bytes}`;
 export const expectedBytesIn = (notes: string[]): number =>
   sumOf(notes, (key) => Number(/\.foretells-(\d+)$/.exec(key)?.[1] ?? 0));
+/** Marks a note which says that this source has files to forward. It is stored, so it must not change. */
+export const sourceSuffix = (source: string): string => `.from-${source}.source`;
+export const sourceIn = (note: string): string | undefined => /\.from-(.+)\.source$/.exec(nameIn(note))?.[1];
 /** Segments that compaction has joined. */
 export const runsPrefix = (id: string): string => `${lanePrefix(id, 'messages')}runs/`;
 export const segmentsPrefix = (id: string, lane: IntakeLane): string => `${lanePrefix(id, lane)}segments/`;

@@ -69,6 +69,8 @@ export interface Ledger {
   isDiscarded?: true;
   /** An operator has given up the segments that are missing from before this time. */
   skipGapsBeforeMs?: number;
+  /** For each source that forwards to the firehose, the number of the last file that is in the outbox or has been. */
+  forwarded?: Record<string, number>;
   totals: { files: number; rows: number; bytes: number };
 }
 
@@ -82,6 +84,7 @@ export interface Claim {
   keySet?: string;
   newRuns: Stored[];
   usedRuns: string[];
+  forwarded?: Ledger['forwarded'];
   files: SealedFile[];
 }
 
@@ -156,6 +159,7 @@ function applyClaim(ledger: Ledger, claim: Claim): void {
     retired,
     keySet: claim.keySet ?? lane.keySet,
   };
+  if (claim.forwarded) ledger.forwarded = { ...ledger.forwarded, ...claim.forwarded };
   const used = new Set(claim.usedRuns);
   ledger.runs = [...ledger.runs.filter(({ key }) => !used.has(key)), ...claim.newRuns];
   for (const file of claim.files) enqueue(ledger, file);

@@ -1,10 +1,11 @@
 import { QuaysideError } from '../../domain/failures.js';
 import { forgetRefusal } from '../../platform/login-guard.js';
 import type { Services } from '../../platform/services.js';
+import { keyOfContent } from './blobs.js';
 import { restartProgress } from './delivery/progress.js';
 import { readFirehose } from './firehoses.js';
 import { retryInput } from './input/schedule.js';
-import { blobsPrefix, nameIn } from './keys.js';
+import { nameIn } from './keys.js';
 import { announceFiles, ledgerOf, wakeLane } from './ledger-journal.js';
 import { renamedFor } from './names.js';
 import { uploadModeOf, type SealedFile, type SettledFile } from './outbox-file.js';
@@ -52,14 +53,22 @@ export async function resendFile(services: Services, id: string, which: string):
   const { store, vault } = services;
   const settings = fileSettingsOf((await readFirehose(vault, id, { evenDeleted: true })).config);
   const old = await findSettled(store, id, (file) => isCalled(file, which));
-  if (!old || !(await store.stat(blobsPrefix(id) + old.content.blob)))
+  if (!old || !(await store.stat(keyOfContent(id, old.content))))
     throw new QuaysideError('NotFound', `The firehose ${id} has sent no file "${which}", or its retention is over.`);
   if (old.fate === 'set_aside')
     throw new QuaysideError('BadConfiguration', `${remotePathOf(old)} was set aside and never arrived: use retry.`);
 
-  const { name, content, rows, intent } = old;
+  const { name, content, rows, intent, source } = old;
   const firstIndex = intent?.index ?? old.firstIndex;
-  const file: SealedFile = { name, content, rows, firstIndex, manner: uploadModeOf(settings), sealedMs: Date.now() };
+  const file: SealedFile = {
+    name,
+    content,
+    rows,
+    source,
+    firstIndex,
+    manner: uploadModeOf(settings),
+    sealedMs: Date.now(),
+  };
   let number = 0;
   await ledgerOf(store, id).append(({ fileCount }) => {
     number = fileCount + 1;

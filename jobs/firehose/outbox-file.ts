@@ -5,6 +5,8 @@ import type { FileSettings } from './schema.js';
 /** Where a file's bytes lie. Small files share a blob. */
 export interface Extent {
   blob: string;
+  /** For a large forwarded file, its version in history. No object then has the blob's name. */
+  key?: string;
   offset: number;
   size: number;
 }
@@ -26,6 +28,8 @@ export interface SealedFile {
   /** The upload mode. The field is stored, so its name must not change. */
   manner: UploadMode;
   sealedMs: number;
+  /** The source that forwarded it, whose partner chose its name. */
+  source?: string;
   /** Absent for a document. */
   rows?: number;
   /** Some of the fields that no column was made for. */

@@ -5,6 +5,7 @@ import { pendingPrefix, rawKey, type Timestamp } from '../../domain/layout.js';
 import { extensionOf } from '../../domain/remote-paths.js';
 import type { ByteSource, Store } from '../../platform/store/store.js';
 import type { FeedSettings } from '../sources/feed-schema.js';
+import { firehoseChooser } from '../sources/forward-rules.js';
 import type { Source } from '../sources/schema.js';
 import { declaredFeeds, siblingFinder, siblingGroups, undeclaredFeed } from '../sources/source-feeds.js';
 import { isOlder } from './order.js';
@@ -21,6 +22,8 @@ export interface IncomingFile extends VersionBody {
   allowDeletions?: boolean;
   /** It must not become `latest`. A file that is no replay may also be late by the feed's `order`. */
   isLate?: boolean;
+  /** It comes from the source's own history, and so is not forwarded. */
+  isCopy?: boolean;
   /** How many more versions this run may add to the feed. One second before the run's start is left free for each. */
   followedBy?: number;
 }
@@ -39,6 +42,8 @@ export class RawHistory {
   readonly siblingsOf: ReturnType<typeof siblingFinder>;
   private readonly write: ReturnType<typeof versionWriter>;
   private readonly declared: Map<string, FeedSettings>;
+  private readonly firehosesFor: ReturnType<typeof firehoseChooser>;
+  private feedsByName: Map<string, string[]> | undefined;
 
   private constructor(
     private readonly store: Store,
@@ -47,6 +52,7 @@ export class RawHistory {
   ) {
     this.journal = new SourceJournal(store, source.name);
     this.siblingsOf = siblingFinder(source);
+    this.firehosesFor = firehoseChooser(source);
     this.write = versionWriter(store);
     this.declared = new Map(declaredFeeds(source).map(({ name, settings }) => [name, settings]));
   }
@@ -128,7 +134,8 @@ export class RawHistory {
       if (!version) throw new QuaysideError('StoreUnavailable', `The store does not find ${key}, which must exist.`);
       const { name, size, sha256, modifiedMs } = version;
       await this.journal.commit(() => added.map((feed) => ({ op: 'inherit', feed, from, except: name })));
-      started.push(...(await this.recordFor(added, { name, size, sha256, modifiedMs, content: this.bytesOf(key) })));
+      const content = this.bytesOf(key);
+      started.push(...(await this.recordFor(added, { name, size, sha256, modifiedMs, content, isCopy: true })));
       const known = this.lastRecorded(from, name);
       if (known?.sha256 === sha256) await this.noteFetched(added, name, known, known.unchangedSinceMs);
     }
@@ -195,6 +202,7 @@ export class RawHistory {
       reservedMs: Date.now(),
       runMs: this.nowMs,
     };
+    const forward = isReplay || file.isCopy ? undefined : this.routeOf(feeds[0]!, name);
     let reservations: Reservation[] = [];
     await this.journal.commit((records, nextTimestamp) => {
       reservations = [];
@@ -208,12 +216,24 @@ export class RawHistory {
           at: nextTimestamp(feed, this.nowMs - followedBy * 1_000),
           superseded,
           ...(superseded && { olderThan: newest?.name, behind: records.get(feed)?.latest?.at }),
-          ...(reservations[0] && { shared: { key: keyOf(reservations[0]), turn } }),
+          ...(reservations[0] ? { shared: { key: keyOf(reservations[0]), turn } } : { forward }),
         });
       }
       return reservations.map((reservation) => ({ op: 'reserve', feed: reservation.feed, reservation }));
     });
     return reservations;
+  }
+
+  /** A change of `match` gives a known file to another feed, which does not make it a new one. */
+  private routeOf(feed: string, name: string): Reservation['forward'] {
+    const to = this.firehosesFor(name);
+    if (to.length === 0) return undefined;
+    if (!this.feedsByName) {
+      const byName = (this.feedsByName = new Map<string, string[]>());
+      for (const [each, { files }] of this.journal.feeds)
+        for (const known of files.keys()) byName.set(known, [...(byName.get(known) ?? []), each]);
+    }
+    return { to, knownTo: (this.feedsByName.get(name) ?? []).filter((each) => each !== feed) };
   }
 
   /** Servers give whole seconds, so a file that is uploaded later in this second must not look older. */

@@ -1,7 +1,8 @@
 import { groupCommit } from '../../domain/concurrency.js';
-import { INTERNAL, timestampOf, type Timestamp } from '../../domain/layout.js';
+import { INTERNAL, rawKey, timestampOf, type Timestamp } from '../../domain/layout.js';
 import { cachedPerStore, Journal, type JournalRules } from '../../platform/store/journal.js';
 import type { Store } from '../../platform/store/store.js';
+import { applyToQueues, enqueue, type ForwardQueue, type ForwardQueues, type QueueChange } from './forward-queue.js';
 import type { FileStamp } from './order.js';
 import type { PendingVersion } from './versions.js';
 
@@ -16,6 +17,8 @@ export interface Reservation extends Omit<PendingVersion, 'sha256'> {
   isReplay: boolean;
   /** For a file that an earlier sibling gets first: the key of the first one's version, and this feed's turn after it. */
   shared?: { key: string; turn: number };
+  /** The firehoses that get the file if it has changed, and the other feeds that may know its name. */
+  forward?: { to: string[]; knownTo: string[] };
   recorded?: true;
 }
 
@@ -60,7 +63,9 @@ export interface FeedRecord {
 
 export type Feeds = Map<string, FeedRecord>;
 
-export type Change = { feed: string } & (
+export type Change = FeedChange | QueueChange;
+
+type FeedChange = { feed: string } & (
   | { op: 'tick'; at: Timestamp }
   | { op: 'reserve'; reservation: Reservation }
   | { op: 'record'; reservation: Reservation; sha256: string }
@@ -77,10 +82,28 @@ type Decision = (feeds: Feeds, nextTimestamp: (feed: string, nowMs: number) => T
 
 type SavedFeeds = [string, Omit<FeedRecord, 'files'> & { files: [string, FileRecord][] }][];
 
-const RULES: JournalRules<Feeds, Change[], SavedFeeds> = {
-  restore: (saved = []) => new Map(saved.map(([name, feed]) => [name, { ...feed, files: new Map(feed.files) }])),
-  save: (feeds) => [...feeds].map(([name, feed]) => [name, { ...feed, files: [...feed.files] }]),
-  apply: (feeds, changes) => changes.forEach((change) => apply(feeds, change)),
+/** Release 0.1.0 saved only the feeds. */
+type Saved = SavedFeeds | { feeds: SavedFeeds; forwards: [string, ForwardQueue][] };
+
+interface State {
+  feeds: Feeds;
+  forwards: ForwardQueues;
+}
+
+const RULES: JournalRules<State, Change[], Saved> = {
+  restore(saved = []) {
+    const { feeds, forwards } = Array.isArray(saved) ? { feeds: saved, forwards: [] } : saved;
+    return {
+      feeds: new Map(feeds.map(([name, feed]) => [name, { ...feed, files: new Map(feed.files) }])),
+      forwards: new Map(forwards),
+    };
+  },
+  save: ({ feeds, forwards }) => ({
+    feeds: [...feeds].map(([name, feed]) => [name, { ...feed, files: [...feed.files] }]),
+    forwards: [...forwards],
+  }),
+  apply: (state, changes) =>
+    changes.forEach((change) => ('feed' in change ? apply(state, change) : applyToQueues(state.forwards, change))),
 };
 
 export const sourceStatePrefix = (source: string): string => `${INTERNAL}sources/${source}/`;
@@ -92,16 +115,20 @@ export const sourceStatePrefix = (source: string): string => `${INTERNAL}sources
 export class SourceJournal {
   readonly refresh: () => Promise<void>;
   readonly commit: (decision: Decision) => Promise<void>;
-  private readonly journal: Journal<Feeds, Change[], SavedFeeds>;
+  private readonly journal: Journal<State, Change[], Saved>;
 
   constructor(store: Store, source: string) {
     this.journal = new Journal(store, `${sourceStatePrefix(source)}ledger/`, RULES);
     this.refresh = groupCommit(() => this.journal.refresh());
-    this.commit = groupCommit((decisions: Decision[]) => this.journal.append((feeds) => decide(feeds, decisions)));
+    this.commit = groupCommit((decisions: Decision[]) => this.journal.append(({ feeds }) => decide(feeds, decisions)));
   }
 
   get feeds(): Feeds {
-    return this.journal.state;
+    return this.journal.state.feeds;
+  }
+
+  get forwards(): ForwardQueues {
+    return this.journal.state.forwards;
   }
 
   checkpoint(): Promise<void> {
@@ -139,7 +166,8 @@ function decide(feeds: Feeds, decisions: Decision[]): Change[] | undefined {
   return changes.length > 0 ? changes : undefined;
 }
 
-function apply(feeds: Feeds, change: Change): void {
+function apply(state: State, change: FeedChange): void {
+  const { feeds } = state;
   const feed: FeedRecord = feeds.get(change.feed) ?? { clock: '', extensions: [], open: [], files: new Map() };
   feeds.set(change.feed, feed);
   const file = 'name' in change ? feed.files.get(change.name) : undefined;
@@ -153,6 +181,7 @@ function apply(feeds: Feeds, change: Change): void {
       if (!feed.extensions.includes(change.reservation.extension)) feed.extensions.push(change.reservation.extension);
       break;
     case 'record':
+      forward(state, change.reservation, change.sha256);
       record(feed, change.reservation, change.sha256);
       break;
     case 'close':
@@ -181,6 +210,21 @@ function apply(feeds: Feeds, change: Change): void {
   }
 }
 
+/** A record that comes twice, or after a newer one, is no arrival. Nor is a known file that a feed gets anew. */
+function forward({ feeds, forwards }: State, reservation: Reservation, sha256: string): void {
+  const { feed, at, extension, name, size, reservedMs: arrivedMs, runMs, forward: route } = reservation;
+  if (!route) return;
+  const [own, ...others] = [feed, ...route.knownTo].map((each) => feeds.get(each)?.files.get(name));
+  if (own && !own.isInherited && own.at >= at) return;
+  const last = others.reduce(
+    (one, other) => (other && (!one || receivedMs(other) > receivedMs(one)) ? other : one),
+    own,
+  );
+  if (last?.sha256 === sha256) return;
+  for (const firehose of route.to)
+    enqueue(forwards, firehose, { name, key: rawKey(feed, at, extension), size, arrivedMs }, runMs);
+}
+
 /** Records may arrive late or twice, so an older one never replaces a newer. */
 function record(
   feed: FeedRecord,
@@ -194,10 +238,10 @@ function record(
   for (const open of feed.open) if (open.at === at) open.recorded = true;
 }
 
-const cachedJournal = cachedPerStore((store, source) => new SourceJournal(store, source));
+export const cachedSourceJournal = cachedPerStore((store, source) => new SourceJournal(store, source));
 
 export async function feedsOfSource(store: Store, source: string): Promise<Feeds> {
-  const journal = cachedJournal(store, source);
+  const journal = cachedSourceJournal(store, source);
   await journal.refresh();
   return journal.feeds;
 }

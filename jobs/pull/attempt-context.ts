@@ -1,11 +1,13 @@
 import { join } from 'node:path';
 import type { Failure } from '../../domain/failures.js';
 import type { PullAttempt, PullProgress, PullSummary } from '../../domain/pull-run.js';
-import type { StepContext, StoreServices } from '../../platform/services.js';
+import type { Services, StepContext, StoreServices } from '../../platform/services.js';
 import type { Vault } from '../../platform/vault/vault.js';
+import { rerouteOrphans } from '../firehose/forwarding.js';
 import { RawHistory } from '../history/raw-history.js';
 import type { Source } from '../sources/schema.js';
 import { declaredFeeds } from '../sources/source-feeds.js';
+import { Announcer } from './announcer.js';
 
 const REPEAT_WARNING_MS = 10_000;
 
@@ -14,6 +16,7 @@ export interface AttemptContext extends StoreServices {
   attempt: PullAttempt;
   source: Source;
   history: RawHistory;
+  announcer: Announcer;
   signal: AbortSignal;
   /** Both are changed in place as files arrive. */
   progress: PullProgress;
@@ -23,7 +26,7 @@ export interface AttemptContext extends StoreServices {
 
 /** Resolves to the source's settings, and to the function that begins the attempt. */
 export async function prepareAttempt(
-  services: StoreServices,
+  services: Services,
   attempt: PullAttempt,
   { signal, showProgress }: StepContext,
   sourceNamed: (vault: Vault, name: string) => Promise<Source>,
@@ -69,7 +72,9 @@ export async function prepareAttempt(
     const started = await history.startNewSiblings();
     for (const { feed, name: file } of started) log.info(`${feed} starts from its sibling's newest version, ${file}`);
     if (started.length > 0) summary.newFeeds = started.map(({ feed }) => feed);
-    return { settings, log, store, vault, attempt, source, history, signal, progress, summary, trace };
+    await rerouteOrphans({ ...services, log, store, vault }, source, history.journal);
+    const announcer = new Announcer(services, source, history);
+    return { settings, log, store, vault, attempt, source, history, announcer, signal, progress, summary, trace };
   }
   return { source, open };
 }

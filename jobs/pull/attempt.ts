@@ -12,6 +12,7 @@ import type {
 import type { PullProgress, PullSummary } from '../../domain/pull-run.js';
 import { guardLogin } from '../../platform/login-guard.js';
 import { listedNames, sourceStatePrefix } from '../history/source-journal.js';
+import { unmatchedRules } from '../sources/forward-rules.js';
 import { feedChooser } from '../sources/source-feeds.js';
 import type { AttemptContext } from './attempt-context.js';
 import { nameOfFetched } from './choose-files.js';
@@ -34,8 +35,13 @@ interface LastFetch {
 
 /** One attempt at a pull: logs in, fetches what is new, and records it. */
 export async function pullFrom(context: AttemptContext, place: SourcePlace): Promise<PullSummary> {
-  await ('selection' in place ? pullDirectory(context, place, place.selection) : pullFile(context, place));
-  return context.summary;
+  const { summary, announcer, attempt } = context;
+  try {
+    await ('selection' in place ? pullDirectory(context, place, place.selection) : pullFile(context, place));
+  } finally {
+    summary.forwarded = await announcer.end(attempt.startedMs);
+  }
+  return summary;
 }
 
 function logIn<T>(
@@ -84,6 +90,7 @@ function pullFile(context: AttemptContext, place: FilePlace): Promise<void> {
       }
       const { size, body, validators: conditions } = fetched;
       const name = nameOfFetched(source, fetched);
+      if (source.forward) summary.unmatchedRules = unmatchedRules(source, [name]);
       const file = { path: name, feed: feedOf(name), size, modifiedMs: undefined };
       Object.assign(progress, { totalFiles: 1, totalBytes: size ?? 0 });
       const staged = await StagedFile.create(copies.temporaryPath());

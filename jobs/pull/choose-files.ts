@@ -20,7 +20,7 @@ type FileFacts = Partial<Pick<ListedFile, 'size' | 'modifiedMs' | 'tag'>>;
 export interface WantedFile extends ListedFile {
   /** Its siblings get the file too. */
   feed: string;
-  /** When a listing first showed it as it is now, if `append` has waited for it. */
+  /** When a listing first showed it as it is now, if `append` or `forward` has waited for it. */
   unchangedSinceMs?: number;
 }
 

@@ -5,6 +5,7 @@ import { LEFT_BECAUSE, type Unmarked } from '../../domain/pull-run.js';
 import { joinRemote } from '../../domain/remote-paths.js';
 import { formatBytes } from '../../domain/text.js';
 import { receivedMs } from '../history/source-journal.js';
+import { unmatchedRules } from '../sources/forward-rules.js';
 import { AfterFetch, type RemovalConditions } from './after-fetch.js';
 import { countFile, type AttemptContext } from './attempt-context.js';
 import {
@@ -24,7 +25,7 @@ import { inFeedOrder } from './in-feed-order.js';
 import { listSource, type SourceListing } from './list-source.js';
 import { foldersOf, lostCopyFinder, type LocalCopies } from './local-copies.js';
 import { Receiver } from './receiver.js';
-import { settleAppended } from './settle-appended.js';
+import { settleFiles } from './settle-files.js';
 import { continuationOf, savePartialDownload, openStagedFile } from './staged-file.js';
 import { steadyCheck, removalConditions } from './steady-check.js';
 import { Unrecorded } from './unrecorded.js';
@@ -73,9 +74,14 @@ export class DirectoryFetch {
 
     const { ready, notReady } = chooseFiles(source, selection, listing.files, this.listedMs);
     summary.notReady = notReady.length;
+    if (source.forward)
+      summary.unmatchedRules = unmatchedRules(
+        source,
+        [...ready, ...notReady].map(({ path }) => path),
+      );
     summary.unmarked = this.firstUnmarked(notReady);
     const { journal } = history;
-    const { settled, settling, watches } = settleAppended(source, selection, ready, journal.feeds, this.listedMs);
+    const { settled, settling, watches } = settleFiles(source, selection, ready, journal.feeds, this.listedMs);
     if (watches.length > 0) await journal.commit(() => watches);
     if (settling.length > 0) summary.settling = settling.length;
     for (const { path } of settling) log.info(`${path}: left for a later run ${LEFT_BECAUSE.recent}`);

@@ -35,7 +35,8 @@ export class Receiver {
 
   /** Takes the files that are about to come, in order, so that their versions' times need not run ahead of the clock. */
   expect(files: WantedFile[]): void {
-    const { history } = this.context;
+    const { history, announcer } = this.context;
+    announcer.expect(files);
     const mayBeNew = new Map<string, number>();
     for (const file of files.toReversed()) {
       const later = mayBeNew.get(file.feed) ?? 0;
@@ -54,7 +55,7 @@ export class Receiver {
     download: () => Promise<unknown>,
     turn?: Promise<unknown>,
   ): Promise<void> {
-    const { history, log, progress, summary } = this.context;
+    const { history, announcer, log, progress, summary } = this.context;
     const hashed = staged.fill(() => this.gathering.during(download));
     const published = hashed.then(() => this.copies.publish(staged, file.path));
     // The files of one feed are recorded one by one, so only its first has anything to gain from company.
@@ -65,6 +66,7 @@ export class Receiver {
     const unchangedSinceMs = this.isWatching ? (file.unchangedSinceMs ?? Date.now()) : undefined;
     await history.noteFetched(history.siblingsOf(file.feed), file.path, file, unchangedSinceMs);
     const versions = await recorded;
+    if (versions > 0) announcer.recorded();
     log.info(`${file.path}: ${formatBytes(staged.size)}, ${versions > 0 ? 'new version' : 'unchanged'}`);
     countFile(summary, staged.size, versions);
     progress.files++;

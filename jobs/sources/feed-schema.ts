@@ -26,16 +26,25 @@ const targetsShape = Object.fromEntries(TARGET_KINDS.map((kind) => [kind, CONNEC
 };
 
 export const loadSchema = z
-  .strictObject(targetsShape)
+  .strictObject({
+    ...targetsShape,
+    records: z
+      .enum(['changes', 'all'])
+      .optional()
+      .describe(
+        'With `all`, the firehose gets every record of each version at once, as one file in its own layout. The ' +
+          'default is `changes`.',
+      ),
+  })
   .refine(
-    (load) => Object.keys(load).length === 1,
+    (load) => TARGET_KINDS.filter((kind) => kind in load).length === 1,
     `expected exactly one of ${TARGET_KINDS.slice(0, -1).join(', ')} and ${TARGET_KINDS.at(-1)}`,
   );
 
 /** The only way to use a target's credentials, so from here on they are kept out of logs and errors. */
 export function targetOf({ load }: { load?: z.output<typeof loadSchema> }): Target | undefined {
   const kind = TARGET_KINDS.find((one) => load?.[one] !== undefined);
-  return kind && CONNECTORS[kind].targetOf(hideSecretsIn(loadSchema, load)?.[kind]);
+  return kind && CONNECTORS[kind].targetOf(hideSecretsIn(loadSchema, load)?.[kind], load?.records);
 }
 
 export const feedSchema = z
@@ -60,7 +69,7 @@ export const feedSchema = z
       .optional()
       .describe(
         'Quayside reports a problem if a version has more bad rows than this. A percentage applies only if at ' +
-          'least 3 rows are bad. The default is `10%`, or `0` with `deletes: false` or `append`.',
+          'least 3 rows are bad. The default is `10%`, or `0` with `deletes: false`, `append` or `records: all`.',
       ),
     resent: z
       .enum(['add', 'replace'])
@@ -91,6 +100,8 @@ export const feedSchema = z
     const refuse = (path: string[], message: string) => context.addIssue({ code: 'custom', path, message });
     if (!settings.key?.length && !settings.append && targetOf({ load })?.needsKey)
       refuse(['load'], 'this target finds records by their key, so the feed needs `key`, or else `append: true`');
+    if (load?.records === 'all' && !targetOf({ load })?.versionsTo)
+      refuse(['load', 'records'], 'all can be used only with firehose');
     if (settings.resent && !settings.append) refuse(['resent'], 'can be used only with `append: true`');
     if (settings.append && settings.deletes !== undefined)
       refuse(['deletes'], 'cannot be used with `append`, which never compares one file with another');

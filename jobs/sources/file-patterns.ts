@@ -29,13 +29,15 @@ const YEAR_FIRST = new RegExp(
 );
 const DAY_LENGTH = 'YYYY-MM-DD'.length;
 
-export const matchSchema = z
+export const patternSchema = z
   .string()
   .min(1)
   .superRefine((match, context) => {
     const message = faultOf(match);
     if (message) context.addIssue({ code: 'custom', message: `${message}. ${FORMAT_ADVICE}` });
-  })
+  });
+
+export const matchSchema = patternSchema
   .optional()
   .describe(
     'The files that match this glob pattern belong to the feed. `{date:YYYYMMDD}` in it matches a date, and orders ' +
@@ -71,6 +73,19 @@ function faultOf(match: string): string | undefined {
 export function fileMatcher(match = '*'): (path: string) => boolean {
   return formatsIn(match).length > 0 ? (path) => matchedDate(match, path) !== undefined : globMatcher([match]);
 }
+
+/** A name that the pattern matches, if it has only the usual wildcards. */
+export const exampleName = (match = '*'): string =>
+  match
+    .replace(PLACEHOLDER, (_, format: string) =>
+      format
+        .replace(/YYYY/g, '2001')
+        .replace(/SSS/g, '001')
+        .replace(/YY|MM|DD|HH|mm|ss/g, '01'),
+    )
+    .replace(/\{([^,}]*)[^}]*\}|\[(.)[^\]]*\]/g, '$1$2')
+    .replace(/\*\*\//g, '')
+    .replace(/\*+|\?/g, 'x');
 
 /** Sorting asks for each file's date many times, and there are only as many patterns as feeds. */
 const expressions = new Map<string, RegExp[]>();

@@ -9,6 +9,7 @@ import { nameSchema } from '../../platform/schemas/name.js';
 import { hideSecretsIn } from '../../platform/schemas/secrets.js';
 import { cronSchema, timezoneSchema } from '../../platform/schemas/timing.js';
 import { feedSchema } from './feed-schema.js';
+import { forwardSchema } from './forward-rules.js';
 import { checkNeeds } from './needs.js';
 
 export type PlaceKind = keyof typeof PLACES;
@@ -94,11 +95,12 @@ export const sourceSchema = z
           'is `true`.',
       ),
     expect_every: durationMs.optional().describe('Quayside raises an alert if no new version arrives for this long.'),
+    forward: forwardSchema,
     feed: feedSchema
       .optional()
       .describe(
-        'This is the only feed of the source. Quayside downloads only the files of this feed. Set either `feed` ' +
-          'or `feeds`.',
+        'This is the only feed of the source. Quayside downloads only the files of this feed and of `forward`. ' +
+          'Set either `feed` or `feeds`.',
       ),
     feeds: z
       .record(nameSchema, feedSchema)

@@ -3,6 +3,7 @@ import { QuaysideError } from '../../domain/failures.js';
 import { groupBy } from '../../domain/grouping.js';
 import type { FeedSettings } from './feed-schema.js';
 import { fileMatcher } from './file-patterns.js';
+import { firehoseChooser } from './forward-rules.js';
 import type { Source } from './schema.js';
 
 export interface DeclaredFeed {
@@ -12,6 +13,8 @@ export interface DeclaredFeed {
 }
 
 const LONGEST_SEGMENT_BYTES = 255;
+/** What a feed has directly under its name in the bucket. */
+const OWN_NAMES = /^(history$|latest($|\.))/;
 
 export function declaredFeeds(source: Source): DeclaredFeed[] {
   if (source.feed) return [{ name: source.name, settings: source.feed }];
@@ -49,8 +52,10 @@ export function feedChooser(source: Source): (path: string) => string | undefine
     name,
     matches: fileMatcher(settings.match),
   }));
+  const firehosesFor = firehoseChooser(source);
+  const isKept = (path: string) => !source.feed || firehosesFor(path).length > 0;
   return (path) =>
-    declared.find(({ matches }) => matches(path))?.name ?? (source.feed ? undefined : undeclaredFeed(source, path));
+    declared.find(({ matches }) => matches(path))?.name ?? (isKept(path) ? undeclaredFeed(source, path) : undefined);
 }
 
 /** A file that belongs to no declared feed is a feed of its own, under its own name as far as a key can hold that. */
@@ -58,7 +63,7 @@ export function undeclaredFeed(source: Source, path: string): string {
   const segments = path.split('/').map((segment, depth) => {
     // oxlint-disable-next-line no-control-regex -- these are what the store refuses, or cannot list
     const escaped = segment.replace(/[%\\\x00-\x1f\x7f]|^ | $/g, percentEncoded);
-    const isTaken = depth === 0 && Object.hasOwn(source.feeds ?? {}, segment);
+    const isTaken = depth === 0 && (source.feed ? OWN_NAMES.test(segment) : Object.hasOwn(source.feeds ?? {}, segment));
     return shortened(isTaken || segment === 'xl.meta' ? escaped.replace(/^./u, percentEncoded) : escaped);
   });
   return [source.name, ...segments].join('/');

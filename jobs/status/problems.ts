@@ -13,6 +13,7 @@ const TITLES: Record<Problem['kind'], string> = {
   file_overdue: 'File did not come',
   done_file_missing: 'Done-file did not come',
   schedule_missing: 'Schedule is missing',
+  forward_failed: 'Files are not forwarded',
   load_held: 'Load is held',
   load_failed: 'Load failed',
   load_incomplete: 'Load is incomplete',
@@ -54,7 +55,7 @@ const shortTime = (time: string): string => timestampOf(Date.parse(time));
 export function findProblems({ at, sources, feeds, firehoses }: Facts, lagLimitMs: number): Problem[] {
   const nowMs = Date.parse(at);
   return [
-    ...sources.flatMap((source) => named('source', source.name, source.name, ofSource(source, nowMs))),
+    ...sources.flatMap((source) => named('source', source.name, source.name, ofSource(source, nowMs, lagLimitMs))),
     ...feeds.flatMap((feed) => named('feed', feed.name, feed.name, ofFeed(feed, nowMs))),
     ...firehoses.flatMap((one) => named('firehose', one.id, one.name ?? one.path, ofFirehose(one, nowMs - lagLimitMs))),
   ];
@@ -66,7 +67,7 @@ export const systemProblem = (kind: Problem['kind'], message: string): Problem[]
 const named = (about: Problem['about'], subject: string, label: string, findings: Iterable<Finding>): Problem[] =>
   Array.from(findings, ({ kind, message }) => ({ kind, about, subject, label, title: TITLES[kind], message }));
 
-function* ofSource(source: SourceStatus, nowMs: number): Generator<Finding> {
+function* ofSource(source: SourceStatus, nowMs: number, lagLimitMs: number): Generator<Finding> {
   const { last_run: run, last_version: last, expected_by: due, schedule, waiting, unmarked } = source;
   if (run?.failure && run.failure.type !== 'Cancelled') yield { kind: 'run_failed', message: explain(run.failure) };
   if (waiting)
@@ -81,6 +82,12 @@ function* ofSource(source: SourceStatus, nowMs: number): Generator<Finding> {
     const message = `Since ${unmarked.since}, ${unmarked.path} waits for ${unmarked.marker}. ${advice}`;
     yield { kind: 'done_file_missing', message };
   }
+  const unsent = (source.forward ?? []).flatMap(({ firehose, waiting: files, oldest, failure }) => {
+    if (!failure && !(oldest && Date.parse(oldest) < nowMs - lagLimitMs)) return [];
+    const backlog = oldest ? `Waiting for the firehose ${firehose} since ${oldest}: ${counted(files, 'file')}. ` : '';
+    return backlog + (failure?.message ?? `See \`quayside firehose status ${firehose}\`.`);
+  });
+  if (unsent.length > 0) yield { kind: 'forward_failed', message: unsent.join(' ') };
   if (schedule?.state === 'missing')
     yield { kind: 'schedule_missing', message: 'Temporal has no schedule for this source. Run `quayside apply`.' };
 }

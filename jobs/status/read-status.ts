@@ -39,7 +39,7 @@ export async function readStatus(services: StoreServices, temporal?: Client, isR
     listing.then((all): TemporalView | Promise<TemporalView> =>
       temporal ? viewTemporal(temporal, all) : { problems: [] },
     ),
-    listing.then((all) => pLimit(16).map(all, (source) => sourceStatus(store, source, linkTo, queues))),
+    listing.then((all) => pLimit(16).map(all, (source) => sourceStatus(services, source, linkTo, queues))),
     listing.then((all) => feedReports(services, all, linkTo, isRecentEnough)),
     listStatuses(services),
     alertProblems(store),

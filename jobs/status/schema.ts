@@ -12,6 +12,7 @@ export const problemSchema = z.object({
     'file_overdue',
     'done_file_missing',
     'schedule_missing',
+    'forward_failed',
     'load_held',
     'load_failed',
     'load_incomplete',
@@ -75,6 +76,17 @@ export const sourceStatusSchema = z.object({
     .object({ path: z.string(), marker: z.string(), since: time })
     .optional()
     .describe('This file waits for its done-file. A run first found it waiting at this time.'),
+  forward: z
+    .array(
+      z.object({
+        firehose: z.string(),
+        waiting: z.int().describe('This many files are not in the outbox of the firehose yet.'),
+        oldest: time.optional(),
+        failure: failureSchema.optional(),
+      }),
+    )
+    .optional()
+    .describe('The source forwards files to these firehoses.'),
   last_success: time.optional(),
   last_version: time.optional().describe('The last new file arrived at this time.'),
   expected_by: time.optional().describe('After this time, the next file is overdue according to `expect_every`.'),

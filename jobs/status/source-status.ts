@@ -1,7 +1,9 @@
 import { SEALED, timestampOf } from '../../domain/layout.js';
 import { pullWorkflowId, type LastRun } from '../../domain/pull-run.js';
 import type { PartnerQueue } from '../../platform/partner-queues.js';
+import type { StoreServices } from '../../platform/services.js';
 import type { Store } from '../../platform/store/store.js';
+import { forwardStates } from '../firehose/forwarding.js';
 import { receivedMs, feedsOfSource, sourceStatePrefix } from '../history/source-journal.js';
 import { getLastRun } from '../pull/last-run.js';
 import { describeTiming } from '../pull/operate.js';
@@ -16,16 +18,18 @@ const timeOf = (timeMs: number | undefined) => (timeMs === undefined ? undefined
 
 /** What the bucket knows of a source. */
 export async function sourceStatus(
-  store: Store,
+  services: StoreServices,
   source: Source,
   linkTo: LinkMaker,
   queues: Promise<PartnerQueue[]>,
 ): Promise<SourceStatus> {
+  const { store } = services;
   const { name, expect_every: everyMs } = source;
   const kind = kindOfSource(source) ?? 'ingest';
-  const [run, recordedMs] = await Promise.all([
+  const [run, recordedMs, forward] = await Promise.all([
     getLastRun(store, name),
     everyMs || kind === 'ingest' ? lastRecordedMs(store, name) : undefined,
+    source.forward && forwardStates(services, source),
   ]);
   const lastVersionMs = Math.max(run?.lastVersionMs ?? 0, recordedMs ?? 0) || undefined;
   const unmarked = run?.unmarked;
@@ -35,6 +39,7 @@ export async function sourceStatus(
     waiting: waitOf(pullWorkflowId(name), run, await queues),
     last_run: run && reportOn(run, linkTo(pullWorkflowId(name), run.runId)),
     unmarked: unmarked && { path: unmarked.path, marker: unmarked.marker, since: timestampOf(unmarked.sinceMs) },
+    forward: forward?.map(({ oldestMs, ...state }) => ({ ...state, oldest: timeOf(oldestMs) })),
     last_success: timeOf(run?.lastSuccessMs),
     last_version: timeOf(lastVersionMs),
     expected_by: everyMs ? timeOf((lastVersionMs ?? (await expectedSinceMs(store, name))) + everyMs) : undefined,

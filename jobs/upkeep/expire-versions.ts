@@ -1,6 +1,7 @@
 import { rawKey, timestampInKey, timestampOf, type Stage, type Timestamp } from '../../domain/layout.js';
 import type { Store } from '../../platform/store/store.js';
 import { feedStatus } from '../feed/status.js';
+import { keysToForward } from '../firehose/forwarding.js';
 import { SourceJournal, type Change, type FeedRecord } from '../history/source-journal.js';
 import { settleLatest } from '../history/version-writer.js';
 import { LATE_HASHES } from '../history/versions.js';
@@ -54,6 +55,10 @@ export async function expireVersions(
     expiring.has(feed) ? (at ?? '') < cutoff : at !== undefined && at < cutoff && !needed.has(`${at} ${feed}`),
   );
   const keys = new Set(expired.map(({ key }) => key));
+  if (keys.size > 0) {
+    await journal.refresh();
+    for (const key of await keysToForward(store, journal)) keys.delete(key);
+  }
   const hashes = (await store.listAll(`${LATE_HASHES}${source.name}/`)).filter(({ key }) =>
     keys.has(key.replace(LATE_HASHES, 'raw/')),
   );

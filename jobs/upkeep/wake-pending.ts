@@ -5,8 +5,9 @@ import type { Services } from '../../platform/services.js';
 import { isBusy, wake } from '../../platform/temporal/wake.js';
 import { UnreadableDocument } from '../../platform/vault/vault.js';
 import { findFirehose } from '../firehose/firehoses.js';
+import { announceUnannounced } from '../firehose/forwarding.js';
 import { listPending } from '../firehose/pending.js';
-import { findDeclaredFeed } from '../sources/stored-sources.js';
+import { findDeclaredFeed, listSources } from '../sources/stored-sources.js';
 
 /** More than this may be worth compacting. */
 const FEW_SEGMENTS = 100;
@@ -47,11 +48,14 @@ export async function wakePending(services: Services): Promise<number> {
     await wake(services.temporal, drainer, id);
     woken++;
   }
-  await allOf(
-    DRAINERS.map(async (drainer) => {
+  await allOf([
+    ...DRAINERS.map(async (drainer) => {
       const folders = await services.store.folders(`${PENDING}${drainer}/`);
       await allOf(folders.map((folder) => limit(wakeIfNeeded, drainer, decodeURIComponent(folder))));
     }),
-  );
+    listSources(services.vault).then((sources) =>
+      allOf(sources.filter(({ forward }) => forward).map(({ name }) => limit(announceUnannounced, services, name))),
+    ),
+  ]);
   return woken;
 }

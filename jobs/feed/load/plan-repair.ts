@@ -8,11 +8,12 @@ import { withDuckDb } from '../../../formats/duckdb.js';
 import { requireNotAppended } from '../appended-files.js';
 import type { FeedWork } from '../feed-work.js';
 import { doubtsAbout, recordsTaken, type Loaded } from '../state.js';
-import { keyedBy, lookAtTarget, targetIdentity } from '../target.js';
+import { firehoseForVersions, keyedBy, lookAtTarget, targetIdentity } from '../target.js';
 import { checkTarget, type TargetCheck } from './check-target.js';
 import { fetchDoubted, fetchLoaded, wholeBaseline } from './fetch-baseline.js';
 import { commitPlan, doubtsAfter, noteInLine } from './plan-load.js';
 import { planReload } from './plan-reload.js';
+import { resendLoaded } from './send-version.js';
 
 /**
  * Plans a load that makes the target match what was loaded. It sends the refused records, the doubted records, or all
@@ -27,6 +28,7 @@ export async function planRepair(work: FeedWork, loaded: Loaded): Promise<void> 
   const isWhole = !check.resend && doubtsAbout(journal.state, target).length === 0;
   const next = { ...loaded, reloadNumber: check.reloadNumber, seenBy: work.seen(look).seenBy };
   if (isWhole && !loaded.refused) return noteInLine(work, next);
+  if (firehoseForVersions(settings)) return resendLoaded(work, loaded, next, check);
   if (work.readSettings.append && !isWhole) return planReload(work, loaded, next, look);
   if (!work.readSettings.append) requireNotAppended(feed, loaded);
   if (loaded.keyedBy !== keyedBy(work.readSettings))

@@ -22,7 +22,7 @@ import { doubtsAfter } from '../load/plan-load.js';
 import { fetchBatch, removalOfDoubted } from '../load/plan-reload.js';
 import { planRepair } from '../load/plan-repair.js';
 import { doubtsAbout, recordsIn, recordsTaken, type Batch, type Loaded } from '../state.js';
-import { leftOutOf, presentFields, targetIdentity } from '../target.js';
+import { firehoseForVersions, leftOutOf, presentFields, targetIdentity } from '../target.js';
 import { findFollowers, joinFollowers } from './followers.js';
 import { orderedFileIn } from './not-loaded.js';
 import { actionFor, findEarlier, held, isFixedName, type Action, type Earlier } from './resent.js';
@@ -40,10 +40,11 @@ export class AppendStage {
 
   async run(loaded: Loaded | undefined, batches: Batch[], look: TableLook | undefined): Promise<void> {
     const { work, version, read, stage } = this;
-    const isDoubted = doubtsAbout(work.journal.state, targetIdentity(work.settings)).length > 0;
+    const isWhole = firehoseForVersions(work.settings) !== undefined;
+    const isDoubted = !isWhole && doubtsAbout(work.journal.state, targetIdentity(work.settings)).length > 0;
     const check = loaded && (await checkTarget(work, loaded, look));
     // The version stays pending, and is read again once the target has the earlier files.
-    if (loaded && recordsIn(loaded) > 0 && (check?.resend || isDoubted)) return planRepair(work, loaded);
+    if (loaded && !isWhole && recordsIn(loaded) > 0 && (check?.resend || isDoubted)) return planRepair(work, loaded);
     const clearKey = isDoubted ? await removalOfDoubted(work, look) : undefined;
     // An earlier attempt may have written it with other settings, and history is never rewritten.
     const isJsonOurs = !(await work.store.stat(jsonKey(work.feed, version.at)));
@@ -65,8 +66,8 @@ export class AppendStage {
       doubts: await doubtsAfter(work, loaded),
     };
     const leader = { version, read, batch, earlier: batches };
-    const waiting = baseline ? [] : await findFollowers(work, leader);
-    const changesPath = (work.settings.load || waiting.length > 0) && changes > 0 && (await path());
+    const waiting = baseline || isWhole ? [] : await findFollowers(work, leader);
+    const changesPath = (stage.sendsChanges || waiting.length > 0) && changes > 0 && (await path());
     const joined = changesPath ? await joinFollowers(work, this.db, leader, waiting, changesPath) : [];
     const joinedRecords = joined.reduce((sum, { count }) => sum + count, 0);
     const next: Loaded = {
@@ -88,6 +89,7 @@ export class AppendStage {
       const plan = { changes: changes + joinedRecords, survivors, conclusion, clearKey, replaced: deleted, followers };
       return stage.plan(changesPath, Promise.resolve(next), plan, isDoubted);
     }
+    await stage.sendWhole(changes > 0 || (action === 'add' && !version.replayOf) || check?.resend === 'created');
     const results = await (baseline ? stage.writeResults(await path()) : stage.resultsOfAllNew());
     await stage.finish(results, { ...conclusion, loaded: next }, { left_out: leftOutOf(look, read.memory) });
   }

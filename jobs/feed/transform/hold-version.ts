@@ -10,9 +10,9 @@ import type { RecordsRead } from '../../../formats/read-records.js';
 import { addsOnly } from '../../../formats/read-settings.js';
 import type { PendingVersion } from '../../history/versions.js';
 import type { FeedWork } from '../feed-work.js';
-import { endsInShortRow, erasesFields, lostItsLineEnd, tooManyDeletions } from '../guards.js';
+import { endsInShortRow, erasesFields, lacksRows, lostItsLineEnd, tooManyDeletions } from '../guards.js';
 import { recordsIn, type Loaded } from '../state.js';
-import { presentFields, tableOf } from '../target.js';
+import { firehoseForVersions, presentFields, tableOf } from '../target.js';
 
 /** A version compared with what was last loaded. */
 export interface Compared {
@@ -36,7 +36,9 @@ export async function whyHeld(
   const { feed, readSettings: settings } = work;
   const { ending } = read;
   if (ending?.isShort && !ending.hasLineEnd) return endsInShortRow(feed, version.name, ending.line);
-  if (!compared) return undefined;
+  const isWhole = firehoseForVersions(work.settings) !== undefined;
+  const badRows = isWhole ? lacksRows(feed, version, read, settings) : undefined;
+  if (badRows || !compared) return badRows;
   const { loaded, comparison, outdated = 0 } = compared;
   const { deleted = 0, kept = 0, spared = 0 } = comparison ?? {};
   if (ending && !ending.hasLineEnd && (loaded.endsInLineEnd ?? (await rawEndsInLineEnd(work, loaded)))) {
@@ -48,7 +50,10 @@ export async function whyHeld(
     if (isSuspect || ending.isHidden || (deleted + spared > 0 && !endsAsBefore))
       return lostItsLineEnd(feed, version.name, deleted + spared);
   }
-  const shrinkage = { before: recordsIn(loaded), deleted, after: read.records + kept };
+  const [before, after] = [recordsIn(loaded), read.records + kept];
+  // Without a key, each changed row counts as deleted. A partner who gets whole files loses only the rows that one lacks.
+  const lost = isWhole && !settings.key?.length ? Math.min(deleted, Math.max(0, before - after)) : deleted;
+  const shrinkage = { before, deleted: lost, after };
   // A late file may be from before a column was added, and changes no record that a newer one has filled.
   const mayErase = work.settings.load && read.records > 0 && !version.superseded;
   return (

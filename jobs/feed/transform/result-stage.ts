@@ -21,6 +21,7 @@ import { cameLate, partlyLoaded, type Losses } from '../guards.js';
 import { checkTarget } from '../load/check-target.js';
 import { fetchDoubted, partialBaseline, wholeBaseline, type Comparand } from '../load/fetch-baseline.js';
 import { commitPlan, doubtsAfter } from '../load/plan-load.js';
+import { sendVersion } from '../load/send-version.js';
 import {
   doubtsAbout,
   hasNoPlan,
@@ -30,7 +31,7 @@ import {
   type Loaded,
   type Plan,
 } from '../state.js';
-import { keyedBy, leftOutOf, presentFields, targetIdentity } from '../target.js';
+import { firehoseForVersions, keyedBy, leftOutOf, presentFields, targetIdentity } from '../target.js';
 import { FileRanks } from './file-ranks.js';
 import { whyHeld, type Compared } from './hold-version.js';
 import { blockFeed, gapOf, gapsClosedBy, gapsPassedTo, orderedFileIn } from './not-loaded.js';
@@ -81,14 +82,40 @@ export class ResultStage {
     const conclusion = this.conclusion();
     const rest = { reloadNumber: work.journal.state.reload?.number };
     const keepIndex = () => writeIndex(db, index, this.ranks?.number).then(() => this.keepAsLoaded(index, rest));
-    if (work.settings.load && records > 0) {
+    if (this.sendsChanges && records > 0) {
       // The database runs its queries in order, so the index is written while a thread lists the changes.
       const [listed, next] = [this.listAsCreated(), work.meanwhile(keepIndex())];
       const changes = await listed;
       const isDoubted = doubtsAbout(work.journal.state, targetIdentity(work.settings)).length > 0;
       return this.plan(changes, next, { changes: records, survivors: 0, conclusion }, isDoubted);
     }
-    await this.finish(await this.resultsOfAllNew(), { ...conclusion, loaded: await keepIndex() });
+    const next = work.meanwhile(keepIndex());
+    await this.sendWhole(true);
+    await this.finish(await this.resultsOfAllNew(), { ...conclusion, loaded: await next });
+  }
+
+  get sendsChanges(): boolean {
+    return this.work.settings.load !== undefined && !firehoseForVersions(this.work.settings);
+  }
+
+  /** Under `records: all`. Without `isNews`, the partner has these records, unless the version mends one that was not sent. */
+  async sendWhole(isNews: boolean): Promise<void> {
+    const { work, version, read } = this;
+    if (!firehoseForVersions(work.settings) || !(isNews || this.mendsUnsent())) return;
+    const { at, name, replayOf: cameAt = at } = version;
+    // A file with nothing in it has no header either.
+    const memory =
+      presentFields(read.memory).length > 0 ? read.memory : (work.journal.state.loaded?.memory ?? read.memory);
+    await sendVersion(work, { id: at, at, name, cameAt, path: this.allRecords, memory });
+  }
+
+  private mendsUnsent(): boolean {
+    const { gaps, block } = this.work.journal.state;
+    const closed = gapsClosedBy(this.work, this.version);
+    return (
+      block?.at === this.version.at ||
+      gaps.some(({ at, failure }) => closed.includes(at) && failure.type !== 'PartlyLoaded')
+    );
   }
 
   /** Writes the changes that create every record, and resolves to their path. */
@@ -145,11 +172,12 @@ export class ResultStage {
     };
     const rest = { keptRecords: kept, reloadNumber, ...learned, ...work.seen(look), ...this.carriedOver(loaded) };
     const next = work.meanwhile(this.keepAsLoaded(files.index, rest, files.kept, keptLayers));
-    if (load && changes > 0) {
+    if (this.sendsChanges && changes > 0) {
       const survivors = isTargetNew ? 0 : recordsTaken(loaded) - deleted;
       const mayBeThere = Boolean(doubted) || (isTargetNew && loaded.reloadNumber !== reloadNumber);
       return this.plan(files.changes, next, { changes, survivors, resend, conclusion }, mayBeThere);
     }
+    await this.sendWhole(!this.version.replayOf || changes > 0 || isTargetNew);
     const results = await this.writeResults(files.changes);
     await this.finish(results, { ...conclusion, loaded: await next }, { left_out: leftOutOf(look, read.memory) });
   }

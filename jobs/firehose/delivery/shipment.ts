@@ -3,12 +3,13 @@ import type { PlaceSession } from '../../../connectors/contracts/place.js';
 import { groupCommit } from '../../../domain/concurrency.js';
 import { failureOf, ignoreFileRefused, isFailure, QuaysideError } from '../../../domain/failures.js';
 import { groupBy, sumOf } from '../../../domain/grouping.js';
+import { quoted } from '../../../domain/text.js';
 import type { Services, StoreServices } from '../../../platform/services.js';
 import { blobReader } from '../blobs.js';
 import { listFirehoses, type Firehose } from '../firehoses.js';
 import type { Ledger, Outcome } from '../ledger.js';
 import { ledgerOf, retryStateOf, type LedgerJournal } from '../ledger-journal.js';
-import { folderOf, pathOf } from '../names.js';
+import { faultOfFilePath, folderOf, pathOf } from '../names.js';
 import type { Intent, OutboxFile } from '../outbox-file.js';
 import { fileSettingsOf, placeOfFirehose } from '../schema.js';
 import { Overtaken } from '../seal/lane-reader.js';
@@ -31,6 +32,16 @@ const noFreeName = ({ name }: OutboxFile): QuaysideError =>
     `The server says that ${pathOf(name)} exists, and so does every name with an index that was tried. ` +
       'If the server reports every name as existing, set file.on_conflict to "overwrite".',
   );
+
+/** A partner's name must not lead out of the folder, or into `.ssh` and its like. */
+function refusalOfName({ source, name }: OutboxFile): QuaysideError | undefined {
+  const path = name.tag + name.extension;
+  const fault = source && faultOfFilePath(path);
+  const advice = 'Take it from history with `quayside get`, and dismiss it here.';
+  return fault
+    ? new QuaysideError('FileRefused', `${quoted(path)} of ${source} cannot be forwarded: its path ${fault}. ${advice}`)
+    : undefined;
+}
 
 /**
  * One attempt at some files of the outbox. It uploads them under temporary names, and claims their final names. Then
@@ -89,7 +100,9 @@ export class Shipment {
 
   private async run(files: OutboxFile[]): Promise<void> {
     this.session.expect({ files: files.length, bytes: sumOf(files, ({ content }) => content.size), upload: true });
-    const folders = [...new Set(files.map(({ name }) => folderOf(pathOf(name))))];
+    const folders = [
+      ...new Set(files.filter((file) => !refusalOfName(file)).map(({ name }) => folderOf(pathOf(name)))),
+    ];
     // If a folder is refused, its files are too, each with its own reason.
     await Promise.all(folders.map((folder) => this.session.makeDirectories(folder).catch(ignoreFileRefused)));
     const { config } = this.firehose;
@@ -116,6 +129,8 @@ export class Shipment {
 
   /** Gets the file as far as its temporary name, or finds out what became of an earlier try. */
   private async prepare(file: OutboxFile): Promise<Outcome | undefined> {
+    const refusal = refusalOfName(file);
+    if (refusal) return remote.setAside(file, refusal);
     const session = this.sessionFor(file);
     const { intent, content, manner: uploadMode } = file;
     const earlier = Array.from({ length: Math.min(TRIES_TO_TIDY, file.tries - 1) }, (_, back) =>
@@ -199,7 +214,7 @@ export class Shipment {
       const outcome = await step();
       if (!outcome) return;
       await this.settle(outcome);
-      if (outcome.fate !== 'set_aside' || !this.settled.has(file.number)) return;
+      if (outcome.fate !== 'set_aside' || !this.settled.has(file.number) || refusalOfName(file)) return;
       await this.removeTemporary(file.intent?.temporaryPath ?? this.temporaryPathOf(file));
     } catch (error) {
       this.errors.set(file, error);

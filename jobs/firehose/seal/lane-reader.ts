@@ -87,9 +87,12 @@ export class LaneReader {
   }
 
   /** In one step, `sources` are used up and what was made of them exists. Throws `Overtaken` if neither happened. */
-  async claim(sources: (Segment | Stored)[], made: { files?: SealedFile[]; runs?: Stored[] }): Promise<void> {
+  async claim(
+    sources: (Segment | Stored)[],
+    made: Pick<Claim, 'forwarded'> & { files?: SealedFile[]; runs?: Stored[] },
+  ): Promise<void> {
     const { services, id, lane } = this;
-    const { files = [], runs: newRuns = [] } = made;
+    const { files = [], runs: newRuns = [], forwarded } = made;
     const used = new Set(sources.map(({ key }) => key));
     const keySet = await this.saveKeys(sources);
     const entry: Claim = {
@@ -102,6 +105,7 @@ export class LaneReader {
       newRuns,
       usedRuns: sources.filter((source) => !('sequence' in source)).map(({ key }) => key),
       files,
+      forwarded,
     };
     if (!(await this.ledger.append(({ lanes }) => (lanes[lane].version === this.version ? entry : undefined)))) {
       await services.store.remove([...newRuns.map(({ key }) => key), ...(keySet ? [keySet] : [])]);

@@ -1,0 +1,148 @@
+import { createReadStream } from 'node:fs';
+import { stat } from 'node:fs/promises';
+import { join } from 'node:path';
+import { DateTime } from 'luxon';
+import { failureOf, isFailure, QuaysideError } from '../../../domain/failures.js';
+import { jsonKey, type Timestamp } from '../../../domain/layout.js';
+import { NO_COUNTS } from '../../../domain/outcome.js';
+import { LF } from '../../../formats/ascii.js';
+import { withDuckDb } from '../../../formats/duckdb.js';
+import { wholeLines } from '../../../formats/file-chunks.js';
+import type { ColumnType } from '../../../formats/firehose/column-type.js';
+import { declaredType, type QueryMemory } from '../../../formats/sql/query-memory.js';
+import { findFirehose } from '../../firehose/firehoses.js';
+import { fileSettingsOf } from '../../firehose/schema.js';
+import { sendRows } from '../../firehose/seal/seal-rows.js';
+import { dateInName } from '../../sources/file-patterns.js';
+import type { FeedWork } from '../feed-work.js';
+import { hasNoPlan, isSameTarget, type Loaded } from '../state.js';
+import { firehoseForVersions, presentFields, targetIdentity } from '../target.js';
+import type { TargetCheck } from './check-target.js';
+import { fetchLoaded, wholeBaseline } from './fetch-baseline.js';
+import { doubtsAfter, noteInLine } from './plan-load.js';
+
+// With `records: all`, a load has no plan. One step puts the whole version in the outbox, and repeating it adds nothing.
+
+interface Sending {
+  /** The same for every attempt at this load, and for no other load of the feed. */
+  id: string;
+  at: Timestamp;
+  /** The partner's file, and when it first came. */
+  name: string;
+  cameAt: Timestamp;
+  /** A JSON array with a record on each line. */
+  path: string;
+  memory: QueryMemory;
+}
+
+const CHUNK_BYTES = 1 << 20;
+const COMMA = 0x2c;
+/** What follows the day in a date, for each kind of column. */
+const DATE_ENDINGS = { date: '"', timestamp: 'T[\\d:.]+"', instant: 'T[\\d:.]+[Z+-]' } as const;
+
+/** Throws `BadData` if the firehose's layout cannot hold a value. Nothing is sent then. */
+export async function sendVersion(work: FeedWork, { id, at, name, cameAt, path, memory }: Sending): Promise<void> {
+  const { services, feed, signal } = work;
+  const firehoseId = firehoseForVersions(work.settings)!;
+  const firehose = await findFirehose(services.vault, firehoseId);
+  if (!firehose || firehose.deletedMs)
+    throw new QuaysideError('LoadRefused', `There is no firehose with the id "${firehoseId}". Check load.firehose.`);
+  const columns = presentFields(memory);
+  const named = dateInName(work.readSettings.match, name);
+  // A name's date has no zone. It is read in the firehose's, so that the delivered name shows the same date.
+  const zone = fileSettingsOf(firehose.config).timezone;
+  const rows = {
+    key: `${feed} ${id}`,
+    label: at.replaceAll(':', '-'),
+    columns,
+    types: await typesOf(work, columns, memory, path),
+    dateMs: named ? DateTime.fromISO(named, { zone }).toMillis() : Date.parse(cameAt),
+    open: () => recordLines(path),
+  };
+  await sendRows(services, firehose, [rows], signal).catch((error: unknown) => {
+    if (!isFailure(error, 'BadData')) throw error;
+    const advice = `Nothing was sent. Correct the file or the firehose's layout, and run \`quayside replay ${feed}\`.`;
+    const cause = failureOf(error).message.replace(/\.?$/, '.');
+    throw new QuaysideError('BadData', `${name} does not fit the firehose ${firehoseId}: ${cause} ${advice}`);
+  });
+}
+
+/** Sends the last loaded version to a firehose that is new to the feed, or after `--reload`. */
+export async function resendLoaded(work: FeedWork, loaded: Loaded, next: Loaded, { resend }: TargetCheck) {
+  const { feed, folder, signal, settings } = work;
+  const target = targetIdentity(settings);
+  const hasBaseline = Boolean(loaded.indexKey) && !isSameTarget(loaded.target, target);
+  const baseline = hasBaseline
+    ? await withDuckDb({ folder, signal }, async (db) =>
+        wholeBaseline(work, db, loaded, await fetchLoaded(work, loaded)),
+      )
+    : undefined;
+  const doubts = await doubtsAfter(work, loaded, baseline);
+  const mended = { ...next, target, ignored: settings.ignore, refused: undefined };
+  if (resend !== 'created') return noteInLine(work, mended, doubts);
+
+  const { at, memory, file, added, versionRecords } = loaded;
+  const batch = added?.batches.at(-1);
+  const path = await work.fetch(batch?.recordsKey ?? loaded.recordsKey ?? jsonKey(feed, at), join(folder, 'resent'));
+  const sending = { id: `turn ${work.turn}`, at, name: file?.name ?? '', cameAt: file?.cameAt ?? at, path, memory };
+  const failure = await sendVersion(work, sending).catch((error: unknown) =>
+    isFailure(error, 'BadData') ? failureOf(error) : Promise.reject(error),
+  );
+  const records = batch?.records ?? versionRecords;
+  const outcome = { ...NO_COUNTS, at: await work.takeTimestamp(), kind: 'retry', records } as const;
+  // A failure leaves a gap, and must not hold up the next version.
+  const gap = failure ? { at: outcome.at, failure, file, replayOf: sending.cameAt } : undefined;
+  await work.finish([{ ...outcome, failure: gap?.failure }], { loaded: mended, doubts, gap }, hasNoPlan);
+}
+
+/** Leaves out the array's brackets and commas. */
+async function* recordLines(path: string): AsyncGenerator<Buffer> {
+  const [start, end] = ['[\n'.length, (await stat(path)).size - ']\n'.length];
+  if (end <= start) return;
+  const bytes = createReadStream(path, { start, end: end - 1, highWaterMark: CHUNK_BYTES });
+  for await (const chunk of wholeLines(bytes, CHUNK_BYTES)) {
+    let length = 0;
+    for (let from = 0, to; (to = chunk.indexOf(LF, from)) >= 0; from = to + 1) {
+      const count = to - from - (chunk[to - 1] === COMMA ? 1 : 0);
+      chunk.copyWithin(length, from, from + count);
+      length += count;
+      chunk[length++] = LF;
+    }
+    yield chunk.subarray(0, length);
+  }
+}
+
+async function typesOf(work: FeedWork, columns: string[], memory: QueryMemory, path: string) {
+  const declared = columns.map((name) => (memory.types ? memory.types[name] : declaredType(work.readSettings, name)));
+  if (!declared.some(Boolean)) return undefined;
+  const kindOfDate = await kindsOfDates(
+    columns.filter((_, place) => declared[place] === 'date'),
+    path,
+  );
+  return declared.map((type, place): ColumnType => {
+    if (type === 'date') return { kind: kindOfDate.get(columns[place]!)! };
+    return { kind: type === 'number' ? 'decimal' : (type ?? 'text') };
+  });
+}
+
+/** A feed's `date` may have a time, and an offset. A column that mixes these is text, so that no value loses a part. */
+async function kindsOfDates(names: string[], path: string) {
+  const tests = names.map((name) => {
+    const field = Buffer.from(JSON.stringify(name)).toString('hex').replace(/../g, '\\x$&');
+    return Object.entries(DATE_ENDINGS).map(([kind, ending]) => ({
+      kind: kind as keyof typeof DATE_ENDINGS,
+      pattern: new RegExp(`${field}:"[\\d-]{10}${ending}`),
+      isFound: false,
+    }));
+  });
+  for await (const chunk of names.length > 0 ? wholeLines(createReadStream(path), CHUNK_BYTES) : []) {
+    const text = chunk.toString('latin1');
+    for (const test of tests.flat()) test.isFound ||= test.pattern.test(text);
+  }
+  return new Map(
+    names.map((name, place) => {
+      const [first, other] = tests[place]!.filter(({ isFound }) => isFound);
+      return [name, other ? 'text' : (first?.kind ?? 'date')] as const;
+    }),
+  );
+}
