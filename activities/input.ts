@@ -11,7 +11,7 @@ export function createInputActivities(services: Services, turns: PartnerTurns, h
     findNewFiles: async (id: string) =>
       turns.run(await partnerOf(id), () => pollInput(services, id, 'findNew', currentStep().signal)),
 
-    /** Downloads use the few slots for heavy work, so the inputs of one server always leave one of those slots free. */
+    /** Downloads and queries use the few slots for heavy work, so the inputs of one server always leave one of those slots free. */
     async sendNewFiles(id: string) {
       const server = await partnerOf(id);
       const partner = server && { address: `the files of ${server.address}`, turns: heavySlots - 1 };

@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { createFirehose, deleteFirehose, updateFirehose } from '../jobs/firehose/configure.js';
 import { listFirehoses, readFirehose, type Firehose } from '../jobs/firehose/firehoses.js';
-import { firehoseSchema } from '../jobs/firehose/schema.js';
+import { firehoseSchema, type FirehoseDocument } from '../jobs/firehose/schema.js';
 import { masked } from '../platform/schemas/secrets.js';
 import type { Routes } from './routes.js';
 
@@ -11,6 +11,8 @@ const tags = ['Configuration'];
 const shownSchema = z
   .looseObject({ id: z.string() })
   .describe('The document as it was sent, with "*" for each secret.');
+/** The validator passes a body on as it was sent, though its type is that of the parsed one. */
+const asSent = (body: object) => body as FirehoseDocument;
 const shown = ({ id, document }: Firehose) => ({ id, ...masked(firehoseSchema, document) });
 
 export const configRoutes: Routes = (app, services) => {
@@ -19,7 +21,7 @@ export const configRoutes: Routes = (app, services) => {
   app.post(
     '/v1/configs',
     { schema: { tags, summary: 'Create a firehose', body: firehoseSchema, response: { 201: shownSchema } } },
-    async ({ body }, reply) => reply.code(201).send(shown(await createFirehose(services, body))),
+    async ({ body }, reply) => reply.code(201).send(shown(await createFirehose(services, asSent(body)))),
   );
 
   app.get(
@@ -46,7 +48,7 @@ export const configRoutes: Routes = (app, services) => {
         response: { 200: shownSchema },
       },
     },
-    async ({ params, body }) => shown(await updateFirehose(services, params.id, body)),
+    async ({ params, body }) => shown(await updateFirehose(services, params.id, asSent(body))),
   );
 
   app.delete(

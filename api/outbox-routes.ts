@@ -1,13 +1,15 @@
 import { z } from 'zod';
 import { checkPartner } from '../jobs/firehose/delivery/check-partner.js';
 import { readFirehose } from '../jobs/firehose/firehoses.js';
-import { flushFirehose } from '../jobs/firehose/flush.js';
+import { flushFirehose, runFirehose } from '../jobs/firehose/flush.js';
+import { checkInput } from '../jobs/firehose/input/poll.js';
 import { dismissFile, resendFile, retryFirehose } from '../jobs/firehose/operate.js';
 import {
   checkReportSchema,
   fileReportSchema,
   firehoseStatusSchema,
   flushReportSchema,
+  runReportSchema,
 } from '../jobs/firehose/reports.js';
 import { listStatuses, statusOf } from '../jobs/firehose/status.js';
 import { durationMs } from '../platform/schemas/duration.js';
@@ -16,6 +18,7 @@ import { idParams as params } from './config-routes.js';
 import type { Routes } from './routes.js';
 
 const tags = ['Delivery'];
+const waitQuery = z.strictObject({ wait: durationMs.prefault('60s').describe('How long to wait.') });
 const whichFile = z.strictObject({
   file: z.union([z.string(), z.int()]).describe('Its number, its path or its name.'),
 });
@@ -52,12 +55,30 @@ export const outboxRoutes: Routes = (app, context) => {
         tags,
         summary: 'Seal everything accepted so far, and wait for its delivery',
         params,
-        querystring: z.strictObject({ wait: durationMs.prefault('60s').describe('How long to wait.') }),
+        querystring: waitQuery,
         response: { 200: flushReportSchema, 202: flushReportSchema },
       },
     },
     async ({ params: { id }, query }, reply) => {
       const report = await flushFirehose(context, id, { waitMs: query.wait, signal: context.signalFor(reply) });
+      return reply.code(report.state === 'delivered' ? 200 : 202).send(report);
+    },
+  );
+
+  app.post(
+    '/v1/configs/:id/run',
+    {
+      config: { needs: 'operate' },
+      schema: {
+        tags,
+        summary: 'Run the query now, and wait for its delivery',
+        params,
+        querystring: waitQuery,
+        response: { 200: runReportSchema, 202: runReportSchema },
+      },
+    },
+    async ({ params: { id }, query }, reply) => {
+      const report = await runFirehose(context, id, { waitMs: query.wait, signal: context.signalFor(reply) });
       return reply.code(report.state === 'delivered' ? 200 : 202).send(report);
     },
   );
@@ -118,7 +139,7 @@ export const outboxRoutes: Routes = (app, context) => {
     {
       schema: {
         tags,
-        summary: "Try a login, a write, a rename and a delete on the partner's server",
+        summary: "Try a login, a write, a rename and a delete on the partner's server, and the query",
         params,
         querystring: z.strictObject({
           accept_host_key: z.stringbool().optional().describe('Pin the key that the server shows now.'),
@@ -126,7 +147,11 @@ export const outboxRoutes: Routes = (app, context) => {
         response: { 200: checkReportSchema },
       },
     },
-    ({ params: { id }, query }, reply) =>
-      checkPartner(context, id, { acceptHostKey: query.accept_host_key, signal: context.signalFor(reply) }),
+    async ({ params: { id }, query }, reply) => {
+      const signal = context.signalFor(reply);
+      const report = await checkPartner(context, id, { acceptHostKey: query.accept_host_key, signal });
+      const input = await checkInput(context, await readFirehose(context.vault, id, { evenDeleted: true }), signal);
+      return { ...report, ...input, steps: [...report.steps, ...(input?.steps ?? [])] };
+    },
   );
 };

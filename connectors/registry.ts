@@ -9,8 +9,9 @@ import { http, url } from './http/connector.js';
 import { postgres } from './postgres/connector.js';
 import { s3 } from './s3/connector.js';
 import { sftp } from './sftp/connector.js';
+import { sql } from './sql/connector.js';
 
 /** Every connector, under the name of its setting. The schemas, the status and the commands all follow from this. */
 export const PLACES = { sftp, ftp, s3, folder, url } satisfies Record<string, PlaceConnector>;
-export const INPUTS = { delta_sharing: deltaSharing } satisfies Record<string, InputConnector>;
+export const INPUTS = { delta_sharing: deltaSharing, sql } satisfies Record<string, InputConnector>;
 export const TARGETS = { postgres, http, firehose } satisfies Record<string, TargetConnector>;

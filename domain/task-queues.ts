@@ -7,6 +7,9 @@ export const HEAVY_QUEUE = 'quayside-heavy';
 /** Tells a draining workflow to look in the bucket again. */
 export const WAKE_SIGNAL = 'wake';
 
+/** Tells an input's workflow that its settings have changed, or that a person has asked for a run. */
+export const POLL_SIGNAL = 'poll';
+
 /** An activity's result when its partner is at the concurrency limit. The workflow retries later. */
 export interface NoTurn {
   waitMs: number;

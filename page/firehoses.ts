@@ -31,7 +31,7 @@ export function firehoseRow(firehose: FirehoseReport, problems: Problem[]): HTML
     ],
     stateOf(firehose, problems),
     input && window.messages === 0
-      ? [`${amount(input.files_waiting, 'shared file')} waiting`, small('polled ', when(input.last_poll))]
+      ? inputCell(input)
       : [amount(window.messages, 'message'), small('closes ', when(window.end))],
     backlog.oldest ? [waiting, small(`${formatBytes(backlog.bytes)}, due `, when(backlog.oldest))] : 'none',
     [when(last?.at), last && small(sizeOf(last))],
@@ -44,6 +44,12 @@ export function firehoseRow(firehose: FirehoseReport, problems: Problem[]): HTML
   // Two firehoses may look alike in all else, and their rows must not be taken for each other.
   element.dataset.id = id;
   return element;
+}
+
+function inputCell({ runs, files_waiting, last_poll }: NonNullable<FirehoseReport['input']>): Child[] {
+  if (!runs) return [`${amount(files_waiting, 'shared file')} waiting`, small('polled ', when(last_poll))];
+  const last = runs.last ? `${amount(runs.last.rows, 'row')} in the last run` : 'No run yet';
+  return [last, runs.waiting ? small(`waits for ${runs.waiting.for}`) : runs.next && small('next ', when(runs.next))];
 }
 
 function stateOf({ state, deleted, backlog }: FirehoseReport, [problem]: Problem[]): Child {

@@ -13,7 +13,7 @@ export async function sweep(): Promise<{ woken: number; alerts: number; mended: 
   const tasks = [
     once('Wake what has work pending').wakePending(),
     once('Send alerts').sendAlerts(),
-    once("Make the shares' schedules match").mendInputSchedules(),
+    once("Make the inputs' schedules match").mendInputSchedules(),
   ] as const;
   await Promise.allSettled(tasks);
   const [woken, alerts, mended] = await Promise.all(tasks);

@@ -3,6 +3,7 @@ import { largeFile, smallFiles } from './documents.js';
 import { manyMessages, manyPaths, oneAtATime } from './growth.js';
 import { awaited, intake } from './intake.js';
 import { orderMaker, textMaker, wideMaker } from './messages.js';
+import { mariaDbShop, postgresShop, queried } from './queries.js';
 import { send } from './send.js';
 import { flushed } from './windows.js';
 
@@ -24,6 +25,9 @@ export const cases: Cases = {
   'window/near': flushed({ ...orders, roundTripMs: 10 }),
   'window/far': flushed({ ...orders, count: 150_000, roundTripMs: 150 }),
   'window/rclone-server': flushed({ ...orders, server: 'rclone' }),
+  'query/postgres': queried(postgresShop, 5_000_000, 2),
+  'query/small': queried(postgresShop, 1_000),
+  'query/mariadb': queried(mariaDbShop, 2_000_000),
   'small-files': smallFiles,
   'large-file': largeFile,
   'many-messages': manyMessages,

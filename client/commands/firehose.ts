@@ -25,7 +25,7 @@ export function addFirehoseCommands(program: Command): void {
     async (id: string, options: JsonOption) => (await reports()).show(id, options),
   );
 
-  define('check <id>', "Try a write, a rename and a delete on the partner's server", 'check $ID')
+  define('check <id>', "Try a write, a rename and a delete on the partner's server, and the query", 'check $ID')
     .option('--accept-host-key', 'pin the key that the server shows now')
     .action(async (id: string, options: JsonOption) => (await operate()).check(id, options));
 
@@ -47,6 +47,10 @@ export function addFirehoseCommands(program: Command): void {
   define('flush <id>', 'Seal everything accepted so far, and wait for its delivery', 'flush $ID')
     .option('--wait <duration>', 'how long to wait', '10m')
     .action(async (id: string, options: JsonOption & { wait: string }) => (await operate()).flush(id, options));
+
+  define('run <id>', 'Run the query now, and wait for its delivery', 'run logistics')
+    .option('--wait <duration>', 'how long to wait', '10m')
+    .action(async (id: string, options: JsonOption & { wait: string }) => (await operate()).run(id, options));
 
   define('retry <id>', 'Resume a parked firehose, and retry the files that were set aside', 'retry $ID')
     .option('--skip-missing', 'skip accepted messages that are missing from the bucket')

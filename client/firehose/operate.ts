@@ -2,12 +2,12 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { QuaysideError, type FailureType } from '../../domain/failures.js';
 import { timestampOf } from '../../domain/layout.js';
 import { counted } from '../../domain/text.js';
-import type { CheckReport, FileReport, FirehoseStatus, FlushReport } from '../../jobs/firehose/reports.js';
+import type { CheckReport, FileReport, FirehoseStatus, RunReport } from '../../jobs/firehose/reports.js';
 import type { Status } from '../../jobs/status/schema.js';
 import { firehosePath } from '../library/firehoses.js';
 import { printNotice, printResult, type JsonOption } from '../output.js';
 import { callApi } from './call-api.js';
-import { fileTable } from './reports.js';
+import { describeRun, fileTable } from './reports.js';
 
 const POLL_EVERY_MS = 1_000;
 /** The whole status costs far more than one firehose's status, so it is requested less often. */
@@ -15,12 +15,13 @@ const WHOLE_STATUS = { firstPoll: 3, everyPolls: 30 };
 
 export async function check(id: string, options: JsonOption & { acceptHostKey?: boolean }): Promise<void> {
   const path = firehosePath(id, `/check${options.acceptHostKey ? '?accept_host_key=true' : ''}`);
-  printResult(options, await callApi<CheckReport>('POST', path), ({ host_key, steps, left_behind }) => [
+  printResult(options, await callApi<CheckReport>('POST', path), ({ host_key, steps, left_behind, warning }) => [
     ...(host_key ? [`Host key: ${host_key.type} ${host_key.fingerprint}`] : []),
     `Works: ${steps.join(', ')}`,
     ...(left_behind
       ? [`The key may not delete, so the empty test file ${left_behind} stays. The partner can delete it.`]
       : []),
+    ...(warning ? [warning] : []),
   ]);
 }
 
@@ -43,13 +44,22 @@ export async function actOnFile(
   );
 }
 
-export async function flush(id: string, options: JsonOption & { wait: string }): Promise<void> {
+type WaitOptions = JsonOption & { wait: string };
+
+export const flush = (id: string, options: WaitOptions): Promise<void> => deliverAndWait('flush', id, options);
+export const run = (id: string, options: WaitOptions): Promise<void> => deliverAndWait('run', id, options);
+
+async function deliverAndWait(action: 'flush' | 'run', id: string, options: WaitOptions): Promise<void> {
   const answered = new AbortController();
   void printCausesOfDelay(id, answered.signal);
-  const path = firehosePath(id, `/flush?wait=${encodeURIComponent(options.wait)}`);
-  const report = await callApi<FlushReport>('POST', path).finally(() => answered.abort());
-  const { state, failure, files, delivered_count } = report;
-  printResult(options, report, () => [...fileTable(files), `Delivered ${counted(delivered_count, 'file')}.`]);
+  const path = firehosePath(id, `/${action}?wait=${encodeURIComponent(options.wait)}`);
+  const report = await callApi<RunReport>('POST', path).finally(() => answered.abort());
+  const { state, failure, files, delivered_count, waiting_for } = report;
+  printResult(options, report, () => [
+    ...(report.run ? [`Run ${describeRun(report.run)}`] : []),
+    ...fileTable(files),
+    `Delivered ${counted(delivered_count, 'file')}.`,
+  ]);
   if (state === 'delivered') return;
   if (state === 'incomplete')
     throw new QuaysideError(
@@ -58,11 +68,13 @@ export async function flush(id: string, options: JsonOption & { wait: string }):
     );
   const outlook =
     state === 'waiting'
-      ? `Not delivered within ${options.wait}. Delivery continues in the background.`
-      : `The firehose is ${state}.`;
+      ? `Not delivered within ${options.wait}. ${action === 'run' ? 'The run' : 'Delivery'} continues in the background.`
+      : state === 'failed'
+        ? 'Nothing was sent.'
+        : `The firehose is ${state}.`;
   throw new QuaysideError(
     (failure?.type ?? 'Stalled') as FailureType,
-    `${outlook} ${failure?.message ?? 'Is a worker running?'}`,
+    `${outlook} ${failure?.message ?? (waiting_for ? `It waits for ${waiting_for}.` : 'Is a worker running?')}`,
   );
 }
 
@@ -79,7 +91,7 @@ async function printCausesOfDelay(id: string, signal: AbortSignal): Promise<void
 }
 
 async function findCauses(id: string, mayAskForAll: boolean, signal: AbortSignal): Promise<string[]> {
-  const { state, problem } = await callApi<FirehoseStatus>('GET', firehosePath(id, '/status'), { signal });
+  const { state, problem, input } = await callApi<FirehoseStatus>('GET', firehosePath(id, '/status'), { signal });
   if (state === 'stalled' && problem && !mayAskForAll) return [`No progress. ${problem.failure.message}`];
   const nextTryMs = Date.parse(problem?.next_try ?? '');
   const causes =
@@ -88,6 +100,9 @@ async function findCauses(id: string, mayAskForAll: boolean, signal: AbortSignal
           `Attempt ${problem.attempts} failed; next try at ${timestampOf(nextTryMs)}. ${problem.failure.type}: ${problem.failure.message}`,
         ]
       : [];
+  const { waiting } = input?.runs ?? {};
+  if (waiting && Date.parse(waiting.since) < Date.now()) causes.push(`The query waits for ${waiting.for}.`);
+  if (input?.state === 'retrying') causes.push(`The input is tried again. ${input.problem?.failure.message}`);
   if (!mayAskForAll || nextTryMs > Date.now()) return causes;
   const { problems } = await callApi<Status>('GET', '/v1/status', { signal });
   const stoppages = problems.filter(({ kind }) => kind === 'no_worker' || kind === 'temporal_down');

@@ -1,6 +1,6 @@
 import { timestampOf } from '../../domain/layout.js';
 import { counted, formatBytes } from '../../domain/text.js';
-import type { FileReport, FirehoseStatus, InputStatus } from '../../jobs/firehose/reports.js';
+import type { FileReport, FirehoseStatus, InputStatus, RunSummary } from '../../jobs/firehose/reports.js';
 import { firehosePath } from '../library/firehoses.js';
 import { printResult, table, type JsonOption } from '../output.js';
 import { callApi } from './call-api.js';
@@ -31,7 +31,7 @@ export async function show(id: string, options: JsonOption): Promise<void> {
     const { problem, window, backlog, totals } = status;
     const facts = [
       ['Name', status.name],
-      ['Delivers', `${status.path} to ${status.target}, every ${status.period}`],
+      ['Delivers', `${status.path} to ${status.target}${status.input?.runs ? '' : `, every ${status.period}`}`],
       ['State', stateOf(status)],
       ['Cause', problem && `${problem.failure.type}: ${problem.failure.message}`],
       ['Next try', problem?.next_try && shortTime(problem.next_try)],
@@ -68,14 +68,32 @@ export function fileTable(files: FileReport[]): string[] {
 function inputFacts(input: InputStatus): (string | undefined)[][] {
   const { table, state, problem, last_poll: lastPoll, files_taken: taken, files_waiting: waiting } = input;
   const counts = `${taken} taken, ${waiting} waiting, ${input.held_count} held, ${input.set_aside_count} set aside`;
-  return [
+  const condition = [
     ['Input', `${table}: ${state}`],
     ['Input cause', problem && `${problem.failure.type}: ${problem.failure.message}`],
+  ];
+  if (input.runs) {
+    const { last, next, due, waiting: wait } = input.runs;
+    return [
+      ...condition,
+      ['Last run', last ? describeRun(last) : 'none'],
+      ['Due run', due ? (wait ? `waits for ${wait.for}` : 'not yet finished') : undefined],
+      ['Next run', next ? shortTime(next) : 'only when you start it'],
+    ];
+  }
+  return [
+    ...condition,
     ['Last poll', lastPoll ? shortTime(lastPoll) : 'none'],
     ['Input files', counts],
     ...input.held.map(({ id, partition, reason }) => ['Held', `${id} ${partition}: ${reason}`]),
     ...input.set_aside.map(({ id, partition, reason }) => ['Set aside', `${id} ${partition}: ${reason}`]),
   ];
+}
+
+export function describeRun({ number, time, manual, from, to, rows, files }: RunSummary): string {
+  const window = to ? ` from ${from ? shortTime(from) : 'the beginning'} to ${shortTime(to)}` : '';
+  const cause = `${manual ? 'started' : 'scheduled'} at ${shortTime(time)}`;
+  return `${number}, ${cause}: ${counted(rows, 'row')}${window}, in ${counted(files, 'file')}`;
 }
 
 const stateOf = ({ state, deleted, input }: FirehoseStatus): string =>

@@ -1,4 +1,4 @@
-import type { CheckReport, FileReport, FirehoseStatus, FlushReport } from '../../jobs/firehose/reports.js';
+import type { CheckReport, FileReport, FirehoseStatus, FlushReport, RunReport } from '../../jobs/firehose/reports.js';
 import type { FirehoseDocument } from '../../jobs/firehose/schema.js';
 import type { Token, TokenRequest } from '../../jobs/firehose/tokens.js';
 import { withQuery, type JsonApi, type Wait } from './json-api.js';
@@ -49,7 +49,12 @@ export class Firehoses {
     return this.#api.postAndWait(firehosePath(id, '/flush'), { waitMs, signal });
   }
 
-  /** Tries a login, a write, a rename and a delete on the partner's server. */
+  /** Runs the firehose's query now, and waits for its delivery, by default for a minute. */
+  run(id: string, { waitMs = 60_000, signal }: Wait = {}): Promise<RunReport> {
+    return this.#api.postAndWait(firehosePath(id, '/run'), { waitMs, signal });
+  }
+
+  /** Tries a login, a write, a rename and a delete on the partner's server, and the query if there is one. */
   check(id: string, options: { acceptHostKey?: boolean } = {}): Promise<CheckReport> {
     const path = withQuery(firehosePath(id, '/check'), { accept_host_key: options.acceptHostKey });
     return this.#api.caller.call('POST', path, { timeoutMs: this.#api.timeoutMs + LONGEST_CHECK_MS });

@@ -1,5 +1,5 @@
 import { partnerAt } from '../../platform/partner-watch.js';
-import type { Timing } from '../../platform/temporal/schedules.js';
+import { timingOf } from '../../platform/schemas/timing.js';
 import type { Input, InputConnector, InputReport } from '../contracts/input.js';
 import {
   isWaiting,
@@ -10,17 +10,19 @@ import {
   type Progress,
   type ProgressEntry,
 } from './progress.js';
-import { deltaSharingSchema, nameOfTable, parseProfile, type DeltaSharingSettings } from './schema.js';
+import { deltaSharingSchema, nameOfTable, parseProfile } from './schema.js';
 
 const WHY_HELD = 'It replaced other files, so it may repeat rows that were sent. Set on_rewrite to send or skip.';
 
-export const deltaSharing: InputConnector<typeof deltaSharingSchema> = {
+export const deltaSharing: InputConnector<typeof deltaSharingSchema, {}> = {
   schema: deltaSharingSchema,
+  shape: {},
   fileSettings: ['config'],
   inputOf: (settings): Input<Progress, ProgressEntry> => ({
     name: nameOfTable(settings),
     partner: partnerAt(parseProfile(settings.config).data!.endpoint),
-    timing: timingOf(settings.scheduler),
+    timing: timingOf({ ...settings.scheduler, every: (settings.scheduler.seconds ?? 0) * 1000 }),
+    cursorFolder: 'input',
     cursorRules: PROGRESS_RULES,
     reportOn,
     retryEntry: (progress) =>
@@ -31,9 +33,6 @@ export const deltaSharing: InputConnector<typeof deltaSharingSchema> = {
       (await import('./poll.js')).withShare(settings, poll, (await import('./send-new-files.js')).sendNewFiles),
   }),
 };
-
-const timingOf = ({ cron, timezone, seconds = 0 }: DeltaSharingSettings['scheduler']): Timing =>
-  cron ? { cron, timezone } : { everyMs: seconds * 1000 };
 
 function reportOn(progress: Progress): InputReport {
   const files = openFiles(progress);

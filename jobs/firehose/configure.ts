@@ -88,10 +88,13 @@ async function replace(
   const { vault } = services;
   let firehose!: Firehose;
   let mayHaveSchedule = false;
+  let hasNewInput = false;
   await vault.update<Firehose>(configName(id), async (found) => {
     const stored = found instanceof UnreadableDocument ? undefined : found;
     firehose = await make(stored, found !== undefined);
     mayHaveSchedule = found !== stored || Boolean(firehose.config.input ?? stored?.config.input);
+    hasNewInput =
+      Boolean(stored?.deletedMs) || (found === stored && firehose.config.input?.type !== stored?.config.input?.type);
     // Messages that were accepted under a revision that is now unreadable are delivered with the new settings.
     const lost = await vault.unreadable(revisionName(id));
     return {
@@ -101,7 +104,7 @@ async function replace(
       ...documentsOf(firehose),
     };
   });
-  if (mayHaveSchedule) await syncScheduleOf(services, id);
+  if (mayHaveSchedule) await syncScheduleOf(services, id, hasNewInput);
   return firehose;
 }
 

@@ -1,4 +1,6 @@
+import type { Run } from '../../connectors/contracts/input.js';
 import type { Failure } from '../../domain/failures.js';
+import { sumOf } from '../../domain/grouping.js';
 import { writerOf, type IntakeLane, type Stored } from './keys.js';
 import { pathOf, type FileName } from './names.js';
 import type { Fate, Intent, UploadMode, OutboxFile, SealedFile, SettledFile } from './outbox-file.js';
@@ -50,6 +52,17 @@ export interface DeliveryRetryState {
   nextTryMs?: number;
 }
 
+/** Its files have the numbers from `firstFile` on. */
+export interface SealedRun extends Run {
+  sealedMs: number;
+  rows: number;
+  firstFile: number;
+  files: number;
+}
+
+/** Enough for a person who waits for one run to find it among the scheduled ones. */
+const RECENT_RUNS = 10;
+
 /** All that is known of one firehose's messages and files: the state of its journal. */
 export interface Ledger {
   lanes: Record<Lane, LaneState>;
@@ -72,6 +85,8 @@ export interface Ledger {
   /** For each source that forwards to the firehose, the number of the last file that is in the outbox or has been. */
   forwarded?: Record<string, number>;
   totals: { files: number; rows: number; bytes: number };
+  /** The latest runs of its input, oldest first. The next run starts where the last of them ended. */
+  inputRuns?: SealedRun[];
 }
 
 export interface Claim {
@@ -86,6 +101,7 @@ export interface Claim {
   usedRuns: string[];
   forwarded?: Ledger['forwarded'];
   files: SealedFile[];
+  inputRun?: Run;
 }
 
 export interface Outcome {
@@ -162,6 +178,11 @@ function applyClaim(ledger: Ledger, claim: Claim): void {
   if (claim.forwarded) ledger.forwarded = { ...ledger.forwarded, ...claim.forwarded };
   const used = new Set(claim.usedRuns);
   ledger.runs = [...ledger.runs.filter(({ key }) => !used.has(key)), ...claim.newRuns];
+  if (claim.inputRun) {
+    const made = { firstFile: ledger.fileCount + 1, files: claim.files.length, sealedMs: claim.atMs };
+    const sealed = { ...claim.inputRun, ...made, rows: sumOf(claim.files, ({ rows = 0 }) => rows) };
+    ledger.inputRuns = [...(ledger.inputRuns ?? []), sealed].slice(-RECENT_RUNS);
+  }
   for (const file of claim.files) enqueue(ledger, file);
   if (claim.files.some(({ keepNameUntilMs }) => keepNameUntilMs)) forgetOldNames(ledger, claim.atMs);
 }

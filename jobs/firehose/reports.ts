@@ -16,13 +16,27 @@ export const fileReportSchema = z.object({
 
 const heldFile = z.object({ id: z.string(), partition: z.string(), reason: z.string() });
 
+const runSchema = z.object({
+  number: z.int().describe("Counts the firehose's runs from 1."),
+  time: time.describe('Its scheduled time, or when it was asked for.'),
+  manual: z.boolean(),
+  from: time.optional().describe('`:from`. Absent for the beginning of time.'),
+  to: time.optional().describe('`:to`. Absent if the query has none.'),
+  sealed: time.describe('When its files went to the outbox.'),
+  rows: z.int(),
+  files: z.int(),
+});
+
 const inputStatusSchema = z.object({
-  table: z.string(),
+  table: z.string().describe('The shared table, or the database.'),
   state: z
     .enum(['ok', 'retrying', 'parked', 'incomplete'])
-    .describe('parked: the share is not asked until a PUT or a retry. incomplete: some files are held or set aside.'),
+    .describe(
+      "parked: the input is not asked until a PUT, a retry, or a query's next run. " +
+        'incomplete: some files are held or set aside.',
+    ),
   problem: z.object({ failure, since: time.optional() }).optional(),
-  last_poll: time.optional().describe('When the share last answered.'),
+  last_poll: time.optional().describe('When the input was last polled.'),
   version: z.int().optional().describe('Of the table, as last seen.'),
   history_shared: z.boolean().optional(),
   files_taken: z.int().describe('Parquet files that have gone to the outbox.'),
@@ -31,6 +45,17 @@ const inputStatusSchema = z.object({
   set_aside_count: z.int(),
   held: z.array(heldFile).describe('Up to 100 files that may repeat rows already sent.'),
   set_aside: z.array(heldFile).describe('Up to 100 files that could not be fetched or read.'),
+  runs: z
+    .object({
+      last: runSchema.optional(),
+      next: time.optional().describe('The next scheduled time.'),
+      due: z.boolean().describe('A run is due, and has not yet made its files.'),
+      waiting: z
+        .object({ for: z.string(), since: time.describe('When it could have started, at the earliest.') })
+        .optional(),
+    })
+    .optional()
+    .describe('Only for a query.'),
 });
 
 export const firehoseStatusSchema = z.object({
@@ -80,14 +105,25 @@ export const flushReportSchema = z.object({
   files: z.array(fileReportSchema).describe('The last of the delivered files, and those that were not delivered.'),
 });
 
+export const runReportSchema = flushReportSchema.extend({
+  state: z
+    .enum([...flushReportSchema.shape.state.options, 'failed'])
+    .describe('As for a flush. failed: the query failed, and nothing was sent.'),
+  run: runSchema.optional().describe('Absent until the query has given all its rows.'),
+  waiting_for: z.string().optional().describe('Why the query has not started.'),
+});
+
 export const checkReportSchema = z.object({
   host_key: z.object({ type: z.string(), fingerprint: z.string() }).optional().describe('Of an SSH server.'),
   steps: z.array(z.string()).describe('What was tried, all of which worked.'),
   left_behind: z.string().optional().describe('The path of the empty test file, if the key may not delete it.'),
+  warning: z.string().optional().describe("What the input's database user may not see."),
 });
 
 export type FileReport = z.output<typeof fileReportSchema>;
 export type FirehoseStatus = z.output<typeof firehoseStatusSchema>;
 export type FlushReport = z.output<typeof flushReportSchema>;
+export type RunReport = z.output<typeof runReportSchema>;
+export type RunSummary = z.output<typeof runSchema>;
 export type CheckReport = z.output<typeof checkReportSchema>;
 export type InputStatus = z.output<typeof inputStatusSchema>;

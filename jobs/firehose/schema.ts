@@ -107,8 +107,8 @@ const outputSchemas = OUTPUTS.map(({ kind, shape, settingsShape }) =>
   }),
 );
 
-export const inputSchemas = Object.entries(INPUT_CONNECTORS).map(([kind, { schema }]) =>
-  z.strictObject({ type: typeOf('input', kind), [kind]: schema }),
+export const inputSchemas = Object.entries(INPUT_CONNECTORS).map(([kind, { schema, shape }]) =>
+  z.strictObject({ type: typeOf('input', kind), [kind]: schema, ...shape }),
 );
 
 // These types describe the schemas above, with one alternative for each connector in the registry.
@@ -121,7 +121,7 @@ type OutputSchema = {
     : never;
 }[keyof typeof PLACES];
 type InputSchema = {
-  [Kind in keyof typeof INPUTS]: Section<Kind, {}, (typeof INPUTS)[Kind]['schema']>;
+  [Kind in keyof typeof INPUTS]: Section<Kind, (typeof INPUTS)[Kind]['shape'], (typeof INPUTS)[Kind]['schema']>;
 }[keyof typeof INPUTS];
 
 const byType = <Schema extends z.ZodType>(options: z.ZodObject[]) =>
@@ -167,4 +167,4 @@ export function placeOfFirehose({ output }: FirehoseConfig): FolderPlace {
 }
 
 export const inputOfFirehose = ({ input }: FirehoseConfig): Input | undefined =>
-  input && INPUT_CONNECTORS[input.type.toLowerCase()]!.inputOf(settingsIn(input));
+  input && INPUT_CONNECTORS[input.type.toLowerCase()]!.inputOf(settingsIn(input), input);

@@ -5,6 +5,7 @@ import { QuaysideError } from '../../domain/failures.js';
 import { timestampOf } from '../../domain/layout.js';
 import { pullWorkflowId } from '../../domain/pull-run.js';
 import { MAIN_QUEUE } from '../../domain/task-queues.js';
+import { timingOf } from '../../platform/schemas/timing.js';
 import type { Services } from '../../platform/services.js';
 import { scheduledUnder, setSchedule, unlessNoSchedule } from '../../platform/temporal/schedules.js';
 import { requireWorker } from '../../platform/temporal/wake.js';
@@ -75,7 +76,7 @@ export const setPullSchedule = (temporal: Client, { name, schedule }: Source): P
     temporal,
     pullScheduleId(name),
     schedule && {
-      timing: schedule.cron ? { cron: schedule.cron, timezone: schedule.timezone } : { everyMs: schedule.every ?? 0 },
+      timing: timingOf(schedule),
       workflowType: 'scheduledPull',
       args: [name],
       summary: `Pull ${name} unless it is being pulled`,

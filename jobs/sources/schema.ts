@@ -7,7 +7,7 @@ import { inboundPgpSchema } from '../../platform/pgp/schema.js';
 import { durationMs } from '../../platform/schemas/duration.js';
 import { nameSchema } from '../../platform/schemas/name.js';
 import { hideSecretsIn } from '../../platform/schemas/secrets.js';
-import { cronSchema, timezoneSchema } from '../../platform/schemas/timing.js';
+import { scheduleSchemaOf } from '../../platform/schemas/timing.js';
 import { feedSchema } from './feed-schema.js';
 import { forwardSchema } from './forward-rules.js';
 import { checkNeeds } from './needs.js';
@@ -24,28 +24,6 @@ const placesShape = Object.assign(
   {},
   ...Object.values(CONNECTORS).map(({ sourceShape }) => sourceShape),
 ) as Intersection<(typeof PLACES)[PlaceKind]['sourceShape']>;
-
-const scheduleSchema = z
-  .strictObject({
-    cron: cronSchema
-      .optional()
-      .describe(
-        'The source runs at these times. Give five cron fields, such as `0 6 * * *`, or one of `@hourly`, ' +
-          '`@daily`, `@weekly`, `@monthly` and `@yearly`.',
-      ),
-    timezone: timezoneSchema
-      .optional()
-      .describe('The times in `cron` are in this IANA time zone, such as `Europe/Rome`. The default is `UTC`.'),
-    every: durationMs
-      .refine((everyMs) => everyMs >= 1_000, 'expected 1s or more')
-      .optional()
-      .describe(
-        'The source runs at this interval, which must be at least `1s`. Intervals count from the start of 1970 in ' +
-          'UTC, so `6h` runs at 00:00, 06:00, 12:00 and 18:00 UTC.',
-      ),
-  })
-  .refine(({ cron, every }) => (cron === undefined) !== (every === undefined), 'give either cron or every')
-  .refine(({ cron, timezone }) => cron || !timezone, { path: ['timezone'], error: 'can be used only with cron' });
 
 const retrySchema = z.strictObject({
   attempts: z
@@ -72,7 +50,7 @@ export const sourceSchema = z
         'Quayside decrypts every file of the source with PGP, or checks its signature, or both. Give at least one ' +
           'of the two keys.',
       ),
-    schedule: scheduleSchema
+    schedule: scheduleSchemaOf('source')
       .optional()
       .describe(
         'These settings say when the source runs. Set either `cron` or `every`. Without a schedule, the source ' +

@@ -143,7 +143,10 @@ function* ofInput(
   const isLasting = state === 'parked' || (problem?.since !== undefined && Date.parse(problem.since) < lagsBeforeMs);
   const unsent = input.held_count + input.set_aside_count;
   if (problem && isLasting) yield { kind: 'input_failing', message: `${table}: ${explain(problem.failure)}` };
-  else if (unsent > 0)
+  else if (input.runs?.waiting && Date.parse(input.runs.waiting.since) < lagsBeforeMs) {
+    const { for: cause, since } = input.runs.waiting;
+    yield { kind: 'input_failing', message: `${table}: a run has waited since ${shortTime(since)} for ${cause}.` };
+  } else if (unsent > 0)
     yield {
       kind: 'input_failing',
       message: `${table}: ${counted(unsent, 'file')} not sent. ${(held[0] ?? set_aside[0])?.reason}`,

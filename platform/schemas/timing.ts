@@ -1,6 +1,7 @@
 import { CronExpressionParser } from 'cron-parser';
 import { Info } from 'luxon';
 import { z } from 'zod';
+import { durationMs } from './duration.js';
 
 export const timezoneSchema = z
   .string()
@@ -42,3 +43,33 @@ function isValidCron(text: string): boolean {
     return false;
   }
 }
+
+export const scheduleSchemaOf = (subject: 'source' | 'query') =>
+  z
+    .strictObject({
+      cron: cronSchema
+        .optional()
+        .describe(
+          `The ${subject} runs at these times. ` +
+            'Give five cron fields, such as `0 6 * * *`, or one of `@hourly`, ' +
+            '`@daily`, `@weekly`, `@monthly` and `@yearly`.',
+        ),
+      timezone: timezoneSchema
+        .optional()
+        .describe('The times in `cron` are in this IANA time zone, such as `Europe/Rome`. The default is `UTC`.'),
+      every: durationMs
+        .refine((everyMs) => everyMs >= 1_000, 'expected 1s or more')
+        .optional()
+        .describe(
+          `The ${subject} runs at this interval, ` +
+            'which must be at least `1s`. Intervals count from the start of 1970 in ' +
+            'UTC, so `6h` runs at 00:00, 06:00, 12:00 and 18:00 UTC.',
+        ),
+    })
+    .refine(({ cron, every }) => (cron === undefined) !== (every === undefined), 'give either cron or every')
+    .refine(({ cron, timezone }) => cron || !timezone, { path: ['timezone'], error: 'can be used only with cron' });
+
+export type Timing = { cron: string; timezone?: string } | { everyMs: number };
+
+export const timingOf = ({ cron, timezone, every = 0 }: z.output<ReturnType<typeof scheduleSchemaOf>>): Timing =>
+  cron ? { cron, timezone } : { everyMs: every };

@@ -1,5 +1,6 @@
 import { CronExpressionParser } from 'cron-parser';
 import { IANAZone } from 'luxon';
+import type { Timing } from '../schemas/timing.js';
 
 /** What a local clock shows, as the milliseconds at which a clock in UTC shows the same. */
 export type LocalTime = number;
@@ -88,4 +89,35 @@ export function clockChanges(timezone: string, firstYear: number, lastYear: numb
     before = after;
   }
   return changes;
+}
+
+/** The first time of a schedule after `afterMs`. */
+export const nextTimeOf = (timing: Timing, afterMs: number): number =>
+  'cron' in timing ? nearestTime(timing, afterMs, 1) : (Math.floor(afterMs / timing.everyMs) + 1) * timing.everyMs;
+
+/** The last time of a schedule up to and including `untilMs`. */
+export const lastTimeOf = (timing: Timing, untilMs: number): number =>
+  'cron' in timing ? nearestTime(timing, untilMs, -1) : Math.floor(untilMs / timing.everyMs) * timing.everyMs;
+
+function nearestTime({ cron, timezone = 'UTC' }: { cron: string; timezone?: string }, fromMs: number, way: 1 | -1) {
+  const times = new CronTimes(cron);
+  const offsetMs = (timeMs: number) => IANAZone.create(timezone).offset(timeMs) * MINUTE_MS;
+  // Where the clocks change at midnight, the neighbouring day may hold the time.
+  for (let day = (Math.floor((fromMs + offsetMs(fromMs)) / DAY_MS) - way) * DAY_MS; ; day += way * DAY_MS) {
+    const found = momentsOn(day, times, offsetMs).filter((timeMs) => timeMs > fromMs === way > 0);
+    if (found.length > 0) return way > 0 ? Math.min(...found) : Math.max(...found);
+  }
+}
+
+/** When the day's times come, by the rules of `cronSpec` for a time that is skipped or repeated. */
+function momentsOn(day: LocalTime, times: CronTimes, offsetMs: (timeMs: number) => number): number[] {
+  const locals = times.inHoursOf(day, day + DAY_MS);
+  if (locals.length === 0) return [];
+  const [beforeMs, afterMs] = [offsetMs(day - DAY_MS), offsetMs(day + 2 * DAY_MS)];
+  if (beforeMs === afterMs) return locals.map((time) => time - beforeMs);
+  return locals.flatMap((time) => {
+    const real = [time - beforeMs, time - afterMs].filter((timeMs) => timeMs + offsetMs(timeMs) === time);
+    if (real.length > 0) return times.isHourly ? real : real[0]!;
+    return time - (time + afterMs - beforeMs < day + DAY_MS ? beforeMs : afterMs);
+  });
 }

@@ -1,12 +1,12 @@
 import { ScheduleAlreadyRunning, ScheduleNotFoundError, type Client, type ScheduleSpec } from '@temporalio/client';
 import { failureOf, QuaysideError } from '../../domain/failures.js';
 import { MAIN_QUEUE } from '../../domain/task-queues.js';
+import type { Timing } from '../schemas/timing.js';
 import { searchAttributesFor, type Subject } from './search-attributes.js';
 
-export type Timing = { cron: string; timezone?: string } | { everyMs: number };
-
 interface ScheduledWorkflow {
-  timing: Timing;
+  /** Without one, the workflow runs only when the schedule is triggered. */
+  timing: Timing | undefined;
   workflowType: string;
   args: unknown[];
   summary: string;
@@ -69,7 +69,8 @@ export function unlessNoSchedule<T>(request: Promise<T>): Promise<T | undefined>
 }
 
 /** The cron parser is loaded on use, since most commands only read schedules. */
-export async function specOf(timing: Timing): Promise<ScheduleSpec> {
+export async function specOf(timing: Timing | undefined): Promise<ScheduleSpec> {
+  if (!timing) return {};
   return 'cron' in timing
     ? (await import('./cron-spec.js')).cronSpec(timing.cron, timing.timezone)
     : { intervals: [{ every: timing.everyMs }] };

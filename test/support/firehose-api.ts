@@ -1,6 +1,6 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { join, relative } from 'node:path';
-import type { FirehoseStatus, FlushReport } from '../../jobs/firehose/reports.js';
+import type { FirehoseStatus, FlushReport, RunReport } from '../../jobs/firehose/reports.js';
 import type { SftpServer } from './sftp-server.js';
 
 export interface ApiReply<Body = Record<string, unknown>> {
@@ -63,6 +63,10 @@ export class FirehoseApi {
 
   async flush(id: string, wait = '90s'): Promise<FlushReport> {
     return (await this.call<FlushReport>('POST', `/v1/configs/${id}/flush?wait=${wait}`)).body;
+  }
+
+  async run(id: string, wait = '90s'): Promise<RunReport> {
+    return (await this.call<RunReport>('POST', `/v1/configs/${id}/run?wait=${wait}`)).body;
   }
 
   async status(id: string): Promise<FirehoseStatus> {

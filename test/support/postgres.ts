@@ -26,7 +26,6 @@ function installForEveryone(): Promise<string> {
 
 /** A real PostgreSQL of its own, on a free loopback port. */
 export class Postgres {
-  readonly password = randomBytes(12).toString('hex');
   private server: ChildProcess | undefined;
 
   private constructor(
@@ -34,7 +33,10 @@ export class Postgres {
     private readonly prefix: string,
     private readonly user: { uid?: number; gid?: number },
     readonly port: number,
-  ) {}
+    readonly password = randomBytes(12).toString('hex'),
+  ) {
+    process.on('exit', () => this.server?.kill('SIGQUIT'));
+  }
 
   static async start(): Promise<Postgres> {
     const isRoot = process.getuid?.() === 0;
@@ -47,7 +49,6 @@ export class Postgres {
       chmodSync(folder, 0o1777);
     }
     const postgres = new Postgres(folder, prefix, user, await freePort());
-    process.on('exit', () => postgres.server?.kill('SIGQUIT'));
     writeFileSync(join(folder, 'password'), postgres.password);
     const options = [
       '-D',
@@ -75,9 +76,15 @@ export class Postgres {
     return join(this.prefix, 'bin', name);
   }
 
-  async query<Row extends pg.QueryResultRow>(statement: string): Promise<Row[]> {
-    const client = new pg.Client(this.url);
+  /** A connection that stays open, for a transaction. End it with `end`. */
+  async connect(): Promise<pg.Client> {
+    const client = new pg.Client(this.url).on('error', () => {});
     await client.connect();
+    return client;
+  }
+
+  async query<Row extends pg.QueryResultRow>(statement: string): Promise<Row[]> {
+    const client = await this.connect();
     try {
       return (await client.query<Row>(statement)).rows;
     } finally {
@@ -85,17 +92,37 @@ export class Postgres {
     }
   }
 
-  /** After `pause`, it comes back on the same port with the same data. */
+  /** A streaming replica of this server. Stop it before this one. */
+  async startReplica(): Promise<Postgres> {
+    const folder = mkdtempSync(join(this.folder, 'replica-'));
+    chmodSync(folder, 0o1777);
+    const replica = new Postgres(folder, this.prefix, this.user, await freePort(), this.password);
+    const options = ['-d', this.url, '-D', 'data', '-R', '-c', 'fast', '--no-sync'];
+    await run(this.program('pg_basebackup'), options, { ...this.user, cwd: folder });
+    await replica.resume();
+    return replica;
+  }
+
+  /** After `pause` or `kill`, it comes back on the same port with the same data. */
   async resume(): Promise<void> {
     const options = ['-D', 'data', '-p', String(this.port), '-h', LOOPBACK, '-k', ''];
     this.server = spawn(this.program('postgres'), options, { ...this.user, cwd: this.folder, stdio: 'ignore' });
     await until('PostgreSQL answers', () => this.query('SELECT 1').catch(() => undefined));
   }
 
-  async pause(): Promise<void> {
+  pause(): Promise<void> {
+    return this.end('SIGINT');
+  }
+
+  /** A crash: every process quits at once, open transactions are lost, and `resume` has to recover. */
+  kill(): Promise<void> {
+    return this.end('SIGQUIT');
+  }
+
+  private async end(signal: NodeJS.Signals): Promise<void> {
     const { server } = this;
     this.server = undefined;
-    if (server?.kill('SIGINT')) await once(server, 'exit');
+    if (server?.kill(signal)) await once(server, 'exit');
   }
 
   async stop(): Promise<void> {

@@ -1,12 +1,16 @@
-import type { Input, PollStep } from '../../../connectors/contracts/input.js';
+import type { Input, InputReading, PollStep, Rows, RunsReport } from '../../../connectors/contracts/input.js';
 import { failureOf, isTransient, type Failure } from '../../../domain/failures.js';
 import { redact } from '../../../domain/redaction.js';
-import type { Services } from '../../../platform/services.js';
+import { guardLogin } from '../../../platform/login-guard.js';
+import type { Services, StoreServices } from '../../../platform/services.js';
 import { cachedPerStore, Journal } from '../../../platform/store/journal.js';
-import { Store } from '../../../platform/store/store.js';
+import type { Store } from '../../../platform/store/store.js';
+import { nextTimeOf } from '../../../platform/temporal/cron.js';
 import { findFirehose, type Firehose } from '../firehoses.js';
 import { homePrefix } from '../keys.js';
-import type { InputStatus } from '../reports.js';
+import type { SealedRun } from '../ledger.js';
+import { ledgerOf } from '../ledger-journal.js';
+import type { InputStatus, RunSummary } from '../reports.js';
 import { fileSettingsOf, inputOfFirehose } from '../schema.js';
 
 /** Why an input is not being read. It applies only until the configuration changes. */
@@ -14,6 +18,8 @@ interface InputRetryState {
   failure: Failure;
   configVersion: string;
   sinceMs: number;
+  /** When the step began that failed last. Absent in what 0.1.0 stored. */
+  atMs?: number;
 }
 
 /** An input's journal holds its connector's cursor, and these beside it. */
@@ -30,29 +36,64 @@ const MOST_FILES_SHOWN = 100;
 /** One for each firehose in a process, so that a poll does not read the whole cursor again. */
 const journals = cachedPerStore((): { journal?: InputJournal } => ({}));
 
-function journalOf(store: Store, id: string, { cursorRules }: Input): InputJournal {
-  return (journals(store, id).journal ??= new Journal<PollState, { type: string }, object>(
-    store,
-    `${homePrefix(id)}input/`,
-    {
-      ...cursorRules,
-      apply(state, given) {
-        const entry = given as PollEntry;
-        if (entry.type === 'polled') state.lastPollMs = entry.atMs;
-        else if (entry.type === 'trouble') state.trouble = entry.trouble;
-        else cursorRules.apply(state, given);
-      },
+export function journalOf(store: Store, id: string, { cursorRules, cursorFolder }: Input): InputJournal {
+  const prefix = `${homePrefix(id)}${cursorFolder}/`;
+  return (journals(store, prefix).journal ??= new Journal<PollState, { type: string }, object>(store, prefix, {
+    ...cursorRules,
+    apply(state, given) {
+      const entry = given as PollEntry;
+      if (entry.type === 'polled') state.lastPollMs = entry.atMs;
+      else if (entry.type === 'trouble') state.trouble = entry.trouble;
+      else cursorRules.apply(state, given);
     },
-  ));
+  }));
 }
 
 export const liveInputOf = (firehose: Firehose | undefined): Input | undefined =>
   firehose && !firehose.deletedMs ? inputOfFirehose(firehose.config) : undefined;
 
-const retryStateOf = ({ trouble }: PollState, { version }: Firehose) =>
+export const retryStateOf = ({ trouble }: PollState, { version }: Firehose) =>
   trouble?.configVersion === version ? trouble : undefined;
 
 const clearRetryState = (journal: InputJournal) => journal.append(({ trouble }) => trouble && { type: 'trouble' });
+
+/** An input with runs tries again at its next scheduled time, because a table or a row may have been mended by then. */
+function isParked({ runs, timing }: Input, retry: InputRetryState | undefined): boolean {
+  if (!retry || isTransient(retry.failure)) return false;
+  return !runs || !timing || Date.now() < nextTimeOf(timing, retry.atMs ?? retry.sinceMs);
+}
+
+const lastRunOf = async (store: Store, id: string) => (await ledgerOf(store, id).refresh()).inputRuns?.at(-1);
+
+function readingOf(services: StoreServices, firehose: Firehose, signal: AbortSignal, isAsked: boolean): InputReading {
+  const advice = `Correct connection_string, or run \`quayside firehose run ${firehose.id}\` to try now.`;
+  return {
+    signal,
+    timezone: fileSettingsOf(firehose.config).timezone,
+    guardLogin: (login, logIn) => guardLogin(services, { ...login, isAsked, advice, signal }, logIn),
+    lastRun: () => lastRunOf(services.store, firehose.id),
+  };
+}
+
+/** The first rows that a run now would send. Undefined if the firehose has no input that can tell. */
+export const previewInput = async (
+  services: StoreServices,
+  firehose: Firehose,
+  mostRows: number,
+  signal: AbortSignal,
+): Promise<Rows | undefined> =>
+  inputOfFirehose(firehose.config)?.preview?.(readingOf(services, firehose, signal, true), mostRows);
+
+export const checkInput = async (services: StoreServices, firehose: Firehose, signal: AbortSignal) =>
+  liveInputOf(firehose)?.check?.(readingOf(services, firehose, signal, true));
+
+/** Whether a poll now would find a run to make. */
+export async function isRunDue(store: Store, firehose: Firehose, input: Input): Promise<boolean> {
+  if (!input.runs) return false;
+  const state = await journalOf(store, firehose.id, input).refresh();
+  const { isDue } = input.runs.reportOn(state, await lastRunOf(store, firehose.id));
+  return isDue && !isParked(input, retryStateOf(state, firehose));
+}
 
 /** Runs one step of a poll unless the input is gone or parked, and records how it failed. A lasting failure parks the input. */
 export async function pollInput(
@@ -67,13 +108,13 @@ export async function pollInput(
   if (!firehose || !input) return 'no input';
   const journal = journalOf(store, id, input);
   const earlier = retryStateOf(await journal.refresh(), firehose);
-  if (earlier && !isTransient(earlier.failure)) return 'parked';
+  if (isParked(input, earlier)) return 'parked';
+  const atMs = Date.now();
   try {
     const next = await input[step]({
+      ...readingOf(services, firehose, signal, false),
       journal,
-      signal,
       home: settings.home,
-      timezone: fileSettingsOf(firehose.config).timezone,
       warn: (message) => log.warn({ firehose: id }, `Firehose ${id} ${message}`),
       async hasChanged() {
         const current = await findFirehose(vault, id);
@@ -82,7 +123,9 @@ export async function pollInput(
       sendRows: async (files) => (await import('../seal/seal-rows.js')).sendRows(services, firehose, files, signal),
     });
     if (step === 'findNew') await journal.append(() => ({ type: 'polled', atMs: Date.now() }));
-    if (next === 'done') await clearRetryState(journal);
+    // A run that waits has not yet shown that the last one's lasting failure is over.
+    const isWaitAfterFailure = step === 'findNew' && earlier && !isTransient(earlier.failure);
+    if (next === 'done' || (typeof next === 'object' && !isWaitAfterFailure)) await clearRetryState(journal);
     await journal.checkpoint();
     return next;
   } catch (error) {
@@ -92,6 +135,7 @@ export async function pollInput(
       failure: { type, message: redact(message) },
       configVersion: firehose.version,
       sinceMs: earlier?.sinceMs ?? Date.now(),
+      atMs,
     };
     await journal.append(() => ({ type: 'trouble', trouble: retryState }));
     throw error;
@@ -103,7 +147,7 @@ export async function resetInput(store: Store, id: string, input: Input): Promis
   const journal = journalOf(store, id, input);
   await journal.refresh();
   await clearRetryState(journal);
-  await journal.append((cursor) => input.retryEntry(cursor));
+  await journal.append((cursor) => input.retryEntry?.(cursor));
 }
 
 export async function inputStatusOf(store: Store, firehose: Firehose): Promise<InputStatus | undefined> {
@@ -111,13 +155,15 @@ export async function inputStatusOf(store: Store, firehose: Firehose): Promise<I
   if (!input) return undefined;
   const state = await journalOf(store, firehose.id, input).refresh();
   const retry = retryStateOf(state, firehose);
-  const { version, historyShared, taken, waiting, held, setAside } = input.reportOn(state);
+  const { version, historyShared, taken = 0, waiting = 0, held = [], setAside = [] } = input.reportOn?.(state) ?? {};
+  // The firehose's own status has just read the ledger.
+  const lastRun = ledgerOf(store, firehose.id).state.inputRuns?.at(-1);
   const restingState = held.length + setAside.length > 0 ? 'incomplete' : 'ok';
   return {
     table: input.name,
     state: retry ? (isTransient(retry.failure) ? 'retrying' : 'parked') : restingState,
-    problem: retry && { failure: retry.failure, since: new Date(retry.sinceMs).toISOString() },
-    last_poll: state.lastPollMs ? new Date(state.lastPollMs).toISOString() : undefined,
+    problem: retry && { failure: retry.failure, since: iso(retry.sinceMs) },
+    last_poll: state.lastPollMs ? iso(state.lastPollMs) : undefined,
     version,
     history_shared: historyShared,
     files_taken: taken,
@@ -126,5 +172,26 @@ export async function inputStatusOf(store: Store, firehose: Firehose): Promise<I
     set_aside_count: setAside.length,
     held: held.slice(0, MOST_FILES_SHOWN),
     set_aside: setAside.slice(0, MOST_FILES_SHOWN),
+    runs: input.runs && runsStatusOf(input.runs.reportOn(state, lastRun), lastRun),
   };
 }
+
+const iso = (timeMs: number): string => new Date(timeMs).toISOString();
+
+const runsStatusOf = ({ nextMs, isDue, waiting }: RunsReport, last: SealedRun | undefined): InputStatus['runs'] => ({
+  last: last && summaryOf(last),
+  next: nextMs === undefined ? undefined : iso(nextMs),
+  due: isDue,
+  waiting: waiting && { for: waiting.cause, since: iso(waiting.sinceMs) },
+});
+
+export const summaryOf = ({ number, dateMs, isManual, window, sealedMs, rows, files }: SealedRun): RunSummary => ({
+  number,
+  time: iso(dateMs),
+  manual: isManual,
+  from: window?.fromMs === undefined ? undefined : iso(window.fromMs),
+  to: window && iso(window.toMs),
+  sealed: iso(sealedMs),
+  rows,
+  files,
+});

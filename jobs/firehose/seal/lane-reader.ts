@@ -11,7 +11,6 @@ import { LOOK_AGAIN_AFTER_MS } from '../../../platform/store/store.js';
 import { keySetsPrefix, streamOf, type Segment, type Stored } from '../keys.js';
 import { KEEP_MARKS_MS, type Claim, type Lane, type Mark } from '../ledger.js';
 import { announceFiles, leaveNote, ledgerOf, type LedgerJournal } from '../ledger-journal.js';
-import type { SealedFile } from '../outbox-file.js';
 import { fillGaps, isClaimed, leftoversIn, listPending, type Pending } from '../pending.js';
 
 /** Another attempt has claimed since this one looked. Look again. */
@@ -89,10 +88,10 @@ export class LaneReader {
   /** In one step, `sources` are used up and what was made of them exists. Throws `Overtaken` if neither happened. */
   async claim(
     sources: (Segment | Stored)[],
-    made: Pick<Claim, 'forwarded'> & { files?: SealedFile[]; runs?: Stored[] },
+    made: Partial<Pick<Claim, 'files' | 'forwarded' | 'inputRun'>> & { runs?: Stored[] },
   ): Promise<void> {
     const { services, id, lane } = this;
-    const { files = [], runs: newRuns = [], forwarded } = made;
+    const { files = [], runs: newRuns = [], forwarded, inputRun } = made;
     const used = new Set(sources.map(({ key }) => key));
     const keySet = await this.saveKeys(sources);
     const entry: Claim = {
@@ -106,6 +105,7 @@ export class LaneReader {
       usedRuns: sources.filter((source) => !('sequence' in source)).map(({ key }) => key),
       files,
       forwarded,
+      inputRun,
     };
     if (!(await this.ledger.append(({ lanes }) => (lanes[lane].version === this.version ? entry : undefined)))) {
       await services.store.remove([...newRuns.map(({ key }) => key), ...(keySet ? [keySet] : [])]);

@@ -99,7 +99,11 @@ export function sendRows(services: Services, firehose: Firehose, files: Rows[], 
       if (!rendered.has(rows)) rendered.set(rows, await render(rows));
     }
     await blobs.finish();
-    if (admitted.length > 0) await reader.claim([], { files: admitted.flatMap((rows) => rendered.get(rows)!) });
+    if (admitted.length > 0)
+      await reader.claim([], {
+        files: admitted.flatMap((rows) => rendered.get(rows)!),
+        inputRun: admitted.at(-1)!.run,
+      });
     // The attempt that claimed them may have died before it woke the delivery.
     else await announceFiles(services, firehose.id);
     return admitted.length;

@@ -1,0 +1,196 @@
+import type { EventEmitter } from 'node:events';
+import mysql, { type Connection, type FieldPacket } from 'mysql2';
+import { QuaysideError } from '../../domain/failures.js';
+import { COLON, QUOTE } from '../../formats/ascii.js';
+import type { ColumnType } from '../../formats/firehose/column-type.js';
+import type { Column } from './database.js';
+import type { JsonRows } from './json-rows.js';
+
+/** The driver's prepared statement and its command, whose types leave these out. */
+export interface Prepared {
+  columns: FieldPacket[];
+  execute(values: string[]): Execution;
+}
+
+interface Execution extends EventEmitter {
+  buildParserFromFields(fields: FieldPacket[]): new () => { next(packet: Packet): void };
+}
+
+interface Packet {
+  buffer: Buffer;
+  offset: number;
+  end: number;
+}
+
+interface Cell extends Column {
+  wireType: number;
+  isUnsigned: boolean;
+}
+
+const { Types } = mysql;
+const UNSIGNED_FLAG = 32;
+const BINARY_CHARSET = 63;
+const [DASH, DOT, ZERO, LETTER_T] = Buffer.from('-.0T') as unknown as [number, number, number, number];
+
+const INTEGER_BYTES: Record<number, number> = {
+  [Types.TINY]: 1,
+  [Types.SHORT]: 2,
+  [Types.YEAR]: 2,
+  [Types.INT24]: 4,
+  [Types.LONG]: 4,
+  [Types.LONGLONG]: 8,
+};
+
+/** A TIMESTAMP arrives as a local time with no offset, as a DATETIME does. */
+const KINDS: Record<number, ColumnType['kind']> = {
+  [Types.FLOAT]: 'float',
+  [Types.DOUBLE]: 'float',
+  [Types.DATE]: 'date',
+  [Types.TIME]: 'time',
+  [Types.DATETIME]: 'timestamp',
+  [Types.TIMESTAMP]: 'timestamp',
+  [Types.JSON]: 'json',
+  [Types.NULL]: 'text',
+};
+
+export const cellsOf = (fields: FieldPacket[]): Cell[] =>
+  fields.map((field) => {
+    const isUnsigned = (Number(field.flags) & UNSIGNED_FLAG) !== 0;
+    return { name: field.name, type: typeOf(field, isUnsigned), wireType: field.columnType!, isUnsigned };
+  });
+
+function typeOf(field: FieldPacket, isUnsigned: boolean): ColumnType {
+  const { columnType: wireType = 0, columnLength: length = 0, decimals: scale, characterSet } = field;
+  // These do not fit a signed integer of 64 bits.
+  if ((wireType === Types.LONGLONG && isUnsigned) || (wireType === Types.BIT && length === 64))
+    return { kind: 'decimal', precision: 20, scale: 0 };
+  if (wireType in INTEGER_BYTES || wireType === Types.BIT) return { kind: 'integer' };
+  if (wireType === Types.NEWDECIMAL || wireType === Types.DECIMAL)
+    return { kind: 'decimal', precision: length - (scale > 0 ? 1 : 0) - (isUnsigned ? 0 : 1), scale };
+  return { kind: KINDS[wireType] ?? (characterSet === BINARY_CHARSET ? 'binary' : 'text') };
+}
+
+/** Takes the place of the driver's row parser, which would make a string of each cell, and round large numbers. */
+export function tapRows(connection: Connection, execution: Execution, prepared: Cell[], rows: JsonRows): Promise<void> {
+  return new Promise((resolve, reject) => {
+    let hasFailed = false;
+    function fail(error: unknown): void {
+      hasFailed = true;
+      reject(error);
+    }
+    execution.buildParserFromFields = (fields) => {
+      // The server may choose other types once it has the parameters, and the rows follow those.
+      const cells = cellsOf(fields);
+      if (cells.length !== prepared.length || cells.some(({ name }, index) => name !== prepared[index]!.name))
+        fail(new QuaysideError('NetworkError', "The query's columns changed while it started."));
+      return class {
+        next(packet: Packet): void {
+          try {
+            if (!hasFailed && !rows.isFull) writeRow(rows, cells, packet);
+          } catch (error) {
+            fail(error);
+          }
+        }
+      };
+    };
+    rows.source = connection;
+    connection.once('error', fail);
+    execution.on('error', fail).on('end', resolve);
+  });
+}
+
+function writeRow(rows: JsonRows, cells: Cell[], { buffer: data, offset, end }: Packet): void {
+  rows.startRow(end - offset);
+  // A header byte, and then a bit for each NULL, from the third bit on.
+  let at = offset + 1 + ((cells.length + 9) >> 3);
+  for (let column = 0; column < cells.length; column++) {
+    rows.key(column);
+    if (data[offset + 1 + ((column + 2) >> 3)]! & (1 << ((column + 2) & 7))) rows.word('null');
+    else at = writeValue(rows, cells[column]!, data, at);
+  }
+  rows.endRow();
+}
+
+/** Returns where the value ends. */
+function writeValue(rows: JsonRows, { type, wireType, isUnsigned }: Cell, data: Buffer, at: number): number {
+  const width = INTEGER_BYTES[wireType];
+  if (width !== undefined) {
+    const isSmall = width === 8 && data.readInt32LE(at + 4) === 0;
+    if (width === 8 && !isSmall) rows.word(String(isUnsigned ? data.readBigUInt64LE(at) : data.readBigInt64LE(at)));
+    else if (isSmall || isUnsigned) writeInteger(rows, data.readUIntLE(at, Math.min(width, 4)));
+    else writeInteger(rows, data.readIntLE(at, width));
+    return at + width;
+  }
+  if (type.kind === 'float') {
+    rows.word(wireType === Types.FLOAT ? shortestSingle(data.readFloatLE(at)) : String(data.readDoubleLE(at)));
+    return at + (wireType === Types.FLOAT ? 4 : 8);
+  }
+  // A length of 251 or more follows its first byte, in 2, 3 or 8 bytes.
+  const first = data[at++]!;
+  const lengthBytes = first < 251 ? 0 : first === 252 ? 2 : first === 253 ? 3 : 8;
+  const start = at + lengthBytes;
+  const end = start + (lengthBytes === 0 ? first : data.readUIntLE(at, Math.min(lengthBytes, 6)));
+  if (type.kind === 'text') rows.text(data, start, end);
+  else if (wireType === Types.BIT) rows.word(String(BigInt(`0x0${data.toString('hex', start, end)}`)));
+  else if (type.kind === 'decimal') {
+    // ZEROFILL pads with zeros, which JSON does not allow.
+    let digit = start;
+    while (data[digit] === ZERO && digit + 1 < end && data[digit + 1] !== DOT) digit++;
+    rows.bytes(data, digit, end);
+  } else if (type.kind === 'json') rows.json(data, start, end);
+  else if (type.kind === 'binary') rows.binary(data.subarray(start, end));
+  else writeTime(rows, type.kind, data, start, end);
+  return end;
+}
+
+function writeInteger(rows: JsonRows, value: number): void {
+  if (value < 0) rows.out[rows.length++] = DASH;
+  const size = Math.abs(value);
+  let digits = 1;
+  for (let limit = 10; size >= limit; limit *= 10) digits++;
+  writeDigits(rows, size, digits);
+}
+
+function writeDigits(rows: JsonRows, value: number, digits: number, before?: number): void {
+  const { out } = rows;
+  if (before !== undefined) out[rows.length++] = before;
+  for (let at = (rows.length += digits) - 1; digits-- > 0; value = (value / 10) >>> 0) out[at--] = ZERO + (value % 10);
+}
+
+/** 0.1 as a FLOAT is 0.10000000149011612 as a double. */
+function shortestSingle(value: number): string {
+  for (let digits = 6; ; digits++) {
+    const rounded = Number(value.toPrecision(digits));
+    if (Math.fround(rounded) === value) return String(rounded);
+  }
+}
+
+/** The server leaves out the fields at the end that are zero. */
+function writeTime(rows: JsonRows, kind: ColumnType['kind'], data: Buffer, start: number, end: number): void {
+  rows.out[rows.length++] = QUOTE;
+  if (kind === 'time') {
+    if (end > start && data.readUIntLE(start, 5) !== 0)
+      throw rows.badValue('has a time outside 00:00 to 23:59', 'Cast the column to CHAR');
+    writeClock(rows, data, start + 5, end);
+  } else {
+    const year = end > start ? data.readUInt16LE(start) : 0;
+    const [month, day] = [data[start + 2]!, data[start + 3]!];
+    const isInMonth = day <= 28 || new Date(Date.UTC(year, month - 1, day)).getUTCDate() === day;
+    if (year === 0 || month === 0 || day === 0 || !isInMonth)
+      throw rows.badValue('has a zero or impossible date', 'Cast the column to CHAR, or make such dates NULL');
+    writeDigits(rows, year, 4);
+    writeDigits(rows, month, 2, DASH);
+    writeDigits(rows, day, 2, DASH);
+    if (kind === 'timestamp') writeClock(rows, data, start + 4, end, LETTER_T);
+  }
+  rows.out[rows.length++] = QUOTE;
+}
+
+function writeClock(rows: JsonRows, data: Buffer, at: number, end: number, before?: number): void {
+  for (let field = 0; field < 3; field++)
+    writeDigits(rows, at < end ? data[at + field]! : 0, 2, field ? COLON : before);
+  const microseconds = at + 3 < end ? data.readUInt32LE(at + 3) : 0;
+  if (microseconds === 0) return;
+  writeDigits(rows, microseconds, 6, DOT);
+  while (rows.out[rows.length - 1] === ZERO) rows.length--;
+}

@@ -1,0 +1,194 @@
+import { readFileSync } from 'node:fs';
+import { rootCertificates } from 'node:tls';
+import { promisify } from 'node:util';
+import mysql, { type Connection, type ConnectionOptions, type QueryError } from 'mysql2';
+import { failureOf, QuaysideError } from '../../domain/failures.js';
+import { privateAuthorities, untrustedCertificate } from '../../platform/authorities.js';
+import { badRowError, CANCEL_LIMIT_MS, timeoutError, writesError, type Database } from './database.js';
+import { cellsOf, tapRows, type Prepared } from './mysql-rows.js';
+import { withMarkers } from './query-text.js';
+import type { SqlSettings } from './schema.js';
+
+const BEGINNING_OF_TIME = '0001-01-01 00:00:00';
+const NEEDS_PRIVILEGE = 1227;
+const UNKNOWN_ZONE = 1298;
+const REFUSED_LOGIN = [1044, 1045, 1130, 1698, 1820, 1862, 3118, 3955, 4151];
+const TIMED_OUT = [1969, 3024];
+/** Too many connections, a shutdown, a lock, a deadlock, no room, or a query that somebody killed. */
+const TEMPORARY = [1021, 1037, 1038, 1040, 1041, 1053, 1114, 1203, 1205, 1213, 1226, 1317, 1412, 1615, 1927];
+const WRITES = [1290, 1792];
+
+/** The start is in the server's own zone, and cut to a second. It may also come a moment after its statement's NOW(). */
+const TRANSACTIONS = `select trx_mysql_thread_id as thread,
+    timestampdiff(second, '1970-01-01', convert_tz(trx_started, 'SYSTEM', '+00:00')) - 1 as start
+  from information_schema.innodb_trx where trx_is_read_only = 0 and trx_mysql_thread_id <> connection_id()`;
+
+type Row = Record<string, unknown>;
+
+export function databaseOf(settings: SqlSettings): Database {
+  const options = optionsOf(settings.connection_string);
+  let connection: Connection | undefined;
+  let isRunning = false;
+  const select = async (text: string, values?: unknown[]) =>
+    (await connection!.promise().query(text, values))[0] as Row[];
+  const ifAllowed = (text: string) =>
+    select(text).catch((error: QueryError) => (error.errno === NEEDS_PRIVILEGE ? undefined : Promise.reject(error)));
+
+  async function cancel(): Promise<void> {
+    const other = connect({ ...options, connectTimeout: CANCEL_LIMIT_MS });
+    const kill = { sql: 'kill query ?', values: [connection!.threadId], timeout: CANCEL_LIMIT_MS };
+    await other
+      .promise()
+      .query(kill)
+      .finally(() => hangUp(other));
+  }
+
+  return {
+    async open() {
+      connection = connect(options);
+      const [{ version }] = (await select('select version() as version')) as [{ version: string }];
+      const seconds = Math.ceil(settings.timeout / 1_000);
+      const limit = version.includes('MariaDB')
+        ? { max_statement_time: seconds }
+        : { max_execution_time: seconds * 1_000 };
+      // By default, the server cuts a long GROUP_CONCAT, and drops a reader that pauses for a minute.
+      const variables = { ...limit, net_write_timeout: seconds, group_concat_max_len: 2 ** 30 };
+      const assignments = Object.entries(variables).map(([name, value]) => `${name} = ${value}`);
+      await select(`set names utf8mb4, session sql_select_limit = 18446744073709551615, ${assignments.join()}`);
+      // A server knows no zone by name until its tables of zones are loaded.
+      if (settings.timezone) await select('set time_zone = ?', [settings.timezone.replace(/^(Etc\/)?UTC$/i, '+00:00')]);
+      await select('start transaction read only');
+    },
+
+    async look() {
+      const [clock] = await select("select timestampdiff(microsecond, '1970-01-01', utc_timestamp(3)) / 1000 as now");
+      const atMs = Number(clock!.now);
+      const channels = await ifAllowed('show replica status');
+      const transactions = await ifAllowed(TRANSACTIONS);
+      // A replica that has stopped does not know how far behind it is.
+      const lagsMs = channels?.map(
+        (row) => Number(row.Seconds_Behind_Source ?? row.Seconds_Behind_Master ?? Infinity) * 1_000,
+      );
+      const lagMs = Math.max(0, ...(lagsMs ?? []));
+      const hidden = [
+        ...(transactions ? [] : ['open transactions (grant PROCESS)']),
+        ...(channels ? [] : ["a replica's lag (grant REPLICATION CLIENT, or REPLICA MONITOR on MariaDB)"]),
+      ];
+      return {
+        atMs,
+        replayedMs: lagMs > 0 ? Math.max(0, atMs - lagMs) : undefined,
+        transactions: (transactions ?? []).map(({ thread, start }) => ({
+          id: String(thread),
+          name: `the transaction of connection ${Number(thread)}`,
+          startMs: Number(start) * 1_000,
+        })),
+        blindSpot:
+          hidden.length > 0
+            ? `This database user cannot see ${hidden.join(' or ')}. A run then waits only for settle, and misses rows that appear later.`
+            : undefined,
+      };
+    },
+
+    async offsetsAt(timesMs) {
+      const offset = "timestampdiff(second, ?, convert_tz(?, '+00:00', @@time_zone))";
+      const utc = timesMs.map((timeMs) => new Date(timeMs).toISOString().slice(0, 19));
+      const [row] = await select(
+        `select ${utc.map((_, index) => `${offset} as o${index}`).join()}`,
+        utc.flatMap((time) => [time, time]),
+      );
+      return Object.values(row!).map((seconds) => Number(seconds) * 1_000);
+    },
+
+    async prepare(bounds) {
+      const { text, placeholders } = withMarkers(settings.query, 'mysql', () => 'cast(? as datetime)');
+      const prepared = (await promisify(connection!.prepare.bind(connection))(text)) as unknown as Prepared;
+      // The server's own reading of the query: one with INTO has no columns.
+      if (prepared.columns.length === 0) throw writesError();
+      const values = placeholders.map(({ name }) => bounds[name]?.local ?? BEGINNING_OF_TIME);
+      const cells = cellsOf(prepared.columns);
+      return {
+        columns: cells,
+        async run(rows) {
+          isRunning = true;
+          await tapRows(connection!, prepared.execute(values), cells, rows);
+          isRunning = false;
+        },
+      };
+    },
+
+    async close() {
+      if (isRunning) await cancel().catch(() => {});
+      isRunning = false;
+      if (connection) hangUp(connection);
+    },
+
+    explain,
+  };
+}
+
+/** The query in flight fails too, and reports the error. */
+const connect = (options: ConnectionOptions): Connection => mysql.createConnection(options).on('error', () => {});
+
+/** Says goodbye if the connection is idle, so that the server logs no aborted connection. */
+function hangUp(connection: Connection): void {
+  connection.end(() => {});
+  (connection as unknown as { stream: { destroy(): void } }).stream.destroy();
+}
+
+/** The driver would ignore a parameter that it does not know, and so connect without the TLS that was asked for. */
+function optionsOf(connectionString: string): ConnectionOptions {
+  try {
+    const url = new URL(connectionString);
+    const { sslmode, sslrootcert, socket, ...others } = Object.fromEntries(url.searchParams);
+    if (Object.keys(others).length > 0) throw new Error('its only parameters are sslmode, sslrootcert and socket');
+    const mode = sslmode ?? (sslrootcert ? 'verify-full' : 'disable');
+    if (!/^(disable|no-verify|require|verify-full)$/.test(mode))
+      throw new Error('sslmode must be verify-full, require, no-verify or disable');
+    const isChecked = mode !== 'no-verify';
+    const own = privateAuthorities();
+    const ca = sslrootcert ? readFileSync(sslrootcert) : own.length > 0 ? [...rootCertificates, ...own] : undefined;
+    return {
+      host: url.hostname.replace(/^\[(.*)]$/, '$1'),
+      port: Number(url.port || 3306),
+      socketPath: socket,
+      user: decodeURIComponent(url.username),
+      password: decodeURIComponent(url.password),
+      database: decodeURIComponent(url.pathname.slice(1)),
+      ssl: mode === 'disable' ? undefined : { rejectUnauthorized: isChecked, verifyIdentity: isChecked, ca },
+      charset: 'utf8mb4',
+      flags: ['-LOCAL_FILES'],
+      connectTimeout: 30_000,
+    };
+  } catch (error) {
+    const advice = 'Percent-encode its password, and check the files that it names';
+    throw new QuaysideError(
+      'BadConfiguration',
+      `connection_string cannot be used: ${failureOf(error).message}. ${advice}.`,
+    );
+  }
+}
+
+function explain(error: unknown): QuaysideError {
+  if (error instanceof QuaysideError) return error;
+  const { code, errno = 0, sqlState, message } = error as QueryError;
+  const untrusted = untrustedCertificate(
+    error,
+    'MySQL',
+    "Add sslrootcert=<its authority's file> to the connection string",
+  );
+  if (untrusted) return untrusted;
+  if (REFUSED_LOGIN.includes(errno))
+    return new QuaysideError('AuthenticationFailed', `MySQL refused the login: ${message}. Check connection_string.`);
+  if (/^(HANDSHAKE_|AUTH_|MYSQL_CLEAR)/.test(code))
+    return new QuaysideError('BadConfiguration', `Cannot connect to MySQL: ${message}. Check connection_string.`);
+  if (!sqlState || sqlState.startsWith('08') || TEMPORARY.includes(errno))
+    return new QuaysideError('NetworkError', `MySQL is unavailable: ${message || code}.`);
+  if (WRITES.includes(errno)) return writesError();
+  if (TIMED_OUT.includes(errno)) return timeoutError();
+  if (/^(2[12]|45)/.test(sqlState)) return badRowError(message);
+  const advice =
+    errno === UNKNOWN_ZONE
+      ? "Load the server's time zone tables with mysql_tzinfo_to_sql, or leave timezone out"
+      : "Check the query, connection_string and the user's privileges";
+  return new QuaysideError('BadConfiguration', `MySQL refused the query: ${message}. ${advice}.`);
+}

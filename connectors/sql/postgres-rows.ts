@@ -1,0 +1,177 @@
+import type { Duplex } from 'node:stream';
+import pg from 'pg';
+import { COLON, QUOTE } from '../../formats/ascii.js';
+import type { ColumnType } from '../../formats/firehose/column-type.js';
+import type { Column } from './database.js';
+import { LARGEST_ROW_BYTES, type JsonRows } from './json-rows.js';
+
+export interface ArrayType {
+  oid: number;
+  item: number;
+  delimiter: string;
+}
+
+interface Cell extends Column {
+  /** Set for an array. */
+  items?: { kind: Kind; tokens: RegExp };
+}
+
+type Kind = ColumnType['kind'];
+
+const TYPES = pg.types.builtins;
+/** Any other type is sent as its text. */
+const KINDS: Record<number, Kind> = {
+  [TYPES.BOOL]: 'boolean',
+  [TYPES.INT2]: 'integer',
+  [TYPES.INT4]: 'integer',
+  [TYPES.INT8]: 'integer',
+  [TYPES.OID]: 'integer',
+  [TYPES.NUMERIC]: 'decimal',
+  [TYPES.FLOAT4]: 'float',
+  [TYPES.FLOAT8]: 'float',
+  [TYPES.DATE]: 'date',
+  [TYPES.TIME]: 'time',
+  [TYPES.TIMESTAMP]: 'timestamp',
+  [TYPES.TIMESTAMPTZ]: 'instant',
+  [TYPES.BYTEA]: 'binary',
+  [TYPES.JSON]: 'json',
+  [TYPES.JSONB]: 'json',
+};
+
+const [DATA_ROW, DASH, NINE, LETTER_T, TRUE] = Buffer.from('D-9Tt') as unknown as [
+  number,
+  number,
+  number,
+  number,
+  number,
+];
+/** A message's type and length. */
+const HEADER_BYTES = 5;
+const DATE_BYTES = 'yyyy-mm-dd'.length;
+
+export const cellsOf = (fields: pg.FieldDef[], arrays: ArrayType[]): Cell[] =>
+  fields.map(({ name, dataTypeID, dataTypeModifier }) => {
+    const array = arrays.find(({ oid }) => oid === dataTypeID);
+    if (!array) return { name, type: typeOf(KINDS[dataTypeID] ?? 'text', dataTypeModifier), items: undefined };
+    const delimiter = `\\u{${array.delimiter.codePointAt(0)!.toString(16)}}`;
+    const tokens = new RegExp(String.raw`([{}])|(${delimiter})|"([^"\\]*(?:\\[^][^"\\]*)*)"|[^{}${delimiter}]+`, 'gu');
+    return { name, type: { kind: 'json' }, items: { kind: KINDS[array.item] ?? 'text', tokens } };
+  });
+
+function typeOf(kind: Kind, modifier: number): ColumnType {
+  if (kind !== 'decimal') return { kind };
+  const [precision, scale] = [(modifier - 4) >> 16, (modifier - 4) & 0xffff];
+  return modifier >= 4 && scale <= precision ? { kind, precision, scale } : { kind };
+}
+
+/**
+ * Takes the rows out of what the server sends, and passes every other message on to the driver. The driver would make a
+ * string of each cell, which is several times slower. COPY is no way out, because it takes no parameters.
+ */
+export function tapRows(socket: Duplex, cells: Cell[], rows: JsonRows, fail: (error: unknown) => void): void {
+  const [driver] = socket.listeners('data') as [(bytes: Buffer) => void];
+  let held: Buffer[] = [];
+  let [heldBytes, neededBytes] = [0, 0];
+
+  function take(bytes: Buffer): void {
+    held.push(bytes);
+    if ((heldBytes += bytes.length) < neededBytes) return;
+    const data = held.length === 1 ? bytes : Buffer.concat(held);
+    let at = 0;
+    for (; !rows.isFull; at += neededBytes) {
+      neededBytes = at + HEADER_BYTES > data.length ? HEADER_BYTES : 1 + int32At(data, at + 1);
+      if (neededBytes > LARGEST_ROW_BYTES) throw rows.tooLarge();
+      if (at + neededBytes > data.length) break;
+      if (data[at] === DATA_ROW) writeRow(rows, cells, data, at, neededBytes);
+      else driver(data.subarray(at, at + neededBytes));
+    }
+    heldBytes = rows.isFull ? 0 : data.length - at;
+    held = heldBytes > 0 ? [data.subarray(at)] : [];
+  }
+
+  rows.source = socket;
+  socket.removeListener('data', driver).on('data', (bytes: Buffer) => {
+    try {
+      take(bytes);
+    } catch (error) {
+      socket.removeAllListeners('data').pause();
+      fail(error);
+    }
+  });
+}
+
+const int32At = (data: Buffer, at: number): number =>
+  (data[at]! << 24) | (data[at + 1]! << 16) | (data[at + 2]! << 8) | data[at + 3]!;
+
+function writeRow(rows: JsonRows, cells: Cell[], data: Buffer, start: number, bytes: number): void {
+  rows.startRow(bytes);
+  for (let column = 0, at = start + HEADER_BYTES + 2; column < cells.length; column++) {
+    const { type, items } = cells[column]!;
+    const length = int32At(data, at);
+    at += 4;
+    rows.key(column);
+    if (length < 0) rows.word('null');
+    else if (items) writeArray(rows, items, data.toString('latin1', at, (at += length)));
+    else writeValue(rows, type.kind, data, at, (at += length));
+  }
+  rows.endRow();
+}
+
+function writeValue(rows: JsonRows, kind: Kind, data: Buffer, start: number, end: number): void {
+  switch (kind) {
+    case 'text':
+      return rows.text(data, start, end);
+    case 'integer':
+    case 'decimal':
+    case 'float':
+      // NaN and the infinities end in a letter.
+      return data[end - 1]! > NINE ? rows.text(data, start, end) : rows.bytes(data, start, end);
+    case 'boolean':
+      return rows.word(data[start] === TRUE ? 'true' : 'false');
+    case 'date':
+    case 'timestamp':
+    case 'instant':
+      return writeTime(rows, kind, data, start, end);
+    case 'time':
+      if (data[start] === 0x32 && data[start + 1] === 0x34) throw rows.badValue('has 24:00', 'Cast the column to text');
+      return rows.text(data, start, end);
+    case 'binary':
+      return rows.binary(Buffer.from(data.toString('latin1', start + '\\x'.length, end), 'hex'));
+    case 'json':
+      return rows.json(data, start, end);
+  }
+}
+
+function writeTime(rows: JsonRows, kind: Kind, data: Buffer, start: number, end: number): void {
+  if (data[start + 4] !== DASH || data[end - 1]! > NINE)
+    throw rows.badValue('has infinity, or a year outside 1 to 9999,', 'Cast the column to text, or use NULLIF');
+  const { out } = rows;
+  const hasMinutes = kind === 'instant' && data[end - 3] === COLON;
+  if (hasMinutes && data[end - 6] === COLON) return rows.word(`"${inUtc(data.toString('latin1', start, end))}"`);
+  out[rows.length++] = QUOTE;
+  const first = rows.length;
+  rows.bytes(data, start, end);
+  if (kind !== 'date') out[first + DATE_BYTES] = LETTER_T;
+  if (kind === 'instant' && !hasMinutes) rows.word(':00');
+  out[rows.length++] = QUOTE;
+}
+
+/** Before standard time, offsets had seconds, which ISO 8601 cannot write. */
+function inUtc(text: string): string {
+  const [, local, fraction, sign, offset] = /^(.{19})(.*)([+-])(.{8})$/.exec(text)!;
+  const utcMs = Date.parse(`${local!.replace(' ', 'T')}Z`) - Number(`${sign}1`) * Date.parse(`1970-01-01T${offset}Z`);
+  return `${new Date(utcMs).toISOString().slice(0, 19)}${fraction}Z`;
+}
+
+/** `literal` has one character for each byte. Bounds such as `[0:1]=` before it are left out. */
+function writeArray(rows: JsonRows, { kind, tokens }: NonNullable<Cell['items']>, literal: string): void {
+  for (const [token, brace, delimiter, quoted] of literal.slice(literal.indexOf('{')).matchAll(tokens)) {
+    if (brace) rows.word(brace === '{' ? '[' : ']');
+    else if (delimiter) rows.word(',');
+    else if (token === 'NULL') rows.word('null');
+    else {
+      const item = Buffer.from(quoted?.replaceAll(/\\([^])/g, '$1') ?? token, 'latin1');
+      writeValue(rows, kind, item, 0, item.length);
+    }
+  }
+}
