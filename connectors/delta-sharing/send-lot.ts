@@ -4,6 +4,7 @@ import pLimit from 'p-limit';
 import { failureOf, type Failure } from '../../domain/failures.js';
 import { readParquet } from '../../formats/parquet/read-parquet.js';
 import type { LocalFile } from '../../formats/parquet/rows-sql.js';
+import { columnTypeOf } from '../../formats/parquet/table.js';
 import type { Rows } from '../contracts/input.js';
 import { DownloadFailed, type FileSource } from './file-source.js';
 import { markFiles, withWorkbench, type Poll } from './poll.js';
@@ -58,6 +59,7 @@ function sendTogether(poll: Poll, source: FileSource, lot: KnownFile[], turn: Pr
         key: `${client.name.toLowerCase()}/${id}`,
         label: `${idForFileName(id)}-${day}`,
         columns: table.columns.map(({ name }) => name),
+        types: table.columns.map(columnTypeOf),
         open: () => file.rows(),
       });
     }

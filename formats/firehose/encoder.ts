@@ -31,6 +31,11 @@ export class UnknownCharacter extends Refusal {
 export const codeOf = (character: string): string =>
   `U+${character.codePointAt(0)!.toString(16).toUpperCase().padStart(4, '0')}`;
 
+export function requireXmlCharacters(text: string): void {
+  const [control] = /[^\t\n\r -\uFFFD]/.exec(text) ?? [];
+  if (control) throw new Refusal(`has the control character ${codeOf(control)}, which a workbook cannot hold`);
+}
+
 const encoders = new Map<string, Encoder>();
 
 /** Turns UTF-8 into another encoding, and never replaces a character. */

@@ -4,11 +4,15 @@ import { CsvWriter } from './csv-writer.js';
 import { MOST_DIGITS } from './decimals.js';
 import { FixedWriter } from './fixed-writer.js';
 import { JsonLinesWriter, JsonWriter } from './json-writers.js';
+import { ParquetPart } from './parquet-part.js';
+import { ParquetWriter } from './parquet-writer.js';
 import type { FileKind, PartFile } from './part-file.js';
 import type { Layout, RowFormat, Stamp } from './row-format.js';
 import type { RowWriter } from './row-writer.js';
+import { SheetWriter } from './sheet-writer.js';
 import { TextPart } from './text-part.js';
 import { MOST_GROWTH } from './value-writer.js';
+import { WorkbookPart } from './workbook-part.js';
 
 const openText: FileKind['open'] = (layout, names, stamp) => new TextPart(layout, names, stamp);
 
@@ -16,6 +20,12 @@ const KINDS: Record<RowFormat['extension'], FileKind> = {
   csv: { Writer: CsvWriter, open: openText, hasHeader: ({ header }) => header ?? true },
   json: { Writer: JsonWriter, open: openText, hasHeader: () => false },
   jsonl: { Writer: JsonLinesWriter, open: openText, hasHeader: () => false },
+  xlsx: {
+    Writer: SheetWriter,
+    open: (layout, names) => new WorkbookPart(layout, names),
+    hasHeader: ({ header }) => header ?? true,
+  },
+  parquet: { Writer: ParquetWriter, open: (layout) => new ParquetPart(layout), hasHeader: () => false },
   fixed: { Writer: FixedWriter, open: openText, hasHeader: ({ header }) => header ?? false },
 };
 

@@ -1,4 +1,5 @@
 import { constants, crc32, deflateRawSync } from 'node:zlib';
+import { sumOf } from '../../domain/grouping.js';
 
 /**
  * One deflate stream made of pieces that were compressed apart. Threads can then share the work, the size of a file is
@@ -24,6 +25,12 @@ export function pieceOf(plain: Uint8Array, compresses: boolean, level?: number):
   const stored = new Uint8Array(deflateRawSync(plain, { finishFlush: constants.Z_SYNC_FLUSH, level }));
   return { stored, plainBytes: plain.length, checksum: crc32(plain) };
 }
+
+/** The most that compression adds to content that does not compress. */
+export const mostGrowthOf = (bytes: number): number => bytes - Math.floor(bytes * 0.999) + 200;
+
+export const storedBytesOf = (pieces: Piece[]): number => sumOf(pieces, ({ stored }) => stored.length);
+export const plainBytesOf = (pieces: Piece[]): number => sumOf(pieces, ({ plainBytes }) => plainBytes);
 
 export const storedOf = (pieces: Piece[]): Uint8Array[] =>
   pieces.map(({ stored }) => stored).filter(({ length }) => length > 0);

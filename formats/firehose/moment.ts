@@ -134,6 +134,13 @@ export class Zone {
     return epochSeconds < changesAt ? before : after;
   }
 
+  /** Whether clocks show the same time at another instant, because they are put back. */
+  showsTwice(epochSeconds: number): boolean {
+    const offset = this.offsetAt(epochSeconds);
+    const hasTwin = (other: number) => other !== offset && this.offsetAt(epochSeconds + offset - other) === other;
+    return hasTwin(this.offsetAt(epochSeconds - DAY_SECONDS)) || hasTwin(this.offsetAt(epochSeconds + DAY_SECONDS));
+  }
+
   private learn(day: number) {
     const ask = (seconds: number) => Math.round(this.zone.offset(seconds * 1000) * 60);
     let [start, changesAt] = [day * DAY_SECONDS, (day + 1) * DAY_SECONDS];

@@ -2,8 +2,9 @@ import { QuaysideError } from '../../domain/failures.js';
 import { quoted, quotedList } from '../../domain/text.js';
 import type { ColumnType } from './column-type.js';
 import { summedNamesOf } from './control-text.js';
+import { mostGrowthOf } from './gzip-pieces.js';
 
-export const EXTENSIONS = ['csv', 'json', 'jsonl', 'fixed'] as const;
+export const EXTENSIONS = ['csv', 'json', 'jsonl', 'xlsx', 'parquet', 'fixed'] as const;
 
 export interface SchemaEntry {
   name: string;
@@ -68,7 +69,9 @@ export function layoutOf(format: RowFormat, fields: string[], types: (ColumnType
     const given = kind === 'decimal' ? { kind, precision: 38, scale: entry.scale } : kind && { kind };
     return { ...entry, from: from ?? entry.name, type: given ?? known.get(from ?? entry.name) };
   });
-  return { ...format, columns };
+  // These are compressed within, so `gzip` can only wrap the finished file.
+  const isPacked = format.extension === 'xlsx' || format.extension === 'parquet';
+  return { ...format, columns, ...(isPacked && { gzip: false, limitBytes: contentLimitOf(format) }) };
 }
 
 /** Whether each message is written whole, so that a file has no columns. */
@@ -84,7 +87,7 @@ export const mayRefuse = (format: RowFormat): boolean =>
 
 /** The most content that is sure to fit in a file: gzip makes what does not compress a little longer. */
 export const contentLimitOf = ({ gzip, limitBytes }: RowFormat): number =>
-  gzip ? Math.floor(limitBytes * 0.999) - 200 : limitBytes;
+  gzip ? limitBytes - mostGrowthOf(limitBytes) : limitBytes;
 
 /** An input knows its fields, so a misspelt `from` or `{sum:FIELD}` need not pass as an empty column or a sum of 0. */
 export function requireFields(format: RowFormat, fields: string[]): void {

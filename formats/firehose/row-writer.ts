@@ -11,8 +11,9 @@ import { Moment } from './moment.js';
 import type { Column, Layout } from './row-format.js';
 import { Refusal, ValueWriter } from './value-writer.js';
 
-const { CR, LF, OPEN_ARRAY, OPEN_OBJECT, QUOTE } = ascii;
-const [POINT, COMMA] = [0x2e, 0x2c];
+const { COMMA, CR, LF, MINUS, OPEN_ARRAY, OPEN_OBJECT, QUOTE } = ascii;
+const [POINT, ZERO, LETTER_E, TO_SMALL] = [0x2e, 0x30, 0x65, 0x20];
+const POWERS_OF_TEN = Array.from({ length: 16 }, (_, power) => Number(`1e${power}`));
 
 interface Summed {
   column: Column;
@@ -124,6 +125,44 @@ export abstract class RowWriter extends ValueWriter {
     return first === OPEN_OBJECT || first === OPEN_ARRAY ? this.compactJson(at) : this.scalar(at);
   }
 
+  /** As `anyValue`, or in the column's date format. */
+  protected asText(at: number): void {
+    const dateFormat = this.dateFormats[this.column];
+    if (dateFormat === undefined) this.anyValue(at);
+    else this.date(at, dateFormat);
+  }
+
+  /** What a string says, or a number or a word as it was sent. */
+  protected textAt(at: number): string {
+    const { json } = this;
+    const end = skipValue(json, at);
+    return json[at] === QUOTE ? textOf(json, at, end) : json.toString('latin1', at, end);
+  }
+
+  /** Sets `moment`, or returns false. */
+  protected readMoment(at: number): boolean {
+    const start = this.length;
+    this.anyValue(at);
+    const end = this.length;
+    this.length = start;
+    return this.moment.read(this.out, start, end);
+  }
+
+  /** The quick way to a number times ten to the `scale`. It is NaN unless that is whole and has at most 15 digits. */
+  protected smallUnits(at: number, scale: number): number {
+    const { json } = this;
+    const isNegative = json[at] === MINUS;
+    const start = isNegative ? ++at : at;
+    let units = 0;
+    let point = -1;
+    for (let byte = json[at]!; (byte - ZERO) >>> 0 < 10 || byte === POINT; byte = json[++at]!)
+      if (byte === POINT) point = at;
+      else units = units * 10 + byte - ZERO;
+    const zeros = point < 0 ? scale : scale - (at - point - 1);
+    if (at === start || zeros < 0 || at - start + zeros > 15 || (json[at]! | TO_SMALL) === LETTER_E) return NaN;
+    return (isNegative ? -units : units) * POWERS_OF_TEN[zeros]!;
+  }
+
   /** Empty text stays empty. */
   protected date(at: number, format: DateFormat): number {
     const start = this.length;
@@ -147,11 +186,9 @@ export abstract class RowWriter extends ValueWriter {
 
   /** A number, or text that spells one with this decimal mark, as a plain number. Empty text is none. */
   protected numberAt(at: number, mark = '.'): string | undefined {
-    const { json } = this;
-    const end = skipValue(json, at);
-    let text = json[at] === QUOTE ? textOf(json, at, end) : json.toString('latin1', at, end);
+    let text = this.textAt(at);
     if (text === '') return undefined;
-    if (json[at] === QUOTE && mark === ',') text = text.replace(/[.,]/, (found) => (found === ',' ? '.' : ','));
+    if (this.json[at] === QUOTE && mark === ',') text = text.replace(/[.,]/, (found) => (found === ',' ? '.' : ','));
     const plain = plainNumber(text);
     if (plain === undefined) throw new Refusal(`is not a number such as -12${mark}5, of at most ${MOST_DIGITS} digits`);
     return plain;

@@ -1,15 +1,21 @@
-import { sumOf } from '../../domain/grouping.js';
 import { DecimalSum } from '../values/numbers.js';
 import { canState, controlText, figuresOf } from './control-text.js';
 import { MOST_DIGITS } from './decimals.js';
 import { encodeText } from './encoder.js';
-import { GZIP_FRAME_BYTES, gzipped, pieceOf, storedOf, type Piece } from './gzip-pieces.js';
+import {
+  GZIP_FRAME_BYTES,
+  gzipped,
+  pieceOf,
+  plainBytesOf,
+  storedBytesOf,
+  storedOf,
+  type Piece,
+} from './gzip-pieces.js';
 import type { Block, PartFile } from './part-file.js';
 import type { Layout, Stamp, Totals } from './row-format.js';
 
 /** In UTF-16, for a sum of the longest whole numbers and the longest fractions. */
 const MOST_FIGURE_BYTES = 2 * (2 * MOST_DIGITS + 20);
-const storedBytes = (pieces: Piece[]): number => sumOf(pieces, ({ stored }) => stored.length);
 
 /** A file of text: its preamble, its header, its rows and its trailer. */
 export class TextPart implements PartFile {
@@ -27,7 +33,7 @@ export class TextPart implements PartFile {
   ) {
     this.header = pieceOf(names, layout.gzip);
     this.joiner = this.pieceOf(layout.extension === 'json' ? ',\n' : '');
-    const frameBytes = sumOf(this.framed([], this.totals), ({ plainBytes }) => plainBytes);
+    const frameBytes = plainBytesOf(this.framed([], this.totals));
     this.mostFrameBytes = frameBytes + figuresOf(layout).length * MOST_FIGURE_BYTES;
   }
 
@@ -35,13 +41,13 @@ export class TextPart implements PartFile {
     const totals = this.totalsWith(block);
     if (!canState(this.layout, totals)) return Infinity;
     const framing = this.layout.gzip ? GZIP_FRAME_BYTES : 0;
-    return framing + this.bodyBytes + storedBytes(this.framed(this.piecesFor(block), totals));
+    return framing + this.bodyBytes + storedBytesOf(this.framed(this.piecesFor(block), totals));
   }
 
   add(block: Block): void {
     const pieces = this.piecesFor(block);
     this.body.push(...pieces);
-    this.bodyBytes += storedBytes(pieces);
+    this.bodyBytes += storedBytesOf(pieces);
     this.totals = this.totalsWith(block);
   }
 

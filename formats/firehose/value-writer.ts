@@ -43,6 +43,10 @@ export class Refusal extends Error {
   }
 }
 
+export function requireWholeCharacters(text: string, column?: string): void {
+  if (/\p{Cs}/u.test(text)) throw new Refusal('has half of a surrogate pair, which is no character', column);
+}
+
 /**
  * Writes values of valid JSON as text into `out`, which must have room. Each method takes where a value starts in
  * `json`, and returns where it ends.
@@ -85,8 +89,7 @@ export class ValueWriter {
     }
     const end = skipString(json, start);
     const text = textOf(json, start, end);
-    if (!this.mendsText && /\p{Cs}/u.test(text))
-      throw new Refusal('has half of a surrogate pair, which is no character');
+    if (!this.mendsText) requireWholeCharacters(text);
     this.length += out.write(text, this.length);
     return end;
   }

@@ -1,5 +1,7 @@
 import { availableParallelism } from 'node:os';
 import { setImmediate as yieldToLoop } from 'node:timers/promises';
+import { promisify } from 'node:util';
+import { gzip } from 'node:zlib';
 import { pMapIterable } from 'p-map';
 import { Piscina } from 'piscina';
 import { QuaysideError } from '../../domain/failures.js';
@@ -34,7 +36,7 @@ export interface PartOptions {
   firstPart?: number;
 }
 
-type Chunks = AsyncIterable<Buffer> | Iterable<Buffer>;
+export type Chunks = AsyncIterable<Buffer> | Iterable<Buffer>;
 
 /**
  * Renders messages into files that keep to the size limit. `fields` become the columns, unless the format has a schema.
@@ -50,12 +52,17 @@ export async function* writeParts(
   const layout = layoutOf(format, fields, types);
   let part = firstPart;
   const open = (own: Partial<Layout> = {}) => openPart({ ...layout, ...own }, { part: part++, dateMs });
+  async function finish(file: PartFile, rows: number): Promise<Part> {
+    const content = file.finish();
+    const needsGzip = format.gzip && !layout.gzip;
+    return { content: needsGzip ? [await promisify(gzip)(Buffer.concat(content), { level: 1 })] : content, rows };
+  }
   let file: PartFile | undefined;
   let [rows, isFull] = [0, false];
 
   for await (const [block, firstRow] of blocksOf({ layout, frameBytes: frameBytesOf(layout) }, chunks)) {
     if (file && (isFull || block.ownColumns || file.sizeWith(block) > layout.limitBytes)) {
-      yield { content: file.finish(), rows };
+      yield await finish(file, rows);
       [file, rows] = [undefined, 0];
     }
     if (!file) {
@@ -72,7 +79,7 @@ export async function* writeParts(
     isFull = block.ownColumns !== undefined;
   }
   if (keepsEmpty) file ??= open(layout.columns.length > 0 ? {} : { header: false });
-  if (file) yield { content: file.finish(), rows };
+  if (file) yield await finish(file, rows);
 }
 
 function frameBytesOf(layout: Layout): number {

@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { QuaysideError } from '../../domain/failures.js';
+import type { ColumnType } from '../firehose/column-type.js';
 import { MAX_FIELDS, MAX_NESTING } from '../firehose/limits.js';
 
 export interface Field {
@@ -73,6 +74,27 @@ function fieldsIn(schemaString: string): Field[] | undefined {
   } catch {
     return undefined;
   }
+}
+
+const KINDS: Record<string, ColumnType['kind']> = {
+  long: 'integer',
+  integer: 'integer',
+  short: 'integer',
+  byte: 'integer',
+  float: 'float',
+  double: 'float',
+  boolean: 'boolean',
+  date: 'date',
+  timestamp: 'instant',
+  timestamp_ntz: 'timestamp',
+};
+
+/** Bytes count as text, because the rows give them in hexadecimal. */
+export function columnTypeOf({ type }: Field): ColumnType {
+  if (typeof type !== 'string') return { kind: 'json' };
+  if (!type.startsWith('decimal')) return { kind: KINDS[type] ?? 'text' };
+  const [precision, scale] = type.match(/\d+/g)?.map(Number) ?? [];
+  return { kind: 'decimal', precision, scale };
 }
 
 /** Delta's names ignore letter case. */

@@ -3,10 +3,10 @@ import { groupBy, sumOf } from '../../domain/grouping.js';
 import { eitherOf, quoted } from '../../domain/text.js';
 import { controlTextFault, summedNamesOf } from '../../formats/firehose/control-text.js';
 import { dateFormatFault } from '../../formats/firehose/date-format.js';
-import { encodeText, encodingNamed } from '../../formats/firehose/encoder.js';
+import { encodeText, encodingNamed, requireXmlCharacters } from '../../formats/firehose/encoder.js';
 import { MAX_FIELDS } from '../../formats/firehose/limits.js';
 import { EXTENSIONS } from '../../formats/firehose/row-format.js';
-import { Refusal } from '../../formats/firehose/value-writer.js';
+import { Refusal, requireWholeCharacters } from '../../formats/firehose/value-writer.js';
 
 /** The settings that came after the first release have no default in the schema, because stored firehoses lack them. */
 
@@ -50,9 +50,8 @@ const entrySchema = z.strictObject({
         '`pad: "0"`, and otherwise `left`.',
     ),
   pad: z
-    .union([z.string().regex(/^[ -0:-~]$/), z.literal(0).transform(String)], {
-      error: 'expected one ASCII character, such as a space or 0, but no other digit',
-    })
+    .union([z.string(), z.number().transform(String)], 'expected one character')
+    .refine((pad) => /^[ -0:-~]$/.test(pad), 'expected one ASCII character, such as a space or 0, but no other digit')
     .meta({ title: 'character' })
     .optional()
     .describe('With `extension: fixed`, this character fills the rest of the width. The default is a space.'),
@@ -63,7 +62,14 @@ const entrySchema = z.strictObject({
     .optional()
     .describe(
       'With `extension: fixed`, the number has this many decimals and no decimal mark: with 2, 12.5 is `1250`. ' +
-        'A number with more decimals is refused.',
+        'With `type: decimal`, the Parquet column has this many decimals. A number with more is refused.',
+    ),
+  type: z
+    .enum(['text', 'boolean', 'integer', 'decimal', 'float', 'date', 'timestamp', 'instant'])
+    .optional()
+    .describe(
+      'In a workbook or a Parquet file, the column has this type. Without this setting, the type comes from the ' +
+        'input, or else from the values.',
     ),
 });
 
@@ -74,7 +80,7 @@ export const layoutShape = {
     .default('csv')
     .describe(
       'The files have this format. `json` is an array of the messages, exactly as they were sent. `jsonl` has one ' +
-        'JSON object on each line. `fixed` has columns of a fixed width.',
+        'JSON object on each line. `xlsx` is an Excel workbook. `fixed` has columns of a fixed width.',
     ),
   separator: z
     .string()
@@ -161,7 +167,7 @@ const FORMATS_OF: Partial<Record<keyof LayoutSettings | keyof Entry, Extension[]
   newline: LINES,
   preamble: LINES,
   trailer: LINES,
-  header: ['csv', 'fixed'],
+  header: ['csv', 'xlsx', 'fixed'],
   quote: ['csv'],
   encoding: ['csv', 'fixed'],
   bom: ['csv', 'fixed'],
@@ -171,7 +177,8 @@ const FORMATS_OF: Partial<Record<keyof LayoutSettings | keyof Entry, Extension[]
   width: ['fixed'],
   align: ['fixed'],
   pad: ['fixed'],
-  scale: ['fixed'],
+  scale: ['parquet', 'fixed'],
+  type: ['xlsx', 'parquet'],
 };
 
 /** Reports the settings that make no sense together. */
@@ -197,6 +204,7 @@ export function checkLayout(settings: LayoutSettings, context: z.RefinementCtx):
   if (groupBy(schema, ({ name, from }) => from ?? name).some(({ length }) => length > MOST_COLUMNS_OF_A_FIELD))
     refuse(['schema'], `takes more than ${MOST_COLUMNS_OF_A_FIELD} columns from one field`);
   if (extension === 'fixed') checkWidths(settings, refuse);
+  else checkTypes(settings, refuse);
   checkSums(settings, refuse);
   checkOwnText(settings, refuse);
 }
@@ -213,6 +221,16 @@ function checkWidths({ schema, header }: LayoutSettings, refuse: Refuse): void {
     else if (date_format && date_format.length > width) refuseOwn('date_format', 'is longer than `width`');
     if (pad === '0' && align === 'left') refuseOwn('pad', 'would add zeros after a value. Use `align: right`');
     if (date_format && scale !== undefined) refuseOwn('scale', 'cannot be used with `date_format`');
+  }
+}
+
+function checkTypes({ extension, schema = [] }: LayoutSettings, refuse: Refuse): void {
+  for (const [index, { type, scale, date_format }] of schema.entries()) {
+    const refuseOwn = (setting: keyof Entry, message: string) => refuse(['schema', index, setting], message);
+    if (type && date_format) refuseOwn('type', 'cannot be used with `date_format`, which makes the column text');
+    if (type !== 'decimal' && scale !== undefined) refuseOwn('scale', 'needs `type: decimal`');
+    if (type === 'decimal' && scale === undefined && extension === 'parquet')
+      refuseOwn('scale', 'is required with `type: decimal`. Give the number of decimals');
   }
 }
 
@@ -237,7 +255,8 @@ function checkOwnText(settings: LayoutSettings, refuse: Refuse): void {
   ];
   for (const { path, text } of texts) {
     try {
-      if (/\p{Cs}/u.test(text)) refuse(path, 'has half of a surrogate pair');
+      if (encoding !== undefined || !['csv', 'json'].includes(extension)) requireWholeCharacters(text);
+      if (extension === 'xlsx') requireXmlCharacters(text);
       encodeText(text, encoding);
     } catch (error) {
       if (!(error instanceof Refusal)) throw error;

@@ -1,9 +1,11 @@
+import { join } from 'node:path';
 import type { Rows } from '../../../connectors/contracts/input.js';
 import { wholeLines } from '../../../formats/file-chunks.js';
-import type { ColumnType } from '../../../formats/firehose/column-type.js';
+import { untypedFieldsOf, withInferredTypes, type Table } from '../../../formats/firehose/infer-types.js';
 import { KEY_LIFE_MS } from '../../../formats/firehose/limits.js';
 import { requireFields } from '../../../formats/firehose/row-format.js';
 import { CHUNK_BYTES, writeParts } from '../../../formats/firehose/write-parts.js';
+import { withScratch } from '../../../platform/scratch.js';
 import type { Services } from '../../../platform/services.js';
 import { BlobWriter } from '../blobs.js';
 import type { Firehose } from '../firehoses.js';
@@ -28,7 +30,7 @@ interface RowsOfFile {
   name: FileName;
   /** The last moment at which more rows may come for this name. */
   closesMs: number;
-  sections: { columns: string[]; types?: ColumnType[]; chunks: AsyncIterable<Buffer> | Iterable<Buffer> }[];
+  sections: Table[];
   /** Makes a file even if there are no rows. It has the columns of the last section, if there is one. */
   keepsEmpty?: boolean;
   /** What `{date}` shows in a preamble or a trailer. It is the time of the seal by default. */
@@ -50,14 +52,20 @@ export async function sealRows(
   if (sealedMs > closesMs + KEEP_NAMES_MS) uploadMode.overwrite = false;
 
   const parts: Pick<SealedFile, 'content' | 'rows'>[] = [];
-  for (const [index, { columns, types, chunks }] of sections.entries()) {
-    const keepsEmpty = rows.keepsEmpty && parts.length === 0 && index === sections.length - 1;
+  const format = rowFormatOf(settings);
+  async function render({ columns, types, chunks }: Table, isLast: boolean): Promise<void> {
+    const keepsEmpty = rows.keepsEmpty && isLast && parts.length === 0;
     const options = { types, keepsEmpty, dateMs, firstPart: parts.length + 1 };
-    for await (const part of writeParts(rowFormatOf(settings), columns, chunks, options)) {
+    for await (const part of writeParts(format, columns, chunks, options)) {
       signal?.throwIfAborted();
       const content = await encrypted(home, part.content, settings, fileSettingsOf(firehose.config));
       parts.push({ content: await blobs.add(content), rows: part.rows });
     }
+  }
+  for (const section of sections) {
+    const work = (table: Table) => render(table, section === sections.at(-1));
+    if (untypedFieldsOf(format, section).length === 0) await work(section);
+    else await withScratch(home, (folder) => withInferredTypes(format, section, join(folder, 'rows'), work));
   }
   const firstIndex = parts.length > 1 ? 1 : 0;
   return parts.map((part) => ({

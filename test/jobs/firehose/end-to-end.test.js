@@ -11,6 +11,7 @@ import { isHidden } from '#dist/jobs/pull/choose-files.js';
 import { filesIn, FirehoseApi, firehoseDocument, pathsIn } from '#dist/test/support/firehose-api.js';
 import { startGnuPg } from '#dist/test/support/gnupg.js';
 import { startOpenSsh } from '#dist/test/support/openssh.js';
+import { read } from '#dist/test/support/read-file.js';
 import { Stack } from '#dist/test/support/stack.js';
 import { until } from '#dist/test/support/wait.js';
 
@@ -222,6 +223,30 @@ describe('a firehose that delivers to OpenSSH', () => {
       'file-7-2023-01-01.csv': 'a;b\n[1];1.50\n;\n',
       [`file-${today}.csv`]: 'key\nx\ny\n',
     });
+  });
+
+  it("writes a partner's layout, and refuses a request that holds a value which does not fit it", async () => {
+    const layout = {
+      encoding: 'windows-1252',
+      newline: 'crlf',
+      header: false,
+      quote: 'all',
+      trailer: 'END;{count};{sum:total}',
+    };
+    const [id, other] = [await create('layout', layout), await create('layout-parquet', { extension: 'parquet' })];
+    await api.send(`${other},${id}`, '{"city":"Forlì","total":12.50}');
+    const refused = await api.post(`${other},${id}`, [{ city: 'Rome' }, { city: 'Łódź' }]);
+    assert.equal(refused.status, 400);
+    assert.match(refused.body.message, /Message 2 .* "city" has the character U\+0141/);
+    await api.send(`${other},${id}`, '{"total":0.1}');
+    const bytesOf = async (firehose, folder) =>
+      readFileSync(join(folderOf(folder), ...Object.keys(await flushed(firehose, folder))));
+    const [csv, parquet] = await Promise.all([bytesOf(id, 'layout'), bytesOf(other, 'layout-parquet')]);
+    assert.equal(csv.toString('latin1'), '"Forlì";"12.50"\r\n;"0.1"\r\nEND;2;12.60\r\n');
+    assert.deepEqual((await read(parquet)).records, [
+      { city: 'Forlì', total: 12.5 },
+      { city: null, total: 0.1 },
+    ]);
   });
 
   it('is operated from the command line', async () => {

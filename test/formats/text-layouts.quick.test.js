@@ -1,0 +1,413 @@
+import assert from 'node:assert/strict';
+import { hash } from 'node:crypto';
+import { gunzipSync } from 'node:zlib';
+import { parse } from 'csv-parse/sync';
+import fc from 'fast-check';
+import { bytesOfOne, requireWritable, safeMessageBytes } from '#dist/formats/firehose/check-messages.js';
+import { contentLimitOf, mayRefuse, requireFields } from '#dist/formats/firehose/row-format.js';
+import { scanMessages } from '#dist/formats/firehose/scan-messages.js';
+import { read } from '#dist/test/support/read-file.js';
+import {
+  decimalOf,
+  filesOf,
+  formatOf,
+  instants,
+  int64,
+  lineOf,
+  mixedMessages,
+  orNull,
+  SEED,
+  textOf,
+  wholeNumbers,
+  ZONES,
+} from './layout-support.js';
+
+const LETTERS = {
+  'utf-8': ['é', '😀'],
+  'utf-16le': ['é', '😀'],
+  'utf-16be': ['€', '😀'],
+  ascii: ['~'],
+  'iso-8859-1': ['é', 'ÿ'],
+  'iso-8859-15': ['€', 'œ'],
+  'windows-1250': ['ł', '€'],
+  // The second byte of ポ is that of a vertical bar.
+  shift_jis: ['ポ', '表'],
+};
+const DATE_FORMAT = { ours: 'DD/MM/YYYY HH:mm:ss.SSS', luxon: 'dd/MM/yyyy HH:mm:ss.SSS' };
+const FIELDS = ['id', 'text', 'price', 'at'];
+
+const rowsOf = (letters) =>
+  fc.array(
+    fc.record({
+      id: orNull(int64),
+      text: orNull(textOf('a', ...letters)),
+      price: orNull(wholeNumbers(-(10n ** 24n), 10n ** 24n)),
+      at: orNull(instants),
+    }),
+    { maxLength: 40, size: 'max' },
+  );
+const linesOf = (rows) =>
+  rows.map(({ id, text, price, at }) =>
+    lineOf({
+      id,
+      text: JSON.stringify(text),
+      price: price === null ? null : decimalOf(price, 2),
+      at: JSON.stringify(at),
+    }),
+  );
+const totalOf = (rows) => rows.reduce((sum, { price }) => sum + (price ?? 0n), 0n);
+const shown = (at, timezone) => at && at.setZone(timezone).toFormat(DATE_FORMAT.luxon);
+const common = {
+  newline: fc.constantFrom('lf', 'crlf'),
+  timezone: fc.constantFrom(...ZONES),
+  gzip: fc.boolean(),
+  limitBytes: fc.constantFrom(1_600, 1e6),
+};
+
+function textsOf(files, { gzip, encoding = 'utf-8', limitBytes }) {
+  for (const file of files) assert.ok(file.length <= limitBytes);
+  const decoder = new TextDecoder(encoding, { fatal: true, ignoreBOM: true });
+  return files.map((file) => decoder.decode(gzip ? gunzipSync(file) : file));
+}
+const textFor = async (file, lines, options) => (await filesOf(file, ['a', 'b'], lines, options)).join('|');
+
+describe('a layout of text', () => {
+  it('gives the bytes of 0.1.0 for its settings', async () => {
+    const schema = ['deep', 'gone', 'text', 'id'].map((name) => ({ name }));
+    const recorded = [
+      [{}, ['8d4c72948b23b03d', 'e26c2e7ea796b679']],
+      [{ extension: 'json' }, ['0cfb93c817d70824', 'b20b173ac888aeef', '2565071bbae6c417', '0342622f87e6eee6']],
+      [{ separator: '||', nested: 'json', formulas: 'keep', schema }, ['dab4d76b351236bd', '8a09c349d2eacd02']],
+    ];
+    for (const [file, hashes] of recorded) {
+      const files = await filesOf(
+        { ...file, max_size_mb: 1 },
+        ['id', 'text', 'price', 'none', 'deep', 'at'],
+        mixedMessages(),
+      );
+      assert.deepEqual(
+        files.map((bytes) => hash('sha256', bytes).slice(0, 16)),
+        hashes,
+      );
+      assert.equal(mayRefuse(formatOf(file)), false);
+    }
+  });
+
+  it('gives another CSV parser every value, and each part its own header, preamble and trailer', async () => {
+    const cases = fc.constantFrom(...Object.keys(LETTERS)).chain((encoding) =>
+      fc.tuple(
+        fc.record({
+          ...common,
+          encoding: fc.constant(encoding),
+          bom: encoding.startsWith('utf') ? fc.boolean() : fc.constant(false),
+          separator: fc.constantFrom(';', ',', '|', '\t'),
+          header: fc.boolean(),
+          quote: fc.constantFrom('minimal', 'all'),
+          decimal: fc.constantFrom('.', ','),
+        }),
+        rowsOf([...LETTERS[encoding], '"', ';', ',', '|', '\n', '\r', ' ']),
+      ),
+    );
+    let splits = 0;
+    const property = fc.asyncProperty(cases, async ([file, rows]) => {
+      const { separator, decimal, quote, timezone } = file;
+      const schema = [
+        { name: 'ID', from: 'id' },
+        { name: 'text' },
+        { name: 'total', from: 'price' },
+        { name: 'at', date_format: DATE_FORMAT.ours },
+      ];
+      const [preamble, trailer] = [
+        ['H', '{part}', '{count:4}'],
+        ['T', '{count}', '{sum:total}'],
+      ].map((cells) => cells.join(separator));
+      const files = await filesOf({ ...file, schema, preamble, trailer, formulas: 'keep' }, FIELDS, linesOf(rows), {
+        keepsEmpty: true,
+      });
+      if (files.length > 1) splits++;
+
+      const left = [...rows];
+      const money = (units) => decimalOf(units, 2).replace('.', decimal);
+      for (const [index, text] of textsOf(files, file).entries()) {
+        assert.equal(text.startsWith('\uFEFF'), file.bom);
+        const [first, ...lines] = parse(text.slice(Number(file.bom)), {
+          delimiter: separator,
+          record_delimiter: file.newline === 'crlf' ? '\r\n' : '\n',
+          relax_column_count: true,
+          cast: (cell, { quoting }) => (cell === '' && !quoting ? null : cell),
+        });
+        const last = lines.pop();
+        if (file.header) assert.deepEqual(lines.shift(), ['ID', 'text', 'total', 'at']);
+        const own = left.splice(0, lines.length);
+        const cells = ({ id, text, price, at }) => [
+          id === null ? null : String(id),
+          quote === 'all' ? text : text || null,
+          price === null ? null : money(price),
+          shown(at, timezone),
+        ];
+        assert.deepEqual(lines, own.map(cells));
+        assert.deepEqual(first, ['H', String(index + 1), String(own.length).padStart(4, '0')]);
+        assert.deepEqual(last, [
+          'T',
+          String(own.length),
+          own.some(({ price }) => price !== null) ? money(totalOf(own)) : '0',
+        ]);
+      }
+      assert.deepEqual({ left, hasFile: files.length > 0 }, { left: [], hasFile: true });
+    });
+    await fc.assert(property, SEED);
+    assert.ok(splits > 10);
+  });
+
+  it('puts each value of a fixed-width file in its characters', async () => {
+    const schema = [
+      { name: 'id', width: 21 },
+      { name: 'text', width: 8, pad: '_' },
+      { name: 'price', width: 27, scale: 3, pad: 0 },
+      { name: 'at', width: 24, date_format: DATE_FORMAT.ours, align: 'right' },
+    ];
+    const property = fc.asyncProperty(fc.record(common), rowsOf(['é', '😀', '"', '=']), async (file, rows) => {
+      const files = await filesOf(
+        { ...file, extension: 'fixed', schema, trailer: '9{count:3}{sum:price:30}' },
+        FIELDS,
+        linesOf(rows),
+      );
+      const left = [...rows];
+      for (const text of textsOf(files, file)) {
+        const lines = text.split(file.newline === 'crlf' ? '\r\n' : '\n').slice(0, -1);
+        const trailer = lines.pop();
+        const own = left.splice(0, lines.length);
+        const number = (digits) => (digits.trim() === '' ? null : BigInt(digits));
+        const cellsOf = (line) => {
+          const [, id, word, price, at] = /^( *-?\d*(?<=^.{21}))(.{8})( {27}|[-\d]\d{26}) (.{23})$/u.exec(line);
+          return [number(id), word.replace(/[_ ]+$/, ''), number(price), at.trim() || null];
+        };
+        assert.deepEqual(
+          lines.map(cellsOf),
+          own.map(({ id, text, price, at }) => [id, text ?? '', price && price * 10n, shown(at, file.timezone)]),
+        );
+        assert.deepEqual(
+          [trailer.length, Number(trailer.slice(1, 4)), BigInt(trailer.slice(4))],
+          [34, own.length, totalOf(own) * 10n],
+        );
+      }
+      assert.deepEqual(left, []);
+    });
+    await fc.assert(property, SEED);
+  });
+
+  it('writes JSON Lines whole, or with the fields of a schema', async () => {
+    const lines = [
+      '{ "b": [1.10,\t{"x": "a b"}], "a": 12345678901234567890 }',
+      '{"a":null,"c":"2027-10-31T00:30:00Z","b":""}',
+    ];
+    assert.equal(
+      await textFor({ extension: 'jsonl', trailer: '{"rows":{count},"sum":{sum:a}}' }, lines),
+      `{"b":[1.10,{"x":"a b"}],"a":12345678901234567890}\n${lines[1]}\n{"rows":2,"sum":12345678901234567890}\n`,
+    );
+    const schema = [
+      { name: 'B', from: 'b' },
+      { name: 'day', from: 'c', date_format: 'YYMMDD' },
+      { name: 'time', from: 'c', date_format: 'HHmm' },
+    ];
+    assert.equal(
+      await textFor({ extension: 'jsonl', newline: 'crlf', timezone: 'Europe/Rome', schema }, lines),
+      '{"B":[1.10,{"x":"a b"}],"day":null,"time":null}\r\n{"B":"","day":"271031","time":"0230"}\r\n',
+    );
+  });
+
+  it('writes control lines that a feed accepts', async () => {
+    const lines = ['{"a":"x","b":1000.10}', '{"a":"y","b":-2e-2}', '{"a":"z","b":null}'];
+    const framed = { preamble: 'H{count:6}', trailer: 'END,{count},{sum:b}' };
+    const [csv] = await filesOf({ ...framed, separator: ',', decimal: ',', encoding: 'utf-16' }, ['a', 'b'], lines);
+    assert.equal((await read(csv, { ...framed, decimal: ',' })).records.length, 3);
+
+    const trailer = '99{count:4}{sum:b:9}';
+    const schema = [
+      { name: 'a', width: 2 },
+      { name: 'b', width: 8, scale: 2, pad: '0' },
+    ];
+    const [fixed] = await filesOf({ extension: 'fixed', schema, trailer }, [], lines);
+    const columns = { a: { at: '1-2' }, b: { at: '3-10', type: 'number', scale: 2 } };
+    const { records } = await read(fixed, { format: 'fixed', columns, trailer });
+    assert.deepEqual(
+      records.map(({ b }) => b),
+      [1000.1, -0.02, null],
+    );
+  });
+
+  it('starts a new part before a count or a sum outgrows its width', async () => {
+    const lines = Array.from({ length: 250 }, (_, n) => `{"a":${n < 200 ? 1 : 400 + n}}`);
+    const files = await filesOf({ header: false, trailer: '{count:2}{sum:a:3}' }, ['a'], lines);
+    const parts = files.map((file) => file.toString().trim().split('\n'));
+    for (const part of parts) {
+      const trailer = part.pop();
+      assert.equal(
+        trailer,
+        String(part.length).padStart(2, '0') + String(part.reduce((sum, a) => sum + Number(a), 0)).padStart(3, '0'),
+      );
+    }
+    assert.deepEqual(
+      parts.flat().map((a) => `{"a":${a}}`),
+      lines,
+    );
+  });
+
+  it('makes a file with no rows only when asked', async () => {
+    const file = { preamble: 'H{date:YYYYMMDD}-{part:3}', trailer: 'END;{count};{sum:b}', timezone: 'Asia/Tokyo' };
+    const options = { keepsEmpty: true, dateMs: Date.UTC(2027, 0, 1, 20) };
+    assert.deepEqual(await filesOf(file, ['a', 'b'], []), []);
+    assert.equal(await textFor(file, [], options), 'H20270102-001\na;b\nEND;0;0\n');
+    assert.equal(String(await filesOf(file, [], [], options)), 'H20270102-001\nEND;0;0\n');
+    assert.deepEqual(JSON.parse(await textFor({ extension: 'json' }, [], options)), []);
+  });
+});
+
+describe('a value that a layout cannot hold', () => {
+  const column = (entry, file) => ({ ...file, schema: [{ name: 'b', ...entry }] });
+  const [FIXED, XLSX, PARQUET] = ['fixed', 'xlsx', 'parquet'].map((extension) => ({ extension }));
+  const cases = [
+    [{ encoding: 'windows-1252' }, '"Łódź"', /has the character U\+0141, which windows-1252 cannot hold/],
+    [{ encoding: 'windows-1252' }, '{"x":["\\u0081"]}', /U\+0081/],
+    [{ encoding: 'latin1' }, '"€"', /U\+20AC, which iso-8859-1/],
+    [{ encoding: 'us-ascii' }, '"é"', /U\+00E9, which ascii/],
+    [{ encoding: 'shift_jis' }, '"¥"', /U\+00A5/],
+    [{ encoding: 'utf-8' }, '"\\ud800"', /half of a surrogate pair/],
+    [{ trailer: '{sum:b}' }, '"1,5"', /is not a number/],
+    [{ trailer: '{sum:b}' }, '1e400', /is not a number/],
+    [{ trailer: '{sum:b:3}' }, '1000', /longer than the 3 characters/],
+    [column({ date_format: 'YYYYMMDD' }), '"2027-02-29"', /is not a date/],
+    [column({ date_format: 'YYYYMMDD' }), '"10:00:00"', /is not a date/],
+    [column({ date_format: 'YYYYMMDD' }), '"12027-01-01"', /is not a date/],
+    [column({ width: 3 }, FIXED), '"éééé"', /has 4 characters, but its width is 3/],
+    [column({ width: 3 }, FIXED), '"a\\nb"', /has a line end/],
+    [column({ width: 3, scale: 2 }, FIXED), '-1', /has 4 characters/],
+    [column({ width: 9, scale: 2 }, FIXED), '1.005', /more than 2 decimals/],
+    [XLSX, '"a\\u0001"', /control character U\+0001/],
+    [XLSX, '"\uFFFF"', /U\+FFFF/],
+    [XLSX, `"${'😀'.repeat(16_384)}"`, /has 32768 characters/],
+    [column({ type: 'integer' }, PARQUET), '9223372036854775808', /64 bits/],
+    [column({ type: 'integer' }, PARQUET), '1.5', /not a whole number/],
+    [column({ type: 'decimal', scale: 30 }, PARQUET), '123456789', /more than 8 digits before/],
+    [column({ type: 'float' }, PARQUET), '9007199254740993', /a float would lose/],
+    [column({ type: 'float' }, PARQUET), '1e-400', /a float would lose/],
+    [column({ type: 'boolean' }, PARQUET), '1', /neither true nor false/],
+    [column({ type: 'instant' }, PARQUET), '"2027-01-02T10:00:00"', /not of the type instant/],
+    [column({ type: 'date' }, PARQUET), '"2027-01-02T10:00:00"', /not of the type date/],
+    [column({ type: 'timestamp' }, PARQUET), '"2027-01-02T10:00:00.0000001"', /microsecond/],
+  ];
+  const tryOut = (file, lines) =>
+    requireWritable(formatOf(file), scanMessages(Buffer.from(lines.join('\n')), 'ndjson'), 'orders');
+
+  it('is refused at the intake and in rows, with its row and its column', async () => {
+    for (const [file, value, reason] of cases) {
+      const lines = ['{"a":1,"b":null}', `{"a":2,"b":${value}}`];
+      const named = (row) => ({
+        type: 'BadData',
+        message: new RegExp(`^${row} cannot be written: "b" .*${reason.source}`),
+      });
+      assert.ok(mayRefuse(formatOf(file)));
+      assert.throws(() => tryOut(file, lines), named('Message 2 for orders'));
+      await assert.rejects(filesOf(file, ['a', 'b'], lines), named('Row 2'));
+    }
+  });
+
+  it('is counted across threads', async () => {
+    const lines = Array.from(
+      { length: 30_000 },
+      (_, n) => `{"a":"${'x'.repeat(90)}","b":"${n === 29_000 ? 'é' : 'e'}"}`,
+    );
+    await assert.rejects(filesOf({ encoding: 'ascii' }, ['a', 'b'], lines), {
+      message: /^Row 29001 cannot be written: "b"/,
+    });
+  });
+
+  it("may be a column's name, but no value that a later one replaces", async () => {
+    assert.throws(() => tryOut({ encoding: 'ascii' }, ['{"é":1}']), {
+      type: 'BadData',
+      message: /^The header for orders .*"é"/,
+    });
+    await assert.rejects(filesOf({ extension: 'xlsx' }, ['\x01'], []), { type: 'BadData', message: /^The header/ });
+    assert.equal(await textFor({ encoding: 'ascii' }, ['{"a":"\\ud800","a":"x"}']), 'a;b\nx;\n');
+  });
+
+  it('blocks no file once the intake has taken it, however near the size limit', async () => {
+    const layouts = [
+      { encoding: 'utf-16le', trailer: '{count};{sum:n}', quote: 'all' },
+      XLSX,
+      PARQUET,
+      { extension: 'jsonl' },
+    ];
+    const message = fc.tuple(fc.nat(30), fc.nat(3_000), fc.constantFrom('"', '&', 'x'));
+    let refused = 0;
+    const property = fc.asyncProperty(
+      fc.constantFrom(...layouts),
+      fc.boolean(),
+      fc.array(message, { minLength: 1, maxLength: 6 }),
+      async (layout, gzip, shapes) => {
+        const file = { ...layout, gzip, limitBytes: 9_000 };
+        const format = formatOf(file);
+        const messages = shapes.map(([width, length, letter], n) => ({
+          n,
+          text: letter.repeat(length),
+          ...Object.fromEntries(Array.from({ length: width }, (_, field) => [`${n}.${field}`, 0.5])),
+        }));
+        const taken = messages.filter((one) => {
+          const bytes = Buffer.from(JSON.stringify(one));
+          const fits = bytesOfOne(format, bytes) <= contentLimitOf(format);
+          assert.ok(fits || bytes.length > safeMessageBytes(format));
+          return fits;
+        });
+        refused += messages.length - taken.length;
+        const files = await filesOf(
+          file,
+          [...new Set(taken.flatMap(Object.keys))],
+          taken.map((one) => JSON.stringify(one)),
+        );
+        assert.ok(files.every(({ length }) => length <= file.limitBytes));
+      },
+    );
+    await fc.assert(property, { ...SEED, numRuns: 60 });
+    assert.ok(refused > 5);
+  });
+});
+
+describe('the settings of a layout', () => {
+  it('are refused if they make no sense together', () => {
+    const fixed = (entry, file) => ({ extension: 'fixed', schema: [{ name: 'name', width: 3, ...entry }], ...file });
+    const cases = [
+      [{ extension: 'xlsx', trailer: 'END' }, /^trailer: has no effect with `extension: xlsx`/],
+      [{ extension: 'jsonl', encoding: 'latin1' }, /^encoding: has no effect/],
+      [{ extension: 'parquet', separator: ',' }, /^separator: has no effect/],
+      [{ extension: 'json', schema: [{ name: 'a', from: 'b' }] }, /^schema.0.from: has no effect/],
+      [{ schema: [{ name: 'a', width: 3 }] }, /^schema.0.width: has no effect/],
+      [{ encoding: 'ebcdic', bom: true }, /^encoding: expected an encoding/],
+      [{ encoding: 'windows-1252', bom: true }, /^bom: needs UTF-8/],
+      [{ encoding: 'ascii', trailer: 'é' }, /^trailer: has the character U\+00E9/],
+      [{ encoding: 'ascii', schema: [{ name: 'é' }] }, /^schema.0.name: has the character/],
+      [{ extension: 'xlsx', schema: [{ name: '\x01' }] }, /^schema.0.name: has the control character/],
+      [{ trailer: 'END;{rows}' }, /^trailer: expected only \{count\}, \{sum:FIELD\}, \{date:FORMAT\} and \{part\}/],
+      [{ preamble: '{date:yyyy}' }, /^preamble: expected a date format/],
+      [{ schema: [{ name: 'a', date_format: 'HH:MM' }] }, /date_format: expected a date format/],
+      [{ trailer: '{sum:b}', schema: [{ name: 'a', from: 'b' }] }, /^trailer: "b" is not the name of a column/],
+      [{ trailer: '{sum:b}', new_fields: 'drop' }, /may leave "b" out/],
+      [{ extension: 'fixed' }, /^schema: is required/],
+      [fixed({ width: undefined }), /^schema.0.width: is required/],
+      [fixed({ pad: '0', align: 'left' }), /would add zeros/],
+      [fixed({ pad: '9' }), /no other digit/],
+      [fixed({ date_format: 'YYYYMMDD' }), /is longer than `width`/],
+      [fixed({}, { header: true }), /too long for the header/],
+      [{ extension: 'parquet', schema: [{ name: 'a', type: 'decimal' }] }, /^schema.0.scale: is required/],
+    ];
+    for (const [file, message] of cases) assert.throws(() => formatOf(file), { type: 'BadConfiguration', message });
+  });
+
+  it("are refused if they name a field that an input's rows lack", () => {
+    for (const file of [{ trailer: '{sum:totl}' }, { schema: [{ name: 'total', from: 'totl' }] }])
+      assert.throws(() => requireFields(formatOf(file), ['total']), {
+        type: 'BadData',
+        message: /"totl", but the rows have only "total"/,
+      });
+    requireFields(formatOf({ schema: [{ name: 'filler' }] }), ['total']);
+  });
+});
