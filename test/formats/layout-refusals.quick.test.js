@@ -1,0 +1,155 @@
+import assert from 'node:assert/strict';
+import fc from 'fast-check';
+import { bytesOfOne, requireWritable, safeMessageBytes } from '#dist/formats/firehose/check-messages.js';
+import { contentLimitOf, mayRefuse, requireFields } from '#dist/formats/firehose/row-format.js';
+import { scanMessages } from '#dist/formats/firehose/scan-messages.js';
+import { filesOf, formatOf, SEED } from './layout-support.js';
+
+describe('a value that a layout cannot hold', () => {
+  const column = (entry, file) => ({ ...file, schema: [{ name: 'b', ...entry }] });
+  const [FIXED, XLSX, PARQUET] = ['fixed', 'xlsx', 'parquet'].map((extension) => ({ extension }));
+  const cases = [
+    [{ encoding: 'windows-1252' }, '"Łódź"', /has the character U\+0141, which windows-1252 cannot hold/],
+    [{ encoding: 'windows-1252' }, '{"x":["\\u0081"]}', /U\+0081/],
+    [{ encoding: 'latin1' }, '"€"', /U\+20AC, which iso-8859-1/],
+    [{ encoding: 'us-ascii' }, '"é"', /U\+00E9, which ascii/],
+    [{ encoding: 'shift_jis' }, '"¥"', /U\+00A5/],
+    [{ encoding: 'utf-8' }, '"\\ud800"', /half of a surrogate pair/],
+    [{ trailer: '{sum:b}' }, '"1,5"', /is not a number/],
+    [{ trailer: '{sum:b}' }, '1e400', /is not a number/],
+    [{ trailer: '{sum:b:3}' }, '1000', /longer than the 3 characters/],
+    [column({ date_format: 'YYYYMMDD' }), '"2027-02-29"', /is not a date/],
+    [column({ date_format: 'YYYYMMDD' }), '"10:00:00"', /is not a date/],
+    [column({ date_format: 'YYYYMMDD' }), '"12027-01-01"', /is not a date/],
+    [column({ width: 3 }, FIXED), '"éééé"', /has 4 characters, but its width is 3/],
+    [column({ width: 3 }, FIXED), '"a\\nb"', /has a line end/],
+    [column({ width: 3, scale: 2 }, FIXED), '-1', /has 4 characters/],
+    [column({ width: 9, scale: 2 }, FIXED), '1.005', /more than 2 decimals/],
+    [XLSX, '"a\\u0001"', /control character U\+0001/],
+    [XLSX, '"\uFFFF"', /U\+FFFF/],
+    [XLSX, `"${'😀'.repeat(16_384)}"`, /has 32768 characters/],
+    [column({ type: 'integer' }, PARQUET), '9223372036854775808', /64 bits/],
+    [column({ type: 'integer' }, PARQUET), '1.5', /not a whole number/],
+    [column({ type: 'decimal', scale: 30 }, PARQUET), '123456789', /more than 8 digits before/],
+    [column({ type: 'float' }, PARQUET), '9007199254740993', /a float would lose/],
+    [column({ type: 'float' }, PARQUET), '1e-400', /a float would lose/],
+    [column({ type: 'boolean' }, PARQUET), '1', /neither true nor false/],
+    [column({ type: 'instant' }, PARQUET), '"2027-01-02T10:00:00"', /not of the type instant/],
+    [column({ type: 'date' }, PARQUET), '"2027-01-02T10:00:00"', /not of the type date/],
+    [column({ type: 'timestamp' }, PARQUET), '"2027-01-02T10:00:00.0000001"', /microsecond/],
+  ];
+  const tryOut = (file, lines) =>
+    requireWritable(formatOf(file), scanMessages(Buffer.from(lines.join('\n')), 'ndjson'), 'orders');
+
+  it('is refused at the intake and in rows, with its row and its column', async () => {
+    for (const [file, value, reason] of cases) {
+      const lines = ['{"a":1,"b":null}', `{"a":2,"b":${value}}`];
+      const named = (row) => ({
+        type: 'BadData',
+        message: new RegExp(`^${row} cannot be written: "b" .*${reason.source}`),
+      });
+      assert.ok(mayRefuse(formatOf(file)));
+      assert.throws(() => tryOut(file, lines), named('Message 2 for orders'));
+      await assert.rejects(filesOf(file, ['a', 'b'], lines), named('Row 2'));
+    }
+  });
+
+  it('is counted across threads', async () => {
+    const lines = Array.from(
+      { length: 30_000 },
+      (_, n) => `{"a":"${'x'.repeat(90)}","b":"${n === 29_000 ? 'é' : 'e'}"}`,
+    );
+    await assert.rejects(filesOf({ encoding: 'ascii' }, ['a', 'b'], lines), {
+      message: /^Row 29001 cannot be written: "b"/,
+    });
+  });
+
+  it("may be a column's name, but no value that a later one replaces", async () => {
+    assert.throws(() => tryOut({ encoding: 'ascii' }, ['{"é":1}']), {
+      type: 'BadData',
+      message: /^The header for orders .*"é"/,
+    });
+    await assert.rejects(filesOf({ extension: 'xlsx' }, ['\x01'], []), { type: 'BadData', message: /^The header/ });
+    assert.equal(String(await filesOf({ encoding: 'ascii' }, ['a', 'b'], ['{"a":"\\ud800","a":"x"}'])), 'a;b\nx;\n');
+  });
+
+  it('blocks no file once the intake has taken it, however near the size limit', async () => {
+    const layouts = [
+      { encoding: 'utf-16le', trailer: '{count};{sum:n}', quote: 'all' },
+      XLSX,
+      PARQUET,
+      { extension: 'jsonl' },
+    ];
+    const message = fc.tuple(fc.nat(30), fc.nat(3_000), fc.constantFrom('"', '&', 'x'));
+    let refused = 0;
+    const property = fc.asyncProperty(
+      fc.constantFrom(...layouts),
+      fc.boolean(),
+      fc.array(message, { minLength: 1, maxLength: 6 }),
+      async (layout, gzip, shapes) => {
+        const file = { ...layout, gzip, limitBytes: 9_000 };
+        const format = formatOf(file);
+        const messages = shapes.map(([width, length, letter], n) => ({
+          n,
+          text: letter.repeat(length),
+          ...Object.fromEntries(Array.from({ length: width }, (_, field) => [`${n}.${field}`, 0.5])),
+        }));
+        const taken = messages.filter((one) => {
+          const bytes = Buffer.from(JSON.stringify(one));
+          const fits = bytesOfOne(format, bytes) <= contentLimitOf(format);
+          assert.ok(fits || bytes.length > safeMessageBytes(format));
+          return fits;
+        });
+        refused += messages.length - taken.length;
+        const files = await filesOf(
+          file,
+          [...new Set(taken.flatMap(Object.keys))],
+          taken.map((one) => JSON.stringify(one)),
+        );
+        assert.ok(files.every(({ length }) => length <= file.limitBytes));
+      },
+    );
+    await fc.assert(property, { ...SEED, numRuns: 60 });
+    assert.ok(refused > 5);
+  });
+});
+
+describe('the settings of a layout', () => {
+  it('are refused if they make no sense together', () => {
+    const fixed = (entry, file) => ({ extension: 'fixed', schema: [{ name: 'name', width: 3, ...entry }], ...file });
+    const cases = [
+      [{ extension: 'xlsx', trailer: 'END' }, /^trailer: has no effect with `extension: xlsx`/],
+      [{ extension: 'jsonl', encoding: 'latin1' }, /^encoding: has no effect/],
+      [{ extension: 'parquet', separator: ',' }, /^separator: has no effect/],
+      [{ extension: 'json', schema: [{ name: 'a', from: 'b' }] }, /^schema.0.from: has no effect/],
+      [{ schema: [{ name: 'a', width: 3 }] }, /^schema.0.width: has no effect/],
+      [{ encoding: 'ebcdic', bom: true }, /^encoding: expected an encoding/],
+      [{ encoding: 'windows-1252', bom: true }, /^bom: needs UTF-8/],
+      [{ encoding: 'ascii', trailer: 'é' }, /^trailer: has the character U\+00E9/],
+      [{ encoding: 'ascii', schema: [{ name: 'é' }] }, /^schema.0.name: has the character/],
+      [{ extension: 'xlsx', schema: [{ name: '\x01' }] }, /^schema.0.name: has the control character/],
+      [{ trailer: 'END;{rows}' }, /^trailer: expected only \{count\}, \{sum:FIELD\}, \{date:FORMAT\} and \{part\}/],
+      [{ preamble: '{date:yyyy}' }, /^preamble: expected a date format/],
+      [{ schema: [{ name: 'a', date_format: 'HH:MM' }] }, /date_format: expected a date format/],
+      [{ trailer: '{sum:b}', schema: [{ name: 'a', from: 'b' }] }, /^trailer: "b" is not the name of a column/],
+      [{ trailer: '{sum:b}', new_fields: 'drop' }, /may leave "b" out/],
+      [{ extension: 'fixed' }, /^schema: is required/],
+      [fixed({ width: undefined }), /^schema.0.width: is required/],
+      [fixed({ pad: '0', align: 'left' }), /would add zeros/],
+      [fixed({ pad: '9' }), /no other digit/],
+      [fixed({ date_format: 'YYYYMMDD' }), /is longer than `width`/],
+      [fixed({}, { header: true }), /too long for the header/],
+      [{ extension: 'parquet', schema: [{ name: 'a', type: 'decimal' }] }, /^schema.0.scale: is required/],
+    ];
+    for (const [file, message] of cases) assert.throws(() => formatOf(file), { type: 'BadConfiguration', message });
+  });
+
+  it("are refused if they name a field that an input's rows lack", () => {
+    for (const file of [{ trailer: '{sum:totl}' }, { schema: [{ name: 'total', from: 'totl' }] }])
+      assert.throws(() => requireFields(formatOf(file), ['total']), {
+        type: 'BadData',
+        message: /"totl", but the rows have only "total"/,
+      });
+    requireFields(formatOf({ schema: [{ name: 'filler' }] }), ['total']);
+  });
+});
