@@ -1,8 +1,7 @@
 import { z } from 'zod';
-import { checkPartner } from '../jobs/firehose/delivery/check-partner.js';
+import { checkFirehose } from '../jobs/firehose/delivery/check-partner.js';
 import { readFirehose } from '../jobs/firehose/firehoses.js';
 import { flushFirehose, runFirehose } from '../jobs/firehose/flush.js';
-import { checkInput } from '../jobs/firehose/input/poll.js';
 import { dismissFile, resendFile, retryFirehose } from '../jobs/firehose/operate.js';
 import {
   checkReportSchema,
@@ -147,11 +146,7 @@ export const outboxRoutes: Routes = (app, context) => {
         response: { 200: checkReportSchema },
       },
     },
-    async ({ params: { id }, query }, reply) => {
-      const signal = context.signalFor(reply);
-      const report = await checkPartner(context, id, { acceptHostKey: query.accept_host_key, signal });
-      const input = await checkInput(context, await readFirehose(context.vault, id, { evenDeleted: true }), signal);
-      return { ...report, ...input, steps: [...report.steps, ...(input?.steps ?? [])] };
-    },
+    ({ params: { id }, query }, reply) =>
+      checkFirehose(context, id, { acceptHostKey: query.accept_host_key, signal: context.signalFor(reply) }),
   );
 };

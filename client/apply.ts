@@ -6,10 +6,9 @@ import { quoted } from '../domain/text.js';
 import { FeedJournal, feedPrefix } from '../jobs/feed/feed-journal.js';
 import { tableClashes } from '../jobs/feed/shared-tables.js';
 import { checkDeclared, declareFirehose, removeFirehose } from '../jobs/firehose/configure.js';
-import { documentOf } from '../jobs/firehose/declaration.js';
 import { declaredNames } from '../jobs/firehose/firehoses.js';
 import { waitForLeasesToExpire } from '../jobs/firehose/lease.js';
-import { firehoseSchema } from '../jobs/firehose/schema.js';
+import type { FirehoseConfig } from '../jobs/firehose/schema.js';
 import { forwardCircles } from '../jobs/pull/forward-circles.js';
 import { restorePullSchedules, setPullSchedule } from '../jobs/pull/operate.js';
 import { pullScheduleId } from '../jobs/pull/pull-workflows.js';
@@ -32,14 +31,19 @@ interface ApplyOptions extends JsonOption {
   prune?: boolean;
 }
 
+interface Wanted extends Config {
+  /** Of the file's firehoses, by name, as they would be stored. */
+  configs: Map<string, FirehoseConfig>;
+}
+
 const FIREHOSES_AT_ONCE = 16;
 const NOTHING_STORED: Stored = { sources: [], firehoses: [] };
 
 export async function apply(fileName: string | undefined, options: ApplyOptions): Promise<void> {
-  const wanted = await loadConfigFile(fileName);
+  const wanted: Wanted = { ...(await loadConfigFile(fileName)), configs: new Map() };
   const { sources = [], firehoses = [] } = wanted;
   for (const source of sources) await checkKeys(source);
-  for (const firehose of firehoses) await checkDeclared(firehose);
+  for (const firehose of firehoses) wanted.configs.set(firehose.name, (await checkDeclared(firehose)).config);
   await checkQueries(sources);
   const isFirst = !hasInstallation();
   // Neither a dry run nor a refused file leaves an installation behind.
@@ -74,7 +78,7 @@ function tablesOf(changes: Change[], wanted: Config): string[] {
   });
 }
 
-async function applyTo(services: Services, wanted: Config, { dryRun, prune }: ApplyOptions): Promise<Change[]> {
+async function applyTo(services: Services, wanted: Wanted, { dryRun, prune }: ApplyOptions): Promise<Change[]> {
   const { vault, temporal } = services;
   const stored = await readStored(vault);
   const { sources = [], firehoses = [] } = wanted;
@@ -161,7 +165,7 @@ const firehosesUsedBy = (source: Source): { id: string; setting: string }[] => [
 
 /** Refuses a table that two feeds load, a firehose that will not exist, and a circle. `remaining` are the stored sources that stay. */
 function checkTargets(
-  { sources: wanted = [], firehoses = [] }: Config,
+  { sources: wanted = [], configs }: Wanted,
   remaining: Source[],
   stored: Stored,
   pruned: string[],
@@ -182,7 +186,7 @@ function checkTargets(
     });
   const known = new Map([
     ...stored.firehoses.filter(({ deletedMs }) => !deletedMs).map(({ id, config }) => [id, config] as const),
-    ...firehoses.map((firehose) => [firehose.name, firehoseSchema.parse(documentOf(firehose))] as const),
+    ...configs,
   ]);
   for (const steps of forwardCircles([...wanted, ...remaining], known))
     problems.push(

@@ -42,15 +42,19 @@ export async function restore(given: string, options: JsonOption & { dryRun?: bo
   const manifest = await verifyBackup(folder, signal);
   const { summary } = manifest;
   if (options.dryRun) return printResult(options, summary, () => [`The backup is whole: ${contentOf(summary)}.`]);
-  await withServers({ servers: ['minio'], mayInstall: true }, async (settings) => {
+  const lastSeqs = await withServers({ servers: ['minio'], mayInstall: true }, async (settings) => {
     const store = await openStore({ endpoint: '', ...settings.store }, { toRestore: true });
-    await restoreBucket(store.with({ signal, attempts: ATTEMPTS }), folder, manifest);
+    return restoreBucket(store.with({ signal, attempts: ATTEMPTS }), folder, manifest);
   });
   const { MINIO_BUCKET: bucket } = process.env;
-  printResult(options, summary, () => [
+  printResult(options, { ...summary, last_seq: lastSeqs }, () => [
     `Restored ${contentOf(summary)}. Put these in .env, start Quayside, and run \`quayside apply\`:`,
     '  QUAYSIDE_SECRET_KEY, as it was at the backup',
     "  QUAYSIDE_TOKEN, as it was, or producers that use the administrator's token get 401",
     ...(bucket ? [`  MINIO_BUCKET=${bucket}`] : []),
+    ...Object.entries(lastSeqs).map(
+      ([id, seq]) =>
+        `Firehose ${id}: {seq} is back at ${seq}. If the partner has had later numbers, raise file.first_seq before you start a worker.`,
+    ),
   ]);
 }

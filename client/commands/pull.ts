@@ -37,7 +37,7 @@ export function addPullCommands(program: Command): void {
   defineReport(
     program,
     'check <source>',
-    "Try the partner and each feed's target, and show the files that a run would take",
+    "Try the partner and each feed's target, and show the files that a run would take; or try a firehose's partner",
     'quayside check italy_galbani',
   )
     .option('--accept-host-key', "replace the pinned host key with the server's current key")

@@ -7,7 +7,7 @@ import type { Status } from '../../jobs/status/schema.js';
 import { firehosePath } from '../library/firehoses.js';
 import { printNotice, printResult, type JsonOption } from '../output.js';
 import { callApi } from './call-api.js';
-import { describeRun, fileTable } from './reports.js';
+import { checkLines, describeRun, fileTable } from './reports.js';
 
 const POLL_EVERY_MS = 1_000;
 /** The whole status costs far more than one firehose's status, so it is requested less often. */
@@ -15,14 +15,7 @@ const WHOLE_STATUS = { firstPoll: 3, everyPolls: 30 };
 
 export async function check(id: string, options: JsonOption & { acceptHostKey?: boolean }): Promise<void> {
   const path = firehosePath(id, `/check${options.acceptHostKey ? '?accept_host_key=true' : ''}`);
-  printResult(options, await callApi<CheckReport>('POST', path), ({ host_key, steps, left_behind, warning }) => [
-    ...(host_key ? [`Host key: ${host_key.type} ${host_key.fingerprint}`] : []),
-    `Works: ${steps.join(', ')}`,
-    ...(left_behind
-      ? [`The key may not delete, so the empty test file ${left_behind} stays. The partner can delete it.`]
-      : []),
-    ...(warning ? [warning] : []),
-  ]);
+  printResult(options, await callApi<CheckReport>('POST', path), checkLines);
 }
 
 export async function retry(id: string, options: JsonOption & { skipMissing?: boolean }): Promise<void> {

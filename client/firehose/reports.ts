@@ -1,6 +1,6 @@
 import { timestampOf } from '../../domain/layout.js';
 import { counted, formatBytes } from '../../domain/text.js';
-import type { FileReport, FirehoseStatus, InputStatus, RunSummary } from '../../jobs/firehose/reports.js';
+import type { CheckReport, FileReport, FirehoseStatus, InputStatus, RunSummary } from '../../jobs/firehose/reports.js';
 import { firehosePath } from '../library/firehoses.js';
 import { printResult, table, type JsonOption } from '../output.js';
 import { callApi } from './call-api.js';
@@ -8,6 +8,15 @@ import { callApi } from './call-api.js';
 export async function list(options: JsonOption): Promise<void> {
   printResult(options, await callApi<FirehoseStatus[]>('GET', '/v1/firehoses'), firehoseTable);
 }
+
+export const checkLines = ({ host_key, steps, left_behind, warning }: CheckReport): string[] => [
+  ...(host_key ? [`Host key: ${host_key.type} ${host_key.fingerprint}`] : []),
+  `Works: ${steps.join(', ')}`,
+  ...(left_behind
+    ? [`The key may not delete, so the empty test file ${left_behind} stays. The partner can delete it.`]
+    : []),
+  ...(warning ? [warning] : []),
+];
 
 export function firehoseTable(statuses: FirehoseStatus[]): string[] {
   return table(

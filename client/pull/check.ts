@@ -19,14 +19,15 @@ import { settleFiles } from '../../jobs/pull/settle-files.js';
 import { firehoseChooser, firehosesOf, unmatchedRules } from '../../jobs/sources/forward-rules.js';
 import { placeOfSource, type Source } from '../../jobs/sources/schema.js';
 import { declaredFeeds, feedChooser, siblingFinder } from '../../jobs/sources/source-feeds.js';
-import { getSource } from '../../jobs/sources/stored-sources.js';
+import { findSource, getSource } from '../../jobs/sources/stored-sources.js';
 import type { StoreServices } from '../../platform/services.js';
 import { withUnappliedNotice } from '../config/unapplied-notice.js';
+import { checkLines } from '../firehose/reports.js';
 import { interruption } from '../interruption.js';
 import { printResult, table, type JsonOption } from '../output.js';
 import { withStore } from '../with-services.js';
 import { redact } from '../../domain/redaction.js';
-import { readFirehose } from '../../jobs/firehose/firehoses.js';
+import { findFirehose, readFirehose } from '../../jobs/firehose/firehoses.js';
 import { targetOf } from '../../jobs/sources/feed-schema.js';
 import type { Vault } from '../../platform/vault/vault.js';
 import { withDebugLog } from './debug-log.js';
@@ -54,7 +55,16 @@ interface TargetCheck {
 
 /** Shows what a run would do, and neither fetches nor loads anything. */
 export function check(name: string, options: CheckOptions): Promise<void> {
-  return withStore((services) => withUnappliedNotice(checkSource(services, name, options)));
+  return withStore((services) => withUnappliedNotice(checkNamed(services, name, options)));
+}
+
+/** A source counts before a firehose of the same name. */
+async function checkNamed(services: StoreServices, name: string, options: CheckOptions): Promise<void> {
+  const { vault } = services;
+  if ((await findSource(vault, name)) || !(await findFirehose(vault, name)))
+    return checkSource(services, name, options);
+  const { checkFirehose } = await import('../../jobs/firehose/delivery/check-partner.js');
+  printResult(options, await checkFirehose(services, name, { ...options, signal: interruption() }), checkLines);
 }
 
 async function checkSource(services: StoreServices, name: string, options: CheckOptions): Promise<void> {

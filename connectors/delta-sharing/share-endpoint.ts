@@ -83,7 +83,7 @@ export class ShareEndpoint {
       return 'The access token was refused. Ask the provider whether this client may read the table.';
     const { expirationTime } = this.profile;
     const cause = Date.parse(expirationTime ?? '') < Date.now() ? `expired at ${expirationTime}` : 'was refused';
-    return `The bearer token ${cause}. PUT a new profile as input.delta_sharing.config.`;
+    return `The bearer token ${cause}. Give a new profile in input.delta_sharing.config.`;
   }
 
   protected async *linesOf({ body }: Response): AsyncGenerator<string> {

@@ -21,10 +21,18 @@ import {
 import { syncScheduleOf } from './input/schedule.js';
 import { waitForLeasesToExpire } from './lease.js';
 import { leaveNote, ledgerOf, wakeLane } from './ledger-journal.js';
+import { faultOfTemplate } from './names.js';
 import { retryFirehose } from './operate.js';
-import type { Token } from './tokens.js';
-import { fileSettingsOf, firehoseSchema, placeOfFirehose, type FirehoseDocument } from './schema.js';
-import { listTokens } from './tokens.js';
+import { hasBraces } from './path-template.js';
+import {
+  fileSettingsOf,
+  firehoseSchema,
+  markAsTemplate,
+  placeOfFirehose,
+  type FirehoseConfig,
+  type FirehoseDocument,
+} from './schema.js';
+import { listTokens, type Token } from './tokens.js';
 
 type Checked = Pick<Firehose, 'document' | 'config'>;
 
@@ -33,6 +41,7 @@ export async function createFirehose(services: Services, document: FirehoseDocum
   await forgetRefusal(services, placeOfFirehose(firehose.config).account);
   await services.vault.update(configName(firehose.id), () => documentsOf(firehose));
   if (firehose.config.input) await syncScheduleOf(services, firehose.id);
+  if (firehose.sendsEmptySinceMs) await wakeLane(services, firehose.id, 'messages');
   return firehose;
 }
 
@@ -48,7 +57,7 @@ export async function updateFirehose(services: Services, id: string, document: F
   return firehose;
 }
 
-/** Finds what `declareFirehose` would refuse, without a connection to anything. */
+/** Resolves to the settings that `declareFirehose` would store, or rejects as it would. It connects to nothing. */
 export async function checkDeclared(declared: DeclaredFirehose): Promise<Checked> {
   return checked(documentOf(declared), undefined).catch((error: unknown) => {
     throw new QuaysideError('BadConfiguration', `${declared.name}: ${inDeclaredTerms(failureOf(error).message)}`);
@@ -105,6 +114,7 @@ async function replace(
     };
   });
   if (mayHaveSchedule) await syncScheduleOf(services, id, hasNewInput);
+  if (firehose.sendsEmptySinceMs) await wakeLane(services, id, 'messages');
   return firehose;
 }
 
@@ -163,6 +173,13 @@ async function checked(given: FirehoseDocument, stored: Firehose | undefined): P
   const { id: _id, ...document } = unmasked(firehoseSchema, given, stored?.document);
   const config = parseDocument(firehoseSchema, document);
   const settings = fileSettingsOf(config);
+  const old = stored && fileSettingsOf(stored.config);
+  const isPlainText = old?.path === settings.path && !old.isTemplate;
+  if (hasBraces(settings.path) && !isPlainText) {
+    const fault = faultOfTemplate(settings);
+    if (fault) throw new QuaysideError('BadConfiguration', `file.path: ${fault}.`);
+    markAsTemplate(config);
+  }
   await placeOfFirehose(config).checkSettings?.(settings.path);
   if (settings.pgp) await checkPgpKeys(settings.pgp);
   return { document, config };
@@ -171,5 +188,21 @@ async function checked(given: FirehoseDocument, stored: Firehose | undefined): P
 function firehoseOf(id: string, { document, config }: Checked, stored: Firehose | undefined): Firehose {
   const isSameRevision = stored && isDeepStrictEqual(fileSettingsOf(config), fileSettingsOf(stored.config));
   const revision = isSameRevision ? stored.revision : randomBytes(6).toString('hex');
-  return withSecretsHidden({ id, document, config, revision, version: randomUUID() });
+  return withSecretsHidden({
+    id,
+    document,
+    config,
+    revision,
+    version: randomUUID(),
+    sendsEmptySinceMs: sendsEmptySince(config, stored),
+  });
+}
+
+/** Starts again with other windows, or after a prune. Otherwise windows of the past would get a file. */
+function sendsEmptySince(config: FirehoseConfig, stored: Firehose | undefined): number | undefined {
+  const { when_empty, period, timezone } = fileSettingsOf(config);
+  if (when_empty !== 'send' || config.input) return undefined;
+  const old = stored && !stored.deletedMs ? fileSettingsOf(stored.config) : undefined;
+  const hasSameWindows = old?.period === period && old.timezone === timezone;
+  return (hasSameWindows ? stored?.sendsEmptySinceMs : undefined) ?? Date.now();
 }

@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { INPUTS } from '../../connectors/registry.js';
 import { eitherOf } from '../../domain/text.js';
+import { faultOfEnding, faultOfPath, faultOfTemplate } from './names.js';
 import { deliveryShape, inputSchemas, OUTPUTS, type FirehoseDocument } from './schema.js';
 
 /** A firehose as `quayside.yaml` has it, and how that becomes the document that the API takes. */
@@ -65,7 +66,11 @@ export const declarationSchema = z
     ...placesShape,
     ...deliveryShape,
   })
-  .superRefine(exactlyOneOf(OUTPUT_KINDS));
+  .superRefine(exactlyOneOf(OUTPUT_KINDS))
+  .superRefine(({ file }, context) => {
+    const message = faultOfPath(file.path) ? undefined : (faultOfTemplate(file) ?? faultOfEnding(file));
+    if (message) context.addIssue({ code: 'custom', path: ['file', 'path'], message });
+  });
 
 /** `declaration` has passed `declarationSchema`. */
 export function documentOf({ name, declaration }: DeclaredFirehose): FirehoseDocument {

@@ -23,6 +23,8 @@ export interface Firehose {
   version: string;
   /** Changes with the file settings. Messages are written under the revision that accepted them. */
   revision: string;
+  /** Each window that ends after this gets a file, even with no messages. */
+  sendsEmptySinceMs?: number;
   /** A deleted firehose is kept until what it accepted has been delivered. */
   deletedMs?: number;
 }
@@ -42,7 +44,8 @@ export function withSecretsHidden(firehose: Firehose): Firehose {
 }
 
 export function noSuchFirehose(id: string): QuaysideError {
-  return new QuaysideError('NotFound', `There is no firehose with the id "${id.slice(0, 60)}".`);
+  const advice = isDeclaredId(id) ? ' If quayside.yaml declares it, run `quayside apply`.' : '';
+  return new QuaysideError('NotFound', `There is no firehose with the id "${id.slice(0, 60)}".${advice}`);
 }
 
 /** Throws `NotFound`. */

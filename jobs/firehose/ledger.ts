@@ -68,6 +68,10 @@ export interface Ledger {
   lanes: Record<Lane, LaneState>;
   runs: Stored[];
   fileCount: number;
+  /** The greatest `{seq}` that a file has been given. */
+  lastSeq?: number;
+  /** The end of the latest window of messages that has had its file. */
+  sealedUntilMs?: number;
   /** By number, and so oldest first. */
   outbox: Map<number, OutboxFile>;
   /** Set aside or unconfirmed, until somebody acts. */
@@ -102,6 +106,8 @@ export interface Claim {
   forwarded?: Ledger['forwarded'];
   files: SealedFile[];
   inputRun?: Run;
+  /** The end of the latest window of messages that these files are for. */
+  sealedUntilMs?: number;
 }
 
 export interface Outcome {
@@ -122,6 +128,7 @@ export type LedgerEntry =
   | { type: 'retry'; files: { number: number; name: FileName; manner: UploadMode }[]; skipGapsBeforeMs?: number }
   | { type: 'resend'; file: SealedFile }
   | { type: 'discard' }
+  | { type: 'restored'; atMs: number }
   | { type: 'forget'; numbers: number[] };
 
 export function applyEntry(ledger: Ledger, entry: LedgerEntry): void {
@@ -151,11 +158,15 @@ export function applyEntry(ledger: Ledger, entry: LedgerEntry): void {
       for (const changes of entry.files) {
         outbox.set(changes.number, { ...held.get(changes.number)!, ...changes });
         held.delete(changes.number);
+        noteSeq(ledger, changes.name);
       }
       ledger.outbox = new Map([...outbox].sort(([one], [other]) => one - other));
       return;
     case 'resend':
       return enqueue(ledger, entry.file);
+    case 'restored':
+      ledger.sealedUntilMs = Math.max(ledger.sealedUntilMs ?? 0, entry.atMs);
+      return;
     case 'discard':
       ledger.isDiscarded = true;
       return;
@@ -184,6 +195,7 @@ function applyClaim(ledger: Ledger, claim: Claim): void {
     ledger.inputRuns = [...(ledger.inputRuns ?? []), sealed].slice(-RECENT_RUNS);
   }
   for (const file of claim.files) enqueue(ledger, file);
+  if (claim.sealedUntilMs) ledger.sealedUntilMs = Math.max(ledger.sealedUntilMs ?? 0, claim.sealedUntilMs);
   if (claim.files.some(({ keepNameUntilMs }) => keepNameUntilMs)) forgetOldNames(ledger, claim.atMs);
 }
 
@@ -214,6 +226,11 @@ function retireMarks(lane: LaneState, claimedBeforeMs: number): Pick<LaneState, 
 function enqueue(ledger: Ledger, file: SealedFile): void {
   const number = ++ledger.fileCount;
   ledger.outbox.set(number, { ...file, number, tries: 0 });
+  noteSeq(ledger, file.name);
+}
+
+function noteSeq(ledger: Ledger, { values }: FileName): void {
+  if (values?.seq !== undefined) ledger.lastSeq = Math.max(ledger.lastSeq ?? 0, values.seq);
 }
 
 function forgetOldNames({ names, outbox, held }: Ledger, nowMs: number): void {

@@ -7,7 +7,7 @@ import { readFirehose } from './firehoses.js';
 import { retryInput } from './input/schedule.js';
 import { nameIn } from './keys.js';
 import { announceFiles, ledgerOf, wakeLane } from './ledger-journal.js';
-import { renamedFor } from './names.js';
+import { finishNames, renamedFor } from './names.js';
 import { uploadModeOf, type SealedFile, type SettledFile } from './outbox-file.js';
 import { findSettled } from './receipts.js';
 import type { FileReport } from './reports.js';
@@ -29,14 +29,15 @@ export async function retryFirehose(
   await forgetRefusal(services, placeOfFirehose(firehose.config).account);
   const ledger = ledgerOf(services.store, id);
   const isBlocked = Object.values((await ledger.refresh()).lanes).some(({ failure }) => failure);
-  await ledger.append(({ held, trouble }) => {
-    const files = [...held.values()]
+  await ledger.append(({ held, trouble, lastSeq }) => {
+    const renamed = [...held.values()]
       .filter(({ fate }) => fate === 'set_aside')
-      .map(({ number, name, manner }) => ({
+      .map(({ number, name, manner, sealedMs }) => ({
         number,
-        name: renamedFor(settings, name),
+        name: renamedFor(settings, name, sealedMs),
         manner: { ...uploadModeOf(settings), overwrite: manner.overwrite && uploadModeOf(settings).overwrite },
       }));
+    const files = finishNames(renamed, lastSeq, settings.first_seq);
     const skipGapsBeforeMs = skipMissing && isBlocked ? Date.now() : undefined;
     return trouble || isBlocked || files.length > 0 ? { type: 'retry', files, skipGapsBeforeMs } : undefined;
   });

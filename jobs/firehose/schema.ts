@@ -26,8 +26,24 @@ export const fileSchema = z.strictObject({
       if (fault) context.addIssue(fault);
     })
     .describe(
-      'Quayside builds each file name from this path and the times of the window. The path may be absolute, and ' +
-        'Quayside creates missing folders. It can have 1,000 bytes, and 190 bytes for each name in it.',
+      'Quayside names each file by this path, and fills in `{date:FORMAT}`, `{seq:6}` and `{part}`. To a path ' +
+        'without those, it adds the times of the window. The path may be absolute, and Quayside creates missing ' +
+        'folders. It can have 1,000 bytes, and 190 bytes for each name in it.',
+    ),
+  first_seq: z
+    .int()
+    .min(0)
+    .max(999_999_999_999_999)
+    .optional()
+    .describe(
+      '`{seq}` starts at this number. If you raise it later, `{seq}` jumps ahead. It never goes back. The default is `1`.',
+    ),
+  when_empty: z
+    .enum(['skip', 'send'])
+    .optional()
+    .describe(
+      'With `send`, Quayside delivers a file with no rows when a run of the input finds none. Without an input, it ' +
+        'does so for each window with no messages. The default is `skip`.',
     ),
   period,
   ...layoutShape,
@@ -148,7 +164,11 @@ export const firehoseSchema = z.strictObject({
 export type FirehoseDocument = z.input<typeof firehoseSchema>;
 export type FirehoseConfig = z.output<typeof firehoseSchema>;
 /** The settings that decide the content and the names of a window's files. */
-export type FileSettings = Required<Pick<z.output<typeof fileSchema>, 'period'>> & z.output<typeof fileSchema>;
+export type FileSettings = Required<Pick<z.output<typeof fileSchema>, 'period'>> &
+  z.output<typeof fileSchema> & {
+    /** Set when a path with braces is stored. Release 0.1.0 stored braces as plain text. */
+    isTemplate?: true;
+  };
 
 type Delivery = z.output<z.ZodObject<typeof deliveryShape>>;
 const settingsIn = (section: { type: string }): unknown => valueAt(section, [section.type.toLowerCase()]);
@@ -156,6 +176,11 @@ const settingsIn = (section: { type: string }): unknown => valueAt(section, [sec
 export function fileSettingsOf({ output }: FirehoseConfig): FileSettings {
   const { file, period } = settingsIn(output) as Delivery;
   return { ...file, period: file.period ?? period ?? '1d' };
+}
+
+/** From now on, the braces in its `file.path` are filled in. This changes `config`. */
+export function markAsTemplate({ output }: FirehoseConfig): void {
+  Object.assign((settingsIn(output) as Delivery).file, { isTemplate: true });
 }
 
 export const retentionMsOf = ({ output }: FirehoseConfig): number =>

@@ -5,6 +5,8 @@ import { FORMAT_KEY, FORMAT_VERSION } from '../../domain/layout.js';
 import { fileBytes } from '../../platform/file-ranges.js';
 import type { Format } from '../../platform/store/open-store.js';
 import type { Store } from '../../platform/store/store.js';
+import { HOMES } from '../firehose/keys.js';
+import { ledgerOf } from '../firehose/ledger-journal.js';
 import {
   COPIES_AT_ONCE,
   damagedBackup,
@@ -37,9 +39,13 @@ export async function verifyBackup(folder: string, signal?: AbortSignal): Promis
 
 /**
  * Fills an empty bucket. Until the last object is there, the bucket's format says so, and no process will open it. A
- * restore that was cut off goes on when it is run again.
+ * restore that was cut off goes on when it is run again. Resolves to the last `{seq}` of each firehose that has one.
  */
-export async function restore(store: Store, folder: string, { summary, copies }: Manifest): Promise<void> {
+export async function restore(
+  store: Store,
+  folder: string,
+  { summary, copies }: Manifest,
+): Promise<Record<string, number>> {
   const isResumed = (await store.getJson<Format>(FORMAT_KEY))?.restoring === summary.id;
   const present = new Set([FORMAT_KEY]);
   for await (const { key } of store.list('')) {
@@ -57,5 +63,18 @@ export async function restore(store: Store, folder: string, { summary, copies }:
     copies.filter(({ key }) => !present.has(key)),
     put,
   );
+  const lastSeqs = await noteRestore(store);
   await put(copies.find(({ key }) => key === FORMAT_KEY)!);
+  return lastSeqs;
+}
+
+/** Nobody knows whether the windows since the backup were empty, so none of them may get a file that says so. */
+async function noteRestore(store: Store): Promise<Record<string, number>> {
+  const entries = await pLimit(COPIES_AT_ONCE).map(await store.folders(HOMES), async (id) => {
+    const ledger = ledgerOf(store, id);
+    await ledger.append(() => ({ type: 'restored', atMs: Date.now() }));
+    const { lastSeq } = ledger.state;
+    return lastSeq === undefined ? [] : [[id, lastSeq] as const];
+  });
+  return Object.fromEntries(entries.flat());
 }

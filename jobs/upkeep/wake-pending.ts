@@ -4,9 +4,11 @@ import { DRAINERS, PENDING, type Drainer } from '../../domain/layout.js';
 import type { Services } from '../../platform/services.js';
 import { isBusy, wake } from '../../platform/temporal/wake.js';
 import { UnreadableDocument } from '../../platform/vault/vault.js';
-import { findFirehose } from '../firehose/firehoses.js';
+import { findFirehose, listFirehoses, type Firehose } from '../firehose/firehoses.js';
 import { announceUnannounced } from '../firehose/forwarding.js';
+import { ledgerOf } from '../firehose/ledger-journal.js';
 import { listPending } from '../firehose/pending.js';
+import { emptyFileDueMs } from '../firehose/seal/empty-windows.js';
 import { findDeclaredFeed, listSources } from '../sources/stored-sources.js';
 
 /** More than this may be worth compacting. */
@@ -29,6 +31,10 @@ const HAS_WORK: Record<Drainer, (services: Services, id: string) => Promise<bool
   deliver: async ({ vault }, id) => (await findFirehose(vault, id)) !== undefined,
 };
 
+/** An empty window leaves nothing under `PENDING`. */
+const owesEmptyFile = async ({ store }: Services, firehose: Firehose): Promise<boolean> =>
+  emptyFileDueMs(firehose, await ledgerOf(store, firehose.id).refresh()) + OVERDUE_AFTER_MS < Date.now();
+
 /** The status names such a configuration, and its work waits until it is stored again. */
 function ignoreUnreadable(error: unknown): false {
   if (error instanceof UnreadableDocument) return false;
@@ -39,14 +45,15 @@ function ignoreUnreadable(error: unknown): false {
 export async function wakePending(services: Services): Promise<number> {
   const limit = pLimit(4);
   let woken = 0;
-  async function wakeIfNeeded(drainer: Drainer, id: string): Promise<void> {
-    if (
-      !(await HAS_WORK[drainer](services, id).catch(ignoreUnreadable)) ||
-      (await isBusy(services.temporal, drainer, id))
-    )
+  async function wakeIfNeeded(drainer: Drainer, id: string, hasWork = HAS_WORK[drainer]): Promise<void> {
+    if (!(await hasWork(services, id).catch(ignoreUnreadable)) || (await isBusy(services.temporal, drainer, id)))
       return;
     await wake(services.temporal, drainer, id);
     woken++;
+  }
+  async function wakeForEmptyWindows(): Promise<void> {
+    const firehoses = (await listFirehoses(services.vault)).filter(({ sendsEmptySinceMs }) => sendsEmptySinceMs);
+    await allOf(firehoses.map((one) => limit(wakeIfNeeded, 'aggregate', one.id, () => owesEmptyFile(services, one))));
   }
   await allOf([
     ...DRAINERS.map(async (drainer) => {
@@ -56,6 +63,7 @@ export async function wakePending(services: Services): Promise<number> {
     listSources(services.vault).then((sources) =>
       allOf(sources.filter(({ forward }) => forward).map(({ name }) => limit(announceUnannounced, services, name))),
     ),
+    wakeForEmptyWindows(),
   ]);
   return woken;
 }

@@ -2,6 +2,7 @@ import assert from 'node:assert/strict';
 import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { loadConfigFile } from '#dist/client/config/load-config-file.js';
+import { documentOf } from '#dist/jobs/firehose/declaration.js';
 import { scratchFolder } from '#dist/test/support/scratch.js';
 
 const folder = scratchFolder();
@@ -13,6 +14,9 @@ async function load(text, env = {}) {
 
 const withSftp = (lines) =>
   `sources:\n  a:\n    sftp:\n      host: h\n      username: u\n      directory: /out\n${lines.map((line) => `      ${line}\n`).join('')}`;
+
+const withFirehose = (...lines) =>
+  `firehoses:\n  a:\n    sftp: { host: h, username: u }\n${lines.map((line) => `    ${line}\n`).join('')}`;
 
 describe('quayside.yaml', () => {
   it('shares one server between sources through an anchor', async () => {
@@ -53,6 +57,25 @@ sources:
     assert.equal((await load(withSftp(['private_key_file: ./id'])))[0].sftp.private_key, 'the key');
   });
 
+  it("brings a firehose to the API's document, with its key files read", async () => {
+    await writeFile(join(folder, 'key'), 'the key');
+    await writeFile(
+      join(folder, 'quayside.yaml'),
+      `firehoses:
+  a:
+    sftp: &server { host: "::1", port: "\${PORT}", username: u, password: 007, private_key_file: key }
+    file: { path: a.csv, pgp: { public_key_file: key } }
+    period: 1h`,
+    );
+    const { sources, firehoses } = await loadConfigFile(join(folder, 'quayside.yaml'), { PORT: '2222' });
+    const login = { basic_auth: { user_id: 'u', password: '007' }, private_key: 'the key' };
+    const sftp = { ...login, file: { path: 'a.csv', pgp: { public_key: 'the key' } }, period: '1h' };
+    assert.deepEqual(
+      { sources, documents: firehoses.map(documentOf) },
+      { sources: undefined, documents: [{ name: 'a', output: { type: 'SFTP', target: '[::1]:2222', sftp } }] },
+    );
+  });
+
   const refusals = {
     'an unknown setting': [
       withSftp(['password: p', 'pasword: p']),
@@ -75,6 +98,24 @@ sources:
     'an unknown time zone': [`${withSftp([])}    schedule: { cron: "0 6 * * *", timezone: Rome }\n`, /IANA time zone/],
     'a setting given twice': [withSftp(['host: other']), /line 7: not valid YAML \(duplicate key\)/],
     'a misspelt after': [withSftp(['after: { moveto: x }']), /line 7: sources\.a\.sftp\.after/],
+    'a firehose with two places': [
+      withFirehose('file: { path: a }', 'folder: { directory: d }'),
+      /line 5: firehoses.a.folder: give either sftp or folder/,
+    ],
+    'a firehose with no place': [
+      'firehoses:\n  a: { file: { path: a } }',
+      /line 2: firehoses.a: give sftp, ftp, s3 or folder/,
+    ],
+    'two periods': [
+      withFirehose('period: 1h', 'file: { path: a, period: 1d }'),
+      /line 5: firehoses.a.file.period: differs from period\./,
+    ],
+    'unknown braces': [
+      withFirehose('file:', '  path: a_{day}.csv'),
+      /line 5: firehoses.a.file.path: \{day\} has no meaning/,
+    ],
+    'a workbook that would hold CSV': [withFirehose('file: { path: a.xlsx }'), /line 4: .*Set file.extension to xlsx/],
+    'a UUID as a name': ['firehoses:\n  8453e8d7-eefc-4ffa-9782-8e010ae69c4d: {}', /line 2.*must not be a UUID/],
     'an empty file': ['', /line 1: sources: is missing/],
     'a no-break space': [withSftp(['port:\u00a022', 'password: p']), /line 7: .*no-break space/],
   };

@@ -1,8 +1,18 @@
 import assert from 'node:assert/strict';
+import { mkdirSync } from 'node:fs';
 import { join } from 'node:path';
+import { Readable } from 'node:stream';
 import { stringify } from 'yaml';
+import { encodeSegment } from '#dist/formats/firehose/segment.js';
+import { declareFirehose } from '#dist/jobs/firehose/configure.js';
 import { expireFirehose, removeOrphans } from '#dist/jobs/firehose/expire.js';
-import { findFirehose } from '#dist/jobs/firehose/firehoses.js';
+import { configName, findFirehose, revisionName } from '#dist/jobs/firehose/firehoses.js';
+import { segmentName, segmentsPrefix } from '#dist/jobs/firehose/keys.js';
+import { fileSettingsOf } from '#dist/jobs/firehose/schema.js';
+import { aggregate } from '#dist/jobs/firehose/seal/aggregate.js';
+import { sendRows } from '#dist/jobs/firehose/seal/seal-rows.js';
+import { wakePending } from '#dist/jobs/upkeep/wake-pending.js';
+import { isBusy } from '#dist/platform/temporal/wake.js';
 import { startFaultServer } from '#dist/test/support/fault-server.js';
 import { filesIn, FirehoseApi, firehoseDocument } from '#dist/test/support/firehose-api.js';
 import { Stack } from '#dist/test/support/stack.js';
@@ -13,6 +23,9 @@ const DAY_MS = 86_400_000;
 
 describe('firehoses in quayside.yaml', () => {
   let stack, partner, api;
+  // A zone in which it is near noon, so that no day ends during a test.
+  const hoursEast = 12 - new Date().getUTCHours();
+  const timezone = `Etc/GMT${hoursEast > 0 ? '-' : '+'}${Math.abs(hoursEast)}`;
   const to = (path, file, sftp) => ({ sftp: { ...partner.connection, ...sftp }, file: { path, ...file } });
   const delivered = (folder) => filesIn(join(partner.folder, folder));
   const write = (config) => putFiles(stack.folder, { 'quayside.yaml': stringify(config) });
@@ -24,6 +37,18 @@ describe('firehoses in quayside.yaml', () => {
     return Object.fromEntries(
       changes.map(({ source, firehose, change, settings }) => [firehose ?? source, [change, ...settings].join(' ')]),
     );
+  }
+
+  const declare = (name, declaration) => declareFirehose(stack.services, { name, declaration });
+  const untilDelivered = (id, files) =>
+    until(`${id} has delivered`, async () => (await api.status(id)).totals.files >= files);
+
+  /** Changes what is stored, as time or an earlier release would have left it. */
+  async function rewrite(id, change) {
+    const firehose = await findFirehose(stack.services.vault, id);
+    change(firehose);
+    await stack.services.vault.put(configName(id), firehose);
+    await stack.services.vault.put(revisionName(id, firehose.revision), fileSettingsOf(firehose.config));
   }
 
   before(async () => {
@@ -77,14 +102,17 @@ describe('firehoses in quayside.yaml', () => {
     assert.deepEqual((await api.status('parked')).problem, problem);
 
     write({ firehoses: { parked: to('parked/p.csv', { gzip: true }, { password: '${UNSET}' }), more: wrong } });
-    assert.match((await stack.run(['status'])).stderr, /firehose parked: file.gzip\n +firehose more: not stored yet/);
+    assert.match(
+      await stack.run(['check', 'parked']).then(({ stderr }) => stderr),
+      /firehose parked: file.gzip\n +firehose more: not stored yet\nAuthenticationFailed/,
+    );
     assert.deepEqual(await apply({ firehoses: { parked: to('parked/p.csv') } }), { parked: 'updated sftp.password' });
     await until('it is delivered', async () => (await api.status('parked')).totals.files === 1);
   });
 
   it('goes on where a pruned name stopped, at once or after its retention, without its tokens', async () => {
     const { services } = stack;
-    const config = { firehoses: { again: to('again/a.csv', {}, { password: 'wrong again' }) } };
+    const config = { firehoses: { again: to('again/{seq}.csv', {}, { password: 'wrong again' }) } };
     await apply(config);
     const { token } = (await api.call('POST', '/v1/tokens', { name: 'old', firehoses: ['again'] })).body;
     const producer = new FirehoseApi(api.url, token);
@@ -94,7 +122,7 @@ describe('firehoses in quayside.yaml', () => {
     await apply({ firehoses: {} }, '--prune');
     const pruned = await findFirehose(services.vault, 'again');
 
-    config.firehoses.again = to('again/a.csv');
+    config.firehoses.again = to('again/{seq}.csv');
     assert.deepEqual(await apply(config), { again: 'created' });
     assert.equal((await producer.post('again', { n: 0 })).status, 401);
     await api.flush('again');
@@ -118,6 +146,106 @@ describe('firehoses in quayside.yaml', () => {
     await services.store.put(key, segment);
     await api.send('again', { n: 3 });
     await api.flush('again');
-    assert.deepEqual(Object.values(delivered('again')).sort(), ['n\n1\n', 'n\n2\n', 'n\n3\n']);
+    assert.deepEqual(delivered('again'), { '1.csv': 'n\n1\n', '2.csv': 'n\n2\n', '3.csv': 'n\n3\n' });
+  });
+
+  it('gives each {seq} once while attempts race, and keeps it for a retry and a resend', async () => {
+    const { services } = stack;
+    await declare('seq', to('seq/bad:{seq:3}.txt', { first_seq: 41, when_empty: 'send', period: '1d', timezone }));
+    partner.faults.windowsNames = true;
+    const firehose = await findFirehose(services.vault, 'seq');
+    const run = (key, ...lines) =>
+      sendRows(services, firehose, [
+        { key, label: key, columns: ['n'], open: () => Readable.from(lines.map((line) => Buffer.from(line))) },
+      ]);
+    await api.send('seq', { n: 'message' });
+    const [report, ...admitted] = await Promise.all([
+      api.flush('seq'),
+      ...[1, 2, 3].flatMap(() => [run('a', '{"n":1}\n'), run('none')]),
+    ]);
+    assert.deepEqual(
+      { state: report.state, admitted: admitted.filter(Boolean).length },
+      { state: 'incomplete', admitted: 2 },
+    );
+    await until('all are refused', async () => (await api.status('seq')).set_aside_count === 3);
+
+    await declare('seq', to('seq/{seq:3}.txt', { first_seq: 100, timezone }));
+    await untilDelivered('seq', 3);
+    partner.faults.windowsNames = false;
+    assert.deepEqual(Object.values(delivered('seq')).sort(), ['n\n', 'n\n1\n', 'n\nmessage\n']);
+    await api.call('POST', '/v1/configs/seq/resend', { file: '042.txt' });
+    await api.send('seq', { n: 'later' });
+    await api.flush('seq');
+    await untilDelivered('seq', 5);
+    assert.deepEqual(Object.keys(delivered('seq')).sort(), ['041.txt', '042-1.txt', '042.txt', '043.txt', '100.txt']);
+  });
+
+  it('sends one file for each window of an outage, in order, and no empty one beside a real one', async () => {
+    const { services } = stack;
+    const directory = join(partner.folder, 'quiet');
+    mkdirSync(directory);
+    const file = { path: '{seq}_{date:YYYYMMDD}.csv', timezone, when_empty: 'send' };
+    await declare('quiet', { folder: { directory }, file });
+    const midnightMs = Date.parse(new Date().toISOString().slice(0, 10)) - hoursEast * 3_600_000;
+    const startMs = midnightMs - 2 * DAY_MS;
+    const { revision } = await findFirehose(services.vault, 'quiet');
+    const segment = {
+      startMs,
+      endMs: startMs + DAY_MS,
+      acceptedMs: startMs,
+      revision,
+      sequence: 1,
+      writer: 'w',
+      count: 1,
+    };
+    const content = encodeSegment([{ body: Buffer.from('{"n":1}\n'), count: 1, fields: ['n'] }], startMs);
+    await until('the workflow sleeps', async () => !(await isBusy(services.temporal, 'aggregate', 'quiet')));
+    await services.store.put(segmentsPrefix('quiet', 'messages') + segmentName(segment), Buffer.concat(content));
+    await rewrite('quiet', (firehose) => (firehose.sendsEmptySinceMs = midnightMs - 3.5 * DAY_MS));
+    const steps = await Promise.all([1, 2, 3].map(() => aggregate(services, 'quiet', { mayBeHeavy: true })));
+    assert.ok(steps.every(({ waitMs }) => waitMs > 0));
+    await api.send('quiet', { n: 2 });
+    await api.flush('quiet');
+    const name = (seq) =>
+      `${seq}_${new Date(midnightMs + hoursEast * 3_600_000 + (seq - 5) * DAY_MS).toISOString().slice(0, 10).replaceAll('-', '')}.csv`;
+    assert.deepEqual(delivered('quiet'), {
+      [name(1)]: '',
+      [name(2)]: '',
+      [name(3)]: 'n\n1\n',
+      [name(4)]: '',
+      [name(5)]: 'n\n2\n',
+    });
+  });
+
+  it('is woken by the sweep for an empty window', async () => {
+    await declare('swept', to('swept/s.csv', { timezone, when_empty: 'send', schema: [{ name: 'n' }] }));
+    const workflow = stack.services.temporal.workflow.getHandle('aggregate/swept');
+    await until('the workflow is lost', () => workflow.terminate().catch(() => false));
+    await rewrite('swept', (firehose) => (firehose.sendsEmptySinceMs -= DAY_MS));
+    await wakePending(stack.services);
+    await untilDelivered('swept', 1);
+    assert.deepEqual(Object.values(delivered('swept')), ['n\n']);
+  });
+
+  it('leaves the braces of a path that the first release stored as they are, also after a PUT', async () => {
+    const id = await api.create(partner);
+    const path = 'old/{seq}{x}.csv';
+    await rewrite(id, ({ document, config }) => (document.output.sftp.file.path = config.output.sftp.file.path = path));
+    const document = firehoseDocument(partner, { path });
+    assert.equal((await api.call('POST', '/v1/configs', document)).status, 400);
+    assert.equal((await api.call('PUT', `/v1/configs/${id}`, document)).status, 200);
+    await api.send(id, { n: 1 });
+    await api.flush(id);
+    assert.match(Object.keys(delivered('old')).join(), /^\{seq\}\{x\}-[\d_:-]+\.csv$/);
+  });
+
+  it('keeps the uploads of two names that start alike apart', async () => {
+    const names = ['one', 'two'].map((end) => `orders_for_partner_${end}`);
+    const temporary = new Set();
+    partner.faults.after = ({ path, to }) => void (to?.includes('alike') && temporary.add(path));
+    for (const name of names) await declare(name, to(`alike/${name}_{seq}.csv`));
+    await api.send(names.join(), { n: 1 });
+    await Promise.all(names.map((name) => api.flush(name)));
+    assert.equal(temporary.size, 2);
   });
 });

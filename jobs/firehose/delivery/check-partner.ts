@@ -2,7 +2,8 @@ import { randomUUID } from 'node:crypto';
 import { failureOf, QuaysideError } from '../../../domain/failures.js';
 import type { StoreServices } from '../../../platform/services.js';
 import { readFirehose } from '../firehoses.js';
-import { folderOf } from '../names.js';
+import { checkInput } from '../input/poll.js';
+import { fixedFolderOf } from '../names.js';
 import type { CheckReport } from '../reports.js';
 import { fileSettingsOf, placeOfFirehose } from '../schema.js';
 import { testCreateOnly } from './create-only.js';
@@ -10,23 +11,40 @@ import { COLON_HINT, look, RENAME_HINT, uploadWhole } from './remote-steps.js';
 
 const CONTENT = Buffer.from('Quayside checks that it can deliver here. This file can be deleted.\n');
 
+/** Tries the partner's place, and then the input. */
+export async function checkFirehose(
+  services: StoreServices,
+  id: string,
+  options: { acceptHostKey?: boolean; signal: AbortSignal },
+): Promise<CheckReport> {
+  const report = await checkPartner(services, id, options);
+  const input = await checkInput(
+    services,
+    await readFirehose(services.vault, id, { evenDeleted: true }),
+    options.signal,
+  );
+  return { ...report, ...input, steps: [...report.steps, ...(input?.steps ?? [])] };
+}
+
 /** Logs in, and tries each step of a delivery with a hidden file. Throws the error that a delivery would get. */
-export async function checkPartner(
+async function checkPartner(
   { store, vault }: StoreServices,
   id: string,
   { acceptHostKey = false, signal }: { acceptHostKey?: boolean; signal?: AbortSignal },
 ): Promise<CheckReport> {
   const { config } = await readFirehose(vault, id, { evenDeleted: true });
-  const { path, atomic, time_separator, on_conflict } = fileSettingsOf(config);
-  const first = `${folderOf(path)}.quayside-check-${randomUUID()}`;
+  const settings = fileSettingsOf(config);
+  const { atomic, time_separator, on_conflict } = settings;
+  const folder = fixedFolderOf(settings);
+  const first = `${folder}.quayside-check-${randomUUID()}`;
   const second = `${first}-00${time_separator}00`;
   const session = await placeOfFirehose(config).open({ store, acceptHostKey, signal });
   const colonHint = time_separator === ':' ? COLON_HINT : '';
   try {
-    await session.makeDirectories(folderOf(path));
+    await session.makeDirectories(folder);
     if (session.conditional) {
       const test = { name: placeOfFirehose(config).name, overwrite: on_conflict === 'overwrite' };
-      const { left } = await testCreateOnly(session, folderOf(path), test);
+      const { left } = await testCreateOnly(session, folder, test);
       return { steps: ['login', 'write', ...(left ? [] : ['delete'])], left_behind: left };
     }
     await uploadWhole(session, atomic ? first : second, CONTENT, CONTENT.length).catch(

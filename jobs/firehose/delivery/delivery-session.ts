@@ -79,7 +79,7 @@ export class DeliverySession {
         .journal.refresh()
         .catch(() => {});
       const place = placeOfFirehose(firehose.config);
-      const advice = `PUT the configuration with new credentials, or try now with \`quayside firehose retry ${firehose.id}\`.`;
+      const advice = `Give the firehose new credentials, or try now with \`quayside firehose retry ${firehose.id}\`.`;
       const login = {
         host: place.name,
         account: place.account,

@@ -1,5 +1,7 @@
+import { hash } from 'node:crypto';
 import type { PlaceSession, RemoteAttributes } from '../../../connectors/contracts/place.js';
 import { failureOf, ignoreFileRefused, QuaysideError } from '../../../domain/failures.js';
+import { isDeclaredId } from '../declaration.js';
 import type { Outcome } from '../ledger.js';
 import { folderOf, pathOf } from '../names.js';
 import type { Intent, OutboxFile } from '../outbox-file.js';
@@ -13,8 +15,11 @@ const UNCHECKED_HINT = ' If the server takes or hides each file as it is closed,
 export const RENAME_HINT = ' If the server cannot rename, set file.atomic to false.';
 
 /** Hidden, short, and without a colon, whatever the file will be called. */
-export const temporaryPathOf = (id: string, file: OutboxFile, tries = file.tries): string =>
-  `${folderOf(pathOf(file.name))}.quayside-${id.slice(0, 13)}-${file.number}-${tries}.part`;
+export function temporaryPathOf(id: string, file: OutboxFile, tries = file.tries): string {
+  // Names may start alike, and another installation may use the same one.
+  const owner = isDeclaredId(id) ? hash('sha256', file.content.blob) : id;
+  return `${folderOf(pathOf(file.name))}.quayside-${owner.slice(0, 13)}-${file.number}-${tries}.part`;
+}
 
 /** Resolves to `unseen` if the server refuses the `stat`. Some servers accept uploads but hide all files. */
 export const look = (session: PlaceSession, path: string): Promise<RemoteAttributes | 'unseen' | undefined> =>

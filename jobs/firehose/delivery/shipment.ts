@@ -24,7 +24,10 @@ const TRIES_BESIDE_OTHERS = 8;
 
 /** Files that must appear in order: the windows of one path, the parts of one file, or documents of one name. */
 const seriesOf = ({ name }: OutboxFile): string =>
-  name.base + (name.follows === 'folder' || name.standsAlone ? name.tag : '') + name.extension;
+  // Only a template makes a name without a tag from `file.path`.
+  name.follows === 'path' && !name.tag
+    ? ''
+    : name.base + (name.follows === 'folder' || name.standsAlone ? name.tag : '') + name.extension;
 
 const noFreeName = ({ name }: OutboxFile): QuaysideError =>
   new QuaysideError(

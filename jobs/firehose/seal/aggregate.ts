@@ -3,6 +3,7 @@ import { groupBy, inLots, sumOf } from '../../../domain/grouping.js';
 import type { Services } from '../../../platform/services.js';
 import { findFirehose } from '../firehoses.js';
 import { batchOf, bytesOf, runsPrefix, type Stored } from '../keys.js';
+import { emptyFileDueMs, sealEmptyWindows } from './empty-windows.js';
 import { LaneReader, untilNotOvertaken } from './lane-reader.js';
 import { sealWindow, type WindowWork } from './seal-window.js';
 
@@ -41,8 +42,14 @@ export async function aggregate(
 
     const work = { services, firehose, reader, signal };
     try {
-      for (const sources of due.sort(([one], [other]) => one.acceptedMs - other.acceptedMs))
+      for (const sources of due.sort(([one], [other]) => one.acceptedMs - other.acceptedMs)) {
+        await sealEmptyWindows(work, firstWaitingMs(reader), nowMs);
+        // A flush must not pass over a window that has just ended, and that may yet prove empty.
+        const emptyDueMs = emptyFileDueMs(firehose, ledger.state, firstWaitingMs(reader));
+        if (emptyDueMs < Infinity) return { waitMs: emptyDueMs - Date.now() };
         await sealWindow(work, sources);
+      }
+      if (pending.isComplete) await sealEmptyWindows(work, firstWaitingMs(reader), nowMs);
       for (const group of crowded) await compact(work, group);
     } catch (error) {
       if (signal?.aborted || isTransient(failureOf(error))) throw error;
@@ -51,9 +58,13 @@ export async function aggregate(
     }
     if (!pending.isComplete) return 'again';
     await services.store.remove(pending.notes);
-    return untilNextEnd(reader, nowMs);
+    return untilNextEnd(reader, nowMs, emptyFileDueMs(firehose, ledger.state, firstWaitingMs(reader)));
   });
 }
+
+/** The start of the first window in which messages wait. */
+const firstWaitingMs = ({ ledger, segments }: LaneReader): number =>
+  [...ledger.state.runs, ...segments].reduce((first, { startMs }) => Math.min(first, startMs), Infinity);
 
 const isCrowded = (segments: Stored[]): boolean =>
   segments.length >= COMPACT_FROM_SEGMENTS && bytesOf(segments) < segments.length * SMALL_SEGMENT_BYTES;
@@ -72,10 +83,14 @@ async function compact({ services, firehose, reader, signal }: WindowWork, segme
 }
 
 /** Also waits for the end of a flushed window, because the API nodes announce each window only once. */
-function untilNextEnd({ ledger: { state }, segments }: LaneReader, lookedMs: number): AggregateStep {
+function untilNextEnd(
+  { ledger: { state }, segments }: LaneReader,
+  lookedMs: number,
+  emptyDueMs: number,
+): AggregateStep {
   const marked = Object.values(state.lanes.messages.marks).map(({ windowEndMs }) => windowEndMs);
   const dueMs = [...marked, ...[...state.runs, ...segments].map(({ endMs }) => endMs)]
     .map((endMs) => endMs + GRACE_MS)
-    .reduce((soonest, timeMs) => (timeMs > lookedMs ? Math.min(soonest, timeMs) : soonest), Infinity);
+    .reduce((soonest, timeMs) => (timeMs > lookedMs ? Math.min(soonest, timeMs) : soonest), emptyDueMs);
   return dueMs === Infinity ? 'idle' : { waitMs: dueMs - Date.now() };
 }

@@ -8,10 +8,13 @@ import { KeySet } from '../../../formats/firehose/key-set.js';
 import type { Idempotency } from '../../../formats/firehose/segment.js';
 import type { Services } from '../../../platform/services.js';
 import { LOOK_AGAIN_AFTER_MS } from '../../../platform/store/store.js';
+import { findFirehose } from '../firehoses.js';
 import { keySetsPrefix, streamOf, type Segment, type Stored } from '../keys.js';
-import { KEEP_MARKS_MS, type Claim, type Lane, type Mark } from '../ledger.js';
+import { KEEP_MARKS_MS, type Claim, type Lane, type Ledger, type Mark } from '../ledger.js';
 import { announceFiles, leaveNote, ledgerOf, type LedgerJournal } from '../ledger-journal.js';
+import { finishNames, needsSeq } from '../names.js';
 import { fillGaps, isClaimed, leftoversIn, listPending, type Pending } from '../pending.js';
+import { fileSettingsOf } from '../schema.js';
 
 /** Another attempt has claimed since this one looked. Look again. */
 export class Overtaken extends Error {}
@@ -88,10 +91,10 @@ export class LaneReader {
   /** In one step, `sources` are used up and what was made of them exists. Throws `Overtaken` if neither happened. */
   async claim(
     sources: (Segment | Stored)[],
-    made: Partial<Pick<Claim, 'files' | 'forwarded' | 'inputRun'>> & { runs?: Stored[] },
+    made: Partial<Pick<Claim, 'files' | 'forwarded' | 'inputRun' | 'sealedUntilMs'>> & { runs?: Stored[] },
   ): Promise<void> {
     const { services, id, lane } = this;
-    const { files = [], runs: newRuns = [], forwarded, inputRun } = made;
+    const { files = [], runs: newRuns = [], forwarded, inputRun, sealedUntilMs } = made;
     const used = new Set(sources.map(({ key }) => key));
     const keySet = await this.saveKeys(sources);
     const entry: Claim = {
@@ -106,8 +109,14 @@ export class LaneReader {
       files,
       forwarded,
       inputRun,
+      sealedUntilMs,
     };
-    if (!(await this.ledger.append(({ lanes }) => (lanes[lane].version === this.version ? entry : undefined)))) {
+    // By the current settings, so that a number that was raised also applies to the messages that were waiting.
+    const firehose = files.some(({ name }) => needsSeq(name)) ? await findFirehose(services.vault, id) : undefined;
+    const firstSeq = firehose && fileSettingsOf(firehose.config).first_seq;
+    const decide = ({ lanes, lastSeq }: Ledger) =>
+      lanes[lane].version === this.version ? { ...entry, files: finishNames(files, lastSeq, firstSeq) } : undefined;
+    if (!(await this.ledger.append(decide))) {
       await services.store.remove([...newRuns.map(({ key }) => key), ...(keySet ? [keySet] : [])]);
       throw new Overtaken();
     }

@@ -81,7 +81,7 @@ async function filesOf(
       );
       onFile(body.length);
       files.push({
-        name: nameOfDocument(settings, filePath, ownName),
+        name: nameOfDocument(settings, filePath, ownName, acceptedMs),
         firstIndex: 0,
         content: await blobs.add(content),
         manner: uploadModeOf(settings),

@@ -51,7 +51,7 @@ export async function sealForwarded(
     const read = async (file: QueuedFile) => ({ file, store: await prepare(services, settings, blobs, file) });
     for await (const { file, store } of pMapIterable(lot, read, { concurrency: READS_AT_ONCE })) {
       files.push({
-        name: nameOfDocument(settings, undefined, file.name),
+        name: nameOfDocument(settings, undefined, file.name, file.arrivedMs),
         firstIndex: 0,
         content: await store(),
         manner: uploadModeOf(settings),

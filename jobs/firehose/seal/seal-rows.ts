@@ -10,7 +10,7 @@ import type { Services } from '../../../platform/services.js';
 import { BlobWriter } from '../blobs.js';
 import type { Firehose } from '../firehoses.js';
 import { announceFiles } from '../ledger-journal.js';
-import { nameOfRows, type FileName } from '../names.js';
+import { nameOfPart, nameOfRows, type FileName } from '../names.js';
 import { KEEP_NAMES_MS, uploadModeOf, type SealedFile } from '../outbox-file.js';
 import { encrypted, rowFormatOf } from '../packing.js';
 import { fileSettingsOf, type FileSettings } from '../schema.js';
@@ -67,11 +67,9 @@ export async function sealRows(
     if (untypedFieldsOf(format, section).length === 0) await work(section);
     else await withScratch(home, (folder) => withInferredTypes(format, section, join(folder, 'rows'), work));
   }
-  const firstIndex = parts.length > 1 ? 1 : 0;
-  return parts.map((part) => ({
+  return parts.map((part, index) => ({
     ...part,
-    name,
-    firstIndex,
+    ...nameOfPart(name, index + 1, parts.length),
     keepNameUntilMs,
     manner: uploadMode,
     sealedMs,
@@ -88,13 +86,13 @@ export function sendRows(services: Services, firehose: Firehose, files: Rows[], 
   const blobs = new BlobWriter(services.store, firehose.id);
   const rendered = new Map<Rows, SealedFile[]>();
 
-  function render({ label, columns, types, dateMs, open }: Rows): Promise<SealedFile[]> {
+  function render({ label, columns, types, dateMs = Date.now(), open }: Rows): Promise<SealedFile[]> {
     requireFields(rowFormatOf(settings), columns);
     const section = { columns, types, chunks: wholeLines(open(), CHUNK_BYTES) };
-    const name: FileName = { ...nameOfRows(settings, undefined, label), standsAlone: true };
+    const name: FileName = { ...nameOfRows(settings, undefined, label, dateMs), standsAlone: true };
     return sealRows(
       { home: services.settings.home, firehose, settings, blobs, signal },
-      { name, closesMs: Date.now(), dateMs, sections: [section] },
+      { name, closesMs: Date.now(), dateMs, sections: [section], keepsEmpty: settings.when_empty === 'send' },
     );
   }
 

@@ -38,7 +38,8 @@ export async function sealWindow(work: WindowWork, sources: [Stored, ...Stored[]
       const isBlocked = reader.ledger.state.lanes.messages.failure !== undefined;
       if (bytes > ANNOUNCE_AHEAD_FROM_BYTES && plans.size > 0 && !isBlocked)
         await announceFilesAhead(services, firehose.id, bytes);
-      await reader.claim(sources, { files: await render(work, settings, sources[0], spool, plans) });
+      const files = await render(work, settings, sources[0], spool, plans);
+      await reader.claim(sources, { files, sealedUntilMs: files.length > 0 ? sources[0].endMs : undefined });
     } finally {
       await spool.close();
     }
@@ -76,7 +77,7 @@ async function render(
   const files: SealedFile[] = [];
   for (const [filePath, plan] of plans) {
     const droppedFields = plan.droppedFields.size > 0 ? [...plan.droppedFields] : undefined;
-    const name = nameOfRows(settings, filePath, label);
+    const name = nameOfRows(settings, filePath, label, batch.startMs);
     const sections = plan.sections.map((section) => ({
       columns: [...section.columns],
       chunks: spool.chunksOf(section),

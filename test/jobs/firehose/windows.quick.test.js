@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict';
 import fc from 'fast-check';
 import { nameOfDocument, nameOfRows, pathOf } from '#dist/jobs/firehose/names.js';
+import { emptyFileDueMs } from '#dist/jobs/firehose/seal/empty-windows.js';
 import { PERIODS, windowAt, windowLabel } from '#dist/jobs/firehose/windows.js';
 
 const HOUR_MS = 3_600_000;
@@ -65,5 +66,25 @@ describe('windows and names', () => {
     assert.equal(pathOf(nameOfRows(settings, 'orders.eu', 'x')), 'orders.eu-x.csv');
     assert.equal(pathOf(nameOfDocument(settings, 'v1.0/dump.tar.gz', ''), 1), 'v1.0/dump-1.tar.gz');
     assert.equal(pathOf(nameOfDocument(settings, 'v1.0/README', ''), 1), 'v1.0/README-1');
+  });
+});
+
+describe('windows with no messages', () => {
+  /** The end of each window that gets a file, until `to`. */
+  function endsOf(period, from, to, sealedUntilMs) {
+    const config = { output: { type: 'FOLDER', folder: { file: { period, timezone: 'Europe/Rome' } } } };
+    const firehose = { config, sendsEmptySinceMs: Date.parse(from) };
+    const endMs = emptyFileDueMs(firehose, { sealedUntilMs }, Date.parse(to)) - 30_000;
+    return endMs === Infinity ? [] : [new Date(endMs).toISOString().slice(8, 13), ...endsOf(period, from, to, endMs)];
+  }
+
+  it('each get one file across a daylight-saving change', () => {
+    assert.deepEqual(endsOf('1d', '2027-03-27T12:00Z', '2027-03-30T00:00Z'), ['27T23', '28T22', '29T22']);
+    assert.deepEqual(endsOf('1h', '2027-10-30T23:30Z', '2027-10-31T02:00Z'), ['31T00', '31T01', '31T02']);
+  });
+
+  it('get none if a part of them has had a file', () => {
+    const sealedUntilMs = Date.parse('2027-01-02T09:00Z');
+    assert.deepEqual(endsOf('1d', '2027-01-02T10:00Z', '2027-01-04T00:00Z', sealedUntilMs), ['03T23']);
   });
 });
