@@ -242,7 +242,9 @@ describe('firehoses in quayside.yaml', () => {
   it('keeps the uploads of two names that start alike apart', async () => {
     const names = ['one', 'two'].map((end) => `orders_for_partner_${end}`);
     const temporary = new Set();
-    partner.faults.after = ({ path, to }) => void (to?.includes('alike') && temporary.add(path));
+    partner.faults.after = ({ path, to }) => {
+      if (to?.includes('alike')) temporary.add(path);
+    };
     for (const name of names) await declare(name, to(`alike/${name}_{seq}.csv`));
     await api.send(names.join(), { n: 1 });
     await Promise.all(names.map((name) => api.flush(name)));
