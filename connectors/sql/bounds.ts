@@ -1,4 +1,3 @@
-import { MINUTE_MS } from '../../platform/temporal/cron.js';
 import { wholeSecond } from './runs.js';
 
 /** One end of a window. */
@@ -11,9 +10,8 @@ export interface Bound {
 
 type OffsetsAt = (timesMs: number[]) => Promise<number[]>;
 
-/** Clocks change on a quarter of an hour, and by three hours at most. */
-const STEP_MS = 15 * MINUTE_MS;
-const STEPS = 13;
+/** Clocks change by less than this, and no more than once in twice that time. */
+const NEAR_MS = 4 * 3_600_000;
 
 /**
  * Local times repeat when the clocks go back, so a bound among them would lose or repeat rows. Such a bound stays at the
@@ -21,18 +19,26 @@ const STEPS = 13;
  * MariaDB takes it for one moment in an index, and for another in a row.
  */
 export async function boundAt(timeMs: number, offsetsAt: OffsetsAt): Promise<Bound> {
-  const firstMs = (Math.floor(timeMs / STEP_MS) - STEPS) * STEP_MS;
-  const nearMs = Array.from({ length: 2 * STEPS + 1 }, (_, step) => firstMs + step * STEP_MS);
-  const [offsetMs, ...offsetsMs] = await offsetsAt([timeMs, ...nearMs]);
-  const change = nearMs.findIndex((atMs, step) => {
-    const backMs = step === 0 ? 0 : offsetsMs[step - 1]! - offsetsMs[step]!;
-    return timeMs >= atMs - backMs && timeMs < atMs + backMs;
-  });
-  const localMs = change < 0 ? timeMs + offsetMs! : nearMs[change]! + offsetsMs[change]! - 1_000;
+  const [offsetMs, before, after] = await offsetsAt([timeMs, timeMs - NEAR_MS, timeMs + NEAR_MS]);
+  const backMs = before! - after!;
+  const changeMs = backMs > 0 ? await changeNear(timeMs, after!, offsetsAt) : Infinity;
+  const isRepeated = timeMs >= changeMs - backMs && timeMs < changeMs + backMs;
+  const localMs = isRepeated ? changeMs + after! - 1_000 : timeMs + offsetMs!;
   return {
     local: new Date(localMs).toISOString().slice(0, 19).replace('T', ' '),
     offset: (localMs < timeMs ? '-' : '+') + new Date(Math.abs(localMs - timeMs)).toISOString().slice(11, 19),
   };
+}
+
+/** The first second that has the offset `afterMs`. */
+async function changeNear(timeMs: number, afterMs: number, offsetsAt: OffsetsAt): Promise<number> {
+  let [earlyMs, lateMs] = [wholeSecond(timeMs - NEAR_MS), wholeSecond(timeMs + NEAR_MS)];
+  while (lateMs - earlyMs > 1_000) {
+    const middleMs = wholeSecond((earlyMs + lateMs) / 2);
+    if ((await offsetsAt([middleMs]))[0] === afterMs) lateMs = middleMs;
+    else earlyMs = middleMs;
+  }
+  return lateMs;
 }
 
 /** `since` without an offset is a local time. */

@@ -5,12 +5,14 @@ import { crashFirehose } from './kills.js';
 import { crashMinioCluster } from './minio-cluster.js';
 import { crashOnePath } from './one-path.js';
 import { crashPlaces } from './places.js';
+import { crashQueries } from './queries.js';
 import { crashRestore } from './restore.js';
 
 const SCENARIOS = {
   kills: crashFirehose,
   'one-path': crashOnePath,
   places: crashPlaces,
+  queries: crashQueries,
   restore: crashRestore,
   backfill: crashBackfill,
   'minio-cluster': crashMinioCluster,
