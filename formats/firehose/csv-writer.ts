@@ -1,10 +1,11 @@
 import * as ascii from '../ascii.js';
-import { skipFiller, skipValue, START_OF_NULL } from '../values/json-bytes.js';
+import * as jsonBytes from '../values/json-bytes.js';
 import type { Layout } from './row-format.js';
 import { RowWriter } from './row-writer.js';
 import { Refusal } from './value-writer.js';
 
-const { APOSTROPHE, byteSet, OPEN_ARRAY, OPEN_OBJECT, QUOTE } = ascii;
+const { APOSTROPHE, BACKSLASH, byteSet, OPEN_ARRAY, OPEN_OBJECT, QUOTE } = ascii;
+const { ENDS_SCALAR, skipFiller, skipValue, START_OF_NULL } = jsonBytes;
 const STARTS_FORMULA = byteSet('=+-@\t\r');
 const NUMBER_OR_PHONE = /^[+-][\d ().,/-]*(e[+-]?\d+)?%?$|^-Infinity$/i;
 
@@ -14,6 +15,9 @@ export class CsvWriter extends RowWriter {
   private readonly quotesAll: boolean;
   /** The bytes for which a cell has to be quoted afterwards. */
   private readonly needsQuotes: Uint8Array;
+  /** The bytes at which a value ends, or needs more than copying. */
+  private readonly stopsText: Uint8Array;
+  private readonly stopsScalar: Uint8Array;
   /** Whether each column has a field of its own, which then has the column's number. */
   private readonly mayBeInOrder: boolean;
 
@@ -24,6 +28,10 @@ export class CsvWriter extends RowWriter {
     // Checks only the separator's first byte. A cell that ends with part of a long separator also needs quotes.
     const first = this.separator[0]!;
     this.needsQuotes = this.quotesAll ? byteSet('"') : byteSet('"\r\n').fill(1, first, first + 1);
+    this.stopsText = this.needsQuotes.slice().fill(1, BACKSLASH, BACKSLASH + 1);
+    this.stopsScalar = byteSet(`{[${layout.decimal === ',' ? '.' : ''}`).map(
+      (stops, byte) => stops | ENDS_SCALAR[byte]! | this.needsQuotes[byte]!,
+    );
     this.mayBeInOrder = this.fieldOfColumn.every((field, column) => field === column);
   }
 
@@ -84,8 +92,28 @@ export class CsvWriter extends RowWriter {
 
   /** Null gets no quotes even under `quote: all`, which tells it from empty text. */
   private cell(at: number): number {
+    const { json, out, quotesAll } = this;
+    const first = json[at]!;
+    if (first === START_OF_NULL) return at + 'null'.length;
+    if (this.dateFormats[this.column] !== undefined) return this.anyCell(at);
+
+    // Most values can be copied as they stand.
+    const isText = first === QUOTE;
+    const stops = isText ? this.stopsText : this.stopsScalar;
+    let from = isText ? at + 1 : at;
+    let to = this.length;
+    if (isText && STARTS_FORMULA[json[from]!] === 1) return this.anyCell(at);
+    if (quotesAll) out[to++] = QUOTE;
+    let byte = json[from]!;
+    for (; stops[byte] === 0; byte = json[++from]!) out[to++] = byte;
+    if (isText ? byte !== QUOTE : ENDS_SCALAR[byte] === 0) return this.anyCell(at);
+    if (quotesAll) out[to++] = QUOTE;
+    this.length = to;
+    return isText ? from + 1 : from;
+  }
+
+  private anyCell(at: number): number {
     const { out, needsQuotes, quotesAll } = this;
-    if (this.json[at] === START_OF_NULL) return at + 'null'.length;
     if (quotesAll) out[this.length++] = QUOTE;
     const start = this.length;
     at = this.content(at);

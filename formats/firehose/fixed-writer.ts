@@ -44,9 +44,14 @@ export class FixedWriter extends RowWriter {
 
   private number(at: number, scale: number | undefined): void {
     const start = this.length;
+    const small = this.smallUnits(at, scale ?? 0);
+    if (!Number.isNaN(small)) {
+      if (small < 0) this.out[this.length++] = MINUS;
+      return this.digits(Math.abs(small));
+    }
     const plain = this.numberAt(at);
     if (plain === undefined) return;
-    this.ascii(scale === undefined ? plain : this.scaled(plain, scale));
+    this.latin1(scale === undefined ? plain : this.scaled(plain, scale));
     if (this.layout.decimal === ',') this.useComma(start);
   }
 

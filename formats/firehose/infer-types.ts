@@ -1,6 +1,6 @@
 import { setImmediate as yieldToLoop } from 'node:timers/promises';
 import { byteSet } from '../ascii.js';
-import { nextMessage, skipValue } from '../values/json-bytes.js';
+import { nextMessage } from '../values/json-bytes.js';
 import type { ColumnType } from './column-type.js';
 import { plainNumber } from './decimals.js';
 import { hasParquetType, MOST_PRECISION, PRECISION_IN_64_BITS } from './parquet-part.js';
@@ -61,6 +61,8 @@ class Seen {
   exceeds64Bits = false;
   wholeDigits = 0;
   scale = 0;
+  /** Ten to the power of all those digits. */
+  unitsBelow = 0;
 
   addNumber(text: string): void {
     const plain = plainNumber(text);
@@ -70,6 +72,7 @@ class Seen {
     this.hasNumbers = true;
     this.wholeDigits = Math.max(this.wholeDigits, wholeDigits);
     this.scale = Math.max(this.scale, point < 0 ? 0 : plain.length - point - 1);
+    this.unitsBelow = 10 ** (this.wholeDigits + this.scale);
     if (point < 0 && wholeDigits > PRECISION_IN_64_BITS)
       this.exceeds64Bits ||= BigInt.asIntN(64, BigInt(plain)) !== BigInt(plain);
   }
@@ -102,8 +105,10 @@ class Surveyor extends RowWriter {
     for (let column = 0; column < this.seen.length; column++) {
       const [at, seen] = [this.valueIn(column), this.seen[column]!];
       if (at === 0 || seen.hasOthers) continue;
-      if (STARTS_NUMBER[json[at]!] === 1) seen.addNumber(json.toString('latin1', at, skipValue(json, at)));
-      else if (STARTS_BOOLEAN[json[at]!] === 1) seen.hasBooleans = true;
+      if (STARTS_NUMBER[json[at]!] === 1) {
+        // Most numbers are no longer than one before them.
+        if (!(Math.abs(this.smallUnits(at, seen.scale)) < seen.unitsBelow)) seen.addNumber(this.textAt(at));
+      } else if (STARTS_BOOLEAN[json[at]!] === 1) seen.hasBooleans = true;
       else seen.hasOthers = true;
     }
     return end;

@@ -22,13 +22,14 @@ export class JsonLinesWriter extends RowWriter {
   );
 
   protected write(start: number): number {
-    if (this.valueStarts.length > 0) this.findValues(start);
-    const end = this.columns.length > 0 ? this.projected(start) : this.compactJson(start);
+    let end = this.valueStarts.length > 0 ? this.findValues(start) : start;
+    if (this.columns.length > 0) this.project();
+    else end = this.compactJson(start);
     this.newline();
     return end;
   }
 
-  private projected(start: number): number {
+  private project(): void {
     const { out, names } = this;
     out[this.length++] = OPEN_OBJECT;
     for (let column = 0; column < names.length; column++) {
@@ -44,6 +45,5 @@ export class JsonLinesWriter extends RowWriter {
       }
     }
     out[this.length++] = CLOSE_OBJECT;
-    return skipValue(this.json, start);
   }
 }

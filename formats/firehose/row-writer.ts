@@ -1,5 +1,5 @@
 import * as ascii from '../ascii.js';
-import { skipFiller, skipValue, START_OF_NULL, textOf } from '../values/json-bytes.js';
+import * as jsonBytes from '../values/json-bytes.js';
 import { DecimalSum } from '../values/numbers.js';
 import { figuresOf, summedNamesOf, sumText } from './control-text.js';
 import { DateFormat } from './date-format.js';
@@ -12,8 +12,10 @@ import type { Column, Layout } from './row-format.js';
 import { Refusal, ValueWriter } from './value-writer.js';
 
 const { COMMA, CR, LF, MINUS, OPEN_ARRAY, OPEN_OBJECT, QUOTE } = ascii;
+const { skipFiller, skipValue, START_OF_NULL, textOf } = jsonBytes;
 const [POINT, ZERO, LETTER_E, TO_SMALL] = [0x2e, 0x30, 0x65, 0x20];
-const POWERS_OF_TEN = Array.from({ length: 16 }, (_, power) => Number(`1e${power}`));
+const SMALL_DIGITS = 15;
+const POWERS_OF_TEN = Array.from({ length: SMALL_DIGITS + 1 }, (_, power) => Number(`1e${power}`));
 
 interface Summed {
   column: Column;
@@ -159,7 +161,8 @@ export abstract class RowWriter extends ValueWriter {
       if (byte === POINT) point = at;
       else units = units * 10 + byte - ZERO;
     const zeros = point < 0 ? scale : scale - (at - point - 1);
-    if (at === start || zeros < 0 || at - start + zeros > 15 || (json[at]! | TO_SMALL) === LETTER_E) return NaN;
+    if (at === start || zeros < 0 || at - start + zeros > SMALL_DIGITS || (json[at]! | TO_SMALL) === LETTER_E)
+      return NaN;
     return (isNegative ? -units : units) * POWERS_OF_TEN[zeros]!;
   }
 
@@ -204,6 +207,10 @@ export abstract class RowWriter extends ValueWriter {
   private addTo({ column, field, width, sum }: Summed): void {
     const at = this.valueStarts[field]!;
     if (at === 0 || this.json[at] === START_OF_NULL) return;
+    const small = this.smallUnits(at, sum.scale);
+    // A sign, a zero, a decimal mark and the decimals may join the digits.
+    const room = width - 3 - Math.max(sum.scale, column.scale ?? 0);
+    if (room > 0 && Math.abs(small) < POWERS_OF_TEN[Math.min(room, SMALL_DIGITS)]!) return sum.addUnits(small);
     try {
       const plain = this.numberAt(at, column.scale === undefined ? this.layout.decimal : '.');
       if (plain === undefined) return;

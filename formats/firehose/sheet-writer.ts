@@ -20,6 +20,8 @@ const EXACT_DIGITS = 15;
 const [DAYS_TO_1970, FIRST_DAY, LAST_DAY] = [25_569, 61, 2_958_465];
 /** From this day on, a double is too coarse for microseconds. */
 const FIRST_COARSE_DAY = 65_536;
+const DAY_DECIMALS = 13;
+const NANOS_IN_LAST_DECIMAL = (DAY_SECONDS * 1e9) / 10 ** DAY_DECIMALS;
 const COMPRESSION_LEVEL = 2;
 
 const tag = (text: string): Buffer => Buffer.from(text);
@@ -110,13 +112,21 @@ export class SheetWriter extends RowWriter {
     }
     const day = moment.days + DAYS_TO_1970;
     if (day < FIRST_DAY || day > LAST_DAY || moment.nanos % (day < FIRST_COARSE_DAY ? 1e3 : 1e6) !== 0) return false;
-    const serial = day + (moment.seconds + moment.nanos / 1e9) / DAY_SECONDS;
-    return this.value(String(serial), moment.hasTime ? STYLES.timestamp : STYLES.date);
+    // Readers round to the millisecond, which would make this the next day.
+    if (moment.seconds === DAY_SECONDS - 1 && moment.nanos > 999e6) return false;
+    this.bytes(VALUES[moment.hasTime ? STYLES.timestamp : STYLES.date]!);
+    this.digits(day);
+    if (moment.hasTime) {
+      this.out[this.length++] = POINT;
+      this.digits(Math.round((moment.seconds * 1e9 + moment.nanos) / NANOS_IN_LAST_DECIMAL), DAY_DECIMALS);
+    }
+    this.bytes(VALUE_END);
+    return true;
   }
 
   private value(number: string, style: number): true {
     this.bytes(VALUES[style]!);
-    this.ascii(number);
+    this.latin1(number);
     this.bytes(VALUE_END);
     return true;
   }

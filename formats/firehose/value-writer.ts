@@ -1,18 +1,9 @@
 import { QuaysideError } from '../../domain/failures.js';
 import { quoted } from '../../domain/text.js';
-import {
-  BACKSLASH,
-  byteSet,
-  CLOSE_ARRAY,
-  CLOSE_OBJECT,
-  COLON,
-  OPEN_ARRAY,
-  OPEN_OBJECT,
-  QUOTE,
-  SPACE,
-} from '../ascii.js';
-import { skipFiller, skipString, skipValue, START_OF_NULL, textOf } from '../values/json-bytes.js';
+import * as ascii from '../ascii.js';
+import { skipFiller, skipString, START_OF_NULL, textOf } from '../values/json-bytes.js';
 
+const { BACKSLASH, byteSet, CLOSE_ARRAY, CLOSE_OBJECT, COLON, OPEN_ARRAY, OPEN_OBJECT, QUOTE, SPACE } = ascii;
 /** `{}` becomes `map[]`, and sorting a map's entries takes as much room again. */
 export const MOST_GROWTH = 6;
 const MAP = Buffer.from('map[');
@@ -23,6 +14,7 @@ const UNESCAPED = new Uint8Array(256);
 for (const letter of '"\\/bfnrt')
   UNESCAPED[letter.charCodeAt(0)] = (JSON.parse(`"\\${letter}"`) as string).charCodeAt(0);
 const FEW_ENTRIES = 12;
+const ZERO = 0x30;
 
 /** A value that the layout cannot hold. The message follows the column's name, and never shows the value. */
 export class Refusal extends Error {
@@ -71,8 +63,21 @@ export class ValueWriter {
     this.length = length;
   }
 
-  ascii(text: string): void {
+  latin1(text: string): void {
     for (let index = 0; index < text.length; index++) this.out[this.length++] = text.charCodeAt(index);
+  }
+
+  /** A whole number below 2 ** 53 that is not negative, with zeros before it up to `least` digits. */
+  digits(number: number, least = 1): void {
+    let count = 1;
+    for (let power = 10; power <= number; power *= 10) count++;
+    const { out, length: start } = this;
+    this.length += Math.max(count, least);
+    for (let at = this.length - 1; at >= start; at--) {
+      const rest = Math.floor(number / 10);
+      out[at] = ZERO + (number - 10 * rest);
+      number = rest;
+    }
   }
 
   text(start: number): number {
@@ -105,12 +110,21 @@ export class ValueWriter {
 
   /** As it was sent, less the white space between tokens. */
   compactJson(at: number): number {
-    const { json } = this;
-    for (const end = skipValue(json, at); at < end;) {
-      const next = json[at] === QUOTE ? skipString(json, at) : at + 1;
-      if (json[at]! > SPACE) this.bytes(json, at, next);
-      at = next;
-    }
+    const { json, out } = this;
+    const first = json[at];
+    if (first !== QUOTE && first !== OPEN_OBJECT && first !== OPEN_ARRAY) return this.scalar(at);
+    let { length } = this;
+    let depth = 0;
+    do {
+      let byte = json[at++]!;
+      if (byte > SPACE) out[length++] = byte;
+      if (byte === QUOTE) {
+        do if ((byte = out[length++] = json[at++]!) === BACKSLASH) out[length++] = json[at++]!;
+        while (byte !== QUOTE && at < json.length);
+      } else if (byte === OPEN_OBJECT || byte === OPEN_ARRAY) depth++;
+      else if (byte === CLOSE_OBJECT || byte === CLOSE_ARRAY) depth--;
+    } while (depth > 0 && at < json.length);
+    this.length = length;
     return at;
   }
 

@@ -1,11 +1,12 @@
-import { BACKSLASH, byteSet, CLOSE_ARRAY, CLOSE_OBJECT, OPEN_ARRAY, OPEN_OBJECT, QUOTE } from '../ascii.js';
+import * as ascii from '../ascii.js';
 
 /** Walks JSON that is known to be valid, as bytes: parsing it would lose numbers' digits and the order of keys. */
 
+const { BACKSLASH, byteSet, CLOSE_ARRAY, CLOSE_OBJECT, OPEN_ARRAY, OPEN_OBJECT, QUOTE } = ascii;
 export const START_OF_NULL = 0x6e;
 
 const FILLER = byteSet(' \t\r\n,:');
-const ENDS_SCALAR = byteSet(' \t\r\n,]}');
+export const ENDS_SCALAR = byteSet(' \t\r\n,]}');
 
 /** Passes white space, commas and colons: in valid JSON they say nothing that the tokens do not. */
 export function skipFiller(json: Buffer, at: number): number {

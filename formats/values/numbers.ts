@@ -60,10 +60,19 @@ export function readScaled(text: string, scale: number): string | undefined {
 
 /** Adds numbers as `readNumber` gives them, with every digit. */
 export class DecimalSum {
+  /** The most decimals that a number had. */
+  scale = 0;
   private units = 0n;
-  private scale = 0;
+  /** Units that wait to be added, because that takes long with a bigint. */
+  private pending = 0;
+
+  /** Adds a number of at most 15 digits, given times ten to the `scale`. */
+  addUnits(units: number): void {
+    if (Math.abs((this.pending += units)) > 2 ** 52) this.settle();
+  }
 
   add(number: string): void {
+    this.settle();
     const point = number.indexOf('.');
     const scale = point < 0 ? 0 : number.length - point - 1;
     if (scale > this.scale) [this.units, this.scale] = [this.units * 10n ** BigInt(scale - this.scale), scale];
@@ -78,9 +87,14 @@ export class DecimalSum {
 
   /** With as many decimals as any of the numbers had. */
   get withAllDecimals(): string {
+    this.settle();
     const digits = String(this.units < 0n ? -this.units : this.units).padStart(this.scale + 1, '0');
     const point = digits.length - this.scale;
     return `${this.units < 0n ? '-' : ''}${digits.slice(0, point)}${this.scale > 0 ? '.' : ''}${digits.slice(point)}`;
+  }
+
+  private settle(): void {
+    if (this.pending !== 0) [this.units, this.pending] = [this.units + BigInt(this.pending), 0];
   }
 }
 

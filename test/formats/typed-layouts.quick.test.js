@@ -247,6 +247,15 @@ describe('a workbook', () => {
     assert.deepEqual([records.length, records[0].a, records[0].b], [1, '=1+1', '007']);
   });
 
+  it('keeps the last microsecond of a day out of the next day', async () => {
+    const [file] = await filesOf(
+      { ...WORKBOOK, schema: [{ name: 'a', type: 'timestamp' }] },
+      [],
+      ['{"a":"2027-01-02T23:59:59.999999"}'],
+    );
+    assert.deepEqual(valuesOf(cellsOf(file)[1]), ['2027-01-02T23:59:59.999999']);
+  });
+
   it('starts a new part when a sheet is full', async () => {
     const chunks = [1_048_575, 2].map((count) => Buffer.from('{}'.repeat(count)));
     const counts = [];
