@@ -123,7 +123,7 @@ const entries = (settings: Record<string, object>) => COLUMNS.map((name) => ({ n
 export const cases: Cases = {
   csv: race({
     what: 'as the default CSV',
-    count: 2_000_000,
+    count: 1_000_000,
     file: {},
     peer: miller(`--ocsv --ofs ';' cat`),
     sumIn: sumInText(/;(\d+);\d+\.\d\d;/g),
@@ -169,7 +169,7 @@ export const cases: Cases = {
   }),
   jsonl: race({
     what: 'as JSON Lines',
-    count: 2_000_000,
+    count: 1_000_000,
     file: { extension: 'jsonl' },
     peer: miller('--ojsonl cat'),
     sumIn: sumInText(/"quantity": ?(\d+)/g),

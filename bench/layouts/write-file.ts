@@ -1,5 +1,6 @@
-import { createReadStream, readFileSync } from 'node:fs';
+import { createReadStream, createWriteStream, readFileSync } from 'node:fs';
 import { writeFile } from 'node:fs/promises';
+import { pipeline } from 'node:stream/promises';
 import { wholeLines } from '../../formats/file-chunks.js';
 import { untypedFieldsOf, withInferredTypes, type Table } from '../../formats/firehose/infer-types.js';
 import type { RowFormat } from '../../formats/firehose/row-format.js';
@@ -20,7 +21,7 @@ const { path, out, format, columns, types } = JSON.parse(process.argv[2]!) as Re
 async function write(table: Table): Promise<void> {
   let part = 0;
   for await (const { content } of writeParts(format!, columns, table.chunks, { types: table.types }))
-    await writeFile(`${out}.${++part}`, Buffer.concat(content));
+    await pipeline(content, createWriteStream(`${out}.${++part}`, { highWaterMark: 1 << 24 }));
 }
 
 if (format) {
