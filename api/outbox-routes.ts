@@ -3,11 +3,13 @@ import { checkFirehose } from '../jobs/firehose/delivery/check-partner.js';
 import { readFirehose } from '../jobs/firehose/firehoses.js';
 import { flushFirehose, runFirehose } from '../jobs/firehose/flush.js';
 import { dismissFile, resendFile, retryFirehose } from '../jobs/firehose/operate.js';
+import { previewFirehose } from '../jobs/firehose/preview.js';
 import {
   checkReportSchema,
   fileReportSchema,
   firehoseStatusSchema,
   flushReportSchema,
+  previewReportSchema,
   runReportSchema,
 } from '../jobs/firehose/reports.js';
 import { listStatuses, statusOf } from '../jobs/firehose/status.js';
@@ -80,6 +82,30 @@ export const outboxRoutes: Routes = (app, context) => {
       const report = await runFirehose(context, id, { waitMs: query.wait, signal: context.signalFor(reply) });
       return reply.code(report.state === 'delivered' ? 200 : 202).send(report);
     },
+  );
+
+  app.post(
+    '/v1/configs/:id/preview',
+    {
+      // It runs the query, which is more than looking.
+      config: { needs: 'operate' },
+      schema: {
+        tags,
+        summary: 'Write the first rows of the next file, and send nothing',
+        params,
+        querystring: z.strictObject({
+          rows: z.coerce.number().int().min(1).max(10_000).default(10).describe('How many rows to show.'),
+        }),
+        body: z
+          .strictObject({
+            sample: z.string().optional().describe('Messages as JSON or NDJSON text, in place of the real rows.'),
+          })
+          .nullish(),
+        response: { 200: previewReportSchema },
+      },
+    },
+    ({ params: { id }, query: { rows }, body }, reply) =>
+      previewFirehose(context, id, { rows, sample: body?.sample, signal: context.signalFor(reply) }),
   );
 
   app.post(

@@ -1,4 +1,5 @@
 import type { Command } from 'commander';
+import type { PreviewOptions } from '../firehose/preview.js';
 import type { SendOptions } from '../firehose/send.js';
 import type { JsonOption } from '../output.js';
 import { defineCommand, defineReport } from './define.js';
@@ -51,6 +52,13 @@ export function addFirehoseCommands(program: Command): void {
   define('run <id>', 'Run the query now, and wait for its delivery', 'run logistics')
     .option('--wait <duration>', 'how long to wait', '10m')
     .action(async (id: string, options: JsonOption & { wait: string }) => (await operate()).run(id, options));
+
+  define('preview <id> [sample]', 'Print the first lines of the next file, and send nothing', 'preview logistics')
+    .option('--rows <count>', 'how many rows to show', '10')
+    .option('--output <file>', 'also save these rows as the partner would get them, before gzip and PGP')
+    .action(async (id: string, sample: string | undefined, options: PreviewOptions) =>
+      (await import('../firehose/preview.js')).preview(id, sample, options),
+    );
 
   define('retry <id>', 'Resume a parked firehose, and retry the files that were set aside', 'retry $ID')
     .option('--skip-missing', 'skip accepted messages that are missing from the bucket')

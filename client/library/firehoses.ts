@@ -1,7 +1,14 @@
-import type { CheckReport, FileReport, FirehoseStatus, FlushReport, RunReport } from '../../jobs/firehose/reports.js';
+import type {
+  CheckReport,
+  FileReport,
+  FirehoseStatus,
+  FlushReport,
+  PreviewReport,
+  RunReport,
+} from '../../jobs/firehose/reports.js';
 import type { FirehoseDocument } from '../../jobs/firehose/schema.js';
 import type { Token, TokenRequest } from '../../jobs/firehose/tokens.js';
-import { withQuery, type JsonApi, type Wait } from './json-api.js';
+import { withQuery, JsonApi, type Wait } from './json-api.js';
 
 /** A configuration as the API shows it: with its id, and `"*"` for each secret. */
 export type StoredFirehose = FirehoseDocument & { id: string };
@@ -52,6 +59,12 @@ export class Firehoses {
   /** Runs the firehose's query now, and waits for its delivery, by default for a minute. */
   run(id: string, { waitMs = 60_000, signal }: Wait = {}): Promise<RunReport> {
     return this.#api.postAndWait(firehosePath(id, '/run'), { waitMs, signal });
+  }
+
+  /** Writes the first `rows` of the next file, and sends nothing. `sample` is JSON or NDJSON to use in their place. */
+  preview(id: string, { rows, sample }: { rows?: number; sample?: string } = {}): Promise<PreviewReport> {
+    const api = new JsonApi(this.#api.caller, this.#api.timeoutMs + LONGEST_CHECK_MS);
+    return api.call('POST', withQuery(firehosePath(id, '/preview'), { rows }), { sample });
   }
 
   /** Tries a login, a write, a rename and a delete on the partner's server, and the query if there is one. */

@@ -120,6 +120,18 @@ export const checkReportSchema = z.object({
   warning: z.string().optional().describe("What the input's database user may not see."),
 });
 
+export const previewReportSchema = z.object({
+  origin: z.enum(['input', 'messages', 'feed', 'sample']).describe('Where the rows come from.'),
+  path: z.string().describe('The name that the file would get, unless it is taken or the file has parts.'),
+  rows: z.int().describe('How many rows are shown. A trailer counts only these.'),
+  has_more: z.boolean().describe('Whether the file would have more rows.'),
+  would_send: z.boolean().describe('False if there are no rows, and when_empty is skip.'),
+  extension: z.string(),
+  text: z.string().describe('The file as text. A workbook or a Parquet file is shown as CSV.'),
+  content: z.string().describe("The file's bytes in Base64, before gzip and PGP."),
+});
+
+export type PreviewReport = z.output<typeof previewReportSchema>;
 export type FileReport = z.output<typeof fileReportSchema>;
 export type FirehoseStatus = z.output<typeof firehoseStatusSchema>;
 export type FlushReport = z.output<typeof flushReportSchema>;

@@ -30,24 +30,30 @@ const ANNOUNCE_AHEAD_FROM_BYTES = 4_000_000;
 export async function sealWindow(work: WindowWork, sources: [Stored, ...Stored[]]): Promise<void> {
   const { services, firehose, reader } = work;
   const settings = await settingsAt(services.vault, firehose, sources[0].revision);
-  await withScratch(services.settings.home, async (folder) => {
-    const spool = new Spool(join(folder, 'spool'));
-    try {
-      const plans = await sortByFile(work, settings, sources, spool);
-      const bytes = bytesOf(sources);
-      const isBlocked = reader.ledger.state.lanes.messages.failure !== undefined;
-      if (bytes > ANNOUNCE_AHEAD_FROM_BYTES && plans.size > 0 && !isBlocked)
-        await announceFilesAhead(services, firehose.id, bytes);
-      const files = await render(work, settings, sources[0], spool, plans);
-      await reader.claim(sources, { files, sealedUntilMs: files.length > 0 ? sources[0].endMs : undefined });
-    } finally {
-      await spool.close();
-    }
+  await withSpool(services, async (spool) => {
+    const plans = await sortByFile(work, settings, sources, spool);
+    const bytes = bytesOf(sources);
+    const isBlocked = reader.ledger.state.lanes.messages.failure !== undefined;
+    if (bytes > ANNOUNCE_AHEAD_FROM_BYTES && plans.size > 0 && !isBlocked)
+      await announceFilesAhead(services, firehose.id, bytes);
+    const files = await render(work, settings, sources[0], spool, plans);
+    await reader.claim(sources, { files, sealedUntilMs: files.length > 0 ? sources[0].endMs : undefined });
   });
 }
 
+export const withSpool = <T>({ settings }: Services, use: (spool: Spool) => Promise<T>): Promise<T> =>
+  withScratch(settings.home, (folder) => {
+    const spool = new Spool(join(folder, 'spool'));
+    return use(spool).finally(() => spool.close());
+  });
+
 /** By the `file-path` of the requests. Repeated requests are left out here. */
-async function sortByFile({ reader, signal }: WindowWork, settings: FileSettings, sources: Stored[], spool: Spool) {
+export async function sortByFile(
+  { reader, signal }: WindowWork,
+  settings: FileSettings,
+  sources: Stored[],
+  spool: Spool,
+) {
   const format = rowFormatOf(settings);
   const plans = new Map<string | undefined, FilePlan>();
   for await (const bytes of reader.read(sources)) {
