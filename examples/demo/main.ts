@@ -3,6 +3,7 @@ import { readFile, utimes, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { readSettings } from '../../platform/settings.js';
 import { filesIn, FirehoseApi } from '../../test/support/firehose-api.js';
+import { Postgres } from '../../test/support/postgres.js';
 import { CLI, QuaysideProcess } from '../../test/support/quayside-process.js';
 import { startRclone } from '../../test/support/rclone.js';
 import { scratchFolder } from '../../test/support/scratch.js';
@@ -13,6 +14,8 @@ const PRODUCTS = {
   monday: 'sku;name;price\n001;Mozzarella;2,49\n002;Ricotta;1,99\n003;Mascarpone;3,20\n',
   tuesday: 'sku;name;price\n001;Mozzarella;2,59\n002;Ricotta;1,99\n004;Gorgonzola;4,10\n005;Burrata;soon\n',
 };
+const INVOICES = `create table invoices (id int, city text, total numeric(9, 2), updated_at timestamptz);
+  insert into invoices values (1, 'Forlì', 12.50, now() - interval '3 hours'), (2, 'Lyon', 80, now() - interval '1 hour')`;
 const CONFIG = `sources:
   dairy:
     sftp:
@@ -27,7 +30,33 @@ const CONFIG = `sources:
         match: "PRODUCT-BASE*.txt"
         key: [sku]
         columns: { price: { type: number } }
-        load: { firehose: "\${CHANGES_FIREHOSE}" }
+        load: { firehose: changes }
+
+firehoses:
+  changes:
+    sftp: &customer
+      host: 127.0.0.1
+      port: \${CUSTOMER_PORT}
+      username: partner
+      password: \${CUSTOMER_PASSWORD}
+    file: { path: products/changes.csv }
+  orders:
+    sftp: *customer
+    period: 1h
+    file: { path: orders/orders.csv }
+  nightly:
+    input:
+      sql:
+        connection_string: \${SHOP_DB}
+        query: select id, city, total from invoices where updated_at >= :from and updated_at < :to
+      schedule: { cron: "0 22 * * *", timezone: Europe/Rome }
+    sftp: *customer
+    file:
+      path: invoices/INVOICES_{date:YYYYMMDD}_{seq:4}.csv
+      quote: all
+      newline: crlf
+      decimal: ","
+      trailer: "END;{count};{sum:total}"
 `;
 
 const cwd = scratchFolder('demo');
@@ -48,13 +77,13 @@ async function publishProducts(supplier: SftpServer, text: string): Promise<void
   await utimes(path, aMinuteAgo, aMinuteAgo);
 }
 
-async function runEachJob(api: FirehoseApi, supplier: SftpServer, customer: SftpServer): Promise<void> {
-  const changes = await api.create(customer, { path: 'products/changes.csv' });
-  const orders = await api.create(customer, { path: 'orders/orders.csv' }, { period: '1h' });
+async function runEachJob(api: FirehoseApi, supplier: SftpServer, customer: SftpServer, shop: Postgres): Promise<void> {
   const variables = {
     SUPPLIER_PORT: supplier.port,
     SUPPLIER_PASSWORD: supplier.connection.password,
-    CHANGES_FIREHOSE: changes,
+    CUSTOMER_PORT: customer.port,
+    CUSTOMER_PASSWORD: customer.connection.password,
+    SHOP_DB: shop.url,
   };
   await writeFile(
     join(cwd, '.env'),
@@ -77,28 +106,38 @@ async function runEachJob(api: FirehoseApi, supplier: SftpServer, customer: Sftp
     await quayside('get', 'dairy/products', '--stage', stage);
 
   heading('Firehose: those changes, and orders sent over HTTP, go to a customer');
-  await api.send(orders, [
+  await api.send('orders', [
     { order: 1, lines: { '001': 2, '002': 1 }, tags: ['express'] },
     { order: 2, lines: { '004': 6 }, note: 'Ring twice; back door' },
   ]);
-  for (const id of [changes, orders]) await quayside('firehose', 'flush', id);
+  for (const id of ['changes', 'orders']) await quayside('firehose', 'flush', id);
+
+  heading("Nightly export: a query's rows, in the customer's layout, without waiting for 22:00");
+  await shop.query(INVOICES);
+  for (const command of ['preview', 'run']) await quayside('firehose', command, 'nightly');
+
+  heading('What the customer has');
   const delivered = Object.entries(filesIn(customer.folder));
-  if (delivered.length < 2) throw new Error('The customer did not get both files.');
+  if (delivered.length < 3) throw new Error('The customer did not get all three files.');
   for (const [path, text] of delivered) console.log(`\nOn the customer's server, ${path}:\n${text.trimEnd()}`);
 }
 
-heading('Starting Temporal, MinIO, Quayside and two SFTP partners (the first time, the servers are installed)');
+heading(
+  'Starting Temporal, MinIO, PostgreSQL, Quayside and two SFTP partners (the first time, the servers are installed)',
+);
 const up = new QuaysideProcess(['up'], { cwd, env: { QUAYSIDE_LISTEN: `127.0.0.1:${await freePort(8470)}` } });
 // Ctrl-C reaches `quayside up` too, and it needs a moment to stop its servers.
 const interrupted = once(process, 'SIGINT');
 process.on('SIGINT', () => {});
-const partners: SftpServer[] = [];
+const servers: { stop(): Promise<void> }[] = [];
 try {
   const [supplier, customer] = [await startRclone(), await startRclone()];
-  partners.push(supplier, customer);
+  servers.push(supplier, customer);
+  const shop = await Postgres.start();
+  servers.push(shop);
   await up.ready();
   const { adminToken } = readSettings({ QUAYSIDE_HOME: join(cwd, '.quayside') });
-  await runEachJob(new FirehoseApi(up.url, adminToken), supplier, customer);
+  await runEachJob(new FirehoseApi(up.url, adminToken), supplier, customer, shop);
   if (process.argv.includes('--keep')) {
     heading('Left running until Ctrl-C');
     console.log(
@@ -110,5 +149,5 @@ try {
     heading('Done. `npm run demo -- --keep` leaves it all running, to look at in a browser.');
   }
 } finally {
-  await Promise.all([up.stop(), ...partners.map((partner) => partner.stop())]);
+  await Promise.all([up.stop(), ...servers.map((server) => server.stop())]);
 }

@@ -11,5 +11,6 @@ describe('the demo', () => {
     assert.match(stdout, /1 created, 1 updated, 1 deleted, 1 error/);
     assert.match(stdout, /^001;Mozzarella;2\.59;updated$/m);
     assert.match(stdout, /^1;map\[001:2 002:1\];\[express\];$/m);
+    assert.match(stdout, /INVOICES_\d{8}_0001\.csv:\n"id";"city";"total"\r\n"1";"Forlì";"12,50"\r\n.*\r\nEND;2;92,50/);
   });
 });

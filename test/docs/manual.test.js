@@ -7,6 +7,7 @@ import { promisify } from 'node:util';
 import { loadConfigFile } from '#dist/client/config/load-config-file.js';
 import { createProgram } from '#dist/client/program.js';
 import { pathsIn } from '#dist/test/support/firehose-api.js';
+import { Postgres } from '#dist/test/support/postgres.js';
 import { CLI, QuaysideProcess } from '#dist/test/support/quayside-process.js';
 import { startRclone } from '#dist/test/support/rclone.js';
 import { scratchFolder } from '#dist/test/support/scratch.js';
@@ -27,44 +28,51 @@ const RUN_ELSEWHERE = /^(quayside up$|npm |docker |ssh-keyscan )/m;
 describe('the manual', () => {
   describe('has commands that run', () => {
     const [cwd, bin] = [scratchFolder('manual'), scratchFolder('bin')];
-    let partner, up;
+    let partner, postgres, up;
 
-    /** Runs a page's commands in one shell, with local servers in place of the example's. Variables carry over. */
+    /** Runs a page's commands in one shell, with local servers in place of the example's. */
     async function follow(page) {
       const script = blocksOf(page, 'sh')
         .filter((block) => !RUN_ELSEWHERE.test(block))
         .join('')
         .replace(/(sftp\.example\.com:|port: |SFTP_PORT=)22\b/g, `$1${partner.port}`)
         .replaceAll('sftp.example.com', '127.0.0.1')
+        .replaceAll('postgres://quayside:secret@db.example.com/shop', postgres.url)
         .replaceAll('http://127.0.0.1:8470', up.url);
       assert.doesNotMatch(script, /example\.(com|org)/, 'no command may reach beyond this machine');
-      const prelude = 'set -exo pipefail; curl() { command curl --fail-with-body "$@"; }; . ./variables';
+      const prelude = 'set -exo pipefail; curl() { command curl --fail-with-body "$@"; }';
       const env = {
         PATH: `${bin}:${process.env.PATH}`,
+        TOKEN: JSON.parse(readFileSync(join(cwd, '.quayside/credentials.json'))).token,
         HOME: process.env.HOME,
         XDG_CACHE_HOME: process.env.XDG_CACHE_HOME,
       };
-      await promisify(execFile)('bash', ['-c', `${prelude}\n${script}\ndeclare -p TOKEN ID > variables`], { cwd, env });
+      await promisify(execFile)('bash', ['-c', `${prelude}\n${script}`], { cwd, env });
     }
 
     before(async () => {
       partner = await startRclone({ username: 'quayside', password: 'the password' });
+      postgres = await Postgres.start();
+      await postgres.query(`create table orders as
+        select 17 as id, 'Forlì' as city, 12.50 as total, now() - interval '1 hour' as updated_at`);
       const products = 'sku;name;price\n001;Ricotta;1,99\n';
       putFiles(partner.folder, {
         'outbox/products.csv': products,
         'data/to/startflow/italy/italy_galbani/PRODUCT-BASE.txt': products,
       });
-      putFiles(cwd, { variables: '', 'products.csv': products });
+      putFiles(cwd, { 'products.csv': products });
       writeFileSync(join(bin, 'quayside'), `#!/bin/sh\nexec "${process.execPath}" "${CLI}" "$@"\n`, { mode: 0o755 });
       up = await new QuaysideProcess(['up'], { cwd, env: { QUAYSIDE_LISTEN: '127.0.0.1:0' } }).ready();
     });
-    after(() => Promise.all([up.stop(), partner.stop()]));
+    after(() => Promise.all([up.stop(), partner.stop(), postgres.stop()]));
 
     it('README.md, from nothing to a scheduled source and a delivered file', async () => {
       await follow('README.md');
       assert.deepEqual(pathsIn(join(cwd, 'inputs')), ['acme/products.csv']);
       const [delivered] = pathsIn(join(partner.folder, 'inbox'));
-      assert.equal(readFileSync(join(partner.folder, 'inbox', delivered), 'utf8'), 'order;total\n17;12.50\n');
+      assert.match(delivered, /^ORDERS_\d{8}\.csv$/);
+      const text = readFileSync(join(partner.folder, 'inbox', delivered), 'latin1');
+      assert.equal(text, 'id;city;total\r\n17;Forlì;12.50\r\nEND;1\r\n');
     });
 
     // The recipes need more servers, and have a test of their own.
