@@ -1,3 +1,4 @@
+import type { Notifier } from '../jobs/events/notifier.js';
 import { findSource, listSources } from '../jobs/sources/stored-sources.js';
 import { alertUrlOf, raiseAlerts } from '../jobs/status/alerts.js';
 import { lagLimitMsOf } from '../jobs/status/read-status.js';
@@ -22,7 +23,7 @@ export function createRetentionActivities({ store, vault, settings }: Services) 
 
 export type RetentionActivities = ReturnType<typeof createRetentionActivities>;
 
-export function createSweepActivities(services: Services) {
+export function createSweepActivities(services: Services, notifier?: Pick<Notifier, 'wake'>) {
   const { settings } = services;
   // Validated here, so that a bad setting stops the worker at startup instead of losing the first alert.
   const alertUrl = alertUrlOf(settings.env);
@@ -31,8 +32,11 @@ export function createSweepActivities(services: Services) {
   return {
     wakePending: () => wakePending(services),
 
-    /** Resolves to the number of notices sent. */
-    sendAlerts: async (): Promise<number> => (alertUrl ? raiseAlerts(services, alertUrl) : 0),
+    /** Resolves to the number of alerts sent. */
+    sendAlerts(): Promise<number> {
+      notifier?.wake();
+      return raiseAlerts(services, alertUrl);
+    },
   };
 }
 

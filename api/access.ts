@@ -1,7 +1,9 @@
 import { timingSafeEqual } from 'node:crypto';
 import type { Socket } from 'node:net';
+import { unescape } from 'node:querystring';
 import type { FastifyInstance, FastifyRequest } from 'fastify';
 import { allows, type Role } from '../domain/roles.js';
+import { actingAs } from '../jobs/events/record-events.js';
 import { leased } from '../jobs/firehose/lease.js';
 import { idOfToken, readToken } from '../jobs/firehose/tokens.js';
 import type { StoreServices } from '../platform/services.js';
@@ -71,6 +73,15 @@ export function guardRoutes(app: FastifyInstance, services: StoreServices): void
 
 /** Who sent a request to a route that needs a role. */
 export const callerOf = (request: FastifyRequest): Caller => callers.get(request)!;
+
+/** The services through which a request makes changes, so that their events name its sender. */
+export function actingFor<Given extends StoreServices>(request: FastifyRequest, services: Given): Given {
+  const { id, name = id } = callerOf(request);
+  if (name) return actingAs(services, `token:${name}`);
+  // A command says who typed it. Only the administrator is believed, who could write anything into the bucket anyway.
+  const user = unescape(String(request.headers['quayside-user'] ?? '')).slice(0, 200);
+  return actingAs(services, user ? `user:${user}` : 'admin');
+}
 
 export function requireRole({ role }: Caller, needed: Needed): void {
   if (allows(role, needed)) return;

@@ -4,6 +4,8 @@ export type { Token, TokenRequest } from '../jobs/firehose/tokens.js';
 export type { FirehoseDocument } from '../jobs/firehose/schema.js';
 export type { Changes, RunReport, SourceFiles, Version } from '../api/replies.js';
 export type { FeedReport, OutcomeReport, Problem, SourceStatus, Status } from '../jobs/status/schema.js';
+export type { QuaysideEvent } from '../domain/events.js';
+export type { EventChoice } from './library/events.js';
 export { ApiError } from './library/api-caller.js';
 export type { StoredFirehose } from './library/firehoses.js';
 export { Quayside, type QuaysideOptions } from './library/quayside.js';

@@ -1,12 +1,13 @@
 import type { Token, TokenRequest } from '../jobs/firehose/tokens.js';
 import { Quayside } from './library/quayside.js';
 import { printNotice, printResult, table, type JsonOption } from './output.js';
+import { userName } from './user.js';
 
 type Tokens = Pick<Quayside['tokens'], 'create' | 'list' | 'revoke'>;
 
 /** Through the API in QUAYSIDE_URL, or else in the bucket, so that no API needs to run. */
 async function withTokens<T>(work: (tokens: Tokens) => Promise<T>): Promise<T> {
-  if (process.env.QUAYSIDE_URL) return work(new Quayside().tokens);
+  if (process.env.QUAYSIDE_URL) return work(new Quayside({ user: userName() }).tokens);
   const [{ withStore }, { parseDocument }, stored] = await Promise.all([
     import('./with-services.js'),
     import('../platform/schemas/parse-document.js'),

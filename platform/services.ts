@@ -10,6 +10,8 @@ export interface StoreServices {
   log: Log;
   store: Store;
   vault: Vault;
+  /** Who asks, as events name them. Absent in a worker. */
+  by?: string;
 }
 
 /** What activities, API routes and commands are made from. */

@@ -7,6 +7,7 @@ import { createPullActivities } from '../activities/pull.js';
 import { createRetentionActivities, createSweepActivities } from '../activities/upkeep.js';
 import { allOf } from '../domain/concurrency.js';
 import { HEAVY_QUEUE, MAIN_QUEUE } from '../domain/task-queues.js';
+import { startNotifier, type Notifier } from '../jobs/events/notifier.js';
 import { durationSetting } from '../platform/schemas/duration.js';
 import type { Services } from '../platform/services.js';
 import { requireCreateOnlyWrites } from '../platform/store/open-store.js';
@@ -27,13 +28,14 @@ export async function startWorker(services: Services): Promise<RunningWorkers> {
   const sweepEveryMs = Math.max(1_000, durationSetting(settings, 'QUAYSIDE_SWEEP_EVERY', '1m'));
   await requireCreateOnlyWrites(store);
   const turns = new PartnerTurns(services, MAIN_SLOTS);
+  let notifier: Notifier | undefined;
   const activities = {
     ...createPullActivities(services, { turns }),
     ...createFeedActivities(services, turns),
     ...createFirehoseActivities(services, turns),
     ...createInputActivities(services, turns, HEAVY_SLOTS),
     ...createRetentionActivities(services),
-    ...createSweepActivities(services),
+    ...createSweepActivities(services, { wake: () => notifier?.wake() }),
   };
   const starting = startTemporalWorkers(settings, log, [
     { taskQueue: MAIN_QUEUE, activities, runsWorkflows: true, maxConcurrentActivityTaskExecutions: MAIN_SLOTS },
@@ -45,7 +47,8 @@ export async function startWorker(services: Services): Promise<RunningWorkers> {
   });
   const workers = await starting;
   const sweeper = startSweeper(services, sweepEveryMs);
-  return { finished: workers.finished, stop: () => allOf([workers.stop(), sweeper.stop(), turns.stop()]) };
+  const parts = [workers, sweeper, turns, (notifier = startNotifier(services))];
+  return { finished: workers.finished, stop: () => allOf(parts.map((part) => part.stop())) };
 }
 
 async function scheduleUpkeep({ settings, log, temporal }: Services, sweepEveryMs: number): Promise<void> {

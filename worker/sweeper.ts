@@ -6,11 +6,13 @@ import { INTERNAL } from '../domain/layout.js';
 import { redact } from '../domain/redaction.js';
 import { mendSchedules } from '../jobs/firehose/input/schedule.js';
 import { storeAlarm } from '../jobs/status/alerts.js';
+import { tidyEventLog } from '../jobs/status/collect-events.js';
 import type { Services } from '../platform/services.js';
 import type { Store } from '../platform/store/store.js';
 
 const TURNS = `${INTERNAL}sweeps/`;
 const REMOVE_EVERY_TURNS = 10;
+const TIDY_EVERY_MS = 3_600_000;
 const CLAIM_LIMIT_MS = 10_000;
 const TEMPORAL_LIMIT_MS = 5 * 60_000;
 /** Node's timers overflow after 24 days. */
@@ -48,7 +50,8 @@ export function startSweeper(services: Services, everyMs: number): { stop(): Pro
       begin('check that the bucket accepts writes', alarm);
     }
     begin('wake the workflows with pending work', inTime(wakePending));
-    begin('send alerts', sendAlerts);
+    begin('record problems and send alerts', sendAlerts);
+    if ((turn * everyMs) % TIDY_EVERY_MS < everyMs) begin('tidy the event log', () => tidyEventLog(services));
     begin(
       'update the schedules of inputs',
       inTime(() => mendSchedules(services)),

@@ -27,6 +27,24 @@ export function addHistoryCommands(program: Command): void {
     )
     .option('--at <time>', 'the version that was current at this time, or `now`; the newest by default')
     .action(async (feed: string, options: { stage: 'json' }) => (await import('../history.js')).get(feed, options));
+
+  defineCommand(
+    program,
+    'events',
+    'Show what happened and who did it, oldest first',
+    'quayside events --since 2h --follow',
+  )
+    .option('--since <time>', 'every event from this time on, or of this last duration')
+    .option('--follow', 'go on, and print new events as they happen')
+    .option('--subject <pattern>', 'only the events of this source, feed or firehose; * stands for any text')
+    .option('--type <pattern>', 'only the events of this type, such as version.*')
+    .addOption(
+      new Option('--limit <count>', 'how many of the newest; 100 by default')
+        .argParser(positiveInteger)
+        .conflicts('since'),
+    )
+    .option('--json', 'print one JSON object on each line')
+    .action(async (options: JsonOption) => (await import('../events.js')).events(options));
 }
 
 function positiveInteger(text: string): number {

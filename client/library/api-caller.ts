@@ -13,9 +13,11 @@ export interface ApiAddress {
   url?: string;
   /** By default `QUAYSIDE_TOKEN`, or else, unless `url` is given, the one generated in `QUAYSIDE_HOME`. */
   token?: string;
+  /** With the administrator's token, the event log names this user instead of `admin`. */
+  user?: string;
 }
 
-interface FoundApi extends Required<ApiAddress> {
+interface FoundApi extends Required<Omit<ApiAddress, 'user'>> {
   /** It was started with this `QUAYSIDE_HOME`, so it is on this machine whatever its address. */
   isLocal: boolean;
 }
@@ -80,7 +82,8 @@ export class ApiCaller {
     const { url, token, isLocal } = (this.#found ??= await findApi(this.#given));
     const target = new URL(url + path);
     const proxy = isLocal ? undefined : proxyForOwnServer(target);
-    const sent = { method, signal, timeout, headers: { ...headers, authorization: `Bearer ${token}` } };
+    const user = this.#given.user && { 'quayside-user': encodeURIComponent(this.#given.user) };
+    const sent = { method, signal, timeout, headers: { ...headers, ...user, authorization: `Bearer ${token}` } };
     // Not `fetch`, which gives up on a flush after five minutes.
     const response = await nodeResponse(target, proxy, sent, body).catch((error: unknown) => {
       // A refusal by the proxy or of a certificate is no `ApiError`, so nobody retries it.

@@ -1,11 +1,13 @@
 import type { Readable } from 'node:stream';
 import type { Changes, Dismissal, RunReport, SourceFiles, Version } from '../../api/replies.js';
 import type { RetryPolicy } from '../../domain/backoff.js';
+import type { QuaysideEvent } from '../../domain/events.js';
 import type { ResultKind } from '../../domain/layout.js';
 import { wholeLines } from '../../formats/file-chunks.js';
 import { itemOn } from '../../formats/records/json-array.js';
 import type { Status } from '../../jobs/status/schema.js';
 import { ApiCaller, type ApiAddress } from './api-caller.js';
+import { eventsFrom, type EventChoice } from './events.js';
 import { parseExactly } from './exact-json.js';
 import { Firehoses, Tokens } from './firehoses.js';
 import { JsonApi, withQuery, type Wait } from './json-api.js';
@@ -58,6 +60,11 @@ export class Quayside {
 
   status(): Promise<Status> {
     return this.#api.call('GET', '/v1/status');
+  }
+
+  /** The newest events of the log, or all since a time, oldest first. */
+  events(choice: EventChoice = {}): AsyncGenerator<QuaysideEvent> {
+    return eventsFrom((query) => this.#api.call('GET', withQuery('/v1/events', query)), choice);
   }
 
   /** Starts a pull, or joins the one that is running. A failed run resolves to a report too, and does not throw. */

@@ -1,6 +1,7 @@
 import { DateTime } from 'luxon';
 import { QuaysideError } from '../../domain/failures.js';
 import { timestampOf, type Timestamp } from '../../domain/layout.js';
+import { durationMs } from '../../platform/schemas/duration.js';
 
 /**
  * A time that a user asks for. A whole second is compared with version timestamps. A time with a fraction is a clock
@@ -25,4 +26,12 @@ export function parseTime(text: string): AskedTime {
   // A version's own time that has been through a `Date` ends in .000, and still names that version.
   if (time.millisecond > 0) return time.toJSDate().toISOString();
   return timestampOf((text.trim().length === 10 ? time.endOf('day') : time).toMillis());
+}
+
+/** The start of a span, in milliseconds. It may also be a duration, which counts back from now. A date means its start. */
+export function parseSince(text: string): number {
+  const { data: agoMs } = durationMs.safeParse(text);
+  if (agoMs !== undefined) return Math.floor(Date.now() - agoMs);
+  const time = parseTime(text.trim().replace(/^\d{4}-\d\d-\d\d$/, '$&T00:00:00Z'));
+  return time === 'now' ? Date.now() : Date.parse(time);
 }

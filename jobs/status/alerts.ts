@@ -1,92 +1,91 @@
-import { failureOf, QuaysideError } from '../../domain/failures.js';
+import type { QuaysideEvent } from '../../domain/events.js';
+import { QuaysideError } from '../../domain/failures.js';
 import { timestampOf } from '../../domain/layout.js';
-import { hideSecret, redact } from '../../domain/redaction.js';
+import { hideSecret } from '../../domain/redaction.js';
 import { printable } from '../../domain/text.js';
 import type { StoreServices } from '../../platform/services.js';
 import type { Environment } from '../../platform/settings.js';
-import { alertJournal, type AlertJournal, observe, type Incident, type Notice } from './incidents.js';
+import { eventLogOf, idAt } from '../events/event-log.js';
+import { positionOf, serveReader, withWebhook, type Reader } from '../events/readers.js';
+import { isWebhookUrl } from '../events/receivers.js';
+import { publishEvents } from '../events/record-events.js';
+import { collectEvents } from './collect-events.js';
+import { eventsOfObservation, incidentJournal, isAbout, observe, type Incident, type Notice } from './incidents.js';
+import { TITLES } from './problems.js';
 import { readStatus } from './read-status.js';
+import { ALERTS } from './reader-problems.js';
+import type { Problem } from './schema.js';
 import { storeProblems } from './storage-problems.js';
-
-const POST_LIMIT_MS = 10_000;
-
-const CLAIM_MS = 3 * POST_LIMIT_MS;
 
 /** Slack cuts a message at 40,000 characters, and other chats sooner. */
 const MOST_CHARACTERS = 12_000;
 
 /**
- * Records in the bucket which problems began or ended, and then sends the notices from there. So a notice survives a
- * webhook that is down. It is sent twice only if a worker dies between posting and recording it. Resolves to how many
- * were sent.
+ * Puts the problems that began or ended into the event log. With a `url`, it then sends them from there, so an alert
+ * survives a webhook that is down. Resolves to how many were sent.
  */
-export async function raiseAlerts(services: StoreServices, url: URL): Promise<number> {
-  const journal = alertJournal(services.store);
-  const { turn } = await journal.refresh();
+export async function raiseAlerts(services: StoreServices, url: URL | undefined): Promise<number> {
+  const { store, log } = services;
+  const [journal, events] = [incidentJournal(store), eventLogOf(store)];
+  const [{ turn }] = await Promise.all([journal.refresh(), events.refresh()]);
+  if (url) {
+    const after = events.state.lastId || idAt(0);
+    await journal.append(({ alertsAfter }) => (alertsAfter ? undefined : { type: 'alerting', after }));
+  }
   const status = await readStatus(services, undefined, true);
-  await journal.append((state) => (state.turn === turn ? observe(state, status) : undefined));
-  const sent = await sendOutbox(services, journal, url);
+  await collectEvents(services, status);
+  await journal.append((state) => (state.turn === turn ? observe(state, status) : undefined), eventsOfObservation);
+  await publishEvents(services, journal);
   await journal.checkpoint();
+  if (!url) return 0;
+  const sent = await serveReader(store, alertReader(url, await journal.refresh()));
+  const { failure } = positionOf(store, ALERTS).state.position;
+  if (failure) log.warn(`Alerts wait for the next sweep: ${failure.message}`);
   return sent;
 }
 
-async function sendOutbox({ log }: StoreServices, journal: AlertJournal, url: URL): Promise<number> {
-  const claim = () =>
-    journal.append(({ outbox, claimedUntilMs }) =>
-      outbox.length > 0 && claimedUntilMs < Date.now()
-        ? { type: 'claimed', untilMs: Date.now() + CLAIM_MS }
-        : undefined,
-    );
-  let sent = 0;
-  while (await claim()) {
-    const message = slackMessage(journal.state.outbox);
-    const failure = await postAlert(url, message);
-    if (failure) {
-      log.warn(`Alerts wait for the next sweep: ${failure}`);
-      await journal.append(() => ({ type: 'failed', message: failure, atMs: Date.now() }));
-      break;
-    }
-    await journal.append(() => ({ type: 'sent', through: message.alerts.at(-1)!.number }));
-    sent += message.alerts.length;
+/** Of the problems from before alerts were turned on, it tells those that still last. */
+function alertReader(url: URL, incidents: ReturnType<typeof incidentJournal>['state']): Reader {
+  const { open, ended = [], alertsAfter = '' } = incidents;
+  function noticeOf(event: QuaysideEvent): Notice {
+    const { type, subject, about, name: label, number = 0, since = '' } = event;
+    const kind = event.kind as Problem['kind'];
+    const known = open.find(isAbout(event)) ?? ended.findLast(isAbout(event));
+    const problem = known?.problem ?? {
+      kind,
+      about,
+      subject,
+      label,
+      title: TITLES[kind],
+      message: 'It has ended since.',
+    };
+    return { number, since, state: type === 'problem.began' ? 'firing' : 'resolved', problem: problem as Problem };
   }
-  return sent;
+  return {
+    name: ALERTS,
+    url,
+    startsAfter: [alertsAfter, ...open.map(({ since }) => idAt(Date.parse(since)))].sort()[0]!,
+    wants: (event) => event.type.startsWith('problem.') && (event.id > alertsAfter || open.some(isAbout(event))),
+    postFor(events) {
+      const message = slackMessage(events.map(noticeOf));
+      return { body: JSON.stringify(message), count: message.alerts.length };
+    },
+  };
 }
 
 /** Whoever knows the URL can post to the channel, so no message shows more of it than its host. */
 export function alertUrlOf({ QUAYSIDE_ALERT_URL: text }: Environment): URL | undefined {
   if (!text) return undefined;
   hideSecret(text);
-  const url = URL.parse(text);
-  if (url && /^https?:$/.test(url.protocol) && !url.username && !url.password) return url;
+  if (isWebhookUrl(text)) return new URL(text);
   throw new QuaysideError(
     'BadConfiguration',
     'QUAYSIDE_ALERT_URL must be an http or https URL, with no user name or password before the host.',
   );
 }
 
-/** Resolves to what went wrong, if anything did. */
-async function postAlert(url: URL, message: object): Promise<string | undefined> {
-  const { httpAgent } = await import('../../platform/http/agent.js');
-  const { classifyStatus, httpRequest } = await import('../../platform/http/client.js');
-  const agent = httpAgent({ replyMs: POST_LIMIT_MS });
-  const deadline = setTimeout(
-    () => void agent.destroy(new Error(`no answer in ${POST_LIMIT_MS / 1000} s`)),
-    POST_LIMIT_MS,
-  );
-  try {
-    const headers = { 'content-type': 'application/json' };
-    const { status } = await httpRequest(agent, { url, method: 'POST', headers, body: JSON.stringify(message) });
-    return classifyStatus(status) === 'ok' ? undefined : `${url.host} answered HTTP ${status}`;
-  } catch (error) {
-    return `${url.host}: ${redact(failureOf(error).message)}`;
-  } finally {
-    clearTimeout(deadline);
-    await agent.destroy();
-  }
-}
-
 /**
- * Gives a function that posts when the bucket has stopped taking writes, and when it takes them again. The alerts' journal
+ * Gives a function that posts when the bucket has stopped taking writes, and when it takes them again. The event log
  * is in that bucket, so each worker remembers for itself what it has told, and these notices have no number.
  */
 export function storeAlarm({ settings, store, log }: StoreServices): () => Promise<void> {
@@ -106,7 +105,7 @@ export function storeAlarm({ settings, store, log }: StoreServices): () => Promi
     }
     if (!url || outbox.length === 0) return;
     const message = slackMessage(outbox);
-    const failure = await postAlert(url, message);
+    const failure = await withWebhook(url, undefined, (post) => post({ body: JSON.stringify(message) }));
     if (failure) log.warn(`Alerts wait for the next sweep: ${failure}`);
     else outbox.splice(0, message.alerts.length);
   };

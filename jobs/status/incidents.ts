@@ -1,3 +1,4 @@
+import { SCHEDULE, type EventFacts } from '../../domain/events.js';
 import { lastLoadOf } from '../../domain/outcome.js';
 import { INTERNAL } from '../../domain/layout.js';
 import { cachedPerStore, Journal } from '../../platform/store/journal.js';
@@ -16,58 +17,78 @@ export interface Notice extends Incident {
   state: 'firing' | 'resolved';
 }
 
-interface AlertState {
+interface IncidentState {
   /** Counts the changes to `open`. A look at the status that began before the last one is out of date. */
   turn: number;
   open: Incident[];
+  /** The latest, oldest first. An event holds no message, so an alert that is sent late finds it here. */
+  ended?: Incident[];
   lastNumber: number;
-  /** What the webhook has yet to take, oldest first. */
+  /** The notices that release 0.1.0 had yet to send. The next look makes events of them. */
   outbox: Notice[];
-  /** Until then, one worker is sending. */
-  claimedUntilMs: number;
-  failure?: { message: string; atMs: number };
+  /** The last event before alerts were first turned on. */
+  alertsAfter?: string;
 }
 
-type AlertEvent =
-  | { type: 'observed'; opened: Incident[]; resolved: string[] }
-  | { type: 'claimed'; untilMs: number }
-  | { type: 'sent'; through: number }
-  | { type: 'failed'; message: string; atMs: number };
+interface Observation {
+  type: 'observed';
+  opened: Incident[];
+  resolved: string[];
+  /** Absent in release 0.1.0. */
+  hasEvents?: true;
+}
 
-export type AlertJournal = Journal<AlertState, AlertEvent>;
+type IncidentEntry = Observation | { type: 'sent'; through: number } | { type: 'alerting'; after: string };
 
-const MOST_WAITING = 5_000;
+const MOST_ENDED = 1_000;
 const LONGEST_MESSAGE = 600;
 
 const idOf = ({ kind, subject }: Problem): string => `${kind}/${subject}`;
 
-export const noAlerts = (): AlertState => ({ turn: 0, open: [], lastNumber: 0, outbox: [], claimedUntilMs: 0 });
+export const noIncidents = (): IncidentState => ({ turn: 0, open: [], lastNumber: 0, outbox: [] });
 
-export function applyAlertEvent(state: AlertState, event: AlertEvent): void {
-  if (event.type === 'observed') {
-    const resolved = new Set(event.resolved);
-    const isResolved = ({ problem }: Incident) => resolved.has(idOf(problem));
-    const notices = (incidents: Incident[], as: Notice['state']) =>
-      incidents.map((incident) => ({ ...incident, number: ++state.lastNumber, state: as }));
-    state.outbox = [
-      ...state.outbox,
-      ...notices(state.open.filter(isResolved), 'resolved'),
-      ...notices(event.opened, 'firing'),
-    ].slice(-MOST_WAITING);
-    state.open = [...state.open.filter((incident) => !isResolved(incident)), ...event.opened];
-    state.turn++;
-    return;
-  }
-  state.claimedUntilMs = event.type === 'claimed' ? event.untilMs : 0;
-  if (event.type === 'failed') state.failure = { message: event.message, atMs: event.atMs };
-  if (event.type === 'sent') {
-    state.outbox = state.outbox.filter(({ number }) => number > event.through);
-    state.failure = undefined;
-  }
+export function applyIncidentEntry(state: IncidentState, entry: IncidentEntry): void {
+  if (entry.type === 'sent') state.outbox = state.outbox.filter(({ number }) => number > entry.through);
+  if (entry.type === 'alerting') state.alertsAfter = entry.after;
+  if (entry.type !== 'observed') return;
+  const notices = noticesOf(entry, state);
+  const ended = notices.filter((notice) => notice.state === 'resolved');
+  const resolved = new Set(entry.resolved);
+  state.lastNumber = notices.at(-1)?.number ?? state.lastNumber;
+  state.outbox = entry.hasEvents ? [] : notices;
+  state.ended = [...(state.ended ?? []), ...ended].slice(-MOST_ENDED);
+  state.open = [...state.open.filter(({ problem }) => !resolved.has(idOf(problem))), ...entry.opened];
+  state.turn++;
 }
 
+function noticesOf({ opened, resolved }: Observation, { open, outbox, lastNumber }: IncidentState): Notice[] {
+  const ids = new Set(resolved);
+  let number = lastNumber;
+  const notices = (incidents: Incident[], state: Notice['state']) =>
+    incidents.map((incident) => ({ ...incident, number: ++number, state }));
+  const ended = open.filter(({ problem }) => ids.has(idOf(problem)));
+  return [...outbox, ...notices(ended, 'resolved'), ...notices(opened, 'firing')];
+}
+
+export const eventsOfObservation = (entry: Observation, incidents: IncidentState): EventFacts[] =>
+  noticesOf(entry, incidents).map(({ number, state, since, problem: { kind, about, subject, label } }) => ({
+    type: state === 'firing' ? 'problem.began' : 'problem.ended',
+    subject,
+    by: SCHEDULE,
+    kind,
+    about,
+    name: label,
+    since,
+    number,
+  }));
+
+export const isAbout =
+  ({ kind, subject, since }: EventFacts) =>
+  (incident: Incident): boolean =>
+    incident.since === since && incident.problem.kind === kind && incident.problem.subject === subject;
+
 /** What has begun and what has ended since the last look, if anything. */
-export function observe({ open }: AlertState, status: Status): AlertEvent | undefined {
+export function observe({ open, outbox }: IncidentState, status: Status): Observation | undefined {
   const known = new Set(open.map(({ problem }) => idOf(problem)));
   const present = new Set(status.problems.map(idOf));
   const opened = status.problems
@@ -76,11 +97,14 @@ export function observe({ open }: AlertState, status: Status): AlertEvent | unde
   const resolved = open
     .filter((incident) => !present.has(idOf(incident.problem)) && hasRecovered(incident, status))
     .map(({ problem }) => idOf(problem));
-  return opened.length + resolved.length > 0 ? { type: 'observed', opened, resolved } : undefined;
+  return opened.length + resolved.length + outbox.length > 0
+    ? { type: 'observed', opened, resolved, hasEvents: true }
+    : undefined;
 }
 
 /** Other system problems either stop alerts from being sent, or have their own alarm. */
-const raisesAlert = ({ about, kind }: Problem): boolean => about !== 'system' || kind === 'config_unreadable';
+const raisesAlert = ({ about, kind }: Problem): boolean =>
+  about !== 'system' || kind === 'config_unreadable' || kind === 'notify_failing';
 
 const shortened = (text: string): string =>
   text.length > LONGEST_MESSAGE ? `${text.slice(0, LONGEST_MESSAGE)}…` : text;
@@ -105,14 +129,14 @@ function hasRecovered({ problem: { kind, about, subject }, since }: Incident, st
   return !firehose || (firehose.state === 'ok' && !isWaitingSinceThen(firehose.backlog.oldest));
 }
 
-/** The open incidents and the notices still to be sent, which all workers share. */
-export const alertJournal = (store: Store): AlertJournal =>
-  new Journal(store, `${INTERNAL}alerts/`, {
-    restore: (saved) => saved ?? noAlerts(),
-    save: (state) => state,
-    apply: applyAlertEvent,
-  });
+const cachedIncidents = cachedPerStore(
+  (store) =>
+    new Journal<IncidentState, IncidentEntry>(store, `${INTERNAL}alerts/`, {
+      restore: (saved) => saved ?? noIncidents(),
+      save: (state) => state,
+      apply: applyIncidentEntry,
+    }),
+);
 
-const cachedAlerts = cachedPerStore(alertJournal);
-
-export const readAlertState = (store: Store) => cachedAlerts(store, '').refresh();
+/** The open incidents, which all workers share. */
+export const incidentJournal = (store: Store) => cachedIncidents(store, '');

@@ -7,7 +7,7 @@ import type { FeedReport, FirehoseReport, Problem, SourceStatus, Status } from '
 type Facts = Omit<Status, 'problems'>;
 type Finding = Pick<Problem, 'kind' | 'message'>;
 
-const TITLES: Record<Problem['kind'], string> = {
+export const TITLES: Record<Problem['kind'], string> = {
   run_failed: 'Run failed',
   source_waiting: 'Server does not answer',
   file_overdue: 'File did not come',
@@ -28,6 +28,7 @@ const TITLES: Record<Problem['kind'], string> = {
   config_unreadable: 'Configuration cannot be read',
   temporal_down: 'Temporal does not answer',
   no_worker: 'No worker is running',
+  notify_failing: 'Events do not get through',
   alerts_failing: 'Alerts do not get through',
 };
 

@@ -1,25 +1,20 @@
 import type { Client } from '@temporalio/client';
 import pLimit from 'p-limit';
 import { timestampOf } from '../../domain/layout.js';
-import { counted } from '../../domain/text.js';
 import { readPartnerQueues } from '../../platform/partner-queues.js';
 import { durationSetting } from '../../platform/schemas/duration.js';
 import type { StoreServices } from '../../platform/services.js';
 import type { Environment, Settings } from '../../platform/settings.js';
-import type { Store } from '../../platform/store/store.js';
 import { progressLimitMsOf } from '../firehose/delivery/progress.js';
 import { listStatuses } from '../firehose/status.js';
 import { listSources } from '../sources/stored-sources.js';
-import { readAlertState } from './incidents.js';
 import { feedReports } from './feed-reports.js';
-import { findProblems, systemProblem } from './problems.js';
-import type { Problem, Status } from './schema.js';
+import { findProblems } from './problems.js';
+import { readerProblems } from './reader-problems.js';
+import type { Status } from './schema.js';
 import { plansOf, sourceStatus, type LinkMaker } from './source-status.js';
 import { storeProblems, vaultProblems } from './storage-problems.js';
 import { viewTemporal, type TemporalView } from './temporal-view.js';
-
-/** A failure that is older is from before the webhook was taken out of the settings. */
-const ALERT_FAILURE_COUNTS_MS = 3_600_000;
 
 export const lagLimitMsOf = (settings: Settings): number => durationSetting(settings, 'QUAYSIDE_LAG_LIMIT', '15m');
 
@@ -34,7 +29,7 @@ export async function readStatus(services: StoreServices, temporal?: Client, isR
   const linkTo = linkMaker(settings.env, temporal);
   const listing = listSources(vault);
   const queues = readPartnerQueues(store, progressLimitMsOf(settings));
-  const [declared, view, recorded, feeds, firehoses, ofAlerts, ofStore, ofVault] = await Promise.all([
+  const [declared, view, recorded, feeds, firehoses, ofReaders, ofStore, ofVault] = await Promise.all([
     listing,
     listing.then((all): TemporalView | Promise<TemporalView> =>
       temporal ? viewTemporal(temporal, all) : { problems: [] },
@@ -42,7 +37,7 @@ export async function readStatus(services: StoreServices, temporal?: Client, isR
     listing.then((all) => pLimit(16).map(all, (source) => sourceStatus(services, source, linkTo, queues))),
     listing.then((all) => feedReports(services, all, linkTo, isRecentEnough)),
     listStatuses(services),
-    alertProblems(store),
+    readerProblems(services),
     vaultProblems(vault),
     storeProblems(store),
     queues,
@@ -54,16 +49,9 @@ export async function readStatus(services: StoreServices, temporal?: Client, isR
     firehoses: firehoses.map((firehose) => ({ ...firehose, url: linkTo(`deliver/${firehose.id}`) })),
   };
   return {
-    problems: [...ofStore, ...view.problems, ...ofAlerts, ...ofVault, ...findProblems(facts, lagLimitMsOf(settings))],
+    problems: [...ofStore, ...view.problems, ...ofReaders, ...ofVault, ...findProblems(facts, lagLimitMsOf(settings))],
     ...facts,
   };
-}
-
-async function alertProblems(store: Store): Promise<Problem[]> {
-  const { failure, outbox } = await readAlertState(store);
-  if (!failure || Date.now() - failure.atMs > ALERT_FAILURE_COUNTS_MS) return [];
-  const waiting = counted(outbox.length, 'alert');
-  return systemProblem('alerts_failing', `${failure.message}; ${waiting} waiting. Check QUAYSIDE_ALERT_URL.`);
 }
 
 function linkMaker({ TEMPORAL_UI_URL: base }: Environment, temporal: Client | undefined): LinkMaker {

@@ -28,6 +28,7 @@ export const problemSchema = z.object({
     'temporal_down',
     'no_worker',
     'alerts_failing',
+    'notify_failing',
   ]),
   about: z.enum(['source', 'feed', 'firehose', 'system']),
   subject: z.string().describe('This is the name of the source or the feed, or the id of the firehose.'),

@@ -1,6 +1,6 @@
 import { redact } from '../../domain/redaction.js';
 import type { Store } from '../../platform/store/store.js';
-import { FIREHOSES, SOURCES, TOKENS } from '../../platform/vault/catalog.js';
+import { FIREHOSES, RECEIVERS, SOURCES, TOKENS } from '../../platform/vault/catalog.js';
 import type { Vault } from '../../platform/vault/vault.js';
 import { isDeclaredId } from '../firehose/declaration.js';
 import { systemProblem } from './problems.js';
@@ -11,6 +11,7 @@ const ADVICE: Record<string, (id: string) => string> = {
   [SOURCES]: () => APPLY_AGAIN,
   [FIREHOSES]: (id) =>
     isDeclaredId(id) ? APPLY_AGAIN : `PUT its configuration to /v1/configs/${id} again, or DELETE it.`,
+  [RECEIVERS]: () => '`quayside apply` stores it again, or with --prune removes it.',
   [TOKENS]: (id) => `DELETE /v1/tokens/${id}, and make a new token.`,
 };
 

@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { LRUCache } from 'lru-cache';
 import pLimit from 'p-limit';
+import type { EventFacts, TimedFacts } from '../../domain/events.js';
 import { QuaysideError } from '../../domain/failures.js';
 import type { Store } from './store.js';
 
@@ -18,6 +19,25 @@ export interface JournalRules<State, Entry, Saved = State> {
 interface Snapshot<Saved> {
   next: number;
   saved: Saved;
+  outbox?: Outbox;
+}
+
+/** The events that entries brought, and that the event log may still lack. They are numbered from `first` on. */
+export interface Outbox {
+  /** Differs between journals, and for a journal that is started again under an old prefix. */
+  id: string;
+  first: number;
+  events: TimedFacts[];
+}
+
+export type HasOutbox = Pick<Journal<unknown, unknown>, 'outbox' | 'release'>;
+
+interface Written<Entry> {
+  writer: string;
+  entry: Entry;
+  events?: TimedFacts[];
+  /** The event log has the outbox's events that are numbered below this. */
+  released?: number;
 }
 
 /**
@@ -35,6 +55,8 @@ const REMOVE_EVERY_MS = 60_000;
 const TOMBSTONE = Buffer.from('{"removed":true}');
 
 const SNAPSHOT_AFTER_ENTRIES = { least: 16, most: 512 };
+/** The next entry tells other readers what was released. Only this many events are worth an entry of their own. */
+const MOST_RELEASED_UNTOLD = 64;
 /** Each lost try is another writer's success, so only a store that refuses a free number comes near this. */
 const MOST_TRIES = 1_000;
 
@@ -46,6 +68,8 @@ export class Journal<State, Entry, Saved = State> {
   /** As of the last `refresh` or `append`, which may replace the object. Only `apply` may change it. */
   state: State;
   private next = 0;
+  private unreleased?: Outbox;
+  private toldReleased = 0;
   private readAtMs = 0;
   /** After a pause, no snapshot was found. If there is one, the entries after `next` may have been removed. */
   private mayBeBehind = false;
@@ -68,6 +92,8 @@ export class Journal<State, Entry, Saved = State> {
     const journal = new Journal(store, this.prefix, this.rules);
     journal.state = this.rules.restore(this.rules.save(this.state));
     journal.next = this.next;
+    journal.unreleased = this.outbox();
+    journal.toldReleased = this.toldReleased;
     journal.readAtMs = this.readAtMs;
     journal.mayBeBehind = this.mayBeBehind;
     return journal;
@@ -81,8 +107,13 @@ export class Journal<State, Entry, Saved = State> {
   /**
    * Appends the entry that `decide` makes of the state, asking again whenever another writer came first. To decline,
    * it returns `undefined`; that decision may rest on an old state, so `refresh` first where it matters.
+   *
+   * `eventsOf` gets the entry and the state before it. Its events are stored in the entry, so a crash keeps both or neither.
    */
-  append<Decided extends Entry | undefined>(decide: (state: State) => Decided): Promise<Decided> {
+  append<Decided extends Entry | undefined>(
+    decide: (state: State) => Decided,
+    eventsOf?: (entry: Exclude<Decided, undefined>, state: State) => EventFacts[],
+  ): Promise<Decided> {
     return this.inTurn(async () => {
       if (this.isStale()) await this.catchUp();
       for (let tries = 0; tries < MOST_TRIES; tries++) {
@@ -90,10 +121,13 @@ export class Journal<State, Entry, Saved = State> {
         if (entry === undefined) return entry;
         if (this.mayBeBehind) await this.requireNothingRemoved();
         const startedMs = Date.now();
-        const body = JSON.stringify({ writer: randomUUID(), entry });
+        const events = eventsOf?.(entry as Exclude<Decided, undefined>, this.state) ?? [];
+        const written: Written<Entry> = { writer: randomUUID(), entry, released: this.unreleased?.first };
+        if (events.length > 0) written.events = events.map((facts) => ({ ...facts, atMs: startedMs }));
+        const body = JSON.stringify(written);
         if (await this.store.create(this.entryKey(this.next), body)) {
           if (this.isStale()) await this.requireNumberWasFree();
-          this.take(entry, body.length);
+          this.take(written, body.length);
           this.readAtMs = startedMs;
           // The entry stands whatever becomes of the snapshot, and the next append tries that again.
           if (this.isSnapshotDue()) await this.writeSnapshot().catch(() => {});
@@ -124,6 +158,24 @@ export class Journal<State, Entry, Saved = State> {
     });
   }
 
+  /** A copy, as of the last `refresh` or `append`. */
+  outbox(): Outbox | undefined {
+    return this.unreleased && { ...this.unreleased, events: [...this.unreleased.events] };
+  }
+
+  /** Forgets the events of a copy that the event log has taken. */
+  async release({ first, events }: Outbox): Promise<void> {
+    const count = first + events.length;
+    this.dropEventsBelow(count);
+    const isWorthTelling = () => count - this.toldReleased >= MOST_RELEASED_UNTOLD;
+    if (isWorthTelling()) await this.append(() => (isWorthTelling() ? (null as Entry) : undefined));
+  }
+
+  private dropEventsBelow(count: number): void {
+    if (!this.unreleased || count <= this.unreleased.first) return;
+    this.unreleased.first += this.unreleased.events.splice(0, count - this.unreleased.first).length;
+  }
+
   private isStale(): boolean {
     return Date.now() - this.readAtMs > TRUST_READING_MS;
   }
@@ -136,7 +188,7 @@ export class Journal<State, Entry, Saved = State> {
       if (body?.equals(TOMBSTONE)) {
         await this.readSnapshot();
         if (this.next === 0) throw this.snapshotMissing();
-      } else if (body) this.take((JSON.parse(body.toString()) as { entry: Entry }).entry, body.length);
+      } else if (body) this.take(JSON.parse(body.toString()) as Written<Entry>, body.length);
       else if (!this.isStale()) {
         this.readAtMs = startedMs;
         return this.state;
@@ -151,6 +203,8 @@ export class Journal<State, Entry, Saved = State> {
     if (body && snapshot && snapshot.next > this.next) {
       this.state = this.rules.restore(snapshot.saved);
       this.next = snapshot.next;
+      this.unreleased = snapshot.outbox;
+      this.toldReleased = snapshot.outbox?.first ?? 0;
       this.snapshotBytes = body.length;
       this.sinceSnapshot = { entries: 0, bytes: 0 };
     }
@@ -179,8 +233,11 @@ export class Journal<State, Entry, Saved = State> {
     }
   }
 
-  private take(entry: Entry, bytes: number): void {
+  private take({ writer, entry, events = [], released = 0 }: Written<Entry>, bytes: number): void {
     if (entry !== null) this.rules.apply(this.state, entry);
+    for (const event of events) (this.unreleased ??= { id: writer, first: 0, events: [] }).events.push(event);
+    this.dropEventsBelow(released);
+    this.toldReleased = Math.max(this.toldReleased, released);
     this.next++;
     this.sinceSnapshot.entries++;
     this.sinceSnapshot.bytes += bytes;
@@ -195,7 +252,8 @@ export class Journal<State, Entry, Saved = State> {
 
   private async writeSnapshot(): Promise<void> {
     if (this.isStale()) await this.catchUp();
-    const body = JSON.stringify({ next: this.next, saved: this.rules.save(this.state) } satisfies Snapshot<Saved>);
+    const snapshot: Snapshot<Saved> = { next: this.next, saved: this.rules.save(this.state), outbox: this.unreleased };
+    const body = JSON.stringify(snapshot);
     // Without patience: a snapshot that landed long after it was taken could point at removed entries.
     await this.store.with({ attempts: 1 }).put(this.snapshotKey(), body);
     this.snapshotBytes = body.length;

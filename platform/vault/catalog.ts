@@ -37,6 +37,7 @@ export type CatalogJournal = Journal<Catalog, CatalogEntry, Saved>;
 
 export const SOURCES = 'sources/';
 export const FIREHOSES = 'firehoses/';
+export const RECEIVERS = 'receivers/';
 export const TOKENS = 'tokens/';
 export const DOCUMENT_OBJECTS = `${INTERNAL}vault/documents/`;
 const FORMAT_1_TOKENS = INTERNAL + TOKENS;

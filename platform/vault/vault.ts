@@ -1,7 +1,9 @@
 import { randomUUID } from 'node:crypto';
 import pLimit from 'p-limit';
 import { groupCommit } from '../../domain/concurrency.js';
+import type { EventFacts } from '../../domain/events.js';
 import { QuaysideError } from '../../domain/failures.js';
+import type { HasOutbox } from '../store/journal.js';
 import type { Store } from '../store/store.js';
 import {
   DOCUMENT_FOLDERS,
@@ -18,6 +20,19 @@ import { Keyring, type Envelope } from './keyring.js';
 /** Documents by name, written in one step. `undefined` removes one. */
 export type Changes = Record<string, unknown>;
 
+export interface DocumentChange {
+  name: string;
+  /** Absent if it is removed. */
+  document: unknown;
+  existed: boolean;
+}
+
+interface Watcher {
+  /** They are stored in the catalog's entry that makes the change. */
+  eventsOf(change: DocumentChange): EventFacts[];
+  written(): Promise<void>;
+}
+
 interface Reading<T> {
   key?: string;
   keyId?: string;
@@ -32,6 +47,7 @@ interface Condition {
 
 interface Write extends CatalogEntry {
   condition?: Condition;
+  events?: EventFacts[];
   /** The keys of the objects that this write replaced. Absent if the write was declined. */
   replaced?: string[];
 }
@@ -67,19 +83,33 @@ export class Vault {
   private isFormatChecked = false;
 
   private readonly catchUp = groupCommit(() => this.readCatalog((keyId) => this.keyring.require(keyId)));
-  private readonly commit = groupCommit((writes: Write[]) => this.catalog.append((state) => merge(state, writes)));
+  private readonly commit = groupCommit((writes: Write[]) =>
+    this.catalog.append(
+      (state) => merge(state, writes),
+      () => writes.flatMap(({ replaced, events = [] }) => (replaced ? events : [])),
+    ),
+  );
 
   constructor(
     private readonly store: Store,
     keys: Buffer[],
     private readonly catalog = openCatalog(store),
+    private readonly watcher?: Watcher,
   ) {
     this.keyring = new Keyring(keys);
   }
 
   /** The same vault, through a store with other retry settings. */
   with(store: Store): Vault {
-    return new Vault(store, this.keyring.keys, this.catalog.with(store));
+    return new Vault(store, this.keyring.keys, this.catalog.with(store), this.watcher);
+  }
+
+  watchedBy(watcher: Watcher | undefined): Vault {
+    return new Vault(this.store, this.keyring.keys, this.catalog, watcher);
+  }
+
+  get journal(): HasOutbox {
+    return this.catalog;
   }
 
   /** Throws `UnreadableDocument`. */
@@ -175,9 +205,11 @@ export class Vault {
     await (isKeyLost ? this.readCatalog(() => {}) : this.refresh());
     // First, so that a write under the old key is declined from here on, and none can slip in behind the loop.
     await this.catalog.append((state) => (state.keyId === keyId ? undefined : { keyId, documents: [] }));
+    // To be sealed again is no change to a document.
+    const unwatched = this.watchedBy(undefined);
     const outcomes = await pLimit(16).map((await this.names()).filter(isSealed), async (name) => {
       let outcome: UnreadableDocument | boolean = false;
-      await this.change(name, ({ document, keyId: sealedWith = keyId }) => {
+      await unwatched.change(name, ({ document, keyId: sealedWith = keyId }) => {
         outcome = document instanceof UnreadableDocument ? document : sealedWith !== keyId;
         return outcome === true ? { [name]: document } : {};
       });
@@ -286,10 +318,14 @@ export class Vault {
       ],
     );
     const written = documents.flatMap(([, version]) => version?.key ?? []);
-    const write: Write = { documents, condition, keyId: written.length > 0 ? keyId : undefined };
+    const events = wanted.flatMap(
+      ([name, document]) =>
+        this.watcher?.eventsOf({ name, document, existed: this.catalog.state.documents.has(name) }) ?? [],
+    );
+    const write: Write = { documents, condition, events, keyId: written.length > 0 ? keyId : undefined };
     await this.commit(write);
     // The catalog has settled it. What stays here is removed by `removeLeftovers`.
-    await this.store.remove(write.replaced ?? written).catch(() => {});
+    await Promise.all([this.store.remove(write.replaced ?? written).catch(() => {}), this.watcher?.written()]);
     return write.replaced !== undefined;
   }
 
