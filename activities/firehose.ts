@@ -1,7 +1,9 @@
+import { publishingDuring } from '../jobs/events/record-events.js';
 import { deliver, type DeliverStep } from '../jobs/firehose/delivery/deliver.js';
 import { progressLimitMsOf } from '../jobs/firehose/delivery/progress.js';
 import { expireFirehoseData } from '../jobs/firehose/expire.js';
 import { findFirehose } from '../jobs/firehose/firehoses.js';
+import { publishLedgerEvents } from '../jobs/firehose/ledger-events.js';
 import { placeOfFirehose } from '../jobs/firehose/schema.js';
 import { aggregate } from '../jobs/firehose/seal/aggregate.js';
 import type { Services } from '../platform/services.js';
@@ -20,7 +22,11 @@ export function createFirehoseActivities(services: Services, turns: PartnerTurns
     async sendOutbox(id: string): Promise<DeliverStep> {
       const firehose = await findFirehose(services.vault, id);
       const partner = firehose && placeOfFirehose(firehose.config).partner;
-      const step = await turns.run(partner, () => deliver(services, id, currentStep().signal));
+      const { signal } = currentStep();
+      const publish = () => publishLedgerEvents(services, id);
+      const step = await turns.run(partner, () =>
+        publishingDuring(publish, signal, () => deliver(services, id, signal)),
+      );
       return 'next' in step ? step : { next: step };
     },
 

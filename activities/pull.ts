@@ -1,6 +1,7 @@
 import type { RetryPolicy } from '../domain/backoff.js';
 import type { LastRun, PullAttempt, PullSummary } from '../domain/pull-run.js';
 import type { NoTurn } from '../domain/task-queues.js';
+import { publishEvents, publishingDuring } from '../jobs/events/record-events.js';
 import { pullFrom } from '../jobs/pull/attempt.js';
 import { prepareAttempt } from '../jobs/pull/attempt-context.js';
 import { saveLastRun } from '../jobs/pull/last-run.js';
@@ -8,7 +9,9 @@ import { endAbandonedPull } from '../jobs/pull/pull-workflows.js';
 import { requirePlace, retryPolicyOf, type Source } from '../jobs/sources/schema.js';
 import { declaredFeeds } from '../jobs/sources/source-feeds.js';
 import { getSource } from '../jobs/sources/stored-sources.js';
+import { collectFromSource } from '../jobs/status/collect-events.js';
 import type { Services } from '../platform/services.js';
+import type { HasOutbox } from '../platform/store/journal.js';
 import type { Vault } from '../platform/vault/vault.js';
 import { currentStep } from './activity-context.js';
 import type { PartnerTurns } from './partner-turns.js';
@@ -40,14 +43,28 @@ export function createPullActivities(
     async attemptPull(attempt: PullAttempt): Promise<PullSummary | NoTurn> {
       const { source, open } = await prepareAttempt(services, attempt, currentStep(), sourceNamed, oneOff?.trace);
       const place = requirePlace(source);
-      const download = async () => pullFrom(await open(), place);
+      async function download(): Promise<PullSummary> {
+        const context = await open();
+        const publish = () => publishEvents(context, runEventOf(attempt), context.history.journal.events);
+        return publishingDuring(publish, context.signal, () => pullFrom(context, place));
+      }
       return turns ? turns.run(place.partner, download) : download();
     },
 
-    finishPull: (name: string, run: Omit<LastRun, 'finishedMs'>) => saveLastRun(services.store, name, run),
+    async finishPull(name: string, run: Omit<LastRun, 'finishedMs'>): Promise<void> {
+      await saveLastRun(services.store, name, run);
+      // The last attempt may have been killed.
+      if (run.failure) await collectFromSource(services, name);
+    },
 
     freePullId: (name: string): Promise<boolean> => endAbandonedPull(services.temporal, name),
   };
 }
 
 export type PullActivities = ReturnType<typeof createPullActivities>;
+
+/** Every attempt offers it under the number of its run, so the log takes it once. */
+function runEventOf({ source, by, startedMs }: PullAttempt): HasOutbox {
+  const events = by ? [{ type: 'run', subject: source, by, about: 'source', atMs: startedMs } as const] : [];
+  return { outbox: () => ({ id: `run/${source}`, first: startedMs, events }), release: async () => {} };
+}

@@ -1,7 +1,7 @@
 import { timingSafeEqual } from 'node:crypto';
 import type { Socket } from 'node:net';
 import { unescape } from 'node:querystring';
-import type { FastifyInstance, FastifyRequest } from 'fastify';
+import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify';
 import { allows, type Role } from '../domain/roles.js';
 import { actingAs } from '../jobs/events/record-events.js';
 import { leased } from '../jobs/firehose/lease.js';
@@ -75,7 +75,7 @@ export function guardRoutes(app: FastifyInstance, services: StoreServices): void
 export const callerOf = (request: FastifyRequest): Caller => callers.get(request)!;
 
 /** The services through which a request makes changes, so that their events name its sender. */
-export function actingFor<Given extends StoreServices>(request: FastifyRequest, services: Given): Given {
+export function actingFor<Given extends StoreServices>({ request }: FastifyReply, services: Given): Given {
   const { id, name = id } = callerOf(request);
   if (name) return actingAs(services, `token:${name}`);
   // A command says who typed it. Only the administrator is believed, who could write anything into the bucket anyway.

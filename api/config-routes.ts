@@ -3,6 +3,7 @@ import { createFirehose, deleteFirehose, updateFirehose } from '../jobs/firehose
 import { listFirehoses, readFirehose, type Firehose } from '../jobs/firehose/firehoses.js';
 import { firehoseSchema, type FirehoseDocument } from '../jobs/firehose/schema.js';
 import { masked } from '../platform/schemas/secrets.js';
+import { actingFor } from './access.js';
 import type { Routes } from './routes.js';
 
 export const idParams = z.object({ id: z.string().describe("The firehose's id.") });
@@ -21,7 +22,8 @@ export const configRoutes: Routes = (app, services) => {
   app.post(
     '/v1/configs',
     { schema: { tags, summary: 'Create a firehose', body: firehoseSchema, response: { 201: shownSchema } } },
-    async ({ body }, reply) => reply.code(201).send(shown(await createFirehose(services, asSent(body)))),
+    async ({ body }, reply) =>
+      reply.code(201).send(shown(await createFirehose(actingFor(reply, services), asSent(body)))),
   );
 
   app.get(
@@ -48,7 +50,7 @@ export const configRoutes: Routes = (app, services) => {
         response: { 200: shownSchema },
       },
     },
-    async ({ params, body }) => shown(await updateFirehose(services, params.id, asSent(body))),
+    async ({ params, body }, reply) => shown(await updateFirehose(actingFor(reply, services), params.id, asSent(body))),
   );
 
   app.delete(
@@ -70,7 +72,7 @@ export const configRoutes: Routes = (app, services) => {
       },
     },
     async ({ params, query }, reply) => {
-      await deleteFirehose(services, params.id, { discard: query.discard === 'true' });
+      await deleteFirehose(actingFor(reply, services), params.id, { discard: query.discard === 'true' });
       return reply.code(204).send(null);
     },
   );

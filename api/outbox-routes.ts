@@ -14,7 +14,7 @@ import {
 } from '../jobs/firehose/reports.js';
 import { listStatuses, statusOf } from '../jobs/firehose/status.js';
 import { durationMs } from '../platform/schemas/duration.js';
-import { callerOf, requireRole } from './access.js';
+import { actingFor, callerOf, requireRole } from './access.js';
 import { idParams as params } from './config-routes.js';
 import type { Routes } from './routes.js';
 
@@ -61,7 +61,10 @@ export const outboxRoutes: Routes = (app, context) => {
       },
     },
     async ({ params: { id }, query }, reply) => {
-      const report = await flushFirehose(context, id, { waitMs: query.wait, signal: context.signalFor(reply) });
+      const report = await flushFirehose(actingFor(reply, context), id, {
+        waitMs: query.wait,
+        signal: context.signalFor(reply),
+      });
       return reply.code(report.state === 'delivered' ? 200 : 202).send(report);
     },
   );
@@ -79,7 +82,10 @@ export const outboxRoutes: Routes = (app, context) => {
       },
     },
     async ({ params: { id }, query }, reply) => {
-      const report = await runFirehose(context, id, { waitMs: query.wait, signal: context.signalFor(reply) });
+      const report = await runFirehose(actingFor(reply, context), id, {
+        waitMs: query.wait,
+        signal: context.signalFor(reply),
+      });
       return reply.code(report.state === 'delivered' ? 200 : 202).send(report);
     },
   );
@@ -126,7 +132,7 @@ export const outboxRoutes: Routes = (app, context) => {
       const skipMissing = request.query.skip_missing;
       // It gives up data, as a dismissal does.
       if (skipMissing) requireRole(callerOf(request), 'admin');
-      return reply.code(202).send(await retryFirehose(context, request.params.id, { skipMissing }));
+      return reply.code(202).send(await retryFirehose(actingFor(reply, context), request.params.id, { skipMissing }));
     },
   );
 
@@ -142,7 +148,8 @@ export const outboxRoutes: Routes = (app, context) => {
         response: { 202: fileReportSchema },
       },
     },
-    async ({ params: { id }, body }, reply) => reply.code(202).send(await resendFile(context, id, String(body.file))),
+    async ({ params: { id }, body }, reply) =>
+      reply.code(202).send(await resendFile(actingFor(reply, context), id, String(body.file))),
   );
 
   app.post(
@@ -156,7 +163,7 @@ export const outboxRoutes: Routes = (app, context) => {
         response: { 200: fileReportSchema },
       },
     },
-    ({ params: { id }, body }) => dismissFile(context, id, String(body.file)),
+    ({ params: { id }, body }, reply) => dismissFile(actingFor(reply, context), id, String(body.file)),
   );
 
   app.post(

@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { ROLES } from '../domain/roles.js';
 import { createToken, listTokens, revokeToken, tokenRequestSchema, tokenSchema } from '../jobs/firehose/tokens.js';
-import { callerOf } from './access.js';
+import { actingFor, callerOf } from './access.js';
 import type { Routes } from './routes.js';
 
 const tags = ['Tokens'];
@@ -18,7 +18,7 @@ export const tokenRoutes: Routes = (app, services) => {
         response: { 201: newTokenSchema },
       },
     },
-    async ({ body }, reply) => reply.code(201).send(await createToken(services, body)),
+    async ({ body }, reply) => reply.code(201).send(await createToken(actingFor(reply, services), body)),
   );
 
   app.get('/v1/tokens', { schema: { tags, summary: 'List the tokens', response: { 200: z.array(tokenSchema) } } }, () =>
@@ -42,7 +42,7 @@ export const tokenRoutes: Routes = (app, services) => {
     '/v1/tokens/:id',
     { schema: { tags, summary: 'Revoke a token', params: z.object({ id: z.string() }), response: { 204: z.null() } } },
     async ({ params }, reply) => {
-      await revokeToken(services.vault, params.id);
+      await revokeToken(actingFor(reply, services).vault, params.id);
       return reply.code(204).send(null);
     },
   );

@@ -3,6 +3,7 @@ import { failureOf, QuaysideError } from '../domain/failures.js';
 import { groupBy } from '../domain/grouping.js';
 import { INTERNAL, PENDING, pendingPrefix } from '../domain/layout.js';
 import { quoted } from '../domain/text.js';
+import { putReceiver, receiverNames, removeReceivers } from '../jobs/events/receivers.js';
 import { FeedJournal, feedPrefix } from '../jobs/feed/feed-journal.js';
 import { tableClashes } from '../jobs/feed/shared-tables.js';
 import { checkDeclared, declareFirehose, removeFirehose } from '../jobs/firehose/configure.js';
@@ -19,9 +20,9 @@ import { putSource, removeSource, sourceNames } from '../jobs/sources/stored-sou
 import { checkPgpKeys } from '../platform/pgp/keys.js';
 import type { Services } from '../platform/services.js';
 import { hasInstallation } from '../platform/settings.js';
-import { setSchedule } from '../platform/temporal/schedules.js';
+import { setSchedule, unlessNoSchedule } from '../platform/temporal/schedules.js';
 import { wake } from '../platform/temporal/wake.js';
-import { planChanges, readStored, type Change, type Stored } from './config/changes.js';
+import { planChanges, readStored, SECTION_OF, type Change, type Stored } from './config/changes.js';
 import { loadConfigFile, type Config } from './config/load-config-file.js';
 import { printResult, table, type JsonOption } from './output.js';
 import { withServices } from './with-services.js';
@@ -37,7 +38,7 @@ interface Wanted extends Config {
 }
 
 const FIREHOSES_AT_ONCE = 16;
-const NOTHING_STORED: Stored = { sources: [], firehoses: [] };
+const NOTHING_STORED: Stored = { sources: [], firehoses: [], notify: [] };
 
 export async function apply(fileName: string | undefined, options: ApplyOptions): Promise<void> {
   const wanted: Wanted = { ...(await loadConfigFile(fileName)), configs: new Map() };
@@ -66,9 +67,10 @@ export async function apply(fileName: string | undefined, options: ApplyOptions)
 function tablesOf(changes: Change[], wanted: Config): string[] {
   return groupBy(changes, ({ kind }) => kind).flatMap((ofKind, index) => {
     const { kind } = ofKind[0];
-    const kept = wanted[`${kind}s`]
+    const section = SECTION_OF[kind];
+    const kept = wanted[section]
       ? 'kept (not in the file; --prune removes it)'
-      : `kept (the file has no ${kind}s; with \`${kind}s: {}\`, --prune removes it)`;
+      : `kept (the file has no ${section}; with \`${section}: {}\`, --prune removes it)`;
     const rows = ofKind.map(({ name, change, settings }) => [
       name,
       change === 'kept' ? kept : change,
@@ -86,6 +88,7 @@ async function applyTo(services: Services, wanted: Wanted, { dryRun, prune }: Ap
     ...planChanges(stored, wanted),
     ...notInFile('source', await sourceNames(vault), wanted.sources, prune),
     ...notInFile('firehose', await declaredNames(vault, stored.firehoses), wanted.firehoses, prune),
+    ...notInFile('receiver', await receiverNames(vault), wanted.notify, prune),
   ];
   const named = (kind: Change['kind'], ...kinds: Change['change'][]) =>
     new Set(changes.filter((one) => one.kind === kind && kinds.includes(one.change)).map(({ name }) => name));
@@ -95,6 +98,12 @@ async function applyTo(services: Services, wanted: Wanted, { dryRun, prune }: Ap
   checkTargets(wanted, remaining, stored, [...named('firehose', 'removed')]);
   if (dryRun) return changes;
 
+  // Receivers are stored first, so that they are told of the other changes.
+  const changedReceivers = among(wanted.notify ?? [], named('receiver', 'created', 'updated'));
+  for (const receiver of changedReceivers) await putReceiver(services, receiver);
+  await removeReceivers(vault, named('receiver', 'removed'));
+  // A worker that knows no receiver looks for one only once a minute, or in this sweep.
+  if (changedReceivers.length > 0) await unlessNoSchedule(temporal.schedule.getHandle('sweep').trigger('BUFFER_ONE'));
   // Firehoses are stored first and removed last, so that no source ever lacks one that it uses.
   const changedFirehoses = among(firehoses, named('firehose', 'created', 'updated'));
   await pLimit(FIREHOSES_AT_ONCE).map(changedFirehoses, (firehose) => declareFirehose(services, firehose));

@@ -1,10 +1,11 @@
 import { QuaysideError } from '../domain/failures.js';
 import { counted, quotedList } from '../domain/text.js';
 import { printResult, type JsonOption } from './output.js';
-import { withStore } from './with-services.js';
+import { recordAfterwards, withStore } from './with-services.js';
 
 export async function reseal(options: JsonOption & { lostKey?: boolean }): Promise<void> {
   const { resealed, unreadable } = await withStore(({ vault }) => vault.reseal({ isKeyLost: options.lostKey }));
+  await recordAfterwards({ type: 'reseal', subject: 'quayside', counts: { documents: resealed } });
   const names = unreadable.map(({ documentName }) => documentName);
   const done = `Sealed ${counted(resealed, 'document')} again.`;
   if (names.length === 0)

@@ -1,7 +1,8 @@
 import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Client } from '@temporalio/client';
-import { QuaysideError } from '../domain/failures.js';
+import type { EventFacts } from '../domain/events.js';
+import { failureOf, QuaysideError } from '../domain/failures.js';
 import { createLog, type Log } from '../platform/log.js';
 import type { Services, StoreServices } from '../platform/services.js';
 import { readSettings, requireInstallation, type Settings } from '../platform/settings.js';
@@ -9,8 +10,11 @@ import { namesTemporal, useLocalServers, type Preload } from '../worker/local/lo
 import type { ServerName } from '../worker/local/server-kinds.js';
 import { loadStoreClient, openStoreServices, openTemporal } from '../worker/open-services.js';
 import { interruption } from './interruption.js';
+import { printNotice } from './output.js';
+import { byUser } from './user.js';
 
 const CLEAN_UP_MS = 10_000;
+const RECORD_LIMIT_MS = 10_000;
 
 interface Needs {
   /** Both by default. */
@@ -24,7 +28,7 @@ interface Needs {
 
 export function withStore<T>(work: (services: StoreServices) => Promise<T>): Promise<T> {
   return withServers({ servers: ['minio'], preload: loadStoreClient }, async (settings) =>
-    work(await openStoreServices(settings, commandLog(settings))),
+    work(await openAsUser(settings, commandLog(settings))),
   );
 }
 
@@ -33,9 +37,27 @@ export function withServices<T>(
   { makeLog = commandLog, preload = loadStoreClient as Preload, mayInstall = false } = {},
 ): Promise<T> {
   return withTemporal(
-    async (temporal, settings) => work({ ...(await openStoreServices(settings, makeLog(settings))), temporal }),
+    async (temporal, settings) => work({ ...(await openAsUser(settings, makeLog(settings))), temporal }),
     { preload, mayInstall },
   );
+}
+
+async function openAsUser(settings: Settings, log: Log): Promise<StoreServices> {
+  const [services, { actingAs }] = await Promise.all([
+    openStoreServices(settings, log),
+    import('../jobs/events/record-events.js'),
+  ]);
+  return actingAs(services, byUser());
+}
+
+/** For an action that is done already, and must work without the bucket. */
+export async function recordAfterwards(facts: Omit<EventFacts, 'by'>): Promise<void> {
+  const { recordEvent } = await import('../jobs/events/record-events.js');
+  const recording = withStore((services) => recordEvent(services, facts)).catch(failureOf);
+  const silence = { message: 'the bucket does not answer.' };
+  const failure = await Promise.race([recording, sleep(RECORD_LIMIT_MS, silence, { ref: false })]);
+  if (failure) printNotice([`The event log lacks this ${facts.type}: ${failure.message}`]);
+  if (failure === silence) setTimeout(() => process.exit(), 1_000).unref();
 }
 
 /** For a command that may not need the store, and should not pay for loading its client. */

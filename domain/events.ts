@@ -45,6 +45,8 @@ export interface EventFacts {
   /** Of a firehose's file, or of a problem's alert. */
   number?: number;
   sha256?: string;
+  /** Of a forwarded file. */
+  source?: string;
   counts?: Record<string, number | undefined>;
   /** Objects in the bucket. */
   keys?: Record<string, string>;

@@ -4,6 +4,8 @@ export interface PullRequest {
   source: string;
   /** After a refused login, a scheduled run does not try to log in. A manual run always tries. */
   scheduled: boolean;
+  /** Who started a manual run. */
+  by?: string;
 }
 
 export interface PullAttempt extends PullRequest {

@@ -3,6 +3,7 @@ import { RESULT_KINDS } from '../../domain/layout.js';
 import { dismissGaps, replayVersion } from '../../jobs/feed/operate.js';
 import { findVersions, openVersion, previewChanges } from '../../jobs/history/find-versions.js';
 import { parseTime } from '../../jobs/history/parse-time.js';
+import { actingFor } from '../access.js';
 import { changesSchema, dismissalSchema, versionSchema } from '../replies.js';
 import { needTemporal, type Routes } from '../routes.js';
 
@@ -99,7 +100,7 @@ export const historyRoutes: Routes = (app, services) => {
         reload: body.reload,
         all: body.all,
       };
-      const { version } = await replayVersion(services, body.feed, options);
+      const { version } = await replayVersion(actingFor(reply, services), body.feed, options);
       return reply.code(202).send({ feed: body.feed, version: version! });
     },
   );
@@ -114,9 +115,9 @@ export const historyRoutes: Routes = (app, services) => {
         response: { 200: dismissalSchema },
       },
     },
-    async ({ body }) => {
+    async ({ body }, reply) => {
       await needTemporal(services.temporal);
-      return dismissGaps(services, body.feed);
+      return dismissGaps(actingFor(reply, services), body.feed);
     },
   );
 };

@@ -2,6 +2,7 @@ import { WorkflowFailedError } from '@temporalio/client';
 import { z } from 'zod';
 import { failureOf } from '../../domain/failures.js';
 import { failedOutcomes, outcomeReport } from '../../domain/outcome.js';
+import { recordIfPossible } from '../../jobs/events/record-events.js';
 import { followFeeds } from '../../jobs/feed/follow.js';
 import { feedsOfSource } from '../../jobs/history/source-journal.js';
 import { cancelPull, changeSchedule, startRun } from '../../jobs/pull/operate.js';
@@ -10,6 +11,7 @@ import { getSource } from '../../jobs/sources/stored-sources.js';
 import { statusSchema } from '../../jobs/status/schema.js';
 import { durationMs } from '../../platform/schemas/duration.js';
 import type { Services } from '../../platform/services.js';
+import { actingFor } from '../access.js';
 import { runReportSchema, sourceFilesSchema, type RunReport, type RunStart } from '../replies.js';
 import { needTemporal, type Routes } from '../routes.js';
 import { currentStatus } from './current-status.js';
@@ -58,7 +60,7 @@ export const sourceRoutes: Routes = (app, context) => {
       const timeout = new AbortController();
       const signal = AbortSignal.any([timeout.signal, context.signalFor(reply)]);
       await needTemporal(temporal);
-      const run = await startRun(context, source);
+      const run = await startRun(actingFor(reply, context), source);
       if (!query.wait) return reply.code(202).send({ ...run, state: 'running', outcomes: [] });
       // On Node 20, an `AbortSignal.timeout` that only `any` refers to can be collected before it fires.
       const timer = setTimeout(() => timeout.abort(), query.wait);
@@ -78,9 +80,12 @@ export const sourceRoutes: Routes = (app, context) => {
         response: { 200: z.object({ source: z.string(), cancelled: z.boolean().describe('False if none ran.') }) },
       },
     },
-    async ({ params: { source } }) => {
+    async ({ params: { source } }, reply) => {
       await Promise.all([getSource(vault, source), needTemporal(temporal)]);
-      return cancelPull(temporal, source);
+      const result = await cancelPull(temporal, source);
+      if (result.cancelled)
+        await recordIfPossible(actingFor(reply, context), { type: 'cancel', subject: source, about: 'source' });
+      return result;
     },
   );
 
@@ -95,9 +100,11 @@ export const sourceRoutes: Routes = (app, context) => {
         config: { needs: 'operate' },
         schema: { tags, summary, params, response: { 200: z.object({ source: z.string(), schedule: z.string() }) } },
       },
-      async ({ params: { source } }) => {
+      async ({ params: { source } }, reply) => {
         await needTemporal(temporal);
-        return changeSchedule(temporal, action, source);
+        const result = await changeSchedule(temporal, action, source);
+        await recordIfPossible(actingFor(reply, context), { type: action, subject: source, about: 'source' });
+        return result;
       },
     );
   }

@@ -1,6 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { z } from 'zod';
 import { groupBy } from '../../domain/grouping.js';
+import { listReceivers, type Receiver } from '../../jobs/events/receivers.js';
 import { declarationSchema, type Declaration, type DeclaredFirehose } from '../../jobs/firehose/declaration.js';
 import { listFirehoses, type Firehose } from '../../jobs/firehose/firehoses.js';
 import type { Source } from '../../jobs/sources/schema.js';
@@ -10,8 +11,11 @@ import type { Vault } from '../../platform/vault/vault.js';
 import { configSchema } from './config-schema.js';
 import { configIn, type Config, type ConfigFile } from './load-config-file.js';
 
+/** The section of quayside.yaml that holds each kind. */
+export const SECTION_OF = { source: 'sources', firehose: 'firehoses', receiver: 'notify' } as const;
+
 export interface Change {
-  kind: 'source' | 'firehose';
+  kind: keyof typeof SECTION_OF;
   name: string;
   change: 'created' | 'updated' | 'unchanged' | 'removed' | 'kept';
   /** The names of the settings that differ, never their values. */
@@ -23,30 +27,39 @@ export interface Stored {
   sources: Source[];
   /** Also those that the API made, and those that are deleted. */
   firehoses: Firehose[];
+  notify: Receiver[];
 }
 
 export async function readStored(vault: Vault): Promise<Stored> {
-  const [sources, firehoses] = await Promise.all([listSources(vault), listFirehoses(vault)]);
-  return { sources, firehoses };
+  const [sources, firehoses, receivers] = await Promise.all([
+    listSources(vault),
+    listFirehoses(vault),
+    listReceivers(vault),
+  ]);
+  return { sources, firehoses, notify: receivers.map(({ startsAfter: _, ...receiver }) => receiver) };
 }
 
 /** What is stored, laid out as the file is. */
-const sectionsOf = ({ sources, firehoses }: Stored) => ({
+const sectionsOf = ({ sources, firehoses, notify }: Stored) => ({
+  notify: Object.fromEntries(notify.map((receiver) => [receiver.name, receiver])),
   sources: Object.fromEntries(sources.map((source) => [source.name, source])),
   firehoses: Object.fromEntries(
     firehoses.flatMap(({ id, declaration, deletedMs }) => (declaration && !deletedMs ? [[id, declaration]] : [])),
   ),
 });
 
-/** What storing each source and firehose of `wanted` would change. */
+/** What storing each source, firehose and receiver of `wanted` would change. */
 export function planChanges(stored: Stored, wanted: Config): Change[] {
-  const { sources, firehoses } = sectionsOf(stored);
+  const { sources, firehoses, notify } = sectionsOf(stored);
   return [
     ...(wanted.sources ?? []).map((source) =>
       changeOf('source', source.name, sources, (before) => differences(before, asStored(source), [])),
     ),
     ...(wanted.firehoses ?? []).map((firehose) =>
       changeOf('firehose', firehose.name, firehoses, (before) => declaredDifferences(before, firehose)),
+    ),
+    ...(wanted.notify ?? []).map((receiver) =>
+      changeOf('receiver', receiver.name, notify, (before) => differences(before, asStored(receiver), [])),
     ),
   ];
 }
@@ -91,7 +104,8 @@ export function unappliedChanges(stored: Stored, file: ConfigFile): Change[] {
   const added = groupBy(unknown, (path) => path.slice(0, 2).join('/')).map((paths) => {
     const [section, name] = paths[0].map(String) as [keyof Stored, string];
     delete (valueAt(file.value, [section]) as Record<string, unknown>)[name];
-    return changeOf<unknown>(section === 'sources' ? 'source' : 'firehose', name, sections[section], () => [
+    const kind = (Object.keys(SECTION_OF) as Change['kind'][]).find((one) => SECTION_OF[one] === section)!;
+    return changeOf<unknown>(kind, name, sections[section], () => [
       ...new Set(paths.map((path) => path.slice(2).join('.'))),
     ]);
   });

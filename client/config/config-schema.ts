@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { INPUTS, PLACES } from '../../connectors/registry.js';
+import { receiverSchema } from '../../jobs/events/receivers.js';
 import { declarationSchema, firehoseNameSchema } from '../../jobs/firehose/declaration.js';
 import { PLACE_KINDS, sourceSchema } from '../../jobs/sources/schema.js';
 import { nameSchema } from '../../platform/schemas/name.js';
@@ -21,10 +22,14 @@ export const configSchema = z
         'Each entry is one firehose, under its own name, which is also its id. The name can have up to 100 ASCII ' +
           'letters, digits, `_`, `-` and `.`, and cannot start with `-` or `.`.',
       ),
+    notify: z
+      .record(nameSchema, receiverSchema)
+      .optional()
+      .describe('Each entry is one receiver of events, under its own name.'),
   })
   .refine((config) => Object.keys(config).length > 0, {
     path: ['sources'],
-    error: 'is missing. Give sources, firehoses or both',
+    error: 'is missing. Give sources, firehoses or notify',
   });
 
 export const SECTIONS = Object.keys(configSchema.shape);

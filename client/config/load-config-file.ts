@@ -3,6 +3,7 @@ import { dirname, resolve } from 'node:path';
 import type { z } from 'zod';
 import { failureOf, QuaysideError } from '../../domain/failures.js';
 import { readTextFile } from '../../formats/text-file.js';
+import type { Receiver } from '../../jobs/events/receivers.js';
 import {
   declaredPathOf,
   documentOf,
@@ -35,6 +36,7 @@ export interface ConfigFile {
 export interface Config {
   sources?: Source[];
   firehoses?: DeclaredFirehose[];
+  notify?: Receiver[];
 }
 
 const BOOLEANS = new Map([
@@ -78,7 +80,8 @@ export function configIn({ document, value, unset, problems: found }: ConfigFile
           declaration: valueAt(value, ['firehoses', name]) as Declaration,
         }));
       problems.push(...(firehoses ?? []).flatMap(problemsOfDocument));
-      if (problems.length === 0) return { sources, firehoses };
+      const notify = data.notify && Object.entries(data.notify).map(([name, receiver]) => ({ name, ...receiver }));
+      if (problems.length === 0) return { sources, firehoses, notify };
     } else problems.push(...issuesIn(value).flatMap((issue) => problemsOf(issue, value)));
   }
   const lines = problems.map(

@@ -7,6 +7,7 @@ import { LEFT_BECAUSE, type LeftBecause, type PullProgress, type PullSummary } f
 import { counted, formatBytes, printable } from '../../domain/text.js';
 import { runningPull, startPull, summaryDespite, type PullHandle } from '../../jobs/pull/pull-workflows.js';
 import { interruption } from '../interruption.js';
+import { byUser } from '../user.js';
 
 const POLL_EVERY_MS = 500;
 
@@ -59,7 +60,7 @@ export class ProgressView {
 /** Starts a pull, after the one that is running if there is one: that one may have listed the directory too early. */
 export async function startPullInTurn(temporal: Client, source: string, taskQueue?: string): Promise<PullHandle> {
   for (let isFirstTry = true; ; isFirstTry = false) {
-    const started = await startPull(temporal, source, taskQueue);
+    const started = await startPull(temporal, source, byUser(), taskQueue);
     if (started) return started;
     if (isFirstTry) process.stderr.write(`${source} is being pulled already; waiting for that run to end\n`);
     await sleep(POLL_EVERY_MS, undefined, { signal: interruption() });

@@ -3,16 +3,17 @@ import * as pulls from '../../jobs/pull/operate.js';
 import { getSource, listSources } from '../../jobs/sources/stored-sources.js';
 import { openStoreServices } from '../../worker/open-services.js';
 import { printResult, table, type JsonOption } from '../output.js';
-import { commandLog, withServices, withTemporal } from '../with-services.js';
+import { commandLog, recordAfterwards, withServices, withTemporal } from '../with-services.js';
 
-export function changeSchedule(action: pulls.ScheduleAction, source: string, options: JsonOption): Promise<void> {
-  return withTemporal(
+export async function changeSchedule(action: pulls.ScheduleAction, source: string, options: JsonOption): Promise<void> {
+  await withTemporal(
     async (temporal) =>
       printResult(options, await pulls.changeSchedule(temporal, action, source), ({ schedule }) => [
         `${source}: ${schedule}`,
       ]),
     { servers: ['temporal'] },
   );
+  await recordAfterwards({ type: action === 'trigger' ? 'run' : action, subject: source, about: 'source' });
 }
 
 export function listSchedules(options: JsonOption): Promise<void> {
@@ -36,5 +37,6 @@ export function cancel(source: string, options: JsonOption): Promise<void> {
     // Looked up last: the source of a `download` is not stored, and a cancel must work while the bucket is down.
     if (!result.cancelled) await getSource((await openStoreServices(settings, commandLog(settings))).vault, source);
     printResult(options, result, ({ cancelled }) => [`${source}: ${cancelled ? 'cancelled' : 'no pull is running'}`]);
+    if (result.cancelled) await recordAfterwards({ type: 'cancel', subject: source, about: 'source' });
   });
 }

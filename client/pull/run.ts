@@ -5,6 +5,7 @@ import { interruption } from '../interruption.js';
 import { apiOnSameServers } from '../library/home-api.js';
 import { Quayside } from '../library/quayside.js';
 import { printResult, type JsonOption } from '../output.js';
+import { userName } from '../user.js';
 
 type RunOptions = JsonOption & { detach?: boolean };
 
@@ -17,7 +18,9 @@ export async function run(source: string, options: RunOptions): Promise<void> {
   // Loading Temporal's client takes as long as a small pull, so a running API is asked to start the pull first. If the
   // API refuses, this command tries by itself, and reports the same error.
   const url = await apiOnSameServers();
-  const api = url ? new Quayside({ url, token: readSettings().adminToken, timeoutMs: API_TIMEOUT_MS }) : undefined;
+  const api = url
+    ? new Quayside({ url, token: readSettings().adminToken, user: userName(), timeoutMs: API_TIMEOUT_MS })
+    : undefined;
   const start = await api?.run(source).catch(() => undefined);
   return withUnappliedNotice(followOrDetach(source, api, start, options));
 }

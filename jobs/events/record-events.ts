@@ -35,7 +35,8 @@ export function recordIfPossible(services: StoreServices, facts: Unsigned): Prom
  * Copies the journals' new events to the log, as far as this process has read them. Give causes before their effects. The
  * vault's come first, since all work follows from a configuration. It never fails: the sweep finds what is left.
  */
-export async function publishEvents({ store, vault, log }: StoreServices, ...given: HasOutbox[]): Promise<void> {
+export async function publishEvents(services: StoreServices, ...given: HasOutbox[]): Promise<void> {
+  const { store, vault } = services;
   const origins = [vault.journal, ...given].flatMap((journal) => {
     const outbox = journal.outbox();
     return outbox ? { journal, outbox } : [];
@@ -44,18 +45,21 @@ export async function publishEvents({ store, vault, log }: StoreServices, ...giv
     await eventLogOf(store).add(origins.map(({ outbox }) => outbox));
     for (const { journal, outbox } of origins) await journal.release(outbox);
   } catch (error) {
-    log.debug(`New events wait for the sweep: ${failureOf(error).message}`);
+    leaveToSweep(services)(error);
   }
 }
 
+export const leaveToSweep =
+  ({ log }: StoreServices) =>
+  (error: unknown): void =>
+    log.debug(`New events wait for the sweep: ${failureOf(error).message}`);
+
 /** Publishes before `work`, once a second during it, and after it. So a thousand small files share one write. */
 export async function publishingDuring<T>(
-  services: StoreServices,
-  journals: HasOutbox[],
-  signal: AbortSignal,
+  publish: () => Promise<void>,
+  signal: AbortSignal | undefined,
   work: () => Promise<T>,
 ): Promise<T> {
-  const publish = () => publishEvents(services, ...journals);
   await unlessAborted(publish(), signal);
   let running: Promise<unknown> | undefined;
   const timer = setInterval(() => (running ??= publish().then(() => (running = undefined))), PUBLISH_EVERY_MS);

@@ -3,6 +3,7 @@ import { rawKey, sourceOfFeed, type Timestamp } from '../../domain/layout.js';
 import type { Outcome } from '../../domain/outcome.js';
 import type { Services } from '../../platform/services.js';
 import { requireWorker, wake } from '../../platform/temporal/wake.js';
+import { publishEvents } from '../events/record-events.js';
 import { announceForwarded } from '../firehose/forwarding.js';
 import { RawHistory, type IncomingFile } from '../history/raw-history.js';
 import { describeVersion } from '../history/versions.js';
@@ -11,6 +12,7 @@ import { dateInName } from '../sources/file-patterns.js';
 import type { Source } from '../sources/schema.js';
 import { requireFeed, siblingFinder, type DeclaredFeed } from '../sources/source-feeds.js';
 import { getSource } from '../sources/stored-sources.js';
+import { publishFeedEvents } from './feed-events.js';
 import { FeedJournal } from './feed-journal.js';
 import { outcomesFromNow } from './follow.js';
 
@@ -90,13 +92,13 @@ async function feedsLacking(
 
 /** `choose` names the feeds to open, of the source that `feed` belongs to. */
 async function openFeeds(
-  { store, vault, temporal }: Services,
+  { store, vault, temporal, by }: Services,
   feed: string,
   choose: (source: Source) => string[],
 ): Promise<OpenFeed[]> {
   const source = await getSource(vault, sourceOfFeed(feed));
   const feeds = choose(source).map((name) => requireFeed([source], name));
-  const opening = RawHistory.open(store, source);
+  const opening = RawHistory.open(store, source, Date.now(), by);
   const open = async ({ name, settings }: DeclaredFeed): Promise<OpenFeed> => {
     const journal = new FeedJournal(store, name);
     const [history, state] = await Promise.all([opening, journal.refresh()]);
@@ -107,12 +109,15 @@ async function openFeeds(
 }
 
 async function handOver(
-  { temporal }: Services,
-  { feed, settings, journal, isNew }: OpenFeed,
+  services: Services,
+  { feed, settings, history, journal, isNew }: OpenFeed,
   version: Timestamp | undefined,
 ): Promise<AddedVersion> {
   // A new version needs no retry: its load includes the refused records, and checks the target.
   if (!version || journal.state.setback) await journal.askToRetry(!version && Boolean(settings.load));
-  await wake(temporal, 'feed', feed);
+  await Promise.all([
+    wake(services.temporal, 'feed', feed),
+    publishEvents(services, history.journal.events).then(() => publishFeedEvents(services, feed, journal)),
+  ]);
   return { feed, version, isNew };
 }

@@ -5,7 +5,7 @@ import type { Outcome } from '../../domain/outcome.js';
 import type { StoreServices } from '../../platform/services.js';
 import type { Store } from '../../platform/store/store.js';
 import { eventLogOf } from '../events/event-log.js';
-import { publishEvents } from '../events/record-events.js';
+import { leaveToSweep, publishEvents } from '../events/record-events.js';
 import { RawHistory } from '../history/raw-history.js';
 import { SourceJournal } from '../history/source-journal.js';
 import type { PendingVersion } from '../history/versions.js';
@@ -58,9 +58,12 @@ function resultsOf(feed: string, outcome: Outcome): Pick<EventFacts, 'counts' | 
 }
 
 /** Like `publishEvents`, but a version's arrival comes first, even if the process that received it has died. */
-export async function publishFeedEvents(services: StoreServices, feed: string): Promise<void> {
-  const { store } = services;
-  const [journal, log] = [cachedFeedJournal(store, feed), eventLogOf(store)];
+export async function publishFeedEvents(
+  services: StoreServices,
+  feed: string,
+  journal = cachedFeedJournal(services.store, feed),
+): Promise<void> {
+  const log = eventLogOf(services.store);
   const outbox = journal.outbox();
   if (!outbox?.events.length) return;
   const own = { outbox: () => outbox, release: () => journal.release(outbox) };
@@ -74,7 +77,7 @@ export async function publishFeedEvents(services: StoreServices, feed: string): 
     const times = unannounced();
     await publishEvents(services, ...(times.length > 0 ? [await arrivalsOf(services, feed, times)] : []), own);
   } catch (error) {
-    services.log.debug(`New events wait for the sweep: ${String(error)}`);
+    leaveToSweep(services)(error);
   }
 }
 

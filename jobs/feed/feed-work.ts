@@ -16,6 +16,7 @@ import { RawHistory } from '../history/raw-history.js';
 import type { FeedSettings, VersionSettings } from '../sources/feed-schema.js';
 import { retryPolicyOf, type Source } from '../sources/schema.js';
 import { findDeclaredFeed } from '../sources/stored-sources.js';
+import { eventsOfWork, publishFeedEvents } from './feed-events.js';
 import { cachedFeedJournal, markerKey, type FeedJournal } from './feed-journal.js';
 import type { Block, Conclusion, FeedEvent, FeedState, Layer, Loaded } from './state.js';
 import { tableOf } from './target.js';
@@ -83,6 +84,8 @@ export class FeedWork {
         signal,
         showProgress,
       );
+      // The attempt before this one may have been killed.
+      void attempt.meanwhile(publishFeedEvents(services, feed));
       await work(attempt).finally(() => attempt.settle());
     });
   }
@@ -100,9 +103,12 @@ export class FeedWork {
 
   /** Resolves to whether the turn was still open, and `isAllowed`. */
   async commit(event: FeedEvent, isAllowed: (state: FeedState) => boolean = () => true): Promise<boolean> {
-    return Boolean(
-      await this.journal.append((state) => (state.turn === this.turn && isAllowed(state) ? event : undefined)),
+    const entry = await this.journal.append(
+      (state) => (state.turn === this.turn && isAllowed(state) ? event : undefined),
+      await eventsOfWork(this.store, this.feed, event),
     );
+    void this.meanwhile(publishFeedEvents(this.services, this.feed));
+    return Boolean(entry);
   }
 
   /** Stores a file in the bucket. Resolves to its key, for an event of this turn to refer to. */

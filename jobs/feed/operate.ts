@@ -1,10 +1,12 @@
 import pLimit from 'p-limit';
+import { optionsIn } from '../../domain/events.js';
 import { QuaysideError } from '../../domain/failures.js';
 import { sourceOfFeed, timestampInKey, type Timestamp } from '../../domain/layout.js';
 import { addsOnly } from '../../formats/read-settings.js';
 import type { Services } from '../../platform/services.js';
 import type { Store } from '../../platform/store/store.js';
 import { wake } from '../../platform/temporal/wake.js';
+import { signedBy } from '../events/record-events.js';
 import { timestampInHistory } from '../history/find-versions.js';
 import { parseTime } from '../history/parse-time.js';
 import type { IncomingFile, RawHistory } from '../history/raw-history.js';
@@ -13,6 +15,7 @@ import { requireFeed } from '../sources/source-feeds.js';
 import { getSource } from '../sources/stored-sources.js';
 import { addVersion, type AddedVersion, type OpenFeed } from './add-version.js';
 import { appendedBatches } from './appended-files.js';
+import { publishFeedEvents } from './feed-events.js';
 import { FeedJournal } from './feed-journal.js';
 import { gapReport } from './gaps.js';
 import { isHold } from './guards.js';
@@ -36,8 +39,13 @@ export async function dismissGaps(services: Services, feed: string) {
   // The event lists the versions, so that a problem that appears meanwhile is not dismissed unseen.
   const dismissed = [...gaps, ...(block && (block.decision ?? 'retry') === 'retry' ? [block] : [])];
   const [times, refused] = [dismissed.map(({ at }) => at), loaded?.refused];
+  const counts = { versions: times.length, refused: refused?.count ?? 0 };
   if (times.length > 0 || refused)
-    await journal.append(() => ({ type: 'dismissed', times, refusedKey: refused?.changesKey }));
+    await journal.append(
+      () => ({ type: 'dismissed', times, refusedKey: refused?.changesKey }),
+      () => [signedBy(services, { type: 'dismiss', subject: feed, about: 'feed', counts })],
+    );
+  await publishFeedEvents(services, feed, journal);
   if (block) await journal.askToRetry().then(() => wake(temporal, 'feed', feed));
   else await wakeDependents(services, source, feed);
   return { feed, dismissed: dismissed.map(gapReport), refused: refused?.count ?? 0 };
@@ -68,7 +76,9 @@ export async function replayVersion(services: Services, feed: string, options: R
       block && state.block?.at === block.at
         ? ({ type: 'decided', decision: allowDeletions ? 'load' : 'retry' } as const)
         : undefined;
-    await journal.append(decide);
+    await journal.append(decide, () => [
+      signedBy(services, { type: 'replay', subject: feed, version: block?.at, options: namesOf(options) }),
+    ]);
     return files.at(-1);
   });
   return { ...added, version: added.version ?? block?.at };
@@ -101,8 +111,9 @@ async function asReplay(
   feed: string,
   { settings, journal }: OpenFeed,
   { chosen, newest, time }: { chosen?: ListedVersion; newest?: ListedVersion; time?: Timestamp },
-  { rollBack, allowDeletions }: ReplayOptions,
+  options: ReplayOptions,
 ): Promise<IncomingFile> {
+  const { rollBack, allowDeletions } = options;
   const version = chosen && (await describeVersion(store, feed, chosen.key));
   if (!version)
     throw new QuaysideError('NotFound', `${feed} has no version${time ? ` from ${time} or before` : ' yet'}.`);
@@ -118,8 +129,20 @@ async function asReplay(
   // The newest version may be the correction of an older file.
   const isCorrection = file?.name === name && file.cameAt < replayOf && journal.state.loaded?.at === at;
   const isLate = carriesChanges && !rollBack && (chosen !== newest || isCorrection);
-  return { feed, name, size, sha256, content: { replayOf: chosen.key }, allowDeletions, isLate };
+  return {
+    feed,
+    name,
+    size,
+    sha256,
+    content: { replayOf: chosen.key },
+    allowDeletions,
+    isLate,
+    options: namesOf(options),
+  };
 }
+
+const namesOf = ({ rollBack, allowDeletions, reload, all }: ReplayOptions) =>
+  optionsIn({ roll_back: rollBack, allow_deletions: allowDeletions, reload, all });
 
 /** The version that arrived last may be a late file, and so not the current version. */
 const currentVersionIn = <Version extends { at: Timestamp }>(

@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { isTransient, QuaysideError } from '../../domain/failures.js';
 import type { Services } from '../../platform/services.js';
+import { recordEvent } from '../events/record-events.js';
 import { readFirehose, type Firehose } from './firehoses.js';
 import { journalOf, liveInputOf, retryStateOf, summaryOf } from './input/poll.js';
 import { retryInput } from './input/schedule.js';
@@ -32,6 +33,7 @@ export async function flushFirehose(services: Services, id: string, wait: Wait):
   const earlier = [...setAside, ...before.outbox.values()].map(({ number }) => number);
   const firstNew = before.fileCount + 1;
   const { segments: documents } = await listPending(store, id, 'documents', Infinity);
+  await recordEvent(services, { type: 'flush', subject: id, about: 'firehose' });
   const note = await leaveNote(store, id, 'messages');
   let isAwake = false;
   let lastNew: number | undefined;
@@ -56,6 +58,7 @@ export async function runFirehose(services: Services, id: string, wait: Wait): P
   const { runs } = input;
   const journal = journalOf(store, id, input);
   await journal.refresh();
+  await recordEvent(services, { type: 'run', subject: id, about: 'firehose' });
   const { atMs } = await journal.append((cursor) => runs.requestEntry(cursor));
   await retryInput(services, firehose);
   let sealed: SealedRun | undefined;

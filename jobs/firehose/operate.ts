@@ -1,3 +1,4 @@
+import { optionsIn } from '../../domain/events.js';
 import { QuaysideError } from '../../domain/failures.js';
 import { forgetRefusal } from '../../platform/login-guard.js';
 import type { Services } from '../../platform/services.js';
@@ -6,6 +7,7 @@ import { restartProgress } from './delivery/progress.js';
 import { readFirehose } from './firehoses.js';
 import { retryInput } from './input/schedule.js';
 import { nameIn } from './keys.js';
+import { appendAsked } from './ledger-events.js';
 import { announceFiles, ledgerOf, wakeLane } from './ledger-journal.js';
 import { finishNames, renamedFor } from './names.js';
 import { uploadModeOf, type SealedFile, type SettledFile } from './outbox-file.js';
@@ -29,18 +31,23 @@ export async function retryFirehose(
   await forgetRefusal(services, placeOfFirehose(firehose.config).account);
   const ledger = ledgerOf(services.store, id);
   const isBlocked = Object.values((await ledger.refresh()).lanes).some(({ failure }) => failure);
-  await ledger.append(({ held, trouble, lastSeq }) => {
-    const renamed = [...held.values()]
-      .filter(({ fate }) => fate === 'set_aside')
-      .map(({ number, name, manner, sealedMs }) => ({
-        number,
-        name: renamedFor(settings, name, sealedMs),
-        manner: { ...uploadModeOf(settings), overwrite: manner.overwrite && uploadModeOf(settings).overwrite },
-      }));
-    const files = finishNames(renamed, lastSeq, settings.first_seq);
-    const skipGapsBeforeMs = skipMissing && isBlocked ? Date.now() : undefined;
-    return trouble || isBlocked || files.length > 0 ? { type: 'retry', files, skipGapsBeforeMs } : undefined;
-  });
+  await appendAsked(
+    services,
+    id,
+    ({ held, trouble, lastSeq }) => {
+      const renamed = [...held.values()]
+        .filter(({ fate }) => fate === 'set_aside')
+        .map(({ number, name, manner, sealedMs }) => ({
+          number,
+          name: renamedFor(settings, name, sealedMs),
+          manner: { ...uploadModeOf(settings), overwrite: manner.overwrite && uploadModeOf(settings).overwrite },
+        }));
+      const files = finishNames(renamed, lastSeq, settings.first_seq);
+      const skipGapsBeforeMs = skipMissing && isBlocked ? Date.now() : undefined;
+      return trouble || isBlocked || files.length > 0 ? { type: 'retry', files, skipGapsBeforeMs } : undefined;
+    },
+    { type: 'retry', options: optionsIn({ skip_missing: skipMissing }) },
+  );
   const { outbox } = ledger.state;
   if (outbox.size > 0) await restartProgress(services.store, id);
   if (outbox.size > 0 || isBlocked) await announceFiles(services, id);
@@ -71,10 +78,15 @@ export async function resendFile(services: Services, id: string, which: string):
     sealedMs: Date.now(),
   };
   let number = 0;
-  await ledgerOf(store, id).append(({ fileCount }) => {
-    number = fileCount + 1;
-    return { type: 'resend', file };
-  });
+  await appendAsked(
+    services,
+    id,
+    ({ fileCount }) => {
+      number = fileCount + 1;
+      return { type: 'resend', file };
+    },
+    { type: 'resend', file: remotePathOf(old), number: old.number },
+  );
   await announceFiles(services, id);
   if (old.fate === 'unconfirmed') await dismiss(services, id, old);
   return reportOfWaiting({ ...file, number, tries: 0 });
@@ -90,11 +102,16 @@ export async function dismissFile(services: Services, id: string, which: string)
   return reportOf({ ...file, fate: 'dismissed', settledMs: Date.now() });
 }
 
-async function dismiss({ store }: Services, id: string, { number, intent }: SettledFile): Promise<void> {
-  await ledgerOf(store, id).append(({ held }) =>
-    held.has(number)
-      ? { type: 'settle', atMs: Date.now(), outcomes: [{ number, intent, fate: 'dismissed' }] }
-      : undefined,
+async function dismiss(services: Services, id: string, file: SettledFile): Promise<void> {
+  const { number, intent } = file;
+  await appendAsked(
+    services,
+    id,
+    ({ held }) =>
+      held.has(number)
+        ? { type: 'settle', atMs: Date.now(), outcomes: [{ number, intent, fate: 'dismissed' }] }
+        : undefined,
+    { type: 'dismiss', file: remotePathOf(file), number },
   );
 }
 

@@ -20,6 +20,8 @@ export interface IncomingFile extends VersionBody {
   /** As the server lists it. A replay has its original's by default. */
   modifiedMs?: number;
   allowDeletions?: boolean;
+  /** Those of a replay, for its event. */
+  options?: string[];
   /** It must not become `latest`. A file that is no replay may also be late by the feed's `order`. */
   isLate?: boolean;
   /** It comes from the source's own history, and so is not forwarded. */
@@ -49,6 +51,7 @@ export class RawHistory {
     private readonly store: Store,
     private readonly source: Source,
     private readonly nowMs: number,
+    private readonly by: string | undefined,
   ) {
     this.journal = new SourceJournal(store, source.name);
     this.siblingsOf = siblingFinder(source);
@@ -58,8 +61,8 @@ export class RawHistory {
   }
 
   /** A run's last version of a feed takes the time `nowMs`, or the first second after the one before it. */
-  static async open(store: Store, source: Source, nowMs = Date.now()): Promise<RawHistory> {
-    const history = new RawHistory(store, source, nowMs);
+  static async open(store: Store, source: Source, nowMs = Date.now(), by?: string): Promise<RawHistory> {
+    const history = new RawHistory(store, source, nowMs, by);
     await history.journal.refresh();
     const interrupted = [...history.journal.feeds.values()].flatMap(({ open }) => open);
     const byFile = groupBy(interrupted, (reservation) => reservation.shared?.key ?? keyOf(reservation));
@@ -199,6 +202,8 @@ export class RawHistory {
       replayOf: original?.replayOf ?? original?.at,
       allowDeletions,
       isReplay,
+      options: file.options,
+      by: this.by,
       reservedMs: Date.now(),
       runMs: this.nowMs,
     };
@@ -243,9 +248,9 @@ export class RawHistory {
 
   /** Marks a declared feed's version as pending, for the workflow that transforms and loads it. */
   private async announce(reservation: Reservation, sha256: string): Promise<void> {
-    const { feed, at, superseded, olderThan, allowDeletions } = reservation;
+    const { feed, at, superseded, olderThan, allowDeletions, by } = reservation;
     if (!this.settingsOf(feed)) return;
-    const pending: PendingVersion = { ...rawVersionOf(reservation, sha256), superseded, olderThan, allowDeletions };
+    const pending: PendingVersion = { ...rawVersionOf(reservation, sha256), superseded, olderThan, allowDeletions, by };
     await this.store.putJson(`${pendingPrefix('feed', feed)}${at}.json`, pending);
   }
 

@@ -1,6 +1,7 @@
 import { groupCommit } from '../../domain/concurrency.js';
+import { SCHEDULE, type EventFacts } from '../../domain/events.js';
 import { INTERNAL, rawKey, timestampOf, type Timestamp } from '../../domain/layout.js';
-import { cachedPerStore, Journal, type JournalRules } from '../../platform/store/journal.js';
+import { cachedPerStore, Journal, type HasOutbox, type JournalRules } from '../../platform/store/journal.js';
 import type { Store } from '../../platform/store/store.js';
 import { applyToQueues, enqueue, type ForwardQueue, type ForwardQueues, type QueueChange } from './forward-queue.js';
 import type { FileStamp } from './order.js';
@@ -15,6 +16,8 @@ export interface Reservation extends Omit<PendingVersion, 'sha256'> {
   behind?: Timestamp;
   /** A replay says nothing of what the partner last sent under the name. */
   isReplay: boolean;
+  /** Those of the replay, for its event. */
+  options?: string[];
   /** For a file that an earlier sibling gets first: the key of the first one's version, and this feed's turn after it. */
   shared?: { key: string; turn: number };
   /** The firehoses that get the file if it has changed, and the other feeds that may know its name. */
@@ -120,7 +123,9 @@ export class SourceJournal {
   constructor(store: Store, source: string) {
     this.journal = new Journal(store, `${sourceStatePrefix(source)}ledger/`, RULES);
     this.refresh = groupCommit(() => this.journal.refresh());
-    this.commit = groupCommit((decisions: Decision[]) => this.journal.append(({ feeds }) => decide(feeds, decisions)));
+    this.commit = groupCommit((decisions: Decision[]) =>
+      this.journal.append(({ feeds }) => decide(feeds, decisions), eventsOf),
+    );
   }
 
   get feeds(): Feeds {
@@ -129,6 +134,10 @@ export class SourceJournal {
 
   get forwards(): ForwardQueues {
     return this.journal.state.forwards;
+  }
+
+  get events(): HasOutbox {
+    return this.journal;
   }
 
   checkpoint(): Promise<void> {
@@ -164,6 +173,26 @@ function decide(feeds: Feeds, decisions: Decision[]): Change[] | undefined {
   };
   const changes = decisions.flatMap((decision) => decision(feeds, nextTimestamp));
   return changes.length > 0 ? changes : undefined;
+}
+
+/** A version may be recorded twice: by its writer, and by a process that took that writer for dead. */
+function eventsOf(changes: Change[], { feeds }: State): EventFacts[] {
+  return changes.flatMap((change) => {
+    if (change.op !== 'record') return [];
+    const { feed, at, extension, name, size, isReplay, options, by = SCHEDULE } = change.reservation;
+    const open = feeds.get(feed)?.open.find((reservation) => reservation.at === at);
+    if (open ? open.recorded : isReplay || at <= (feeds.get(feed)?.files.get(name)?.at ?? '')) return [];
+    const details = { sha256: change.sha256, counts: { bytes: size }, keys: { raw: rawKey(feed, at, extension) } };
+    return {
+      type: isReplay ? 'replay' : 'file.received',
+      subject: feed,
+      by,
+      version: at,
+      file: name,
+      options,
+      ...details,
+    };
+  });
 }
 
 function apply(state: State, change: FeedChange): void {

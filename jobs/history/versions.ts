@@ -28,6 +28,8 @@ export interface PendingVersion extends RawVersion {
   olderThan?: string;
   /** Set by `replay --allow-deletions`. */
   allowDeletions: boolean;
+  /** Who ran the pull, the ingest or the replay. Absent for a scheduled run. */
+  by?: string;
 }
 
 export interface ListedVersion {

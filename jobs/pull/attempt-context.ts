@@ -68,7 +68,7 @@ export async function prepareAttempt(
   };
   async function open(): Promise<AttemptContext> {
     log.info(`attempt ${attempt.attempt} of ${attempts}`);
-    const history = await RawHistory.open(store, source, startedMs);
+    const history = await RawHistory.open(store, source, startedMs, attempt.by);
     const started = await history.startNewSiblings();
     for (const { feed, name: file } of started) log.info(`${feed} starts from its sibling's newest version, ${file}`);
     if (started.length > 0) summary.newFeeds = started.map(({ feed }) => feed);

@@ -62,11 +62,11 @@ export async function cancelPull(temporal: Client, source: string) {
 }
 
 /** Starts a pull on the workers, unless one is running. */
-export async function startRun({ temporal, vault }: Services, source: string) {
+export async function startRun({ temporal, vault, by }: Services, source: string) {
   const [{ requirePlace }, stored] = await Promise.all([import('../sources/schema.js'), getSource(vault, source)]);
   requirePlace(stored);
   await requireWorker(temporal);
-  const run = await startPull(temporal, source);
+  const run = await startPull(temporal, source, by);
   return { id: pullWorkflowId(source), run_id: run?.runId, started: run !== undefined };
 }
 

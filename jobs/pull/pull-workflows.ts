@@ -25,6 +25,7 @@ export const pullScheduleId = (source: string): string => `pull/${source}`;
 export async function startPull(
   temporal: Client,
   source: string,
+  by: string | undefined,
   taskQueue = MAIN_QUEUE,
 ): Promise<(PullHandle & { runId: string }) | undefined> {
   const workflowId = pullWorkflowId(source);
@@ -32,14 +33,14 @@ export async function startPull(
     const { firstExecutionRunId: runId } = await temporal.workflow.start('pull', {
       workflowId,
       taskQueue,
-      args: [{ source, scheduled: false } satisfies PullRequest],
+      args: [{ source, scheduled: false, by } satisfies PullRequest],
       staticSummary: `Pull ${source}`,
       typedSearchAttributes: await searchAttributesFor(temporal, { source }),
     });
     return Object.assign(temporal.workflow.getHandle(workflowId, runId), { runId });
   } catch (error) {
     if (!(error instanceof WorkflowExecutionAlreadyStartedError)) throw error;
-    return (await endAbandonedPull(temporal, source)) ? startPull(temporal, source, taskQueue) : undefined;
+    return (await endAbandonedPull(temporal, source)) ? startPull(temporal, source, by, taskQueue) : undefined;
   }
 }
 

@@ -6,6 +6,7 @@ import { publishEvents } from '../events/record-events.js';
 import { publishFeedEvents } from '../feed/feed-events.js';
 import { cachedFeedJournal } from '../feed/feed-journal.js';
 import { HOMES } from '../firehose/keys.js';
+import { publishLedgerEvents } from '../firehose/ledger-events.js';
 import { ledgerOf } from '../firehose/ledger-journal.js';
 import { SourceJournal } from '../history/source-journal.js';
 import type { Status } from './schema.js';
@@ -16,7 +17,7 @@ import type { Status } from './schema.js';
 export async function collectEvents(services: StoreServices, { feeds, firehoses }: Status): Promise<void> {
   await Promise.all([
     pLimit(16).map(feeds, ({ name }) => publishFeedEvents(services, name)),
-    publishEvents(services, ...firehoses.map(({ id }) => ledgerOf(services.store, id))),
+    pLimit(16).map(firehoses, ({ id }) => publishLedgerEvents(services, id)),
   ]);
 }
 
@@ -37,7 +38,7 @@ export async function tidyEventLog(services: StoreServices): Promise<void> {
   });
   await limit.map(await store.folders(HOMES), async (id) => {
     await ledgerOf(store, id).refresh();
-    await publishEvents(services, ledgerOf(store, id));
+    await publishLedgerEvents(services, id);
   });
   await eventLogOf(store).expire();
 }

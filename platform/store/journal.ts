@@ -112,7 +112,7 @@ export class Journal<State, Entry, Saved = State> {
    */
   append<Decided extends Entry | undefined>(
     decide: (state: State) => Decided,
-    eventsOf?: (entry: Exclude<Decided, undefined>, state: State) => EventFacts[],
+    eventsOf?: (entry: NoInfer<Exclude<Decided, undefined>>, state: State) => EventFacts[],
   ): Promise<Decided> {
     return this.inTurn(async () => {
       if (this.isStale()) await this.catchUp();

@@ -39,7 +39,8 @@ const INTRODUCTION = `# Settings
 
 <!-- \`npm run docs\` generates this page. To change it, edit the descriptions in the schemas. -->
 
-This page lists every setting of [sources](#sources), [feeds](#feeds) and [firehoses](#firehoses). You write them in
+This page lists every setting of [sources](#sources), [feeds](#feeds), [firehoses](#firehoses) and
+[receivers of events](#receivers-of-events). You write them in
 \`quayside.yaml\`. You can also send a firehose to the HTTP API, as [one JSON document](#firehoses-in-the-api). For environment variables, see
 [Commands and settings](cli.md#variables).
 
@@ -133,6 +134,7 @@ const SECTIONS: Section[] = [
   })),
   { title: 'Firehoses in the API', under: [''] },
   ...OUTPUTS.map((path) => ({ title: `Output \`${path.slice('output.'.length)}\``, under: [path] })),
+  { title: 'Receivers of events', under: [''], names: ['notify'], topic: 'events.md' },
 ];
 
 /** A setting goes to the section that is nearest to it. If two are equally near, the one that names it wins. */

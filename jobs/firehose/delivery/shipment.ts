@@ -7,6 +7,7 @@ import { quoted } from '../../../domain/text.js';
 import type { Services, StoreServices } from '../../../platform/services.js';
 import { blobReader } from '../blobs.js';
 import { listFirehoses, type Firehose } from '../firehoses.js';
+import { deliveriesIn } from '../ledger-events.js';
 import type { Ledger, Outcome } from '../ledger.js';
 import { ledgerOf, retryStateOf, type LedgerJournal } from '../ledger-journal.js';
 import { faultOfFilePath, folderOf, pathOf } from '../names.js';
@@ -229,7 +230,7 @@ export class Shipment {
     const entry = await this.ledger.append((ledger) => {
       const outcomes = seen.filter(({ number, fate }) => fate === 'delivered' || this.isOurs(ledger, number));
       return outcomes.length > 0 ? { type: 'settle', atMs: Date.now(), outcomes } : undefined;
-    });
+    }, deliveriesIn(this.firehose.id));
     const { id } = this.firehose;
     for (const { number, fate, intent, failure } of entry?.outcomes ?? []) {
       this.settled.add(number);

@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import fc from 'fast-check';
 import { slackMessage } from '#dist/jobs/status/alerts.js';
-import { applyAlertEvent, noAlerts, observe } from '#dist/jobs/status/incidents.js';
+import { applyIncidentEntry, eventsOfObservation, noIncidents, observe } from '#dist/jobs/status/incidents.js';
 import { findProblems, systemProblem } from '#dist/jobs/status/problems.js';
 import { HOSTILE } from './helpers.js';
 
@@ -10,15 +10,17 @@ const failure = (type) => ({ type, message: 'Why.' });
 
 /** Looks at each state in turn, a minute apart, and gives the notices with the minute of each. */
 function noticesFor(steps) {
-  const state = noAlerts();
+  const state = noIncidents();
   return steps.flatMap((step, count) => {
     const facts = { at: minute(count), sources: [], feeds: [], firehoses: [], ...step };
     const event = observe(state, {
       ...facts,
       problems: [...(step.problems ?? []), ...findProblems(facts, 2 * 60_000)],
     });
-    if (event) applyAlertEvent(state, event);
-    return state.outbox.splice(0).map((notice) => `${count} ${notice.state} ${notice.problem.kind}`);
+    if (!event) return [];
+    const events = eventsOfObservation(event, state);
+    applyIncidentEntry(state, event);
+    return events.map(({ type, kind }) => `${count} ${type === 'problem.began' ? 'firing' : 'resolved'} ${kind}`);
   });
 }
 
@@ -115,6 +117,26 @@ describe('incidents', () => {
         '5 resolved input_failing',
       ],
     );
+  });
+
+  it('makes events of the alerts that 0.1.0 had yet to send, and goes on with their numbers', () => {
+    const state = noIncidents();
+    const problems = ['a', 'b'].map((subject) => ({ kind: 'run_failed', about: 'source', subject, message: 'Why.' }));
+    const opened = problems.map((problem) => ({ problem, since: minute(0) }));
+    const entries = [
+      { type: 'observed', opened, resolved: [] },
+      { type: 'claimed', untilMs: 1 },
+      { type: 'sent', through: 1 },
+    ];
+    for (const entry of entries) applyIncidentEntry(state, entry);
+    const status = { at: minute(1), sources: [], problems: problems.slice(1) };
+    const entry = observe(state, status);
+    assert.deepEqual(
+      eventsOfObservation(entry, state).map(({ number, type, subject }) => `${number} ${type} ${subject}`),
+      ['2 problem.began b', '3 problem.ended a'],
+    );
+    applyIncidentEntry(state, entry);
+    assert.equal(observe(state, status), undefined);
   });
 
   it('closes the incidents of what was removed', () => {
