@@ -70,17 +70,19 @@ function noticesOf({ opened, resolved }: Observation, { open, outbox, lastNumber
   return [...outbox, ...notices(ended, 'resolved'), ...notices(opened, 'firing')];
 }
 
-export const eventsOfObservation = (entry: Observation, incidents: IncidentState): EventFacts[] =>
-  noticesOf(entry, incidents).map(({ number, state, since, problem: { kind, about, subject, label } }) => ({
-    type: state === 'firing' ? 'problem.began' : 'problem.ended',
-    subject,
-    by: SCHEDULE,
-    kind,
-    about,
-    name: label,
-    since,
-    number,
-  }));
+export const eventsOfObservation = (entry: IncidentEntry, incidents: IncidentState): EventFacts[] =>
+  (entry.type === 'observed' ? noticesOf(entry, incidents) : []).map(
+    ({ number, state, since, problem: { kind, about, subject, label } }) => ({
+      type: state === 'firing' ? 'problem.began' : 'problem.ended',
+      subject,
+      by: SCHEDULE,
+      kind,
+      about,
+      name: label,
+      since,
+      number,
+    }),
+  );
 
 export const isAbout =
   ({ kind, subject, since }: EventFacts) =>

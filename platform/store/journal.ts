@@ -112,7 +112,7 @@ export class Journal<State, Entry, Saved = State> {
    */
   append<Decided extends Entry | undefined>(
     decide: (state: State) => Decided,
-    eventsOf?: (entry: NoInfer<Exclude<Decided, undefined>>, state: State) => EventFacts[],
+    eventsOf?: (entry: Entry, state: State) => EventFacts[],
   ): Promise<Decided> {
     return this.inTurn(async () => {
       if (this.isStale()) await this.catchUp();
@@ -121,7 +121,7 @@ export class Journal<State, Entry, Saved = State> {
         if (entry === undefined) return entry;
         if (this.mayBeBehind) await this.requireNothingRemoved();
         const startedMs = Date.now();
-        const events = eventsOf?.(entry as Exclude<Decided, undefined>, this.state) ?? [];
+        const events = eventsOf?.(entry, this.state) ?? [];
         const written: Written<Entry> = { writer: randomUUID(), entry, released: this.unreleased?.first };
         if (events.length > 0) written.events = events.map((facts) => ({ ...facts, atMs: startedMs }));
         const body = JSON.stringify(written);

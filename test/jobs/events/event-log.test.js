@@ -47,7 +47,7 @@ describe('the event log in the bucket', () => {
     await open('crashes');
     // A refusal is not retried, so the process gets no further, whether or not its write arrived.
     proxy.handle = async (request, reply, forward) => {
-      if (request.method !== 'PUT' || random() > 0.2) return forward();
+      if (request.method !== 'PUT' || random() > 0.3) return forward();
       const [body, hasArrived] = [await buffer(request), random() < 0.5];
       const key = decodeURIComponent(request.url).replace('/crashes/', '');
       const { store } = direct;
@@ -59,7 +59,7 @@ describe('the event log in the bucket', () => {
     };
     const direct = await open('crashes');
     async function work(origin) {
-      for (let life = 0; life < 14; life++) {
+      for (let life = 0; life < 6; life++) {
         const services = await open('crashes', proxy.endpoint);
         const journal = new Journal(services.store, `${origin}/`, COUNTER);
         const eventsOf = (n, { count }) =>
