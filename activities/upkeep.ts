@@ -33,7 +33,7 @@ export function createSweepActivities(services: Services, notifier?: Pick<Notifi
     wakePending: () => wakePending(services),
 
     /** Resolves to the number of alerts sent. */
-    sendAlerts(): Promise<number> {
+    sendAlerts: (): Promise<number> => {
       notifier?.wake();
       return raiseAlerts(services, alertUrl);
     },

@@ -36,7 +36,7 @@ export async function readStored(vault: Vault): Promise<Stored> {
     listFirehoses(vault),
     listReceivers(vault),
   ]);
-  return { sources, firehoses, notify: receivers.map(({ startsAfter: _, ...receiver }) => receiver) };
+  return { sources, firehoses, notify: receivers.map(({ receiver }) => receiver) };
 }
 
 /** What is stored, laid out as the file is. */

@@ -35,8 +35,10 @@ type LogEntry = { events: QuaysideEvent[]; taken: LogState['taken'] } | { lastPa
 type Addition = Outbox | { id?: undefined; events: TimedFacts[] };
 
 /** Sorts just before the ids of that millisecond. */
-export const idAt = (timeMs: number): string => String(Math.max(0, timeMs)).padStart(13, '0');
+export const idAt = (timeMs: number): string => String(Math.min(Math.max(0, timeMs), 1e13 - 1)).padStart(13, '0');
 export const timeOfId = (id: string): number => Number(id.slice(0, 13));
+export const earlier = (id: string, other = id): string => (other < id ? other : id);
+export const later = (id: string, other = id): string => (other > id ? other : id);
 export const pageKey = (id: string): string => `${PAGES}${id}.json`;
 export const idOfPage = (key: string): string => key.slice(PAGES.length, -'.json'.length);
 

@@ -4,7 +4,7 @@ import { redact } from '../../domain/redaction.js';
 import type { StoreServices } from '../../platform/services.js';
 import { eventLogOf } from './event-log.js';
 import { positionOf, serveReader } from './readers.js';
-import { listReceivers, readerFor } from './receivers.js';
+import { listReceivers, readerFor, type StoredReceiver } from './receivers.js';
 
 /** A worker learns of its own events at once. It asks for those of other processes only while there is a receiver. */
 const LOOK_EVERY_MS = { withReceivers: 5_000, without: 60_000 };
@@ -23,7 +23,7 @@ export function startNotifier({ store, vault, log }: StoreServices): Notifier {
   const events = eventLogOf(store);
   /** By the receiver's settings. */
   const tasks = new Map<string, { ended: AbortController; done: Promise<void> }>();
-  let receivers: Awaited<ReturnType<typeof listReceivers>> = [];
+  let receivers: StoredReceiver[] = [];
   let listed = { lastId: '', atMs: 0 };
   let [timer, dueMs, isStopped] = [undefined as NodeJS.Timeout | undefined, Infinity, false];
   const warn = (error: unknown) => log.warn(`Events wait to be posted: ${redact(failureOf(error).message)}`);
@@ -46,12 +46,12 @@ export function startNotifier({ store, vault, log }: StoreServices): Notifier {
     }
   });
 
-  async function serve(receiver: (typeof receivers)[number], signal: AbortSignal): Promise<void> {
-    const [reader, startedMs] = [readerFor(receiver), Date.now()];
+  async function serve(stored: StoredReceiver, signal: AbortSignal): Promise<void> {
+    const [reader, startedMs] = [readerFor(stored), Date.now()];
     await serveReader(store, reader, { signal, restMs });
     const { failure } = positionOf(store, reader.name).state.position;
     if (!failure || failure.atMs < startedMs) return;
-    log.warn(`${receiver.name} did not take an event, at attempt ${failure.attempts}: ${failure.message}`);
+    log.warn(`${stored.receiver.name} did not take an event, at attempt ${failure.attempts}: ${failure.message}`);
     wakeIn(restMs(failure.attempts) + 10);
   }
 

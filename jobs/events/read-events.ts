@@ -3,7 +3,18 @@ import { eventFilter, type QuaysideEvent } from '../../domain/events.js';
 import { QuaysideError } from '../../domain/failures.js';
 import type { Store } from '../../platform/store/store.js';
 import { parseSince, parseTime } from '../history/parse-time.js';
-import { eventLogOf, idAt, idOfPage, KEEP_EVENTS_MS, pageKey, PAGES, type LogState, type Page } from './event-log.js';
+import {
+  earlier,
+  eventLogOf,
+  idAt,
+  idOfPage,
+  KEEP_EVENTS_MS,
+  later,
+  pageKey,
+  PAGES,
+  type LogState,
+  type Page,
+} from './event-log.js';
 
 const position = z.string().regex(/^\d{13}(-\d{9})?$/, "expected an event's id");
 const pattern = z.string().min(1).max(1_000).optional();
@@ -47,22 +58,22 @@ const AFTER_ALL = '~';
 
 export async function findEvents(store: Store, query: z.output<typeof eventQuerySchema>): Promise<EventPage> {
   const { since, until, type, subject, limit } = query;
-  const starts = [query.after, since && idAt(parseSince(since))].filter(Boolean).sort();
-  const ends = [query.before, until && endOf(parseTime(until))].filter(Boolean).sort();
+  const after = since ? later(idAt(parseSince(since)), query.after) : query.after;
+  const before = earlier(until ? endOf(parseTime(until)) : AFTER_ALL, query.before);
   const wants = eventFilter(type ? [type] : undefined, subject ? [subject] : undefined);
   await eventLogOf(store).refresh();
-  return scanEvents(store, { after: starts.at(-1), before: ends[0], limit, wants });
+  return scanEvents(store, { after, before, limit, wants });
 }
 
 /** A whole second includes its fractions. */
-const endOf = (time: string): string | undefined =>
-  time === 'now' ? undefined : idAt(Date.parse(time) + (time.includes('.') ? 1 : 1_000));
+const endOf = (time: string): string =>
+  time === 'now' ? AFTER_ALL : idAt(Date.parse(time) + (time.includes('.') ? 1 : 1_000));
 
 /** Reads the log as far as this process knows it. The newest events cost no request. */
 export async function scanEvents(store: Store, span: Span): Promise<EventPage> {
   const state = { ...eventLogOf(store).state };
   const { before = AFTER_ALL, limit, wants } = span;
-  const after = [span.after ?? '', idAt(Date.now() - KEEP_EVENTS_MS)].sort()[1]!;
+  const after = later(idAt(Date.now() - KEEP_EVENTS_MS), span.after);
   const isForward = span.after !== undefined;
   const pages = isForward ? forward(store, state, after, before) : backward(store, state, after, before);
   const events: QuaysideEvent[] = [];
@@ -97,8 +108,8 @@ async function* forward(store: Store, { tail, lastPage }: LogState, after: strin
 
 async function* backward(store: Store, { tail, lastPage }: LogState, after: string, before: string) {
   yield tail.toReversed();
-  const [later] = before < lastPage ? await store.listAll(PAGES, { startAfter: PAGES + before, limit: 1 }) : [];
-  for (let id = [later ? idOfPage(later.key) : lastPage, lastPage].sort()[0]!; id > after;) {
+  const [holder] = before < lastPage ? await store.listAll(PAGES, { startAfter: PAGES + before, limit: 1 }) : [];
+  for (let id = earlier(lastPage, holder && idOfPage(holder.key)); id > after;) {
     const { previous, events } = await readPage(store, id);
     yield events.reverse();
     id = previous;

@@ -5,8 +5,8 @@ import { failureOf } from '../../domain/failures.js';
 import { redact } from '../../domain/redaction.js';
 import { cachedPerStore, Journal } from '../../platform/store/journal.js';
 import type { Store } from '../../platform/store/store.js';
-import { eventLogOf, EVENTS, timeOfId } from './event-log.js';
-import { scanEvents } from './read-events.js';
+import { eventLogOf, EVENTS, later, timeOfId } from './event-log.js';
+import { scanEvents, type EventPage } from './read-events.js';
 
 /** A webhook that gets events of the log, at least once and in order. */
 export interface Reader {
@@ -33,6 +33,9 @@ export interface Position {
   /** Of the last post. `attempts` counts those in a row. */
   failure?: { message: string; atMs: number; attempts: number; waiting: number; hasMore: boolean };
 }
+
+/** The next events for a reader at `position`. `failure` says why they cannot be read. */
+type Lot = Omit<EventPage, 'before'> & { position: Position; failure?: string };
 
 const POST_LIMIT_MS = 10_000;
 /** Progress is stored this often, and not for each post. A crash repeats the posts since then. */
@@ -63,41 +66,65 @@ export async function serveReader(
 ): Promise<number> {
   const journal = positionOf(store, reader.name);
   if (!journal.state.position.after) await journal.refresh();
-  const holder = randomUUID();
   let posted = 0;
   while (!signal?.aborted) {
     const { position: seen } = journal.state;
-    const { failure } = seen;
-    if (failure && restMs && Date.now() < failure.atMs + restMs(failure.attempts)) break;
-    const from = seen.after > reader.startsAfter ? seen.after : reader.startsAfter;
-    const { events, more, after } = await scanEvents(store, { after: from, limit: LOT_EVENTS, wants: reader.wants });
-    const { lastId, lastPage } = eventLogOf(store).state;
-    const mayPass = from < lastPage || (from < lastId && timeOfId(after) < Date.now() - PASS_AFTER_MS);
-    if (events.length === 0 && !failure && !(mayPass && after !== seen.after)) break;
+    if (seen.failure && restMs && Date.now() < seen.failure.atMs + restMs(seen.failure.attempts)) break;
+    const lot = await nextLot(store, reader, seen);
+    if (!lot) break;
     if ((await journal.refresh()).position !== seen) continue;
     if (seen.claim && seen.claim.untilMs > Date.now()) break;
-
-    /** Resolves to false if another process has come first, or has taken over. */
-    const move = async (next: Position) =>
-      Boolean(
-        await journal.append(({ position }) =>
-          position === seen || position.claim?.holder === holder ? next : undefined,
-        ),
-      );
-    const claimed = () => ({ holder, untilMs: Date.now() + CLAIM_MS });
-    if (events.length > 0 && !(await move({ ...seen, claim: claimed() }))) continue;
-    const lot = await postLot(reader, events, signal, (id) => move({ after: id, claim: claimed() }));
-    posted += lot.count;
-    const waiting = events.length - lot.count;
-    const standing = waiting > 0 && lot.count === 0 ? failure : undefined;
-    const attempts = (standing?.attempts ?? 0) + 1;
-    await move({
-      after: waiting === 0 ? after : (events[lot.count - 1]?.id ?? from),
-      failure: lot.failure ? { message: lot.failure, atMs: Date.now(), attempts, waiting, hasMore: more } : standing,
-    });
-    if (waiting > 0 || (events.length === 0 && !more)) break;
+    const count = await sendLot(journal, reader, lot, signal);
+    posted += count;
+    if (count < lot.events.length || lot.failure) break;
   }
   return posted;
+}
+
+/** Gives nothing if there is no reason to move the reader's position. */
+async function nextLot(store: Store, { startsAfter, wants }: Reader, position: Position): Promise<Lot | undefined> {
+  const from = later(position.after, startsAfter);
+  const { lastId, lastPage } = eventLogOf(store).state;
+  // A page that is lost must show as the reader's problem.
+  const lot: Lot = await scanEvents(store, { after: from, limit: LOT_EVENTS, wants }).then(
+    (page) => ({ ...page, position }),
+    (error: unknown) => ({ events: [], more: true, after: from, position, failure: failureOf(error).message }),
+  );
+  const mayPass = from < lastPage || (from < lastId && timeOfId(lot.after) < Date.now() - PASS_AFTER_MS);
+  return lot.events.length > 0 || position.failure || (mayPass && lot.after !== position.after) || lot.failure
+    ? lot
+    : undefined;
+}
+
+/** Posts under a claim, and stores the position that it reaches. Resolves to the number of events posted. */
+async function sendLot(
+  journal: ReturnType<typeof positionOf>,
+  reader: Reader,
+  lot: Lot,
+  signal: AbortSignal | undefined,
+): Promise<number> {
+  const { events, position: seen } = lot;
+  const holder = randomUUID();
+  const claimed = () => ({ holder, untilMs: Date.now() + CLAIM_MS });
+  /** Resolves to false if another process has come first, or has taken over. */
+  const move = async (next: Position) =>
+    Boolean(
+      await journal.append(({ position }) =>
+        position === seen || position.claim?.holder === holder ? next : undefined,
+      ),
+    );
+  if (events.length > 0 && !(await move({ ...seen, claim: claimed() }))) return 0;
+  const { count, failure: message = lot.failure } = await postLot(reader, events, signal, (after) =>
+    move({ after, claim: claimed() }),
+  );
+  const waiting = events.length - count;
+  const standing = count === 0 && (waiting > 0 || message) ? seen.failure : undefined;
+  const attempts = (standing?.attempts ?? 0) + 1;
+  await move({
+    after: waiting === 0 ? lot.after : (events[count - 1]?.id ?? later(seen.after, reader.startsAfter)),
+    failure: message ? { message, atMs: Date.now(), attempts, waiting, hasMore: lot.more } : standing,
+  });
+  return count;
 }
 
 /** `saveProgress` also renews the claim, and resolves to false if that is lost. */

@@ -55,8 +55,12 @@ export const receiverSchema = z.strictObject({
 
 /** An entry of `notify`. */
 export type Receiver = z.output<typeof receiverSchema> & { name: string };
-/** `startsAfter` is the last event before it was first stored. */
-type StoredReceiver = Receiver & { startsAfter: string };
+
+export interface StoredReceiver {
+  receiver: Receiver;
+  /** The last event before it was first stored. */
+  startsAfter: string;
+}
 
 export const readerNameOf = (receiver: string): string => `notify/${receiver}`;
 
@@ -64,8 +68,11 @@ export const readerNameOf = (receiver: string): string => `notify/${receiver}`;
 export const receiverNames = async (vault: Vault): Promise<string[]> =>
   (await vault.names(RECEIVERS)).map((name) => name.slice(RECEIVERS.length));
 
-export const listReceivers = async (vault: Vault): Promise<StoredReceiver[]> =>
-  (await vault.list<StoredReceiver>(RECEIVERS)).map((stored) => hideSecretsIn(receiverSchema, stored));
+export async function listReceivers(vault: Vault): Promise<StoredReceiver[]> {
+  const all = await vault.list<StoredReceiver>(RECEIVERS);
+  for (const { receiver } of all) hideSecretsIn(receiverSchema, receiver);
+  return all;
+}
 
 /** A new receiver starts from now. One that is changed, or was unreadable, keeps the events that wait for it. */
 export async function putReceiver({ store, vault }: StoreServices, receiver: Receiver): Promise<void> {
@@ -73,7 +80,7 @@ export async function putReceiver({ store, vault }: StoreServices, receiver: Rec
   const [{ position }] = await Promise.all([positionOf(store, readerNameOf(receiver.name)).refresh(), log.refresh()]);
   await vault.update<StoredReceiver>(RECEIVERS + receiver.name, (stored) => {
     const known = stored instanceof UnreadableDocument ? position.after : stored?.startsAfter;
-    return { [RECEIVERS + receiver.name]: { ...receiver, startsAfter: known || log.state.lastId || idAt(0) } };
+    return { [RECEIVERS + receiver.name]: { receiver, startsAfter: known || log.state.lastId || idAt(0) } };
   });
 }
 
@@ -81,7 +88,10 @@ export const removeReceivers = (vault: Vault, names: Iterable<string>): Promise<
   vault.remove(Array.from(names, (name) => RECEIVERS + name));
 
 /** Posts each event alone, with the headers of Standard Webhooks. */
-export const readerFor = ({ name, url, secret: key, events, subjects, startsAfter }: StoredReceiver): Reader => ({
+export const readerFor = ({
+  receiver: { name, url, secret: key, events, subjects },
+  startsAfter,
+}: StoredReceiver): Reader => ({
   name: readerNameOf(name),
   url: new URL(url),
   startsAfter,

@@ -62,7 +62,7 @@ export async function publishingDuring<T>(
 ): Promise<T> {
   await unlessAborted(publish(), signal);
   let running: Promise<unknown> | undefined;
-  const timer = setInterval(() => (running ??= publish().then(() => (running = undefined))), PUBLISH_EVERY_MS);
+  const timer = setInterval(() => void (running ??= publish().then(() => (running = undefined))), PUBLISH_EVERY_MS);
   try {
     return await work();
   } finally {

@@ -5,7 +5,7 @@ import { hideSecret } from '../../domain/redaction.js';
 import { printable } from '../../domain/text.js';
 import type { StoreServices } from '../../platform/services.js';
 import type { Environment } from '../../platform/settings.js';
-import { eventLogOf, idAt } from '../events/event-log.js';
+import { earlier, eventLogOf, idAt } from '../events/event-log.js';
 import { positionOf, serveReader, withWebhook, type Reader } from '../events/readers.js';
 import { isWebhookUrl } from '../events/receivers.js';
 import { publishEvents } from '../events/record-events.js';
@@ -64,7 +64,7 @@ function alertReader(url: URL, incidents: ReturnType<typeof incidentJournal>['st
   return {
     name: ALERTS,
     url,
-    startsAfter: [alertsAfter, ...open.map(({ since }) => idAt(Date.parse(since)))].sort()[0]!,
+    startsAfter: open.reduce((id, { since }) => earlier(id, idAt(Date.parse(since))), alertsAfter),
     wants: (event) => event.type.startsWith('problem.') && (event.id > alertsAfter || open.some(isAbout(event))),
     postFor(events) {
       const message = slackMessage(events.map(noticeOf));

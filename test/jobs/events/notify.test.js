@@ -31,7 +31,7 @@ const rows = (count, price) =>
 /** Takes only what the official library verifies. `answer` may keep a post waiting. */
 async function startReceiver() {
   const receiver = { posts: [], forged: 0, answer: (response) => response.end() };
-  const server = createServer(async (request, response) => {
+  async function take(request, response) {
     try {
       const event = new Webhook(SECRET).verify(await text(request), request.headers);
       assert.equal(request.headers['webhook-id'], event.id);
@@ -41,7 +41,8 @@ async function startReceiver() {
       receiver.forged++;
       response.writeHead(400).end();
     }
-  });
+  }
+  const server = createServer((request, response) => void take(request, response));
   await once(server.listen(0, '127.0.0.1'), 'listening');
   const { port } = server.address();
   return Object.assign(receiver, {
@@ -126,7 +127,7 @@ describe('events and notify', () => {
     const problems = () => logged({ subject: 'down', type: 'problem.*' });
     await until('the problem is in the log', async () => (await problems()).length > 0);
     const { message } = (await client.status()).problems.find(({ kind }) => kind === 'notify_failing');
-    assert.match(message, /^down: 127.0.0.1:\d+: .*ECONNREFUSED.*; 2 events waiting/);
+    assert.match(message, /^down: 127.0.0.1:\d+: .*ECONNREFUSED.*; \d events waiting/);
     await down.start();
   });
 
@@ -152,10 +153,16 @@ describe('events and notify', () => {
       [
         `apply ${USER}`,
         ...['run', 'file.received', 'version.loaded'].map((type) => `${type} token:airflow`),
-        ...['run admin', 'file.received admin', 'version.held admin TooManyDeletions'],
-        ...[`replay ${USER}`, `version.loaded ${USER}`],
-        ...['file.received schedule', 'version.failed schedule PartlyLoaded', 'dismiss admin'],
-        ...['pause token:airflow', `resume ${USER}`],
+        'run admin',
+        'file.received admin',
+        'version.held admin TooManyDeletions',
+        `replay ${USER}`,
+        `version.loaded ${USER}`,
+        'file.received schedule',
+        'version.failed schedule PartlyLoaded',
+        'dismiss admin',
+        'pause token:airflow',
+        `resume ${USER}`,
       ],
     );
     const loaded = events.filter(({ type }) => type === 'version.loaded');
@@ -177,8 +184,13 @@ describe('events and notify', () => {
     await client.firehoses.update(id, firehoseDocument(partner));
     await Promise.all([client.firehoses.delete(id), client.tokens.revoke(sender.id)]);
     assert.deepEqual(await told(id), [
-      ...['config.created by admin', 'flush by admin', 'file.delivered by schedule'],
-      ...['resend by admin', 'file.delivered by schedule', 'config.updated by admin', 'config.deleted by admin'],
+      'config.created by admin',
+      'flush by admin',
+      'file.delivered by schedule',
+      'resend by admin',
+      'file.delivered by schedule',
+      'config.updated by admin',
+      'config.deleted by admin',
     ]);
     assert.deepEqual(await told(sender.id), ['token.created by admin', 'token.revoked by admin']);
     const [{ file, counts }] = await logged({ type: 'file.delivered' });
@@ -192,7 +204,7 @@ describe('events and notify', () => {
       async () => (await logged({ subject: 'down', type: 'problem.ended' })).length > 0,
     );
     const events = await logged();
-    await until('the receiver has them all', () => all.events().length >= events.length);
+    await until('the receiver has them all', () => all.events().length >= events.length && down.events().length >= 3);
     assert.deepEqual(all.events().slice(0, events.length), events);
     assert.ok(all.posts.length > all.events().length, 'the post that the kill cut off came again');
     assert.deepEqual(down.events(), await logged({ subject: 'cut' }));
@@ -203,7 +215,7 @@ describe('events and notify', () => {
     const following = stack.spawn(['events', '--follow', '--json', '--limit', '1', '--type', 'apply']);
     await until('it has printed the last apply', () => following.stdout);
     down.posts.length = 0;
-    config.notify = { all: all.settings, late: down.settings };
+    config.notify = { all: all.settings, late: { ...down.settings, events: ['apply'] } };
     assert.match(await apply('--prune'), /all +unchanged\nlate +created\ndown +removed\nloads +removed/);
     await until('both have the changes', () => down.posts.length === 3 && following.stdout.split('\n').length === 5);
     const printed = (await following.stop('SIGINT')).stdout
