@@ -1,5 +1,6 @@
 import type { Cases } from '../bench.js';
 import { apply } from './apply.js';
+import { events } from './events.js';
 import { fleet } from './fleet.js';
 import { longHistory } from './long-history.js';
 import { requestCounts } from './request-counts.js';
@@ -8,6 +9,7 @@ import { startUp } from './start-up.js';
 export const cases: Cases = {
   'start-up': startUp,
   apply,
+  events,
   fleet,
   'long-history': longHistory,
   'request-counts': requestCounts,
