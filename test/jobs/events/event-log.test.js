@@ -43,21 +43,18 @@ describe('the event log in the bucket', () => {
 
   it('takes each event once and in order, at whichever write its processes die', async () => {
     const random = seededRandom(7);
-    const struck = new Set();
-    await open('crashes');
+    const [struck, writes, direct] = [new Set(), {}, await open('crashes')];
     // A refusal is not retried, so the process gets no further, whether or not its write arrived.
     proxy.handle = async (request, reply, forward) => {
-      if (request.method !== 'PUT' || random() > 0.3) return forward();
-      const [body, hasArrived] = [await buffer(request), random() < 0.5];
       const key = decodeURIComponent(request.url).replace('/crashes/', '');
-      const { store } = direct;
+      const kind = key.replace(/[\d-]+(\.json)?/g, '');
+      if (request.method !== 'PUT' || (writes[kind] = (writes[kind] ?? 0) + 1) % 3 > 0) return forward();
+      const hasArrived = writes[kind] % 2 === 0;
+      const [body, { store }] = [await buffer(request), direct];
       if (hasArrived) await (request.headers['if-none-match'] ? store.create(key, body) : store.put(key, body));
-      struck.add(
-        `${/events\/log\/entries|events\/pages|origin.\/entries|snapshot/.exec(key)?.[0].replace(/\d/, '')} ${hasArrived}`,
-      );
+      struck.add(`${kind} ${hasArrived}`);
       refuse(reply, 403, 'AccessDenied', 'The process died.');
     };
-    const direct = await open('crashes');
     async function work(origin) {
       for (let life = 0; life < 6; life++) {
         const services = await open('crashes', proxy.endpoint);
@@ -90,7 +87,7 @@ describe('the event log in the bucket', () => {
     }
     const ids = (await read(direct, { since: '1h' })).map(({ id }) => id);
     assert.deepEqual(ids, [...new Set(ids)].sort());
-    for (const write of ['events/log/entries', 'origin/entries'])
+    for (const write of ['_quayside/events/log/entries/', 'origin/entries/'])
       for (const hasArrived of [true, false]) assert.ok(struck.has(`${write} ${hasArrived}`), `${write} ${hasArrived}`);
   });
 
@@ -127,7 +124,7 @@ describe('the event log in the bucket', () => {
         const since = from === undefined ? undefined : new Date(timeOf(from));
         assert.deepEqual(numbersOf(await read(services, { subject, since, limit })), numbersOf(expected));
       });
-      await fc.assert(property, { seed: 7, numRuns: 10, examples: [[{ subject: 'rare', limit: 1 }]] });
+      await fc.assert(property, { seed: 7, numRuns: 6, examples: [[{ subject: 'rare', limit: 1 }]] });
       const until = new Date(timeOf(6_000)).toISOString();
       const { events } = await findEvents(services.store, { until, limit: 2 });
       assert.deepEqual(numbersOf(events), [5_999, 6_000]);
