@@ -67,5 +67,5 @@ export function* decodeSegments(bytes: Buffer): Generator<Accepted & { acceptedM
   }
 }
 
-const isSameList = (names: string[], others: string[] | undefined): boolean =>
+export const isSameList = (names: string[], others: string[] | undefined): boolean =>
   names.length === others?.length && names.every((name, index) => name === others[index]);

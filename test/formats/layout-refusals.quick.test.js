@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import fc from 'fast-check';
-import { bytesOfOne, requireWritable, safeMessageBytes } from '#dist/formats/firehose/check-messages.js';
+import { bytesOfOne, safeMessageBytes, ValueCheck } from '#dist/formats/firehose/check-messages.js';
 import { contentLimitOf, mayRefuse, requireFields } from '#dist/formats/firehose/row-format.js';
 import { scanMessages } from '#dist/formats/firehose/scan-messages.js';
 import { filesOf, formatOf, SEED } from './layout-support.js';
@@ -38,8 +38,24 @@ describe('a value that a layout cannot hold', () => {
     [column({ type: 'date' }, PARQUET), '"2027-01-02T10:00:00"', /not of the type date/],
     [column({ type: 'timestamp' }, PARQUET), '"2027-01-02T10:00:00.0000001"', /microsecond/],
   ];
-  const tryOut = (file, lines) =>
-    requireWritable(formatOf(file), scanMessages(Buffer.from(lines.join('\n')), 'ndjson'), 'orders');
+  const requestOf = (lines) => scanMessages(Buffer.from(lines.join('\n')), 'ndjson');
+  const tryOut = (file, lines) => new ValueCheck(formatOf(file), 'orders').require(requestOf(lines));
+
+  it('is found in requests of any size, whatever came before', () => {
+    const check = new ValueCheck(formatOf({ encoding: 'ascii' }), 'orders');
+    const many = (count, lineOf) => Array.from({ length: count }, (_, n) => lineOf(n));
+    for (const good of [
+      [],
+      many(3, () => '{"a":1}'),
+      many(5_000, () => '{"a":1}'),
+      many(2_001, (n) => `{"f${n}":1}`),
+    ]) {
+      const message = new RegExp(`^Message ${good.length + 1} for orders cannot be written: "b"`);
+      check.require(requestOf(good));
+      assert.throws(() => check.require(requestOf([...good, '{"b":"é"}'])), { type: 'BadData', message });
+      check.require(requestOf(['{"b":1}']));
+    }
+  });
 
   it('is refused at the intake and in rows, with its row and its column', async () => {
     for (const [file, value, reason] of cases) {

@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { failureOf, QuaysideError } from '../../../domain/failures.js';
-import { bytesOfOne, requireWritable, safeMessageBytes } from '../../../formats/firehose/check-messages.js';
+import { bytesOfOne, safeMessageBytes, ValueCheck } from '../../../formats/firehose/check-messages.js';
 import { KEY_LIFE_MS } from '../../../formats/firehose/limits.js';
 import { contentLimitOf, mayRefuse, type RowFormat } from '../../../formats/firehose/row-format.js';
 import { scanMessages, type Messages } from '../../../formats/firehose/scan-messages.js';
@@ -22,7 +22,8 @@ interface Inlet extends Revision {
   format: RowFormat;
   /** A message up to this length surely fits in a file. */
   safeMessageBytes: number;
-  mayRefuse: boolean;
+  /** Absent if the format holds every value. */
+  valueCheck: ValueCheck | undefined;
   writers: Record<IntakeLane, SegmentWriter>;
 }
 
@@ -62,7 +63,10 @@ export class Intake {
       documents: new SegmentWriter(this.services, id, 'documents', this.lingerMs),
     };
     this.writers.set(id, writers);
-    const checks = { safeMessageBytes: safeMessageBytes(format), mayRefuse: mayRefuse(format) };
+    const checks = {
+      safeMessageBytes: safeMessageBytes(format),
+      valueCheck: mayRefuse(format) ? new ValueCheck(format, id) : undefined,
+    };
     return { id, revision: firehose.revision, settings, format, ...checks, writers };
   });
 
@@ -76,7 +80,7 @@ export function acceptMessages(inlets: Inlet[], messages: Messages, envelope: En
   const { json: body, count, fields, longestBytes } = messages;
   const { filePath, idempotency } = envelope;
   for (const inlet of inlets) {
-    if (inlet.mayRefuse) requireWritable(inlet.format, messages, inlet.id);
+    inlet.valueCheck?.require(messages);
     if (longestBytes > inlet.safeMessageBytes) requireRowsToFit(inlet, body);
   }
   return write(count > 0 ? inlets : [], 'messages', { body, count, fields, filePath, idempotency });
