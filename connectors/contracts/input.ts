@@ -104,6 +104,8 @@ export interface Rows {
   dateMs?: number;
   /** One valid JSON object per line, in buffers of any size. It is not called if the key was used. */
   open: () => AsyncIterable<Buffer>;
+  /** Each buffer of `open` is about 2 MB of whole lines, and is given away. The firehose then need not copy it. */
+  isChunked?: boolean;
   /** The firehose stores it in the same step as the files, and gives it back as `lastRun`. */
   run?: Run;
 }

@@ -1,21 +1,13 @@
 import { isUtf8 } from 'node:buffer';
 import { Readable } from 'node:stream';
 import { QuaysideError } from '../../domain/failures.js';
-import {
-  BACKSLASH,
-  CLOSE_ARRAY,
-  CLOSE_OBJECT,
-  LF,
-  OPEN_ARRAY,
-  OPEN_OBJECT,
-  QUOTE,
-  SPACE,
-} from '../../formats/ascii.js';
+import * as ascii from '../../formats/ascii.js';
 import { MAX_FIELDS, MAX_JSON_REQUEST_BYTES, MAX_NESTING, MB } from '../../formats/firehose/limits.js';
 import type { Column } from './database.js';
 
+const { BACKSLASH, CLOSE_ARRAY, CLOSE_OBJECT, LF, OPEN_ARRAY, OPEN_OBJECT, QUOTE, SPACE } = ascii;
 export const LARGEST_ROW_BYTES = MAX_JSON_REQUEST_BYTES;
-const CHUNK_BYTES = 500_000;
+const CHUNK_BYTES = 2 * MB;
 /** A control character becomes `\u0001`. */
 const MOST_GROWTH = 6;
 /** A number or a time may be longer as text than on the wire. */
@@ -24,6 +16,8 @@ const CELL_BYTES = 40;
 const ESCAPES = Array.from({ length: 128 }, (_, byte) =>
   Buffer.from(JSON.stringify(String.fromCharCode(byte)).slice(1, -1)),
 );
+
+const viewOf = (bytes: Buffer): DataView => new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
 
 export function checkColumns(columns: Column[]): void {
   const names = columns.map(({ name }) => name);
@@ -39,22 +33,29 @@ export function checkColumns(columns: Column[]): void {
  * `key` and one value for each column, and then `endRow`.
  */
 export class JsonRows {
-  /** Whole lines. It ends only after `end`, or after `mostRows`. */
-  readonly chunks = new Readable({ highWaterMark: 4 * MB, read: () => this.source?.resume() });
+  /** Whole lines, each chunk in memory of its own. It ends only after `end`, or after `mostRows`. */
+  readonly chunks = new Readable({ objectMode: true, highWaterMark: 2, read: () => this.source?.resume() });
   /** Paused while the reader is behind. */
   source: { pause(): unknown; resume(): unknown } | undefined;
   out = Buffer.alloc(0);
   length = 0;
   private count = 0;
   private column = 0;
-  private readonly keys: Buffer[];
+  private view = viewOf(this.out);
+  /** What comes before each value, padded to whole words, which are quicker to copy than bytes. */
+  private readonly keys: { words: Int32Array; length: number }[];
   private readonly frameBytes: number;
 
   constructor(
     private readonly columns: Column[],
     private readonly mostRows = Infinity,
   ) {
-    this.keys = columns.map(({ name }, index) => Buffer.from(`${index === 0 ? '{' : ','}${JSON.stringify(name)}:`));
+    this.keys = columns.map(({ name }, index) => {
+      const key = Buffer.from(`${index === 0 ? '{' : ','}${JSON.stringify(name)}:`);
+      const padded = Buffer.concat([key, Buffer.alloc(3)]);
+      const words = Int32Array.from({ length: padded.length >> 2 }, (_, word) => padded.readInt32LE(4 * word));
+      return { words, length: key.length };
+    });
     this.frameBytes = this.keys.reduce((sum, key) => sum + key.length + CELL_BYTES, 0);
   }
 
@@ -65,14 +66,17 @@ export class JsonRows {
   startRow(rowBytes: number): void {
     if (rowBytes > LARGEST_ROW_BYTES) throw this.tooLarge();
     const room = this.frameBytes + rowBytes * MOST_GROWTH;
-    if (this.length + room <= this.out.length) return;
+    if (this.length < CHUNK_BYTES && this.length + room <= this.out.length) return;
     this.flush();
-    this.out = Buffer.allocUnsafeSlow(CHUNK_BYTES + room);
+    if (CHUNK_BYTES + room > this.out.length) this.out = Buffer.allocUnsafeSlow(2 * CHUNK_BYTES + room);
+    this.view = viewOf(this.out);
   }
 
   key(column: number): void {
-    const key = this.keys[(this.column = column)]!;
-    this.bytes(key, 0, key.length);
+    const { words, length } = this.keys[(this.column = column)]!;
+    const { view, length: start } = this;
+    for (let word = 0; word < words.length; word++) view.setInt32(start + 4 * word, words[word]!, true);
+    this.length = start + length;
   }
 
   endRow(): void {
@@ -156,7 +160,10 @@ export class JsonRows {
   }
 
   private flush(): void {
-    if (this.length > 0 && !this.chunks.push(this.out.subarray(0, this.length))) this.source?.pause();
+    if (this.length === 0) return;
+    const chunk = Buffer.allocUnsafeSlow(this.length);
+    this.out.copy(chunk);
     this.length = 0;
+    if (!this.chunks.push(chunk)) this.source?.pause();
   }
 }

@@ -1,7 +1,7 @@
 import type { EventEmitter } from 'node:events';
 import mysql, { type Connection, type FieldPacket } from 'mysql2';
 import { QuaysideError } from '../../domain/failures.js';
-import { COLON, QUOTE } from '../../formats/ascii.js';
+import * as ascii from '../../formats/ascii.js';
 import type { ColumnType } from '../../formats/firehose/column-type.js';
 import type { Column } from './database.js';
 import type { JsonRows } from './json-rows.js';
@@ -27,6 +27,7 @@ interface Cell extends Column {
   isUnsigned: boolean;
 }
 
+const { COLON, QUOTE } = ascii;
 const { Types } = mysql;
 const UNSIGNED_FLAG = 32;
 const BINARY_CHARSET = 63;

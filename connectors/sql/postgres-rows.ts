@@ -1,6 +1,7 @@
+import { Socket, type SocketConstructorOpts } from 'node:net';
 import type { Duplex } from 'node:stream';
 import pg from 'pg';
-import { COLON, QUOTE } from '../../formats/ascii.js';
+import * as ascii from '../../formats/ascii.js';
 import type { ColumnType } from '../../formats/firehose/column-type.js';
 import type { Column } from './database.js';
 import { LARGEST_ROW_BYTES, type JsonRows } from './json-rows.js';
@@ -18,6 +19,7 @@ interface Cell extends Column {
 
 type Kind = ColumnType['kind'];
 
+const { COLON, QUOTE } = ascii;
 const TYPES = pg.types.builtins;
 /** Any other type is sent as its text. */
 const KINDS: Record<number, Kind> = {
@@ -64,31 +66,57 @@ function typeOf(kind: Kind, modifier: number): ColumnType {
   return modifier >= 4 && scale <= precision ? { kind, precision, scale } : { kind };
 }
 
+const READ_BYTES = 1 << 20;
+const tapped = new WeakSet<Duplex>();
+
+/** Reads into one buffer. Node would allocate for each read, and the collections would cost more than the rows do. */
+export function newSocket(): Socket {
+  const buffer = Buffer.allocUnsafeSlow(READ_BYTES);
+  function callback(length: number): boolean {
+    const bytes = buffer.subarray(0, length);
+    // The driver keeps the start of an unfinished message.
+    socket.emit('data', tapped.has(socket) ? bytes : Buffer.from(bytes));
+    return true;
+  }
+  const socket = new Socket({ onread: { buffer, callback } } as SocketConstructorOpts);
+  return socket;
+}
+
 /**
  * Takes the rows out of what the server sends, and passes every other message on to the driver. The driver would make a
  * string of each cell, which is several times slower. COPY is no way out, because it takes no parameters.
  */
 export function tapRows(socket: Duplex, cells: Cell[], rows: JsonRows, fail: (error: unknown) => void): void {
   const [driver] = socket.listeners('data') as [(bytes: Buffer) => void];
+  /** The start of a message that has not all arrived. */
   let held: Buffer[] = [];
   let [heldBytes, neededBytes] = [0, 0];
 
-  function take(bytes: Buffer): void {
-    held.push(bytes);
-    if ((heldBytes += bytes.length) < neededBytes) return;
-    const data = held.length === 1 ? bytes : Buffer.concat(held);
-    let at = 0;
+  function takeWhole(data: Buffer, at: number): void {
     for (; !rows.isFull; at += neededBytes) {
       neededBytes = at + HEADER_BYTES > data.length ? HEADER_BYTES : 1 + int32At(data, at + 1);
       if (neededBytes > LARGEST_ROW_BYTES) throw rows.tooLarge();
       if (at + neededBytes > data.length) break;
       if (data[at] === DATA_ROW) writeRow(rows, cells, data, at, neededBytes);
-      else driver(data.subarray(at, at + neededBytes));
+      else driver(Buffer.from(data.subarray(at, at + neededBytes)));
     }
     heldBytes = rows.isFull ? 0 : data.length - at;
-    held = heldBytes > 0 ? [data.subarray(at)] : [];
+    held = heldBytes > 0 ? [Buffer.from(data.subarray(at))] : [];
   }
 
+  function take(bytes: Buffer): void {
+    let at = 0;
+    while (heldBytes > 0) {
+      const piece = Buffer.from(bytes.subarray(at, at + neededBytes - heldBytes));
+      at += piece.length;
+      held.push(piece);
+      if ((heldBytes += piece.length) < neededBytes) return;
+      takeWhole(Buffer.concat(held), 0);
+    }
+    takeWhole(bytes, at);
+  }
+
+  tapped.add(socket);
   rows.source = socket;
   socket.removeListener('data', driver).on('data', (bytes: Buffer) => {
     try {

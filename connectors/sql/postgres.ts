@@ -4,7 +4,7 @@ import { QuaysideError } from '../../domain/failures.js';
 import { connectionFailure, postgresClient, TEMPORARY } from '../postgres-client.js';
 import type { Bound } from './bounds.js';
 import { badRowError, CANCEL_LIMIT_MS, timeoutError, writesError, type Database } from './database.js';
-import { cellsOf, tapRows, type ArrayType } from './postgres-rows.js';
+import { cellsOf, newSocket, tapRows, type ArrayType } from './postgres-rows.js';
 import { withMarkers } from './query-text.js';
 import type { Look, OpenTransaction } from './runs.js';
 import type { SqlSettings } from './schema.js';
@@ -58,6 +58,7 @@ export function databaseOf(settings: SqlSettings): Database {
       application_name: APPLICATION,
       connectionTimeoutMillis: timeoutMs ?? 30_000,
       query_timeout: timeoutMs,
+      stream: newSocket,
     });
   const client = clientWithin();
   const select = async <Row extends object>(text: string, values?: unknown[]) =>

@@ -62,6 +62,7 @@ export const previewRun = (source: Source, reading: InputReading, mostRows: numb
     for await (const chunk of rows.open()) chunks.push(chunk);
     return {
       ...rows,
+      isChunked: false,
       async *open() {
         for (const chunk of chunks) yield Buffer.from(chunk);
       },
@@ -196,6 +197,7 @@ async function rowsOf(
     types: statement.columns.map(({ type }) => type),
     dateMs: run.dateMs,
     run,
+    isChunked: true,
     open,
   };
 }

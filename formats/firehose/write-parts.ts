@@ -5,6 +5,7 @@ import { gzip } from 'node:zlib';
 import { pMapIterable } from 'p-map';
 import { Piscina } from 'piscina';
 import { QuaysideError } from '../../domain/failures.js';
+import { Slab } from '../release.js';
 import type { ColumnType } from './column-type.js';
 import { openPart } from './file-kinds.js';
 import type { Block, PartFile } from './part-file.js';
@@ -16,6 +17,8 @@ import { Refusal } from './value-writer.js';
 export interface Part {
   content: Uint8Array[];
   rows: number;
+  /** Frees most of `content` at once. */
+  release: () => void;
 }
 
 /** About how much JSON to give `writeParts` at a time. */
@@ -52,18 +55,22 @@ export async function* writeParts(
   const layout = layoutOf(format, fields, types);
   let part = firstPart;
   const open = (own: Partial<Layout> = {}) => openPart({ ...layout, ...own }, { part: part++, dateMs });
-  async function finish(file: PartFile, rows: number): Promise<Part> {
+  async function finish(file: PartFile, rows: number, slab: Slab): Promise<Part> {
     const content = file.finish();
     const needsGzip = format.gzip && !layout.gzip;
-    return { content: needsGzip ? [await promisify(gzip)(Buffer.concat(content), { level: 1 })] : content, rows };
+    return {
+      content: needsGzip ? [await promisify(gzip)(Buffer.concat(content), { level: 1 })] : content,
+      rows,
+      release: () => slab.release(),
+    };
   }
   let file: PartFile | undefined;
-  let [rows, isFull] = [0, false];
+  let [rows, isFull, slab] = [0, false, new Slab(layout.limitBytes)];
 
   for await (const [block, firstRow] of blocksOf({ layout, frameBytes: frameBytesOf(layout) }, chunks)) {
     if (file && (isFull || block.ownColumns || file.sizeWith(block) > layout.limitBytes)) {
-      yield await finish(file, rows);
-      [file, rows] = [undefined, 0];
+      yield await finish(file, rows, slab);
+      [file, rows, slab] = [undefined, 0, new Slab(layout.limitBytes)];
     }
     if (!file) {
       file = open(block.ownColumns && { columns: block.ownColumns });
@@ -74,12 +81,13 @@ export async function* writeParts(
           `Row ${firstRow} takes ${size} bytes, more than max_size_mb allows for a file.`,
         );
     }
+    for (const piece of block.pieces) piece.stored = slab.take(piece.stored);
     file.add(block);
     rows += block.rows;
     isFull = block.ownColumns !== undefined;
   }
   if (keepsEmpty) file ??= open(layout.columns.length > 0 ? {} : { header: false });
-  if (file) yield await finish(file, rows);
+  if (file) yield await finish(file, rows, slab);
 }
 
 function frameBytesOf(layout: Layout): number {

@@ -23,11 +23,13 @@ export class BlobWriter {
     private readonly id: string,
   ) {}
 
-  async add(content: Uint8Array[]): Promise<Extent> {
+  /** `onStored` is called once a large `content` is no longer needed. */
+  async add(content: Uint8Array[], onStored?: () => void): Promise<Extent> {
     const size = sumOf(content, ({ length }) => length);
     if (size > SMALL_FILE_BYTES) {
       const blob = newBlobName();
       await this.write(blob, content, size);
+      this.writing.then(onStored).catch(() => {});
       return { blob, offset: 0, size };
     }
     const shared = (this.shared ??= { blob: newBlobName(), content: [], size: 0 });

@@ -9,7 +9,7 @@ import { withScratch } from '../../../platform/scratch.js';
 import type { Services } from '../../../platform/services.js';
 import { BlobWriter } from '../blobs.js';
 import type { Firehose } from '../firehoses.js';
-import { announceFiles } from '../ledger-journal.js';
+import { announceFiles, announceFilesAhead } from '../ledger-journal.js';
 import { nameOfPart, nameOfRows, type FileName } from '../names.js';
 import { KEEP_NAMES_MS, uploadModeOf, type SealedFile } from '../outbox-file.js';
 import { encrypted, rowFormatOf } from '../packing.js';
@@ -59,7 +59,7 @@ export async function sealRows(
     for await (const part of writeParts(format, columns, chunks, options)) {
       signal?.throwIfAborted();
       const content = await encrypted(home, part.content, settings, fileSettingsOf(firehose.config));
-      parts.push({ content: await blobs.add(content), rows: part.rows });
+      parts.push({ content: await blobs.add(content, part.release), rows: part.rows });
     }
   }
   for (const section of sections) {
@@ -86,10 +86,12 @@ export function sendRows(services: Services, firehose: Firehose, files: Rows[], 
   const blobs = new BlobWriter(services.store, firehose.id);
   const rendered = new Map<Rows, SealedFile[]>();
 
-  function render({ label, columns, types, dateMs = Date.now(), open }: Rows): Promise<SealedFile[]> {
+  function render({ label, columns, types, dateMs = Date.now(), open, isChunked, run }: Rows): Promise<SealedFile[]> {
     requireFields(rowFormatOf(settings), columns);
-    const section = { columns, types, chunks: wholeLines(open(), CHUNK_BYTES) };
-    const name: FileName = { ...nameOfRows(settings, undefined, label, dateMs), standsAlone: true };
+    const chunks = isChunked ? open() : wholeLines(open(), CHUNK_BYTES);
+    const section = { columns, types, chunks: run ? announcing(services, firehose.id, chunks) : chunks };
+    // A run may hold a later state of an earlier run's rows, so it must not arrive first.
+    const name: FileName = { ...nameOfRows(settings, undefined, label, dateMs), standsAlone: run ? undefined : true };
     return sealRows(
       { home: services.settings.home, firehose, settings, blobs, signal },
       { name, closesMs: Date.now(), dateMs, sections: [section], keepsEmpty: settings.when_empty === 'send' },
@@ -114,4 +116,17 @@ export function sendRows(services: Services, firehose: Firehose, files: Rows[], 
     else await announceFiles(services, firehose.id);
     return admitted.length;
   });
+}
+
+/** A query's size is not known before its end. One that has given this many chunks probably gives many more. */
+const LARGE_RUN = { afterChunks: 20, expectedBytes: 100_000_000 };
+
+/** Lets the delivery log in, and open its channels, while a run's rows are still coming. */
+async function* announcing(services: Services, id: string, chunks: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
+  let count = 0;
+  for await (const chunk of chunks) {
+    if (++count === 1) await announceFilesAhead(services, id, chunk.length);
+    if (count === LARGE_RUN.afterChunks) await announceFilesAhead(services, id, LARGE_RUN.expectedBytes);
+    yield chunk;
+  }
 }
