@@ -65,10 +65,13 @@ async function deliverAndWait(action: 'flush' | 'run', id: string, options: Wait
       : state === 'failed'
         ? 'Nothing was sent.'
         : `The firehose is ${state}.`;
-  throw new QuaysideError(
-    (failure?.type ?? 'Stalled') as FailureType,
-    `${outlook} ${failure?.message ?? (waiting_for ? `It waits for ${waiting_for}.` : 'Is a worker running?')}`,
-  );
+  const isQuerying = action === 'run' && !report.run;
+  const guess = waiting_for
+    ? `It waits for ${waiting_for}.`
+    : isQuerying
+      ? 'The query has not ended.'
+      : 'Is a worker running?';
+  throw new QuaysideError((failure?.type ?? 'Stalled') as FailureType, `${outlook} ${failure?.message ?? guess}`);
 }
 
 /** Prints each cause once. A failed status request is ignored, because the flush itself reports an API that is down. */

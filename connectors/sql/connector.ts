@@ -27,7 +27,7 @@ export const sql: InputConnector<typeof sqlSchema, typeof sqlShape> = {
       cursorFolder: 'runs',
       cursorRules: CURSOR_RULES,
       runs: {
-        scheduleEntry: (cursor, isNew) => scheduleEntry(cursor, timing, isNew),
+        scheduleEntry: (cursor, isNew) => scheduleEntry(cursor, timing, isNew, Date.now()),
         requestEntry: ({ request }) => ({ type: 'request', atMs: Math.max(Date.now(), (request?.atMs ?? 0) + 1) }),
         reportOn: (cursor, last) => planOf(cursor, last, settleMs, Date.now()),
       },

@@ -23,7 +23,7 @@ const TOKENS: Record<Dialect, RegExp> = {
   postgres: anyOf(
     String.raw`--[^\r\n]*|/\*`,
     String.raw`e'(?:[^'\\]|\\[^]|'')*'|'[^']*'|"[^"]*"`,
-    String.raw`(\$(?:[a-z_\u0080-\uffff][\w\u0080-\uffff]*)?\$)[^]*?\1`,
+    String.raw`(\$(?:[a-z_\u0080-\uffff][\w\u0080-\uffff]*)?\$)[^]*?(?:\1|$)`,
     COMMON,
   ),
   mysql: anyOf(

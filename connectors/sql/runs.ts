@@ -33,15 +33,15 @@ export interface Cursor {
   schedule?: { timing?: Timing; sinceMs: number; earlierMs?: number };
   /** The latest manual run that was asked for. `lookedMs` is the database's time when it was first seen. */
   request?: { atMs: number; lookedMs?: number; hasFailed?: true };
-  /** Each `startMs` is the earliest time at which that transaction can have begun. */
-  look?: Look;
+  /** Each `startMs` is the earliest time at which that transaction can have begun. `seenMs` is by the worker's clock. */
+  look?: Look & { seenMs: number };
 }
 
 export type CursorEntry =
   | { type: 'schedule'; schedule: Cursor['schedule']; isNew: boolean }
   | { type: 'request'; atMs: number }
   | { type: 'fail'; requestMs: number }
-  | { type: 'look'; look: Look; requestMs?: number };
+  | { type: 'look'; look: NonNullable<Cursor['look']>; requestMs?: number };
 
 export const CURSOR_RULES: JournalRules<Cursor, CursorEntry, object> = {
   restore: (saved) => ({ ...saved }),
@@ -59,12 +59,16 @@ export const CURSOR_RULES: JournalRules<Cursor, CursorEntry, object> = {
   },
 };
 
-export function scheduleEntry(cursor: Cursor, timing: Timing | undefined, isNew: boolean): CursorEntry | undefined {
+export function scheduleEntry(
+  cursor: Cursor,
+  timing: Timing | undefined,
+  isNew: boolean,
+  sinceMs: number,
+): CursorEntry | undefined {
   const schedule = isNew ? undefined : cursor.schedule;
   // As it is stored, with no undefined field.
   const stored = timing && (JSON.parse(JSON.stringify(timing)) as Timing);
   if (schedule && isDeepStrictEqual(schedule.timing, stored)) return undefined;
-  const sinceMs = Date.now();
   const earlierMs = timing && lastScheduled(schedule, sinceMs);
   return { type: 'schedule', schedule: { timing: stored, sinceMs, earlierMs }, isNew };
 }
@@ -130,18 +134,22 @@ export function planOf(cursor: Cursor, last: Run | undefined, settleMs: number |
     return { nextMs, isDue: true, ready: { ...run, reached: { ...reached, ...mark, toMs: toMs ?? reached.toMs } } };
   }
 
-  const completeMs = settleMs === undefined ? nowMs : completeUntil(look, settleMs);
-  if (firstMs <= Math.min(nowMs, completeMs)) {
-    const scheduledMs = lastScheduled(schedule, Math.min(nowMs, completeMs))!;
-    return ready(scheduledMs, settleMs === undefined ? undefined : scheduledMs, { scheduledMs });
+  const endOf = (timeMs: number) => (settleMs === undefined ? undefined : timeMs);
+  const completeMs = settleMs === undefined ? Infinity : completeUntil(look, settleMs);
+  const manualMs = turnOf(request, settleMs);
+  // In the order of their ends, so that a schedule that is always due cannot keep a person waiting.
+  const untilMs = Math.min(nowMs, completeMs, manualMs);
+  if (firstMs <= untilMs) {
+    const scheduledMs = lastScheduled(schedule, untilMs)!;
+    return ready(scheduledMs, endOf(scheduledMs), { scheduledMs });
   }
-  if (settleMs === undefined) return ready(request!.atMs, undefined, { requestMs: request!.atMs });
-  const manualMs = request?.lookedMs === undefined ? Infinity : endOfManualRun(request.lookedMs, settleMs);
-  if (manualMs <= completeMs) return ready(request!.atMs, manualMs, { requestMs: request!.atMs });
+  if (settleMs === undefined || manualMs <= completeMs)
+    return ready(request!.atMs, endOf(manualMs), { requestMs: request!.atMs });
 
   const toMs = Math.min(firstMs <= nowMs ? firstMs : Infinity, manualMs);
-  if (!look || toMs === Infinity) return { nextMs, isDue: true, sleepMs: 0 };
   const sinceMs = toMs === manualMs ? request!.atMs : toMs + settleMs;
+  if (!look || toMs === Infinity || (toMs !== manualMs && look.seenMs < toMs))
+    return { nextMs, isDue: true, waiting: { sinceMs, cause: 'a worker to look at the database' }, sleepMs: 0 };
   const unsettledMs = toMs + settleMs - look.atMs;
   const backoffMs = Math.min(LOOK_AGAIN_MS.most, Math.max(LOOK_AGAIN_MS.least, (nowMs - sinceMs) / 4));
   return {
@@ -150,6 +158,12 @@ export function planOf(cursor: Cursor, last: Run | undefined, settleMs: number |
     waiting: { sinceMs, cause: causeOfWait(look, toMs, settleMs) },
     sleepMs: Math.ceil(unsettledMs > 0 ? unsettledMs : backoffMs),
   };
+}
+
+/** Where a manual run stands among the scheduled times. Infinite if there is none, or the database's time is not yet known. */
+function turnOf(request: Cursor['request'], settleMs: number | undefined): number {
+  if (settleMs === undefined) return request?.atMs ?? Infinity;
+  return request?.lookedMs === undefined ? Infinity : endOfManualRun(request.lookedMs, settleMs);
 }
 
 /** No row with an earlier time can still appear. */

@@ -19,6 +19,11 @@ export const sqlSchema = z
           /^(postgres|postgresql|mysql|mariadb):\/\/|^\*$/,
           'expected a URL that starts with postgres://, mysql:// or mariadb://',
         )
+        // A part of such a password would be taken for the host, which is shown.
+        .refine(
+          (url) => !/^\w+:\/\/[^/?#]*[/?#][^=]*@/.test(url),
+          'must have /, ? and # in its password percent-encoded',
+        )
         .describe(
           'Quayside reads from this database. Give a URL such as `postgres://user:password@host:5432/database` or ' +
             '`mysql://user:password@host:3306/database`.',

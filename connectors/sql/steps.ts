@@ -1,3 +1,4 @@
+import { Readable } from 'node:stream';
 import { DateTime } from 'luxon';
 import { unlessAborted } from '../../domain/concurrency.js';
 import { failureOf, isTransient, QuaysideError } from '../../domain/failures.js';
@@ -22,7 +23,7 @@ type Poll = InputPoll<Cursor, CursorEntry>;
 
 /** Temporal's clock may be a little ahead of the worker's, and it skips a time that comes while a poll is ending. */
 const STAY_FOR_NEXT_MS = 2_000;
-const WATCH_EVERY_MS = 5_000;
+const WATCH_EVERY_MS = 2_000;
 const LOOK_LIMIT_MS = 2 * 60_000;
 const CHECK_LIMIT_MS = 30_000;
 
@@ -55,11 +56,12 @@ export const sendRun = (source: Source, poll: Poll): Promise<PollStep> =>
     return stepAfter(await planNow(source, poll));
   });
 
+const chunksOf = (rows: Rows): Promise<Buffer[]> => Readable.from(rows.open()).toArray();
+
 export const previewRun = (source: Source, reading: InputReading, mostRows: number): Promise<Rows> =>
   withDatabase(source, reading, async (database) => {
     const rows = await rowsOf(source, reading, database, await runNow(source, reading, database), mostRows);
-    const chunks: Buffer[] = [];
-    for await (const chunk of rows.open()) chunks.push(chunk);
+    const chunks = await chunksOf(rows);
     return {
       ...rows,
       isChunked: false,
@@ -74,20 +76,21 @@ export const checkQuery = (source: Source, reading: InputReading): Promise<{ ste
     const warning = source.settleMs === undefined ? undefined : (await database.look()).blindSpot;
     const rows = await rowsOf(source, reading, database, await runNow(source, reading, database), 1);
     const patience = AbortSignal.timeout(CHECK_LIMIT_MS);
-    const hasAnswered = await unlessAborted(rows.open()[Symbol.asyncIterator]().next(), patience).catch(
-      (error: unknown) => (patience.aborted ? undefined : Promise.reject(error)),
+    const hasAnswered = await unlessAborted(chunksOf(rows), patience).catch((error: unknown) =>
+      patience.aborted ? undefined : Promise.reject(error),
     );
     return { steps: ['database login', hasAnswered ? 'query' : "query's syntax"], warning };
   });
 
 /** A manual run that has failed for good is over. It must not start again when the settings are mended. */
 async function droppingFailedRequest({ journal, signal }: Poll, step: () => Promise<PollStep>): Promise<PollStep> {
-  const requestMs = journal.state.request?.atMs;
   try {
     return await step();
   } catch (error) {
-    if (requestMs && !signal.aborted && !isTransient(failureOf(error)))
-      await journal.append(({ request }) => (request?.hasFailed ? undefined : { type: 'fail', requestMs }));
+    if (!signal.aborted && !isTransient(failureOf(error)))
+      await journal.append(({ request }) =>
+        request && !request.hasFailed ? { type: 'fail', requestMs: request.atMs } : undefined,
+      );
     throw error;
   }
 }
@@ -98,7 +101,7 @@ const planNow = async ({ settleMs }: Source, poll: Poll): Promise<Plan> =>
 async function lookAndPlan(source: Source, poll: Poll, database: Database): Promise<Plan> {
   const { request, look: earlier } = poll.journal.state;
   const { blindSpot: _blindSpot, ...seen } = await database.look();
-  const look = withStarts(seen, earlier);
+  const look = { ...withStarts(seen, earlier), seenMs: Date.now() };
   await poll.journal.append(() => ({ type: 'look', look, requestMs: request?.atMs }));
   return planOf({ ...poll.journal.state, look }, await poll.lastRun(), source.settleMs, Date.now());
 }
@@ -175,7 +178,7 @@ async function rowsOf(
     const rows = new JsonRows(statement.columns, mostRows);
     const fail = (error: unknown) => void rows.chunks.destroy(error as Error);
     const cancel = () => fail(signal.reason);
-    const timer = setTimeout(() => fail(timeoutError()), settings.timeout);
+    const timer = setTimeout(() => fail(timeoutError()), settings.timeout).unref();
     signal.addEventListener('abort', cancel);
     void statement.run(rows).then(
       () => rows.isFull || rows.end(),

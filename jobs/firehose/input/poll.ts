@@ -172,7 +172,8 @@ export async function inputStatusOf(store: Store, firehose: Firehose): Promise<I
     set_aside_count: setAside.length,
     held: held.slice(0, MOST_FILES_SHOWN),
     set_aside: setAside.slice(0, MOST_FILES_SHOWN),
-    runs: input.runs && runsStatusOf(input.runs.reportOn(state, lastRun), lastRun),
+    runs:
+      input.runs && runsStatusOf(firehose.deletedMs ? { isDue: false } : input.runs.reportOn(state, lastRun), lastRun),
   };
 }
 

@@ -62,6 +62,7 @@ async function matchSchedule(services: Services, id: string): Promise<boolean> {
     if (existing) await setSchedule(temporal, scheduleId, undefined);
     return existing !== undefined;
   }
+  await noteSchedule(services, firehose, false);
   const { timing } = input;
   const times = hash('sha256', JSON.stringify(await specOf(timing))).slice(0, 12);
   const [, versionSet, timesSet] = existing?.action.args ?? [];
@@ -71,7 +72,6 @@ async function matchSchedule(services: Services, id: string): Promise<boolean> {
     if (isIdle && (await isRunDue(services.store, firehose, input))) await pollNow(services, id);
     return false;
   }
-  await noteSchedule(services, firehose, false);
   await setSchedule(temporal, scheduleId, {
     timing,
     workflowType: 'pollShare',

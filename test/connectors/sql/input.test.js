@@ -1,6 +1,9 @@
 import assert from 'node:assert/strict';
+import { once } from 'node:events';
 import { existsSync } from 'node:fs';
+import { connect, createServer } from 'node:net';
 import { join } from 'node:path';
+import { pipeline } from 'node:stream';
 import { readFirehose } from '#dist/jobs/firehose/firehoses.js';
 import { mendSchedules } from '#dist/jobs/firehose/input/schedule.js';
 import { journalOf, liveInputOf, pollInput } from '#dist/jobs/firehose/input/poll.js';
@@ -191,18 +194,42 @@ describe('the sql input', () => {
     await until('the second file arrives', () => firehose.files().length === 2);
   });
 
+  it('stops a running query when its firehose changes, and runs the new one', async () => {
+    const [[server], [dialect]] = [servers, DIALECTS];
+    const isRunning = async () => (await server.query(dialect.running)).some(({ text }) => text.includes('(172)'));
+    const firehose = await exportFrom(server, { query: dialect.sleep(172) });
+    const running = api.run(firehose.id);
+    await until('the query runs', isRunning);
+    await firehose.put({ query: 'select 5 as id' });
+    assert.equal((await running).state, 'delivered');
+    assert.deepEqual({ ids: firehose.ids(), isRunning: await isRunning() }, { ids: [5], isRunning: false });
+  });
+
   it('tries a wrong password once, whatever the schedule, and exits with 3', async () => {
     const [server] = servers;
-    const firehose = await exportFrom(server, { connection_string: urlAs(server, 'quayside', 'not-the-password') });
+    let logins = 0;
+    const counter = createServer((socket) => {
+      logins++;
+      pipeline(socket, connect(server.port, '127.0.0.1'), socket, () => {});
+    }).unref();
+    await once(counter.listen(0, '127.0.0.1'), 'listening');
+    const wrong = urlAs(server, 'quayside', 'not-the-password').replace(
+      `:${server.port}/`,
+      `:${counter.address().port}/`,
+    );
+    const firehose = await exportFrom(server, { connection_string: wrong });
     const { status, stderr } = await stack.run(['firehose', 'run', firehose.id]);
     assert.deepEqual(
       { status, refused: /Nothing was sent. PostgreSQL refused the login/.test(stderr) },
       { status: 3, refused: true },
     );
-    await firehose.put({}, { every: '1s' });
+    const other = await exportFrom(server, { connection_string: wrong }, { every: '1s' });
     await until('a scheduled run is held back', async () =>
-      /does not try them automatically/.test((await firehose.input()).problem?.failure.message),
+      /does not try them automatically/.test((await other.input()).problem?.failure.message),
     );
+    assert.equal(logins, 1);
+    await api.call('DELETE', `/v1/configs/${other.id}`);
+    counter.close();
 
     await firehose.insert(7);
     await firehose.put({ connection_string: server.url, since: '2020-01-01T00:00:00Z' });

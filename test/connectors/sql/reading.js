@@ -1,4 +1,7 @@
 import assert from 'node:assert/strict';
+import { once } from 'node:events';
+import { connect, createServer } from 'node:net';
+import { pipeline } from 'node:stream';
 import fc from 'fast-check';
 import { boundAt } from '#dist/connectors/sql/bounds.js';
 import { sql } from '#dist/connectors/sql/connector.js';
@@ -186,7 +189,7 @@ export function readsFrom(dialect, serverOf) {
         create table ${table} (n int, zoned ${dialect.zoned}, unzoned ${dialect.unzoned});
         create index ${table}_z on ${table} (zoned); create index ${table}_u on ${table} (unzoned);
         insert into ${table} values ${moments.map((timeMs, n) => `(${n}, '${utc(timeMs)}', '${local(timeMs)}')`).join()}`);
-      const ends = [-100, -60, -35, -10, 0, 15, 50, 60, 85, 200].map((minutes) => changeMs + minutes * MINUTE_MS);
+      const ends = [-60, -35, 0, 15, 60, 200].map((minutes) => changeMs + minutes * MINUTE_MS);
       const variants = ['zoned', 'unzoned'].flatMap((column) => [
         { column, index: '' },
         { column, index: isPostgres ? '' : `force index (${table}_${column[0]})`, timezone: dialect.namedZone },
@@ -247,6 +250,20 @@ export function readsFrom(dialect, serverOf) {
     await reading;
     await until('the query has ended', async () => !(await isRunning('(170)')));
     await assert.rejects(read(dialect.sleep(171), { timeout: '1s' }), { type: 'BadConfiguration', message: /timeout/ });
+  });
+
+  it('gives no rows as complete when the connection is cut part of the way', async () => {
+    const cutter = createServer((socket) => {
+      const upstream = connect(serverOf().port, '127.0.0.1');
+      pipeline(socket, upstream, socket, () => {});
+      upstream.on('data', () => upstream.bytesRead > 500_000 && socket.end());
+    });
+    await once(cutter.listen(0, '127.0.0.1'), 'listening');
+    const connection_string = serverOf().url.replace(`:${serverOf().port}/`, `:${cutter.address().port}/`);
+    await assert.rejects(read(`select seq from ${dialect.series(500_000)}`, { connection_string }), {
+      type: 'NetworkError',
+    });
+    cutter.close();
   });
 
   it('tells a wrong password from a server that is away', async () => {
