@@ -16,15 +16,20 @@ export async function apply(bench: Bench): Promise<void> {
   const [stack, temporal] = await Promise.all([Stack.start(), findServer('temporal')]);
   const namesOf = (prefix: string) => Array.from({ length: count }, (_, place) => `${prefix}_${place}`);
   const url = `http://${LOOPBACK}:${await freePort()}/never-pulled.csv`;
+  const sftp = { host: LOOPBACK, port: await freePort(), username: 'quayside', password: 'never used' };
+  const firehose = { sftp, file: { path: 'in/ORDERS_{date:YYYYMMDD}_{seq:6}.csv', timezone: 'Europe/Rome' } };
   const source = { url, schedule: { cron: CRON }, feed: { key: ['sku'] } };
 
-  async function applying(names: string[], expected: string): Promise<number> {
-    const sources = Object.fromEntries(names.map((name) => [name, source]));
-    await writeFile(join(stack.folder, 'quayside.yaml'), JSON.stringify({ sources }));
-    const taken = await seconds(async () => {
+  async function timeApply(section: string, names: string[], settings: object, expected: string): Promise<number> {
+    const entries = Object.fromEntries(names.map((name) => [name, settings]));
+    await writeFile(join(stack.folder, 'quayside.yaml'), JSON.stringify({ [section]: entries }));
+    return seconds(async () => {
       const changes = JSON.parse(await stack.output(['apply', '--json'])) as { change: string }[];
       assert.equal(changes.filter(({ change }) => change === expected).length, count);
     });
+  }
+  async function applying(names: string[], expected: string): Promise<number> {
+    const taken = await timeApply('sources', names, source, expected);
     await stack.services.temporal.schedule.getHandle(pullScheduleId(names.at(-1)!)).describe();
     return taken;
   }
@@ -39,6 +44,13 @@ export async function apply(bench: Bench): Promise<void> {
     const peers = { 'temporal schedule create, 4 at once': peer };
     bench.compare({ what: `quayside apply, ${count} new sources`, ours, peers });
     bench.compare({ what: `quayside apply, ${count} unchanged sources`, ours: again, peers: {} });
+    for (const [word, expected] of [
+      ['new', 'created'],
+      ['unchanged', 'unchanged'],
+    ] as const) {
+      const taken = await bench.median((run) => timeApply('firehoses', namesOf(`out_${run}`), firehose, expected));
+      bench.compare({ what: `quayside apply, ${count} ${word} firehoses`, ours: taken, peers: {} });
+    }
   } finally {
     await stack.stop();
   }

@@ -107,6 +107,8 @@ function problemsOf(issue: z.core.$ZodIssue, config: unknown): ConfigFile['probl
     return [{ path: issue.path, message: (issue.code === 'invalid_key' && issue.issues[0]?.message) || issue.message }];
   return issue.keys.map((key) => {
     const path = [...issue.path, key];
+    if (path[0] === 'firehoses' && key === 'directory')
+      return { path, message: 'unknown setting (the folder on the server goes in file.path)' };
     const hint = hintFor(configSchema, config, path, (name) =>
       FILE_SETTINGS.includes(name) ? [name, `${name}_file`] : [name],
     );
