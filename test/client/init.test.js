@@ -27,6 +27,9 @@ describe('quayside init', () => {
     const isValid = new Ajv({ validateFormats: false }).compile(JSON.parse(read('quayside.schema.json')));
     const config = parse(read('quayside.yaml'));
     config.sources.partner.sftp.private_key_file = './id';
+    const sql = { connection_string: '${DB}', query_file: './orders.sql' };
+    const file = { path: 'O_{seq}.csv', pgp: { public_key_file: './partner.asc' } };
+    config.firehoses = { orders: { input: { sql, schedule: { every: '1h' } }, folder: { directory: '/out' }, file } };
     assert.ok(isValid(config), JSON.stringify(isValid.errors));
     config.sources.partner.sftp.recursve = true;
     assert.ok(!isValid(config));

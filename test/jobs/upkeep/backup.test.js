@@ -30,7 +30,7 @@ describe('backup and restore', () => {
   it('carries an installation that is taking messages over to a new machine, where it goes on', async () => {
     const up = await stack.serve();
     const api = new FirehoseApi(up.url, stack.env.QUAYSIDE_TOKEN);
-    const id = await api.create(partner, { period: '1d' });
+    const id = await api.create(partner, { path: '{seq}.csv', period: '1d' });
     const { token } = (await api.call('POST', '/v1/tokens', { name: 'shop', firehoses: [id] })).body;
     await (await TestFeed.declare(stack, 'stock', { key: ['sku'] })).add('sku,n\nA,1\nB,1\n');
     await api.send(id, { n: 0 });
@@ -46,7 +46,7 @@ describe('backup and restore', () => {
 
     const machine = { cwd: scratchFolder(), env: { QUAYSIDE_LISTEN: '127.0.0.1:0', QUAYSIDE_TOKEN: api.token } };
     const run = (...args) => new QuaysideProcess(args, machine).finished;
-    assert.match((await run('restore', folder)).stdout, /^Restored \d+ objects/);
+    assert.match((await run('restore', folder)).stdout, /^Restored \d+ objects[^]*\{seq\} is back at [12]\./);
     machine.env.QUAYSIDE_SECRET_KEY = stack.env.QUAYSIDE_SECRET_KEY;
     const restored = await new QuaysideProcess(['up'], machine).ready();
     try {
