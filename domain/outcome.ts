@@ -32,6 +32,8 @@ export interface Outcome extends Counts {
   outdated?: number;
   /** The fields that the user's table has no column for. */
   left_out?: string[];
+  /** Under `records: all`, whether the firehose got the records. It does not if the partner has them already. */
+  sent?: boolean;
   failure?: Failure;
   finishedMs: number;
 }

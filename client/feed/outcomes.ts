@@ -9,10 +9,11 @@ export const outcomeLines = (outcomes: FeedOutcome[]): string[] =>
 
 function summaryOf(outcome: FeedOutcome): string {
   const { kind, superseded, skipped, failure, records, created, updated, deleted, errors, refused } = outcome;
-  const { outdated, left_out: leftOut } = outcome;
+  const { outdated, left_out: leftOut, sent } = outcome;
   if (failure?.type === 'PartlyLoaded' && records === 0) return 'loaded in part, as before';
   if (failure && failure.type !== 'PartlyLoaded' && refused === 0)
     return `${skipped ? 'passed over' : 'not loaded'} (${failure.type})`;
+  if (kind === 'retry' && sent) return `${counted(records, 'record')} of the last version given to the firehose`;
   return [
     kind === 'retry' ? 'records tried again' : counted(records, 'record'),
     superseded ? 'kept in history only' : `${created} created, ${updated} updated, ${deleted} deleted`,
@@ -20,6 +21,7 @@ function summaryOf(outcome: FeedOutcome): string {
       ? [counted(errors - refused, 'error'), `${refused} refused at first`]
       : [counted(errors, 'error')]),
     ...(outdated ? [`${outdated} left as a newer file set them`] : []),
+    ...(sent === undefined ? [] : [sent ? 'all given to the firehose' : 'not sent again without --reload']),
     ...(leftOut ? [`no column for ${quotedList(leftOut)}`] : []),
   ].join(', ');
 }

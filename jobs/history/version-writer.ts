@@ -1,3 +1,4 @@
+import { LRUCache } from 'lru-cache';
 import { allOf } from '../../domain/concurrency.js';
 import { rawKey, rawLatestKey, type Timestamp } from '../../domain/layout.js';
 import { bulkWriter, SMALL_OBJECT_BYTES } from '../../platform/store/bulk-writer.js';
@@ -19,6 +20,18 @@ export interface VersionBody {
 }
 
 type Version = NonNullable<FeedRecord['latest']>;
+
+/** Small files that are about to be forwarded. The delivery would otherwise read each back with a request of its own. */
+const justWritten = new LRUCache<string, Buffer>({
+  maxSize: 32_000_000,
+  sizeCalculation: ({ buffer }) => buffer.byteLength + 1,
+  ttl: 60_000,
+  ttlAutopurge: true,
+});
+const cacheKey = ({ settings: { endpoint, bucket } }: Store, key: string): string => `${endpoint}/${bucket}/${key}`;
+
+/** The bytes of a version, if this process has just written them for `forward`. */
+export const justWrittenAt = (store: Store, key: string): Buffer | undefined => justWritten.get(cacheKey(store, key));
 
 /** Gives the function that writes a version's history object, and then `latest`. */
 export function versionWriter(store: Store): (reservation: Reservation, body: VersionBody) => Promise<void> {
@@ -61,6 +74,7 @@ export function versionWriter(store: Store): (reservation: Reservation, body: Ve
     else if ('lend' in content) await content.lend(putBoth);
     else if ('replayOf' in content) await streamBoth((start, end) => store.readRange(content.replayOf, start, end));
     else await streamBoth(content);
+    if (reservation.forward && Buffer.isBuffer(content)) justWritten.set(cacheKey(store, key), content);
     if (typeof sha256 !== 'string') await store.put(lateHashKey(key), await sha256);
   };
 }

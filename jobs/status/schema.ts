@@ -120,6 +120,10 @@ export const outcomeSchema = z.object({
     .int()
     .optional()
     .describe('This many records of a late file were not loaded, because a newer file had already set them.'),
+  sent: z
+    .boolean()
+    .optional()
+    .describe('Under `records: all`, this is `false` if the records were not sent, because they had been before.'),
   left_out: z
     .array(z.string())
     .optional()

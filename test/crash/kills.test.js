@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { crashFirehose } from '#dist/test/crash/kills.js';
 
 describe('a firehose on two API nodes and two workers', () => {
-  it('delivers every accepted message exactly once while each part is killed and the line is cut', async () => {
+  it('delivers every accepted message and forwarded file exactly once while each part is killed and the line is cut', async () => {
     const { fired, accepted, retried, unconfirmed } = await crashFirehose({ seed: 1, forMs: 0 });
     assert.deepEqual(Object.keys(fired).sort(), [
       'cut after a rename',

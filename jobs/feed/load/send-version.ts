@@ -92,7 +92,11 @@ export async function resendLoaded(work: FeedWork, loaded: Loaded, next: Loaded,
   const outcome = { ...NO_COUNTS, at: await work.takeTimestamp(), kind: 'retry', records } as const;
   // A failure leaves a gap, and must not hold up the next version.
   const gap = failure ? { at: outcome.at, failure, file, replayOf: sending.cameAt } : undefined;
-  await work.finish([{ ...outcome, failure: gap?.failure }], { loaded: mended, doubts, gap }, hasNoPlan);
+  await work.finish(
+    [{ ...outcome, ...(gap ? { failure: gap.failure } : { sent: true }) }],
+    { loaded: mended, doubts, gap },
+    hasNoPlan,
+  );
 }
 
 /** Leaves out the array's brackets and commas. */

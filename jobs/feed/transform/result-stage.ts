@@ -44,6 +44,7 @@ export class ResultStage {
   /** All the version's records, for those objects. `read.files.records` loses the outdated ones. */
   private allRecords: string;
   private outdated = 0;
+  private sent: boolean | undefined;
   private ranks: FileRanks | undefined;
 
   constructor(
@@ -101,7 +102,8 @@ export class ResultStage {
   /** Under `records: all`. Without `isNews`, the partner has these records, unless the version mends one that was not sent. */
   async sendWhole(isNews: boolean): Promise<void> {
     const { work, version, read } = this;
-    if (!firehoseForVersions(work.settings) || !(isNews || this.mendsUnsent())) return;
+    this.sent = firehoseForVersions(work.settings) ? isNews || this.mendsUnsent() : undefined;
+    if (!this.sent) return;
     const { at, name, replayOf: cameAt = at } = version;
     // A file with nothing in it has no header either.
     const memory =
@@ -327,6 +329,7 @@ export class ResultStage {
       kind: 'version',
       ...this.report(),
       ...results.counts,
+      sent: this.sent,
       failure: conclusion.gap?.failure,
     } as const;
     await this.work.finish([{ ...outcome, ...rest }], conclusion, hasNoPlan);

@@ -1,21 +1,23 @@
 import { createWriteStream } from 'node:fs';
 import { join } from 'node:path';
+import { buffer } from 'node:stream/consumers';
 import { pipeline } from 'node:stream/promises';
 import { createGzip } from 'node:zlib';
 import { pMapIterable } from 'p-map';
+import { isFailure } from '../../../domain/failures.js';
 import { inLots } from '../../../domain/grouping.js';
+import { encryptFile } from '../../../platform/pgp/files.js';
 import { withScratch } from '../../../platform/scratch.js';
 import type { Services } from '../../../platform/services.js';
 import type { QueuedFile } from '../../history/forward-queue.js';
 import { cachedSourceJournal } from '../../history/source-journal.js';
+import { justWrittenAt } from '../../history/version-writer.js';
 import { BlobWriter, extentAt, readWhole, SMALL_FILE_BYTES } from '../blobs.js';
 import type { Firehose } from '../firehoses.js';
 import { nameOfDocument } from '../names.js';
 import { uploadModeOf, type Extent, type SealedFile } from '../outbox-file.js';
 import { compressed, encrypted } from '../packing.js';
 import { fileSettingsOf, type FileSettings } from '../schema.js';
-import { encryptFile } from '../../../platform/pgp/files.js';
-import { isFailure } from '../../../domain/failures.js';
 import type { LaneReader } from './lane-reader.js';
 
 const FILES_AT_ONCE = 500;
@@ -81,9 +83,8 @@ async function prepare(
     isFailure(error, 'FileRefused') ? extentAt(undefined, size) : Promise.reject(error);
   if (size > SMALL_FILE_BYTES) return () => packLarge(services, settings, blobs, file).catch(lost);
   try {
-    const chunks: Buffer[] = [];
-    for await (const chunk of readWhole(services.store, key, 0, size)) chunks.push(chunk);
-    const body = await compressed(settings, Buffer.concat(chunks));
+    const bytes = justWrittenAt(services.store, key) ?? (await buffer(readWhole(services.store, key, 0, size)));
+    const body = await compressed(settings, bytes);
     const content = await encrypted(services.settings.home, [body], settings, settings);
     return () => blobs.add(content);
   } catch (error) {

@@ -41,7 +41,7 @@ export function wholeVersionTests(context) {
     await feed.add(text, 'monday.csv');
     await feed.add(text, 'tuesday.csv');
     assert.deepEqual(await sent(), [expected, expected]);
-    await replay();
+    assert.equal((await replay()).sent, false);
     assert.deepEqual(await sent(), []);
     await replay({ reload: true });
     assert.deepEqual(await sent(), [expected]);
