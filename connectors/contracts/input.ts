@@ -99,7 +99,7 @@ export interface Rows {
   /** The column names, in order. `file.schema` overrides them. */
   columns: string[];
   /** The type of each of `columns`, where the input knows them. */
-  types?: ColumnType[];
+  types?: (ColumnType | undefined)[];
   /** The time that `{date}` in `file.path` shows. It is the time of the seal by default. */
   dateMs?: number;
   /** One valid JSON object per line, in buffers of any size. It is not called if the key was used. */

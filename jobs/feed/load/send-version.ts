@@ -117,15 +117,17 @@ async function* recordLines(path: string): AsyncGenerator<Buffer> {
 }
 
 async function typesOf(work: FeedWork, columns: string[], memory: QueryMemory, path: string) {
-  const declared = columns.map((name) => (memory.types ? memory.types[name] : declaredType(work.readSettings, name)));
+  // A query calls a field text if it knows nothing else of it, although the field may hold any JSON value.
+  const ofQuery = (name: string) => (memory.types?.[name] === 'text' ? undefined : memory.types?.[name]);
+  const declared = columns.map((name) => (memory.types ? ofQuery(name) : declaredType(work.readSettings, name)));
   if (!declared.some(Boolean)) return undefined;
   const kindOfDate = await kindsOfDates(
     columns.filter((_, place) => declared[place] === 'date'),
     path,
   );
-  return declared.map((type, place): ColumnType => {
+  return declared.map((type, place): ColumnType | undefined => {
     if (type === 'date') return { kind: kindOfDate.get(columns[place]!)! };
-    return { kind: type === 'number' ? 'decimal' : (type ?? 'text') };
+    return type && { kind: type === 'number' ? 'decimal' : type };
   });
 }
 

@@ -1,12 +1,15 @@
 import assert from 'node:assert/strict';
 import { existsSync } from 'node:fs';
+import { withDuckDb } from '#dist/formats/duckdb.js';
 import { FeedJournal } from '#dist/jobs/feed/feed-journal.js';
 import { replayVersion } from '#dist/jobs/feed/operate.js';
 import { FeedWork } from '#dist/jobs/feed/feed-work.js';
+import { transformVersion } from '#dist/jobs/feed/transform/transform-version.js';
 import { ledgerOf } from '#dist/jobs/firehose/ledger-journal.js';
 import { feedSchema } from '#dist/jobs/sources/feed-schema.js';
 import { TestFeed } from '#dist/test/support/feeds.js';
 import { filesIn } from '#dist/test/support/firehose-api.js';
+import { scratchFolder } from '#dist/test/support/scratch.js';
 import { until } from '#dist/test/support/wait.js';
 
 /** These share the servers of the tests of `forward`. */
@@ -25,7 +28,7 @@ export function wholeVersionTests(context) {
       return Object.fromEntries(files.filter(([path]) => !seen.has(path) && seen.add(path)));
     }
     const replay = (options = {}) => replayVersion(stack.services, name, options).then(() => feed.settle());
-    return { feed, load, replay, newFiles, sent: async () => Object.values(await newFiles()) };
+    return { feed, folder, load, replay, newFiles, sent: async () => Object.values(await newFiles()) };
   }
 
   it('is only for a firehose', () => {
@@ -48,6 +51,22 @@ export function wholeVersionTests(context) {
     await feed.configure({ load, sql: 'select sku as code from records' });
     await replay();
     assert.deepEqual(await sent(), ['code\nb\na\nb\n']);
+  });
+
+  it("gives the firehose the file's date, and the declared types", async () => {
+    const columns = { n: { type: 'number' }, day: { type: 'date' }, at: { type: 'date' }, mixed: { type: 'date' } };
+    const file = { path: 'typed/OUT_{date:YYYYMMDD}.parquet', extension: 'parquet', timezone: 'America/Lima' };
+    const { feed, newFiles, folder } = await convert('typed', { columns }, file);
+    const rows = ['1.5,2027-01-02,2027-01-02 10:30,2027-01-02,007', '2,,2027-01-03 11:00,2027-01-02 10:30,8'];
+    await feed.add(['n,day,at,mixed,code', ...rows, ''].join('\n'), 'IN_20260131.csv');
+    assert.deepEqual(Object.keys(await newFiles()), ['OUT_20260131.parquet']);
+    const described = await withDuckDb({ folder: scratchFolder('duckdb') }, (db) =>
+      db.runAndReadAll(`DESCRIBE FROM '${folder}/OUT_20260131.parquet'`),
+    );
+    assert.deepEqual(
+      described.getRows().map(([name, type]) => `${name} ${type.replace(/\(.*/, '')}`),
+      ['n DECIMAL', 'day DATE', 'at TIMESTAMP', 'mixed VARCHAR', 'code VARCHAR'],
+    );
   });
 
   it('sends nothing of a version with a bad row, an empty one, or one that the layout cannot hold', async () => {
@@ -97,7 +116,6 @@ export function wholeVersionTests(context) {
     // What an attempt leaves if it dies after the firehose has taken the version.
     const at = await feed.record('id\n3\n2\n1\n');
     const step = { signal: new AbortController().signal, showProgress() {} };
-    const { transformVersion } = await import('#dist/jobs/feed/transform/transform-version.js');
     const dying = FeedWork.with(services, 'switched', step, (work) => {
       work.finish = work.noteFailure = () => Promise.reject(new Error('Killed.'));
       return transformVersion(work, at);

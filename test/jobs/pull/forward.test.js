@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { hash, randomBytes } from 'node:crypto';
-import { readFileSync } from 'node:fs';
+import { mkdirSync, readFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { gunzipSync } from 'node:zlib';
 import { decrypt, generateKey, readMessage, readPrivateKey } from 'openpgp';
@@ -19,6 +19,7 @@ import { readStatus } from '#dist/jobs/status/read-status.js';
 import { expireVersions } from '#dist/jobs/upkeep/expire-versions.js';
 import { startFaultServer } from '#dist/test/support/fault-server.js';
 import { filesIn, pathsIn } from '#dist/test/support/firehose-api.js';
+import { startMinioBucket } from '#dist/test/support/s3-servers.js';
 import { scratchFolder } from '#dist/test/support/scratch.js';
 import { Stack } from '#dist/test/support/stack.js';
 import { wholeVersionTests } from '../feed/whole-versions.js';
@@ -136,6 +137,31 @@ describe('sending files onward', () => {
         delivered.map((content) => hash('sha256', content)),
         [...versions, versions[0]].map((content) => hash('sha256', content)),
       );
+    });
+
+    it('delivers a large file to a bucket', async () => {
+      const bucket = await startMinioBucket();
+      try {
+        const declaration = { s3: bucket.connection, file: { path: 'in/list.csv' } };
+        await declareFirehose(services, { name: 'lake', declaration });
+        const content = randomBytes(20_000_000);
+        await (await inbox('uploading', { forward: [{ firehose: 'lake' }] })).pull({ 'may/a.bin': content });
+        assert.ok((await bucket.read('in/may/a.bin')).equals(content));
+      } finally {
+        await bucket.stop();
+      }
+    });
+
+    it('never puts a refused version over a later one', async () => {
+      const folder = await firehose('latest', { on_conflict: 'overwrite' });
+      const source = await inbox('replacing', { forward: [{ firehose: 'latest' }] });
+      mkdirSync(join(folder, 'a.pdf/in-the-way'), { recursive: true });
+      assert.equal((await source.pull({ 'a.pdf': 'first' })).failure.type, 'FileRefused');
+      rmSync(join(folder, 'a.pdf'), { recursive: true });
+      await source.pull({ 'a.pdf': 'second' });
+      await retryFirehose(services, 'latest');
+      await source.follow('latest');
+      assert.deepEqual(filesIn(folder), { 'a.pdf': 'second', 'a-1.pdf': 'first' });
     });
 
     it('sets aside a name that could lead out of the folder, and delivers the others', async () => {
