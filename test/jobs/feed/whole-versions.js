@@ -64,7 +64,7 @@ export function wholeVersionTests(context) {
       db.runAndReadAll(`DESCRIBE FROM '${folder}/OUT_20260131.parquet'`),
     );
     assert.deepEqual(
-      described.getRows().map(([name, type]) => `${name} ${type.replace(/\(.*/, '')}`),
+      described.getRows().map(([name, type]) => `${String(name)} ${type.replace(/\(.*/, '')}`),
       ['n DECIMAL', 'day DATE', 'at TIMESTAMP', 'mixed VARCHAR', 'code VARCHAR'],
     );
   });
