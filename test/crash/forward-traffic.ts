@@ -106,7 +106,7 @@ export class ForwardTraffic {
 
   /** Temporal may be down. The next pull then fetches the files. */
   private async pull(): Promise<void> {
-    const summary = await startPull(this.stack.services.temporal, 'inbox')
+    const summary = await startPull(this.stack.services.temporal, 'inbox', undefined)
       .then((handle) => handle?.result())
       .catch(() => undefined);
     if ((summary?.attempts ?? 1) > 1) this.repeatedPulls++;
