@@ -25,9 +25,10 @@ import { faultOfTemplate } from './names.js';
 import { retryFirehose } from './operate.js';
 import { hasBraces } from './path-template.js';
 import {
+  amendFileSettings,
+  defaultTimezoneOf,
   fileSettingsOf,
   firehoseSchema,
-  markAsTemplate,
   placeOfFirehose,
   type FirehoseConfig,
   type FirehoseDocument,
@@ -172,13 +173,15 @@ const documentsOf = (firehose: Firehose): Changes => ({
 async function checked(given: FirehoseDocument, stored: Firehose | undefined): Promise<Checked> {
   const { id: _id, ...document } = unmasked(firehoseSchema, given, stored?.document);
   const config = parseDocument(firehoseSchema, document);
+  const timezone = defaultTimezoneOf(document, config);
+  if (timezone) amendFileSettings(config, { timezone });
   const settings = fileSettingsOf(config);
   const old = stored && fileSettingsOf(stored.config);
   const isPlainText = old?.path === settings.path && !old.isTemplate;
-  if (hasBraces(settings.path) && !isPlainText) {
+  if (settings.fixed_name || (hasBraces(settings.path) && !isPlainText)) {
     const fault = faultOfTemplate(settings);
     if (fault) throw new QuaysideError('BadConfiguration', `file.path: ${fault}.`);
-    markAsTemplate(config);
+    amendFileSettings(config, { isTemplate: true });
   }
   await placeOfFirehose(config).checkSettings?.(settings.path);
   if (settings.pgp) await checkPgpKeys(settings.pgp);

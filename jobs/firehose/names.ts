@@ -65,15 +65,15 @@ export function faultOfFilePath(filePath: string): string | undefined {
   return faultOfPath(path) ?? (/(^|\/)\./.test(path) ? 'must have no name that starts with a dot' : undefined);
 }
 
-type EndingSettings = Pick<FileSettings, 'path' | 'extension' | 'gzip' | 'pgp'>;
+type EndingSettings = Pick<FileSettings, 'path' | 'fixed_name' | 'extension' | 'gzip' | 'pgp'>;
 
 const endingsOf = (path: string) =>
   TEMPLATE_ENDING.exec(path)!.groups as { stem: string; ending?: string; gzip?: string; pgp?: string };
 
-/** Why a `file.path` with braces cannot name these files, if it cannot. */
+/** Why a `file.path` that is used as it is written cannot name these files, if it cannot. */
 export function faultOfTemplate(settings: EndingSettings): string | undefined {
   const { path, gzip, pgp } = settings;
-  if (!hasBraces(path)) return undefined;
+  if (!hasBraces(path) && !settings.fixed_name) return undefined;
   const fault = faultOfBraces(path) ?? faultOfPath(fillPath(path, 'UTC', { dateMs: 0 })) ?? faultOfEnding(settings);
   if (fault) return fault;
   const written = endingsOf(path);
@@ -91,7 +91,7 @@ export function faultOfEnding({ path, extension }: EndingSettings): string | und
 
 /** The deepest folder that every file of `file.path` lies in or below. */
 export const fixedFolderOf = ({ path, isTemplate }: FileSettings): string =>
-  folderOf(isTemplate ? path.slice(0, path.indexOf('{')) : path);
+  folderOf(isTemplate ? path.split('{')[0]! : path);
 
 /** `text` is the start of a template. `rest` is taken as it is. */
 function filled({ timezone }: FileSettings, text: string, values: PathValues, rest = '') {
@@ -157,7 +157,7 @@ export function nameOfDocument(
 /** The name of one of a file's `count` parts. Parts get an index from 1, unless `{part}` or `{seq}` tells them apart. */
 export function nameOfPart(name: FileName, part: number, count: number): { name: FileName; firstIndex: number } {
   const text = name.template?.text ?? '';
-  const firstIndex = count > 1 && !hasNumber(text, 'part') && !hasNumber(text, 'seq') ? 1 : 0;
+  const firstIndex = count > 1 && !hasNumber(text, 'part') && !hasNumber(text, 'seq') ? part : 0;
   return { name: { ...name, values: name.values && { ...name.values, part } }, firstIndex };
 }
 

@@ -30,6 +30,13 @@ export const fileSchema = z.strictObject({
         'without those, it adds the times of the window. The path may be absolute, and Quayside creates missing ' +
         'folders. It can have 1,000 bytes, and 190 bytes for each name in it.',
     ),
+  fixed_name: z
+    .boolean()
+    .optional()
+    .describe(
+      'With `true`, Quayside adds no window to `path`, so every file gets the same name. `on_conflict` says what ' +
+        'happens if the last one is still there. The default is `false`.',
+    ),
   first_seq: z
     .int()
     .min(0)
@@ -58,7 +65,10 @@ export const fileSchema = z.strictObject({
     ),
   timezone: timezoneSchema
     .default('UTC')
-    .describe('Windows are counted from midnight in this IANA time zone, and file names show its local time.'),
+    .describe(
+      'Windows are counted from midnight in this IANA time zone, and file names show its local time. If the ' +
+        'schedule of a query has a `timezone`, that one is the default.',
+    ),
   time_separator: z
     .enum([':', '-'])
     .default(':')
@@ -166,7 +176,7 @@ export type FirehoseConfig = z.output<typeof firehoseSchema>;
 /** The settings that decide the content and the names of a window's files. */
 export type FileSettings = Required<Pick<z.output<typeof fileSchema>, 'period'>> &
   z.output<typeof fileSchema> & {
-    /** Set when a path with braces is stored. Release 0.1.0 stored braces as plain text. */
+    /** Set when a path with braces or `fixed_name` is stored. Release 0.1.0 stored braces as plain text. */
     isTemplate?: true;
   };
 
@@ -178,9 +188,16 @@ export function fileSettingsOf({ output }: FirehoseConfig): FileSettings {
   return { ...file, period: file.period ?? period ?? '1d' };
 }
 
-/** From now on, the braces in its `file.path` are filled in. This changes `config`. */
-export function markAsTemplate({ output }: FirehoseConfig): void {
-  Object.assign((settingsIn(output) as Delivery).file, { isTemplate: true });
+/** Sets what follows from other settings. This changes `config`. */
+export function amendFileSettings({ output }: FirehoseConfig, settings: Partial<FileSettings>): void {
+  Object.assign((settingsIn(output) as Delivery).file, settings);
+}
+
+/** A run at 00:30 must not be named for the day before. An input that finds files has always named them in UTC. */
+export function defaultTimezoneOf(document: FirehoseDocument, config: FirehoseConfig): string | undefined {
+  const { runs, timing } = inputOfFirehose(config) ?? {};
+  const isGiven = valueAt(settingsIn(document.output), ['file', 'timezone']) !== undefined;
+  return runs && timing && 'cron' in timing && !isGiven ? timing.timezone : undefined;
 }
 
 export const retentionMsOf = ({ output }: FirehoseConfig): number =>

@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import { mkdirSync } from 'node:fs';
+import { mkdirSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { Readable } from 'node:stream';
 import { stringify } from 'yaml';
@@ -17,6 +17,7 @@ import { startFaultServer } from '#dist/test/support/fault-server.js';
 import { filesIn, FirehoseApi, firehoseDocument } from '#dist/test/support/firehose-api.js';
 import { Stack } from '#dist/test/support/stack.js';
 import { until } from '#dist/test/support/wait.js';
+import { freePort } from '#dist/worker/local/ports.js';
 import { putFiles } from '../jobs/pull/helpers.js';
 
 const DAY_MS = 86_400_000;
@@ -178,6 +179,48 @@ describe('firehoses in quayside.yaml', () => {
     await api.flush('seq');
     await untilDelivered('seq', 5);
     assert.deepEqual(Object.keys(delivered('seq')).sort(), ['041.txt', '042-1.txt', '042.txt', '043.txt', '100.txt']);
+  });
+
+  it('gives every file a fixed name, and replaces the last one only with overwrite', async () => {
+    const row = (n) => `{"n":"${String(n).repeat(300_000)}"}\n`;
+    async function run(id, ...files) {
+      const { totals } = await api.status(id);
+      const all = files.map((numbers) => ({
+        key: crypto.randomUUID(),
+        label: 'run',
+        columns: ['n'],
+        open: () => Readable.from(numbers.map((n) => Buffer.from(row(n)))),
+      }));
+      await sendRows(stack.services, await findFirehose(stack.services.vault, id), all);
+      await until('all are sent', async () => {
+        const status = await api.status(id);
+        return status.totals.files > totals.files && status.backlog.files === 0;
+      });
+      return Object.entries(delivered(id))
+        .map(([name, text]) => `${name} ${text.replace(/(\d)\d+|\D/g, '$1')}`)
+        .sort();
+    }
+    await declare('kept', to('kept/STOCK.txt', { fixed_name: true }));
+    assert.deepEqual(await run('kept', [1], [2]), ['STOCK-1.txt 2', 'STOCK.txt 1']);
+    rmSync(join(partner.folder, 'kept/STOCK.txt'));
+    assert.deepEqual(await run('kept', [3]), ['STOCK-1.txt 2', 'STOCK.txt 3']);
+
+    await declare('same', to('same/STOCK.txt', { fixed_name: true, on_conflict: 'overwrite', max_size_mb: 1 }));
+    assert.deepEqual(await run('same', [1], [2]), ['STOCK.txt 2']);
+    const parts = await run('same', [1, 2, 3, 4], [5, 6, 7, 8]);
+    assert.deepEqual(parts, ['STOCK-1.txt 567', 'STOCK-2.txt 8', 'STOCK.txt 2']);
+  });
+
+  it("dates a query's files in the zone of its schedule, unless the file has its own", async () => {
+    const sql = { connection_string: `postgres://127.0.0.1:${await freePort()}/shop`, query: 'select 1' };
+    const input = { sql, schedule: { cron: '30 0 29 2 *', timezone: 'Europe/Rome' } };
+    for (const [given, zone] of [
+      [undefined, 'Europe/Rome'],
+      ['UTC', 'UTC'],
+    ]) {
+      await declare('zoned', { input, ...to('{date:YYYYMMDD}.csv', given && { timezone: given }) });
+      assert.equal(fileSettingsOf((await findFirehose(stack.services.vault, 'zoned')).config).timezone, zone);
+    }
   });
 
   it('sends one file for each window of an outage, in order, and no empty one beside a real one', async () => {

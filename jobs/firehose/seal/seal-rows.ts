@@ -46,10 +46,12 @@ export async function sealRows(
   const sealedMs = Date.now();
   const { name, closesMs, droppedFields, dateMs = sealedMs } = rows;
   const sections = rows.sections.length > 0 ? rows.sections : [{ columns: [], chunks: [] }];
-  const keepNameUntilMs = Math.max(closesMs, sealedMs) + KEEP_NAMES_MS;
   const uploadMode = uploadModeOf(settings);
+  // A fixed name is meant to come again, and so is that of a run that should replace the last one.
+  const isReused = name.template && !name.tag && (settings.fixed_name || (name.standsAlone && uploadMode.overwrite));
+  const keepNameUntilMs = isReused ? undefined : Math.max(closesMs, sealedMs) + KEEP_NAMES_MS;
   // After this long, the ledger may have forgotten an earlier part of the same window, which must not be overwritten.
-  if (sealedMs > closesMs + KEEP_NAMES_MS) uploadMode.overwrite = false;
+  if (!isReused && sealedMs > closesMs + KEEP_NAMES_MS) uploadMode.overwrite = false;
 
   const parts: Pick<SealedFile, 'content' | 'rows'>[] = [];
   const format = rowFormatOf(settings);
