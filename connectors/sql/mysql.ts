@@ -1,9 +1,10 @@
 import { readFileSync } from 'node:fs';
+import { isIP } from 'node:net';
 import { rootCertificates } from 'node:tls';
 import { promisify } from 'node:util';
 import mysql, { type Connection, type ConnectionOptions, type QueryError } from 'mysql2';
 import { failureOf, QuaysideError } from '../../domain/failures.js';
-import { privateAuthorities, untrustedCertificate } from '../../platform/authorities.js';
+import { privateAuthorities } from '../../platform/authorities.js';
 import { badRowError, CANCEL_LIMIT_MS, timeoutError, writesError, type Database } from './database.js';
 import { cellsOf, tapRows, type Prepared } from './mysql-rows.js';
 import { withMarkers } from './query-text.js';
@@ -142,44 +143,49 @@ function optionsOf(connectionString: string): ConnectionOptions {
     const { sslmode, sslrootcert, socket, ...others } = Object.fromEntries(url.searchParams);
     if (Object.keys(others).length > 0) throw new Error('its only parameters are sslmode, sslrootcert and socket');
     const mode = sslmode ?? (sslrootcert ? 'verify-full' : 'disable');
-    if (!/^(disable|no-verify|require|verify-full)$/.test(mode))
-      throw new Error('sslmode must be verify-full, require, no-verify or disable');
+    if (!/^(disable|no-verify|require|verify-ca|verify-full)$/.test(mode))
+      throw new Error('sslmode must be verify-full, verify-ca, require, no-verify or disable');
     const isChecked = mode !== 'no-verify';
+    const host = url.hostname.replace(/^\[(.*)]$/, '$1');
+    const verifyIdentity = mode === 'require' || mode === 'verify-full';
+    // The driver would compare the certificate with "localhost".
+    if (verifyIdentity && isIP(host))
+      throw new Error(`sslmode=${mode} needs a host name. For an address, use verify-ca`);
     const own = privateAuthorities();
     const ca = sslrootcert ? readFileSync(sslrootcert) : own.length > 0 ? [...rootCertificates, ...own] : undefined;
     return {
-      host: url.hostname.replace(/^\[(.*)]$/, '$1'),
+      host,
       port: Number(url.port || 3306),
       socketPath: socket,
       user: decodeURIComponent(url.username),
       password: decodeURIComponent(url.password),
       database: decodeURIComponent(url.pathname.slice(1)),
-      ssl: mode === 'disable' ? undefined : { rejectUnauthorized: isChecked, verifyIdentity: isChecked, ca },
+      ssl: mode === 'disable' ? undefined : { rejectUnauthorized: isChecked, verifyIdentity, ca },
+      // Without TLS, MySQL needs this for each user's first login after a restart. Other logins would work, and hide the need.
+      allowPublicKeyRetrieval: true,
       charset: 'utf8mb4',
       flags: ['-LOCAL_FILES'],
       connectTimeout: 30_000,
     };
   } catch (error) {
-    const advice = 'Percent-encode its password, and check the files that it names';
-    throw new QuaysideError(
-      'BadConfiguration',
-      `connection_string cannot be used: ${failureOf(error).message}. ${advice}.`,
-    );
+    throw new QuaysideError('BadConfiguration', `connection_string cannot be used: ${failureOf(error).message}.`);
   }
 }
 
 function explain(error: unknown): QuaysideError {
   if (error instanceof QuaysideError) return error;
   const { code, errno = 0, sqlState, message } = error as QueryError;
-  const untrusted = untrustedCertificate(
-    error,
-    'MySQL',
-    "Add sslrootcert=<its authority's file> to the connection string",
-  );
-  if (untrusted) return untrusted;
+  // The driver replaces Node's code for a certificate that is turned down.
+  if (code === 'HANDSHAKE_SSL_ERROR' && message.includes('certificate')) {
+    const advice = "Check the host name, or add sslrootcert=<its authority's file> to the connection string";
+    return new QuaysideError(
+      'CertificateNotTrusted',
+      `The certificate of MySQL is not trusted (${message}). ${advice}.`,
+    );
+  }
   if (REFUSED_LOGIN.includes(errno))
     return new QuaysideError('AuthenticationFailed', `MySQL refused the login: ${message}. Check connection_string.`);
-  if (/^(HANDSHAKE_|AUTH_|MYSQL_CLEAR)/.test(code))
+  if (/^(HANDSHAKE_(NO_SSL|UNKNOWN)|AUTH_|MYSQL_CLEAR)/.test(code))
     return new QuaysideError('BadConfiguration', `Cannot connect to MySQL: ${message}. Check connection_string.`);
   if (!sqlState || sqlState.startsWith('08') || TEMPORARY.includes(errno))
     return new QuaysideError('NetworkError', `MySQL is unavailable: ${message || code}.`);

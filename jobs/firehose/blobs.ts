@@ -11,7 +11,7 @@ import type { Extent } from './outbox-file.js';
 /** Files up to this size share blobs, and are held in memory while they are sent. */
 export const SMALL_FILE_BYTES = 1_000_000;
 const SHARED_BLOB_BYTES = 4_000_000;
-const RANGE_BYTES = 8_000_000;
+const RANGE_BYTES = 4_000_000;
 
 /** Stores files' content. An extent may be used once `finish` has resolved. */
 export class BlobWriter {
