@@ -42,7 +42,6 @@ export class JsonRows {
   private count = 0;
   private column = 0;
   private view = viewOf(this.out);
-  private packet: { bytes: Buffer; view: DataView } = { bytes: this.out, view: this.view };
   /** What comes before each value, padded to whole words, which are quicker to copy than bytes. */
   private readonly keys: { words: Int32Array; length: number }[];
   private readonly frameBytes: number;
@@ -92,11 +91,8 @@ export class JsonRows {
   }
 
   bytes(from: Buffer, start: number, end: number): void {
-    const { out, view } = this;
+    const { out } = this;
     let { length } = this;
-    if (from !== this.packet.bytes) this.packet = { bytes: from, view: viewOf(from) };
-    for (const words = this.packet.view; start + 4 <= end; start += 4, length += 4)
-      view.setInt32(length, words.getInt32(start, true), true);
     while (start < end) out[length++] = from[start++]!;
     this.length = length;
   }
