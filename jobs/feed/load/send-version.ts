@@ -11,7 +11,6 @@ import { wholeLines } from '../../../formats/file-chunks.js';
 import type { ColumnType } from '../../../formats/firehose/column-type.js';
 import { declaredType, type QueryMemory } from '../../../formats/sql/query-memory.js';
 import { findFirehose } from '../../firehose/firehoses.js';
-import { announceFilesAhead } from '../../firehose/ledger-journal.js';
 import { fileSettingsOf } from '../../firehose/schema.js';
 import { sendRows } from '../../firehose/seal/seal-rows.js';
 import { dateInName } from '../../sources/file-patterns.js';
@@ -48,8 +47,6 @@ export async function sendVersion(work: FeedWork, { id, at, name, cameAt, path, 
   const firehose = await findFirehose(services.vault, firehoseId);
   if (!firehose || firehose.deletedMs)
     throw new QuaysideError('LoadRefused', `There is no firehose with the id "${firehoseId}". Check load.firehose.`);
-  const { size } = await stat(path);
-  if (size > CHUNK_BYTES) await announceFilesAhead(services, firehoseId, size);
   const columns = presentFields(memory);
   const named = dateInName(work.readSettings.match, name);
   // A name's date has no zone. It is read in the firehose's, so that the delivered name shows the same date.
