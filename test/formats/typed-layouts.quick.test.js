@@ -225,7 +225,9 @@ describe('a workbook', () => {
           [
             orNone(day, () => (day < '1900-03' ? day : { clock: `${day}T00:00:00.000` })),
             orNone(local, () =>
-              local < '1900-03' || (local.length > 23 && local > '2079-06-05') ? local : { clock: local.slice(0, 23) },
+              local < '1900-03' || (local.length > 23 && (local > '2079-06-05' || local.includes('T23:59:59.999')))
+                ? local
+                : { clock: local.slice(0, 23) },
             ),
             orNone(at, () => (isAmbiguous ? at.toISO() : { clock: there.toISO({ includeOffset: false }) })),
           ],
