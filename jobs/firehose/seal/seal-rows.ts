@@ -121,7 +121,7 @@ export function sendRows(services: Services, firehose: Firehose, files: Rows[], 
 }
 
 /** A query's size is not known before its end. One that has given this many chunks probably gives many more. */
-const LARGE_RUN = { afterChunks: 50, expectedBytes: 256_000_000 };
+const LARGE_RUN = { afterChunks: 20, expectedBytes: 100_000_000 };
 
 /** Lets the delivery log in, and open its channels, while a run's rows are still coming. */
 async function* announcing(services: Services, id: string, chunks: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
