@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { previewVersion } from '../jobs/feed/load/send-version.js';
 import { checkFirehose } from '../jobs/firehose/delivery/check-partner.js';
 import { readFirehose } from '../jobs/firehose/firehoses.js';
 import { flushFirehose, runFirehose } from '../jobs/firehose/flush.js';
@@ -111,7 +112,12 @@ export const outboxRoutes: Routes = (app, context) => {
       },
     },
     ({ params: { id }, query: { rows }, body }, reply) =>
-      previewFirehose(context, id, { rows, sample: body?.sample, signal: context.signalFor(reply) }),
+      previewFirehose(context, id, {
+        rows,
+        sample: body?.sample,
+        findVersion: previewVersion,
+        signal: context.signalFor(reply),
+      }),
   );
 
   app.post(

@@ -29,7 +29,12 @@ export interface PreviewOptions {
   sample?: string;
   signal: AbortSignal;
   /** The newest version of a feed that sends all its records to this firehose, if there is one. */
-  findVersion?: (firehose: Firehose, mostRows: number) => Promise<Rows | undefined>;
+  findVersion: (
+    services: Services,
+    firehose: Firehose,
+    mostRows: number,
+    signal: AbortSignal,
+  ) => Promise<Rows | undefined>;
 }
 
 /** The start of a file. It has one row more than is shown, if the file goes on. */
@@ -89,11 +94,11 @@ async function findExcerpt(services: Services, firehose: Firehose, options: Prev
       : await withSpool(services, (spool) => ofSample(spool, settings, sample, mostRows))) ??
     (await excerptOf('input', await previewInput(services, firehose, mostRows, signal))) ??
     (await untilNotOvertaken(() => withSpool(services, (spool) => ofWaiting(services, firehose, spool, options)))) ??
-    (await excerptOf('feed', await findVersion?.(firehose, mostRows)));
+    (await excerptOf('feed', await findVersion(services, firehose, mostRows, signal)));
   if (excerpt) return excerpt;
   throw new QuaysideError(
     'NotFound',
-    `The firehose ${firehose.id} has no query and no waiting messages. To see its layout, give a file of sample ` +
+    `The firehose ${firehose.id} has no query, no waiting messages and no version of a feed. To see its layout, give a file of sample ` +
       `messages: \`quayside firehose preview ${firehose.id} sample.json\`.`,
   );
 }

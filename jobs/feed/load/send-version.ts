@@ -1,20 +1,25 @@
 import { createReadStream } from 'node:fs';
-import { stat } from 'node:fs/promises';
+import { stat, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
+import { Readable } from 'node:stream';
 import { DateTime } from 'luxon';
+import type { Rows } from '../../../connectors/contracts/input.js';
 import { failureOf, isFailure, QuaysideError } from '../../../domain/failures.js';
 import { jsonKey, type Timestamp } from '../../../domain/layout.js';
 import { NO_COUNTS } from '../../../domain/outcome.js';
-import { LF } from '../../../formats/ascii.js';
+import { COMMA, LF, OPEN_OBJECT } from '../../../formats/ascii.js';
 import { withDuckDb } from '../../../formats/duckdb.js';
 import { wholeLines } from '../../../formats/file-chunks.js';
 import type { ColumnType } from '../../../formats/firehose/column-type.js';
 import { declaredType, type QueryMemory } from '../../../formats/sql/query-memory.js';
-import { findFirehose } from '../../firehose/firehoses.js';
+import type { Services } from '../../../platform/services.js';
+import { findFirehose, type Firehose } from '../../firehose/firehoses.js';
 import { fileSettingsOf } from '../../firehose/schema.js';
 import { sendRows } from '../../firehose/seal/seal-rows.js';
 import { dateInName } from '../../sources/file-patterns.js';
-import type { FeedWork } from '../feed-work.js';
+import { declaredFeeds } from '../../sources/source-feeds.js';
+import { listSources } from '../../sources/stored-sources.js';
+import { FeedWork } from '../feed-work.js';
 import { hasNoPlan, isSameTarget, type Loaded } from '../state.js';
 import { firehoseForVersions, presentFields, targetIdentity } from '../target.js';
 import type { TargetCheck } from './check-target.js';
@@ -36,35 +41,74 @@ interface Sending {
 }
 
 const CHUNK_BYTES = 1 << 20;
-const COMMA = 0x2c;
 /** What follows the day in a date, for each kind of column. */
 const DATE_ENDINGS = { date: '"', timestamp: 'T[\\d:.]+"', instant: 'T[\\d:.]+[Z+-]' } as const;
 
 /** Throws `BadData` if the firehose's layout cannot hold a value. Nothing is sent then. */
-export async function sendVersion(work: FeedWork, { id, at, name, cameAt, path, memory }: Sending): Promise<void> {
+export async function sendVersion(work: FeedWork, sending: Sending): Promise<void> {
   const { services, feed, signal } = work;
   const firehoseId = firehoseForVersions(work.settings)!;
   const firehose = await findFirehose(services.vault, firehoseId);
   if (!firehose || firehose.deletedMs)
     throw new QuaysideError('LoadRefused', `There is no firehose with the id "${firehoseId}". Check load.firehose.`);
+  await sendRows(services, firehose, [await rowsOf(work, firehose, sending)], signal).catch((error: unknown) => {
+    if (!isFailure(error, 'BadData')) throw error;
+    const advice = `Nothing was sent. Correct the file or the firehose's layout, and run \`quayside replay ${feed}\`.`;
+    const cause = failureOf(error).message.replace(/\.?$/, '.');
+    throw new QuaysideError('BadData', `${sending.name} does not fit the firehose ${firehoseId}: ${cause} ${advice}`);
+  });
+}
+
+async function rowsOf(
+  work: FeedWork,
+  firehose: Firehose,
+  { id, at, name, cameAt, path, memory }: Sending,
+): Promise<Rows> {
   const columns = presentFields(memory);
   const named = dateInName(work.readSettings.match, name);
   // A name's date has no zone. It is read in the firehose's, so that the delivered name shows the same date.
   const zone = fileSettingsOf(firehose.config).timezone;
-  const rows = {
-    key: `${feed} ${id}`,
+  return {
+    key: `${work.feed} ${id}`,
     label: at.replaceAll(':', '-'),
     columns,
     types: await typesOf(work, columns, memory, path),
     dateMs: named ? DateTime.fromISO(named, { zone }).toMillis() : Date.parse(cameAt),
     open: () => recordLines(path),
   };
-  await sendRows(services, firehose, [rows], signal).catch((error: unknown) => {
-    if (!isFailure(error, 'BadData')) throw error;
-    const advice = `Nothing was sent. Correct the file or the firehose's layout, and run \`quayside replay ${feed}\`.`;
-    const cause = failureOf(error).message.replace(/\.?$/, '.');
-    throw new QuaysideError('BadData', `${name} does not fit the firehose ${firehoseId}: ${cause} ${advice}`);
-  });
+}
+
+const recordsKeyOf = (feed: string, { added, recordsKey, at }: Loaded): string =>
+  added?.batches.at(-1)?.recordsKey ?? recordsKey ?? jsonKey(feed, at);
+
+const sendingOf = ({ turn }: FeedWork, { at, file, memory }: Loaded, path: string): Sending => ({
+  id: `turn ${turn}`,
+  at,
+  name: file?.name ?? '',
+  cameAt: file?.cameAt ?? at,
+  path,
+  memory,
+});
+
+/** The first records of the last loaded version, of the first feed that sends its versions to `firehose`. */
+export async function previewVersion(services: Services, firehose: Firehose, mostRows: number, signal: AbortSignal) {
+  const feeds = (await listSources(services.vault)).flatMap(declaredFeeds);
+  let rows: Rows | undefined;
+  for (const { name } of feeds.filter(({ settings }) => firehoseForVersions(settings) === firehose.id)) {
+    await FeedWork.with(services, name, { signal, showProgress: () => {} }, async (work) => {
+      const { loaded } = work.journal.state;
+      const stored = loaded && (await work.store.openStream(recordsKeyOf(name, loaded)));
+      if (!stored) return;
+      const lines: Buffer[] = [];
+      for await (const line of wholeLines(stored, 0))
+        if (line[0] === OPEN_OBJECT && lines.push(line) === mostRows) break;
+      const path = join(work.folder, 'first');
+      await writeFile(path, ['[\n', ...lines, ']\n']);
+      rows = { ...(await rowsOf(work, firehose, sendingOf(work, loaded, path))), open: () => Readable.from(lines) };
+    });
+    if (rows) break;
+  }
+  return rows;
 }
 
 /** Sends the last loaded version to a firehose that is new to the feed, or after `--reload`. */
@@ -81,14 +125,12 @@ export async function resendLoaded(work: FeedWork, loaded: Loaded, next: Loaded,
   const mended = { ...next, target, ignored: settings.ignore, refused: undefined };
   if (resend !== 'created') return noteInLine(work, mended, doubts);
 
-  const { at, memory, file, added, versionRecords } = loaded;
-  const batch = added?.batches.at(-1);
-  const path = await work.fetch(batch?.recordsKey ?? loaded.recordsKey ?? jsonKey(feed, at), join(folder, 'resent'));
-  const sending = { id: `turn ${work.turn}`, at, name: file?.name ?? '', cameAt: file?.cameAt ?? at, path, memory };
+  const { file, added, versionRecords } = loaded;
+  const sending = sendingOf(work, loaded, await work.fetch(recordsKeyOf(feed, loaded), join(folder, 'resent')));
   const failure = await sendVersion(work, sending).catch((error: unknown) =>
     isFailure(error, 'BadData') ? failureOf(error) : Promise.reject(error),
   );
-  const records = batch?.records ?? versionRecords;
+  const records = added?.batches.at(-1)?.records ?? versionRecords;
   const outcome = { ...NO_COUNTS, at: await work.takeTimestamp(), kind: 'retry', records } as const;
   // A failure leaves a gap, and must not hold up the next version.
   const gap = failure ? { at: outcome.at, failure, file, replayOf: sending.cameAt } : undefined;

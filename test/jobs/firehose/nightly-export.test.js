@@ -92,6 +92,16 @@ describe('firehoses that send what a partner specified', () => {
     );
   });
 
+  it("previews a feed's last version", async () => {
+    putFiles(stack.folder, { 'P_20270105.csv': 'sku,day\n001,2027-01-07\n002,2027-01-08\n003,2027-01-09\n' });
+    await stack.output(['ingest', 'local', 'P_20270105.csv']);
+    const { path, text, has_more } = await client.firehoses.preview('relay', { rows: 2 });
+    assert.deepEqual(
+      { path, text, has_more },
+      { path: 'out/RELAY_20270105.csv', text: 'day;sku\n07/01/2027;001\n08/01/2027;002\n', has_more: true },
+    );
+  });
+
   it("delivers the query's rows byte for byte, when its own schedule fires", async () => {
     await until('a run is delivered', async () => (await api.status('logistics')).totals.files > 0, 150_000);
     const [name] = pathsIn(join(partner.folder, 'in')).filter((path) => /^ORDERS_\d{8}\.csv$/.test(path));
