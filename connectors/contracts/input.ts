@@ -106,6 +106,8 @@ export interface Rows {
   open: () => AsyncIterable<Buffer>;
   /** Each buffer of `open` is about 2 MB of whole lines, and is given away. The firehose then need not copy it. */
   isChunked?: boolean;
+  /** A name in `file.schema` that `columns` lacks is no mistake, as in an old file of a table that has gained columns. */
+  mayLackColumns?: boolean;
   /** The firehose stores it in the same step as the files, and gives it back as `lastRun`. */
   run?: Run;
 }

@@ -60,6 +60,7 @@ function sendTogether(poll: Poll, source: FileSource, lot: KnownFile[], turn: Pr
         label: `${idForFileName(id)}-${day}`,
         columns: table.columns.map(({ name }) => name),
         types: table.columns.map(columnTypeOf),
+        mayLackColumns: true,
         open: () => file.rows(),
       });
     }

@@ -1,7 +1,7 @@
 import { fieldsOf, messagesIn, nextMessage } from '../values/json-bytes.js';
 import { openPart, roomForRow, roomOf, rowWriter, writeOne } from './file-kinds.js';
 import { MAX_FIELDS } from './limits.js';
-import { contentLimitOf, layoutOf, type RowFormat } from './row-format.js';
+import { contentLimitOf, layoutOf, requireFields, type RowFormat } from './row-format.js';
 import type { RowWriter } from './row-writer.js';
 import type { Messages } from './scan-messages.js';
 import { isSameList } from './segment.js';
@@ -42,6 +42,7 @@ export class ValueCheck {
   /** Throws `BadData` for the first one that the format cannot hold. */
   require({ json, fields, longestBytes }: Messages): void {
     const names = this.format.schema ? [] : fields;
+    if (names && !this.format.schema) requireFields(this.format, names);
     let before = 0;
     if (names) this.tryOut(json, names, longestBytes, before);
     else for (const message of messagesIn(json)) this.tryOut(message, fieldsOf(message), message.length, before++);

@@ -9,6 +9,7 @@ export const EXTENSIONS = ['csv', 'json', 'jsonl', 'xlsx', 'parquet', 'fixed'] a
 export interface SchemaEntry {
   name: string;
   from?: string;
+  required?: boolean;
   date_format?: string;
   width?: number;
   align?: 'left' | 'right';
@@ -89,14 +90,16 @@ export const mayRefuse = (format: RowFormat): boolean =>
 export const contentLimitOf = ({ gzip, limitBytes }: RowFormat): number =>
   gzip ? limitBytes - mostGrowthOf(limitBytes) : limitBytes;
 
-/** An input knows its fields, so a misspelt `from` or `{sum:FIELD}` need not pass as an empty column or a sum of 0. */
-export function requireFields(format: RowFormat, fields: string[]): void {
+/** A misspelt or renamed field must not pass as an empty column, or as a sum of 0. */
+export function requireFields(format: RowFormat, fields: string[], { mayLackColumns = false } = {}): void {
   const summed = summedNamesOf(format);
-  const needed = format.schema?.flatMap(({ name, from }) => from ?? (summed.includes(name) ? name : [])) ?? summed;
+  const isRequired = ({ name, from, required }: SchemaEntry) =>
+    required ?? (!mayLackColumns || from !== undefined || summed.includes(name));
+  const needed = format.schema?.filter(isRequired).map(({ name, from }) => from ?? name) ?? summed;
   const missing = needed.find((field) => !fields.includes(field));
   if (missing !== undefined && fields.length > 0)
     throw new QuaysideError(
       'BadData',
-      `The settings under \`file\` name the column ${quoted(missing)}, but the rows have only ${quotedList(fields)}. Correct the name.`,
+      `The settings under \`file\` name the column ${quoted(missing)}, but the rows have only ${quotedList(fields)}. Correct the name. If the column may be empty, give it \`required: false\` in \`schema\`.`,
     );
 }

@@ -30,6 +30,13 @@ const entrySchema = z.strictObject({
     .max(200)
     .optional()
     .describe("The column contains this top-level field of the row. The default is the column's own name."),
+  required: z
+    .boolean()
+    .optional()
+    .describe(
+      "Quayside sends nothing if a query or a feed's version lacks this field. With `false`, the column is then " +
+        'empty. A message may always lack a field. The default is `true`.',
+    ),
   date_format: withoutFault(z.string(), dateFormatFault)
     .optional()
     .describe(
@@ -173,6 +180,7 @@ const FORMATS_OF: Partial<Record<keyof LayoutSettings | keyof Entry, Extension[]
   bom: ['csv', 'fixed'],
   decimal: ['csv', 'fixed'],
   from: WITH_COLUMNS,
+  required: WITH_COLUMNS,
   date_format: WITH_COLUMNS,
   width: ['fixed'],
   align: ['fixed'],

@@ -20,6 +20,7 @@ import { rowFormatOf } from './packing.js';
 import type { PreviewReport } from './reports.js';
 import { fileSettingsOf, type FileSettings } from './schema.js';
 import { LaneReader, untilNotOvertaken } from './seal/lane-reader.js';
+import { withTypes } from './seal/seal-rows.js';
 import { sortByFile, withSpool } from './seal/seal-window.js';
 import { windowAt, windowLabel, type Window } from './windows.js';
 
@@ -55,12 +56,14 @@ export async function previewFirehose(services: Services, id: string, options: P
   const { origin, settings, filePath, label, columns, types, dateMs = Date.now() } = excerpt;
   const messages = excerpt.messages.slice(0, options.rows);
 
-  async function write(format: RowFormat): Promise<Buffer> {
-    const parts = writeParts(format, columns, [Buffer.concat(messages)], { types, dateMs, keepsEmpty: true });
-    const { value: first } = await parts.next();
-    await parts.return(undefined);
-    return Buffer.concat(first?.content ?? []);
-  }
+  const write = (format: RowFormat): Promise<Buffer> =>
+    withTypes(services.settings.home, format, { columns, types, chunks: [Buffer.concat(messages)] }, async (table) => {
+      const parts = writeParts(format, columns, table.chunks, { types: table.types, dateMs, keepsEmpty: true });
+      const { value: first } = await parts.next();
+      const content = Buffer.concat(first?.content ?? []);
+      await parts.return(undefined);
+      return content;
+    });
   const format = { ...rowFormatOf(settings), gzip: false };
   const content = await write(format);
   const isText = !['xlsx', 'parquet'].includes(format.extension);

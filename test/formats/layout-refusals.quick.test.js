@@ -57,6 +57,11 @@ describe('a value that a layout cannot hold', () => {
     }
   });
 
+  it('is a request without the field that the trailer sums, unless a schema lists that', () => {
+    assert.throws(() => tryOut({ trailer: '{sum:totl}' }, ['{"total":1}']), { type: 'BadData', message: /"totl"/ });
+    tryOut({ trailer: '{sum:total}', schema: [{ name: 'total' }] }, ['{"a":1}']);
+  });
+
   it('is refused at the intake and in rows, with its row and its column', async () => {
     for (const [file, value, reason] of cases) {
       const lines = ['{"a":1,"b":null}', `{"a":2,"b":${value}}`];
@@ -161,11 +166,16 @@ describe('the settings of a layout', () => {
   });
 
   it("are refused if they name a field that an input's rows lack", () => {
-    for (const file of [{ trailer: '{sum:totl}' }, { schema: [{ name: 'total', from: 'totl' }] }])
+    for (const file of [
+      { trailer: '{sum:totl}' },
+      { schema: [{ name: 'total', from: 'totl' }] },
+      { schema: [{ name: 'totl' }] },
+    ])
       assert.throws(() => requireFields(formatOf(file), ['total']), {
         type: 'BadData',
         message: /"totl", but the rows have only "total"/,
       });
-    requireFields(formatOf({ schema: [{ name: 'filler' }] }), ['total']);
+    requireFields(formatOf({ schema: [{ name: 'filler', required: false }] }), ['total']);
+    requireFields(formatOf({ schema: [{ name: 'added later' }] }), ['total'], { mayLackColumns: true });
   });
 });

@@ -3,7 +3,7 @@ import type { Rows } from '../../../connectors/contracts/input.js';
 import { wholeLines } from '../../../formats/file-chunks.js';
 import { untypedFieldsOf, withInferredTypes, type Table } from '../../../formats/firehose/infer-types.js';
 import { KEY_LIFE_MS } from '../../../formats/firehose/limits.js';
-import { requireFields } from '../../../formats/firehose/row-format.js';
+import { requireFields, type RowFormat } from '../../../formats/firehose/row-format.js';
 import { CHUNK_BYTES, writeParts } from '../../../formats/firehose/write-parts.js';
 import { withScratch } from '../../../platform/scratch.js';
 import type { Services } from '../../../platform/services.js';
@@ -36,6 +36,8 @@ interface RowsOfFile {
   /** What `{date}` shows in a preamble or a trailer. It is the time of the seal by default. */
   dateMs?: number;
   droppedFields?: string[];
+  /** It makes an earlier file of its name obsolete, which a window's rows never do. */
+  isSnapshot?: boolean;
 }
 
 /** Renders one file, or its parts, into blobs. Nothing is in the outbox until a claim names them. */
@@ -47,8 +49,8 @@ export async function sealRows(
   const { name, closesMs, droppedFields, dateMs = sealedMs } = rows;
   const sections = rows.sections.length > 0 ? rows.sections : [{ columns: [], chunks: [] }];
   const uploadMode = uploadModeOf(settings);
-  // A fixed name is meant to come again, and so is that of a run that should replace the last one.
-  const isReused = name.template && !name.tag && (settings.fixed_name || (name.standsAlone && uploadMode.overwrite));
+  // A fixed name is meant to come again, and so is that of a snapshot that should replace the last one.
+  const isReused = name.template && !name.tag && (settings.fixed_name || (rows.isSnapshot && uploadMode.overwrite));
   const keepNameUntilMs = isReused ? undefined : Math.max(closesMs, sealedMs) + KEEP_NAMES_MS;
   // After this long, the ledger may have forgotten an earlier part of the same window, which must not be overwritten.
   if (!isReused && sealedMs > closesMs + KEEP_NAMES_MS) uploadMode.overwrite = false;
@@ -64,11 +66,8 @@ export async function sealRows(
       parts.push({ content: await blobs.add(content, part.release), rows: part.rows });
     }
   }
-  for (const section of sections) {
-    const work = (table: Table) => render(table, section === sections.at(-1));
-    if (untypedFieldsOf(format, section).length === 0) await work(section);
-    else await withScratch(home, (folder) => withInferredTypes(format, section, join(folder, 'rows'), work));
-  }
+  for (const section of sections)
+    await withTypes(home, format, section, (table) => render(table, section === sections.at(-1)));
   return parts.map((part, index) => ({
     ...part,
     ...nameOfPart(name, index + 1, parts.length),
@@ -79,6 +78,17 @@ export async function sealRows(
   }));
 }
 
+/** Gives `work` the table with a type for each field whose format needs one. */
+export const withTypes = <T>(
+  home: string,
+  format: RowFormat,
+  table: Table,
+  work: (table: Table) => Promise<T>,
+): Promise<T> =>
+  untypedFieldsOf(format, table).length === 0
+    ? work(table)
+    : withScratch(home, (folder) => withInferredTypes(format, table, join(folder, 'rows'), work));
+
 /**
  * Puts each of an input's `files` in the outbox, whole or in parts, all in one step or none. Resolves to how many of
  * them were new. It is CPU-bound: call it on the heavy queue. Throws `BadData` for a row that no file can hold.
@@ -88,15 +98,23 @@ export function sendRows(services: Services, firehose: Firehose, files: Rows[], 
   const blobs = new BlobWriter(services.store, firehose.id);
   const rendered = new Map<Rows, SealedFile[]>();
 
-  function render({ label, columns, types, dateMs = Date.now(), open, isChunked, run }: Rows): Promise<SealedFile[]> {
-    requireFields(rowFormatOf(settings), columns);
+  function render(rows: Rows): Promise<SealedFile[]> {
+    const { label, columns, types, dateMs = Date.now(), open, isChunked, mayLackColumns, run } = rows;
+    requireFields(rowFormatOf(settings), columns, { mayLackColumns });
     const chunks = isChunked ? open() : wholeLines(open(), CHUNK_BYTES);
     const section = { columns, types, chunks: run ? announcing(services, firehose.id, chunks) : chunks };
     // A run may hold a later state of an earlier run's rows, so it must not arrive first.
     const name: FileName = { ...nameOfRows(settings, undefined, label, dateMs), standsAlone: run ? undefined : true };
     return sealRows(
       { home: services.settings.home, firehose, settings, blobs, signal },
-      { name, closesMs: Date.now(), dateMs, sections: [section], keepsEmpty: settings.when_empty === 'send' },
+      {
+        name,
+        closesMs: Date.now(),
+        dateMs,
+        sections: [section],
+        keepsEmpty: settings.when_empty === 'send',
+        isSnapshot: !run?.window,
+      },
     );
   }
 
