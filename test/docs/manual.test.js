@@ -86,7 +86,7 @@ describe('the manual', () => {
   it('has sources and firehoses that are valid', async () => {
     const folder = scratchFolder();
     const examples = PAGES.flatMap((page) => blocksOf(page, 'yaml')).filter((block) =>
-      /^(sources|firehoses):/m.test(block),
+      /^(sources|firehoses|notify):/m.test(block),
     );
     assert.ok(examples.length >= 3);
     for (const example of examples) {
@@ -94,7 +94,14 @@ describe('the manual', () => {
       for (const [, path] of example.matchAll(/_file: (\.\/\S+)/g)) putFiles(folder, { [path]: 'a key' });
       await loadConfigFile(
         join(folder, 'quayside.yaml'),
-        new Proxy({}, { get: (_, name) => (/URL/.test(name) ? 'postgres://host/db' : 'value') }),
+        new Proxy(
+          {},
+          {
+            get: (_, name) =>
+              ({ DBT_HOOK: 'http://127.0.0.1/', HOOK_SECRET: 'A'.repeat(32) })[name] ??
+              (/URL/.test(name) ? 'postgres://host/db' : 'value'),
+          },
+        ),
       );
     }
   });
