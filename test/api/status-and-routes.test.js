@@ -164,7 +164,7 @@ describe('the status, its routes and the library', () => {
         /^GET \/v1\/(status|whoami|events|firehoses|history.*|sources.*|configs\/.+\/status)$/,
         ['read', 'operate', 'admin'],
       ],
-      [/^POST .*\/(run|cancel|pause|resume|replay|flush|retry|resend)$/, ['operate', 'admin']],
+      [/^POST .*\/(run|cancel|pause|resume|replay|flush|preview|retry|resend)$/, ['operate', 'admin']],
       [/./, ['admin']],
     ];
     const { paths } = await (await get('/openapi.json')).json();
