@@ -26,7 +26,7 @@ import { retryFirehose } from './operate.js';
 import { hasBraces } from './path-template.js';
 import {
   amendFileSettings,
-  defaultTimezoneOf,
+  defaultsOfQuery,
   fileSettingsOf,
   firehoseSchema,
   placeOfFirehose,
@@ -173,8 +173,7 @@ const documentsOf = (firehose: Firehose): Changes => ({
 async function checked(given: FirehoseDocument, stored: Firehose | undefined): Promise<Checked> {
   const { id: _id, ...document } = unmasked(firehoseSchema, given, stored?.document);
   const config = parseDocument(firehoseSchema, document);
-  const timezone = defaultTimezoneOf(document, config);
-  if (timezone) amendFileSettings(config, { timezone });
+  amendFileSettings(config, defaultsOfQuery(document, config));
   const settings = fileSettingsOf(config);
   const old = stored && fileSettingsOf(stored.config);
   const isPlainText = old?.path === settings.path && !old.isTemplate;

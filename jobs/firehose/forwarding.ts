@@ -113,7 +113,7 @@ export async function followForwarded(
       const held = [...ledger.held.values()].filter(isOurs);
       if (!held[0]) return undefined;
       const why = held[0].failure?.message ?? `${remotePathOf(held[0])} may not have arrived.`;
-      const advice = `See \`quayside firehose status ${id}\`.`;
+      const advice = `See \`quayside firehose show ${id}\`.`;
       return { type: 'FileRefused', message: `${id} holds back ${counted(held.length, 'file')}. ${why} ${advice}` };
     }
     const { state, problem } = conditionOf(ledger, firehose);

@@ -149,7 +149,7 @@ export const layoutShape = {
     .default('map')
     .describe(
       "With `map`, Quayside writes objects and arrays in a CSV cell in Go's notation, such as `map[a:x]`. With " +
-        '`json`, it writes them as JSON.',
+        '`json`, it writes them as JSON. A firehose with a query has the default `json`.',
     ),
   formulas: z
     .enum(['escape', 'keep'])

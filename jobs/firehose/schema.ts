@@ -193,11 +193,13 @@ export function amendFileSettings({ output }: FirehoseConfig, settings: Partial<
   Object.assign((settingsIn(output) as Delivery).file, settings);
 }
 
-/** A run at 00:30 must not be named for the day before. An input that finds files has always named them in UTC. */
-export function defaultTimezoneOf(document: FirehoseDocument, config: FirehoseConfig): string | undefined {
+/** A query has its own defaults: a run at 00:30 must not be named for the day before, and a JSON column stays JSON. */
+export function defaultsOfQuery(document: FirehoseDocument, config: FirehoseConfig): Partial<FileSettings> {
   const { runs, timing } = inputOfFirehose(config) ?? {};
-  const isGiven = valueAt(settingsIn(document.output), ['file', 'timezone']) !== undefined;
-  return runs && timing && 'cron' in timing && !isGiven ? timing.timezone : undefined;
+  if (!runs) return {};
+  const { file } = settingsIn(document.output) as { file: Partial<FileSettings> };
+  const timezone = file.timezone === undefined && timing && 'cron' in timing ? timing.timezone : undefined;
+  return { nested: file.nested ?? 'json', ...(timezone && { timezone }) };
 }
 
 export const retentionMsOf = ({ output }: FirehoseConfig): number =>

@@ -211,7 +211,7 @@ describe('firehoses in quayside.yaml', () => {
     assert.deepEqual(parts, ['STOCK-1.txt 567', 'STOCK-2.txt 8', 'STOCK.txt 2']);
   });
 
-  it("dates a query's files in the zone of its schedule, unless the file has its own", async () => {
+  it("dates a query's files in the zone of its schedule, unless the file has its own, and keeps JSON as JSON", async () => {
     const sql = { connection_string: `postgres://127.0.0.1:${await freePort()}/shop`, query: 'select 1' };
     const input = { sql, schedule: { cron: '30 0 29 2 *', timezone: 'Europe/Rome' } };
     for (const [given, zone] of [
@@ -219,7 +219,8 @@ describe('firehoses in quayside.yaml', () => {
       ['UTC', 'UTC'],
     ]) {
       await declare('zoned', { input, ...to('{date:YYYYMMDD}.csv', given && { timezone: given }) });
-      assert.equal(fileSettingsOf((await findFirehose(stack.services.vault, 'zoned')).config).timezone, zone);
+      const settings = fileSettingsOf((await findFirehose(stack.services.vault, 'zoned')).config);
+      assert.deepEqual([settings.timezone, settings.nested], [zone, 'json']);
     }
   });
 
