@@ -86,7 +86,7 @@ function* ofSource(source: SourceStatus, nowMs: number, lagLimitMs: number): Gen
   const unsent = (source.forward ?? []).flatMap(({ firehose, waiting: files, oldest, failure }) => {
     if (!failure && !(oldest && Date.parse(oldest) < nowMs - lagLimitMs)) return [];
     const backlog = oldest ? `Waiting for the firehose ${firehose} since ${oldest}: ${counted(files, 'file')}. ` : '';
-    return backlog + (failure?.message ?? `See \`quayside firehose status ${firehose}\`.`);
+    return backlog + (failure?.message ?? `See \`quayside firehose show ${firehose}\`.`);
   });
   if (unsent.length > 0) yield { kind: 'forward_failed', message: unsent.join(' ') };
   if (schedule?.state === 'missing')
