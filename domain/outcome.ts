@@ -32,7 +32,7 @@ export interface Outcome extends Counts {
   outdated?: number;
   /** The fields that the user's table has no column for. */
   left_out?: string[];
-  /** Under `records: all`, whether the firehose got the records. It does not if the partner has them already. */
+  /** Under `records: all`, whether a file went into the firehose's outbox. That does not say that it is delivered. */
   sent?: boolean;
   failure?: Failure;
   finishedMs: number;

@@ -13,17 +13,30 @@ function summaryOf(outcome: FeedOutcome): string {
   if (failure?.type === 'PartlyLoaded' && records === 0) return 'loaded in part, as before';
   if (failure && failure.type !== 'PartlyLoaded' && refused === 0)
     return `${skipped ? 'passed over' : 'not loaded'} (${failure.type})`;
-  if (kind === 'retry' && sent) return `${counted(records, 'record')} of the last version given to the firehose`;
+  if (kind === 'retry' && sent !== undefined)
+    return `${counted(records, 'record')} of the last version, ${fateOfFile(outcome)}`;
   return [
     kind === 'retry' ? 'records tried again' : counted(records, 'record'),
-    superseded ? 'kept in history only' : `${created} created, ${updated} updated, ${deleted} deleted`,
+    superseded
+      ? sent
+        ? 'older than the newest version'
+        : 'kept in history only'
+      : `${created} created, ${updated} updated, ${deleted} deleted`,
     ...(refused > 0 && !failure
       ? [counted(errors - refused, 'error'), `${refused} refused at first`]
       : [counted(errors, 'error')]),
     ...(outdated ? [`${outdated} left as a newer file set them`] : []),
-    ...(sent === undefined ? [] : [sent ? 'all given to the firehose' : 'not sent again without --reload']),
+    ...(sent === undefined ? [] : [fateOfFile(outcome)]),
     ...(leftOut ? [`no column for ${quotedList(leftOut)}`] : []),
   ].join(', ');
+}
+
+/** Under `records: all`. A command does not wait for the delivery. */
+function fateOfFile({ sent, records }: FeedOutcome): string {
+  if (sent) return "put in the firehose's outbox (`quayside firehose list` shows whether it still waits there)";
+  return records > 0
+    ? 'not sent again without --reload'
+    : 'no file sent (an empty version is sent once, and only with `when_empty: send`)';
 }
 
 /** Throws the first failure, with the messages of all. */

@@ -126,6 +126,7 @@ function finish(state: FeedState, event: FeedEvent & { type: 'finished' }): void
   const { outcome, followers = [], loaded, mends, gap = gapIn(outcome), doubts = state.doubts } = event;
   endTurn(state);
   state.doubts = doubts;
+  if (event.sentVersion) state.sent = [...new Set(state.sent).add(event.sentVersion)].sort().slice(-KEPT_FINISHED);
   if (loaded) {
     state.loaded = loaded;
     state.isRetryWanted = Boolean(dueReload(state)) || doubtsAbout(state, loaded.target).length > 0;

@@ -5,9 +5,10 @@ import type { Services } from '../../platform/services.js';
 import { findDeclaredFeed } from '../sources/stored-sources.js';
 import { actionForBlock } from './block.js';
 import { FeedJournal, pendingVersions } from './feed-journal.js';
-import { holdsUpOthers } from './guards.js';
+import { feedAt, holdsUpOthers } from './guards.js';
 import { awaitedBy, isRelativeAtWork, waitsFor } from './needs.js';
 import { isFinished, type FeedState } from './state.js';
+import { firehoseForVersions } from './target.js';
 
 export interface FeedOutcome extends Outcome {
   feed: string;
@@ -71,7 +72,8 @@ export async function followFeed(
       const gap =
         ![...outcomes.values()].some(({ kind }) => kind === 'version') &&
         state.gaps.find(({ at }) => at === state.finished.at(-1));
-      const advice = `This file was read earlier. If you have changed the settings since, run \`quayside replay ${feed}\`.`;
+      const toReplay = gap && declared && firehoseForVersions(declared.settings) ? feedAt(feed, gap.at) : feed;
+      const advice = `This file was read earlier. If you have changed the settings since, run \`quayside replay ${toReplay}\`.`;
       if (gap) return stoppedBy(gap.at, { ...gap.failure, message: `${gap.failure.message} ${advice}` });
       if (state.gaps.some(({ at }) => !outcomes.has(at)))
         log.warn(`${feed}: an earlier version is still not loaded in full. \`quayside status\` says which.`);

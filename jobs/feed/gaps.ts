@@ -30,6 +30,9 @@ const LONGEST_CORRECTION_MS = 12 * 3_600_000;
 
 export const timeOf = ({ modifiedMs, cameAt }: Omit<OrderedFile, 'name'>): number => modifiedMs ?? Date.parse(cameAt);
 
+/** Whether nothing of the version reached the target. */
+export const isUnsent = ({ failure }: Gap): boolean => failure.type !== 'PartlyLoaded';
+
 /** Whether the version is the gap's own file again, or a corrected one. */
 export function mends(version: PendingVersion, { at, replayOf = at, file, isLasting }: Gap): boolean {
   if (isLasting) return false;

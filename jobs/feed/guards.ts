@@ -18,6 +18,9 @@ const LEAST_FOR_A_SHARE = { records: 10, badRows: 3 };
 const percentIn = (limit: number | string) => (typeof limit === 'string' ? parseFloat(limit) : undefined);
 const loadAnyway = (feed: string) => `\`quayside replay ${feed} --allow-deletions\``;
 
+/** Stands for the feed in a guard's advice. Without `--at`, a replay takes the newest version, which may be another by then. */
+export const feedAt = (feed: string, at: string): string => `${feed} --at ${at}`;
+
 /** What is missing from the target although the version was loaded. */
 export interface Losses {
   records: number;
@@ -101,6 +104,18 @@ export const cameLate = (feed: string, { name, at }: { name: string; at: string 
     `\`order: name\` accepts late files quietly. If it is the newer one, run \`quayside replay ${feed} --at ${at} --roll-back\`.`,
 });
 
+/** Under `records: all`. The partner might take the older file for the current one. */
+export const tooLateToSend = (
+  feed: string,
+  { name, at }: { name: string; at: string },
+  newest = 'the loaded version',
+): Failure => ({
+  type: 'FileOutOfOrder',
+  message:
+    `${name} is older than ${newest}, so it is kept, and not sent. To send it after the newer file, run ` +
+    `\`quayside replay ${feedAt(feed, at)}\`. To go on without it, run \`quayside dismiss ${feed}\`.`,
+});
+
 export function partlyLoaded(
   feed: string,
   { name, at }: { name: string; at: string },
@@ -151,7 +166,7 @@ export function lacksRows(
 ): Failure | undefined {
   const found = tooManyErrors(feed, at, { records, badRows: errors - setAside }, { max_errors });
   if (!found) return undefined;
-  const advice = `To send its good rows, run ${loadAnyway(feed)}.`;
+  const advice = `To send its good rows, run ${loadAnyway(feedAt(feed, at))}.`;
   return { type: 'FileIncomplete', message: `${name} is kept, and not sent: ${found} ${advice}` };
 }
 
@@ -164,6 +179,14 @@ export const neverLoaded = (feed: string, at: string, name: string | undefined, 
   message:
     `${name ?? `The version of ${at}`} was never loaded, and later files do not bring its changes. ` +
     `Run \`quayside replay ${feed} --at ${at}\` to load it, or \`quayside dismiss ${feed}\` to continue without it.`,
+});
+
+/** For a version that was unreadable or held under `records: all`, once a later one has been sent. */
+export const neverSent = (feed: string, at: string, name: string | undefined, { type, message }: Failure): Failure => ({
+  type,
+  message:
+    `${message} Later versions went on without ${name ?? 'it'}. When the cause is corrected, run ` +
+    `\`quayside replay ${feedAt(feed, at)}\`. To go on without it, run \`quayside dismiss ${feed}\`.`,
 });
 
 /** For a feed whose files carry only changes, so that none may be skipped. */

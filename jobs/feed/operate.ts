@@ -17,10 +17,11 @@ import { addVersion, type AddedVersion, type OpenFeed } from './add-version.js';
 import { appendedBatches } from './appended-files.js';
 import { publishFeedEvents } from './feed-events.js';
 import { FeedJournal } from './feed-journal.js';
-import { gapReport } from './gaps.js';
+import { gapReport, isUnsent } from './gaps.js';
 import { isHold } from './guards.js';
 import { wakeDependents } from './needs.js';
 import type { Block, FeedState } from './state.js';
+import { firehoseForVersions } from './target.js';
 
 export interface ReplayOptions {
   at?: string;
@@ -119,7 +120,11 @@ async function asReplay(
     throw new QuaysideError('NotFound', `${feed} has no version${time ? ` from ${time} or before` : ' yet'}.`);
   const { name, size, sha256, at, replayOf = at } = version;
   const carriesChanges = addsOnly(settings);
-  if (chosen !== newest && !rollBack && !carriesChanges) {
+  // A version that is still owed its file can be sent without undoing the later ones.
+  const isOwed =
+    firehoseForVersions(settings) !== undefined &&
+    journal.state.gaps.some((gap) => isUnsent(gap) && (gap.replayOf ?? gap.at) === replayOf);
+  if (chosen !== newest && !rollBack && !carriesChanges && !isOwed) {
     throw new QuaysideError(
       'BadConfiguration',
       `${at} is not the newest version of ${feed}, so replaying it undoes later changes. Add --roll-back if that is meant.`,
@@ -128,7 +133,10 @@ async function asReplay(
   const { file } = journal.state.loaded ?? {};
   // The newest version may be the correction of an older file.
   const isCorrection = file?.name === name && file.cameAt < replayOf && journal.state.loaded?.at === at;
-  const isLate = carriesChanges && !rollBack && (chosen !== newest || isCorrection);
+  // A failed replay of the newest version has become the newest itself, and the advice may name either.
+  const newestOf = isOwed && newest && (await describeVersion(store, feed, newest.key))?.replayOf;
+  const isOlder = chosen !== newest && (carriesChanges || newestOf !== replayOf);
+  const isLate = !rollBack && (isOlder || (carriesChanges && isCorrection));
   return {
     feed,
     name,

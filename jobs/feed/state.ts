@@ -13,6 +13,8 @@ import type { Gap, OrderedFile } from './gaps.js';
  */
 export interface Loaded {
   at: Timestamp;
+  /** For a replay, the version that was received. */
+  replayOf?: Timestamp;
   file?: OrderedFile;
   endsInLineEnd?: boolean;
   /** In the version's `json` object, or under `recordsKey`. */
@@ -96,6 +98,8 @@ export interface Conclusion {
   mends?: Timestamp[];
   /** Replaces the doubts in the state. */
   doubts?: Doubt[];
+  /** Under `records: all`, the received version whose file it gave to the firehose. */
+  sentVersion?: Timestamp;
 }
 
 /** Under `append`, a version whose rows are sent in the load of an earlier one. */
@@ -188,6 +192,8 @@ export interface FeedState {
   isRetryWanted: boolean;
   /** The newest versions that are done with, in order. */
   finished: Timestamp[];
+  /** Under `records: all`, the newest received versions that have been sent, in order. */
+  sent?: Timestamp[];
   outcomes: Outcome[];
 }
 
@@ -217,6 +223,10 @@ export const hasNoPlan = ({ plan }: FeedState): boolean => !plan;
 export function isFinished({ finished }: FeedState, at: Timestamp): boolean | undefined {
   return finished.length === KEPT_FINISHED && at < (finished[0] ?? '') ? undefined : finished.includes(at);
 }
+
+/** A version that is older than all that are remembered counts as sent, so that it is not sent twice. */
+export const wasSent = ({ sent = [] }: FeedState, at: Timestamp): boolean =>
+  sent.includes(at) || (sent.length === KEPT_FINISHED && at < sent[0]!);
 
 /** The internal objects that the state needs. */
 export function keysInUse({ loaded, plan, doubts = [] }: FeedState): Set<string | undefined> {

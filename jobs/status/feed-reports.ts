@@ -5,12 +5,12 @@ import { redact } from '../../domain/redaction.js';
 import type { StoreServices } from '../../platform/services.js';
 import type { Store } from '../../platform/store/store.js';
 import { cachedFeedJournal } from '../feed/feed-journal.js';
-import { gapReport, type Gap } from '../feed/gaps.js';
-import { holdsUpOthers, neverLoaded } from '../feed/guards.js';
+import { gapReport, isUnsent, type Gap } from '../feed/gaps.js';
+import { holdsUpOthers, neverLoaded, neverSent } from '../feed/guards.js';
 import { awaitedBy, waitsFor } from '../feed/needs.js';
 import { tableClashes } from '../feed/shared-tables.js';
 import { feedStatus } from '../feed/status.js';
-import { tableOf, whyBehind } from '../feed/target.js';
+import { firehoseForVersions, tableOf, whyBehind } from '../feed/target.js';
 import type { Source } from '../sources/schema.js';
 import { declaredFeeds, type DeclaredFeed } from '../sources/source-feeds.js';
 import type { FeedReport } from './schema.js';
@@ -74,8 +74,13 @@ async function feedReport(
     cachedFeedJournal(store, name),
     isBusy,
   );
-  const isPassedBy = ({ at, failure }: Gap) =>
-    settings.deletes === false && failure.type !== 'PartlyLoaded' && at < (loaded?.at ?? '');
+  function failureOfGap(gap: Gap) {
+    const { at, file, failure } = gap;
+    if (!isUnsent(gap) || at >= (loaded?.at ?? '')) return failure;
+    if (settings.deletes === false) return neverLoaded(name, at, file?.name, failure);
+    const lacksAdvice = firehoseForVersions(settings) && !failure.message.includes('quayside replay');
+    return lacksAdvice ? neverSent(name, at, file?.name, failure) : failure;
+  }
   return {
     name,
     source: sourceOfFeed(name),
@@ -84,9 +89,7 @@ async function feedReport(
     loaded,
     held,
     waiting: block && gapReport({ ...block, failure: holdsUpOthers(name, block.failure) }),
-    gaps: gaps.map((gap) =>
-      gapReport(isPassedBy(gap) ? { ...gap, failure: neverLoaded(name, gap.at, gap.file?.name, gap.failure) } : gap),
-    ),
+    gaps: gaps.map((gap) => gapReport({ ...gap, failure: failureOfGap(gap) })),
     failing: failing && {
       at: failing.at,
       failure: failing.failure,

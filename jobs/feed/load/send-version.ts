@@ -20,6 +20,7 @@ import { dateInName } from '../../sources/file-patterns.js';
 import { declaredFeeds } from '../../sources/source-feeds.js';
 import { listSources } from '../../sources/stored-sources.js';
 import { FeedWork } from '../feed-work.js';
+import { feedAt } from '../guards.js';
 import { hasNoPlan, isSameTarget, type Loaded } from '../state.js';
 import { firehoseForVersions, presentFields, targetIdentity } from '../target.js';
 import type { TargetCheck } from './check-target.js';
@@ -44,8 +45,8 @@ const CHUNK_BYTES = 1 << 20;
 /** What follows the day in a date, for each kind of column. */
 const DATE_ENDINGS = { date: '"', timestamp: 'T[\\d:.]+"', instant: 'T[\\d:.]+[Z+-]' } as const;
 
-/** Throws `BadData` if the firehose's layout cannot hold a value. Nothing is sent then. */
-export async function sendVersion(work: FeedWork, sending: Sending): Promise<void> {
+/** Resolves to whether it made a file. Throws `BadData` if the firehose's layout cannot hold a value, and sends nothing. */
+export async function sendVersion(work: FeedWork, sending: Sending, records: number): Promise<boolean> {
   const { services, feed, signal } = work;
   const firehoseId = firehoseForVersions(work.settings)!;
   const firehose = await findFirehose(services.vault, firehoseId);
@@ -53,10 +54,19 @@ export async function sendVersion(work: FeedWork, sending: Sending): Promise<voi
     throw new QuaysideError('LoadRefused', `There is no firehose with the id "${firehoseId}". Check load.firehose.`);
   await sendRows(services, firehose, [await rowsOf(work, firehose, sending)], signal).catch((error: unknown) => {
     if (!isFailure(error, 'BadData')) throw error;
-    const advice = `Nothing was sent. Correct the file or the firehose's layout, and run \`quayside replay ${feed}\`.`;
+    const advice = `Nothing was sent. Correct the file or the firehose's layout, and run \`quayside replay ${feedAt(feed, sending.at)}\`.`;
     const cause = failureOf(error).message.replace(/\.?$/, '.');
     throw new QuaysideError('BadData', `${sending.name} does not fit the firehose ${firehoseId}: ${cause} ${advice}`);
   });
+  return records > 0 || fileSettingsOf(firehose.config).when_empty === 'send';
+}
+
+/** Whether the delivered name shows the date in this name, so that a late file cannot pass for the newest. */
+export async function keepsDateOf({ services, settings }: FeedWork, name: string): Promise<boolean> {
+  const firehose = await findFirehose(services.vault, firehoseForVersions(settings)!);
+  return Boolean(
+    firehose && dateInName(settings.match, name) && fileSettingsOf(firehose.config).path.includes('{date'),
+  );
 }
 
 async function rowsOf(
@@ -127,16 +137,19 @@ export async function resendLoaded(work: FeedWork, loaded: Loaded, next: Loaded,
 
   const { file, added, versionRecords } = loaded;
   const sending = sendingOf(work, loaded, await work.fetch(recordsKeyOf(feed, loaded), join(folder, 'resent')));
-  const failure = await sendVersion(work, sending).catch((error: unknown) =>
-    isFailure(error, 'BadData') ? failureOf(error) : Promise.reject(error),
-  );
   const records = added?.batches.at(-1)?.records ?? versionRecords;
+  const result = await sendVersion(work, sending, records).then(
+    (sent) => ({ sent, failure: undefined }),
+    (error: unknown) =>
+      isFailure(error, 'BadData') ? { sent: undefined, failure: failureOf(error) } : Promise.reject(error),
+  );
+  const [{ sent, failure }, received] = [result, loaded.replayOf ?? loaded.at];
   const outcome = { ...NO_COUNTS, at: await work.takeTimestamp(), kind: 'retry', records } as const;
   // A failure leaves a gap, and must not hold up the next version.
-  const gap = failure ? { at: outcome.at, failure, file, replayOf: sending.cameAt } : undefined;
+  const gap = failure ? { at: outcome.at, failure, file, replayOf: received } : undefined;
   await work.finish(
-    [{ ...outcome, ...(gap ? { failure: gap.failure } : { sent: true }) }],
-    { loaded: mended, doubts, gap },
+    [{ ...outcome, ...result }],
+    { loaded: mended, doubts, gap, sentVersion: sent ? received : undefined },
     hasNoPlan,
   );
 }

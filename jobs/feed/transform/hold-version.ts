@@ -10,14 +10,14 @@ import type { RecordsRead } from '../../../formats/read-records.js';
 import { addsOnly } from '../../../formats/read-settings.js';
 import type { PendingVersion } from '../../history/versions.js';
 import type { FeedWork } from '../feed-work.js';
-import { endsInShortRow, erasesFields, lacksRows, lostItsLineEnd, tooManyDeletions } from '../guards.js';
+import { endsInShortRow, erasesFields, feedAt, lacksRows, lostItsLineEnd, tooManyDeletions } from '../guards.js';
 import { recordsIn, type Loaded } from '../state.js';
 import { firehoseForVersions, presentFields, tableOf } from '../target.js';
 
 /** A version compared with what was last loaded. */
 export interface Compared {
   loaded: Loaded;
-  /** Absent under `append`, as is `comparison`. */
+  /** Absent under `append` and for a late snapshot, as is `comparison`. */
   baseline?: Baseline;
   comparison?: Comparison;
   /** How many of its records were left out, because a newer file has set them. */
@@ -35,8 +35,9 @@ export async function whyHeld(
 ): Promise<Failure | undefined> {
   const { feed, readSettings: settings } = work;
   const { ending } = read;
-  if (ending?.isShort && !ending.hasLineEnd) return endsInShortRow(feed, version.name, ending.line);
   const isWhole = firehoseForVersions(work.settings) !== undefined;
+  const toReplay = isWhole ? feedAt(feed, version.at) : feed;
+  if (ending?.isShort && !ending.hasLineEnd) return endsInShortRow(toReplay, version.name, ending.line);
   const badRows = isWhole ? lacksRows(feed, version, read, settings) : undefined;
   if (badRows || !compared) return badRows;
   const { loaded, comparison, outdated = 0 } = compared;
@@ -48,16 +49,19 @@ export async function whyHeld(
     // A file that ends with the same record as the loaded file is not truncated. It was only saved differently.
     const endsAsBefore = last === loaded.versionRecords;
     if (isSuspect || ending.isHidden || (deleted + spared > 0 && !endsAsBefore))
-      return lostItsLineEnd(feed, version.name, deleted + spared);
+      return lostItsLineEnd(toReplay, version.name, deleted + spared);
   }
   const [before, after] = [recordsIn(loaded), read.records + kept];
   // Without a key, each changed row counts as deleted. A partner who gets whole files loses only the rows that one lacks.
-  const lost = isWhole && !settings.key?.length ? Math.min(deleted, Math.max(0, before - after)) : deleted;
-  const shrinkage = { before, deleted: lost, after };
+  const fewer = Math.max(0, before - after);
+  const lost = isWhole && !settings.key?.length ? Math.min(deleted, fewer) : deleted;
+  // A late snapshot is not compared, so only its size tells.
+  const shrinkage = { before, deleted: comparison || settings.append ? lost : fewer, after };
   // A late file may be from before a column was added, and changes no record that a newer one has filled.
   const mayErase = work.settings.load && read.records > 0 && !version.superseded;
   return (
-    tooManyDeletions(feed, shrinkage, settings.max_deletions) ?? (mayErase ? erasure(work, read, compared) : undefined)
+    tooManyDeletions(toReplay, shrinkage, settings.max_deletions) ??
+    (mayErase ? erasure(work, toReplay, read, compared) : undefined)
   );
 }
 
@@ -69,7 +73,12 @@ async function rawEndsInLineEnd({ store, feed }: FeedWork, { at }: Loaded): Prom
   return false;
 }
 
-async function erasure(work: FeedWork, read: RecordsRead, compared: Compared): Promise<Failure | undefined> {
+async function erasure(
+  work: FeedWork,
+  toReplay: string,
+  read: RecordsRead,
+  compared: Compared,
+): Promise<Failure | undefined> {
   const { loaded, baseline, look } = compared;
   const lost = lostFields(work, read, compared);
   if (lost.length === 0) return undefined;
@@ -77,19 +86,19 @@ async function erasure(work: FeedWork, read: RecordsRead, compared: Compared): P
   const target = table ? `the table ${table}` : 'the target';
   const present = presentFields(read.memory);
   const newFields = present.filter((field) => !loaded.memory.names.includes(field));
-  if (read.isTable) return erasesFields(work.feed, target, lost, newFields);
+  if (read.isTable) return erasesFields(toReplay, target, lost, newFields);
 
   // In XML and JSON, fields come and go. But one that goes while another has no column may have been renamed.
   const withoutColumn = look && !look.isOurs ? look.unmatched.filter((field) => present.includes(field)) : [];
   const isRenaming = withoutColumn.some((field) => newFields.includes(field));
   if (addsOnly(work.readSettings) && !isRenaming) return undefined;
-  if (!baseline) return erasesFields(work.feed, target, lost, withoutColumn);
+  if (!baseline) return erasesFields(toReplay, target, lost, withoutColumn);
   const request = { records: baseline.records, fields: lost, untilNoneIsFull: withoutColumn.length === 0 };
   const { total, filled } = await work.run('countFilled', request);
   const least = Math.max(1, withoutColumn.length > 0 ? Math.floor(total / 2) + 1 : total);
   const erased = lost.filter((field, index) => filled[index]! >= least && !loaded.sparseFields?.includes(field));
   return erased.length > 0
-    ? erasesFields(work.feed, target, erased, [...new Set([...newFields, ...withoutColumn])])
+    ? erasesFields(toReplay, target, erased, [...new Set([...newFields, ...withoutColumn])])
     : undefined;
 }
 

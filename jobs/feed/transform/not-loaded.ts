@@ -4,7 +4,7 @@ import { NO_COUNTS } from '../../../domain/outcome.js';
 import { errorFile } from '../../../formats/records/json-array.js';
 import type { PendingVersion } from '../../history/versions.js';
 import type { FeedWork } from '../feed-work.js';
-import { mends, orderedFileOf, timeOf, type Gap, type OrderedFile } from '../gaps.js';
+import { isUnsent, mends, orderedFileOf, timeOf, type Gap, type OrderedFile } from '../gaps.js';
 import { isHold } from '../guards.js';
 import { hasNoPlan } from '../state.js';
 import { isFixedName, SOON_MS } from './resent.js';
@@ -27,6 +27,15 @@ export const gapOf = (work: FeedWork, version: PendingVersion, failure: Failure)
 
 export const gapsClosedBy = ({ journal }: FeedWork, version: PendingVersion): Timestamp[] =>
   journal.state.gaps.filter((gap) => mends(version, gap)).map(({ at }) => at);
+
+/** Under `records: all`, a snapshot makes up only for an unsent one of its own name. Any other is still owed its file. */
+export function gapsClosedByWhole({ journal }: FeedWork, version: PendingVersion): Timestamp[] {
+  const isSucceeded = (gap: Gap) =>
+    gap.file?.name === version.name && (gap.replayOf ?? gap.at) < (version.replayOf ?? version.at);
+  return journal.state.gaps
+    .filter((gap) => mends(version, gap) || (!gap.isLasting && (!isUnsent(gap) || isSucceeded(gap))))
+    .map(({ at }) => at);
+}
 
 /** The gaps that a version takes the place of, although it is not loaded either. The next file of a fixed name takes none. */
 export function gapsPassedTo(work: FeedWork, version: PendingVersion): Timestamp[] {

@@ -17,16 +17,18 @@ import { errorEntry } from '../../../formats/records/json-array.js';
 import type { FeedMemory } from '../../../formats/records/reading.js';
 import type { PendingVersion } from '../../history/versions.js';
 import type { FeedWork } from '../feed-work.js';
-import { cameLate, partlyLoaded, type Losses } from '../guards.js';
+import { isUnsent, type Gap } from '../gaps.js';
+import { cameLate, partlyLoaded, tooLateToSend, type Losses } from '../guards.js';
 import { checkTarget } from '../load/check-target.js';
 import { fetchDoubted, partialBaseline, wholeBaseline, type Comparand } from '../load/fetch-baseline.js';
 import { commitPlan, doubtsAfter } from '../load/plan-load.js';
-import { sendVersion } from '../load/send-version.js';
+import { keepsDateOf, sendVersion } from '../load/send-version.js';
 import {
   doubtsAbout,
   hasNoPlan,
   isSameTarget,
   recordsTaken,
+  wasSent,
   type Conclusion,
   type Loaded,
   type Plan,
@@ -34,7 +36,7 @@ import {
 import { firehoseForVersions, keyedBy, leftOutOf, presentFields, targetIdentity } from '../target.js';
 import { FileRanks } from './file-ranks.js';
 import { whyHeld, type Compared } from './hold-version.js';
-import { blockFeed, gapOf, gapsClosedBy, gapsPassedTo, orderedFileIn } from './not-loaded.js';
+import { blockFeed, gapOf, gapsClosedBy, gapsClosedByWhole, gapsPassedTo, orderedFileIn } from './not-loaded.js';
 import { publishRecords } from './publish-records.js';
 
 /** Compares a version's records with the loaded ones, applies the guards, and writes the results or plans the load. */
@@ -69,8 +71,24 @@ export class ResultStage {
   async finishLate(): Promise<void> {
     const { work, version } = this;
     const { olderThan } = version;
+    if (firehoseForVersions(work.settings)) return this.sendLate();
     const failure = olderThan && !work.readSettings.order ? cameLate(work.feed, version, olderThan) : undefined;
     await this.finishUnloaded(failure, { superseded: true });
+  }
+
+  /** Under `records: all`, a late snapshot is sent if it is replayed, or corrects an unsent one. What is loaded stays. */
+  private async sendLate(): Promise<void> {
+    const { work, db, version, read } = this;
+    const { loaded } = work.journal.state;
+    const isCorrection = this.mendedUnsent().some(({ failure }) => failure.type !== 'FileOutOfOrder');
+    if (!version.replayOf && !(isCorrection && (await keepsDateOf(work, version.name))))
+      return this.finishUnloaded(tooLateToSend(work.feed, version, version.olderThan), { superseded: true });
+    const failure =
+      !version.allowDeletions && (await whyHeld(work, db, version, read, loaded && { loaded, look: undefined }));
+    if (failure) return this.finishUnloaded(failure, { superseded: true });
+    await this.sendWhole(false);
+    const conclusion = { ...this.conclusion(), mends: gapsClosedBy(work, version) };
+    await this.finish(await this.writeResults(), conclusion, { superseded: true });
   }
 
   /** For a feed that has loaded nothing yet. */
@@ -99,25 +117,29 @@ export class ResultStage {
     return this.work.settings.load !== undefined && !firehoseForVersions(this.work.settings);
   }
 
-  /** Under `records: all`. Without `isNews`, the partner has these records, unless the version mends one that was not sent. */
+  /** Under `records: all`. Without `isNews`, the partner has these records, unless the version was never sent. */
   async sendWhole(isNews: boolean): Promise<void> {
     const { work, version, read } = this;
-    this.sent = firehoseForVersions(work.settings) ? isNews || this.mendsUnsent() : undefined;
+    this.sent = firehoseForVersions(work.settings) ? isNews || this.isOwed() : undefined;
     if (!this.sent) return;
     const { at, name, replayOf: cameAt = at } = version;
     // A file with nothing in it has no header either.
     const memory =
       presentFields(read.memory).length > 0 ? read.memory : (work.journal.state.loaded?.memory ?? read.memory);
-    await sendVersion(work, { id: at, at, name, cameAt, path: this.allRecords, memory });
+    this.sent = await sendVersion(work, { id: at, at, name, cameAt, path: this.allRecords, memory }, read.records);
   }
 
-  private mendsUnsent(): boolean {
-    const { gaps, block } = this.work.journal.state;
+  /** Under `append`, the rows of a file that was never sent are news. */
+  private isOwed(): boolean {
+    const { journal, readSettings } = this.work;
+    const { at, replayOf = at } = this.version;
+    if (journal.state.block?.at === at || this.mendedUnsent().length > 0) return true;
+    return !readSettings.append && !wasSent(journal.state, replayOf);
+  }
+
+  private mendedUnsent(): Gap[] {
     const closed = gapsClosedBy(this.work, this.version);
-    return (
-      block?.at === this.version.at ||
-      gaps.some(({ at, failure }) => closed.includes(at) && failure.type !== 'PartlyLoaded')
-    );
+    return this.work.journal.state.gaps.filter((gap) => closed.includes(gap.at) && isUnsent(gap));
   }
 
   /** Writes the changes that create every record, and resolves to their path. */
@@ -220,12 +242,13 @@ export class ResultStage {
     const { records, errors, setAside, unkeyed } = read;
     const losses = { records, badRows: errors - setAside, unkeyedLine: unkeyed?.line, ...found };
     const failure = partlyLoaded(work.feed, version, losses, work.readSettings);
+    const closedByWhole = firehoseForVersions(work.settings) ? gapsClosedByWhole(work, version) : undefined;
     return {
       gap: failure && {
         ...gapOf(work, version, failure),
         isLasting: found.stranded > 0 || found.isMerged || undefined,
       },
-      mends: work.readSettings.deletes === false ? gapsClosedBy(work, version) : undefined,
+      mends: work.readSettings.deletes === false ? gapsClosedBy(work, version) : closedByWhole,
     };
   }
 
@@ -308,6 +331,7 @@ export class ResultStage {
     const renamed = Object.entries(settings.columns ?? {}).flatMap(([name, { from }]) => (from ? [[name, from]] : []));
     return {
       at: version.at,
+      replayOf: version.replayOf,
       file: orderedFileIn(work, version),
       endsInLineEnd: read.ending?.hasLineEnd ?? false,
       versionRecords: read.records - outdated,
@@ -321,7 +345,7 @@ export class ResultStage {
   }
 
   async finish(results: Results, conclusion: Conclusion & { loaded?: Loaded }, rest: Partial<Outcome> = {}) {
-    const { at } = this.version;
+    const { at, replayOf = at } = this.version;
     await this.published;
     await this.work.publish(at, results);
     const outcome = {
@@ -332,7 +356,11 @@ export class ResultStage {
       sent: this.sent,
       failure: conclusion.gap?.failure,
     } as const;
-    await this.work.finish([{ ...outcome, ...rest }], conclusion, hasNoPlan);
+    await this.work.finish(
+      [{ ...outcome, ...rest }],
+      { ...conclusion, sentVersion: this.sent ? replayOf : undefined },
+      hasNoPlan,
+    );
   }
 }
 

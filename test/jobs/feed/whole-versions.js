@@ -2,11 +2,12 @@ import assert from 'node:assert/strict';
 import { existsSync } from 'node:fs';
 import { withDuckDb } from '#dist/formats/duckdb.js';
 import { FeedJournal } from '#dist/jobs/feed/feed-journal.js';
-import { replayVersion } from '#dist/jobs/feed/operate.js';
+import { dismissGaps, replayVersion } from '#dist/jobs/feed/operate.js';
 import { FeedWork } from '#dist/jobs/feed/feed-work.js';
 import { transformVersion } from '#dist/jobs/feed/transform/transform-version.js';
 import { ledgerOf } from '#dist/jobs/firehose/ledger-journal.js';
 import { feedSchema } from '#dist/jobs/sources/feed-schema.js';
+import { readStatus } from '#dist/jobs/status/read-status.js';
 import { TestFeed } from '#dist/test/support/feeds.js';
 import { filesIn } from '#dist/test/support/firehose-api.js';
 import { scratchFolder } from '#dist/test/support/scratch.js';
@@ -86,6 +87,32 @@ export function wholeVersionTests(context) {
     await firehose('strict');
     await replay();
     assert.deepEqual([await sent(), await problemsOf('strict')], [['city;n\nBonn;1\nŁódź;2\n'], []]);
+    await feed.add('city,n\n');
+    assert.deepEqual([(await replay({ allowDeletions: true })).sent, await sent()], [false, []]);
+  });
+
+  it('keeps an unsent version a problem until it is sent, corrected or dismissed', async () => {
+    const { stack, problemsOf } = context();
+    const settings = { match: 'S_{date:YYYYMMDD}.csv', columns: { price: { type: 'number' } } };
+    const file = { path: 'days/{date:DD}.csv', encoding: 'windows-1252' };
+    const { feed, replay, newFiles } = await convert('days', settings, file);
+    const [good, bad] = ['sku,price\n1,1\n', 'sku,price\n1,1\n2,abc\n'];
+    const days = async () => Object.keys(await newFiles()).sort();
+    const first = await feed.record(bad, 'S_20270101.csv');
+    await feed.record('sku,price\nŁ,1\n', 'S_20270102.csv');
+    const third = await feed.record(bad, 'S_20270103.csv');
+    await feed.add(good, 'S_20270104.csv');
+    assert.deepEqual([await days(), await problemsOf('days')], [['04.csv'], ['load_held', 'load_failed']]);
+    const { gaps } = (await readStatus(stack.services)).feeds.find(({ name }) => name === 'days');
+    assert.ok(gaps[0].failure.message.includes(`\`quayside replay days --at ${first} --allow-deletions\``));
+
+    await replay({ at: first, allowDeletions: true });
+    await feed.add('sku,price\nL,1\n', 'S_20270102.csv');
+    assert.deepEqual([await days(), await problemsOf('days')], [['01.csv', '02.csv'], ['load_held']]);
+    await dismissGaps(stack.services, 'days');
+    // Its good rows equal the loaded version's.
+    await replay({ at: third, rollBack: true, allowDeletions: true });
+    assert.deepEqual([await days(), await problemsOf('days')], [['03.csv'], []]);
   });
 
   it('gives each file of changes or of added rows a file of its own, a late one too', async () => {
