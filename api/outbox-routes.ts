@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { MOST_PREVIEW_ROWS } from '../formats/firehose/limits.js';
 import { previewVersion } from '../jobs/feed/load/send-version.js';
 import { checkFirehose } from '../jobs/firehose/delivery/check-partner.js';
 import { readFirehose } from '../jobs/firehose/firehoses.js';
@@ -101,7 +102,7 @@ export const outboxRoutes: Routes = (app, context) => {
         summary: 'Write the first rows of the next file, and send nothing',
         params,
         querystring: z.strictObject({
-          rows: z.coerce.number().int().min(1).max(10_000).default(10).describe('How many rows to show.'),
+          rows: z.coerce.number().int().min(1).max(MOST_PREVIEW_ROWS).default(10).describe('How many rows to show.'),
         }),
         body: z
           .strictObject({

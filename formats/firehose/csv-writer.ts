@@ -2,7 +2,7 @@ import * as ascii from '../ascii.js';
 import * as jsonBytes from '../values/json-bytes.js';
 import type { Layout } from './row-format.js';
 import { RowWriter } from './row-writer.js';
-import { Refusal } from './value-writer.js';
+import { Refusal, requireBareCell } from './value-writer.js';
 
 const { APOSTROPHE, BACKSLASH, byteSet, OPEN_ARRAY, OPEN_OBJECT, QUOTE } = ascii;
 const { ENDS_SCALAR, skipFiller, skipValue, START_OF_NULL } = jsonBytes;
@@ -32,7 +32,7 @@ export class CsvWriter extends RowWriter {
     this.stopsScalar = byteSet(`{[${layout.decimal === ',' ? '.' : ''}`).map(
       (stops, byte) => stops | ENDS_SCALAR[byte]! | this.needsQuotes[byte]!,
     );
-    this.mayBeInOrder = this.fieldOfColumn.every((field, column) => field === column);
+    this.mayBeInOrder = this.isFlat && this.fieldOfColumn.every((field, column) => field === column);
   }
 
   protected write(start: number): number {
@@ -49,7 +49,7 @@ export class CsvWriter extends RowWriter {
       end = this.cellsInAnyOrder(start);
     }
     // Readers skip a blank line.
-    if (this.length === rowStart) this.length += this.out.write('""', rowStart);
+    if (this.length === rowStart && this.layout.quote !== 'none') this.length += this.out.write('""', rowStart);
     this.newline();
     return end;
   }
@@ -120,7 +120,9 @@ export class CsvWriter extends RowWriter {
     const end = this.length;
     let index = start;
     while (index < end && needsQuotes[out[index]!] === 0) index++;
-    if (index < end) {
+    if (index < end && this.layout.quote === 'none')
+      requireBareCell(out.toString('utf8', start, end), this.layout.separator);
+    else if (index < end) {
       if (quotesAll) out.copyWithin(start - 1, start, this.length--);
       this.quote(quotesAll ? start - 1 : start);
     } else if (quotesAll) out[this.length++] = QUOTE;

@@ -18,7 +18,7 @@ export class FieldIndex {
   readonly start = newField('', -1);
   /** Just after the name that `find` last read. */
   end = 0;
-  private readonly byName = new Map<string, Field>();
+  private readonly byName = new Map<string | symbol, Field>();
 
   get size(): number {
     return this.byName.size;
@@ -36,6 +36,11 @@ export class FieldIndex {
     }
     this.end = skip(json, at);
     return (previous.next = this.named(textOf(json, at, this.end)));
+  }
+
+  /** Takes a number that no field will have. */
+  reserve(): number {
+    return this.byName.set(Symbol(), this.start).size - 1;
   }
 
   named(name: string): Field {

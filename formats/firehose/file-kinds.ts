@@ -1,4 +1,4 @@
-import { groupBy, sumOf } from '../../domain/grouping.js';
+import { sumOf } from '../../domain/grouping.js';
 import { fieldsOf } from '../values/json-bytes.js';
 import { CsvWriter } from './csv-writer.js';
 import { MOST_DIGITS } from './decimals.js';
@@ -7,7 +7,7 @@ import { JsonLinesWriter, JsonWriter } from './json-writers.js';
 import { ParquetPart } from './parquet-part.js';
 import { ParquetWriter } from './parquet-writer.js';
 import type { FileKind, PartFile } from './part-file.js';
-import type { Layout, RowFormat, Stamp } from './row-format.js';
+import { mostCopiesIn, type Layout, type RowFormat, type Stamp } from './row-format.js';
 import type { RowWriter } from './row-writer.js';
 import { SheetWriter } from './sheet-writer.js';
 import { TextPart } from './text-part.js';
@@ -32,7 +32,7 @@ const KINDS: Record<RowFormat['extension'], FileKind> = {
 /** For a separator, quotes, a date, a number that is written out, or a workbook's tags. */
 const MOST_CELL_BYTES = MOST_DIGITS + 60;
 /** No real file has a longer preamble. */
-const LONGEST_STAMP: Stamp = { part: 999_999_999, dateMs: 0 };
+const LONGEST_STAMP: Stamp = { part: 999_999_999, seq: Number.MAX_SAFE_INTEGER, dateMs: 0 };
 
 export const rowWriter = (layout: Layout, json: Buffer, out: Buffer): RowWriter =>
   new KINDS[layout.extension].Writer(layout, json, out);
@@ -52,9 +52,12 @@ function headerOf(layout: Layout): Buffer {
 }
 
 /** Writing a message needs at most `perByte` for each of its bytes, and `besides`. */
-export function roomOf({ columns, encoding }: Layout): { perByte: number; besides: number } {
-  const copies = Math.max(1, ...groupBy(columns, ({ from }) => from).map(({ length }) => length));
-  const cells = sumOf(columns, ({ name, width = 0 }) => MOST_CELL_BYTES + width + MOST_GROWTH * name.length);
+export function roomOf({ columns, schema, encoding }: Layout): { perByte: number; besides: number } {
+  const copies = mostCopiesIn(schema);
+  const cells = sumOf(
+    columns,
+    ({ name, value, width = 0 }) => MOST_CELL_BYTES + width + MOST_GROWTH * (name.length + (value?.length ?? 0)),
+  );
   const encoded = encoding === undefined ? 1 : 3;
   return { perByte: MOST_GROWTH * copies * encoded, besides: (cells + MOST_CELL_BYTES) * encoded };
 }

@@ -1,7 +1,7 @@
 import { sumOf } from '../../domain/grouping.js';
 import { fieldsOf, messagesIn } from '../values/json-bytes.js';
 import { MAX_FIELDS } from './limits.js';
-import { contentLimitOf, keepsMessages, type RowFormat } from './row-format.js';
+import { contentLimitOf, fieldsReadBy, keepsMessages, type RowFormat } from './row-format.js';
 import { Pile, type Spool } from './spool.js';
 
 const MOST_DROPPED_NAMES = 20;
@@ -29,7 +29,7 @@ export class FilePlan {
     private readonly format: RowFormat,
     private readonly dropsNewFields: boolean,
   ) {
-    this.sections = [new Section(format.schema?.map(({ name, from }) => from ?? name))];
+    this.sections = [new Section(format.schema?.flatMap(fieldsReadBy))];
   }
 
   /** `fields` are those of all the messages in `body`, if they are known. */

@@ -34,7 +34,8 @@ export async function withInferredTypes<T>(
   work: (table: Table) => Promise<T>,
 ): Promise<T> {
   const untyped = new Map(untypedFieldsOf(format, table).map((field) => [field, new Seen()]));
-  const layout = layoutOf({ ...format, schema: undefined }, [...untyped.keys()]);
+  const names = [...untyped.keys()];
+  const layout = layoutOf({ ...format, schema: format.schema && names.map((name) => ({ name })) }, names);
   const [spool, pile] = [new Spool(scratchPath), new Pile()];
   try {
     for await (const json of table.chunks) {
@@ -44,10 +45,10 @@ export async function withInferredTypes<T>(
       await spool.took(json.length, 1);
       await yieldToLoop();
     }
-    const types = table.columns.map(
-      (field, index) => untyped.get(field)?.type(table.types?.[index]) ?? table.types?.[index],
-    );
-    return await work({ columns: table.columns, types, chunks: spool.chunksOf(pile) });
+    // A nested field is not among the table's own columns.
+    const columns = [...new Set([...table.columns, ...names])];
+    const types = columns.map((field, index) => untyped.get(field)?.type(table.types?.[index]) ?? table.types?.[index]);
+    return await work({ columns, types, chunks: spool.chunksOf(pile) });
   } finally {
     await spool.close();
   }

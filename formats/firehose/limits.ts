@@ -9,3 +9,5 @@ const HOUR_MS = 3_600_000;
 
 /** How long an idempotency key is honoured. Our own retries may come after a long outage, and their keys are few. */
 export const KEY_LIFE_MS = { http: 2 * HOUR_MS, internal: 30 * 24 * HOUR_MS };
+
+export const MOST_PREVIEW_ROWS = 10_000;

@@ -9,6 +9,7 @@ export const EXTENSIONS = ['csv', 'json', 'jsonl', 'xlsx', 'parquet', 'fixed'] a
 export interface SchemaEntry {
   name: string;
   from?: string;
+  value?: string | null;
   required?: boolean;
   date_format?: string;
   width?: number;
@@ -26,7 +27,7 @@ export interface RowFormat {
   formulas: 'escape' | 'keep';
   newline?: 'lf' | 'crlf';
   header?: boolean;
-  quote?: 'minimal' | 'all';
+  quote?: 'minimal' | 'all' | 'none';
   encoding?: string;
   bom?: boolean;
   decimal?: '.' | ',';
@@ -41,6 +42,8 @@ export interface RowFormat {
 
 export interface Column extends Omit<SchemaEntry, 'type'> {
   from: string;
+  /** The way to a nested value, for a row that has no top-level field called `from`. */
+  steps?: string[];
   type?: ColumnType;
 }
 
@@ -58,6 +61,7 @@ export interface Totals {
 /** What a control line may state about its file. */
 export interface Stamp {
   part: number;
+  seq: number;
   dateMs: number;
 }
 
@@ -68,11 +72,27 @@ export function layoutOf(format: RowFormat, fields: string[], types: (ColumnType
   const entries: SchemaEntry[] = format.schema ?? fields.map((name) => ({ name }));
   const columns = entries.map(({ type: kind, from, ...entry }): Column => {
     const given = kind === 'decimal' ? { kind, precision: 38, scale: entry.scale } : kind && { kind };
-    return { ...entry, from: from ?? entry.name, type: given ?? known.get(from ?? entry.name) };
+    if (entry.value !== undefined) return { ...entry, from: entry.name, type: { kind: 'text' } };
+    from ??= entry.name;
+    const steps = format.schema && from.includes('.') ? from.split('.') : undefined;
+    return { ...entry, from, steps, type: given ?? known.get(from) };
   });
   // These are compressed within, so `gzip` can only wrap the finished file.
   const isPacked = format.extension === 'xlsx' || format.extension === 'parquet';
   return { ...format, columns, ...(isPacked && { gzip: false, limitBytes: contentLimitOf(format) }) };
+}
+
+/** The top-level fields that may fill a column. */
+export const fieldsReadBy = ({ name, from = name, value }: SchemaEntry): string[] =>
+  value === undefined ? [...new Set([from, from.split('.')[0]!])] : [];
+
+/** The most columns that one value can be written in. A nested value is also in the columns of the objects around it. */
+export function mostCopiesIn(schema: SchemaEntry[] = []): number {
+  const counts = new Map<string, number>();
+  for (const { name, from = name } of schema) counts.set(from, (counts.get(from) ?? 0) + 1);
+  const copiesOf = (from: string): number =>
+    (counts.get(from) ?? 0) + (from.includes('.') ? copiesOf(from.slice(0, from.lastIndexOf('.'))) : 0);
+  return Math.max(1, ...Array.from(counts.keys(), copiesOf));
 }
 
 /** Whether each message is written whole, so that a file has no columns. */
@@ -83,6 +103,7 @@ export const keepsMessages = ({ extension, schema }: RowFormat): boolean =>
 export const mayRefuse = (format: RowFormat): boolean =>
   !['csv', 'json', 'jsonl'].includes(format.extension) ||
   format.encoding !== undefined ||
+  format.quote === 'none' ||
   summedNamesOf(format).length > 0 ||
   (format.schema ?? []).some((entry) => entry.date_format);
 
@@ -93,10 +114,10 @@ export const contentLimitOf = ({ gzip, limitBytes }: RowFormat): number =>
 /** A misspelt or renamed field must not pass as an empty column, or as a sum of 0. */
 export function requireFields(format: RowFormat, fields: string[], { mayLackColumns = false } = {}): void {
   const summed = summedNamesOf(format);
-  const isRequired = ({ name, from, required }: SchemaEntry) =>
-    required ?? (!mayLackColumns || from !== undefined || summed.includes(name));
-  const needed = format.schema?.filter(isRequired).map(({ name, from }) => from ?? name) ?? summed;
-  const missing = needed.find((field) => !fields.includes(field));
+  const isRequired = ({ name, from, value, required }: SchemaEntry) =>
+    value === undefined && (required ?? (!mayLackColumns || from !== undefined || summed.includes(name)));
+  const needed = format.schema?.filter(isRequired).map(fieldsReadBy) ?? summed.map((name) => [name]);
+  const [missing] = needed.find((names) => !names.some((name) => fields.includes(name))) ?? [];
   if (missing !== undefined && fields.length > 0)
     throw new QuaysideError(
       'BadData',

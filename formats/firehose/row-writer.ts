@@ -1,7 +1,7 @@
 import * as ascii from '../ascii.js';
 import * as jsonBytes from '../values/json-bytes.js';
 import { DecimalSum } from '../values/numbers.js';
-import { figuresOf, summedNamesOf, sumText } from './control-text.js';
+import { decimalsOfSum, figuresOf, summedNamesOf, sumText } from './control-text.js';
 import { DateFormat } from './date-format.js';
 import { MOST_DIGITS, plainNumber, scaledDigits } from './decimals.js';
 import { Encoder, UnknownCharacter } from './encoder.js';
@@ -12,17 +12,28 @@ import type { Column, Layout } from './row-format.js';
 import { Refusal, ValueWriter } from './value-writer.js';
 
 const { COMMA, CR, LF, MINUS, OPEN_ARRAY, OPEN_OBJECT, QUOTE } = ascii;
-const { skipFiller, skipValue, START_OF_NULL, textOf } = jsonBytes;
+const { findMember, skipFiller, skipValue, START_OF_NULL, textOf } = jsonBytes;
 const [POINT, ZERO, LETTER_E, TO_SMALL] = [0x2e, 0x30, 0x65, 0x20];
 const SMALL_DIGITS = 15;
 const POWERS_OF_TEN = Array.from({ length: SMALL_DIGITS + 1 }, (_, power) => Number(`1e${power}`));
+
+const withOtherMark = (text: string): string => text.replace(/[.,]/, (found) => (found === ',' ? '.' : ','));
 
 interface Summed {
   column: Column;
   field: number;
   /** The narrowest that a control line gives it. */
   width: number;
+  /** The decimals that the sum is always written with. */
+  decimals: number;
   sum: DecimalSum;
+}
+
+/** A column whose value lies within the top-level field `root`. */
+interface Nested {
+  field: number;
+  root: number;
+  steps: Buffer[];
 }
 
 /** Writes messages as rows into `out`, from `length` on. Each format has a subclass. */
@@ -39,6 +50,10 @@ export abstract class RowWriter extends ValueWriter {
   protected readonly moment = new Moment();
   /** The column that is being written. */
   protected column = 0;
+  /** Whether each column is a top-level field. */
+  protected readonly isFlat: boolean;
+  private readonly nested: Nested[] = [];
+  private readonly constants: { field: number; at: number }[] = [];
   private readonly encoder: Encoder | undefined;
 
   constructor(
@@ -46,18 +61,43 @@ export abstract class RowWriter extends ValueWriter {
     json: Buffer,
     out: Buffer,
   ) {
-    super(json, out, layout.extension === 'csv' && layout.encoding === undefined);
+    // The constants stand after the messages, so that they are written like any other value.
+    const tokens = layout.columns.flatMap(({ value }) =>
+      value === undefined ? [] : Buffer.from(JSON.stringify(value)),
+    );
+    super(
+      tokens.length > 0 ? Buffer.concat([json, ...tokens]) : json,
+      out,
+      layout.extension === 'csv' && layout.encoding === undefined,
+    );
     const { columns, timezone } = layout;
     const summedColumns = summedNamesOf(layout).map(
       (name) => columns.find((column) => column.name === name) ?? { name, from: name },
     );
     this.columns = columns;
     this.fields = new FieldIndex();
-    this.fieldOfColumn = Int32Array.from(columns, ({ from }) => this.fields.named(from).number);
+    this.fieldOfColumn = Int32Array.from(columns, ({ from, value }) =>
+      value === undefined ? this.fields.named(from).number : this.fields.reserve(),
+    );
+    let at = json.length;
+    for (const [column, { value, steps: [root, ...steps] = [] }] of columns.entries()) {
+      const field = this.fieldOfColumn[column]!;
+      if (root !== undefined)
+        this.nested.push({
+          field,
+          root: this.fields.named(root).number,
+          steps: steps.map((step) => Buffer.from(step)),
+        });
+      if (value === undefined) continue;
+      this.constants.push({ field, at });
+      at += tokens[this.constants.length - 1]!.length;
+    }
+    this.isFlat = this.nested.length + this.constants.length === 0;
     this.summed = summedColumns.map((column) => ({
       column,
       field: this.fields.named(column.from).number,
       width: Math.min(...figuresOf(layout).map(({ field, width }) => (field === column.name && width) || Infinity)),
+      decimals: decimalsOfSum(column),
       sum: new DecimalSum(),
     }));
     this.valueStarts = new Int32Array(this.fields.size);
@@ -111,7 +151,19 @@ export abstract class RowWriter extends ValueWriter {
       if (field.number < valueStarts.length) valueStarts[field.number] = at;
       at = skipFiller(json, skipValue(json, at));
     }
+    if (!this.isFlat) this.findOtherValues();
     return at + 1;
+  }
+
+  private findOtherValues(): void {
+    const { json, valueStarts } = this;
+    for (const { field, at } of this.constants) valueStarts[field] = at;
+    for (const { field, root, steps } of this.nested) {
+      if (valueStarts[field] !== 0) continue;
+      let at = valueStarts[root]!;
+      for (let step = 0; step < steps.length && at !== 0; step++) at = findMember(json, at, steps[step]!);
+      valueStarts[field] = at;
+    }
   }
 
   /** Turns to a column. Returns where its value starts, or 0 if that is missing or null. */
@@ -191,10 +243,14 @@ export abstract class RowWriter extends ValueWriter {
   protected numberAt(at: number, mark = '.'): string | undefined {
     let text = this.textAt(at);
     if (text === '') return undefined;
-    if (this.json[at] === QUOTE && mark === ',') text = text.replace(/[.,]/, (found) => (found === ',' ? '.' : ','));
+    if (this.json[at] === QUOTE && mark === ',') text = withOtherMark(text);
     const plain = plainNumber(text);
-    if (plain === undefined) throw new Refusal(`is not a number such as -12${mark}5, of at most ${MOST_DIGITS} digits`);
-    return plain;
+    if (plain !== undefined) return plain;
+    throw new Refusal(
+      plainNumber(withOtherMark(text)) === undefined
+        ? `is not a number such as -12${mark}5, of at most ${MOST_DIGITS} digits`
+        : `is text with a decimal ${mark === ',' ? 'point' : 'comma'}. Expected a number without quotes, such as 12.50, or text such as "12${mark}50"`,
+    );
   }
 
   protected scaled(plain: string, scale: number): string {
@@ -204,17 +260,17 @@ export abstract class RowWriter extends ValueWriter {
     return digits;
   }
 
-  private addTo({ column, field, width, sum }: Summed): void {
+  private addTo({ column, field, width, decimals, sum }: Summed): void {
     const at = this.valueStarts[field]!;
     if (at === 0 || this.json[at] === START_OF_NULL) return;
     const small = this.smallUnits(at, sum.scale);
     // A sign, a zero, a decimal mark and the decimals may join the digits.
-    const room = width - 3 - Math.max(sum.scale, column.scale ?? 0);
+    const room = width - 3 - Math.max(sum.scale, decimals);
     if (room > 0 && Math.abs(small) < POWERS_OF_TEN[Math.min(room, SMALL_DIGITS)]!) return sum.addUnits(small);
     try {
       const plain = this.numberAt(at, column.scale === undefined ? this.layout.decimal : '.');
       if (plain === undefined) return;
-      if (plain.length + (column.scale ?? 0) > width && sumText(this.layout, column.name, plain).length > width)
+      if (plain.length + 1 + decimals > width && sumText(this.layout, column.name, plain).length > width)
         throw new Refusal(`is longer than the ${width} characters that its sum may have`);
       sum.add(plain);
     } catch (error) {

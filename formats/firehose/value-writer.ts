@@ -39,6 +39,15 @@ export function requireWholeCharacters(text: string, column?: string): void {
   if (/\p{Cs}/u.test(text)) throw new Refusal('has half of a surrogate pair, which is no character', column);
 }
 
+/** A cell that ends with the start of a long separator would also be split in the wrong place. */
+export function requireBareCell(text: string, separator: string): void {
+  const isSplit = (text + separator).indexOf(separator) < text.length;
+  if (isSplit || /[\r\n]/.test(text))
+    throw new Refusal(
+      `has ${isSplit ? `the separator ${quoted(separator)}` : 'a line end'}, which a cell cannot hold with \`quote: none\``,
+    );
+}
+
 /**
  * Writes values of valid JSON as text into `out`, which must have room. Each method takes where a value starts in
  * `json`, and returns where it ends.

@@ -37,6 +37,8 @@ export interface PartOptions {
   dateMs?: number;
   /** The first file's `{part}`. */
   firstPart?: number;
+  /** The first file's `{seq}`. */
+  firstSeq?: number;
 }
 
 export type Chunks = AsyncIterable<Buffer> | Iterable<Buffer>;
@@ -50,11 +52,11 @@ export async function* writeParts(
   format: RowFormat,
   fields: string[],
   chunks: Chunks,
-  { types, keepsEmpty = false, dateMs = Date.now(), firstPart = 1 }: PartOptions = {},
+  { types, keepsEmpty = false, dateMs = Date.now(), firstPart = 1, firstSeq = 1 }: PartOptions = {},
 ): AsyncGenerator<Part> {
   const layout = layoutOf(format, fields, types);
-  let part = firstPart;
-  const open = (own: Partial<Layout> = {}) => openPart({ ...layout, ...own }, { part: part++, dateMs });
+  let [part, seq] = [firstPart, firstSeq];
+  const open = (own: Partial<Layout> = {}) => openPart({ ...layout, ...own }, { part: part++, seq: seq++, dateMs });
   async function finish(file: PartFile, rows: number, slab: Slab): Promise<Part> {
     const content = file.finish();
     const needsGzip = format.gzip && !layout.gzip;

@@ -61,6 +61,31 @@ export function* messagesIn(json: Buffer): Generator<Buffer> {
 export const textOf = (json: Buffer, start: number, end: number): string =>
   JSON.parse(json.toString('utf8', start, end)) as string;
 
+/** Where the value of `name` starts in the object at `at`, or the item of that index in an array. It is 0 if there is none. */
+export function findMember(json: Buffer, at: number, name: Buffer): number {
+  const isArray = json[at] === OPEN_ARRAY;
+  if (!isArray && json[at] !== OPEN_OBJECT) return 0;
+  let found = 0;
+  at = skipFiller(json, at + 1);
+  for (let index = 0; at < json.length && json[at] !== CLOSE_OBJECT && json[at] !== CLOSE_ARRAY; index++) {
+    const start = at;
+    if (!isArray) at = skipFiller(json, skipString(json, at));
+    if (isArray ? String(index) === name.toString() : spells(json, start, name)) found = at;
+    at = skipFiller(json, skipValue(json, at));
+  }
+  return found;
+}
+
+/** Whether the string token at `start` says `text`. It is decoded only if it has an escape. */
+function spells(json: Buffer, start: number, text: Buffer): boolean {
+  for (let index = 0; ; index++) {
+    const byte = json[start + 1 + index];
+    if (byte === BACKSLASH) return textOf(json, start, skipString(json, start)) === text.toString();
+    if (byte === QUOTE) return index === text.length;
+    if (byte !== text[index]) return false;
+  }
+}
+
 /** The first-level names of one message, each once, in its order. */
 export function fieldsOf(message: Buffer): string[] {
   const names = new Set<string>();

@@ -1,12 +1,12 @@
 import { z } from 'zod';
-import { groupBy, sumOf } from '../../domain/grouping.js';
+import { sumOf } from '../../domain/grouping.js';
 import { eitherOf, quoted } from '../../domain/text.js';
 import { controlTextFault, summedNamesOf } from '../../formats/firehose/control-text.js';
 import { dateFormatFault } from '../../formats/firehose/date-format.js';
 import { encodeText, encodingNamed, requireXmlCharacters } from '../../formats/firehose/encoder.js';
 import { MAX_FIELDS } from '../../formats/firehose/limits.js';
-import { EXTENSIONS } from '../../formats/firehose/row-format.js';
-import { Refusal, requireWholeCharacters } from '../../formats/firehose/value-writer.js';
+import { EXTENSIONS, mostCopiesIn } from '../../formats/firehose/row-format.js';
+import { Refusal, requireBareCell, requireWholeCharacters } from '../../formats/firehose/value-writer.js';
 
 /** The settings that came after the first release have no default in the schema, because stored firehoses lack them. */
 
@@ -29,7 +29,15 @@ const entrySchema = z.strictObject({
   from: text
     .max(200)
     .optional()
-    .describe("The column contains this top-level field of the row. The default is the column's own name."),
+    .describe(
+      "The column contains this field of the row. Dots lead to a nested field, as in `buyer.city`. The default is the column's own name.",
+    ),
+  value: z
+    .string('expected text. In YAML, put quotes around it')
+    .max(1_000)
+    .nullable()
+    .optional()
+    .describe('Every row has this text in the column, such as a record type. Use `""` or `null` for a filler.'),
   required: z
     .boolean()
     .optional()
@@ -102,11 +110,12 @@ export const layoutShape = {
       "With `true`, each file has a row of the columns' names. The default is `true`, except with `extension: fixed`.",
     ),
   quote: z
-    .enum(['minimal', 'all'])
+    .enum(['minimal', 'all', 'none'])
     .optional()
     .describe(
       'With `minimal`, a CSV cell has quotes only if it needs them. With `all`, every cell has quotes, unless its ' +
-        'value is null. The default is `minimal`.',
+        'value is null. With `none`, no cell has quotes, and a value with the separator or a line end is refused. ' +
+        'The default is `minimal`.',
     ),
   encoding: z
     .string()
@@ -125,7 +134,7 @@ export const layoutShape = {
   preamble: controlLine.describe('Each file starts with this line, before the header. Write it as for `trailer`.'),
   trailer: controlLine.describe(
     'Each file ends with this line, such as `END;{count}`. It may contain `{count}`, `{sum:FIELD}`, ' +
-      '`{date:FORMAT}` and `{part}`.',
+      '`{date:FORMAT}`, `{seq}` and `{part}`.',
   ),
   schema: z
     .array(entrySchema)
@@ -180,6 +189,7 @@ const FORMATS_OF: Partial<Record<keyof LayoutSettings | keyof Entry, Extension[]
   bom: ['csv', 'fixed'],
   decimal: ['csv', 'fixed'],
   from: WITH_COLUMNS,
+  value: WITH_COLUMNS,
   required: WITH_COLUMNS,
   date_format: WITH_COLUMNS,
   width: ['fixed'],
@@ -188,6 +198,8 @@ const FORMATS_OF: Partial<Record<keyof LayoutSettings | keyof Entry, Extension[]
   scale: ['parquet', 'fixed'],
   type: ['xlsx', 'parquet'],
 };
+
+const NOT_FOR_CONSTANTS = ['from', 'required', 'date_format', 'scale', 'type'] as const;
 
 /** Reports the settings that make no sense together. */
 export function checkLayout(settings: LayoutSettings, context: z.RefinementCtx): void {
@@ -209,8 +221,14 @@ export function checkLayout(settings: LayoutSettings, context: z.RefinementCtx):
   if (context.issues.length > 0) return;
 
   if (settings.bom && !encodingNamed(encoding)!.startsWith('utf-')) refuse(['bom'], 'needs UTF-8 or UTF-16');
-  if (groupBy(schema, ({ name, from }) => from ?? name).some(({ length }) => length > MOST_COLUMNS_OF_A_FIELD))
+  if (mostCopiesIn(schema) > MOST_COLUMNS_OF_A_FIELD)
     refuse(['schema'], `takes more than ${MOST_COLUMNS_OF_A_FIELD} columns from one field`);
+  if (settings.quote === 'none' && separator === (settings.decimal ?? '.'))
+    refuse(['quote'], 'cannot be `none` if the separator is also the decimal mark');
+  for (const [index, entry] of schema.entries())
+    for (const name of entry.value === undefined ? [] : NOT_FOR_CONSTANTS)
+      if (entry[name] !== undefined)
+        refuse(['schema', index, name], 'cannot be used with `value`, which is constant text');
   if (extension === 'fixed') checkWidths(settings, refuse);
   else checkTypes(settings, refuse);
   checkSums(settings, refuse);
@@ -221,12 +239,14 @@ function checkWidths({ schema, header }: LayoutSettings, refuse: Refuse): void {
   if (!schema) return refuse(['schema'], 'is required with `extension: fixed`. Give each column a name and a width');
   if (sumOf(schema, ({ width = 0 }) => width) > LONGEST_LINE)
     refuse(['schema'], `makes lines of more than ${LONGEST_LINE} characters`);
-  for (const [index, { name, width, align, pad, scale, date_format }] of schema.entries()) {
+  for (const [index, { name, value, width, align, pad, scale, date_format }] of schema.entries()) {
     const refuseOwn = (setting: keyof Entry, message: string) => refuse(['schema', index, setting], message);
     if (width === undefined) refuseOwn('width', 'is required with `extension: fixed`');
     else if (header && Array.from(name).length > width) refuseOwn('name', 'is too long for the header. Shorten it');
     else if (header && /[\r\n]/.test(name)) refuseOwn('name', 'must be one line');
     else if (date_format && date_format.length > width) refuseOwn('date_format', 'is longer than `width`');
+    else if (value && Array.from(value).length > width) refuseOwn('value', 'is longer than `width`');
+    else if (value && /[\r\n]/.test(value)) refuseOwn('value', 'must be one line');
     if (pad === '0' && align === 'left') refuseOwn('pad', 'would add zeros after a value. Use `align: right`');
     if (date_format && scale !== undefined) refuseOwn('scale', 'cannot be used with `date_format`');
   }
@@ -249,6 +269,7 @@ function checkSums(settings: LayoutSettings, refuse: Refuse): void {
       const entry = schema?.find((column) => column.name === name);
       if (schema && !entry) refuse([side], `${quoted(name)} is not the name of a column in \`schema\``);
       else if (entry?.date_format) refuse([side], `${quoted(name)} is a date, and has no sum`);
+      else if (entry?.value !== undefined) refuse([side], `${quoted(name)} is constant text, and has no sum`);
       else if (!schema && new_fields === 'drop')
         refuse([side], `\`new_fields: drop\` may leave ${quoted(name)} out. List the columns in \`schema\``);
     }
@@ -260,11 +281,15 @@ function checkOwnText(settings: LayoutSettings, refuse: Refuse): void {
   const texts = [
     ...(['separator', 'preamble', 'trailer'] as const).map((name) => ({ path: [name], text: settings[name] ?? '' })),
     ...(header ? schema : []).map(({ name }, index) => ({ path: ['schema', index, 'name'], text: name })),
+    ...schema.flatMap((entry, index) =>
+      (['value', 'date_format'] as const).map((name) => ({ path: ['schema', index, name], text: entry[name] ?? '' })),
+    ),
   ];
   for (const { path, text } of texts) {
     try {
       if (encoding !== undefined || !['csv', 'json'].includes(extension)) requireWholeCharacters(text);
       if (extension === 'xlsx') requireXmlCharacters(text);
+      if (settings.quote === 'none' && path[0] === 'schema') requireBareCell(text, settings.separator);
       encodeText(text, encoding);
     } catch (error) {
       if (!(error instanceof Refusal)) throw error;

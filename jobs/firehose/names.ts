@@ -164,13 +164,15 @@ export function nameOfPart(name: FileName, part: number, count: number): { name:
 export const needsSeq = ({ template, values }: FileName): boolean =>
   hasNumber(template?.text ?? '', 'seq') && values?.seq === undefined;
 
+export const seqAfter = (lastSeq: number | undefined, firstSeq = 1): number => Math.max((lastSeq ?? -1) + 1, firstSeq);
+
 /** Fills in the templates for good. Call it while deciding on a ledger entry, so that the entry alone uses up a `{seq}`. */
 export function finishNames<File extends { name: FileName }>(
   files: File[],
   lastSeq: number | undefined,
-  firstSeq = 1,
+  firstSeq?: number,
 ): File[] {
-  let nextSeq = Math.max((lastSeq ?? -1) + 1, firstSeq);
+  let nextSeq = seqAfter(lastSeq, firstSeq);
   return files.map((file) => {
     const { template, ...name } = file.name;
     if (!template) return file;

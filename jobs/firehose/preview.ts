@@ -15,7 +15,7 @@ import { readFirehose, settingsAt, type Firehose } from './firehoses.js';
 import { previewInput } from './input/poll.js';
 import { batchOf } from './keys.js';
 import { ledgerOf } from './ledger-journal.js';
-import { finishNames, nameOfPart, nameOfRows, pathOf } from './names.js';
+import { finishNames, nameOfPart, nameOfRows, pathOf, seqAfter } from './names.js';
 import { rowFormatOf } from './packing.js';
 import type { PreviewReport } from './reports.js';
 import { fileSettingsOf, type FileSettings } from './schema.js';
@@ -56,9 +56,16 @@ export async function previewFirehose(services: Services, id: string, options: P
   const { origin, settings, filePath, label, columns, types, dateMs = Date.now() } = excerpt;
   const messages = excerpt.messages.slice(0, options.rows);
 
+  const { lastSeq } = await ledgerOf(services.store, id).refresh();
+  const firstSeq = seqAfter(lastSeq, fileSettingsOf(firehose.config).first_seq);
   const write = (format: RowFormat): Promise<Buffer> =>
     withTypes(services.settings.home, format, { columns, types, chunks: [Buffer.concat(messages)] }, async (table) => {
-      const parts = writeParts(format, columns, table.chunks, { types: table.types, dateMs, keepsEmpty: true });
+      const parts = writeParts(format, table.columns, table.chunks, {
+        types: table.types,
+        dateMs,
+        firstSeq,
+        keepsEmpty: true,
+      });
       const { value: first } = await parts.next();
       const content = Buffer.concat(first?.content ?? []);
       await parts.return(undefined);
@@ -69,11 +76,10 @@ export async function previewFirehose(services: Services, id: string, options: P
   const isText = !['xlsx', 'parquet'].includes(format.extension);
   const text = isText ? content : await write({ ...format, extension: 'csv', formulas: 'keep' });
 
-  const { lastSeq } = await ledgerOf(services.store, id).refresh();
   const file = nameOfPart(nameOfRows(settings, filePath, label, dateMs), 1, 1);
   return {
     origin,
-    path: pathOf(finishNames([file], lastSeq, settings.first_seq)[0]!.name),
+    path: pathOf(finishNames([file], lastSeq, firstSeq)[0]!.name),
     rows: messages.length,
     has_more: excerpt.messages.length > messages.length,
     would_send: messages.length > 0 || settings.when_empty === 'send',

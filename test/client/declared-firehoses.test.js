@@ -152,7 +152,11 @@ describe('firehoses in quayside.yaml', () => {
 
   it('gives each {seq} once while attempts race, and keeps it for a retry and a resend', async () => {
     const { services } = stack;
-    await declare('seq', to('seq/bad:{seq:3}.txt', { first_seq: 41, when_empty: 'send', period: '1d', timezone }));
+    const preamble = 'H{seq:6}';
+    await declare(
+      'seq',
+      to('seq/bad:{seq:3}.txt', { preamble, first_seq: 41, when_empty: 'send', period: '1d', timezone }),
+    );
     partner.faults.windowsNames = true;
     const firehose = await findFirehose(services.vault, 'seq');
     const run = (key, ...lines) =>
@@ -170,15 +174,47 @@ describe('firehoses in quayside.yaml', () => {
     );
     await until('all are refused', async () => (await api.status('seq')).set_aside_count === 3);
 
-    await declare('seq', to('seq/{seq:3}.txt', { first_seq: 100, timezone }));
+    await declare('seq', to('seq/{seq:3}.txt', { preamble, first_seq: 100, timezone }));
     await untilDelivered('seq', 3);
     partner.faults.windowsNames = false;
-    assert.deepEqual(Object.values(delivered('seq')).sort(), ['n\n', 'n\n1\n', 'n\nmessage\n']);
+    assert.deepEqual(
+      Object.values(delivered('seq'))
+        .map((text) => text.replace(/^H.*\n/, ''))
+        .sort(),
+      ['n\n', 'n\n1\n', 'n\nmessage\n'],
+    );
     await api.call('POST', '/v1/configs/seq/resend', { file: '042.txt' });
     await api.send('seq', { n: 'later' });
     await api.flush('seq');
     await untilDelivered('seq', 5);
     assert.deepEqual(Object.keys(delivered('seq')).sort(), ['041.txt', '042-1.txt', '042.txt', '043.txt', '100.txt']);
+    for (const [name, text] of Object.entries(delivered('seq')))
+      assert.ok(text.startsWith(`H000${name.slice(0, 3)}\n`));
+  });
+
+  it('writes a file again if its {seq} is taken meanwhile, and reads its rows only once', async () => {
+    const { services } = stack;
+    await declare('inside', to('inside/a.csv', { header: false, trailer: '{count:1}/{seq}', timezone }));
+    const { store } = services;
+    const put = store.putStream;
+    let opened = 0;
+    store.putStream = async (key, ...rest) => {
+      if (key.includes('/inside/blobs/')) {
+        store.putStream = put;
+        await api.send('inside', { n: 'm' });
+        await api.flush('inside');
+      }
+      return put.call(store, key, ...rest);
+    };
+    async function* open() {
+      opened++;
+      yield Buffer.from('{"n":1}\n'.repeat(10));
+    }
+    const rows = { key: 'a', label: 'run', columns: ['n'], open };
+    await sendRows(services, await findFirehose(services.vault, 'inside'), [rows]);
+    await untilDelivered('inside', 3);
+    const trailers = Object.values(delivered('inside')).map((text) => /^(.)\n[^]*\/(\d)\n$/.exec(text).slice(1).join());
+    assert.deepEqual({ opened, trailers: trailers.sort() }, { opened: 1, trailers: ['1,2', '1,3', 'm,1'] });
   });
 
   it('gives every file a fixed name, and replaces the last one only with overwrite', async () => {

@@ -15,7 +15,13 @@ describe('a value that a layout cannot hold', () => {
     [{ encoding: 'us-ascii' }, '"é"', /U\+00E9, which ascii/],
     [{ encoding: 'shift_jis' }, '"¥"', /U\+00A5/],
     [{ encoding: 'utf-8' }, '"\\ud800"', /half of a surrogate pair/],
-    [{ trailer: '{sum:b}' }, '"1,5"', /is not a number/],
+    [{ trailer: '{sum:b}' }, '"1,5"', /is text with a decimal comma.* text such as "12.50"/],
+    [{ trailer: '{sum:b}', decimal: ',' }, '"12.50"', /is text with a decimal point.* 12.50, or text such as "12,50"/],
+    [{ quote: 'none' }, '"a;b"', /has the separator ";"/],
+    [{ quote: 'none', separator: '||' }, '"a|"', /has the separator/],
+    [{ quote: 'none', separator: ',', nested: 'json' }, '[1,2]', /has the separator/],
+    [{ quote: 'none' }, '"a\\rb"', /has a line end/],
+    [column({ from: 'b.city' }, { encoding: 'ascii' }), '{"city":"é"}', /U\+00E9/],
     [{ trailer: '{sum:b}' }, '1e400', /is not a number/],
     [{ trailer: '{sum:b:3}' }, '1000', /longer than the 3 characters/],
     [column({ date_format: 'YYYYMMDD' }), '"2027-02-29"', /is not a date/],
@@ -149,11 +155,22 @@ describe('the settings of a layout', () => {
       [{ encoding: 'ascii', trailer: 'é' }, /^trailer: has the character U\+00E9/],
       [{ encoding: 'ascii', schema: [{ name: 'é' }] }, /^schema.0.name: has the character/],
       [{ extension: 'xlsx', schema: [{ name: '\x01' }] }, /^schema.0.name: has the control character/],
-      [{ trailer: 'END;{rows}' }, /^trailer: expected only \{count\}, \{sum:FIELD\}, \{date:FORMAT\} and \{part\}/],
+      [
+        { trailer: 'END;{rows}' },
+        /^trailer: expected only \{count\}, \{sum:FIELD\}, \{date:FORMAT\}, \{seq\} and \{part\}/,
+      ],
       [{ preamble: '{date:yyyy}' }, /^preamble: expected a date format/],
       [{ schema: [{ name: 'a', date_format: 'HH:MM' }] }, /date_format: expected a date format/],
       [{ trailer: '{sum:b}', schema: [{ name: 'a', from: 'b' }] }, /^trailer: "b" is not the name of a column/],
       [{ trailer: '{sum:b}', new_fields: 'drop' }, /may leave "b" out/],
+      [{ quote: 'none', separator: ',', decimal: ',' }, /^quote: cannot be `none`/],
+      [{ quote: 'none', schema: [{ name: 'a;b' }] }, /^schema.0.name: has the separator/],
+      [{ quote: 'none', schema: [{ name: 'a', value: ';' }] }, /^schema.0.value: has the separator/],
+      [{ encoding: 'ascii', schema: [{ name: 'a', value: 'é' }] }, /^schema.0.value: has the character/],
+      [{ schema: [{ name: 'a', value: 7 }] }, /^schema.0.value: expected text/],
+      [{ schema: [{ name: 'a', value: 'D', from: 'b' }] }, /^schema.0.from: cannot be used with `value`/],
+      [{ trailer: '{sum:a}', schema: [{ name: 'a', value: '1' }] }, /"a" is constant text/],
+      [fixed({ value: 'long' }), /^schema.0.value: is longer than `width`/],
       [{ extension: 'fixed' }, /^schema: is required/],
       [fixed({ width: undefined }), /^schema.0.width: is required/],
       [fixed({ pad: '0', align: 'left' }), /would add zeros/],
@@ -175,6 +192,14 @@ describe('the settings of a layout', () => {
         type: 'BadData',
         message: /"totl", but the rows have only "total"/,
       });
+    const nested = formatOf({
+      schema: [
+        { name: 'city', from: 'buyer.city' },
+        { name: 'kind', value: 'D' },
+      ],
+    });
+    assert.throws(() => requireFields(nested, ['city']), { type: 'BadData', message: /"buyer.city"/ });
+    for (const field of ['buyer', 'buyer.city']) requireFields(nested, [field]);
     requireFields(formatOf({ schema: [{ name: 'filler', required: false }] }), ['total']);
     requireFields(formatOf({ schema: [{ name: 'added later' }] }), ['total'], { mayLackColumns: true });
   });

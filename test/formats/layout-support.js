@@ -22,7 +22,7 @@ export function filesOf(file, columns, lines, { types, ...options } = {}) {
   const chunks = wholeLines([Buffer.from(lines.map((line) => `${line}\n`).join(''))], CHUNK_BYTES);
   async function write(table) {
     const files = [];
-    for await (const { content } of writeParts(format, columns, table.chunks, { ...options, types: table.types }))
+    for await (const { content } of writeParts(format, table.columns, table.chunks, { ...options, types: table.types }))
       files.push(Buffer.concat(content));
     return files;
   }

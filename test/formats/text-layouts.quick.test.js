@@ -3,6 +3,7 @@ import { hash } from 'node:crypto';
 import { gunzipSync } from 'node:zlib';
 import { parse } from 'csv-parse/sync';
 import fc from 'fast-check';
+import { FilePlan } from '#dist/formats/firehose/file-plan.js';
 import { mayRefuse } from '#dist/formats/firehose/row-format.js';
 import { read } from '#dist/test/support/read-file.js';
 import {
@@ -255,6 +256,53 @@ describe('a layout of text', () => {
       parts.flat().map((a) => `{"a":${a}}`),
       lines,
     );
+  });
+
+  it('fills columns from nested fields and from constants', async () => {
+    const schema = [
+      { name: 'kind', value: 'D' },
+      { name: 'city', from: 'buyer.city' },
+      { name: 'qty', from: 'items.1.qty' },
+      { name: 'own', from: 'kind' },
+      { name: 'filler', value: null },
+    ];
+    const lines = [
+      '{"kind":"x","buyer":{"cit":0,"in":{"city":0},"city":"a","cityx":0},"items":[{"qty":9}, { "qty" : 1.5 }]}',
+      '{"buyer.city":"top","buyer":{"city":"b"},"items":[{"qty":9}],"filler":1}',
+      '{"buyer":{"city":"c","\\u0063ity":"d"},"items":{"1":{"qty":2}}}',
+      '{"buyer":"city","items":null}',
+    ];
+    const written = async (file) => String(await filesOf({ schema, ...file }, [], lines));
+    assert.equal(
+      await written({ trailer: '{sum:qty}' }),
+      'kind;city;qty;own;filler\nD;a;1.5;x;\nD;top;;;\nD;d;2;;\nD;;;;\n3.5\n',
+    );
+    assert.equal(
+      await written({ extension: 'fixed', schema: schema.map((entry) => ({ ...entry, width: 3 })) }),
+      'D  a  1.5x     \nD  top         \nD  d    2      \nD              \n',
+    );
+    assert.match(
+      await written({ extension: 'jsonl' }),
+      /^\{"kind":"D","city":"a","qty":1.5,"own":"x","filler":null\}\n/,
+    );
+
+    const plan = new FilePlan({ add() {} }, formatOf({ schema }), false);
+    plan.add(Buffer.from(lines[1]), ['buyer.city', 'buyer', 'items', 'filler']);
+    assert.deepEqual([...plan.droppedFields], ['filler']);
+  });
+
+  it('quotes nothing with `quote: none`', async () => {
+    const file = { quote: 'none', separator: '||' };
+    assert.equal(String(await filesOf(file, ['a', 'b'], ['{"a":"5\\" x|y","b":"\\""}'])), 'a||b\n5" x|y||"\n');
+    assert.equal(String(await filesOf(file, ['a'], ['{"a":""}'])), 'a\n\n');
+  });
+
+  it("gives a sum the decimals of its column's type", async () => {
+    const options = { keepsEmpty: true, types: [{ kind: 'decimal', precision: 9, scale: 2 }] };
+    const file = { header: false, decimal: ',', trailer: 'END;{count};{sum:b}' };
+    assert.equal(String(await filesOf(file, ['b'], [], options)), 'END;0;0,00\n');
+    assert.equal(String(await filesOf(file, ['b'], ['{"b":5}'], options)), '5\nEND;1;5,00\n');
+    await assert.rejects(filesOf({ trailer: '{sum:b:5}' }, ['b'], ['{"b":123}'], options), /longer than the 5/);
   });
 
   it('makes a file with no rows only when asked', async () => {

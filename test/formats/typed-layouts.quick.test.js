@@ -163,6 +163,18 @@ describe('a Parquet file', () => {
     );
   });
 
+  it('finds the type of a nested field, and holds a constant as text, as a workbook does', async () => {
+    const schema = [
+      { name: 'qty', from: 'item.qty' },
+      { name: 'item', value: '007' },
+    ];
+    const write = (file) =>
+      filesOf({ ...file, schema }, ['item'], ['{"item":{"qty":5}}'], { types: [{ kind: 'json' }] });
+    assert.deepEqual(asText(await query(await write(PARQUET))), { types: ['BIGINT', 'VARCHAR'], rows: [['5', '007']] });
+    const [sheet] = Object.values(XLSX.read((await write({ extension: 'xlsx' }))[0]).Sheets);
+    assert.deepEqual(XLSX.utils.sheet_to_json(sheet), [{ qty: 5, item: '007' }]);
+  });
+
   it('can be read with no columns, and with rows for several threads and row groups', async () => {
     assert.deepEqual((await query(await filesOf(PARQUET, [], [], { keepsEmpty: true }))).rows, []);
     const lines = Array.from(

@@ -58,15 +58,16 @@ async function getsWholeVersions({ vault }: StoreServices, id: string): Promise<
   return feeds.some(({ settings }) => targetOf(settings)?.versionsTo === id);
 }
 
-async function render({ services, firehose, signal }: WindowWork, windows: Window[]): Promise<SealedFile[]> {
+async function render({ services, firehose, reader, signal }: WindowWork, windows: Window[]): Promise<SealedFile[]> {
   const settings = fileSettingsOf(firehose.config);
   const blobs = new BlobWriter(services.store, firehose.id);
+  const seq = await reader.seqCounterFor(settings);
   const files: SealedFile[] = [];
   for (const window of windows) {
     const name = nameOfRows(settings, undefined, windowLabel(window, settings.timezone), window.startMs);
     files.push(
       ...(await sealRows(
-        { home: services.settings.home, firehose, settings, blobs, signal },
+        { home: services.settings.home, firehose, settings, blobs, seq, signal },
         { name, closesMs: window.endMs, dateMs: window.startMs, sections: [], keepsEmpty: true },
       )),
     );

@@ -4,6 +4,7 @@ import { pMapIterable } from 'p-map';
 import { failureOf, QuaysideError } from '../../../domain/failures.js';
 import { inLots } from '../../../domain/grouping.js';
 import { timestampOf } from '../../../domain/layout.js';
+import { statesSeq } from '../../../formats/firehose/control-text.js';
 import { KeySet } from '../../../formats/firehose/key-set.js';
 import type { Idempotency } from '../../../formats/firehose/segment.js';
 import type { Services } from '../../../platform/services.js';
@@ -12,12 +13,17 @@ import { findFirehose } from '../firehoses.js';
 import { keySetsPrefix, streamOf, type Segment, type Stored } from '../keys.js';
 import { KEEP_MARKS_MS, type Claim, type Lane, type Ledger, type Mark } from '../ledger.js';
 import { announceFiles, leaveNote, ledgerOf, type LedgerJournal } from '../ledger-journal.js';
-import { finishNames, needsSeq } from '../names.js';
+import { finishNames, needsSeq, seqAfter } from '../names.js';
 import { fillGaps, isClaimed, leftoversIn, listPending, type Pending } from '../pending.js';
-import { fileSettingsOf } from '../schema.js';
+import { fileSettingsOf, type FileSettings } from '../schema.js';
 
 /** Another attempt has claimed since this one looked. Look again. */
 export class Overtaken extends Error {}
+
+/** The `{seq}` that the next file will get, unless another claim comes first. */
+export interface SeqCounter {
+  next: number;
+}
 
 const MOST_OVERTAKINGS = 100;
 /** Requests are read oldest first, give or take this: a late write, or another node's clock. */
@@ -88,6 +94,13 @@ export class LaneReader {
     return isFirst;
   }
 
+  /** For files that hold their `{seq}`. Their claim stands only if these numbers are still the next ones. */
+  async seqCounterFor(settings: FileSettings): Promise<SeqCounter | undefined> {
+    if (!statesSeq(settings)) return undefined;
+    const firstSeq = await this.firstSeq();
+    return { next: seqAfter((await this.ledger.refresh()).lastSeq, firstSeq) };
+  }
+
   /** In one step, `sources` are used up and what was made of them exists. Throws `Overtaken` if neither happened. */
   async claim(
     sources: (Segment | Stored)[],
@@ -111,11 +124,13 @@ export class LaneReader {
       inputRun,
       sealedUntilMs,
     };
-    // By the current settings, so that a number that was raised also applies to the messages that were waiting.
-    const firehose = files.some(({ name }) => needsSeq(name)) ? await findFirehose(services.vault, id) : undefined;
-    const firstSeq = firehose && fileSettingsOf(firehose.config).first_seq;
+    const writtenSeq = files[0]?.name.values?.seq;
+    const firstSeq =
+      writtenSeq !== undefined || files.some(({ name }) => needsSeq(name)) ? await this.firstSeq() : undefined;
     const decide = ({ lanes, lastSeq }: Ledger) =>
-      lanes[lane].version === this.version ? { ...entry, files: finishNames(files, lastSeq, firstSeq) } : undefined;
+      lanes[lane].version === this.version && (writtenSeq === undefined || writtenSeq === seqAfter(lastSeq, firstSeq))
+        ? { ...entry, files: finishNames(files, lastSeq, firstSeq) }
+        : undefined;
     if (!(await this.ledger.append(decide))) {
       await services.store.remove([...newRuns.map(({ key }) => key), ...(keySet ? [keySet] : [])]);
       throw new Overtaken();
@@ -137,6 +152,12 @@ export class LaneReader {
     await this.ledger.append(({ lanes }) =>
       lanes[lane].failure?.message === failure.message ? undefined : { type: 'cannot-seal', lane, failure },
     );
+  }
+
+  /** By the current settings, so that a number that was raised also applies to the messages that were waiting. */
+  private async firstSeq(): Promise<number | undefined> {
+    const firehose = await findFirehose(this.services.vault, this.id);
+    return firehose && fileSettingsOf(firehose.config).first_seq;
   }
 
   /** A key is kept for as long as a request that is still to be sealed could repeat it. */

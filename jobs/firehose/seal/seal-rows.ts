@@ -1,8 +1,13 @@
+import { randomUUID } from 'node:crypto';
+import { createReadStream } from 'node:fs';
+import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { Rows } from '../../../connectors/contracts/input.js';
+import { failureOf, isFailure, QuaysideError } from '../../../domain/failures.js';
 import { wholeLines } from '../../../formats/file-chunks.js';
+import { statesSeq } from '../../../formats/firehose/control-text.js';
 import { untypedFieldsOf, withInferredTypes, type Table } from '../../../formats/firehose/infer-types.js';
-import { KEY_LIFE_MS } from '../../../formats/firehose/limits.js';
+import { KEY_LIFE_MS, MOST_PREVIEW_ROWS } from '../../../formats/firehose/limits.js';
 import { requireFields, type RowFormat } from '../../../formats/firehose/row-format.js';
 import { CHUNK_BYTES, writeParts } from '../../../formats/firehose/write-parts.js';
 import { withScratch } from '../../../platform/scratch.js';
@@ -14,7 +19,7 @@ import { nameOfPart, nameOfRows, type FileName } from '../names.js';
 import { KEEP_NAMES_MS, uploadModeOf, type SealedFile } from '../outbox-file.js';
 import { encrypted, rowFormatOf } from '../packing.js';
 import { fileSettingsOf, type FileSettings } from '../schema.js';
-import { LaneReader, untilNotOvertaken } from './lane-reader.js';
+import { LaneReader, untilNotOvertaken, type SeqCounter } from './lane-reader.js';
 
 export interface Sealing {
   /** Where scratch files go. */
@@ -23,6 +28,8 @@ export interface Sealing {
   /** The settings under which the rows were accepted. */
   settings: FileSettings;
   blobs: BlobWriter;
+  /** Only if the preamble or the trailer has `{seq}`. Otherwise the claim gives the numbers. */
+  seq: SeqCounter | undefined;
   signal: AbortSignal | undefined;
 }
 
@@ -42,7 +49,7 @@ interface RowsOfFile {
 
 /** Renders one file, or its parts, into blobs. Nothing is in the outbox until a claim names them. */
 export async function sealRows(
-  { home, firehose, settings, blobs, signal }: Sealing,
+  { home, firehose, settings, blobs, seq, signal }: Sealing,
   rows: RowsOfFile,
 ): Promise<SealedFile[]> {
   const sealedMs = Date.now();
@@ -59,7 +66,13 @@ export async function sealRows(
   const format = rowFormatOf(settings);
   async function render({ columns, types, chunks }: Table, isLast: boolean): Promise<void> {
     const keepsEmpty = rows.keepsEmpty && isLast && parts.length === 0;
-    const options = { types, keepsEmpty, dateMs, firstPart: parts.length + 1 };
+    const options = {
+      types,
+      keepsEmpty,
+      dateMs,
+      firstPart: parts.length + 1,
+      firstSeq: seq && seq.next + parts.length,
+    };
     for await (const part of writeParts(format, columns, chunks, options)) {
       signal?.throwIfAborted();
       const content = await encrypted(home, part.content, settings, fileSettingsOf(firehose.config));
@@ -70,7 +83,7 @@ export async function sealRows(
     await withTypes(home, format, section, (table) => render(table, section === sections.at(-1)));
   return parts.map((part, index) => ({
     ...part,
-    ...nameOfPart(name, index + 1, parts.length),
+    ...nameOfPart(seq ? { ...name, values: { ...name.values!, seq: seq.next++ } } : name, index + 1, parts.length),
     keepNameUntilMs,
     manner: uploadMode,
     sealedMs,
@@ -94,19 +107,46 @@ export const withTypes = <T>(
  * them were new. It is CPU-bound: call it on the heavy queue. Throws `BadData` for a row that no file can hold.
  */
 export function sendRows(services: Services, firehose: Firehose, files: Rows[], signal?: AbortSignal): Promise<number> {
+  return statesSeq(fileSettingsOf(firehose.config))
+    ? withScratch(services.settings.home, (folder) => renderAndClaim(services, firehose, files, signal, folder))
+    : renderAndClaim(services, firehose, files, signal);
+}
+
+/**
+ * A file that holds its `{seq}` is rendered again if another takes that number first. An input can be read only once, and
+ * may take long, so its rows wait in `folder`, and the number is chosen afterwards.
+ */
+function renderAndClaim(
+  services: Services,
+  firehose: Firehose,
+  files: Rows[],
+  signal?: AbortSignal,
+  folder?: string,
+): Promise<number> {
   const settings = fileSettingsOf(firehose.config);
   const blobs = new BlobWriter(services.store, firehose.id);
   const rendered = new Map<Rows, SealedFile[]>();
+  const saved = new Map<Rows, string>();
 
-  function render(rows: Rows): Promise<SealedFile[]> {
-    const { label, columns, types, dateMs = Date.now(), open, isChunked, mayLackColumns, run } = rows;
-    requireFields(rowFormatOf(settings), columns, { mayLackColumns });
-    const chunks = isChunked ? open() : wholeLines(open(), CHUNK_BYTES);
+  async function save(rows: Rows, path: string): Promise<void> {
+    await writeFile(path, rows.open(), { signal });
+    saved.set(rows, path);
+  }
+
+  function chunksOf(rows: Rows): AsyncIterable<Buffer> {
+    const path = saved.get(rows);
+    if (path) return wholeLines(createReadStream(path, { highWaterMark: CHUNK_BYTES }), CHUNK_BYTES);
+    return rows.isChunked ? rows.open() : wholeLines(rows.open(), CHUNK_BYTES);
+  }
+
+  function render(rows: Rows, seq: SeqCounter | undefined): Promise<SealedFile[]> {
+    const { label, columns, types, dateMs = Date.now(), run } = rows;
+    const chunks = chunksOf(rows);
     const section = { columns, types, chunks: run ? announcing(services, firehose.id, chunks) : chunks };
     // A run may hold a later state of an earlier run's rows, so it must not arrive first.
     const name: FileName = { ...nameOfRows(settings, undefined, label, dateMs), standsAlone: run ? undefined : true };
     return sealRows(
-      { home: services.settings.home, firehose, settings, blobs, signal },
+      { home: services.settings.home, firehose, settings, blobs, seq, signal },
       {
         name,
         closesMs: Date.now(),
@@ -115,7 +155,7 @@ export function sendRows(services: Services, firehose: Firehose, files: Rows[], 
         keepsEmpty: settings.when_empty === 'send',
         isSnapshot: !run?.window,
       },
-    );
+    ).catch((error: unknown) => Promise.reject(run ? withWayToRow(error, firehose.id) : error));
   }
 
   return untilNotOvertaken(async () => {
@@ -124,8 +164,11 @@ export function sendRows(services: Services, firehose: Firehose, files: Rows[], 
     for (const rows of files) {
       if (!(await reader.admit({ key: rows.key, lifeMs: KEY_LIFE_MS.internal }, Date.now()))) continue;
       admitted.push(rows);
-      if (!rendered.has(rows)) rendered.set(rows, await render(rows));
+      requireFields(rowFormatOf(settings), rows.columns, rows);
+      if (folder && !saved.has(rows)) await save(rows, join(folder, randomUUID()));
     }
+    const seq = await reader.seqCounterFor(settings);
+    for (const rows of admitted) if (seq || !rendered.has(rows)) rendered.set(rows, await render(rows, seq));
     await blobs.finish();
     if (admitted.length > 0)
       await reader.claim([], {
@@ -136,6 +179,19 @@ export function sendRows(services: Services, firehose: Firehose, files: Rows[], 
     else await announceFiles(services, firehose.id);
     return admitted.length;
   });
+}
+
+/** The error goes into logs and workflow histories, so it cannot show any of the row's values. */
+function withWayToRow(error: unknown, id: string): unknown {
+  if (!isFailure(error, 'BadData')) return error;
+  const { message } = failureOf(error);
+  const before = Number(/^Row (\d+) /.exec(message)?.[1]) - 1;
+  if (!(before > 0)) return error;
+  const way =
+    before <= MOST_PREVIEW_ROWS
+      ? `print the rows before it with \`quayside firehose preview ${id} --rows ${before}\``
+      : `run the query yourself with \`LIMIT 1 OFFSET ${before}\``;
+  return new QuaysideError('BadData', `${message} To find the row, ${way}.`);
 }
 
 /** A query's size is not known before its end. One that has given this many chunks probably gives many more. */

@@ -72,7 +72,7 @@ export async function sortByFile(
 }
 
 async function render(
-  { services, firehose, signal }: WindowWork,
+  { services, firehose, reader, signal }: WindowWork,
   settings: FileSettings,
   batch: Batch,
   spool: Spool,
@@ -80,6 +80,7 @@ async function render(
 ): Promise<SealedFile[]> {
   const blobs = new BlobWriter(services.store, firehose.id);
   const label = windowLabel(batch, settings.timezone);
+  const seq = await reader.seqCounterFor(settings);
   const files: SealedFile[] = [];
   for (const [filePath, plan] of plans) {
     const droppedFields = plan.droppedFields.size > 0 ? [...plan.droppedFields] : undefined;
@@ -90,7 +91,7 @@ async function render(
     }));
     files.push(
       ...(await sealRows(
-        { home: services.settings.home, firehose, settings, blobs, signal },
+        { home: services.settings.home, firehose, settings, blobs, seq, signal },
         { name, closesMs: batch.endMs, dateMs: batch.startMs, sections, droppedFields },
       )),
     );

@@ -38,7 +38,10 @@ describe('firehoses that send what a partner specified', () => {
         input: { ...query(QUERY), schedule: { cron: '* * * * *', timezone: 'Europe/Rome' } },
         ...to('in/ORDERS_{date:YYYYMMDD}.csv', LAYOUT),
       },
-      manual: { input: query(QUERY), ...to('manual/{seq:3}.csv', { ...LAYOUT, first_seq: 41 }) },
+      manual: {
+        input: query(QUERY),
+        ...to('manual/{seq:3}.csv', { ...LAYOUT, first_seq: 41, trailer: 'END,{count},{sum:total},{seq:4}' }),
+      },
       workbook: { input: query('select id, city from orders'), ...to('out/a.xlsx', { extension: 'xlsx' }) },
       unfit: { input: query("select 'a' as name union all select '東'"), ...to('out/b.csv', LAYOUT) },
       messages: to('out/M{seq:2}.tsv', { separator: '\t', gzip: true }),
@@ -56,7 +59,7 @@ describe('firehoses that send what a partner specified', () => {
 
   it("previews a query's first rows, and uses up neither its window nor its {seq}", async () => {
     const { stdout, stderr } = await preview('manual', '--rows', '2');
-    assert.equal(stdout, '"9007199254740993","Forlì","12.50"\n"2","Caffè ""€"", Roma","-0.10"\nEND,2\n');
+    assert.equal(stdout, '"9007199254740993","Forlì","12.50"\n"2","Caffè ""€"", Roma","-0.10"\nEND,2,12.40,0041\n');
     assert.equal(stderr, 'manual/041.csv: the first 2 rows from the query. Nothing was sent.\n');
     const whole = await client.firehoses.preview('manual');
     assert.deepEqual([whole.rows, whole.has_more], [3, false]);
@@ -64,7 +67,10 @@ describe('firehoses that send what a partner specified', () => {
     assert.equal((await api.run('manual')).state, 'delivered');
     assert.deepEqual(readFileSync(join(partner.folder, 'manual/041.csv')), Buffer.from(whole.content, 'base64'));
     const { path, text, would_send } = await client.firehoses.preview('manual');
-    assert.deepEqual({ path, text, would_send }, { path: 'manual/042.csv', text: 'END,0\r\n', would_send: true });
+    assert.deepEqual(
+      { path, text, would_send },
+      { path: 'manual/042.csv', text: 'END,0,0.00,0042\r\n', would_send: true },
+    );
   });
 
   it('previews a workbook as CSV, and saves the workbook itself', async () => {
@@ -75,6 +81,7 @@ describe('firehoses that send what a partner specified', () => {
 
   it('fails a preview with the row and the column that a run would fail with', async () => {
     await assert.rejects(client.firehoses.preview('unfit'), /Row 2.*"name".*U\+6771/);
+    assert.match(JSON.stringify(await api.run('unfit')), /Row 2.*`quayside firehose preview unfit --rows 1`/);
   });
 
   it('previews a sample or the waiting messages, and keeps control characters off the terminal', async () => {
