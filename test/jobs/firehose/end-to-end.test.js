@@ -235,7 +235,7 @@ describe('a firehose that delivers to OpenSSH', () => {
     };
     const [id, other] = [await create('layout', layout), await create('layout-parquet', { extension: 'parquet' })];
     await api.send(`${other},${id}`, '{"city":"Forlì","total":12.50}');
-    const refused = await api.post(`${other},${id}`, [{ city: 'Rome' }, { city: 'Łódź' }]);
+    const refused = await api.post(`${other},${id}`, [{ city: 'Rome', total: 1 }, { city: 'Łódź' }]);
     assert.equal(refused.status, 400);
     assert.match(refused.body.message, /Message 2 .* "city" has the character U\+0141/);
     await api.send(`${other},${id}`, '{"total":0.1}');
