@@ -9,6 +9,7 @@ import { tableClashes } from '../jobs/feed/shared-tables.js';
 import { checkDeclared, declareFirehose, removeFirehose } from '../jobs/firehose/configure.js';
 import { declaredNames } from '../jobs/firehose/firehoses.js';
 import { waitForLeasesToExpire } from '../jobs/firehose/lease.js';
+import { whyStranded } from '../jobs/firehose/operate.js';
 import type { FirehoseConfig } from '../jobs/firehose/schema.js';
 import { forwardCircles } from '../jobs/pull/forward-circles.js';
 import { restorePullSchedules, setPullSchedule } from '../jobs/pull/operate.js';
@@ -96,6 +97,10 @@ async function applyTo(services: Services, wanted: Wanted, { dryRun, prune }: Ap
     entries.filter(({ name }) => names.has(name));
   const remaining = among(stored.sources, named('source', 'kept'));
   checkTargets(wanted, remaining, stored, [...named('firehose', 'removed')]);
+  const pruned = named('firehose', 'removed');
+  const leaving = stored.firehoses.filter(({ id }) => pruned.has(id));
+  const warnings = await pLimit(FIREHOSES_AT_ONCE).map(leaving, (firehose) => whyStranded(services, firehose));
+  for (const warning of warnings) if (warning) services.log.warn(warning);
   if (dryRun) return changes;
 
   // Receivers are stored first, so that they are told of the other changes.
@@ -116,7 +121,7 @@ async function applyTo(services: Services, wanted: Wanted, { dryRun, prune }: Ap
   await pLimit(4).map(sources, (source) => putSource(vault, source).then(() => setPullSchedule(temporal, source)));
   await restorePullSchedules(temporal, remaining);
   await wakeWaitingFeeds(services, among(sources, named('source', 'created', 'updated')));
-  await pLimit(FIREHOSES_AT_ONCE).map(named('firehose', 'removed'), (name) => removeFirehose(services, name));
+  await pLimit(FIREHOSES_AT_ONCE).map(pruned, (name) => removeFirehose(services, name));
   await leasesExpired;
   return changes;
 }

@@ -69,6 +69,8 @@ export interface PullSummary {
   forwarded?: Record<string, number>;
   /** The rules of `forward` that no listed file matches. */
   unmatchedRules?: string[];
+  /** The files that `after` left alone because no rule of `forward` and no feed matches them, and the first few paths. */
+  unmatchedFiles?: { count: number; paths: string[] };
   /** The new feeds that started from a sibling's newest version. */
   newFeeds?: string[];
   /** How many fetched files `after` did not delete or move. */

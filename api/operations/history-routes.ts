@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { RESULT_KINDS } from '../../domain/layout.js';
 import { dismissGaps, replayVersion } from '../../jobs/feed/operate.js';
+import { forwardVersion } from '../../jobs/firehose/forwarding.js';
 import { findVersions, openVersion, previewChanges } from '../../jobs/history/find-versions.js';
 import { parseTime } from '../../jobs/history/parse-time.js';
 import { actingFor } from '../access.js';
@@ -87,6 +88,7 @@ export const historyRoutes: Routes = (app, services) => {
           allow_deletions: z.boolean().optional().describe('Loads it although a guard would hold it.'),
           reload: z.boolean().optional().describe('Sends every record to the target again.'),
           all: z.boolean().optional().describe('Under `append`, reads every file again.'),
+          forward: z.boolean().optional().describe("Only sends the file as it came, by the source's `forward` rules."),
         }),
         response: { 202: z.object({ feed: z.string(), version: z.iso.datetime() }) },
       },
@@ -100,7 +102,8 @@ export const historyRoutes: Routes = (app, services) => {
         reload: body.reload,
         all: body.all,
       };
-      const { version } = await replayVersion(actingFor(reply, services), body.feed, options);
+      const replay = body.forward ? forwardVersion : replayVersion;
+      const { version } = await replay(actingFor(reply, services), body.feed, options);
       return reply.code(202).send({ feed: body.feed, version: version! });
     },
   );

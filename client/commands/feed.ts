@@ -26,6 +26,7 @@ export function addFeedCommands(program: Command): void {
     .option('--allow-deletions', 'load it although a guard would hold it')
     .option('--all', 'under append, read every file again')
     .option('--reload', 'send every record to the target again')
+    .option('--forward', "instead, send the file as it came, by the source's forward rules")
     .action(async (feed: string, options: ReplayOptions & JsonOption) =>
       (await import('../feed/operate.js')).replay(feed, options),
     );

@@ -2,6 +2,7 @@ import { outcomeReport } from '../../domain/outcome.js';
 import type { AddedVersion } from '../../jobs/feed/add-version.js';
 import { followFeed, outcomesFromNow } from '../../jobs/feed/follow.js';
 import { replayVersion, type ReplayOptions, dismissGaps } from '../../jobs/feed/operate.js';
+import { followForwarded, forwardVersion } from '../../jobs/firehose/forwarding.js';
 import type { Services } from '../../platform/services.js';
 import { interruption } from '../interruption.js';
 import { printResult, type JsonOption } from '../output.js';
@@ -9,7 +10,7 @@ import { withServices } from '../with-services.js';
 import { counted } from '../../domain/text.js';
 import { FeedJournal } from '../../jobs/feed/feed-journal.js';
 import { requireWorker } from '../../platform/temporal/wake.js';
-import { outcomeLines, requireSuccess } from './outcomes.js';
+import { outcomeLines, requireDelivered, requireSuccess } from './outcomes.js';
 
 /** Follows the version that `add` creates through all stages, and those of its siblings, and prints the outcomes. */
 export function reportVersion(
@@ -32,8 +33,24 @@ export function reportVersion(
   });
 }
 
-export const replay = (feed: string, options: ReplayOptions & JsonOption): Promise<void> =>
-  reportVersion(options, (services) => replayVersion(services, feed, options));
+export const replay = (feed: string, options: ReplayOptions & JsonOption & { forward?: boolean }): Promise<void> =>
+  options.forward
+    ? forward(feed, options)
+    : reportVersion(options, (services) => replayVersion(services, feed, options));
+
+function forward(feed: string, options: ReplayOptions & JsonOption): Promise<void> {
+  return withServices(async (services) => {
+    await requireWorker(services.temporal);
+    const { source, version, file, firehoses } = await forwardVersion(services, feed, options);
+    const failures = await Promise.all(firehoses.map((id) => followForwarded(services, source, id, interruption())));
+    printResult(options, { feed, version, file, firehoses }, () =>
+      firehoses.map(
+        (id, index) => `${feed} ${version}: ${file} ${failures[index] ? 'queued for' : 'forwarded to'} ${id}`,
+      ),
+    );
+    requireDelivered(failures.filter((failure) => failure !== undefined));
+  });
+}
 
 /** If later versions were waiting behind the dismissed one, this follows them too. */
 export function dismiss(feed: string, options: JsonOption): Promise<void> {

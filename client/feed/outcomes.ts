@@ -1,4 +1,4 @@
-import { QuaysideError } from '../../domain/failures.js';
+import { QuaysideError, type Failure } from '../../domain/failures.js';
 import { failedOutcomes } from '../../domain/outcome.js';
 import { counted, quotedList } from '../../domain/text.js';
 import type { FeedOutcome } from '../../jobs/feed/follow.js';
@@ -37,6 +37,11 @@ function fateOfFile({ sent, records }: FeedOutcome): string {
   return records > 0
     ? 'not sent again without --reload'
     : 'no file sent (an empty version is sent once, and only with `when_empty: send`)';
+}
+
+/** `failures` are those of the firehoses that files were forwarded to. */
+export function requireDelivered(failures: Failure[]): void {
+  if (failures[0]) throw new QuaysideError(failures[0].type, failures.map(({ message }) => message).join('\n'));
 }
 
 /** Throws the first failure, with the messages of all. */

@@ -118,10 +118,20 @@ export class Quayside {
     }
   }
 
-  /** Processes a stored raw version again. Resolves to the new version's time, before it is loaded. */
+  /**
+   * Processes a stored raw version again. Resolves to the new version's time, before it is loaded. With `forward`, it
+   * only forwards the file, and resolves to the stored version's time.
+   */
   async replay(
     feed: string,
-    options: { at?: Date | string; rollBack?: boolean; allowDeletions?: boolean; reload?: boolean; all?: boolean } = {},
+    options: {
+      at?: Date | string;
+      rollBack?: boolean;
+      allowDeletions?: boolean;
+      reload?: boolean;
+      all?: boolean;
+      forward?: boolean;
+    } = {},
   ): Promise<string> {
     const body = {
       feed,
@@ -130,6 +140,7 @@ export class Quayside {
       allow_deletions: options.allowDeletions,
       reload: options.reload,
       all: options.all,
+      forward: options.forward,
     };
     return (await this.#api.call<{ version: string }>('POST', '/v1/history/replay', body)).version;
   }

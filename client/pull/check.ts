@@ -9,6 +9,7 @@ import {
   chooseFiles,
   isKnownUnchanged,
   nameOfFetched,
+  offeredFiles,
   skipsUnchanged,
   type WantedFile,
 } from '../../jobs/pull/choose-files.js';
@@ -18,7 +19,7 @@ import { lostCopyFinder } from '../../jobs/pull/local-copies.js';
 import { settleFiles } from '../../jobs/pull/settle-files.js';
 import { firehoseChooser, firehosesOf, unmatchedRules } from '../../jobs/sources/forward-rules.js';
 import { placeOfSource, type Source } from '../../jobs/sources/schema.js';
-import { declaredFeeds, feedChooser, siblingFinder } from '../../jobs/sources/source-feeds.js';
+import { declaredFeeds, feedChooser, siblingFinder, usedFileMatcher } from '../../jobs/sources/source-feeds.js';
 import { findSource, getSource } from '../../jobs/sources/stored-sources.js';
 import type { StoreServices } from '../../platform/services.js';
 import { withUnappliedNotice } from '../config/unapplied-notice.js';
@@ -44,6 +45,8 @@ interface Findings {
 }
 
 const MOST_NAMES_SHOWN = 20;
+const KNOWN_FILES_NOTE =
+  'A file that is in history with the same content is not forwarded. To send one, run `quayside replay FEED --forward`.';
 
 /** It has either a `result` or a `failure`. */
 interface TargetCheck {
@@ -145,13 +148,9 @@ async function checkDirectory(
     ...settled.map((file) => row(file, isSkipped(file) ? 'skip' : 'fetch')),
     ...[...settling, ...notReady].map((file) => row(file, 'wait', markerOf(file))),
   ];
-  // With `feed`, a run leaves out the files that do not match it, and those are the ones to name.
-  const offered = source.feed
-    ? chooseFiles({ ...source, feed: undefined }, selection, files, Date.now())
-    : { ready, notReady };
   const unmatched = findUnmatched(
     source,
-    [...offered.ready, ...offered.notReady].map(({ path }) => path),
+    offeredFiles(selection, files).map(({ path }) => path),
   );
   return {
     facts: { hostKey, directory, files: rows, unreadable, ...unmatched.facts },
@@ -169,6 +168,7 @@ async function checkDirectory(
           waits_for ? `wait for ${waits_for}` : action,
         ]),
       ),
+      ...(rows.some(({ forward_to }) => forward_to.length > 0) ? [KNOWN_FILES_NOTE] : []),
       ...unreadable.map(({ path, reason }) => `Unreadable: ${path}: ${reason}`),
       ...listed('Subfolders that need `recursive: true`', rows.length === 0 ? unreadFolders : []),
       ...unmatched.lines,
@@ -191,16 +191,15 @@ function checkFile(source: Source, place: FilePlace): Promise<Findings> {
 function findUnmatched(source: Source, paths: string[]) {
   const declared = new Set(declaredFeeds(source).map(({ name }) => name));
   const feedsOfFiles = paths.map(feedChooser(source));
-  const firehosesFor = firehoseChooser(source);
-  const isUnused = (path: string, index: number) => !declared.has(feedsOfFiles[index] ?? '') && !firehosesFor(path)[0];
-  const files = declared.size > 0 ? paths.filter(isUnused) : [];
+  const isUsed = usedFileMatcher(source);
+  const files = declared.size > 0 || source.forward?.length ? paths.filter((path) => !isUsed(path)) : [];
   const rules = unmatchedRules(source, paths);
   const siblingsOf = siblingFinder(source);
   const feeds = [...declared].filter((feed) => !siblingsOf(feed).some((sibling) => feedsOfFiles.includes(sibling)));
   return {
     facts: { unmatched_files: files, unmatched_feeds: feeds, unmatched_rules: rules },
     lines: [
-      ...listed('Files that no feed matches', files),
+      ...listed(`Files that no feed${source.forward?.length ? ' and no rule' : ''} matches`, files),
       ...listed('Feeds that no file matches', feeds),
       ...listed('Rules of `forward` that no file matches', rules),
     ],

@@ -4,7 +4,7 @@ import cliProgress from 'cli-progress';
 import { QuaysideError } from '../../domain/failures.js';
 import { timestampOf } from '../../domain/layout.js';
 import { LEFT_BECAUSE, type LeftBecause, type PullProgress, type PullSummary } from '../../domain/pull-run.js';
-import { counted, formatBytes, printable } from '../../domain/text.js';
+import { counted, formatBytes, printable, quoted } from '../../domain/text.js';
 import { runningPull, startPull, summaryDespite, type PullHandle } from '../../jobs/pull/pull-workflows.js';
 import { interruption } from '../interruption.js';
 import { byUser } from '../user.js';
@@ -98,7 +98,7 @@ export async function followPull(
 
 export function describePull(summary: PullSummary): string {
   const { source, directory, localFolder, files, bytes, versions, skipped, notReady, leftOnServer = {} } = summary;
-  const { settling = 0, newFeeds = [], unmarked, forwarded = {}, unmatchedRules = [] } = summary;
+  const { settling = 0, newFeeds = [], unmarked, forwarded = {}, unmatchedRules = [], unmatchedFiles: left } = summary;
   const to = localFolder ? ` to ${localFolder}` : '';
   const from = directory ? ` from ${directory}` : '';
   const parts = [
@@ -109,6 +109,8 @@ export function describePull(summary: PullSummary): string {
     settling > 0 && `${settling} left for a later run ${LEFT_BECAUSE.recent}`,
     ...Object.entries(forwarded).map(([firehose, count]) => `${count} forwarded to ${firehose}`),
     ...unmatchedRules.map((rule) => `no file matches the rule that forwards ${rule}`),
+    left &&
+      `${left.count} left on the server, because no rule and no feed matches: ${left.paths.map(quoted).join(', ')}${left.count > left.paths.length ? ', …' : ''}`,
     ...newFeeds.map((feed) => `${feed} starts from its sibling's newest version`),
     ...Object.entries(leftOnServer).map(
       ([why, count]) => `${count} left on the server ${LEFT_BECAUSE[why as LeftBecause]}`,
@@ -125,6 +127,7 @@ export function pullReport({
   leftOnServer,
   newFeeds,
   unmatchedRules,
+  unmatchedFiles,
   ...summary
 }: PullSummary) {
   return {
@@ -135,6 +138,7 @@ export function pullReport({
     local_folder: localFolder ?? null,
     new_feeds: newFeeds ?? [],
     unmatched_rules: unmatchedRules ?? [],
+    unmatched_files: unmatchedFiles ?? { count: 0, paths: [] },
     not_ready: notReady,
     left_on_server: { recent: 0, cut: 0, changed: 0, ...leftOnServer },
   };

@@ -1,4 +1,4 @@
-import { QuaysideError, type Failure } from '../../domain/failures.js';
+import type { Failure } from '../../domain/failures.js';
 import { outcomeReport } from '../../domain/outcome.js';
 import { pullWorkflowId } from '../../domain/pull-run.js';
 import { followFeeds } from '../../jobs/feed/follow.js';
@@ -6,7 +6,7 @@ import type { PullHandle } from '../../jobs/pull/pull-workflows.js';
 import type { StoreServices } from '../../platform/services.js';
 import { requireWorker } from '../../platform/temporal/wake.js';
 import { openStoreServices } from '../../worker/open-services.js';
-import { outcomeLines, requireSuccess } from '../feed/outcomes.js';
+import { outcomeLines, requireDelivered, requireSuccess } from '../feed/outcomes.js';
 import { interruption } from '../interruption.js';
 import { printResult, type JsonOption } from '../output.js';
 import { commandLog, withTemporal } from '../with-services.js';
@@ -32,7 +32,7 @@ export function followRun(source: string, runId: string | undefined, options: Js
       ...outcomeLines(outcomes),
     ]);
     requireSuccess(outcomes);
-    if (failures[0]) throw new QuaysideError(failures[0].type, failures.map(({ message }) => message).join('\n'));
+    requireDelivered(failures);
     requireAllFiles(summary);
   });
 }

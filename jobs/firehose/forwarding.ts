@@ -1,12 +1,19 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { optionsIn } from '../../domain/events.js';
 import { QuaysideError, type Failure } from '../../domain/failures.js';
+import { sourceOfFeed } from '../../domain/layout.js';
 import { counted, quoted } from '../../domain/text.js';
 import type { Services, StoreServices } from '../../platform/services.js';
 import type { Store } from '../../platform/store/store.js';
+import { publishEvents, signedBy } from '../events/record-events.js';
+import { findKey, requireVersions } from '../history/find-versions.js';
 import type { QueueChange } from '../history/forward-queue.js';
-import { cachedSourceJournal, type SourceJournal } from '../history/source-journal.js';
+import { parseTime } from '../history/parse-time.js';
+import { cachedSourceJournal, SourceJournal } from '../history/source-journal.js';
+import { describeVersion } from '../history/versions.js';
 import { firehoseChooser, firehosesOf } from '../sources/forward-rules.js';
 import type { Source } from '../sources/schema.js';
+import { getSource } from '../sources/stored-sources.js';
 import { findFirehose, type Firehose } from './firehoses.js';
 import { notesPrefix, sourceIn, sourceSuffix } from './keys.js';
 import { leaveNote, ledgerOf, wakeLane } from './ledger-journal.js';
@@ -63,6 +70,51 @@ export async function rerouteOrphans({ vault, log }: StoreServices, source: Sour
     const left = waiting.length - new Set(to.flatMap(({ numbers }) => numbers)).size;
     if (left > 0) log.warn(`${counted(left, 'file')} for the firehose ${id} will not be forwarded: its rule is gone`);
   }
+}
+
+/** `replay --forward`: gives a version from history to the firehose of each rule that matches it now, and to no feed. */
+export async function forwardVersion(
+  services: Services,
+  feed: string,
+  {
+    at: time,
+    rollBack,
+    ...others
+  }: { at?: string; rollBack?: boolean; allowDeletions?: boolean; reload?: boolean; all?: boolean },
+) {
+  const { store, vault } = services;
+  if (others.allowDeletions || others.reload || others.all)
+    throw new QuaysideError(
+      'BadConfiguration',
+      '--forward sends one file as it came, and takes only --at and --roll-back.',
+    );
+  const source = await getSource(vault, sourceOfFeed(feed));
+  const key = await findKey(store, feed, 'raw', time ? parseTime(time) : undefined);
+  const version = key && (await describeVersion(store, feed, key));
+  if (!key || !version) {
+    await requireVersions(store, feed);
+    throw new QuaysideError('NotFound', `${feed} has no version${time ? ` from ${time} or before` : ''}.`);
+  }
+  const { at, name, size, sha256 } = version;
+  const to = firehoseChooser(source)(name);
+  if (to.length === 0)
+    throw new QuaysideError(
+      'BadConfiguration',
+      `No rule of \`forward\` in ${source.name} matches ${quoted(name)}. Add one, and run \`quayside apply\`.`,
+    );
+  const journal = new SourceJournal(store, source.name);
+  await journal.refresh();
+  const last = journal.feeds.get(feed)?.files.get(name);
+  if (last && last.sha256 !== sha256 && !rollBack)
+    throw new QuaysideError(
+      'BadConfiguration',
+      `${at} is not the newest version of ${quoted(name)}, and may replace that at the partner. Add --roll-back if that is meant.`,
+    );
+  const options = optionsIn({ forward: true, roll_back: rollBack });
+  const event = signedBy(services, { type: 'replay', subject: feed, version: at, file: name, options });
+  await journal.commit(() => [{ op: 'requeued', to, file: { name, key, size, arrivedMs: Date.now() }, event }]);
+  await Promise.all([announceForwarded(services, source.name, journal), publishEvents(services, journal.events)]);
+  return { source, version: at, file: name, firehoses: to };
 }
 
 export const firehoseGone = (id: string): Failure => ({

@@ -30,6 +30,8 @@ export interface SealedFile {
   sealedMs: number;
   /** The source that forwarded it, whose partner chose its name. */
   source?: string;
+  /** The key of that source's version, under `raw/`. */
+  versionKey?: string;
   /** Absent for a document. */
   rows?: number;
   /** Some of the fields that no column was made for. */

@@ -37,14 +37,9 @@ export async function listReceipts(store: Store, id: string): Promise<Receipt[]>
 export const readReceipts = (store: Store, receipts: Receipt[]): AsyncIterable<SettledFile[]> =>
   pMapIterable(receipts, async ({ key }) => (await store.getJson<SettledFile[]>(key)) ?? [], { concurrency: 8 });
 
-/** The file that was settled last among those that match. */
-export async function findSettled(store: Store, id: string, matches: (file: SettledFile) => boolean) {
+/** Every settled file that is still known, the last settled first. A file may come twice. */
+export async function* settledFiles(store: Store, id: string): AsyncGenerator<SettledFile> {
   const { held, recent } = await ledgerOf(store, id).refresh();
-  const known = [...held.values(), ...recent].sort((one, other) => one.settledMs - other.settledMs).findLast(matches);
-  if (known) return known;
-  for await (const files of readReceipts(store, (await listReceipts(store, id)).reverse())) {
-    const found = files.findLast(matches);
-    if (found) return found;
-  }
-  return undefined;
+  yield* [...held.values(), ...recent].sort((one, other) => one.settledMs - other.settledMs).reverse();
+  for await (const files of readReceipts(store, (await listReceipts(store, id)).reverse())) yield* files.toReversed();
 }

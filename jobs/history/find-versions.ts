@@ -121,7 +121,7 @@ async function keyCurrentAt(store: Store, feed: string, form: Form, time: AskedT
   return behind ? newestKey(form, behind) : key;
 }
 
-async function findKey(store: Store, feed: string, form: Form, until?: AskedTime): Promise<string | undefined> {
+export async function findKey(store: Store, feed: string, form: Form, until?: AskedTime): Promise<string | undefined> {
   requireFeedName(feed);
   if (until) return keyCurrentAt(store, feed, form, until);
   if (form === 'json') return jsonLatestKey(feed);
@@ -154,7 +154,7 @@ async function newestObjects(store: Store, feed: string, form: Form, limit: numb
   }
 }
 
-async function requireVersions(store: Store, feed: string): Promise<void> {
+export async function requireVersions(store: Store, feed: string): Promise<void> {
   if ((await store.listAll(historyPrefix('raw', feed), { limit: 1 })).length > 0) return;
   const others = [...(await feedsOfSource(store, sourceOfFeed(feed)))].flatMap(([name, { latest }]) =>
     latest ? [name] : [],

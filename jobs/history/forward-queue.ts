@@ -1,3 +1,5 @@
+import type { EventFacts } from '../../domain/events.js';
+
 /**
  * The files that a source owes each firehose. The journal entry that records a version also queues it, so no file is in
  * history without being due. The firehose's ledger holds the last number that it has taken, so none is taken twice.
@@ -24,7 +26,17 @@ export interface ForwardQueue {
 /** By firehose. A queue stays when it is empty, because the firehose may still need bytes in the source's history. */
 export type ForwardQueues = Map<string, ForwardQueue>;
 
-export type QueueChange = { firehose: string; upTo: number } & (
+/** A person forwards a version from history. */
+interface Requeued {
+  op: 'requeued';
+  to: string[];
+  file: Omit<QueuedFile, 'number'>;
+  event: EventFacts;
+}
+
+export type QueueChange = Requeued | Dequeued;
+
+type Dequeued = { firehose: string; upTo: number } & (
   | { op: 'taken' }
   /** The firehose is gone. Each of `to` gets the files with these numbers in its place. */
   | { op: 'rerouted'; to: { firehose: string; numbers: number[] }[] }
@@ -35,10 +47,12 @@ export function enqueue(queues: ForwardQueues, firehose: string, file: Omit<Queu
   queues.set(firehose, queue);
   queue.lastNumber = Math.max(queue.lastNumber + 1, file.arrivedMs);
   queue.waiting.push({ ...file, number: queue.lastNumber });
+  if (runMs === undefined) return;
   queue.lastRun = { runMs, files: (queue.lastRun && queue.lastRun.runMs === runMs ? queue.lastRun.files : 0) + 1 };
 }
 
 export function applyToQueues(queues: ForwardQueues, change: QueueChange): void {
+  if (change.op === 'requeued') return change.to.forEach((firehose) => enqueue(queues, firehose, change.file));
   const queue = queues.get(change.firehose);
   if (!queue) return;
   for (const { firehose, numbers } of change.op === 'rerouted' ? change.to : []) {

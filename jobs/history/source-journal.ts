@@ -178,6 +178,7 @@ function decide(feeds: Feeds, decisions: Decision[]): Change[] | undefined {
 /** A version may be recorded twice: by its writer, and by a process that took that writer for dead. */
 function eventsOf(changes: Change[], { feeds }: State): EventFacts[] {
   return changes.flatMap((change) => {
+    if (change.op === 'requeued') return change.event;
     if (change.op !== 'record') return [];
     const { feed, at, extension, name, size, isReplay, options, by = SCHEDULE } = change.reservation;
     const open = feeds.get(feed)?.open.find((reservation) => reservation.at === at);

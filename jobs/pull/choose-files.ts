@@ -3,7 +3,7 @@ import type { FetchedFile, FileSelection } from '../../connectors/contracts/plac
 import { globMatcher } from '../../domain/globs.js';
 import { inVersionOrder } from '../history/order.js';
 import type { Source } from '../sources/schema.js';
-import { declaredFeeds, feedChooser } from '../sources/source-feeds.js';
+import { declaredFeeds, feedChooser, usedFileMatcher } from '../sources/source-feeds.js';
 
 export interface ListedFile {
   /** Relative to the source's directory. */
@@ -78,14 +78,32 @@ export function chooseFiles(
 }
 
 /** Gives a path's feed, or `undefined` if the source's settings leave the file out. */
-export function wantedFeedChooser(
-  source: Source,
-  { include, exclude = [] }: FileSelection,
-): (path: string) => string | undefined {
+export function wantedFeedChooser(source: Source, selection: FileSelection): (path: string) => string | undefined {
+  const [isOffered, isLeft, feedOf] = [
+    offeredMatcher(selection),
+    leftAloneMatcher(source, selection),
+    feedChooser(source),
+  ];
+  return (path) => (isOffered(path) && !isLeft(path) ? feedOf(path) : undefined);
+}
+
+/** `after` must not clear away a file that a mistyped rule misses. It is not fetched either, so it is new once a rule matches. */
+export function leftAloneMatcher(source: Source, { after }: FileSelection): (path: string) => boolean {
+  if (after === 'keep' || !source.forward?.length) return () => false;
+  const isUsed = usedFileMatcher(source);
+  return (path) => !isUsed(path);
+}
+
+/** The files that `include` and `exclude` let through, whether or not a feed or a rule matches them. */
+export function offeredFiles(selection: FileSelection, listing: Listing): ListedFile[] {
+  const [isOffered, isDoneFile] = [offeredMatcher(selection), doneFileMatcher(selection)];
+  return [...listing.values()].filter(({ path }) => isOffered(path) && !isDoneFile(path));
+}
+
+function offeredMatcher({ include, exclude = [] }: FileSelection): (path: string) => boolean {
   const isIncluded = include ? globMatcher(include) : () => true;
   const isExcluded = globMatcher(exclude);
-  const feedOf = feedChooser(source);
-  return (path) => (isHidden(path) || isExcluded(path) || !isIncluded(path) ? undefined : feedOf(path));
+  return (path) => !isHidden(path) && !isExcluded(path) && isIncluded(path);
 }
 
 /** How long a file must be seen not to change before it is read; 0 if it need not be watched. */

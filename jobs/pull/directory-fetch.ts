@@ -14,6 +14,8 @@ import {
   doneFileMatcher,
   isKnownUnchanged,
   isProvablySameFile,
+  leftAloneMatcher,
+  offeredFiles,
   settlePeriodMs,
   skipsUnchanged,
   spentDoneFiles,
@@ -32,6 +34,8 @@ import { Unrecorded } from './unrecorded.js';
 
 /** Enough to saturate a high-latency link with small files, and few enough to hold open while the bucket is down. */
 const FILES_AT_ONCE = 384;
+/** The summary goes into the workflow's history. */
+const MOST_UNMATCHED_NAMED = 10;
 
 /** Downloads and records the wanted files of one listing. */
 export class DirectoryFetch {
@@ -74,11 +78,7 @@ export class DirectoryFetch {
 
     const { ready, notReady } = chooseFiles(source, selection, listing.files, this.listedMs);
     summary.notReady = notReady.length;
-    if (source.forward)
-      summary.unmatchedRules = unmatchedRules(
-        source,
-        [...ready, ...notReady].map(({ path }) => path),
-      );
+    const unmatched = source.forward ? this.noteUnmatched() : [];
     summary.unmarked = this.firstUnmarked(notReady);
     const { journal } = history;
     const { settled, settling, watches } = settleFiles(source, selection, ready, journal.feeds, this.listedMs);
@@ -93,14 +93,32 @@ export class DirectoryFetch {
     signal.throwIfAborted();
     if (failures.fatal) throw failures.fatal;
 
-    await pLimit(64).map(spentDoneFiles(selection, listing.files, [...ready, ...notReady], this.cleared), (done) =>
-      failures.clearing(done.path, this.after.clear(done)).catch((error: unknown) => failures.note(done.path, error)),
+    await pLimit(64).map(
+      spentDoneFiles(selection, listing.files, [...ready, ...notReady, ...unmatched], this.cleared),
+      (done) =>
+        failures.clearing(done.path, this.after.clear(done)).catch((error: unknown) => failures.note(done.path, error)),
     );
     if (listing.unreadable.length === 0) await history.noteListing((name) => listing.files.has(name));
     await journal.checkpoint();
     for (const { path, reason } of failures.unreadable) log.warn(`${path}: ${reason}`);
     if (failures.unsteady) throw failures.unsteady;
     summary.unreadable = failures.describeUnreadable(summary);
+  }
+
+  /** Reports the rules that match no file. Returns the files that stay on the server because nothing matches them. */
+  private noteUnmatched(): ListedFile[] {
+    const { source, summary } = this.context;
+    const offered = offeredFiles(this.selection, this.listing.files);
+    const paths = offered.map(({ path }) => path);
+    summary.unmatchedRules = unmatchedRules(source, paths);
+    const isLeft = leftAloneMatcher(source, this.selection);
+    const left = offered.filter(({ path }) => isLeft(path));
+    if (left.length > 0)
+      summary.unmatchedFiles = {
+        count: left.length,
+        paths: left.slice(0, MOST_UNMATCHED_NAMED).map(({ path }) => path),
+      };
+    return left;
   }
 
   /** A partner may clear away its old done-files. A file that was fetched before then waits for nothing. */

@@ -33,8 +33,8 @@ export const firehosesOf = ({ forward = [] }: Forwarding): string[] => [
   ...new Set(forward.map(({ firehose }) => firehose)),
 ];
 
-/** Describes the rules that none of the paths matches. */
+/** Describes the rules that none of the paths matches. An empty inbox says nothing about a rule. */
 export const unmatchedRules = ({ forward = [] }: Forwarding, paths: string[]): string[] =>
   forward
-    .filter(({ match }) => !paths.some(fileMatcher(match)))
+    .filter(({ match }) => paths.length > 0 && !paths.some(fileMatcher(match)))
     .map(({ match = '*', firehose }) => `${match} to ${firehose}`);

@@ -58,6 +58,13 @@ export function feedChooser(source: Source): (path: string) => string | undefine
     declared.find(({ matches }) => matches(path))?.name ?? (isKept(path) ? undeclaredFeed(source, path) : undefined);
 }
 
+/** Tells whether a declared feed or a rule of `forward` matches a path. */
+export function usedFileMatcher(source: Source): (path: string) => boolean {
+  const matchers = declaredFeeds(source).map(({ settings }) => fileMatcher(settings.match));
+  const firehosesFor = firehoseChooser(source);
+  return (path) => matchers.some((matches) => matches(path)) || firehosesFor(path).length > 0;
+}
+
 /** A file that belongs to no declared feed is a feed of its own, under its own name as far as a key can hold that. */
 export function undeclaredFeed(source: Source, path: string): string {
   const segments = path.split('/').map((segment, depth) => {

@@ -3,6 +3,7 @@ import type { PlaceSession } from '../../../connectors/contracts/place.js';
 import { groupCommit } from '../../../domain/concurrency.js';
 import { failureOf, ignoreFileRefused, isFailure, QuaysideError } from '../../../domain/failures.js';
 import { groupBy, sumOf } from '../../../domain/grouping.js';
+import { timestampInKey } from '../../../domain/layout.js';
 import { quoted } from '../../../domain/text.js';
 import type { Services, StoreServices } from '../../../platform/services.js';
 import { blobReader } from '../blobs.js';
@@ -38,14 +39,21 @@ const noFreeName = ({ name }: OutboxFile): QuaysideError =>
   );
 
 /** A partner's name must not lead out of the folder, or into `.ssh` and its like. */
-function refusalOfName({ source, name }: OutboxFile): QuaysideError | undefined {
+function refusalOfName({ source, name, number, versionKey = '' }: OutboxFile): QuaysideError | undefined {
   const path = name.tag + name.extension;
   const fault = source && faultOfFilePath(path);
-  const advice = 'Take it from history with `quayside get`, and dismiss it here.';
-  return fault
-    ? new QuaysideError('FileRefused', `${quoted(path)} of ${source} cannot be forwarded: its path ${fault}. ${advice}`)
-    : undefined;
+  if (!fault) return undefined;
+  const feed = versionKey.slice('raw/'.length, versionKey.lastIndexOf('/history/'));
+  const command = `quayside get ${asShellWord(feed)} --stage raw --at ${timestampInKey(versionKey)}`;
+  const advice = `Take it from history with \`${command}\`, and dismiss it here, as file ${number}.`;
+  return new QuaysideError(
+    'FileRefused',
+    `${quoted(path)} of ${source} cannot be forwarded: its path ${fault}. ${advice}`,
+  );
 }
+
+/** A person pastes the command, and the partner chose the name. */
+const asShellWord = (text: string): string => (/^[\w%./-]+$/.test(text) ? text : `'${text.replaceAll("'", `'\\''`)}'`);
 
 /**
  * One attempt at some files of the outbox. It uploads them under temporary names, and claims their final names. Then

@@ -59,6 +59,7 @@ export async function sealForwarded(
         manner: uploadModeOf(settings),
         sealedMs: file.arrivedMs,
         source,
+        versionKey: file.key,
       });
     }
     await blobs.finish();

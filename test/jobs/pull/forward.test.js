@@ -2,18 +2,21 @@ import assert from 'node:assert/strict';
 import { hash, randomBytes } from 'node:crypto';
 import { mkdirSync, readFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
+import { text } from 'node:stream/consumers';
 import { gunzipSync } from 'node:zlib';
 import { decrypt, generateKey, readMessage, readPrivateKey } from 'openpgp';
 import { stringify } from 'yaml';
 import { QuaysideError } from '#dist/domain/failures.js';
 import { declareFirehose, removeFirehose } from '#dist/jobs/firehose/configure.js';
 import { findFirehose } from '#dist/jobs/firehose/firehoses.js';
-import { announceUnannounced, followForwarded } from '#dist/jobs/firehose/forwarding.js';
+import { announceUnannounced, followForwarded, forwardVersion } from '#dist/jobs/firehose/forwarding.js';
 import { ledgerOf } from '#dist/jobs/firehose/ledger-journal.js';
-import { resendFile, retryFirehose } from '#dist/jobs/firehose/operate.js';
+import { resendFile, retryFirehose, whyStranded } from '#dist/jobs/firehose/operate.js';
 import { sealDocuments } from '#dist/jobs/firehose/seal/seal-documents.js';
+import { openVersion } from '#dist/jobs/history/find-versions.js';
 import { RawHistory } from '#dist/jobs/history/raw-history.js';
 import { SourceJournal } from '#dist/jobs/history/source-journal.js';
+import { unmatchedRules } from '#dist/jobs/sources/forward-rules.js';
 import { getSource } from '#dist/jobs/sources/stored-sources.js';
 import { readStatus } from '#dist/jobs/status/read-status.js';
 import { expireVersions } from '#dist/jobs/upkeep/expire-versions.js';
@@ -87,6 +90,33 @@ describe('sending files onward', () => {
         new Set(pathsIn(books)),
         new Set(['empty.pdf', 'may/{seq} é.pdf', 'may/{seq} é-1.pdf'].flatMap((path) => [path, `${path}.ok`])),
       );
+
+      await assert.rejects(forwardVersion(services, 'invoices/note.txt', {}), /No rule .* matches "note.txt"/);
+      await forwardVersion(services, 'invoices/before.pdf', {});
+      await source.follow('books');
+      assert.equal(filesIn(books)['before.pdf'], 'old');
+    });
+
+    it('leaves on the server a file that nothing matches, sends it once a rule does, and asks which one to resend', async () => {
+      const folder = await firehose('months');
+      const source = await inbox(
+        'mistyped',
+        { forward: [{ match: '*.pfd', firehose: 'months' }] },
+        { after: 'delete' },
+      );
+      const { unmatchedFiles } = await source.pull({ 'may/42.pdf': 'may', 'jun/42.pdf': 'jun' });
+      assert.deepEqual(unmatchedFiles.paths.sort(), ['jun/42.pdf', 'may/42.pdf']);
+      await source.configure({ forward: [{ match: '*.pdf', firehose: 'months' }] });
+      await source.pull();
+      assert.deepEqual(
+        [filesIn(folder), pathsIn(source.directory)],
+        [{ 'jun/42.pdf': 'jun', 'may/42.pdf': 'may' }, []],
+      );
+      assert.deepEqual(unmatchedRules({ forward: [{ firehose: 'months' }] }, []), []);
+      await assert.rejects(
+        resendFile(services, 'months', '42.pdf'),
+        /2 files named "42.pdf".*months\/may\/42.pdf \(number \d\)/,
+      );
     });
 
     it('leaves a file that may still be growing, and the commands say what they do', async () => {
@@ -122,6 +152,10 @@ describe('sending files onward', () => {
       for (const content of versions)
         assert.equal((await source.pull({ 'a.bin': content })).failure.type, 'AuthenticationFailed');
       assert.deepEqual([pathsIn(source.directory), await problemsOf('vault')], [[], ['firehose_parked']]);
+      assert.match(
+        await whyStranded(services, await findFirehose(services.vault, 'vault')),
+        /is parked, and holds \d files?.*firehose retry vault/,
+      );
       const expire = async () =>
         expireVersions(services.store, await getSource(services.vault, 'emptied'), Date.now() + YEAR_MS);
       assert.ok((await expire()) > 0);
@@ -152,7 +186,7 @@ describe('sending files onward', () => {
       }
     });
 
-    it('never puts a refused version over a later one', async () => {
+    it('never puts a refused or resent version over a later one', async () => {
       const folder = await firehose('latest', { on_conflict: 'overwrite' });
       const source = await inbox('replacing', { forward: [{ firehose: 'latest' }] });
       mkdirSync(join(folder, 'a.pdf/in-the-way'), { recursive: true });
@@ -162,6 +196,10 @@ describe('sending files onward', () => {
       await retryFirehose(services, 'latest');
       await source.follow('latest');
       assert.deepEqual(filesIn(folder), { 'a.pdf': 'second', 'a-1.pdf': 'first' });
+      await source.pull({ 'a.pdf': 'the third' });
+      await resendFile(services, 'latest', '2');
+      await source.follow('latest');
+      assert.deepEqual(filesIn(folder), { 'a.pdf': 'the third', 'a-1.pdf': 'first', 'a-2.pdf': 'second' });
     });
 
     it('sets aside a name that could lead out of the folder, and delivers the others', async () => {
@@ -169,6 +207,8 @@ describe('sending files onward', () => {
       const source = await inbox('naming', { forward: [{ firehose: 'names' }] });
       const { failure } = await source.pull({ 'a\\..\\..\\b.pdf': 'x', 'tab\t.pdf': 'x', 'good.pdf': 'good' });
       assert.match(failure.message, /holds back 2 files.*cannot be forwarded/);
+      const [, feed, at] = /quayside get (\S+) --stage raw --at (\S+)`/.exec(failure.message);
+      assert.equal(await text((await openVersion(services.store, feed, 'raw', at)).body), 'x');
       await retryFirehose(services, 'names');
       assert.match((await source.follow('names')).message, /holds back 2 files/);
       assert.deepEqual([pathsIn(folder), await problemsOf('names')], [['good.pdf'], ['files_held']]);
