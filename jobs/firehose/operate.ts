@@ -169,7 +169,7 @@ export async function whyStranded(services: StoreServices, firehose: Firehose): 
   if (held.length === 0) return undefined;
   return (
     `The firehose ${id} ${state === 'ok' ? '' : `is ${state}, and `}holds ${held.join(' and ')} that it cannot deliver. ` +
-    `Pruning strands them in the bucket. To get them out, declare ${id} again with a place and a login that work, and run ` +
+    `Once it is pruned, that data is stranded in the bucket. To get it out, declare ${id} again with a place and a login that work, and run ` +
     `\`quayside apply\` and \`quayside firehose retry ${id}\`. Prune it when \`quayside firehose show ${id}\` shows that nothing waits.`
   );
 }
