@@ -51,7 +51,7 @@ async function deliverAndWait(action: 'flush' | 'run', id: string, options: Wait
   printResult(options, report, () => [
     ...(report.run ? [`Run ${describeRun(report.run)}`] : []),
     ...fileTable(files),
-    `Delivered ${counted(delivered_count, 'file')}.`,
+    ...(state === 'delivered' || delivered_count > 0 ? [`Delivered ${counted(delivered_count, 'file')}.`] : []),
   ]);
   if (state === 'delivered') return;
   if (state === 'incomplete')

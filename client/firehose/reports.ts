@@ -105,8 +105,13 @@ export function describeRun({ number, time, manual, from, to, rows, files }: Run
   return `${number}, ${cause}: ${counted(rows, 'row')}${window}, in ${counted(files, 'file')}`;
 }
 
-const stateOf = ({ state, deleted, input }: FirehoseStatus): string =>
-  `${state}${deleted ? ', deleted' : ''}${input && input.state !== 'ok' ? `, input ${input.state}` : ''}`;
+/** A firehose whose input has trouble is not shown as ok, though its deliveries are. */
+function stateOf({ state, deleted, input }: FirehoseStatus): string {
+  const hasFailed = input?.runs && input.state === 'parked';
+  const trouble = hasFailed ? 'query failed' : input && input.state !== 'ok' && `input ${input.state}`;
+  return [trouble && state === 'ok' ? '' : state, deleted && 'deleted', trouble].filter(Boolean).join(', ');
+}
+
 const shortTime = (iso: string): string => timestampOf(Date.parse(iso));
 
 const describeBacklog = (

@@ -54,7 +54,13 @@ export interface Input<Cursor extends object = object, Entry extends { type: str
   /** The first rows that a run now would send. It changes nothing, and `open` may be called more than once. */
   preview?(reading: InputReading, mostRows: number): Promise<Rows>;
   /** Tries what a run would do, and sends nothing. Rejects with the error that a run would get. */
-  check?(reading: InputReading): Promise<{ steps: string[]; warning?: string }>;
+  check?(reading: InputReading): Promise<InputCheck>;
+}
+
+export interface InputCheck {
+  steps: string[];
+  columns: string[];
+  warning?: string;
 }
 
 /** more: call `sendNew`. changed: begin again with `findNew`. A `Pause`: do that later. */

@@ -3,7 +3,7 @@ import { timingOf } from '../../platform/schemas/timing.js';
 import type { Input, InputConnector } from '../contracts/input.js';
 import { CURSOR_RULES, planOf, scheduleEntry, type Cursor, type CursorEntry } from './runs.js';
 import { dialectOf, sqlSchema, sqlShape } from './schema.js';
-import { hasWindow } from './query-text.js';
+import { hasBound } from './query-text.js';
 
 const steps = () => import('./steps.js');
 
@@ -17,7 +17,7 @@ export const sql: InputConnector<typeof sqlSchema, typeof sqlShape> = {
     const timing = schedule && timingOf(schedule);
     const partner = partnerAt(url);
     const name = `${dialect === 'postgres' ? 'PostgreSQL' : 'MySQL'} at ${partner.address || 'localhost'}`;
-    const settleMs = hasWindow(query, dialect) ? settings.settle : undefined;
+    const settleMs = hasBound(query, dialect, ':to') ? settings.settle : undefined;
     const source = { settings, dialect, name, settleMs, account: ['sql', url] };
     return {
       name,

@@ -12,6 +12,8 @@ export interface Database {
   look(): Promise<Look & { blindSpot?: string }>;
   /** How far the local time is ahead of UTC at each of these whole seconds, in milliseconds. */
   offsetsAt(timesMs: number[]): Promise<number[]>;
+  /** Whether this SELECT's first column is a date. False if the database cannot prepare it. It runs nothing. */
+  givesDate(select: string): Promise<boolean>;
   /** Checks the query, and runs nothing. An absent `from` is the beginning of time. */
   prepare(bounds: { from?: Bound; to?: Bound }): Promise<Statement>;
   /** Also cancels a query that still runs. It never rejects, and may be called again. */

@@ -24,16 +24,32 @@ const TRANSACTIONS = `select trx_mysql_thread_id as thread,
     timestampdiff(second, '1970-01-01', convert_tz(trx_started, 'SYSTEM', '+00:00')) - 1 as start
   from information_schema.innodb_trx where trx_is_read_only = 0 and trx_mysql_thread_id <> connection_id()`;
 
+const CLOCK = `select timestampdiff(microsecond, '1970-01-01', utc_timestamp(3)) / 1000 as now,
+  current_user() as account`;
+
+/** What shows a replica to a user with no replication privilege. Its threads are hidden without PROCESS. */
+const REPLICA_SIGNS = `select @@read_only as readOnly, count(*) as threads from information_schema.processlist
+  where user = 'system user' and command in ('Slave_IO', 'Slave_SQL', 'Connect', 'Query')`;
+
 type Row = Record<string, unknown>;
 
 export function databaseOf(settings: SqlSettings): Database {
   const options = optionsOf(settings.connection_string);
   let connection: Connection | undefined;
   let isRunning = false;
+  let isMariaDb = false;
   const select = async (text: string, values?: unknown[]) =>
     (await connection!.promise().query(text, values))[0] as Row[];
   const ifAllowed = (text: string) =>
     select(text).catch((error: QueryError) => (error.errno === NEEDS_PRIVILEGE ? undefined : Promise.reject(error)));
+
+  const prepare = async (text: string) =>
+    (await promisify(connection!.prepare.bind(connection))(text)) as unknown as Prepared;
+
+  async function isReplica(): Promise<boolean> {
+    const [signs] = await select(REPLICA_SIGNS);
+    return Number(signs!.threads) > 0 || !/^(0|OFF)$/.test(String(signs!.readOnly));
+  }
 
   async function cancel(): Promise<void> {
     const other = connect({ ...options, connectTimeout: CANCEL_LIMIT_MS });
@@ -49,9 +65,8 @@ export function databaseOf(settings: SqlSettings): Database {
       connection = connect(options);
       const [{ version }] = (await select('select version() as version')) as [{ version: string }];
       const seconds = Math.ceil(settings.timeout / 1_000);
-      const limit = version.includes('MariaDB')
-        ? { max_statement_time: seconds }
-        : { max_execution_time: seconds * 1_000 };
+      isMariaDb = version.includes('MariaDB');
+      const limit = isMariaDb ? { max_statement_time: seconds } : { max_execution_time: seconds * 1_000 };
       // By default, the server cuts a long GROUP_CONCAT, and drops a reader that pauses for a minute.
       const variables = { ...limit, net_write_timeout: seconds, group_concat_max_len: 2 ** 30 };
       const assignments = Object.entries(variables).map(([name, value]) => `${name} = ${value}`);
@@ -62,7 +77,7 @@ export function databaseOf(settings: SqlSettings): Database {
     },
 
     async look() {
-      const [clock] = await select("select timestampdiff(microsecond, '1970-01-01', utc_timestamp(3)) / 1000 as now");
+      const [clock] = await select(CLOCK);
       const atMs = Number(clock!.now);
       const channels = await ifAllowed('show replica status');
       const transactions = await ifAllowed(TRANSACTIONS);
@@ -72,9 +87,13 @@ export function databaseOf(settings: SqlSettings): Database {
       );
       const lagMs = Math.max(0, ...(lagsMs ?? []));
       const hidden = [
-        ...(transactions ? [] : ['open transactions (grant PROCESS)']),
-        ...(channels ? [] : ["a replica's lag (grant REPLICATION CLIENT, or REPLICA MONITOR on MariaDB)"]),
+        ...(transactions ? [] : [{ what: 'open transactions', privilege: 'PROCESS' }]),
+        ...(channels || !(await isReplica())
+          ? []
+          : [{ what: "this replica's lag", privilege: isMariaDb ? 'REPLICA MONITOR' : 'REPLICATION CLIENT' }]),
       ];
+      const account = String(clock!.account).replace(/^(.*)@(.*)$/, "'$1'@'$2'");
+      const grant = `GRANT ${hidden.map(({ privilege }) => privilege).join(', ')} ON *.* TO ${account}`;
       return {
         atMs,
         replayedMs: lagMs > 0 ? Math.max(0, atMs - lagMs) : undefined,
@@ -85,7 +104,7 @@ export function databaseOf(settings: SqlSettings): Database {
         })),
         blindSpot:
           hidden.length > 0
-            ? `This database user cannot see ${hidden.join(' or ')}. A run then waits only for settle, and misses rows that appear later.`
+            ? `This database user cannot see ${hidden.map(({ what }) => what).join(' or ')}, so a row that appears later than settle would never be sent. Run: ${grant}.`
             : undefined,
       };
     },
@@ -100,9 +119,15 @@ export function databaseOf(settings: SqlSettings): Database {
       return Object.values(row!).map((seconds) => Number(seconds) * 1_000);
     },
 
+    givesDate: (text) =>
+      prepare(text).then(
+        ({ columns }) => columns[0]?.columnType === mysql.Types.DATE,
+        (error: unknown) => (explain(error).type === 'BadConfiguration' ? false : Promise.reject(error)),
+      ),
+
     async prepare(bounds) {
       const { text, placeholders } = withMarkers(settings.query, 'mysql', () => 'cast(? as datetime)');
-      const prepared = (await promisify(connection!.prepare.bind(connection))(text)) as unknown as Prepared;
+      const prepared = await prepare(text);
       // The server's own reading of the query: one with INTO has no columns.
       if (prepared.columns.length === 0) throw writesError();
       const values = placeholders.map(({ name }) => bounds[name]?.local ?? BEGINNING_OF_TIME);

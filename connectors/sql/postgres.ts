@@ -106,6 +106,13 @@ export function databaseOf(settings: SqlSettings): Database {
       return (await select<{ offsetMs: number }>(text, [timesMs])).map(({ offsetMs }) => offsetMs);
     },
 
+    async givesDate(text) {
+      await client.query('savepoint probe');
+      const described = await describe(client, text).catch(() => undefined);
+      await client.query('rollback to probe');
+      return described?.fields[0]?.dataTypeID === DATE;
+    },
+
     async prepare(bounds) {
       // An untyped parameter takes the type of its column, and a column without a zone then ignores the offset.
       const { text, placeholders } = withMarkers(settings.query, 'postgres', ({ isCompared }, index) =>

@@ -8,7 +8,7 @@ export interface Placeholder {
   isCompared: boolean;
 }
 
-interface Token {
+export interface Token {
   /** In lower case. */
   text: string;
   start: number;
@@ -33,12 +33,14 @@ const TOKENS: Record<Dialect, RegExp> = {
   ),
 };
 
+const MOST_DEPTH = 100;
+const MOST_BOUNDS = 500;
 const COMPARISON = /^(<|<=|>|>=|=|<>|!=|between)$/;
 /** What may stand on the far side of a whole operand. */
 const BOUNDARY = /^([(),]|(?!at$)[a-z]+|)$/;
 
 /** Without comments and final semicolons. A comment that MySQL would execute is kept as the token `/*!`. */
-function tokensOf(query: string, dialect: Dialect): Token[] {
+export function tokensOf(query: string, dialect: Dialect): Token[] {
   const pattern = new RegExp(TOKENS[dialect]);
   const tokens: Token[] = [];
   for (let match; (match = pattern.exec(query));) {
@@ -74,14 +76,16 @@ export function faultOfQuery(query: string, dialect: Dialect): string | undefine
   if (has('into')) return 'must not use INTO, because Quayside only reads';
   if (dialect === 'mysql' ? has('?') : texts.some((text) => /^\$\d+$/.test(text)))
     return 'can have no parameters but :from and :to';
-  if (has(':from') && !has(':to')) return 'has :from and no :to, so runs would repeat rows. Add a condition with :to';
-  if (texts.some((text, index) => text === ':from' && texts[index - 1] === 'between'))
-    return 'has BETWEEN, which includes both ends, so two runs would send one row. Write >= :from and < :to';
+  let depth = 0;
+  if (texts.some((text) => (depth += Number(text === '(') - Number(text === ')')) > MOST_DEPTH))
+    return `can have at most ${MOST_DEPTH} levels of parentheses`;
+  if (texts.filter((text) => text === ':from' || text === ':to').length > MOST_BOUNDS)
+    return `can have :from and :to at most ${MOST_BOUNDS} times`;
   return undefined;
 }
 
-export const hasWindow = (query: string, dialect: Dialect): boolean =>
-  tokensOf(query, dialect).some(({ text }) => text === ':to');
+export const hasBound = (query: string, dialect: Dialect, bound: ':from' | ':to'): boolean =>
+  tokensOf(query, dialect).some(({ text }) => text === bound);
 
 /** The query with the database's own marker for each `:from` and `:to`, and what those markers stand for. */
 export function withMarkers(

@@ -99,11 +99,18 @@ export function withStarts(look: Look, earlier: Look | undefined): Look {
   return { ...look, transactions };
 }
 
-const SECOND_MS = 1_000;
+export const SECOND_MS = 1_000;
 const LOOK_AGAIN_MS = { least: 250, most: 30_000 };
 
 /** Bounds are whole seconds, because a column that drops fractions would put a later row before a finer bound. */
 export const wholeSecond = (timeMs: number): number => Math.floor(timeMs / SECOND_MS) * SECOND_MS;
+
+/** A run that is planned with this look waits as if it ended a second later. */
+export const secondBefore = ({ atMs, replayedMs, transactions }: Look): Look => ({
+  atMs: atMs - SECOND_MS,
+  replayedMs: replayedMs && replayedMs - SECOND_MS,
+  transactions: transactions.map((one) => ({ ...one, startMs: one.startMs && one.startMs - SECOND_MS })),
+});
 
 /** With a `settle` of less than a second, the run waits for the end of the second, so that it has the latest rows. */
 export const endOfManualRun = (nowMs: number, settleMs: number): number =>

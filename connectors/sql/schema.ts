@@ -3,6 +3,7 @@ import { durationMs } from '../../platform/schemas/duration.js';
 import { secret, secretsInUrl } from '../../platform/schemas/secrets.js';
 import { scheduleSchemaOf, timezoneSchema } from '../../platform/schemas/timing.js';
 import { faultOfQuery, type Dialect } from './query-text.js';
+import { faultOfWindow } from './window-conditions.js';
 
 const LONGEST_QUERY = 100_000;
 const LONGEST_TIMEOUT_MS = 12 * 3_600_000;
@@ -45,6 +46,13 @@ export const sqlSchema = z
     settle: durationMs
       .prefault('5m')
       .describe('A run waits for this long after `:to`, so that open transactions can commit their rows.'),
+    trust_settle: z
+      .boolean()
+      .default(false)
+      .describe(
+        "A MySQL or MariaDB user that may not see open transactions, or a replica's lag, can run a query with `:from`. " +
+          'A row that appears later than `settle` is then never sent.',
+      ),
     since: z
       .union([z.iso.date(), z.iso.datetime({ local: true, offset: true })], {
         error: 'expected a date or a time, such as 2027-01-01 or 2027-01-01T06:00:00+01:00',
@@ -61,7 +69,8 @@ export const sqlSchema = z
   })
   .superRefine(({ connection_string: url, query }, context) => {
     // A masked connection string does not say which database it is. The check is made again once it is unmasked.
-    const message = url === '*' ? undefined : faultOfQuery(query, dialectOf(url));
+    if (url === '*' || query.length > LONGEST_QUERY) return;
+    const message = faultOfQuery(query, dialectOf(url)) ?? faultOfWindow(query, dialectOf(url));
     if (message) context.addIssue({ code: 'custom', path: ['query'], message });
   })
   .describe('Quayside runs a query on PostgreSQL, MySQL or MariaDB, and delivers its rows as a file.');

@@ -2,13 +2,24 @@ import { Readable } from 'node:stream';
 import { DateTime } from 'luxon';
 import { unlessAborted } from '../../domain/concurrency.js';
 import { failureOf, isTransient, QuaysideError } from '../../domain/failures.js';
-import type { InputPoll, InputReading, PollStep, Rows, Run } from '../contracts/input.js';
+import { timestampOf } from '../../domain/layout.js';
+import type { InputCheck, InputPoll, InputReading, PollStep, Rows, Run } from '../contracts/input.js';
 import { boundAt, momentOf } from './bounds.js';
 import { timeoutError, type Database } from './database.js';
 import { checkColumns, JsonRows } from './json-rows.js';
-import type { Dialect } from './query-text.js';
-import { endOfManualRun, planOf, withStarts, type Cursor, type CursorEntry, type Plan } from './runs.js';
+import { hasBound, type Dialect } from './query-text.js';
+import {
+  endOfManualRun,
+  planOf,
+  SECOND_MS,
+  secondBefore,
+  withStarts,
+  type Cursor,
+  type CursorEntry,
+  type Plan,
+} from './runs.js';
 import type { SqlSettings } from './schema.js';
+import { faultsIfDates, includesTo } from './window-conditions.js';
 
 interface Source {
   settings: SqlSettings;
@@ -71,16 +82,46 @@ export const previewRun = (source: Source, reading: InputReading, mostRows: numb
     };
   });
 
-export const checkQuery = (source: Source, reading: InputReading): Promise<{ steps: string[]; warning?: string }> =>
+export const checkQuery = (source: Source, reading: InputReading): Promise<InputCheck> =>
   withDatabase(source, reading, async (database) => {
-    const warning = source.settleMs === undefined ? undefined : (await database.look()).blindSpot;
+    const blindSpot = hasFrom(source) ? (await safeLook(source, reading, database)).blindSpot : undefined;
     const rows = await rowsOf(source, reading, database, await runNow(source, reading, database), 1);
+    const warnings = [blindSpot, noteOn(source, rows.run!)].filter(Boolean);
     const patience = AbortSignal.timeout(CHECK_LIMIT_MS);
     const hasAnswered = await unlessAborted(chunksOf(rows), patience).catch((error: unknown) =>
       patience.aborted ? undefined : Promise.reject(error),
     );
-    return { steps: ['database login', hasAnswered ? 'query' : "query's syntax"], warning };
+    const steps = ['database login', hasAnswered ? 'query' : "query's syntax"];
+    return { steps, columns: rows.columns, warning: warnings.join(' ') || undefined };
   });
+
+const hasFrom = ({ settings, dialect }: Source): boolean => hasBound(settings.query, dialect, ':from');
+
+function noteOn(source: Source, { window, reached }: Run): string | undefined {
+  if (!window) return undefined;
+  if (!hasFrom(source))
+    return 'The query has :to and no :from, so each run sends the earlier rows again. For only the new rows, add >= :from.';
+  return reached.toMs === undefined ? `No rows are sent until since, ${source.settings.since}, has passed.` : undefined;
+}
+
+/** Refuses to go on where a window could miss rows. */
+async function safeLook(source: Source, reading: InputReading, database: Database): ReturnType<Database['look']> {
+  const look = await database.look();
+  if (!hasFrom(source)) return look;
+  if (look.blindSpot && !source.settings.trust_settle)
+    throw new QuaysideError(
+      'BadConfiguration',
+      `${look.blindSpot} Or, if no row can be that late, set trust_settle: true under sql.`,
+    );
+  const { toMs = 0 } = (await reading.lastRun())?.reached ?? {};
+  if (toMs > look.atMs + SECOND_MS)
+    throw new QuaysideError(
+      'BadConfiguration',
+      `The database's clock shows ${timestampOf(look.atMs)}, but the last window ended at ${timestampOf(toMs)}, so rows ` +
+        'that are written now would never be sent. Correct the clock, or give the firehose a new name and a since.',
+    );
+  return look;
+}
 
 /** A manual run that has failed for good is over. It must not start again when the settings are mended. */
 async function droppingFailedRequest({ journal, signal }: Poll, step: () => Promise<PollStep>): Promise<PollStep> {
@@ -100,8 +141,10 @@ const planNow = async ({ settleMs }: Source, poll: Poll): Promise<Plan> =>
 
 async function lookAndPlan(source: Source, poll: Poll, database: Database): Promise<Plan> {
   const { request, look: earlier } = poll.journal.state;
-  const { blindSpot: _blindSpot, ...seen } = await database.look();
-  const look = { ...withStarts(seen, earlier), seenMs: Date.now() };
+  const { blindSpot: _blindSpot, ...seen } = await safeLook(source, poll, database);
+  // With `<= :to`, a column that drops fractions puts the rows of one more second in the window.
+  const isInclusive = includesTo(source.settings.query, source.dialect);
+  const look = { ...withStarts(isInclusive ? secondBefore(seen) : seen, earlier), seenMs: Date.now() };
   await poll.journal.append(() => ({ type: 'look', look, requestMs: request?.atMs }));
   return planOf({ ...poll.journal.state, look }, await poll.lastRun(), source.settleMs, Date.now());
 }
@@ -118,7 +161,8 @@ async function runNow({ settleMs }: Source, reading: InputReading, database: Dat
   const run = { number: number + 1, dateMs: Date.now(), isManual: true, reached };
   if (settleMs === undefined) return run;
   const toMs = endOfManualRun((await database.look()).atMs, settleMs);
-  return { ...run, window: { fromMs: reached.toMs, toMs: Math.max(toMs, reached.toMs ?? toMs) } };
+  const window = { fromMs: reached.toMs, toMs: Math.max(toMs, reached.toMs ?? toMs) };
+  return { ...run, window, reached: { ...reached, toMs: window.toMs } };
 }
 
 /** The connection is closed when `work` ends or is cancelled, so nothing is held while a run waits. */
@@ -145,6 +189,7 @@ async function withDatabase<T>(
       ...raw,
       look: () => guarded(raw.look()),
       offsetsAt: (timesMs) => guarded(raw.offsetsAt(timesMs)),
+      givesDate: (select) => guarded(raw.givesDate(select)),
       prepare: (bounds) => guarded(raw.prepare(bounds)),
     });
   } finally {
@@ -153,7 +198,7 @@ async function withDatabase<T>(
 }
 
 async function rowsOf(
-  { settings }: Source,
+  { settings, dialect }: Source,
   { signal, timezone }: InputReading,
   database: Database,
   planned: Run,
@@ -163,8 +208,10 @@ async function rowsOf(
   const run = { ...planned };
   if (run.window && run.window.fromMs === undefined && settings.since) {
     const fromMs = await momentOf(settings.since, offsetsAt);
-    run.window = { fromMs, toMs: Math.max(fromMs, run.window.toMs) };
-    run.reached = { ...run.reached, toMs: run.window.toMs };
+    const { toMs } = run.window;
+    run.window = { fromMs: Math.min(fromMs, toMs), toMs };
+    // Until its time has come, `since` may still be corrected.
+    if (fromMs >= toMs) run.reached = { ...run.reached, toMs: undefined };
   }
   const boundOf = async (timeMs?: number) => (timeMs === undefined ? undefined : boundAt(timeMs, offsetsAt));
   const statement = await database.prepare({
@@ -172,6 +219,8 @@ async function rowsOf(
     to: await boundOf(run.window?.toMs),
   });
   checkColumns(statement.columns);
+  for (const { probe, fault } of faultsIfDates(settings.query, dialect))
+    if (await database.givesDate(probe)) throw new QuaysideError('BadConfiguration', `The query ${fault}.`);
 
   async function* open(): AsyncGenerator<Buffer> {
     signal.throwIfAborted();

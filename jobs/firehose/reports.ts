@@ -117,7 +117,7 @@ export const checkReportSchema = z.object({
   host_key: z.object({ type: z.string(), fingerprint: z.string() }).optional().describe('Of an SSH server.'),
   steps: z.array(z.string()).describe('What was tried, all of which worked.'),
   left_behind: z.string().optional().describe('The path of the empty test file, if the key may not delete it.'),
-  warning: z.string().optional().describe("What the input's database user may not see."),
+  warning: z.string().optional().describe('What a query may miss or repeat.'),
 });
 
 export const previewReportSchema = z.object({

@@ -1,9 +1,11 @@
 import { randomUUID } from 'node:crypto';
 import { failureOf, QuaysideError } from '../../../domain/failures.js';
+import { requireFields } from '../../../formats/firehose/row-format.js';
 import type { StoreServices } from '../../../platform/services.js';
 import { readFirehose } from '../firehoses.js';
 import { checkInput } from '../input/poll.js';
 import { fixedFolderOf } from '../names.js';
+import { rowFormatOf } from '../packing.js';
 import type { CheckReport } from '../reports.js';
 import { fileSettingsOf, placeOfFirehose } from '../schema.js';
 import { testCreateOnly } from './create-only.js';
@@ -18,12 +20,11 @@ export async function checkFirehose(
   options: { acceptHostKey?: boolean; signal: AbortSignal },
 ): Promise<CheckReport> {
   const report = await checkPartner(services, id, options);
-  const input = await checkInput(
-    services,
-    await readFirehose(services.vault, id, { evenDeleted: true }),
-    options.signal,
-  );
-  return { ...report, ...input, steps: [...report.steps, ...(input?.steps ?? [])] };
+  const firehose = await readFirehose(services.vault, id, { evenDeleted: true });
+  const input = await checkInput(services, firehose, options.signal);
+  if (!input) return report;
+  requireFields(rowFormatOf(fileSettingsOf(firehose.config)), input.columns);
+  return { ...report, steps: [...report.steps, ...input.steps], warning: input.warning };
 }
 
 /** Logs in, and tries each step of a delivery with a hidden file. Throws the error that a delivery would get. */

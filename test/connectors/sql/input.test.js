@@ -120,8 +120,19 @@ describe('the sql input', () => {
         assert.deepEqual({ from: second.run.from, ids: firehose.ids() }, { from: first.run.to, ids: [1, 2, 3] });
         const { body } = await api.call('POST', `/v1/configs/${firehose.id}/check`);
         assert.deepEqual(body.steps.slice(-2), ['database login', 'query']);
-        assert.equal(/cannot see a replica's lag/.test(body.warning), index === 1);
+        assert.equal(body.warning, undefined);
       });
+
+      if (index === 1)
+        it('refuses a user that cannot see transactions, unless settle is trusted', async () => {
+          await serverOf().query(dialect.createUser('blind'));
+          const firehose = await exportFrom(serverOf(), { connection_string: urlAs(serverOf(), 'blind') });
+          await firehose.insert(1);
+          assert.match((await api.run(firehose.id)).failure.message, /GRANT PROCESS ON \*.\* TO 'blind'@'%'/);
+          await firehose.put({ trust_settle: true });
+          await api.run(firehose.id);
+          assert.deepEqual(firehose.ids(), [1]);
+        });
 
       it('sends nothing of a query that fails at its last row, and is a problem', async () => {
         const failing = `select seq, (select seq from ${dialect.series(2).replace('as series', 'as other')} where outside.seq = 50000) as one from (select * from ${dialect.series(50_000)}) outside`;
@@ -174,6 +185,26 @@ describe('the sql input', () => {
     assert.match((await firehose.input()).runs.next, /-01-01T00:00:00/);
   });
 
+  it('keeps no position from a since that is still to come', async () => {
+    const firehose = await exportFrom(servers[0], { since: '2999-01-01', settle: '1s' });
+    await servers[0].query(`insert into ${firehose.table} values (1, '2019-06-01'), (2, '2020-06-01')`);
+    assert.equal((await api.run(firehose.id)).run.rows, 0);
+    await firehose.put({
+      since: '2020-01-01',
+      query: `select id from ${firehose.table} where at > :from and at <= :to`,
+    });
+    await api.run(firehose.id);
+    assert.deepEqual(firehose.ids(), [2]);
+  });
+
+  it('fails the check of a layout that names a column which the query lacks', async () => {
+    const { body } = await api.call('POST', '/v1/configs', {
+      ...firehoseDocument(partner, { path: 'lacking/file.csv', trailer: 'END {sum:total}' }),
+      input: { type: 'SQL', sql: { connection_string: servers[0].url, query: 'select 1 as id' } },
+    });
+    assert.match(JSON.stringify((await api.call('POST', `/v1/configs/${body.id}/check`)).body), /total.*have only/);
+  });
+
   it('seals one of two attempts at a run, and the sweep starts a run that Temporal never heard of', async () => {
     const firehose = await exportFrom(servers[0], { query: 'select pg_sleep(0.3)::text as id' });
     await firehose.idle();
@@ -218,11 +249,12 @@ describe('the sql input', () => {
       `:${counter.address().port}/`,
     );
     const firehose = await exportFrom(server, { connection_string: wrong });
-    const { status, stderr } = await stack.run(['firehose', 'run', firehose.id]);
+    const { status, stdout, stderr } = await stack.run(['firehose', 'run', firehose.id]);
     assert.deepEqual(
-      { status, refused: /Nothing was sent. PostgreSQL refused the login/.test(stderr) },
-      { status: 3, refused: true },
+      { status, stdout, refused: /Nothing was sent. PostgreSQL refused the login/.test(stderr) },
+      { status: 3, stdout: '', refused: true },
     );
+    assert.match(await stack.output(['firehose', 'show', firehose.id]), /State: +query failed\n/);
     const other = await exportFrom(server, { connection_string: wrong }, { every: '1s' });
     await until('a scheduled run is held back', async () =>
       /does not try them automatically/.test((await other.input()).problem?.failure.message),

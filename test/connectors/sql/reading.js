@@ -223,6 +223,34 @@ export function readsFrom(dialect, serverOf) {
       }
     });
 
+  it('refuses a column of dates that would be sent before its day is over', async () => {
+    await serverOf().query(`create table days (day date, at ${dialect.unzoned})`);
+    const early = [
+      `select 1 from days where ${isPostgres ? 'day >= :from::timestamp and day < :to::timestamp' : 'day >= :from and day < :to'}`,
+      'with d as (select * from days) select * from (select 1 from d x where x.day > :from and x.day <= :to) y',
+    ];
+    for (const query of early)
+      await assert.rejects(read(query), { type: 'BadConfiguration', message: /the date (x.)?day .* date\(:to\)/ });
+    const right = [
+      'day >= date(:from) and day < date(:to)',
+      'exists (select 1 from (select 1 as n) one where at > :from and at <= :to)',
+    ];
+    for (const condition of right) assert.deepEqual((await read(`select 1 from days where ${condition}`)).lines, []);
+    if (!isPostgres) return;
+    await serverOf().query("insert into days values ('2020-01-01'), (current_date + 1), (current_date)");
+    const { lines } = await read('select day from days where day >= :from and day < :to');
+    assert.deepEqual(lines, ['{"day":"2020-01-01"}']);
+  });
+
+  it('warns of a query that repeats rows or has yet to begin, and refuses a clock behind the last window', async () => {
+    const query = 'select 1 as n from (select now() as at) t where at >= :from and at < :to';
+    const check = (text, settings, reading) => inputOf(text, settings).check({ ...readingWith(), ...reading });
+    assert.match((await check('select :to as at')).warning, /earlier rows again/);
+    assert.match((await check(query, { since: '2999-01-01' })).warning, /until since/);
+    const lastRun = async () => ({ number: 1, reached: { toMs: Date.now() + 60 * MINUTE_MS } });
+    await assert.rejects(check(query, {}, { lastRun }), /Correct the clock/);
+  });
+
   it('refuses a query that writes', async () => {
     await serverOf().query('create table counted (n int)');
     await serverOf().query(dialect.createWriter);
@@ -292,6 +320,14 @@ export function readsFrom(dialect, serverOf) {
           master_password = '${primary.password}', master_log_file = '${File}', master_log_pos = ${Position}; start slave`);
       }
       await until('the idle replica is up to date', async () => (await look()).replayedMs === undefined);
+      if (!isPostgres) {
+        await replica.query(`${dialect.createUser('reader')}; grant process on *.* to reader`);
+        const connection_string = urlAs(replica, 'reader');
+        await assert.rejects(
+          inputOf('select :from as a, :to as b', { connection_string }).check(readingWith()),
+          /GRANT REPLICA MONITOR ON \*.\* TO 'reader'@'%'/,
+        );
+      }
       await replica.query(stop);
       const beforeMs = Date.now();
       await primary.query('create table replicated (n int)');

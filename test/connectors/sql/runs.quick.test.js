@@ -158,6 +158,50 @@ describe("a query's runs", () => {
     }
   });
 
+  for (const url of ['postgres://host/db', 'mysql://host/db'])
+    it(`are refused for a window that loses or repeats rows, on ${url}`, () => {
+      const faultOf = (text) => {
+        const query = /^(\(?select|with)/.test(text) ? text : `select * from t where ${text}`;
+        return sqlSchema.safeParse({ connection_string: url, query }).error?.issues[0].message ?? 'accepted';
+      };
+      const window = 'at >= :from and at < :to';
+      const cases = [
+        ['at >= :from and at <= :to', /includes both.*Write >= :from and < :to/],
+        ['(:from <= t.at) and (:to) >= (at)', /includes both/],
+        ['at>=cast(:from as timestamp) and at<=:to::timestamp order by 1', /includes both/],
+        ['date(at) >= :from::date and date(at) <= :to::date', /includes both.*date\(:to\)/],
+        [`${window} union all select * from u where at >= :from and at <= :to`, /includes both/],
+        [`(${window}) or (made > :from and made < :to)`, /leaves out both/],
+        ['select * from t join u on u.at > :from and :to > u.at left join v on true', /leaves out both/],
+        ['date(at) between date(:from) and date(:to)', /BETWEEN.*date\(:to\)/],
+        ['at between (:from) and (:to)', /BETWEEN/],
+        ['at >= date(:from) and at < :to', /only one/],
+        ['at >= :from and at < cast(:to as date)', /only one/],
+        ['date(at) >= :from and date(at) < :to', url.startsWith('mysql') ? /day is over/ : /accepted/],
+        ['cast(at as date) >= (:from) and cast(at as date) < (:to)', /day is over/],
+        ['date(at) > date(:from) and date(at) <= date(:to)', /day is over/],
+        ["date_trunc('hour', at) >= :from and date_trunc('hour', at) < :to", /column itself/],
+        ['select :to, id from t where at >= :from', /no :to/],
+        [`${window} order by id limit 2`, /LIMIT/],
+        [`(select * from t where ${window} fetch first 2 rows only);`, /LIMIT/],
+        [`${'('.repeat(5_000)}${window}`, /levels/],
+        ...[
+          'at > :from and at <= :to',
+          ':from <= at and :to > at',
+          `(${window}) or (made >= :from and made < :to)`,
+          'day >= date(:from) and day < :to::date',
+          'day >= date(:from) and day <= date(:to) - 1',
+          "at >= :from - interval '1' hour and at < :to",
+          'at < :to limit 5',
+          `select :to as until, at > :from as later, t.limit, (select 1 from u limit 1) from t where ${window}`,
+          'select * from t join p on p.at <= :to and :to between p.a and p.b where t.at >= :from and t.at < :to',
+          `n between 1 and 2 and ${window}`,
+          'with w as (select :to as t) select * from u, w where at >= :from and at < w.t',
+        ].map((text) => [text, /accepted/]),
+      ];
+      for (const [text, expected] of cases) assert.match(faultOf(text), expected, text);
+    });
+
   it('are refused at once for a query or a connection string that cannot be right', () => {
     const faultOf = (query, connection_string = 'postgres://host/db') =>
       sqlSchema.safeParse({ connection_string, query }).error?.issues[0].message;
