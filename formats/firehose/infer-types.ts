@@ -35,7 +35,7 @@ export async function withInferredTypes<T>(
 ): Promise<T> {
   const untyped = new Map(untypedFieldsOf(format, table).map((field) => [field, new Seen()]));
   const names = [...untyped.keys()];
-  const layout = layoutOf({ ...format, schema: format.schema && names.map((name) => ({ name })) }, names);
+  const layout = layoutOf({ ...format, schema: format.schema && names.map((name) => ({ name, from: name })) }, names);
   const [spool, pile] = [new Spool(scratchPath), new Pile()];
   try {
     for await (const json of table.chunks) {

@@ -73,8 +73,8 @@ export function layoutOf(format: RowFormat, fields: string[], types: (ColumnType
   const columns = entries.map(({ type: kind, from, ...entry }): Column => {
     const given = kind === 'decimal' ? { kind, precision: 38, scale: entry.scale } : kind && { kind };
     if (entry.value !== undefined) return { ...entry, from: entry.name, type: { kind: 'text' } };
+    const steps = from?.includes('.') ? from.split('.') : undefined;
     from ??= entry.name;
-    const steps = format.schema && from.includes('.') ? from.split('.') : undefined;
     return { ...entry, from, steps, type: given ?? known.get(from) };
   });
   // These are compressed within, so `gzip` can only wrap the finished file.
@@ -83,8 +83,8 @@ export function layoutOf(format: RowFormat, fields: string[], types: (ColumnType
 }
 
 /** The top-level fields that may fill a column. */
-export const fieldsReadBy = ({ name, from = name, value }: SchemaEntry): string[] =>
-  value === undefined ? [...new Set([from, from.split('.')[0]!])] : [];
+export const fieldsReadBy = ({ name, from, value }: SchemaEntry): string[] =>
+  value === undefined ? [...new Set([from ?? name, from?.split('.')[0] ?? name])] : [];
 
 /** The most columns that one value can be written in. A nested value is also in the columns of the objects around it. */
 export function mostCopiesIn(schema: SchemaEntry[] = []): number {

@@ -286,6 +286,8 @@ describe('a layout of text', () => {
       /^\{"kind":"D","city":"a","qty":1.5,"own":"x","filler":null\}\n/,
     );
 
+    assert.equal(await written({ schema: [{ name: 'buyer.city' }] }), 'buyer.city\n""\ntop\n""\n""\n');
+
     const plan = new FilePlan({ add() {} }, formatOf({ schema }), false);
     plan.add(Buffer.from(lines[1]), ['buyer.city', 'buyer', 'items', 'filler']);
     assert.deepEqual([...plan.droppedFields], ['filler']);
