@@ -2,6 +2,7 @@ import { isUtf8 } from 'node:buffer';
 import { Readable } from 'node:stream';
 import { QuaysideError } from '../../domain/failures.js';
 import * as ascii from '../../formats/ascii.js';
+import { plainNumber } from '../../formats/firehose/decimals.js';
 import { MAX_FIELDS, MAX_JSON_REQUEST_BYTES, MAX_NESTING, MB } from '../../formats/firehose/limits.js';
 import type { Column } from './database.js';
 
@@ -12,6 +13,8 @@ const CHUNK_BYTES = 2 * MB;
 const MOST_GROWTH = 6;
 /** A number or a time may be longer as text than on the wire. */
 const CELL_BYTES = 40;
+/** A float with such an exponent is written out. `1e-30,` in an array then still fits `MOST_GROWTH`. */
+const SMALL_EXPONENT = /e[+-]?([012]?\d|30)$/;
 
 const ESCAPES = Array.from({ length: 128 }, (_, byte) =>
   Buffer.from(JSON.stringify(String.fromCharCode(byte)).slice(1, -1)),
@@ -63,9 +66,9 @@ export class JsonRows {
     return this.count >= this.mostRows;
   }
 
-  startRow(rowBytes: number): void {
+  startRow(rowBytes: number, paddingBytes = 0): void {
     if (rowBytes > LARGEST_ROW_BYTES) throw this.tooLarge();
-    const room = this.frameBytes + rowBytes * MOST_GROWTH;
+    const room = this.frameBytes + paddingBytes + rowBytes * MOST_GROWTH;
     if (this.length < CHUNK_BYTES && this.length + room <= this.out.length) return;
     this.flush();
     if (CHUNK_BYTES + room > this.out.length) this.out = Buffer.allocUnsafeSlow(2 * CHUNK_BYTES + room);
@@ -100,6 +103,11 @@ export class JsonRows {
   /** `json` holds only ASCII. */
   word(json: string): void {
     for (let at = 0; at < json.length; at++) this.out[this.length++] = json.charCodeAt(at);
+  }
+
+  /** Partners' parsers expect plain digits. */
+  float(shortest: string): void {
+    this.word(shortest.includes('e') && SMALL_EXPONENT.test(shortest) ? plainNumber(shortest)! : shortest);
   }
 
   text(from: Buffer, start: number, end: number): void {

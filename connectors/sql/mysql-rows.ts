@@ -25,11 +25,19 @@ interface Packet {
 interface Cell extends Column {
   wireType: number;
   isUnsigned: boolean;
+  /** The width that ZEROFILL pads an integer to. */
+  length: number;
+  /** It is no column of the file, but the offset in seconds of the TIMESTAMP before it. */
+  isOffset: boolean;
 }
 
 const { COLON, QUOTE } = ascii;
 const { Types } = mysql;
 const UNSIGNED_FLAG = 32;
+const ZEROFILL_FLAG = 64;
+const OFFSET = 'quayside_offset_';
+const PLUS = 0x2b;
+const UTC = '+00:00"';
 const BINARY_CHARSET = 63;
 const [DASH, DOT, ZERO, LETTER_T] = Buffer.from('-.0T') as unknown as [number, number, number, number];
 
@@ -42,14 +50,13 @@ const INTEGER_BYTES: Record<number, number> = {
   [Types.LONGLONG]: 8,
 };
 
-/** A TIMESTAMP arrives as a local time with no offset, as a DATETIME does. */
 const KINDS: Record<number, ColumnType['kind']> = {
   [Types.FLOAT]: 'float',
   [Types.DOUBLE]: 'float',
   [Types.DATE]: 'date',
   [Types.TIME]: 'time',
   [Types.DATETIME]: 'timestamp',
-  [Types.TIMESTAMP]: 'timestamp',
+  [Types.TIMESTAMP]: 'instant',
   [Types.JSON]: 'json',
   [Types.NULL]: 'text',
 };
@@ -57,11 +64,28 @@ const KINDS: Record<number, ColumnType['kind']> = {
 export const cellsOf = (fields: FieldPacket[]): Cell[] =>
   fields.map((field) => {
     const isUnsigned = (Number(field.flags) & UNSIGNED_FLAG) !== 0;
-    return { name: field.name, type: typeOf(field, isUnsigned), wireType: field.columnType!, isUnsigned };
+    const { name, columnType: wireType = 0, columnLength: length = 0 } = field;
+    return { name, type: typeOf(field, isUnsigned), wireType, isUnsigned, length, isOffset: name.startsWith(OFFSET) };
   });
+
+/**
+ * A TIMESTAMP arrives as a local time, which stands for two instants in the hour that is repeated. So the server is asked
+ * for each one's offset. A session in UTC is no way out, because it would change what the query means.
+ */
+export function withOffsets(query: string, cells: Cell[]): string {
+  const items = cells.map(({ name, type }, at) => {
+    const column = mysql.escapeId(name, true);
+    const seconds = `timestampdiff(second, '1970-01-01', ${column}) - floor(unix_timestamp(${column}))`;
+    return type.kind === 'instant' ? `${column}, cast(${seconds} as signed) as ${OFFSET}${at}` : column;
+  });
+  return `select ${items.join()} from (${query}) as quayside_rows`;
+}
 
 function typeOf(field: FieldPacket, isUnsigned: boolean): ColumnType {
   const { columnType: wireType = 0, columnLength: length = 0, decimals: scale, characterSet } = field;
+  const isExact = (wireType in INTEGER_BYTES && wireType !== Types.YEAR) || wireType === Types.NEWDECIMAL;
+  // The zeros are part of the value, as in an account's number, and a number would lose them.
+  if (isExact && (Number(field.flags) & ZEROFILL_FLAG) !== 0) return { kind: 'text' };
   // These do not fit a signed integer of 64 bits.
   if ((wireType === Types.LONGLONG && isUnsigned) || (wireType === Types.BIT && length === 64))
     return { kind: 'decimal', precision: 20, scale: 0 };
@@ -84,10 +108,12 @@ export function tapRows(connection: Connection, execution: Execution, prepared: 
       const cells = cellsOf(fields);
       if (cells.length !== prepared.length || cells.some(({ name }, index) => name !== prepared[index]!.name))
         fail(new QuaysideError('NetworkError', "The query's columns changed while it started."));
+      const padded = cells.filter(({ type, wireType }) => type.kind === 'text' && wireType in INTEGER_BYTES);
+      const paddingBytes = padded.reduce((sum, { length }) => sum + length, 0);
       return class {
         next(packet: Packet): void {
           try {
-            if (!hasFailed && !rows.isFull) writeRow(rows, cells, packet);
+            if (!hasFailed && !rows.isFull) writeRow(rows, cells, paddingBytes, packet);
           } catch (error) {
             fail(error);
           }
@@ -100,21 +126,39 @@ export function tapRows(connection: Connection, execution: Execution, prepared: 
   });
 }
 
-function writeRow(rows: JsonRows, cells: Cell[], { buffer: data, offset, end }: Packet): void {
-  rows.startRow(end - offset);
+function writeRow(rows: JsonRows, cells: Cell[], paddingBytes: number, { buffer: data, offset, end }: Packet): void {
+  rows.startRow(end - offset, paddingBytes);
   // A header byte, and then a bit for each NULL, from the third bit on.
   let at = offset + 1 + ((cells.length + 9) >> 3);
-  for (let column = 0; column < cells.length; column++) {
-    rows.key(column);
-    if (data[offset + 1 + ((column + 2) >> 3)]! & (1 << ((column + 2) & 7))) rows.word('null');
-    else at = writeValue(rows, cells[column]!, data, at);
+  for (let place = 0, column = 0; place < cells.length; place++) {
+    const cell = cells[place]!;
+    const isNull = data[offset + 1 + ((place + 2) >> 3)]! & (1 << ((place + 2) & 7));
+    if (!cell.isOffset) rows.key(column++);
+    if (!isNull) at = (cell.isOffset ? writeOffset : writeValue)(rows, cell, data, at);
+    else if (!cell.isOffset) rows.word('null');
   }
   rows.endRow();
 }
 
+/** Takes the place of the `UTC` that was just written. */
+function writeOffset(rows: JsonRows, { wireType }: Cell, data: Buffer, at: number): number {
+  const minutes = data.readInt32LE(at) / 60;
+  if (!Number.isInteger(minutes)) throw rows.badValue('has a time whose offset has seconds', 'Set timezone to UTC');
+  rows.length -= UTC.length;
+  writeDigits(rows, Math.floor(Math.abs(minutes) / 60), 2, minutes < 0 ? DASH : PLUS);
+  writeDigits(rows, Math.abs(minutes) % 60, 2, COLON);
+  rows.out[rows.length++] = QUOTE;
+  return at + INTEGER_BYTES[wireType]!;
+}
+
 /** Returns where the value ends. */
-function writeValue(rows: JsonRows, { type, wireType, isUnsigned }: Cell, data: Buffer, at: number): number {
+function writeValue(rows: JsonRows, { type, wireType, isUnsigned, length }: Cell, data: Buffer, at: number): number {
   const width = INTEGER_BYTES[wireType];
+  if (width !== undefined && type.kind === 'text') {
+    const value = width === 8 ? data.readBigUInt64LE(at) : data.readUIntLE(at, width);
+    rows.word(`"${String(value).padStart(length, '0')}"`);
+    return at + width;
+  }
   if (width !== undefined) {
     const isSmall = width === 8 && data.readInt32LE(at + 4) === 0;
     if (width === 8 && !isSmall) rows.word(String(isUnsigned ? data.readBigUInt64LE(at) : data.readBigInt64LE(at)));
@@ -123,7 +167,7 @@ function writeValue(rows: JsonRows, { type, wireType, isUnsigned }: Cell, data: 
     return at + width;
   }
   if (type.kind === 'float') {
-    rows.word(wireType === Types.FLOAT ? shortestSingle(data.readFloatLE(at)) : String(data.readDoubleLE(at)));
+    rows.float(wireType === Types.FLOAT ? shortestSingle(data.readFloatLE(at)) : String(data.readDoubleLE(at)));
     return at + (wireType === Types.FLOAT ? 4 : 8);
   }
   // A length of 251 or more follows its first byte, in 2, 3 or 8 bytes.
@@ -133,12 +177,8 @@ function writeValue(rows: JsonRows, { type, wireType, isUnsigned }: Cell, data: 
   const end = start + (lengthBytes === 0 ? first : data.readUIntLE(at, Math.min(lengthBytes, 6)));
   if (type.kind === 'text') rows.text(data, start, end);
   else if (wireType === Types.BIT) rows.word(String(BigInt(`0x0${data.toString('hex', start, end)}`)));
-  else if (type.kind === 'decimal') {
-    // ZEROFILL pads with zeros, which JSON does not allow.
-    let digit = start;
-    while (data[digit] === ZERO && digit + 1 < end && data[digit + 1] !== DOT) digit++;
-    rows.bytes(data, digit, end);
-  } else if (type.kind === 'json') rows.json(data, start, end);
+  else if (type.kind === 'decimal') rows.bytes(data, start, end);
+  else if (type.kind === 'json') rows.json(data, start, end);
   else if (type.kind === 'binary') rows.binary(data.subarray(start, end));
   else writeTime(rows, type.kind, data, start, end);
   return end;
@@ -182,9 +222,10 @@ function writeTime(rows: JsonRows, kind: ColumnType['kind'], data: Buffer, start
     writeDigits(rows, year, 4);
     writeDigits(rows, month, 2, DASH);
     writeDigits(rows, day, 2, DASH);
-    if (kind === 'timestamp') writeClock(rows, data, start + 4, end, LETTER_T);
+    if (kind !== 'date') writeClock(rows, data, start + 4, end, LETTER_T);
   }
-  rows.out[rows.length++] = QUOTE;
+  if (kind === 'instant') rows.word(UTC);
+  else rows.out[rows.length++] = QUOTE;
 }
 
 function writeClock(rows: JsonRows, data: Buffer, at: number, end: number, before?: number): void {

@@ -6,11 +6,13 @@ import mysql, { type Connection, type ConnectionOptions, type QueryError } from 
 import { failureOf, QuaysideError } from '../../domain/failures.js';
 import { privateAuthorities } from '../../platform/authorities.js';
 import { badRowError, CANCEL_LIMIT_MS, timeoutError, writesError, type Database } from './database.js';
-import { cellsOf, tapRows, type Prepared } from './mysql-rows.js';
+import { cellsOf, tapRows, withOffsets, type Prepared } from './mysql-rows.js';
 import { withMarkers } from './query-text.js';
 import type { SqlSettings } from './schema.js';
+import { isSortedWithoutLimit } from './window-conditions.js';
 
 const BEGINNING_OF_TIME = '0001-01-01 00:00:00';
+const ALL_ROWS = '18446744073709551615';
 const NEEDS_PRIVILEGE = 1227;
 const UNKNOWN_ZONE = 1298;
 const REFUSED_LOGIN = [1044, 1045, 1130, 1698, 1820, 1862, 3118, 3955, 4151];
@@ -30,6 +32,8 @@ const CLOCK = `select timestampdiff(microsecond, '1970-01-01', utc_timestamp(3))
 /** What shows a replica to a user with no replication privilege. Its threads are hidden without PROCESS. */
 const REPLICA_SIGNS = `select @@read_only as readOnly, count(*) as threads from information_schema.processlist
   where user = 'system user' and command in ('Slave_IO', 'Slave_SQL', 'Connect', 'Query')`;
+
+const IS_UTC = `select if(@@time_zone = 'SYSTEM', @@system_time_zone, @@time_zone) in ('UTC', 'Etc/UTC', '+00:00') as yes`;
 
 type Row = Record<string, unknown>;
 
@@ -70,7 +74,7 @@ export function databaseOf(settings: SqlSettings): Database {
       // By default, the server cuts a long GROUP_CONCAT, and drops a reader that pauses for a minute.
       const variables = { ...limit, net_write_timeout: seconds, group_concat_max_len: 2 ** 30 };
       const assignments = Object.entries(variables).map(([name, value]) => `${name} = ${value}`);
-      await select(`set names utf8mb4, session sql_select_limit = 18446744073709551615, ${assignments.join()}`);
+      await select(`set names utf8mb4, session sql_select_limit = ${ALL_ROWS}, ${assignments.join()}`);
       // A server knows no zone by name until its tables of zones are loaded.
       if (settings.timezone) await select('set time_zone = ?', [settings.timezone.replace(/^(Etc\/)?UTC$/i, '+00:00')]);
       await select('start transaction read only');
@@ -132,11 +136,15 @@ export function databaseOf(settings: SqlSettings): Database {
       if (prepared.columns.length === 0) throw writesError();
       const values = placeholders.map(({ name }) => bounds[name]?.local ?? BEGINNING_OF_TIME);
       const cells = cellsOf(prepared.columns);
+      const needsOffsets = cells.some(({ type }) => type.kind === 'instant') && !Number((await select(IS_UTC))[0]!.yes);
+      // The server ignores the order of a subquery that has no limit.
+      const subquery = isSortedWithoutLimit(settings.query, 'mysql') ? `${text} limit ${ALL_ROWS}` : text;
+      const sent = needsOffsets ? await prepare(withOffsets(subquery, cells)) : prepared;
       return {
         columns: cells,
         async run(rows) {
           isRunning = true;
-          await tapRows(connection!, prepared.execute(values), cells, rows);
+          await tapRows(connection!, sent.execute(values), cellsOf(sent.columns), rows);
           isRunning = false;
         },
       };

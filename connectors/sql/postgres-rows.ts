@@ -13,14 +13,17 @@ export interface ArrayType {
 }
 
 interface Cell extends Column {
+  kind: Kind;
   /** Set for an array. */
   items?: { kind: Kind; tokens: RegExp };
 }
 
-type Kind = ColumnType['kind'];
+/** For `money`, the number of its decimals. */
+type Kind = ColumnType['kind'] | number;
 
 const { COLON, QUOTE } = ascii;
 const TYPES = pg.types.builtins;
+const MONEY: number = TYPES.MONEY;
 /** Any other type is sent as its text. */
 const KINDS: Record<number, Kind> = {
   [TYPES.BOOL]: 'boolean',
@@ -49,18 +52,22 @@ const [DATA_ROW, DASH, NINE, LETTER_T, TRUE] = Buffer.from('D-9Tt') as unknown a
 ];
 /** A message's type and length. */
 const HEADER_BYTES = 5;
+const LETTER_E = 0x65;
 const DATE_BYTES = 'yyyy-mm-dd'.length;
 
-export const cellsOf = (fields: pg.FieldDef[], arrays: ArrayType[]): Cell[] =>
+export const cellsOf = (fields: pg.FieldDef[], arrays: ArrayType[], moneyScale: number): Cell[] =>
   fields.map(({ name, dataTypeID, dataTypeModifier }) => {
+    const kindOf = (oid: number): Kind => (oid === MONEY ? moneyScale : (KINDS[oid] ?? 'text'));
+    const kind = kindOf(dataTypeID);
     const array = arrays.find(({ oid }) => oid === dataTypeID);
-    if (!array) return { name, type: typeOf(KINDS[dataTypeID] ?? 'text', dataTypeModifier), items: undefined };
+    if (!array) return { name, kind, type: typeOf(kind, dataTypeModifier), items: undefined };
     const delimiter = `\\u{${array.delimiter.codePointAt(0)!.toString(16)}}`;
     const tokens = new RegExp(String.raw`([{}])|(${delimiter})|"([^"\\]*(?:\\[^][^"\\]*)*)"|[^{}${delimiter}]+`, 'gu');
-    return { name, type: { kind: 'json' }, items: { kind: KINDS[array.item] ?? 'text', tokens } };
+    return { name, kind, type: { kind: 'json' }, items: { kind: kindOf(array.item), tokens } };
   });
 
 function typeOf(kind: Kind, modifier: number): ColumnType {
+  if (typeof kind === 'number') return { kind: 'decimal', precision: 19, scale: kind };
   if (kind !== 'decimal') return { kind };
   const [precision, scale] = [(modifier - 4) >> 16, (modifier - 4) & 0xffff];
   return modifier >= 4 && scale <= precision ? { kind, precision, scale } : { kind };
@@ -134,18 +141,19 @@ const int32At = (data: Buffer, at: number): number =>
 function writeRow(rows: JsonRows, cells: Cell[], data: Buffer, start: number, bytes: number): void {
   rows.startRow(bytes);
   for (let column = 0, at = start + HEADER_BYTES + 2; column < cells.length; column++) {
-    const { type, items } = cells[column]!;
+    const { kind, items } = cells[column]!;
     const length = int32At(data, at);
     at += 4;
     rows.key(column);
     if (length < 0) rows.word('null');
     else if (items) writeArray(rows, items, data.toString('latin1', at, (at += length)));
-    else writeValue(rows, type.kind, data, at, (at += length));
+    else writeValue(rows, kind, data, at, (at += length));
   }
   rows.endRow();
 }
 
 function writeValue(rows: JsonRows, kind: Kind, data: Buffer, start: number, end: number): void {
+  if (typeof kind === 'number') return rows.word(amountOf(data.toString('utf8', start, end), kind));
   switch (kind) {
     case 'text':
       return rows.text(data, start, end);
@@ -153,7 +161,11 @@ function writeValue(rows: JsonRows, kind: Kind, data: Buffer, start: number, end
     case 'decimal':
     case 'float':
       // NaN and the infinities end in a letter.
-      return data[end - 1]! > NINE ? rows.text(data, start, end) : rows.bytes(data, start, end);
+      if (data[end - 1]! > NINE) return rows.text(data, start, end);
+      // An exponent that is written out has a sign and two digits.
+      return kind === 'float' && end - start > 4 && data[end - 4] === LETTER_E
+        ? rows.float(data.toString('latin1', start, end))
+        : rows.bytes(data, start, end);
     case 'boolean':
       return rows.word(data[start] === TRUE ? 'true' : 'false');
     case 'date':
@@ -168,6 +180,13 @@ function writeValue(rows: JsonRows, kind: Kind, data: Buffer, start: number, end
     case 'json':
       return rows.json(data, start, end);
   }
+}
+
+/** The locale decides the symbol, the marks and the form of a negative amount, but every decimal is always there. */
+function amountOf(money: string, scale: number): string {
+  const digits = money.replaceAll(/\D/g, '');
+  const point = digits.length - scale;
+  return `${/[-−(]/.test(money) ? '-' : ''}${digits.slice(0, point)}${scale > 0 ? '.' : ''}${digits.slice(point)}`;
 }
 
 function writeTime(rows: JsonRows, kind: Kind, data: Buffer, start: number, end: number): void {

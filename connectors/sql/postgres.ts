@@ -18,7 +18,8 @@ const REPLICA_QUIET_MS = 250;
 const milliseconds = (time: string) => `floor(extract(epoch from ${time}) * 1000)::float8`;
 
 /** All for this transaction alone, so that a pooler's other clients are not affected. */
-const SET_UP = `select pg_backend_pid() as pid, set_config('DateStyle', 'ISO', true),
+const SET_UP = `select pg_backend_pid() as pid, scale(0::money::numeric) as "moneyScale",
+  set_config('DateStyle', 'ISO', true),
   set_config('client_encoding', 'UTF8', true), set_config('bytea_output', 'hex', true),
   set_config('extra_float_digits', '3', true), set_config('standard_conforming_strings', 'on', true),
   set_config('statement_timeout', $1, true), set_config('TimeZone', coalesce($2, current_setting('TimeZone')), true)`;
@@ -64,6 +65,7 @@ export function databaseOf(settings: SqlSettings): Database {
   const select = async <Row extends object>(text: string, values?: unknown[]) =>
     (await client.query<Row>(text, values)).rows;
   let pid: number | undefined;
+  let moneyScale = 0;
   let isRunning = false;
 
   /** The time of the last commit stands still while the primary is idle. Then the replica is connected, and gets nothing. */
@@ -88,7 +90,8 @@ export function databaseOf(settings: SqlSettings): Database {
       await client.connect();
       // The query must see what was committed after the look, whatever the database's default isolation is.
       await client.query('begin isolation level read committed read only');
-      pid = (await select<{ pid: number }>(SET_UP, [Math.ceil(settings.timeout), settings.timezone]))[0]!.pid;
+      const values = [Math.ceil(settings.timeout), settings.timezone];
+      ({ pid, moneyScale } = (await select<{ pid: number; moneyScale: number }>(SET_UP, values))[0]!);
     },
 
     async look(): Promise<Look> {
@@ -122,7 +125,7 @@ export function databaseOf(settings: SqlSettings): Database {
       if (parameterTypes.some((type) => !TIME_TYPES.includes(type)))
         throw new QuaysideError('BadConfiguration', 'The query must compare :from and :to with a timestamp or a date.');
       const arrays = await select<ArrayType>(ARRAY_TYPES, [fields.map(({ dataTypeID }) => dataTypeID)]);
-      const cells = cellsOf(fields, arrays);
+      const cells = cellsOf(fields, arrays, moneyScale);
       const values = placeholders.map(({ name }) => textOf(bounds[name]));
       return {
         columns: cells,

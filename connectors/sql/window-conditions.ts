@@ -185,6 +185,12 @@ export function faultOfWindow(query: string, dialect: Dialect): string | undefin
   return undefined;
 }
 
+export function isSortedWithoutLimit(query: string, dialect: Dialect): boolean {
+  const tree = treeOf(query, dialect);
+  const words = tree.map((_, at) => keywordAt(tree, at));
+  return words.includes('order') && !words.includes('limit') && !words.includes('fetch');
+}
+
 export const includesTo = (query: string, dialect: Dialect): boolean =>
   conditionsOf(treeOf(query, dialect), dialect).some(({ name, isInclusive }) => name === ':to' && isInclusive);
 

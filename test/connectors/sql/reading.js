@@ -59,6 +59,11 @@ export function readsFrom(dialect, serverOf) {
         { kind: 'decimal', precision: 38, scale: 10 },
       ],
       ['double precision', '0.30000000000000004', '0.30000000000000004', 'float'],
+      ['double precision', '-1.5e-7', '-0.00000015', 'float'],
+      ['double precision', '1e22', '10000000000000000000000', 'float'],
+      ['double precision', '1e300', '1e+300', 'float'],
+      ['float4', '0.00001', '0.00001', 'float'],
+      ['float4', '12345679', '12345679', 'float'],
       ['float4', '0.1', '0.1', 'float'],
       ['text', "''", '""', 'text'],
       ['date', "'0987-01-02'", '"0987-01-02"', 'date'],
@@ -72,6 +77,8 @@ export function readsFrom(dialect, serverOf) {
           ['timestamptz', "'2026-10-25 00:30Z'", '"2026-10-25T02:30:00+02:00"', 'instant'],
           ['timestamptz', "'2026-10-25 01:30Z'", '"2026-10-25T02:30:00+01:00"', 'instant'],
           ['timestamptz', "'1800-01-01 00:00:00.25Z'", '"1800-01-01T00:00:00.25Z"', 'instant'],
+          ['money', '-1234.5', '-1234.50', { kind: 'decimal', precision: 19, scale: 2 }],
+          ['money[]', "'{0.05,1000}'", '[0.05,1000.00]', 'json'],
           ['boolean', 'false', 'false', 'boolean'],
           ['numeric', "'NaN'", '"NaN"', 'decimal'],
           ['float8', "'-Infinity'", '"-Infinity"', 'float'],
@@ -89,7 +96,9 @@ export function readsFrom(dialect, serverOf) {
             '18446744073709551615',
             { kind: 'decimal', precision: 20, scale: 0 },
           ],
-          ['decimal(6,2) zerofill', '0.5', '0.50', { kind: 'decimal', precision: 6, scale: 2 }],
+          ['decimal(6,2) zerofill', '0.5', '"0000.50"', 'text'],
+          ['int(8) zerofill', '123', '"00000123"', 'text'],
+          ['bigint(3) zerofill', '18446744073709551615', '"18446744073709551615"', 'text'],
           ['mediumint', '-8388608', '-8388608', 'integer'],
           ['int unsigned', '4294967295', '4294967295', 'integer'],
           ['year', '2027', '2027', 'integer'],
@@ -98,7 +107,8 @@ export function readsFrom(dialect, serverOf) {
           ['text character set latin1', "'à€'", '"à€"', 'text'],
           ['text collate utf8mb4_bin', "'à'", '"à"', 'text'],
           ["enum('a','b')", "'b'", '"b"', 'text'],
-          ['timestamp null', "'2027-01-02 10:00'", '"2027-01-02T10:00:00"', 'timestamp'],
+          ['timestamp null', "'2027-01-02 10:00'", '"2027-01-02T10:00:00+01:00"', 'instant'],
+          ['timestamp null', 'null', 'null', 'instant'],
         ];
     const cases = [...common, ...own];
     await serverOf().query(`create table typed (${cases.map(([type], at) => `c${at} ${type}`).join()});
@@ -109,6 +119,28 @@ export function readsFrom(dialect, serverOf) {
       types,
       cases.map(([, , , type]) => (type.kind ? type : { kind: type })),
     );
+  });
+
+  it('gives an instant its offset in the repeated hour too, and keeps the order', async () => {
+    await serverOf().query(`${dialect.useUtc}; create table instants (n int, at ${dialect.zoned});
+      insert into instants values (1, '2026-10-25 00:30:00.5'), (2, '2026-10-25 01:30:00.5')`);
+    const [summer, winter] = ['2026-10-25T02:30:00.5+02:00', '2026-10-25T02:30:00.5+01:00'];
+    const cases = [
+      ['select at, n + 1 from instants where at >= :from and at < :to order by n desc; -- end', [winter, summer]],
+      [`select at, concat(n, '?.${'x'.repeat(300)}'), -n as m from instants order by m`, [winter, summer]],
+      ['(select at from instants order by n desc)', [winter, summer]],
+      ['with i as (select * from instants) select at from i order by n limit 5', [summer, winter]],
+      ['select at, n from instants where n = 1 union select at, n from instants order by n desc', [winter, summer]],
+      ['select at from instants where n = 2', ['2026-10-25T01:30:00.5+00:00'], 'UTC'],
+    ];
+    for (const [query, expected, timezone] of cases) {
+      const { lines } = await read(query, { timezone });
+      assert.deepEqual(
+        lines.map((line) => JSON.parse(line).at),
+        expected,
+        query,
+      );
+    }
   });
 
   it('keeps any text, also in rows that span many packets', async () => {
