@@ -262,8 +262,8 @@ function settle(ledger: Ledger, { number, fate, intent, failure }: Outcome, sett
   else ledger.recent.push(settled);
   if (fate !== 'dismissed') ledger.trouble = undefined;
   if (fate !== 'delivered') return;
-  // A retry must not put an older version of a forwarded file over this one.
-  for (const older of file.source && file.manner.overwrite ? held.values() : [])
+  // A retry must not put an older file of the same name over this one.
+  for (const older of file.manner.overwrite ? held.values() : [])
     if (older.number < number && pathOf(older.name) === pathOf(file.name))
       older.manner = { ...older.manner, overwrite: false };
   totals.files++;

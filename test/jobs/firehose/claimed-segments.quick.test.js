@@ -65,4 +65,17 @@ describe("a firehose's ledger", () => {
     fc.assert(fc.property(steps, check), { seed: 1, numRuns: 60 });
     assert.deepEqual([reached.writers, reached.floor > 0], [100, true]);
   });
+
+  it('lets no file that was set aside overwrite a later one of its name', () => {
+    const fileOf = (base, number) => [
+      number,
+      { number, name: { base, tag: '', extension: '.csv' }, manner: { overwrite: true }, content: { size: 1 } },
+    ];
+    const outbox = new Map([fileOf('STOCK', 1), fileOf('OTHER', 2), fileOf('STOCK', 3)]);
+    const ledger = { outbox, held: new Map(), recent: [], names: new Map(), totals: {} };
+    const outcomes = ['set_aside', 'set_aside', 'delivered'].map((fate, place) => ({ number: place + 1, fate }));
+    applyEntry(ledger, { type: 'settle', atMs: 0, outcomes });
+    const overwrites = [...ledger.held.values()].map(({ name, manner }) => [name.base, manner.overwrite]);
+    assert.deepEqual(Object.fromEntries(overwrites), { STOCK: false, OTHER: true });
+  });
 });
