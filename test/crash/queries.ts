@@ -69,7 +69,10 @@ export async function crashQueries({ seed, forMs }: { seed: number; forMs: numbe
       const query = `select id from orders where ${name} >= :from and ${name} < :to`;
       const sql = { connection_string: url, query, settle: `${SETTLE_MS}ms` };
       const input = { sql, schedule: { every: `${PERIOD_MS}ms` } };
-      return [name, { input, sftp: partner.connection, file: { path: `${name}/{seq:6}.csv`, trailer: 'END {count}' } }];
+      return [
+        name,
+        { input, sftp: partner.connection, file: { path: `${name}/{seq:6}.csv`, trailer: 'END {count} {seq}' } },
+      ];
     });
     writeFileSync(join(stack.folder, 'quayside.yaml'), JSON.stringify({ firehoses: Object.fromEntries(firehoses) }));
     await stack.output(['apply']);
@@ -123,7 +126,10 @@ function checkFiles(name: string, files: [string, string][], ids: number[]) {
   for (const [place, [path, text]] of files.entries()) {
     const [header, ...rows] = text.trimEnd().split('\n');
     const trailer = rows.pop();
-    const expected = { path: `${name}/${String(place + 1).padStart(6, '0')}.csv`, trailer: `END ${rows.length}` };
+    const expected = {
+      path: `${name}/${String(place + 1).padStart(6, '0')}.csv`,
+      trailer: `END ${rows.length} ${place + 1}`,
+    };
     deepEqual({ path, header, trailer }, { ...expected, header: 'id' });
     // A row that was never committed has no count yet.
     for (const id of rows.map(Number)) times.set(id, (times.get(id) ?? NaN) + 1);
