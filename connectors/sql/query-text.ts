@@ -72,6 +72,7 @@ export function faultOfQuery(query: string, dialect: Dialect): string | undefine
   if (has('/*!')) return 'must not hold a comment that starts with /*!, because MySQL executes it';
   if (!/^(select|with|values|table)$/.test(texts.find((text) => text !== '(') ?? ''))
     return 'must be a SELECT, because Quayside only reads';
+  if (has("':from'") || has("':to'")) return 'has :from or :to in quotes, where it is only text. Remove the quotes';
   if (has(';')) return 'must be one statement';
   if (has('into')) return 'must not use INTO, because Quayside only reads';
   if (dialect === 'mysql' ? has('?') : texts.some((text) => /^\$\d+$/.test(text)))

@@ -12,11 +12,16 @@ interface Condition {
   name: string;
   isInclusive: boolean;
   column: Node[];
+  /** Of the column. */
+  cut: Cut;
   bound: Node[];
   /** PostgreSQL gives such a bound the type of its column. */
   isUntyped: boolean;
   place: Place;
 }
+
+/** What a time is cut to: a date, some other unit, or nothing. */
+type Cut = 'date' | 'unit' | undefined;
 
 interface Place {
   /** From a SELECT to the end of its parentheses. */
@@ -72,7 +77,40 @@ function* termsOf(nodes: Node[], outer: Place): Generator<{ term: Node[]; place:
 
 const termsIn = (tree: Node[]) => [...termsOf(tree, { select: [], clause: '' })];
 
+/** The pieces between these keywords. */
+function splitAt(nodes: Node[], keyword: RegExp): Node[][] {
+  const pieces: Node[][] = [[]];
+  for (const [at, node] of nodes.entries())
+    if (keyword.test(keywordAt(nodes, at))) pieces.push([]);
+    else pieces.at(-1)!.push(node);
+  return pieces;
+}
+
+/** The columns that subqueries give a name. */
+function aliasesIn(nodes: Node[]): { name: string; expression: Node[]; subquery: Node }[] {
+  return nodes.flatMap((subquery) => {
+    const { inner = [] } = subquery;
+    const [list = []] = splitAt(splitAt(inner, /^select$/)[1] ?? [], CLAUSE);
+    const own = splitAt(list, /^,$/)
+      .filter(({ length }) => length > 1)
+      .map((item) => ({
+        name: item.at(-1)!.text,
+        expression: item.slice(0, item.at(-2)!.text === 'as' ? -2 : -1),
+        subquery,
+      }));
+    return [...own, ...aliasesIn(inner)];
+  });
+}
+
 function conditionsOf(tree: Node[], dialect: Dialect): Condition[] {
+  const aliases = aliasesIn(tree);
+  /** A subquery's names count only after it. Inside it, the same name is the table's column. */
+  function cutOfColumn(column: Node[]): Cut {
+    const { text, start } = column.at(-1)!;
+    const isName = column.length === 1 || (column.length === 3 && column[1]!.text === '.');
+    const alias = aliases.findLast(({ name, subquery }) => isName && name === text && subquery.end <= start);
+    return cutOf(alias?.expression ?? column);
+  }
   return termsIn(tree).flatMap(({ term, place }) => {
     const at = term.findIndex(({ text }) => /^[<>]=?$/.test(text));
     if (at < 0) return [];
@@ -86,6 +124,7 @@ function conditionsOf(tree: Node[], dialect: Dialect): Condition[] {
       .filter(({ column }) => column.length > 0)
       .map((sides) => ({
         ...sides,
+        cut: cutOfColumn(sides.column),
         isInclusive: operator.endsWith('='),
         isUntyped: dialect === 'postgres' && sides.bound.length === 1 && sides.bound[0]!.text === sides.name,
         place,
@@ -93,13 +132,15 @@ function conditionsOf(tree: Node[], dialect: Dialect): Condition[] {
   });
 }
 
-/** What the whole expression is cut to: a date, or some other unit. */
-function cutOf(expression: Node[]): 'date' | 'unit' | undefined {
+function cutOf(expression: Node[]): Cut {
   const nodes = bare(expression);
   const [first, second] = nodes;
   if (nodes.at(-2)?.text === '::' && nodes.at(-1)!.text === 'date') return 'date';
   if (nodes.length !== 2 || !second!.inner) return undefined;
   if (first!.text === 'date_trunc') return /second/.test(second!.inner[0]?.text ?? '') ? undefined : 'unit';
+  const format = /^(date_format|to_char)$/.test(first!.text) && second!.inner.at(-1)?.text;
+  // A format with seconds cuts nothing, and one that is no literal cannot be judged.
+  if (format) return /%[str]|ss|^[^'"]/.test(format) ? undefined : 'unit';
   const isCast = /^(cast|convert)$/.test(first!.text) && second!.inner.at(-1)?.text === 'date';
   return isCast || first!.text === 'date' ? 'date' : undefined;
 }
@@ -121,19 +162,19 @@ const namesOf = ({ column }: Condition): string =>
     .replaceAll(/["`]/g, '');
 
 function faultOfEnds(from: Condition, to: Condition): string | undefined {
-  const advice = cutOf(from.column) === 'date' ? RIGHT_DATES : RIGHT_FORM;
+  const advice = from.cut === 'date' ? RIGHT_DATES : RIGHT_FORM;
   if (from.isInclusive && to.isInclusive && !holds(to.bound, '-'))
     return `includes both :from and :to, so two runs would send one row. ${advice}`;
   if (!from.isInclusive && !to.isInclusive && !holds(to.bound, '+') && !holds(from.bound, '-'))
     return `leaves out both :from and :to, so a row at that time would never be sent. ${advice}`;
-  const isExact = ({ bound, column, isUntyped }: Condition) => isUncut(bound) && !(isUntyped && cutOf(column));
+  const isExact = ({ bound, cut, isUntyped }: Condition) => isUncut(bound) && !(isUntyped && cut);
   if ((cutOf(from.bound) && isExact(to)) || (cutOf(to.bound) && isExact(from)))
     return `cuts only one of :from and :to, so runs would lose or repeat rows. ${RIGHT_FORM}, or cut both alike`;
   return undefined;
 }
 
 /** A day must be over before it is sent. */
-function faultOfCutColumn(to: Condition, cut: 'date' | 'unit' | undefined): string | undefined {
+function faultOfCutColumn(to: Condition, cut: Cut): string | undefined {
   const isCutToo = to.isUntyped && cut === 'date';
   const isEarly = isCutToo || cutOf(to.bound) ? to.isInclusive : isUncut(to.bound);
   if (!cut || !isEarly || holds(to.bound, '-') || holds(to.bound, 'date_sub')) return undefined;
@@ -157,6 +198,27 @@ function pairsOf(conditions: Condition[]): { from: Condition; tos: Condition[] }
   });
 }
 
+/** Whether an arm of a UNION, or a branch of an OR, has one of `starts` and no `:to` over it. */
+function hasOpenEnd(nodes: Node[], starts: Set<Node>): boolean {
+  const hasStart = (some: Node[]): boolean => some.some((node) => starts.has(node) || hasStart(node.inner ?? []));
+  function isOpen(parts: Node[][], descend: (only: Node[]) => boolean): boolean {
+    const [only, other] = parts.filter((part) => holds(part, ':to'));
+    return hasStart(parts.flat()) && (!only || (!other && descend(only)));
+  }
+  const isOpenBranch = (branch: Node[]) =>
+    isOpen(
+      branch.map((node) => [node]),
+      ([node]) => hasOpenEnd(node!.inner ?? [], starts),
+    );
+  // Any arm may read the common tables.
+  if (nodes[0]?.text === 'with' && holds(splitAt(nodes, /^select$/)[0]!, ':to')) return false;
+  return splitAt(nodes, /^union$/).some((arm) =>
+    isOpen(splitAt(arm, /^(select|where|group|having|order|on)$/), (clause) =>
+      splitAt(clause, /^or$/).some(isOpenBranch),
+    ),
+  );
+}
+
 export function faultOfWindow(query: string, dialect: Dialect): string | undefined {
   const tree = treeOf(query, dialect);
   if (!holds(tree, ':from')) return undefined;
@@ -173,10 +235,14 @@ export function faultOfWindow(query: string, dialect: Dialect): string | undefin
     ({ term, place }) =>
       !term.some(({ text }) => text === ':to') || (place.clause === 'select' && tree.includes(place.select[0]!)),
   );
-  if (!holds(tree, ':to') || (isOnlyShown && pairs.some(({ from }) => from.place.clause !== 'select')))
+  const starts = new Set(pairs.flatMap(({ from }) => (from.place.clause === 'select' ? [] : from.bound)));
+  if (!holds(tree, ':to') || (isOnlyShown && starts.size > 0) || hasOpenEnd(tree, starts))
     return `has a condition with :from and no :to, so runs would repeat rows. ${RIGHT_FORM}`;
+  const swapped = query.replaceAll(/:(from|to)\b/gi, (bound) => (bound.length > ':to'.length ? ':to' : ':from'));
+  if (pairs.length === 0 && pairsOf(conditionsOf(treeOf(swapped, dialect), dialect)).some(({ tos }) => tos.length > 0))
+    return `has :from and :to the wrong way round, so it would find no rows. ${RIGHT_FORM}`;
   for (const { from, tos } of pairs) {
-    const faults = tos.map((to) => faultOfEnds(from, to) ?? faultOfCutColumn(to, cutOf(to.column)));
+    const faults = tos.map((to) => faultOfEnds(from, to) ?? faultOfCutColumn(to, to.cut));
     if (faults.length > 0 && faults.every(Boolean)) return faults[0];
   }
   const limit = /^(limit (?!all|null)|fetch (first|next)$|offset [1-9])/;
@@ -198,10 +264,7 @@ export const includesTo = (query: string, dialect: Dialect): boolean =>
 export function faultsIfDates(query: string, dialect: Dialect): { probe: string; fault: string }[] {
   const tree = treeOf(query, dialect);
   const textOf = (nodes: Node[]) => query.slice(nodes[0]?.start ?? 0, nodes.at(-1)?.end ?? 0);
-  const upTo = (nodes: Node[], word: RegExp) => {
-    const end = nodes.findIndex((_, at) => word.test(keywordAt(nodes, at)));
-    return end < 0 ? nodes : nodes.slice(0, end);
-  };
+  const upTo = (nodes: Node[], keyword: RegExp) => splitAt(nodes, keyword)[0]!;
   const common = tree[0]?.text === 'with' ? textOf(upTo(tree, /^select$/)) : '';
   return pairsOf(conditionsOf(tree, dialect)).flatMap(({ tos }) => {
     const faults = tos.map((to) => faultOfCutColumn(to, 'date'));

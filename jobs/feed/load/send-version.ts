@@ -54,7 +54,7 @@ export async function sendVersion(work: FeedWork, sending: Sending, records: num
     throw new QuaysideError('LoadRefused', `There is no firehose with the id "${firehoseId}". Check load.firehose.`);
   await sendRows(services, firehose, [await rowsOf(work, firehose, sending)], signal).catch((error: unknown) => {
     if (!isFailure(error, 'BadData')) throw error;
-    const advice = `Nothing was sent. Correct the file or the firehose's layout, and run \`quayside replay ${feedAt(feed, sending.at)}\`.`;
+    const advice = `Nothing was sent. If the file is wrong, have the partner send it again. If the firehose's layout is, correct it, and run \`quayside replay ${feedAt(feed, sending.at)}\`.`;
     const cause = failureOf(error).message.replace(/\.?$/, '.');
     throw new QuaysideError('BadData', `${sending.name} does not fit the firehose ${firehoseId}: ${cause} ${advice}`);
   });
