@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { once } from 'node:events';
-import { request } from 'node:http';
+import { Agent, request } from 'node:http';
 import { json } from 'node:stream/consumers';
 import { firehoseDocument } from '#dist/test/support/firehose-api.js';
 import { Stack } from '#dist/test/support/stack.js';
@@ -10,11 +10,13 @@ import { clientOf } from '../jobs/status/helpers.js';
 describe('request bodies that stall', () => {
   let stack, api, webhook;
   const timers = [];
+  const agent = new Agent({ keepAlive: true });
 
   /** Announces `bytes`, and resolves once `first` is on its way. */
   async function begin(path, type, bytes, first) {
     const headers = { authorization: stack.env.QUAYSIDE_TOKEN, 'content-type': type, 'content-length': bytes };
-    const posting = request(api.url + path, { method: 'POST', headers, agent: false }).on('error', () => {});
+    // Without keep-alive, the server hangs up after a refusal, and a write may fail before the reply is read.
+    const posting = request(api.url + path, { method: 'POST', headers, agent }).on('error', () => {});
     const reply = once(posting, 'response').then(async ([response]) => ({
       status: response.statusCode,
       error: (await json(response)).error,
@@ -33,6 +35,7 @@ describe('request bodies that stall', () => {
   });
   after(() => {
     timers.forEach(clearInterval);
+    agent.destroy();
     return stack.stop();
   });
 
@@ -40,7 +43,14 @@ describe('request bodies that stall', () => {
     const quarter = Buffer.alloc(63_985_000);
     const stalled = [];
     for (let count = 0; count < 4; count++) stalled.push(await begin(webhook, 'application/pdf', 90_000_000, quarter));
-    for (const { posting } of stalled.slice(2)) timers.push(setInterval(() => posting.write('x'), 1_000));
+    const trickling = stalled.splice(2).map(({ posting, reply }) => {
+      timers.push(setInterval(() => posting.write('x'), 1_000));
+      // A byte that crosses the server's hang-up resets the connection, and the reply is lost.
+      return reply.then(
+        ({ status }) => status,
+        ({ code }) => code,
+      );
+    });
     stalled.push(await begin('/v1/configs', 'application/json', 100, '{'));
     const slow = await begin(webhook, 'text/plain', 34, 'x');
     let sent = 1;
@@ -54,6 +64,7 @@ describe('request bodies that stall', () => {
       assert.equal(await statusOf('application/json', JSON.stringify({ text: 'x'.repeat(length) })), 202);
 
     for (const { reply } of stalled) assert.deepEqual(await reply, { status: 408, error: 'RequestTimeout' });
+    for (const ending of trickling) assert.match(String(await ending), /^(408|EPIPE|ECONNRESET)$/);
     assert.equal(await statusOf('application/pdf', document), 202);
     assert.equal((await slow.reply).status, 202);
   });
