@@ -8,6 +8,7 @@ import { isLimit, type Server } from './login.js';
 
 /** A server keeps a passive port open only for a while. */
 const PORT_KEEPS_MS = 2_000;
+const PORT_TRIES = 4;
 
 export interface Transfer {
   command: string;
@@ -140,6 +141,8 @@ export class Line {
       server.needsPasv = true;
       reply = await this.askPort();
     }
+    // Two of ProFTPD's logins may choose the same port at once. The one that loses gets another if it asks again.
+    for (let tries = 1; reply.code === 425 && tries < PORT_TRIES; tries++) reply = await this.askPort();
     const port = portIn(reply);
     if (port) return port;
     const type = isUnknownCommand(reply) || reply.code === 550 ? 'Unsupported' : 'NetworkError';
