@@ -1,3 +1,4 @@
+import type { FastifyReply } from 'fastify';
 import { z } from 'zod';
 import { MOST_PREVIEW_ROWS } from '../formats/firehose/limits.js';
 import { previewVersion } from '../jobs/feed/load/send-version.js';
@@ -27,6 +28,16 @@ const whichFile = z.strictObject({
 });
 
 export const outboxRoutes: Routes = (app, context) => {
+  async function waitForDelivery(
+    start: typeof flushFirehose | typeof runFirehose,
+    id: string,
+    waitMs: number,
+    reply: FastifyReply,
+  ) {
+    const report = await start(actingFor(reply, context), id, { waitMs, signal: context.signalFor(reply) });
+    return reply.code(report.state === 'delivered' ? 200 : 202).send(report);
+  }
+
   app.get(
     '/v1/firehoses',
     {
@@ -62,13 +73,7 @@ export const outboxRoutes: Routes = (app, context) => {
         response: { 200: flushReportSchema, 202: flushReportSchema },
       },
     },
-    async ({ params: { id }, query }, reply) => {
-      const report = await flushFirehose(actingFor(reply, context), id, {
-        waitMs: query.wait,
-        signal: context.signalFor(reply),
-      });
-      return reply.code(report.state === 'delivered' ? 200 : 202).send(report);
-    },
+    ({ params: { id }, query }, reply) => waitForDelivery(flushFirehose, id, query.wait, reply),
   );
 
   app.post(
@@ -83,13 +88,7 @@ export const outboxRoutes: Routes = (app, context) => {
         response: { 200: runReportSchema, 202: runReportSchema },
       },
     },
-    async ({ params: { id }, query }, reply) => {
-      const report = await runFirehose(actingFor(reply, context), id, {
-        waitMs: query.wait,
-        signal: context.signalFor(reply),
-      });
-      return reply.code(report.state === 'delivered' ? 200 : 202).send(report);
-    },
+    ({ params: { id }, query }, reply) => waitForDelivery(runFirehose, id, query.wait, reply),
   );
 
   app.post(

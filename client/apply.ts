@@ -96,8 +96,8 @@ async function applyTo(services: Services, wanted: Wanted, { dryRun, prune }: Ap
   const among = <Entry extends { name: string }>(entries: Entry[], names: Set<string>) =>
     entries.filter(({ name }) => names.has(name));
   const remaining = among(stored.sources, named('source', 'kept'));
-  checkTargets(wanted, remaining, stored, [...named('firehose', 'removed')]);
   const pruned = named('firehose', 'removed');
+  checkTargets(wanted, remaining, stored, [...pruned]);
   const leaving = stored.firehoses.filter(({ id }) => pruned.has(id));
   const warnings = await pLimit(FIREHOSES_AT_ONCE).map(leaving, (firehose) => whyStranded(services, firehose));
   for (const warning of warnings) if (warning) services.log.warn(warning);

@@ -77,9 +77,8 @@ export function layoutOf(format: RowFormat, fields: string[], types: (ColumnType
     from ??= entry.name;
     return { ...entry, from, steps, type: given ?? known.get(from) };
   });
-  // These are compressed within, so `gzip` can only wrap the finished file.
-  const isPacked = format.extension === 'xlsx' || format.extension === 'parquet';
-  return { ...format, columns, ...(isPacked && { gzip: false, limitBytes: contentLimitOf(format) }) };
+  // A binary format is compressed within, so `gzip` can only wrap the finished file.
+  return { ...format, columns, ...(isBinary(format) && { gzip: false, limitBytes: contentLimitOf(format) }) };
 }
 
 /** The top-level fields that may fill a column. */
@@ -94,6 +93,8 @@ export function mostCopiesIn(schema: SchemaEntry[] = []): number {
     (counts.get(from) ?? 0) + (from.includes('.') ? copiesOf(from.slice(0, from.lastIndexOf('.'))) : 0);
   return Math.max(1, ...Array.from(counts.keys(), copiesOf));
 }
+
+export const isBinary = ({ extension }: RowFormat): boolean => extension === 'xlsx' || extension === 'parquet';
 
 /** Whether each message is written whole, so that a file has no columns. */
 export const keepsMessages = ({ extension, schema }: RowFormat): boolean =>

@@ -5,7 +5,7 @@ import { groupBy, inLots } from '../../domain/grouping.js';
 import { wholeLines } from '../../formats/file-chunks.js';
 import { encodingNamed } from '../../formats/firehose/encoder.js';
 import { FilePlan } from '../../formats/firehose/file-plan.js';
-import { requireFields, type RowFormat } from '../../formats/firehose/row-format.js';
+import { isBinary, requireFields, type RowFormat } from '../../formats/firehose/row-format.js';
 import { scanMessages } from '../../formats/firehose/scan-messages.js';
 import type { Spool } from '../../formats/firehose/spool.js';
 import { CHUNK_BYTES, writeParts } from '../../formats/firehose/write-parts.js';
@@ -73,8 +73,7 @@ export async function previewFirehose(services: Services, id: string, options: P
     });
   const format = { ...rowFormatOf(settings), gzip: false };
   const content = await write(format);
-  const isText = !['xlsx', 'parquet'].includes(format.extension);
-  const text = isText ? content : await write({ ...format, extension: 'csv', formulas: 'keep' });
+  const text = isBinary(format) ? await write({ ...format, extension: 'csv', formulas: 'keep' }) : content;
 
   const file = nameOfPart(nameOfRows(settings, filePath, label, dateMs), 1, 1);
   return {
