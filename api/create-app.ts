@@ -7,6 +7,7 @@ import { VERSION } from '../platform/settings.js';
 import { guardRoutes } from './access.js';
 import { configRoutes } from './config-routes.js';
 import { errorHandler, errorSchema, HttpError } from './errors.js';
+import { changeRoutes } from './operations/change-routes.js';
 import { eventRoutes } from './operations/event-routes.js';
 import { healthRoutes } from './operations/health-routes.js';
 import { historyRoutes } from './operations/history-routes.js';
@@ -25,6 +26,7 @@ const ROUTES: Routes[] = [
   tokenRoutes,
   sourceRoutes,
   historyRoutes,
+  changeRoutes,
   eventRoutes,
   webhookRoutes,
   pageRoutes,

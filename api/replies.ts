@@ -22,18 +22,6 @@ export const sourceFilesSchema = z.object({
     .describe("Each feed's latest file, declared or not; the newest first."),
 });
 
-const entriesSchema = z.object({
-  entries: z.array(z.record(z.string(), z.unknown())).describe('The first entries of the result file, as written.'),
-  more: z.boolean(),
-});
-
-export const changesSchema = z.object({
-  created: entriesSchema,
-  updated: entriesSchema,
-  deleted: entriesSchema,
-  error: entriesSchema,
-});
-
 export const dismissalSchema = z.object({
   feed: z.string(),
   dismissed: z.array(gapSchema),
@@ -45,4 +33,3 @@ export type RunReport = z.output<typeof runReportSchema>;
 export type RunStart = Pick<RunReport, 'id' | 'run_id' | 'started'>;
 export type Version = z.output<typeof versionSchema>;
 export type SourceFiles = z.output<typeof sourceFilesSchema>;
-export type Changes = z.output<typeof changesSchema>;

@@ -9,7 +9,7 @@ const ORDER = {
   formats: 'values records unpack table fixed tree xlsx xls diff firehose parquet sql',
   platform: 'schemas http store vault pgp temporal',
   'connectors/sftp': 'wire login transfer',
-  jobs: 'sources history events firehose feed pull status upkeep',
+  jobs: 'sources history events firehose feed past pull status upkeep',
   'jobs/firehose': 'seal intake input delivery',
   'jobs/feed': 'load transform',
   client: 'library config firehose feed pull commands',

@@ -1,4 +1,5 @@
-import type { Changes, Version } from '../api/replies.js';
+import type { Changes } from '../jobs/past/change-reports.js';
+import type { Version } from '../api/replies.js';
 import type { ResultKind } from '../domain/layout.js';
 import { lastLoadOf } from '../domain/outcome.js';
 import { formatBytes } from '../domain/text.js';

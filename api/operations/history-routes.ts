@@ -2,20 +2,20 @@ import { z } from 'zod';
 import { RESULT_KINDS } from '../../domain/layout.js';
 import { dismissGaps, replayVersion } from '../../jobs/feed/operate.js';
 import { forwardVersion } from '../../jobs/firehose/forwarding.js';
-import { findVersions, openVersion, previewChanges } from '../../jobs/history/find-versions.js';
+import { findVersions, openVersion } from '../../jobs/history/find-versions.js';
 import { parseTime } from '../../jobs/history/parse-time.js';
 import { actingFor } from '../access.js';
-import { changesSchema, dismissalSchema, versionSchema } from '../replies.js';
+import { dismissalSchema, versionSchema } from '../replies.js';
 import { needTemporal, type Routes } from '../routes.js';
 
-const tags = ['History'];
+export const tags = ['History'];
 // The feed is a query parameter, because its name has slashes. Proxies rewrite those in a path, even if encoded.
-const feed = z.string().min(1).max(900).describe('<source> or <source>/<name>.');
+export const feed = z.string().min(1).max(900).describe('<source> or <source>/<name>.');
 const at = z
   .string()
   .optional()
   .describe('The version that was current at this time, in ISO 8601. The newest by default.');
-const limit = (usual: number) => z.coerce.number().int().min(1).max(1_000).default(usual);
+export const limit = (usual: number) => z.coerce.number().int().min(1).max(1_000).default(usual);
 const timeIn = (query: { at?: string }) => (query.at === undefined ? undefined : parseTime(query.at));
 
 export const historyRoutes: Routes = (app, services) => {
@@ -33,24 +33,6 @@ export const historyRoutes: Routes = (app, services) => {
       },
     },
     ({ query }) => findVersions(store, query.feed, { limit: query.limit, until: timeIn(query) }),
-  );
-
-  app.get(
-    '/v1/history/changes',
-    {
-      config: { needs: 'read' },
-      schema: {
-        tags,
-        summary: "The first entries of a version's result files",
-        querystring: z.strictObject({ feed, at: z.string().describe("The version's own time."), limit: limit(50) }),
-        response: { 200: changesSchema },
-      },
-    },
-    async ({ query }, reply) => {
-      const json = await previewChanges(store, query.feed, parseTime(query.at), query.limit);
-      // Fastify sends a string with a JSON content type unchanged.
-      return reply.type('application/json').send(json as never);
-    },
   );
 
   app.get(

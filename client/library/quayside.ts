@@ -1,10 +1,11 @@
 import type { Readable } from 'node:stream';
-import type { Changes, Dismissal, RunReport, SourceFiles, Version } from '../../api/replies.js';
+import type { Dismissal, RunReport, SourceFiles, Version } from '../../api/replies.js';
 import type { RetryPolicy } from '../../domain/backoff.js';
 import type { QuaysideEvent } from '../../domain/events.js';
 import type { ResultKind } from '../../domain/layout.js';
 import { wholeLines } from '../../formats/file-chunks.js';
 import { itemOn } from '../../formats/records/json-array.js';
+import type { Changes } from '../../jobs/past/change-reports.js';
 import type { Status } from '../../jobs/status/schema.js';
 import { ApiCaller, type ApiAddress } from './api-caller.js';
 import { eventsFrom, type EventChoice } from './events.js';

@@ -6,7 +6,6 @@ import {
   jsonKey,
   jsonLatestKey,
   rawKey,
-  RESULT_KINDS,
   resultKey,
   sourceOfFeed,
   timestampInKey,
@@ -14,9 +13,8 @@ import {
   type ResultKind,
   type Timestamp,
 } from '../../domain/layout.js';
-import { itemOn } from '../../formats/records/json-array.js';
 import type { Store, StoredObject } from '../../platform/store/store.js';
-import { isMoment, wholeSecond, type AskedTime } from './parse-time.js';
+import { isMoment, type AskedTime } from './parse-time.js';
 import { feedsOfSource } from './source-journal.js';
 import { describeVersion, type RawVersion } from './versions.js';
 
@@ -25,8 +23,6 @@ export type Form = 'raw' | 'json' | ResultKind;
 
 const FIRST_SPAN_MS = 64_000;
 const SPAN_GROWTH = 12;
-
-const MOST_BYTES = 500_000;
 
 /** The newest `limit` versions at or before `until`, oldest first. Throws `NotFound` for a feed that has none at all. */
 export async function findVersions(
@@ -70,7 +66,7 @@ export async function openVersion(
 }
 
 /** A name that could not be a feed's must not become part of a key. */
-function requireFeedName(feed: string): void {
+export function requireFeedName(feed: string): void {
   const isBad = (part: string) => /^\.{0,2}$|\p{Cc}|\\/u.test(part.trim()) || Buffer.byteLength(part) > 255;
   if (feed.split('/').some(isBad))
     throw new QuaysideError('NotFound', 'There is no such feed. A feed is named <source> or <source>/<name>.');
@@ -164,34 +160,4 @@ export async function requireVersions(store: Store, feed: string): Promise<void>
       ? `Its source has: ${others.slice(0, 20).join(', ')}${others.length > 20 ? ', …' : ''}`
       : 'A feed is named <source> or <source>/<name>.';
   throw new QuaysideError('NotFound', `The feed "${feed}" has no versions. ${hint}`);
-}
-
-/**
- * The first entries of each of a version's result files, as one JSON object. It is put together as text, so that
- * numbers keep their digits and fields their order.
- */
-export async function previewChanges(store: Store, feed: string, time: AskedTime, limit: number): Promise<string> {
-  const at = wholeSecond(time);
-  requireFeedName(feed);
-  const previews = await Promise.all(RESULT_KINDS.map((kind) => firstEntries(store, resultKey(feed, at, kind), limit)));
-  if (!previews.some(Boolean))
-    throw new QuaysideError(
-      'NotFound',
-      `${feed} has no results for ${at}. Only a declared feed has results, and only after the version is processed.`,
-    );
-  const fields = RESULT_KINDS.map((kind, index) => {
-    const { entries = [], more = false } = previews[index] ?? {};
-    return `"${kind}":{"entries":[${entries.join(',')}],"more":${more}}`;
-  });
-  return `{${fields.join(',')}}`;
-}
-
-async function firstEntries(store: Store, key: string, limit: number) {
-  const body = await store.openStart(key, MOST_BYTES);
-  if (!body) return undefined;
-  const bytes = Buffer.concat((await body.toArray()) as Buffer[]);
-  // What follows the last line end is nothing, or part of an entry.
-  const wholeLines = bytes.toString().split('\n').slice(0, -1);
-  const entries = wholeLines.flatMap((line) => itemOn(line) ?? []);
-  return { entries: entries.slice(0, limit), more: entries.length > limit || !wholeLines.at(-1)?.endsWith(']') };
 }
