@@ -131,8 +131,8 @@ export class Store {
    * Writes only if the key is free. Resolves to whether the object now holds `body`, since a conflict may be our own
    * retried write: writers that must be told apart put something unique in it.
    */
-  create(key: string, body: Buffer | string): Promise<boolean> {
-    const headers = { ...headersFor(key), 'if-none-match': '*' };
+  create(key: string, body: Buffer | string, metadata?: Metadata): Promise<boolean> {
+    const headers = { ...headersFor(key, metadata), 'if-none-match': '*' };
     return this.requests.retrying(key, async () => {
       try {
         await this.requests.upload(key, body, headers);

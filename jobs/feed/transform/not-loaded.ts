@@ -1,7 +1,7 @@
 import type { Failure } from '../../../domain/failures.js';
-import { resultKey, type Timestamp } from '../../../domain/layout.js';
+import type { Timestamp } from '../../../domain/layout.js';
 import { NO_COUNTS } from '../../../domain/outcome.js';
-import { errorFile } from '../../../formats/records/json-array.js';
+import { storeError } from '../../history/result-files.js';
 import type { PendingVersion } from '../../history/versions.js';
 import type { FeedWork } from '../feed-work.js';
 import { isUnsent, mends, orderedFileOf, timeOf, type Gap, type OrderedFile } from '../gaps.js';
@@ -78,5 +78,5 @@ export async function blockFeed(work: FeedWork, version: PendingVersion, failure
 async function writeError({ store, feed }: FeedWork, at: Timestamp, failure: Failure): Promise<void> {
   const line = Number(/: line (\d+): /.exec(failure.message)?.[1]) || undefined;
   const entry = { stage: isHold(failure) ? 'load' : 'transform', reason: failure.message, line } as const;
-  await store.create(resultKey(feed, at, 'error'), errorFile(entry));
+  await storeError(store, feed, at, entry);
 }
