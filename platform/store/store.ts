@@ -99,11 +99,6 @@ export class Store {
     return body;
   }
 
-  /** The first bytes of an object that need not exist. */
-  openStart(key: string, bytes: number): Promise<Readable | undefined> {
-    return this.open(key, { start: 0, end: bytes });
-  }
-
   async *readRange(key: string, start: number, end: number): AsyncGenerator<Buffer> {
     const body = await this.openStream(key, { start, end });
     if (!body) throw new QuaysideError('StoreRefused', `${key} was removed while it was being read.`);
