@@ -13,8 +13,6 @@ export const runReportSchema = z.object({
   outcomes: z.array(outcomeSchema.extend({ feed: z.string() })),
 });
 
-export const versionSchema = z.object({ at: time, name: z.string(), size: z.int(), sha256: z.string() });
-
 export const sourceFilesSchema = z.object({
   total: z.int(),
   files: z
@@ -31,5 +29,5 @@ export const dismissalSchema = z.object({
 export type Dismissal = z.output<typeof dismissalSchema>;
 export type RunReport = z.output<typeof runReportSchema>;
 export type RunStart = Pick<RunReport, 'id' | 'run_id' | 'started'>;
-export type Version = z.output<typeof versionSchema>;
+export type { Version } from '../jobs/past/version-reports.js';
 export type SourceFiles = z.output<typeof sourceFilesSchema>;

@@ -15,6 +15,7 @@ export const EVENT_TYPES = [
   'resume',
   'replay',
   'dismiss',
+  'forget',
   'flush',
   'retry',
   'resend',

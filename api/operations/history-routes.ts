@@ -1,11 +1,17 @@
+import { posix } from 'node:path';
 import { z } from 'zod';
-import { RESULT_KINDS } from '../../domain/layout.js';
+import { RESULT_KINDS, timestampInKey } from '../../domain/layout.js';
 import { dismissGaps, replayVersion } from '../../jobs/feed/operate.js';
 import { forwardVersion } from '../../jobs/firehose/forwarding.js';
-import { findVersions, openVersion } from '../../jobs/history/find-versions.js';
-import { parseTime } from '../../jobs/history/parse-time.js';
+import { openExactVersion, openVersion, type Form } from '../../jobs/history/find-versions.js';
+import { parseTime, wholeSecond } from '../../jobs/history/parse-time.js';
+import { receivedFiles } from '../../jobs/past/received-files.js';
+import { findVersions } from '../../jobs/past/version-list.js';
+import { receivedFilesSchema, versionSchema } from '../../jobs/past/version-reports.js';
+import type { Store } from '../../platform/store/store.js';
 import { actingFor } from '../access.js';
-import { dismissalSchema, versionSchema } from '../replies.js';
+import { asAttachment } from '../attachment.js';
+import { dismissalSchema } from '../replies.js';
 import { needTemporal, type Routes } from '../routes.js';
 
 export const tags = ['History'];
@@ -42,18 +48,47 @@ export const historyRoutes: Routes = (app, services) => {
       schema: {
         tags,
         summary: 'Download one stage of a version',
-        querystring: z.strictObject({ feed, stage: z.enum(['raw', 'json', ...RESULT_KINDS]).default('json'), at }),
+        querystring: z
+          .strictObject({
+            feed,
+            stage: z.enum(['raw', 'json', ...RESULT_KINDS]).default('json'),
+            at,
+            version: z.iso.datetime().optional().describe('The timestamp of a version: that one, or 404.'),
+          })
+          .refine((query) => !(query.at && query.version), 'expected `at` or `version`, and not both'),
         response: { 200: z.unknown().describe('The object, byte for byte.') },
       },
     },
     async ({ query }, reply) => {
-      const { body } = await openVersion(store, query.feed, query.stage, timeIn(query));
-      // A partner's file is never shown as a page of this origin.
+      const { key, body } = await (query.version
+        ? openExactVersion(store, query.feed, query.stage, wholeSecond(query.version))
+        : openVersion(store, query.feed, query.stage, timeIn(query)));
+      reply.raw.once('close', () => body.destroy());
+      const name = await downloadName(store, query.feed, query.stage, key);
       return reply
         .type(query.stage === 'raw' ? 'application/octet-stream' : 'application/json')
-        .headers({ 'content-disposition': 'attachment', 'x-content-type-options': 'nosniff' })
+        .headers(asAttachment(name))
         .send(body);
     },
+  );
+
+  app.get(
+    '/v1/sources/:source/received',
+    {
+      config: { needs: 'read' },
+      schema: {
+        tags,
+        summary: 'Every version of every file of a source, newest first',
+        params: z.object({ source: z.string() }),
+        querystring: z.strictObject({
+          name: z.string().max(1_024).optional().describe('A part of the name, in any case. * stands for any text.'),
+          limit: limit(100),
+          after: z.string().optional().describe('The `next` of the page before.'),
+        }),
+        response: { 200: receivedFilesSchema },
+      },
+    },
+    ({ params, query }) => receivedFiles(services, params.source, query),
   );
 
   app.post(
@@ -106,3 +141,10 @@ export const historyRoutes: Routes = (app, services) => {
     },
   );
 };
+
+/** A received file has its own name. Any other stage is named for the version that it belongs to. */
+async function downloadName(store: Store, feedName: string, stage: Form, key: string): Promise<string> {
+  if (stage === 'raw') return posix.basename((await store.stat(key))?.metadata.name ?? key);
+  const version = timestampInKey(key) ?? 'latest';
+  return `${feedName}_${version}_${stage === 'json' ? 'records' : stage}.json`.replace(/[/:]/g, '-');
+}

@@ -62,7 +62,10 @@ export async function ingestVersion(
   // The siblings had this file before the feed was added, so only the feed lacks it.
   const takers =
     known?.isInherited && known.sha256 === file.sha256 ? [file.feed] : await feedsLacking(services, opened, file);
-  const versions = [...started, ...(takers.length > 0 ? await history.recordFor(takers, file) : [])];
+  const versions = [
+    ...started,
+    ...(takers.length > 0 ? await history.recordFor(takers, { ...file, origin: 'ingest' }) : []),
+  ];
   await announceForwarded(services, sourceOfFeed(file.feed), history.journal);
   const added = await Promise.all(
     opened.map((open) => handOver(services, open, versions.findLast(({ feed }) => feed === open.feed)?.at)),

@@ -1,5 +1,4 @@
 import type { Readable } from 'node:stream';
-import pLimit from 'p-limit';
 import { QuaysideError } from '../../domain/failures.js';
 import {
   historyPrefix,
@@ -16,7 +15,6 @@ import {
 import type { Store, StoredObject } from '../../platform/store/store.js';
 import { isMoment, type AskedTime } from './parse-time.js';
 import { feedsOfSource } from './source-journal.js';
-import { describeVersion, type RawVersion } from './versions.js';
 
 /** A form of a version: as received, as records, or one of its result files. */
 export type Form = 'raw' | 'json' | ResultKind;
@@ -24,34 +22,21 @@ export type Form = 'raw' | 'json' | ResultKind;
 const FIRST_SPAN_MS = 64_000;
 const SPAN_GROWTH = 12;
 
-/** The newest `limit` versions at or before `until`, oldest first. Throws `NotFound` for a feed that has none at all. */
-export async function findVersions(
-  store: Store,
-  feed: string,
-  { limit = Infinity, until }: { limit?: number; until?: AskedTime },
-): Promise<Pick<RawVersion, 'at' | 'name' | 'size' | 'sha256'>[]> {
-  const objects = await newestObjects(
-    store,
-    feed,
-    'raw',
-    limit,
-    until && (await timestampInHistory(store, feed, until)),
-  );
-  if (objects.length === 0) await requireVersions(store, feed);
-  const versions = await pLimit(32).map(objects, ({ key }) => describeVersion(store, feed, key));
-  return versions.flatMap((found) =>
-    found ? { at: found.at, name: found.name, size: found.size, sha256: found.sha256 } : [],
-  );
+export interface OpenVersion {
+  key: string;
+  body: Readable;
 }
 
-/** Opens the form's newest object, or the one that was current at the given time. */
+/** Opens the form's newest object, the one of the version with the given timestamp, or the one that was current then. */
 export async function openVersion(
   store: Store,
   feed: string,
   form: Form,
   until: AskedTime | undefined,
-): Promise<{ key: string; body: Readable }> {
+): Promise<OpenVersion> {
   const key = await findKey(store, feed, form, until);
+  if (until && key && timestampInKey(key) !== until && (await isTimeOfVersion(store, feed, form, until)))
+    throw lacksForm(feed, form, until);
   const body = key && (await store.openStream(key));
   if (body) return { key, body };
   await requireVersions(store, feed);
@@ -64,6 +49,40 @@ export async function openVersion(
     `${feed} has no ${form} version${until ? ` at or before ${until}` : ''}.${advice}`,
   );
 }
+
+/** Opens a form of this version and of no other, even if the version has been removed. */
+export async function openExactVersion(store: Store, feed: string, form: Form, at: Timestamp): Promise<OpenVersion> {
+  requireFeedName(feed);
+  const key = form === 'raw' ? await rawKeyAt(store, feed, at) : derivedKey(feed, at, form);
+  const body = key && (await store.openStream(key));
+  if (body) return { key, body };
+  if (await isTimeOfVersion(store, feed, form, at)) throw lacksForm(feed, form, at);
+  await requireVersions(store, feed);
+  throw new QuaysideError('NotFound', `${feed} has no version ${at}. Retention or \`forget\` may have removed it.`);
+}
+
+const derivedKey = (feed: string, at: Timestamp, form: Exclude<Form, 'raw'>): string =>
+  form === 'json' ? jsonKey(feed, at) : resultKey(feed, at, form);
+
+async function rawKeyAt(store: Store, feed: string, at: Timestamp): Promise<string | undefined> {
+  const objects = await store.listAll(rawKey(feed, at, ''));
+  return objects.find(({ key }) => timestampInKey(key) === at)?.key;
+}
+
+/** A retry and a failed pull have results under a time of their own, and no file. */
+async function isTimeOfVersion(store: Store, feed: string, form: Form, time: AskedTime): Promise<boolean> {
+  if (time === 'now' || isMoment(time)) return false;
+  const isResult = form !== 'raw' && form !== 'json';
+  return Boolean(
+    (await rawKeyAt(store, feed, time)) ?? (isResult && (await store.stat(resultKey(feed, time, 'error')))),
+  );
+}
+
+const lacksForm = (feed: string, form: Form, at: Timestamp) =>
+  new QuaysideError(
+    'NotFound',
+    `The version ${at} of ${feed} has no stage ${form}. \`quayside history ${feed}\` shows what became of it.`,
+  );
 
 /** A name that could not be a feed's must not become part of a key. */
 export function requireFeedName(feed: string): void {
@@ -128,13 +147,11 @@ export async function findKey(store: Store, feed: string, form: Form, until?: As
 }
 
 /** S3 lists forwards only. So this looks back over ever longer spans, and a long history costs no more than a short one. */
-async function newestObjects(store: Store, feed: string, form: Form, limit: number, until?: Timestamp) {
+export async function newestObjects(store: Store, feed: string, form: Form, limit: number, until?: Timestamp) {
   requireFeedName(feed);
   const prefix = historyPrefix(form === 'raw' || form === 'json' ? form : 'result', feed);
   const isWanted = (key: string, at: Timestamp) =>
-    form === 'raw'
-      ? key.startsWith(prefix + at)
-      : key === (form === 'json' ? jsonKey(feed, at) : resultKey(feed, at, form));
+    form === 'raw' ? key.startsWith(prefix + at) : key === derivedKey(feed, at, form);
   const clock = (await feedsOfSource(store, sourceOfFeed(feed))).get(feed)?.clock || timestampOf(Date.now());
   const endMs = Date.parse(until && until < clock ? until : clock);
   for (let spanMs = limit === Infinity ? Infinity : FIRST_SPAN_MS; ; spanMs *= SPAN_GROWTH) {

@@ -24,8 +24,8 @@ export interface IncomingFile extends VersionBody {
   options?: string[];
   /** It must not become `latest`. A file that is no replay may also be late by the feed's `order`. */
   isLate?: boolean;
-  /** It comes from the source's own history, and so is not forwarded. */
-  isCopy?: boolean;
+  /** For a file that is neither pulled nor replayed. A `copy` comes from the source's own history, and is not forwarded. */
+  origin?: 'ingest' | 'copy';
   /** How many more versions this run may add to the feed. One second before the run's start is left free for each. */
   followedBy?: number;
 }
@@ -138,7 +138,7 @@ export class RawHistory {
       const { name, size, sha256, modifiedMs } = version;
       await this.journal.commit(() => added.map((feed) => ({ op: 'inherit', feed, from, except: name })));
       const content = this.bytesOf(key);
-      started.push(...(await this.recordFor(added, { name, size, sha256, modifiedMs, content, isCopy: true })));
+      started.push(...(await this.recordFor(added, { name, size, sha256, modifiedMs, content, origin: 'copy' })));
       const known = this.lastRecorded(from, name);
       if (known?.sha256 === sha256) await this.noteFetched(added, name, known, known.unchangedSinceMs);
     }
@@ -202,12 +202,13 @@ export class RawHistory {
       replayOf: original?.replayOf ?? original?.at,
       allowDeletions,
       isReplay,
+      origin: isReplay ? ('replay' as const) : (file.origin ?? ('pull' as const)),
       options: file.options,
       by: this.by,
       reservedMs: Date.now(),
       runMs: this.nowMs,
     };
-    const forward = isReplay || file.isCopy ? undefined : this.routeOf(feeds[0]!, name);
+    const forward = isReplay || file.origin === 'copy' ? undefined : this.routeOf(feeds[0]!, name);
     let reservations: Reservation[] = [];
     await this.journal.commit((records, nextTimestamp) => {
       reservations = [];

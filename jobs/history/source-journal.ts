@@ -5,7 +5,7 @@ import { cachedPerStore, Journal, type HasOutbox, type JournalRules } from '../.
 import type { Store } from '../../platform/store/store.js';
 import { applyToQueues, enqueue, type ForwardQueue, type ForwardQueues, type QueueChange } from './forward-queue.js';
 import type { FileStamp } from './order.js';
-import type { PendingVersion } from './versions.js';
+import type { ORIGINS, PendingVersion } from './versions.js';
 
 /** A timestamp given to one writer. It stays open until that writer has finished, or is long gone. */
 export interface Reservation extends Omit<PendingVersion, 'sha256'> {
@@ -16,6 +16,8 @@ export interface Reservation extends Omit<PendingVersion, 'sha256'> {
   behind?: Timestamp;
   /** A replay says nothing of what the partner last sent under the name. */
   isReplay: boolean;
+  /** Absent if release 0.1.0 made the reservation. */
+  origin?: (typeof ORIGINS)[number];
   /** Those of the replay, for its event. */
   options?: string[];
   /** For a file that an earlier sibling gets first: the key of the first one's version, and this feed's turn after it. */

@@ -21,6 +21,9 @@ export interface VersionBody {
 
 type Version = NonNullable<FeedRecord['latest']>;
 
+/** S3 takes 2 kB of metadata, and the file's name needs most of that. */
+const MOST_BY_BYTES = 120;
+
 /** Small files that are about to be forwarded. The delivery would otherwise read each back with a request of its own. */
 const justWritten = new LRUCache<string, Buffer>({
   maxSize: 32_000_000,
@@ -39,6 +42,7 @@ export function versionWriter(store: Store): (reservation: Reservation, body: Ve
 
   return async (reservation, { content, sha256 }) => {
     const { feed, at, extension, name, size, superseded, modifiedMs, replayOf, reservedMs, behind } = reservation;
+    const { origin, by } = reservation;
     const [key, latestKey] = [rawKey(feed, at, extension), rawLatestKey(feed, extension)];
     const metadata: Metadata = {
       name,
@@ -48,6 +52,8 @@ export function versionWriter(store: Store): (reservation: Reservation, body: Ve
       ...(typeof sha256 === 'string' && { sha256 }),
       ...(modifiedMs && { modified: String(modifiedMs) }),
       ...(replayOf && { original: replayOf }),
+      ...(origin && { origin }),
+      ...(by && { by: Buffer.from(by).toString('utf8', 0, MOST_BY_BYTES) }),
     };
 
     async function putBoth(body: Buffer): Promise<void> {

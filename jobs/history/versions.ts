@@ -1,8 +1,11 @@
 import { createHash } from 'node:crypto';
 import { pipeline } from 'node:stream/promises';
 import { historyPrefix, INTERNAL, timestampInKey, type Timestamp } from '../../domain/layout.js';
-import type { Store } from '../../platform/store/store.js';
+import type { Metadata, Store, StoredObject } from '../../platform/store/store.js';
 import { wholeSecond, type AskedTime } from './parse-time.js';
+
+/** How a version came to be. A `copy` starts a new feed from the newest version of its sibling. */
+export const ORIGINS = ['pull', 'ingest', 'replay', 'copy'] as const;
 
 /** One file as it was received. */
 export interface RawVersion {
@@ -28,7 +31,7 @@ export interface PendingVersion extends RawVersion {
   olderThan?: string;
   /** Set by `replay --allow-deletions`. */
   allowDeletions: boolean;
-  /** Who ran the pull, the ingest or the replay. Absent for a scheduled run. */
+  /** Who ran the pull, the ingest or the replay. */
   by?: string;
 }
 
@@ -54,8 +57,17 @@ export async function listVersions(store: Store, feed: string): Promise<ListedVe
 /** `key` is a history object's, under `raw/`. */
 export async function describeVersion(store: Store, feed: string, key: string): Promise<RawVersion | undefined> {
   const object = await store.stat(key);
+  return object && describeObject(store, feed, object);
+}
+
+export async function describeObject(
+  store: Store,
+  feed: string,
+  object: StoredObject & { metadata: Metadata },
+): Promise<RawVersion | undefined> {
+  const { key } = object;
   const at = timestampInKey(key);
-  if (!object || !at) return undefined;
+  if (!at) return undefined;
   const sha256 =
     object.metadata.sha256 ?? (await store.get(lateHashKey(key)))?.toString() ?? (await hashAndNote(store, key));
   const extension = key.slice(key.lastIndexOf(at) + at.length);

@@ -1,4 +1,5 @@
 import { join } from 'node:path';
+import { SCHEDULE } from '../../domain/events.js';
 import type { Failure } from '../../domain/failures.js';
 import type { PullAttempt, PullProgress, PullSummary } from '../../domain/pull-run.js';
 import type { Services, StepContext, StoreServices } from '../../platform/services.js';
@@ -68,7 +69,7 @@ export async function prepareAttempt(
   };
   async function open(): Promise<AttemptContext> {
     log.info(`attempt ${attempt.attempt} of ${attempts}`);
-    const history = await RawHistory.open(store, source, startedMs, attempt.by);
+    const history = await RawHistory.open(store, source, startedMs, attempt.scheduled ? SCHEDULE : attempt.by);
     const started = await history.startNewSiblings();
     for (const { feed, name: file } of started) log.info(`${feed} starts from its sibling's newest version, ${file}`);
     if (started.length > 0) summary.newFeeds = started.map(({ feed }) => feed);
