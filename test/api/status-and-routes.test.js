@@ -161,7 +161,7 @@ describe('the status, its routes and the library', () => {
       [/^GET \/metrics$/, ['metrics', 'read', 'operate', 'admin']],
       [/^POST \/v1\/webhook$/, ['send', 'admin']],
       [
-        /^GET \/v1\/(status|whoami|events|firehoses|history.*|sources.*|configs\/.+\/status)$/,
+        /^GET \/v1\/(status|whoami|events|firehoses|history.*|sources.*|configs\/.+\/(status|files.*))$/,
         ['read', 'operate', 'admin'],
       ],
       [/^POST .*\/(run|cancel|pause|resume|replay|flush|preview|retry|resend)$/, ['operate', 'admin']],
