@@ -1,7 +1,8 @@
 import { isFailure } from '../domain/failures.js';
+import { timestampOf } from '../domain/layout.js';
 import { lastLoadOf } from '../domain/outcome.js';
 import { counted } from '../domain/text.js';
-import type { FeedReport, SourceStatus, Status } from '../jobs/status/schema.js';
+import type { FeedReport, Retry, SourceStatus, Status } from '../jobs/status/schema.js';
 import { withUnappliedNotice } from './config/unapplied-notice.js';
 import { firehoseTable } from './firehose/reports.js';
 import { interruption } from './interruption.js';
@@ -42,7 +43,7 @@ async function fromBucket(): Promise<Status> {
   return withServices((services) => readStatus(services, services.temporal));
 }
 
-function asLines({ problems, sources, feeds, firehoses }: Status): string[] {
+function asLines({ at, problems, retrying, sources, feeds, firehoses }: Status): string[] {
   const isEmpty = sources.length + firehoses.length === 0 && !problems.some(({ kind }) => kind === 'config_unreadable');
   const sections = [
     sources.length > 0 && table(['SOURCE', 'LAST RUN', 'RESULT', 'LAST NEW FILE', 'NEXT RUN'], sources.map(sourceRow)),
@@ -53,24 +54,35 @@ function asLines({ problems, sources, feeds, firehoses }: Status): string[] {
       ),
     firehoses.length > 0 && firehoseTable(firehoses),
     isEmpty && ['There are no sources or firehoses yet. `quayside apply` stores those of quayside.yaml.'],
+    retrying.length > 0 && ['Being retried:', ...retrying.flatMap((one) => indented(describeRetry(one, at)))],
     // Problems come last, so that they stay on the screen after a long listing.
-    problems.length > 0
-      ? [
-          `${counted(problems.length, 'problem')}:`,
-          ...problems.flatMap((one) =>
-            `  ${one.label}: ${one.title}. ${one.message}`.replaceAll('\n', '\n    ').split('\n'),
-          ),
-        ]
-      : !isEmpty && ['No problems.'],
+    problems.length > 0 && [
+      `${counted(problems.length, 'problem')}:`,
+      ...problems.flatMap((one) => indented(`${one.label}: ${one.title}. ${one.message}`)),
+    ],
+    !isEmpty && problems.length + retrying.length === 0 && ['No problems.'],
   ];
   return sections.flatMap((lines) => (lines ? ['', ...lines] : [])).slice(1);
 }
 
-function sourceRow({ name, running, last_run: run, last_version, schedule }: SourceStatus) {
+const indented = (text: string): string[] => `  ${text}`.replaceAll('\n', '\n    ').split('\n');
+
+function describeRetry(
+  { label, work, failure, attempt, max_attempts: most, next_try: next }: Retry,
+  now: string,
+): string {
+  const isLater = next !== undefined && Date.parse(next) > Date.parse(now);
+  const outlook = isLater ? `The next try is at ${timestampOf(Date.parse(next))}` : 'The next try is due now';
+  return `${label}: the ${work} failed on attempt ${attempt}${most ? ` of ${most}` : ''}. ${outlook}. ${failure.type}: ${failure.message}`;
+}
+
+function sourceRow({ name, running, last_run: run, failed_run: failed, last_version, schedule }: SourceStatus) {
   const notReady = run?.not_ready ? `, ${run.not_ready} not ready` : '';
   const result = run && (run.failure?.type ?? `${counted(run.files, 'file')}, ${run.versions} new${notReady}`);
+  const ended = failed ? `${failed.failure?.type}, then cancelled` : result;
+  const state = running?.retry ? `retrying after ${running.retry.failure.type}` : running ? 'running' : ended;
   const next = schedule?.state === 'active' ? schedule.next : schedule?.state;
-  return [name, (running ?? run)?.started, running ? 'running' : result, last_version, next];
+  return [name, (running ?? run)?.started, state, last_version, next];
 }
 
 function feedRow(feed: FeedReport) {
@@ -80,5 +92,9 @@ function feedRow(feed: FeedReport) {
   const problem = feed.held ? 'held' : (failure?.type ?? (feed.target?.reason && 'target behind'));
   const state =
     [problem, feed.pending > 0 && `${feed.pending} pending`].filter(Boolean).join(', ') || (last && 'loaded');
+  if (feed.failing) {
+    const { at, records, changes } = feed.failing;
+    return [feed.name, at, state, records, changes?.created, changes?.updated, changes?.deleted, undefined];
+  }
   return [feed.name, last?.at, state, feed.loaded?.records, last?.created, last?.updated, last?.deleted, last?.errors];
 }

@@ -8,11 +8,14 @@ export interface ErrorEntry {
   line?: number;
 }
 
-export interface Counts {
-  records: number;
+export interface ChangeCounts {
   created: number;
   updated: number;
   deleted: number;
+}
+
+export interface Counts extends ChangeCounts {
+  records: number;
   /** The entries of `_error`, refused records among them. */
   errors: number;
   refused: number;

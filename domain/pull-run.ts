@@ -30,6 +30,18 @@ export interface PullProgress {
   storeFailure?: { message: string; atMs: number };
 }
 
+/** The last failed attempt of a running pull. It is in the workflow's memo, because no activity runs during a wait. */
+export interface PullRetry {
+  failure: Failure;
+  attempt: number;
+  attempts: number;
+  /** When the first attempt failed. */
+  sinceMs: number;
+  nextTryMs: number;
+}
+
+export const retryInMemo = (memo: Record<string, unknown> | undefined) => memo?.retry as PullRetry | undefined;
+
 /** Why `after` left a fetched file for a later run. Each text follows "left on the server". */
 export const LEFT_BECAUSE = {
   recent: 'until unchanged for 5 minutes',
@@ -81,14 +93,19 @@ export interface PullSummary {
   feeds: string[];
 }
 
-/** A source's last run. It is stored in the bucket, because Temporal deletes old histories. */
-export interface LastRun {
+export interface EndedRun {
   runId: string;
   startedMs: number;
   finishedMs: number;
   attempts: number;
   summary?: PullSummary;
   failure?: Failure;
+}
+
+/** A source's last run. It is stored in the bucket, because Temporal deletes old histories. */
+export interface LastRun extends EndedRun {
+  /** For a cancelled run, the failed run before it. A cancellation mends nothing. */
+  failedRun?: EndedRun;
   lastSuccessMs?: number;
   /** The remote directory that a run last found. */
   lastDirectory?: string;

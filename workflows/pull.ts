@@ -6,11 +6,13 @@ import {
   executeChild,
   isCancellation,
   log,
+  patched,
   proxyActivities,
   proxyLocalActivities,
   setCurrentDetails,
   sleep,
   TimeoutFailure,
+  upsertMemo,
   workflowInfo,
 } from '@temporalio/workflow';
 import type { FeedActivities } from '../activities/feed.js';
@@ -18,7 +20,14 @@ import type { PullActivities } from '../activities/pull.js';
 import { afterFailure, type RetryPolicy } from '../domain/backoff.js';
 import { failureOf, type Failure } from '../domain/failures.js';
 import { timestampOf } from '../domain/layout.js';
-import { pullWorkflowId, type PullAttempt, type PullRequest, type PullSummary } from '../domain/pull-run.js';
+import {
+  pullWorkflowId,
+  retryInMemo,
+  type PullAttempt,
+  type PullRequest,
+  type PullRetry,
+  type PullSummary,
+} from '../domain/pull-run.js';
 import { counted } from '../domain/text.js';
 import { PATIENT, QUICK } from './activity-options.js';
 import { inTurn } from './in-turn.js';
@@ -59,7 +68,7 @@ export async function pull(request: PullRequest): Promise<PullSummary> {
 
   const summary = await attemptUntilDone(current, retry).catch(async (error: unknown) => {
     const failure = failureOf(error);
-    await finish({ failure });
+    await finish({ failure: failure.type === 'Cancelled' ? cancellationAfter(current.previousFailure) : failure });
     throw isCancellation(error) ? error : ApplicationFailure.nonRetryable(failure.message, failure.type);
   });
   const failure = summary.unreadable ? ({ type: 'FilesUnreadable', message: summary.unreadable } as const) : undefined;
@@ -80,8 +89,9 @@ async function attemptUntilDone(current: PullAttempt, retry: RetryPolicy): Promi
       const next = afterFailure(failure, current.attempt, retry);
       if (next.action === 'stop') throw error;
       if (next.action === 'give up') throw retriesExhausted(current, failure);
-      await waitBeforeRetry(current.source, label, failure, next.waitMs);
       current.previousFailure = failure;
+      noteRetry(current, failure, next.waitMs);
+      await waitBeforeRetry(current.source, label, failure, next.waitMs);
       if (next.usesAttempt) current.attempt++;
     }
   }
@@ -95,6 +105,12 @@ function attemptPull(attempt: PullAttempt, label: string): Promise<PullSummary> 
   });
 }
 
+function noteRetry({ attempt, attempts }: PullAttempt, failure: Failure, waitMs: number): void {
+  if (!patched('retry-in-memo')) return;
+  const sinceMs = retryInMemo(workflowInfo().memo)?.sinceMs ?? Date.now();
+  upsertMemo({ retry: { failure, attempt, attempts, sinceMs, nextTryMs: Date.now() + waitMs } satisfies PullRetry });
+}
+
 function waitBeforeRetry(source: string, label: string, { type }: Failure, waitMs: number): Promise<void> {
   const summary = `Wait ${waitMs / 1000} s after ${label} failed: ${type}`;
   log.warn(`${source}: ${label} failed (${type}); trying again in ${waitMs / 1000} s`);
@@ -106,6 +122,11 @@ function causeOf(error: unknown): Failure {
   const hasTimedOut = error instanceof ActivityFailure && error.cause instanceof TimeoutFailure;
   return hasTimedOut ? { type: 'Unexpected', message: 'The worker stopped answering.' } : failureOf(error);
 }
+
+const cancellationAfter = (last: Failure | undefined): Failure => ({
+  type: 'Cancelled',
+  message: last ? `Cancelled after a failed attempt. ${last.type}: ${last.message}` : 'Cancelled.',
+});
 
 function retriesExhausted({ source, attempts }: PullAttempt, last: Failure): ApplicationFailure {
   return ApplicationFailure.nonRetryable(

@@ -35,8 +35,12 @@ export function cancel(source: string, options: JsonOption): Promise<void> {
   return withTemporal(async (temporal, settings) => {
     const result = await pulls.cancelPull(temporal, source);
     // Looked up last: the source of a `download` is not stored, and a cancel must work while the bucket is down.
-    if (!result.cancelled) await getSource((await openStoreServices(settings, commandLog(settings))).vault, source);
-    printResult(options, result, ({ cancelled }) => [`${source}: ${cancelled ? 'cancelled' : 'no pull is running'}`]);
+    if (!result.cancelled && !result.ended)
+      await getSource((await openStoreServices(settings, commandLog(settings))).vault, source);
+    printResult(options, result, ({ cancelled, ended }) => {
+      const why = ended ? `the pull ${ended} before it could be cancelled` : 'no pull is running';
+      return [`${source}: ${cancelled ? 'cancelled' : why}`];
+    });
     if (result.cancelled) await recordAfterwards({ type: 'cancel', subject: source, about: 'source' });
   });
 }

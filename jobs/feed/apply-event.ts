@@ -2,6 +2,7 @@ import type { FailureType } from '../../domain/failures.js';
 import type { Outcome } from '../../domain/outcome.js';
 import type { Gap } from './gaps.js';
 import { isHold } from './guards.js';
+import { withChanges } from './recent-changes.js';
 import {
   doubtsAbout,
   dueReload,
@@ -22,9 +23,12 @@ const MOST_GAPS = { usually: 200, appended: 10_000 };
 /** In order of priority: if two causes are pending, the later one in this list wins. */
 const RELOAD_CAUSES: ReloadCause[] = ['columns', 'lost', 'drained', 'asked'];
 
-/** A snapshot of release 0.1.0 has no `gaps`. It has the held version, and its last outcome shows an unreadable one. */
-export function restoreState(saved: (Omit<FeedState, 'gaps'> & { gaps?: Gap[]; held?: Gap }) | undefined): FeedState {
-  const { held, ...state } = saved ?? { turn: 0, isRetryWanted: false, finished: [], outcomes: [] };
+/** Release 0.1.0 saved no `gaps`. It saved the held version, and its last outcome shows an unreadable one. */
+type SavedState = Omit<FeedState, 'gaps' | 'recentChanges'> & Partial<FeedState> & { held?: Gap };
+
+export function restoreState(saved: SavedState | undefined): FeedState {
+  const { held, ...rest }: SavedState = saved ?? { turn: 0, isRetryWanted: false, finished: [], outcomes: [] };
+  const state = { ...rest, recentChanges: rest.recentChanges ?? withChanges([], rest.outcomes) };
   if (state.gaps) return { ...state, gaps: state.gaps };
   const last = state.outcomes.findLast(({ kind, superseded }) => kind !== 'pull' && !superseded);
   return { ...state, gaps: [held, last?.at === held?.at ? undefined : gapIn(last)].filter((gap) => gap !== undefined) };
@@ -103,6 +107,7 @@ function applyToPlan(plan: Plan, event: FeedEvent): void {
   } else if (event.type === 'setback') {
     const isRefusal = REFUSALS.includes(event.setback.failure.type);
     plan.wasStopped ||= isRefusal;
+    if (event.counts) plan.counts = event.counts;
     if (plan.unanswered && (isRefusal || event.sentNothing)) plan.unanswered--;
   }
 }
@@ -126,6 +131,7 @@ function finish(state: FeedState, event: FeedEvent & { type: 'finished' }): void
   const { outcome, followers = [], loaded, mends, gap = gapIn(outcome), doubts = state.doubts } = event;
   endTurn(state);
   state.doubts = doubts;
+  state.recentChanges = withChanges(state.recentChanges, [outcome, ...followers]);
   if (event.sentVersion) state.sent = [...new Set(state.sent).add(event.sentVersion)].sort().slice(-KEPT_FINISHED);
   if (loaded) {
     state.loaded = loaded;

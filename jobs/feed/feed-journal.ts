@@ -2,6 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { INTERNAL, pendingPrefix, type Timestamp } from '../../domain/layout.js';
 import { Journal, cachedPerStore } from '../../platform/store/journal.js';
 import type { Store } from '../../platform/store/store.js';
+import type { PendingVersion } from '../history/versions.js';
 import { applyEvent, restoreState } from './apply-event.js';
 import { keysInUse, type FeedEvent, type FeedState, type ReloadCause } from './state.js';
 
@@ -14,6 +15,10 @@ export async function pendingVersions(store: Store, feed: string, limit?: number
   const prefix = pendingPrefix('feed', feed);
   return (await store.listAll(prefix, { limit })).map(({ key }) => key.slice(prefix.length, -'.json'.length));
 }
+
+/** The name of a version's file, while the version is pending. */
+export const pendingFile = async (store: Store, feed: string, at: Timestamp): Promise<string | undefined> =>
+  (await store.getJson<PendingVersion>(markerKey(feed, at)))?.name;
 
 /** A feed's own state, and the objects that it points to. */
 export class FeedJournal extends Journal<FeedState, FeedEvent> {

@@ -3,7 +3,7 @@ import type { TableLook } from '../../connectors/contracts/target.js';
 import { afterFailure } from '../../domain/backoff.js';
 import { failureOf, QuaysideError, type Failure } from '../../domain/failures.js';
 import { RESULT_KINDS, resultKey, type Timestamp } from '../../domain/layout.js';
-import type { Outcome } from '../../domain/outcome.js';
+import type { ChangeCounts, Outcome } from '../../domain/outcome.js';
 import { redact } from '../../domain/redaction.js';
 import { counted } from '../../domain/text.js';
 import type { Results } from '../../formats/diff/write-results.js';
@@ -189,7 +189,7 @@ export class FeedWork {
     at: Timestamp,
     error: unknown,
     isAllowed?: (state: FeedState) => boolean,
-    sentNothing?: boolean,
+    ofPlan?: { sentNothing: boolean; counts?: ChangeCounts },
   ): Promise<void> {
     const cause = failureOf(error);
     if (this.signal.aborted || cause.type === 'StoreUnavailable') throw error;
@@ -208,7 +208,7 @@ export class FeedWork {
     const waitMs = next.action === 'retry' ? next.waitMs : RETRY_STOPPED_MS[next.action];
     const fingerprint = this.services.vault.fingerprint(this.source);
     const retryState = { at, failure, attempts, sinceMs, isStopped, retryAtMs: Date.now() + waitMs, fingerprint };
-    if (await this.commit({ type: 'setback', setback: retryState, sentNothing }, isAllowed))
+    if (await this.commit({ type: 'setback', setback: retryState, ...ofPlan }, isAllowed))
       this.services.log.warn(
         { feed: this.feed, at },
         `${this.feed} ${at}: attempt ${attempts}: ${failure.type}: ${failure.message}`,

@@ -1,11 +1,12 @@
 import type { Failure } from '../../domain/failures.js';
 import type { Timestamp } from '../../domain/layout.js';
-import type { Outcome } from '../../domain/outcome.js';
+import type { ChangeCounts, Outcome } from '../../domain/outcome.js';
 import type { Resend } from '../../formats/diff/change.js';
 import type { KeyRange } from '../../formats/diff/layers.js';
 import type { QueryMemory } from '../../formats/sql/query-memory.js';
 import type { VersionSettings } from '../sources/feed-schema.js';
 import type { Gap, OrderedFile } from './gaps.js';
+import type { ChangeSlot } from './recent-changes.js';
 
 /**
  * What the target holds: a version's records, plus the earlier records that were not deleted, minus the refused
@@ -138,13 +139,15 @@ export interface Plan {
   /** How many attempts did not end in a refusal by the target. If 0, only the answered changes have arrived. */
   unanswered?: number;
   wasStopped?: boolean;
+  /** Its changes by kind. They are counted only once an attempt has failed. */
+  counts?: ChangeCounts;
   /** It carries the target and the key that the plan was made for. */
   next: Loaded;
   report?: Pick<Outcome, 'records' | 'outdated'>;
   conclusion?: Conclusion;
 }
 
-interface FeedRetryState {
+export interface FeedRetryState {
   at: Timestamp;
   failure: Failure;
   /** Failed attempts in a row. */
@@ -195,6 +198,7 @@ export interface FeedState {
   /** Under `records: all`, the newest received versions that have been sent, in order. */
   sent?: Timestamp[];
   outcomes: Outcome[];
+  recentChanges: ChangeSlot[];
 }
 
 export type FeedEvent =
@@ -208,7 +212,7 @@ export type FeedEvent =
   | { type: 'sent'; sent: number; refusalKey?: string; applied?: number[] }
   | { type: 'restarted' }
   | { type: 'abandoned'; doubt?: Doubt }
-  | { type: 'setback'; setback: FeedRetryState; sentNothing?: boolean }
+  | { type: 'setback'; setback: FeedRetryState; sentNothing?: boolean; counts?: ChangeCounts }
   | { type: 'retryWanted'; mayBeBehind?: boolean }
   | { type: 'reloadWanted'; cause: ReloadCause }
   | { type: 'inLine'; loaded?: Loaded; doubts?: Doubt[] }

@@ -1,4 +1,4 @@
-import type { LastRun } from '../../domain/pull-run.js';
+import type { EndedRun, LastRun } from '../../domain/pull-run.js';
 import type { Store } from '../../platform/store/store.js';
 import { receivedMs, SourceJournal, sourceStatePrefix } from '../history/source-journal.js';
 
@@ -33,11 +33,25 @@ export async function saveLastRun(store: Store, source: string, run: Omit<LastRu
   await store.putJson(keyFor(source), {
     ...run,
     finishedMs,
+    failedRun: run.failure?.type === 'Cancelled' && before ? failedRunIn(before) : undefined,
     lastSuccessMs: run.failure ? before?.lastSuccessMs : finishedMs,
     lastDirectory: run.summary?.directory ?? before?.lastDirectory,
     lastVersionMs: broughtVersions ? finishedMs : before?.lastVersionMs,
     unmarked: run.summary ? waiting && { ...waiting, sinceMs } : before?.unmarked,
   } satisfies LastRun);
+}
+
+function failedRunIn({
+  runId,
+  startedMs,
+  finishedMs,
+  attempts,
+  summary,
+  failure,
+  failedRun,
+}: LastRun): EndedRun | undefined {
+  if (failure?.type === 'Cancelled') return failedRun;
+  return failure && { runId, startedMs, finishedMs, attempts, summary, failure };
 }
 
 async function hasVersionSince(store: Store, source: string, sinceMs: number): Promise<boolean> {

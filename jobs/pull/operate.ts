@@ -1,4 +1,12 @@
-import type { Client, ScheduleHandle, ScheduleSummary } from '@temporalio/client';
+import {
+  CancelledFailure,
+  TerminatedFailure,
+  WorkflowFailedError,
+  WorkflowNotFoundError,
+  type Client,
+  type ScheduleHandle,
+  type ScheduleSummary,
+} from '@temporalio/client';
 import ms from 'ms';
 import pLimit from 'p-limit';
 import { QuaysideError } from '../../domain/failures.js';
@@ -50,15 +58,30 @@ export function describeTiming({ cron, timezone = 'UTC', every = 0 }: NonNullabl
   return `every ${ms(rounded as ms.StringValue) === every ? rounded : `${every / 1000}s`}`;
 }
 
-/** Resolves once the pull has closed its connections. Files that had finished are kept. */
-export async function cancelPull(temporal: Client, source: string) {
+/**
+ * Resolves once the pull has closed its connections. Files that had finished are kept. A pull may reach its own end
+ * before the request reaches it, and `ended` then says how it did.
+ */
+export async function cancelPull(
+  temporal: Client,
+  source: string,
+): Promise<{ source: string; cancelled: boolean; ended?: 'succeeded' | 'failed' }> {
   const running = await runningPull(temporal, source);
-  if (running && !(await endAbandonedPull(temporal, source))) {
-    await running.handle.cancel();
+  if (!running) return { source, cancelled: false };
+  if (!(await endAbandonedPull(temporal, source))) {
+    await running.handle.cancel().catch((error: unknown) => {
+      if (!(error instanceof WorkflowNotFoundError)) throw error;
+    });
     if (running.taskQueue === MAIN_QUEUE) await requireWorker(temporal);
-    await running.handle.result().catch(() => {});
   }
-  return { source, cancelled: running !== undefined };
+  try {
+    await running.handle.result();
+    return { source, cancelled: false, ended: 'succeeded' };
+  } catch (error) {
+    if (!(error instanceof WorkflowFailedError)) throw error;
+    const isStopped = error.cause instanceof CancelledFailure || error.cause instanceof TerminatedFailure;
+    return isStopped ? { source, cancelled: true } : { source, cancelled: false, ended: 'failed' };
+  }
 }
 
 /** Starts a pull on the workers, unless one is running. */

@@ -6,7 +6,13 @@ import {
   type Client,
   type WorkflowHandle,
 } from '@temporalio/client';
-import { pullWorkflowId, type PullProgress, type PullRequest, type PullSummary } from '../../domain/pull-run.js';
+import {
+  pullWorkflowId,
+  retryInMemo,
+  type PullProgress,
+  type PullRequest,
+  type PullSummary,
+} from '../../domain/pull-run.js';
 import { MAIN_QUEUE } from '../../domain/task-queues.js';
 import { isRunning } from '../../platform/processes.js';
 import { searchAttributesFor } from '../../platform/temporal/search-attributes.js';
@@ -58,6 +64,7 @@ export async function runningPull(temporal: Client, source: string) {
     runId: description.runId,
     startedAt: description.startTime,
     taskQueue: description.taskQueue,
+    retry: retryInMemo(description.memo),
     progress: details
       ? temporal.options.loadedDataConverter.payloadConverter.fromPayload<PullProgress | undefined>(details)
       : undefined,

@@ -11,22 +11,20 @@ import { awaitedBy, waitsFor } from '../feed/needs.js';
 import { tableClashes } from '../feed/shared-tables.js';
 import { feedStatus } from '../feed/status.js';
 import { firehoseForVersions, tableOf, whyBehind } from '../feed/target.js';
-import type { Source } from '../sources/schema.js';
+import { retryPolicyOf, type Source } from '../sources/schema.js';
 import { declaredFeeds, type DeclaredFeed } from '../sources/source-feeds.js';
 import type { FeedReport } from './schema.js';
-import type { LinkMaker } from './source-status.js';
 import { lookAtTargets } from './target-looks.js';
 
 export async function feedReports(
   { store, vault }: StoreServices,
   sources: Source[],
-  linkTo: LinkMaker,
   isRecentEnough: boolean,
 ): Promise<FeedReport[]> {
   const busy = new Set((await store.folders(`${PENDING}feed/`)).map(decodeURIComponent));
   const declared = sources.flatMap((source) => declaredFeeds(source).map((feed) => ({ ...feed, source })));
   const feeds = await pLimit(16).map(declared, async (feed) => {
-    const report = await feedReport(store, feed, busy.has(feed.name), linkTo);
+    const report = await feedReport(store, feed, busy.has(feed.name));
     const awaited = report.pending > 0 ? await awaitedBy(store, feed.source, feed.name) : undefined;
     report.waits_for = awaited && {
       feed: awaited.feed,
@@ -64,11 +62,10 @@ export async function feedReports(
 
 async function feedReport(
   store: Store,
-  { name, settings }: DeclaredFeed,
+  { name, settings, source }: DeclaredFeed & { source: Source },
   isBusy: boolean,
-  linkTo: LinkMaker,
 ): Promise<FeedReport> {
-  const { outcomes, loaded, held, block, gaps, failing, pending, pendingAt } = await feedStatus(
+  const { outcomes, lastDay, loaded, held, block, gaps, failing, pending, pendingAt } = await feedStatus(
     store,
     name,
     cachedFeedJournal(store, name),
@@ -84,18 +81,24 @@ async function feedReport(
   return {
     name,
     source: sourceOfFeed(name),
-    url: linkTo(`feed/${name}`),
     outcomes: outcomes.map(outcomeReport),
+    last_24h: lastDay,
     loaded,
     held,
     waiting: block && gapReport({ ...block, failure: holdsUpOthers(name, block.failure) }),
     gaps: gaps.map((gap) => gapReport({ ...gap, failure: failureOfGap(gap) })),
     failing: failing && {
       at: failing.at,
+      file: failing.file,
       failure: failing.failure,
+      attempt: failing.attempts,
+      max_attempts: failing.isStopped ? undefined : retryPolicyOf(source).attempts,
       since: failing.sinceMs ? timestampOf(failing.sinceMs) : undefined,
       next_try: timestampOf(failing.retryAtMs),
       stopped: failing.isStopped,
+      records: failing.records,
+      changes: failing.changes,
+      sent: failing.sent,
     },
     pending,
     oldest_pending: pendingAt[0],

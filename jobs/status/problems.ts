@@ -2,9 +2,8 @@ import { groupBy } from '../../domain/grouping.js';
 import { timestampOf } from '../../domain/layout.js';
 import { counted, quotedList } from '../../domain/text.js';
 import type { InputStatus } from '../firehose/reports.js';
-import type { FeedReport, FirehoseReport, Problem, SourceStatus, Status } from './schema.js';
+import type { Facts, FeedReport, FirehoseReport, Problem, SourceStatus } from './schema.js';
 
-type Facts = Omit<Status, 'problems'>;
 type Finding = Pick<Problem, 'kind' | 'message'>;
 
 export const TITLES: Record<Problem['kind'], string> = {
@@ -70,7 +69,8 @@ const named = (about: Problem['about'], subject: string, label: string, findings
 
 function* ofSource(source: SourceStatus, nowMs: number, lagLimitMs: number): Generator<Finding> {
   const { last_run: run, last_version: last, expected_by: due, schedule, waiting, unmarked } = source;
-  if (run?.failure && run.failure.type !== 'Cancelled') yield { kind: 'run_failed', message: explain(run.failure) };
+  const { failure: cause } = source.failed_run ?? run ?? {};
+  if (cause && cause.type !== 'Cancelled') yield { kind: 'run_failed', message: explain(cause) };
   if (waiting)
     yield { kind: 'source_waiting', message: `No answer since ${waiting.since}. ${explain(waiting.failure)}` };
   if (due && Date.parse(due) < nowMs) {

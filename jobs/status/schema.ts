@@ -37,10 +37,34 @@ export const problemSchema = z.object({
   message: z.string().describe('The message gives the cause, and says what to do. It may quote text from a partner.'),
 });
 
+const retryFields = {
+  failure: failureSchema,
+  attempt: z.int().describe('This attempt failed last. Attempts count from 1.'),
+  max_attempts: z.int().optional().describe('The work stops after this many attempts.'),
+  since: time.optional().describe('The first of these attempts failed at this time.'),
+  next_try: time.optional().describe('If this time has passed, the next attempt is running or waits for its turn.'),
+};
+
+const retrySchema = problemSchema
+  .pick({ about: true, subject: true, label: true })
+  .extend({ work: z.enum(['pull', 'load', 'delivery', 'input']), ...retryFields });
+
+const changeCountsSchema = z.object({ created: z.int(), updated: z.int(), deleted: z.int() });
+
 const runSchema = z.object({
   run_id: z.string(),
   started: time,
-  url: z.string().optional().describe('This URL shows the run in the Temporal UI.'),
+  url: z.string().optional().describe('This URL shows the run in the Temporal UI, while Temporal has it.'),
+});
+
+const endedRunSchema = runSchema.extend({
+  finished: time,
+  attempts: z.int(),
+  files: z.int(),
+  bytes: z.int(),
+  versions: z.int(),
+  not_ready: z.int().optional().describe('`ready` left this many files for a later run.'),
+  failure: failureSchema.optional(),
 });
 
 export const sourceStatusSchema = z.object({
@@ -56,23 +80,19 @@ export const sourceStatusSchema = z.object({
     })
     .optional(),
   running: runSchema
-    .extend({ attempt: z.int().optional(), files: z.int().optional(), total_files: z.int().optional() })
+    .extend({
+      attempt: z.int().optional(),
+      files: z.int().optional(),
+      total_files: z.int().optional(),
+      retry: z.object(retryFields).optional().describe('An attempt of this run has failed.'),
+    })
     .optional(),
   waiting: z
     .object({ since: time, failure: failureSchema })
     .optional()
     .describe('The run is waiting for a server that has answered no job since this time.'),
-  last_run: runSchema
-    .extend({
-      finished: time,
-      attempts: z.int(),
-      files: z.int(),
-      bytes: z.int(),
-      versions: z.int(),
-      not_ready: z.int().optional().describe('`ready` left this many files for a later run.'),
-      failure: failureSchema.optional(),
-    })
-    .optional(),
+  last_run: endedRunSchema.optional(),
+  failed_run: endedRunSchema.optional().describe('This run failed, and all runs since were cancelled.'),
   unmarked: z
     .object({ path: z.string(), marker: z.string(), since: time })
     .optional()
@@ -136,8 +156,9 @@ export const gapSchema = z.object({ at: time, file: z.string().optional(), failu
 export const feedStatusSchema = z.object({
   name: z.string(),
   source: z.string(),
-  url: z.string().optional().describe('This URL shows the feed in the Temporal UI.'),
+  url: z.string().optional().describe('This URL shows the feed in the Temporal UI, while Temporal has a run of it.'),
   outcomes: z.array(outcomeSchema).describe('These are the last 30 outcomes, oldest first.'),
+  last_24h: changeCountsSchema.describe('These are the changes of all loads that finished in the last 24 hours.'),
   loaded: z.object({ at: time, records: z.int(), refused: z.int(), refusal: failureSchema.optional() }).optional(),
   held: z
     .object({ at: time, failure: failureSchema })
@@ -161,7 +182,18 @@ export const feedStatusSchema = z.object({
     .optional()
     .describe("These other feeds load the same table, and could change this feed's rows."),
   failing: z
-    .object({ at: time, failure: failureSchema, since: time.optional(), next_try: time, stopped: z.boolean() })
+    .object({
+      at: time,
+      file: z.string().optional(),
+      ...retryFields,
+      next_try: time,
+      stopped: z.boolean(),
+      records: z.int().optional(),
+      changes: changeCountsSchema
+        .optional()
+        .describe('The load has these changes. They are absent if it failed before the comparison.'),
+      sent: z.int().optional().describe('The target has answered this many of the changes.'),
+    })
     .optional()
     .describe(
       'The load of this version is failing, and later versions wait for it. `stopped` is `true` if all attempts ' +
@@ -176,18 +208,27 @@ export const statusSchema = z.object({
   problems: z
     .array(problemSchema)
     .describe('Each problem needs attention from a person. The list is empty when all is well.'),
+  retrying: z
+    .array(retrySchema)
+    .describe('This work has failed, and will be tried again by itself. It may also be a problem.'),
   sources: z.array(sourceStatusSchema),
   feeds: z.array(feedStatusSchema).describe('These are the feeds that the sources declare.'),
   firehoses: z.array(
     firehoseStatusSchema.extend({
-      url: z.string().optional().describe('This URL shows the deliveries of the firehose in the Temporal UI.'),
+      url: z
+        .string()
+        .optional()
+        .describe('This URL shows the deliveries of the firehose in the Temporal UI, while Temporal has one.'),
     }),
   ),
 });
 
 export type Problem = z.output<typeof problemSchema>;
+export type Retry = z.output<typeof retrySchema>;
 export type SourceStatus = z.output<typeof sourceStatusSchema>;
 export type OutcomeReport = z.output<typeof outcomeSchema>;
 export type FeedReport = z.output<typeof feedStatusSchema>;
 export type Status = z.output<typeof statusSchema>;
+/** What the problems and the retries are found in. */
+export type Facts = Omit<Status, 'problems' | 'retrying'>;
 export type FirehoseReport = Status['firehoses'][number];

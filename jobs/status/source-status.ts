@@ -1,5 +1,5 @@
 import { SEALED, timestampOf } from '../../domain/layout.js';
-import { pullWorkflowId, type LastRun } from '../../domain/pull-run.js';
+import { pullWorkflowId, type EndedRun, type LastRun, type PullRetry } from '../../domain/pull-run.js';
 import type { PartnerQueue } from '../../platform/partner-queues.js';
 import type { StoreServices } from '../../platform/services.js';
 import type { Store } from '../../platform/store/store.js';
@@ -11,16 +11,12 @@ import { kindOfSource, type Source } from '../sources/schema.js';
 import type { SourceStatus } from './schema.js';
 import type { TemporalView } from './temporal-view.js';
 
-/** Gives the address of a workflow, or of one run of it, in the Temporal UI. */
-export type LinkMaker = (workflowId: string, runId?: string) => string | undefined;
-
 const timeOf = (timeMs: number | undefined) => (timeMs === undefined ? undefined : timestampOf(timeMs));
 
 /** What the bucket knows of a source. */
 export async function sourceStatus(
   services: StoreServices,
   source: Source,
-  linkTo: LinkMaker,
   queues: Promise<PartnerQueue[]>,
 ): Promise<SourceStatus> {
   const { store } = services;
@@ -37,7 +33,8 @@ export async function sourceStatus(
     name,
     kind,
     waiting: waitOf(pullWorkflowId(name), run, await queues),
-    last_run: run && reportOn(run, linkTo(pullWorkflowId(name), run.runId)),
+    last_run: run && reportOn(run),
+    failed_run: run?.failedRun && reportOn(run.failedRun),
     unmarked: unmarked && { path: unmarked.path, marker: unmarked.marker, since: timestampOf(unmarked.sinceMs) },
     forward: forward?.map(({ oldestMs, ...state }) => ({ ...state, oldest: timeOf(oldestMs) })),
     last_success: timeOf(run?.lastSuccessMs),
@@ -50,7 +47,6 @@ export async function sourceStatus(
 export function plansOf(
   { name, schedule }: Source,
   { schedules, running }: TemporalView,
-  linkTo: LinkMaker,
 ): Pick<SourceStatus, 'schedule' | 'running'> {
   const [found, pull] = [schedules?.get(name), running?.get(name)];
   const state = found ? (found.paused ? 'paused' : 'active') : schedules ? 'missing' : 'unknown';
@@ -59,13 +55,21 @@ export function plansOf(
     running: pull && {
       run_id: pull.runId,
       started: timestampOf(pull.startedAt.getTime()),
-      url: linkTo(pullWorkflowId(name), pull.runId),
       attempt: pull.progress?.attempt,
       files: pull.progress?.files,
       total_files: pull.progress?.totalFiles,
+      retry: pull.retry && reportOnRetry(pull.retry),
     },
   };
 }
+
+const reportOnRetry = ({ failure, attempt, attempts, sinceMs, nextTryMs }: PullRetry) => ({
+  failure,
+  attempt,
+  max_attempts: attempts,
+  since: timestampOf(sinceMs),
+  next_try: timestampOf(nextTryMs),
+});
 
 /** A worker does not learn that a run has ended while it waited. */
 function waitOf(workflowId: string, run: LastRun | undefined, queues: PartnerQueue[]): SourceStatus['waiting'] {
@@ -73,14 +77,13 @@ function waitOf(workflowId: string, run: LastRun | undefined, queues: PartnerQue
   return found?.silence && { since: timestampOf(found.silence.sinceMs), failure: found.silence.cause };
 }
 
-function reportOn(run: LastRun, url: string | undefined): SourceStatus['last_run'] {
+function reportOn(run: EndedRun): SourceStatus['last_run'] {
   const { files = 0, bytes = 0, versions = 0, notReady } = run.summary ?? {};
   const [started, finished] = [timestampOf(run.startedMs), timestampOf(run.finishedMs)];
   return {
     run_id: run.runId,
     started,
     finished,
-    url,
     attempts: run.attempts,
     files,
     bytes,

@@ -1,7 +1,7 @@
 import type { Client } from '@temporalio/client';
 import pLimit from 'p-limit';
 import { failureOf, isFailure } from '../../domain/failures.js';
-import { pullWorkflowId, type PullProgress } from '../../domain/pull-run.js';
+import { pullWorkflowId, retryInMemo, type PullProgress, type PullRetry } from '../../domain/pull-run.js';
 import { addressOfTemporal, explainTls } from '../../platform/temporal/connect.js';
 import { HOW_TO_START_A_WORKER, requireWorker } from '../../platform/temporal/wake.js';
 import { describeSchedule, stateOfSchedule, type ScheduleState } from '../pull/operate.js';
@@ -14,6 +14,7 @@ interface RunningPull {
   runId: string;
   startedAt: Date;
   progress?: PullProgress;
+  retry?: PullRetry;
 }
 
 /** What only Temporal knows. The maps are by source, and absent if it does not answer. */
@@ -67,10 +68,10 @@ async function pullsOf(temporal: Client, sources: Source[]): Promise<TemporalVie
   const names = sources.map(({ name }) => name);
   if (names.length <= MOST_DESCRIBED) return byName(names, (name) => runningPull(temporal, name));
   const listed = new Map<string, RunningPull>();
-  for await (const { workflowId, runId, startTime } of temporal.workflow.list({
+  for await (const { workflowId, runId, startTime, memo } of temporal.workflow.list({
     query: "WorkflowType = 'pull' AND ExecutionStatus = 'Running'",
   }))
-    listed.set(workflowId, { runId, startedAt: startTime });
+    listed.set(workflowId, { runId, startedAt: startTime, retry: retryInMemo(memo) });
   return byName(
     names.filter((name) => listed.has(pullWorkflowId(name))),
     async (name) => (listed.size <= MOST_DESCRIBED ? runningPull(temporal, name) : listed.get(pullWorkflowId(name))),

@@ -3,12 +3,13 @@ import { WorkflowNotFoundError, type Client, type WorkflowHandle } from '@tempor
 import { QuaysideError } from '../../domain/failures.js';
 import { sourceOfFeed, type Drainer } from '../../domain/layout.js';
 import { MAIN_QUEUE, WAKE_SIGNAL } from '../../domain/task-queues.js';
+import { asLabel } from '../../domain/workflow-steps.js';
 import { searchAttributesFor } from './search-attributes.js';
 
 const SUMMARIES: Record<Drainer, string> = {
-  feed: 'Transform and load new versions',
-  aggregate: 'Gather messages into files',
-  deliver: 'Send the outbox to the partner',
+  feed: 'Transform and load the new versions of',
+  aggregate: 'Make files from the messages of',
+  deliver: 'Send the outbox of',
 };
 
 export const HOW_TO_START_A_WORKER = 'Start one with `quayside up` or `quayside worker`.';
@@ -16,20 +17,21 @@ const WORKFLOW_TASKS = 1;
 /** A worker that has just said that it is ready may not have polled yet. */
 const WORKER_CHECKS = { count: 10, everyMs: 200 };
 
-const workflowIdOf = (drainer: Drainer, id: string): string => `${drainer}/${id}`;
+export const workflowIdOf = (drainer: Drainer, id: string): string => `${drainer}/${id}`;
 
 /**
  * Starts the workflow `<drainer>/<id>` with `id` as its argument, or tells the running one to look again. Write the
- * pending object first: then a wake-up that is lost only delays the work until the next sweep.
+ * pending object first: then a wake-up that is lost only delays the work until the next sweep. It starts a new run
+ * however the last one ended. `name` is what people call a firehose.
  */
-export async function wake(temporal: Client, drainer: Drainer, id: string): Promise<WorkflowHandle> {
+export async function wake(temporal: Client, drainer: Drainer, id: string, name?: string): Promise<WorkflowHandle> {
   const subject = drainer === 'feed' ? { source: sourceOfFeed(id), feed: id } : { firehose: id };
   return temporal.workflow.signalWithStart(drainer, {
     workflowId: workflowIdOf(drainer, id),
     taskQueue: MAIN_QUEUE,
-    args: [id],
+    args: name ? [id, name] : [id],
     signal: WAKE_SIGNAL,
-    staticSummary: SUMMARIES[drainer],
+    staticSummary: asLabel(`${SUMMARIES[drainer]} ${name ?? id}`),
     typedSearchAttributes: await searchAttributesFor(temporal, subject),
   });
 }

@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import pLimit from 'p-limit';
 import type { TableLook } from '../../../connectors/contracts/target.js';
 import { QuaysideError, type Failure } from '../../../domain/failures.js';
+import type { ChangeCounts } from '../../../domain/outcome.js';
 import { counted } from '../../../domain/text.js';
 import type { Results } from '../../../formats/diff/write-results.js';
 import type { FeedWork } from '../feed-work.js';
@@ -37,10 +38,11 @@ export async function loadChanges(work: FeedWork): Promise<void> {
   if (!isClaimed || !found) return;
   const isOurs = ({ plan }: FeedState) => plan?.sender === sender;
   let sentNothing = true;
+  const fetching = work.meanwhile(work.fetch(found.changesKey, join(folder, 'changes.tsv')));
   try {
     const isCurrent = !isOutdated(found, journal.state, settings);
     const [changes, look] = await Promise.all([
-      work.meanwhile(work.fetch(found.changesKey, join(folder, 'changes.tsv'))),
+      fetching,
       isCurrent ? lookAtTarget(settings, found.next.memory.names) : undefined,
     ]);
     if (look && !(await stillFits(work, found, look, isOurs))) return;
@@ -49,8 +51,14 @@ export async function loadChanges(work: FeedWork): Promise<void> {
     const { plan } = await journal.refresh();
     if (plan?.sender === sender) await finishLoad(work, plan, changes, look);
   } catch (error) {
-    await work.noteFailure(found.at, error, isOurs, sentNothing);
+    const counts = found.counts ?? (await countChanges(work, fetching).catch(() => undefined));
+    await work.noteFailure(found.at, error, isOurs, { sentNothing, counts });
   }
+}
+
+async function countChanges({ run, folder }: FeedWork, changes: Promise<string>): Promise<ChangeCounts> {
+  const { created, updated, deleted } = (await run('writeResults', { changes: await changes, folder })).counts;
+  return { created, updated, deleted };
 }
 
 /** The table may have been dropped while the plan waited. If the plan no longer fits, the next step starts again. */
