@@ -77,7 +77,16 @@ export const sourceRoutes: Routes = (app, context) => {
         tags,
         summary: 'Cancel the running pull, and wait until it has cleaned up',
         params,
-        response: { 200: z.object({ source: z.string(), cancelled: z.boolean().describe('False if none ran.') }) },
+        response: {
+          200: z.object({
+            source: z.string(),
+            cancelled: z.boolean().describe('False if none ran, or if it ended first.'),
+            ended: z
+              .enum(['succeeded', 'failed'])
+              .optional()
+              .describe('The pull ended like this before it could be cancelled.'),
+          }),
+        },
       },
     },
     async ({ params: { source } }, reply) => {

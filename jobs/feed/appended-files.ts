@@ -19,23 +19,38 @@ const cachedJournal = cachedPerStore(
       }),
       save: ({ turn, byId }) => ({ turn, batches: [...byId.values()] }),
       apply(state, { turn, batches }) {
-        for (const batch of batches) {
-          if (batch.replaces) state.byId.delete(batch.replaces);
-          state.byId.set(batch.id, batch);
-        }
+        addBatches(state.byId, batches);
         state.turn = turn;
       },
     }),
 );
 
+function addBatches(byId: Map<string, Batch>, batches: Batch[]): Map<string, Batch> {
+  for (const batch of batches) {
+    if (batch.replaces) byId.delete(batch.replaces);
+    byId.set(batch.id, batch);
+  }
+  return byId;
+}
+
 /** What an `append` feed has loaded, oldest first. Await it before `loaded` is replaced, as it also files `added`. */
 export async function appendedBatches(store: Store, feed: string, loaded: Loaded | undefined): Promise<Batch[]> {
   if (!loaded) return [];
   const journal = cachedJournal(store, feed);
-  const last = loaded.keyedBy === APPENDED ? loaded.added : asFirstBatch(feed, loaded);
+  const last = lastAdded(feed, loaded);
   const isFiled = await journal.append(({ turn }) => (last && last.turn > turn ? last : undefined));
   return [...(isFiled ? journal.state : await journal.refresh()).byId.values()];
 }
+
+/** Like `appendedBatches`, but it writes nothing. */
+export async function readBatches(store: Store, feed: string, loaded: Loaded | undefined): Promise<Batch[]> {
+  if (!loaded) return [];
+  const [last, { turn, byId }] = [lastAdded(feed, loaded), await cachedJournal(store, feed).refresh()];
+  return [...addBatches(new Map(byId), last && last.turn > turn ? last.batches : []).values()];
+}
+
+const lastAdded = (feed: string, loaded: Loaded): Added | undefined =>
+  loaded.keyedBy === APPENDED ? loaded.added : asFirstBatch(feed, loaded);
 
 /** A feed that is changed to `append` keeps the file that it has loaded. */
 function asFirstBatch(feed: string, loaded: Loaded): Added | undefined {

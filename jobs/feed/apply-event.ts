@@ -89,6 +89,9 @@ export function applyEvent(state: FeedState, event: FeedEvent): void {
       [state.loaded, state.doubts] = [event.loaded ?? state.loaded, event.doubts ?? state.doubts];
       [state.isRetryWanted, state.setback] = [Boolean(event.loaded && dueReload(state)), undefined];
       break;
+    case 'expired':
+      state.finishedBefore = event.before;
+      break;
     case 'finished':
       finish(state, event);
   }

@@ -44,9 +44,9 @@ const stopIn = (entry: FeedEvent): { at: Timestamp; failure: Failure } | undefin
       : undefined;
 
 /** A skipped version had its event when it was held, and a retry is news only if it changed the target. */
-function isNews({ kind, skipped, superseded, failure, created, updated, deleted }: Outcome): boolean {
+function isNews({ kind, skipped, superseded, sent, failure, created, updated, deleted }: Outcome): boolean {
   if (kind === 'retry') return created + updated + deleted > 0;
-  return !skipped && (!superseded || failure !== undefined);
+  return !skipped && (!superseded || failure !== undefined || sent === true);
 }
 
 function resultsOf(feed: string, outcome: Outcome): Pick<EventFacts, 'counts' | 'keys'> {

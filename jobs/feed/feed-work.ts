@@ -1,64 +1,46 @@
-import { readFile, stat } from 'node:fs/promises';
 import type { TableLook } from '../../connectors/contracts/target.js';
 import { afterFailure } from '../../domain/backoff.js';
-import { failureOf, QuaysideError, type Failure } from '../../domain/failures.js';
-import { RESULT_KINDS, resultKey, type Timestamp } from '../../domain/layout.js';
+import { failureOf, type Failure } from '../../domain/failures.js';
+import type { Timestamp } from '../../domain/layout.js';
 import type { ChangeCounts, Outcome } from '../../domain/outcome.js';
 import { redact } from '../../domain/redaction.js';
 import { counted } from '../../domain/text.js';
 import type { Results } from '../../formats/diff/write-results.js';
-import { inThreads } from '../../formats/task-threads.js';
-import type { RunTask } from '../../formats/tasks.js';
 import { withScratch } from '../../platform/scratch.js';
 import type { Services, StepContext } from '../../platform/services.js';
 import type { Store } from '../../platform/store/store.js';
 import { RawHistory } from '../history/raw-history.js';
-import type { FeedSettings, VersionSettings } from '../sources/feed-schema.js';
+import { storeResults } from '../history/result-files.js';
+import type { FeedSettings } from '../sources/feed-schema.js';
 import { retryPolicyOf, type Source } from '../sources/schema.js';
 import { findDeclaredFeed } from '../sources/stored-sources.js';
 import { eventsOfWork, publishFeedEvents } from './feed-events.js';
 import { cachedFeedJournal, markerKey, type FeedJournal } from './feed-journal.js';
-import type { Block, Conclusion, FeedEvent, FeedState, Layer, Loaded } from './state.js';
+import { FeedReader } from './feed-reader.js';
+import type { Block, Conclusion, FeedEvent, FeedState, Loaded } from './state.js';
 import { tableOf } from './target.js';
 
 /** How long a stopped feed waits if no run, and no change of settings, comes first. */
 const RETRY_STOPPED_MS = { 'give up': 5 * 60_000, stop: 60 * 60_000 };
 
-/** Up to this size a create-only write spares asking whether the object exists. */
-const ONE_REQUEST_BYTES = 1_000_000;
-
-const missing = (key: string) =>
-  new QuaysideError(
-    'StoreRefused',
-    `${key} is missing from the bucket. The feed needs it to find the changes. Restore it.`,
-  );
-
 /** One attempt at one turn of a feed. Two attempts may run at the same time, but only one of them can commit. */
-export class FeedWork {
-  readonly turn: number;
+export class FeedWork extends FeedReader {
   /** The operator's decision about the blocking version, as it was when this attempt began. */
   readonly decision: Block['decision'];
-  readonly run: RunTask;
-  /** The feed's settings without their secrets; or those that this turn's version was begun with. */
-  readonly readSettings: VersionSettings;
-  private readonly background: Promise<unknown>[] = [];
 
   private constructor(
     readonly services: Services,
-    readonly store: Store,
-    readonly journal: FeedJournal,
-    readonly feed: string,
-    readonly settings: FeedSettings,
-    readonly source: Source,
-    readonly folder: string,
-    readonly signal: AbortSignal,
+    store: Store,
+    journal: FeedJournal,
+    feed: string,
+    settings: FeedSettings,
+    source: Source,
+    folder: string,
+    signal: AbortSignal,
     readonly showProgress: StepContext['showProgress'],
   ) {
-    this.turn = journal.state.turn;
+    super(store, journal, feed, settings, source, folder, signal);
     this.decision = journal.state.block?.decision;
-    this.run = inThreads(signal);
-    const { load: _load, ...readSettings } = settings;
-    this.readSettings = journal.state.begun?.settings ?? readSettings;
   }
 
   /** Does nothing for a feed that is no longer declared. */
@@ -90,17 +72,6 @@ export class FeedWork {
     });
   }
 
-  /** Tracks a task that may never be awaited after a failure. The scratch folder stays until the task ends. */
-  meanwhile<T>(task: Promise<T>): Promise<T> {
-    this.background.push(task.catch(() => {}));
-    return task;
-  }
-
-  /** Waits for those tasks. A query that is still running when its database closes never ends. */
-  settle(): Promise<unknown> {
-    return Promise.all(this.background);
-  }
-
   /** Resolves to whether the turn was still open, and `isAllowed`. */
   async commit(event: FeedEvent, isAllowed: (state: FeedState) => boolean = () => true): Promise<boolean> {
     const entry = await this.journal.append(
@@ -116,17 +87,6 @@ export class FeedWork {
     const key = this.journal.newKey(this.turn, name);
     await this.store.putFile(key, path);
     return key;
-  }
-
-  async fetch(key: string, path: string): Promise<string> {
-    if (await this.store.getFile(key, path)) return path;
-    throw missing(key);
-  }
-
-  /** Oldest first. */
-  async layersOf({ layers }: Loaded): Promise<Layer[]> {
-    if (!layers) return [];
-    return (await this.store.getJson<Layer[]>(layers.listKey)) ?? Promise.reject(missing(layers.listKey));
   }
 
   /** The fields of `Loaded` that come from checking the table. */
@@ -148,15 +108,8 @@ export class FeedWork {
     return state.turn === this.turn && JSON.stringify(state.begun) === JSON.stringify(begun);
   }
 
-  /** `_error` goes last, so that whoever sees it finds the others. */
-  async publish(at: Timestamp, { files }: Results): Promise<void> {
-    const put = async (kind: (typeof RESULT_KINDS)[number]) => {
-      const [key, path] = [resultKey(this.feed, at, kind), files[kind]];
-      if ((await stat(path)).size <= ONE_REQUEST_BYTES) await this.store.create(key, await readFile(path));
-      else if (!(await this.store.stat(key))) await this.store.putFile(key, path);
-    };
-    await Promise.all(RESULT_KINDS.filter((kind) => kind !== 'error').map(put));
-    await put('error');
+  publish(at: Timestamp, { files, counts }: Results, records?: number): Promise<void> {
+    return storeResults(this.store, { feed: this.feed, at }, files, { ...counts, records });
   }
 
   /** The first outcome is this turn's own. Any others are those of its followers. */

@@ -195,6 +195,8 @@ export interface FeedState {
   isRetryWanted: boolean;
   /** The newest versions that are done with, in order. */
   finished: Timestamp[];
+  /** Every version before this time is done with. It stands in for their `_error` files, which may be removed. */
+  finishedBefore?: Timestamp;
   /** Under `records: all`, the newest received versions that have been sent, in order. */
   sent?: Timestamp[];
   outcomes: Outcome[];
@@ -211,6 +213,7 @@ export type FeedEvent =
   | { type: 'claimed'; sender: string }
   | { type: 'sent'; sent: number; refusalKey?: string; applied?: number[] }
   | { type: 'restarted' }
+  | { type: 'expired'; before: Timestamp }
   | { type: 'abandoned'; doubt?: Doubt }
   | { type: 'setback'; setback: FeedRetryState; sentNothing?: boolean; counts?: ChangeCounts }
   | { type: 'retryWanted'; mayBeBehind?: boolean }
@@ -224,8 +227,9 @@ export const KEPT_FINISHED = 500;
 export const hasNoPlan = ({ plan }: FeedState): boolean => !plan;
 
 /** `undefined` for a version older than all that are remembered. */
-export function isFinished({ finished }: FeedState, at: Timestamp): boolean | undefined {
-  return finished.length === KEPT_FINISHED && at < (finished[0] ?? '') ? undefined : finished.includes(at);
+export function isFinished({ finished, finishedBefore = '' }: FeedState, at: Timestamp): boolean | undefined {
+  if (finished.length < KEPT_FINISHED || at >= finished[0]!) return finished.includes(at);
+  return at < finishedBefore || undefined;
 }
 
 /** A version that is older than all that are remembered counts as sent, so that it is not sent twice. */

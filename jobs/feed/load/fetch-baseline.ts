@@ -17,7 +17,7 @@ import {
   type LayerFiles,
 } from '../../../formats/diff/layers.js';
 import { fileBytes } from '../../../platform/file-ranges.js';
-import type { FeedWork } from '../feed-work.js';
+import type { FeedReader } from '../feed-reader.js';
 import { recordsIn, type Doubt, type Layer, type Loaded } from '../state.js';
 import { keyedBy } from '../target.js';
 
@@ -35,7 +35,7 @@ const DOWNLOADS_AT_ONCE = 8;
  * Fetches what was loaded, without its layers. It runs while the new version is read, which is faster than fetching only
  * the changed records once they are known.
  */
-export async function fetchLoaded(work: FeedWork, loaded: Loaded): Promise<Baseline> {
+export async function fetchLoaded(work: FeedReader, loaded: Loaded): Promise<Baseline> {
   await mkdir(folderOf(work));
   const fetch = (key: string, name: string) => work.fetch(key, join(folderOf(work), name));
   const records = await fetch(loaded.recordsKey ?? jsonKey(work.feed, loaded.at), 'loaded.json');
@@ -46,7 +46,7 @@ export async function fetchLoaded(work: FeedWork, loaded: Loaded): Promise<Basel
 }
 
 /** Every loaded record, indexed by the feed's present key. `top` is from `fetchLoaded`. */
-export async function wholeBaseline(work: FeedWork, db: DuckDBConnection, loaded: Loaded, top: Baseline) {
+export async function wholeBaseline(work: FeedReader, db: DuckDBConnection, loaded: Loaded, top: Baseline) {
   const [folder, settings] = [folderOf(work), work.readSettings];
   let baseline = top;
   if (loaded.layers) {
@@ -68,7 +68,7 @@ export async function wholeBaseline(work: FeedWork, db: DuckDBConnection, loaded
  * version's keys. The others stay in layers, so that a version's cost does not grow with the records that came before.
  */
 export async function partialBaseline(
-  work: FeedWork,
+  work: FeedReader,
   db: DuckDBConnection,
   loaded: Loaded,
   top: Baseline,
@@ -109,7 +109,7 @@ export async function partialBaseline(
   };
 }
 
-async function touchedLayers(work: FeedWork, db: DuckDBConnection, layers: Layer[]): Promise<Layer[]> {
+async function touchedLayers(work: FeedReader, db: DuckDBConnection, layers: Layer[]): Promise<Layer[]> {
   const range = layers.length > 0 && (await keyRangeOf(db, 'fresh'));
   const near = layers.filter((layer) => range && overlap(layer.range, range));
   const hashes = await pLimit(DOWNLOADS_AT_ONCE).map(near, ({ prefix }, place) =>
@@ -119,14 +119,14 @@ async function touchedLayers(work: FeedWork, db: DuckDBConnection, layers: Layer
   return layers.filter((_, number) => numbers.has(number));
 }
 
-const fetchLayers = (work: FeedWork, layers: Layer[]): Promise<LayerFiles[]> =>
+const fetchLayers = (work: FeedReader, layers: Layer[]): Promise<LayerFiles[]> =>
   pLimit(DOWNLOADS_AT_ONCE).map(layers.toReversed(), async ({ prefix }, age) => ({
     index: await work.fetch(`${prefix}index`, join(folderOf(work), `index-${age}.parquet`)),
     records: () => work.fetch(`${prefix}records`, join(folderOf(work), 'layer.json')),
   }));
 
 /** The records of these doubts, indexed by the feed's present key. */
-export async function fetchDoubted(work: FeedWork, doubts: Doubt[]): Promise<Baseline | undefined> {
+export async function fetchDoubted(work: FeedReader, doubts: Doubt[]): Promise<Baseline | undefined> {
   const keys = doubts.flatMap(({ recordsKey }) => recordsKey ?? []);
   if (keys.length === 0) return undefined;
   const folder = join(work.folder, 'doubted');
@@ -136,7 +136,7 @@ export async function fetchDoubted(work: FeedWork, doubts: Doubt[]): Promise<Bas
   return work.run('rekey', { records, refused: undefined, settings: work.readSettings, folder });
 }
 
-const folderOf = (work: FeedWork): string => join(work.folder, 'loaded');
+const folderOf = (work: FeedReader): string => join(work.folder, 'loaded');
 
 export const appendTo = (to: string, from: string): Promise<void> =>
   pipeline(createReadStream(from), createWriteStream(to, { flags: 'a' }));

@@ -100,7 +100,7 @@ async function finishLoad(work: FeedWork, plan: Plan, changes: string, before: T
   }
   const finished = await pLimit(PARTS_AT_ONCE).map(parts, async ({ at, errors, report, ...part }) => {
     const results = await work.run('writeResults', { changes, errors, refusals, part, folder });
-    await work.publish(at, results);
+    await work.publish(at, results, report.records);
     const failure =
       refusalIn(work.feed, results.counts.refused, results) ?? (at === plan.at ? conclusion?.gap?.failure : undefined);
     return {

@@ -11,6 +11,7 @@ import { loadIndex, writeKeys } from '../../../formats/diff/index-tables.js';
 import { withDuckDb } from '../../../formats/duckdb.js';
 import { fileLines } from '../../../formats/line-cursor.js';
 import { appendedBatches } from '../appended-files.js';
+import type { FeedReader } from '../feed-reader.js';
 import type { FeedWork } from '../feed-work.js';
 import { doubtsAbout, dueReload, hasNoPlan, isSameTarget, type Batch, type Loaded } from '../state.js';
 import { tableOf, targetIdentity } from '../target.js';
@@ -88,7 +89,7 @@ export async function removalOfDoubted(work: FeedWork, look: TableLook | undefin
 }
 
 /** A batch's records, indexed by the feed's present key. Resolves to nothing if retention has removed them. */
-export async function fetchBatch(work: FeedWork, { recordsKey }: Batch): Promise<Baseline | undefined> {
+export async function fetchBatch(work: FeedReader, { recordsKey }: Batch): Promise<Baseline | undefined> {
   const folder = join(work.folder, 'batch');
   await mkdir(folder, { recursive: true });
   const records = join(folder, 'stored.json');
