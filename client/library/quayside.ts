@@ -6,6 +6,7 @@ import type { ResultKind } from '../../domain/layout.js';
 import { wholeLines } from '../../formats/file-chunks.js';
 import { itemOn } from '../../formats/records/json-array.js';
 import type { Changes } from '../../jobs/past/change-reports.js';
+import type { ReceivedFiles } from '../../jobs/past/version-reports.js';
 import type { Status } from '../../jobs/status/schema.js';
 import { ApiCaller, type ApiAddress } from './api-caller.js';
 import { eventsFrom, type EventChoice } from './events.js';
@@ -26,6 +27,8 @@ export interface VersionChoice<Stage> {
   stage?: Stage;
   /** The version that was current at this time. The newest by default. */
   at?: Date | string;
+  /** The timestamp of a version. You get that version, or `NotFound`. */
+  version?: Date | string;
 }
 
 const LINES_AT_ONCE_BYTES = 1 << 16;
@@ -88,6 +91,11 @@ export class Quayside {
 
   files(source: string): Promise<SourceFiles> {
     return this.#api.call('GET', sourcePath(source, 'files'));
+  }
+
+  /** Every version of every file of a source, newest first, a page at a time. `after` is the `next` of the page before. */
+  received(source: string, search: { name?: string; limit?: number; after?: string } = {}): Promise<ReceivedFiles> {
+    return this.#api.call('GET', withQuery(sourcePath(source, 'received'), search));
   }
 
   /** The newest `limit` versions (100 by default, 1,000 at most) from `at` or before, oldest first. */
