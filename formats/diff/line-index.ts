@@ -1,7 +1,7 @@
 import { LF } from '../ascii.js';
 
 /** In base 36, this many counts fit into the 2 kB of metadata that S3 allows an object. */
-const MOST_BLOCKS = 300;
+const MOST_BLOCKS = 280;
 const LEAST_BLOCK_BYTES = 1 << 16;
 
 /** Where the entries of a result file are. It holds the number of line ends in each of the file's equal blocks. */

@@ -1,26 +1,27 @@
 import { readFile, stat } from 'node:fs/promises';
+import type { FailureType } from '../../domain/failures.js';
 import { resultKey, type ResultKind, type Timestamp } from '../../domain/layout.js';
-import type { Counts, ErrorEntry } from '../../domain/outcome.js';
+import type { Counts, ErrorEntry, Outcome } from '../../domain/outcome.js';
 import { LineIndex } from '../../formats/diff/line-index.js';
 import { errorFile } from '../../formats/records/json-array.js';
 import { fileBytes } from '../../platform/file-ranges.js';
 import type { Metadata, Store } from '../../platform/store/store.js';
 
-// Each result file has its `LineIndex` in the metadata `lines`, and `_error` also has the version's `counts`.
+// Each result file has its `LineIndex` in the metadata `lines`. That of `_error` also tells what became of the version.
 
-/** `records` is absent if the version could not be read. */
-export type VersionCounts = Omit<Counts, 'records' | 'refused'> & { records?: number };
+export type ResultSummary = Counts & Pick<Outcome, 'superseded' | 'skipped' | 'failure'>;
+export type StoredOutcome = Omit<ResultSummary, 'failure'> & { failure?: FailureType };
 
 /** Up to this size a create-only write spares asking whether the object exists. */
 const ONE_REQUEST_BYTES = 1_000_000;
-const COUNTED = ['created', 'updated', 'deleted', 'errors', 'records'] as const;
+const COUNTED = ['created', 'updated', 'deleted', 'errors', 'records', 'refused'] as const;
 
 /** `_error` goes last, so that whoever sees it finds the others. */
 export async function storeResults(
   store: Store,
   { feed, at }: { feed: string; at: Timestamp },
   files: Record<ResultKind, string>,
-  counts: VersionCounts,
+  outcome: ResultSummary,
 ): Promise<void> {
   async function put(kind: ResultKind, metadata?: Metadata): Promise<void> {
     const [key, path] = [resultKey(feed, at, kind), files[kind]];
@@ -30,27 +31,36 @@ export async function storeResults(
     if (!isStored) await store.putFile(key, path, { ...metadata, lines: String(lines) });
   }
   await Promise.all([put('created'), put('updated'), put('deleted')]);
-  await put('error', metadataOf(counts));
+  await put('error', metadataOf(outcome));
 }
 
 /** For a version that has no other results. */
-export const storeError = (store: Store, feed: string, at: Timestamp, entry: ErrorEntry): Promise<void> =>
-  create(
-    store,
-    resultKey(feed, at, 'error'),
-    Buffer.from(errorFile(entry)),
-    metadataOf({ created: 0, updated: 0, deleted: 0, errors: 1 }),
-  );
-
-/** Takes one request. Resolves to nothing if the version has no results yet, or if release 0.1.0 wrote them. */
-export async function storedCounts(store: Store, feed: string, at: Timestamp): Promise<VersionCounts | undefined> {
-  const counts = (await store.stat(resultKey(feed, at, 'error')))?.metadata.counts;
-  if (!counts) return undefined;
-  return Object.fromEntries(counts.split('.').map((count, place) => [COUNTED[place], Number(count)])) as VersionCounts;
+export function storeError(
+  store: Store,
+  { feed, at }: { feed: string; at: Timestamp },
+  entry: ErrorEntry,
+  outcome?: ResultSummary,
+): Promise<void> {
+  return create(store, resultKey(feed, at, 'error'), Buffer.from(errorFile(entry)), outcome && metadataOf(outcome));
 }
 
-const metadataOf = (counts: VersionCounts): Metadata => ({
-  counts: COUNTED.flatMap((name) => counts[name] ?? []).join('.'),
+/** From the metadata of a version's `_error`. Returns nothing if release 0.1.0 wrote it. */
+export function outcomeIn({ counts, failure, superseded, skipped }: Metadata): StoredOutcome | undefined {
+  if (!counts) return undefined;
+  const numbers = counts.split('.').map(Number);
+  return {
+    ...(Object.fromEntries(COUNTED.map((name, place) => [name, numbers[place]])) as Record<keyof Counts, number>),
+    ...(failure && { failure: failure as FailureType }),
+    ...(superseded && { superseded: true }),
+    ...(skipped && { skipped: true }),
+  };
+}
+
+const metadataOf = (outcome: ResultSummary): Metadata => ({
+  counts: COUNTED.map((name) => outcome[name]).join('.'),
+  ...(outcome.failure && { failure: outcome.failure.type }),
+  ...(outcome.superseded && { superseded: 'yes' }),
+  ...(outcome.skipped && { skipped: 'yes' }),
 });
 
 async function create(store: Store, key: string, body: Buffer, metadata?: Metadata): Promise<void> {

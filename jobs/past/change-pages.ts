@@ -2,6 +2,7 @@ import { setImmediate } from 'node:timers/promises';
 import { LRUCache } from 'lru-cache';
 import { QuaysideError } from '../../domain/failures.js';
 import { RESULT_KINDS, resultKey, type ResultKind, type Timestamp } from '../../domain/layout.js';
+import type { Counts } from '../../domain/outcome.js';
 import { LF } from '../../formats/ascii.js';
 import { entrySearch } from '../../formats/diff/entry-search.js';
 import { LineIndex } from '../../formats/diff/line-index.js';
@@ -11,7 +12,6 @@ import type { StoreServices } from '../../platform/services.js';
 import type { Store } from '../../platform/store/store.js';
 import { requireFeedName } from '../history/find-versions.js';
 import { wholeSecond, type AskedTime } from '../history/parse-time.js';
-import type { VersionCounts } from '../history/result-files.js';
 import { findDeclaredFeed } from '../sources/stored-sources.js';
 import type { PageChoice } from './change-reports.js';
 
@@ -20,6 +20,8 @@ export interface ResultFile {
   lines: LineIndex;
   read(start: number, end: number): AsyncIterable<Buffer>;
 }
+
+type EntryCounts = Omit<Counts, 'records' | 'refused'>;
 
 export type ResultFiles = Partial<Record<ResultKind, ResultFile>>;
 
@@ -49,12 +51,12 @@ export async function pageOfVersion(
 }
 
 /** Also for versions whose counts are not stored. Resolves to nothing if there are no results. */
-export async function countResults(store: Store, feed: string, at: Timestamp): Promise<VersionCounts | undefined> {
+export async function countResults(store: Store, feed: string, at: Timestamp): Promise<EntryCounts | undefined> {
   const files = await openResults(store, feed, at);
   return files && countsOf(files);
 }
 
-export function countsOf(files: ResultFiles): VersionCounts {
+export function countsOf(files: ResultFiles): EntryCounts {
   const count = (kind: ResultKind) => files[kind]?.lines.entries ?? 0;
   return { created: count('created'), updated: count('updated'), deleted: count('deleted'), errors: count('error') };
 }

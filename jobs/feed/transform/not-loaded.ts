@@ -1,7 +1,7 @@
 import type { Failure } from '../../../domain/failures.js';
 import type { Timestamp } from '../../../domain/layout.js';
 import { NO_COUNTS } from '../../../domain/outcome.js';
-import { storeError } from '../../history/result-files.js';
+import { storeError, type ResultSummary } from '../../history/result-files.js';
 import type { PendingVersion } from '../../history/versions.js';
 import type { FeedWork } from '../feed-work.js';
 import { isUnsent, mends, orderedFileOf, timeOf, type Gap, type OrderedFile } from '../gaps.js';
@@ -51,8 +51,8 @@ export async function finishUnread(
   action?: 'skip' | 'replace',
 ) {
   const { at } = version;
-  await writeError(work, at, failure);
   const outcome = { at, kind: 'version', ...NO_COUNTS, errors: 1, failure, skipped: action && true } as const;
+  await writeError(work, at, failure, outcome);
   // A replaced file stays a gap until its correction has loaded.
   const gap = action === 'skip' ? undefined : gapOf(work, version, failure);
   await work.finish([outcome], { gap, mends: gapsPassedTo(work, version) }, hasNoPlan);
@@ -75,8 +75,8 @@ export async function blockFeed(work: FeedWork, version: PendingVersion, failure
     services.log.warn({ feed, at }, `${feed} ${at}: ${failure.type}: ${failure.message}`);
 }
 
-async function writeError({ store, feed }: FeedWork, at: Timestamp, failure: Failure): Promise<void> {
+async function writeError({ store, feed }: FeedWork, at: Timestamp, failure: Failure, outcome?: ResultSummary) {
   const line = Number(/: line (\d+): /.exec(failure.message)?.[1]) || undefined;
   const entry = { stage: isHold(failure) ? 'load' : 'transform', reason: failure.message, line } as const;
-  await storeError(store, feed, at, entry);
+  await storeError(store, { feed, at }, entry, outcome);
 }
