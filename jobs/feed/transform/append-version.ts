@@ -1,42 +1,40 @@
-import { hash } from 'node:crypto';
-import { writeFile } from 'node:fs/promises';
-import { join } from 'node:path';
 import type { DuckDBConnection } from '@duckdb/node-api';
 import type { TableLook } from '../../../connectors/contracts/target.js';
 import type { Failure } from '../../../domain/failures.js';
 import { jsonKey } from '../../../domain/layout.js';
-import { counted, foldName } from '../../../domain/text.js';
+import { counted } from '../../../domain/text.js';
 import type { Baseline } from '../../../formats/diff/baseline.js';
 import { batchPrefix } from '../../../formats/diff/change.js';
-import { compare, extendsLoaded, openBaseline } from '../../../formats/diff/compare.js';
-import { countOf, prefixKeys } from '../../../formats/diff/index-tables.js';
-import { writeChanges } from '../../../formats/diff/write-changes.js';
 import type { RecordsRead } from '../../../formats/read-records.js';
-import { ignoredFields } from '../../../formats/read-settings.js';
 import type { PendingVersion } from '../../history/versions.js';
 import type { FeedWork } from '../feed-work.js';
 import { mends, sentMsOf, type Gap } from '../gaps.js';
 import { tooManyDeletions, tooManyErrors } from '../guards.js';
 import { checkTarget, whyUntraceable } from '../load/check-target.js';
 import { doubtsAfter } from '../load/plan-load.js';
-import { fetchBatch, removalOfDoubted } from '../load/plan-reload.js';
+import { removalOfDoubted } from '../load/plan-reload.js';
 import { planRepair } from '../load/plan-repair.js';
 import { doubtsAbout, recordsIn, recordsTaken, type Batch, type Loaded } from '../state.js';
-import { firehoseForVersions, leftOutOf, presentFields, targetIdentity } from '../target.js';
+import { firehoseForVersions, leftOutOf, targetIdentity } from '../target.js';
+import { AppendComparison } from './append-comparison.js';
 import { findFollowers, joinFollowers } from './followers.js';
 import { orderedFileIn } from './not-loaded.js';
-import { actionFor, findEarlier, held, isFixedName, type Action, type Earlier } from './resent.js';
+import { held, type Action, type Earlier } from './resent.js';
 import type { ResultStage } from './result-stage.js';
 
-/** Adds a version's rows to the feed. Only a file whose name or bytes have come before is compared, and only with that one. */
+/** Adds a version's rows to the feed. */
 export class AppendStage {
+  private readonly comparison: AppendComparison;
+
   constructor(
     private readonly work: FeedWork,
     private readonly db: DuckDBConnection,
     private readonly version: PendingVersion,
     private readonly read: RecordsRead,
     private readonly stage: ResultStage,
-  ) {}
+  ) {
+    this.comparison = new AppendComparison(work, db, version, read);
+  }
 
   async run(loaded: Loaded | undefined, batches: Batch[], look: TableLook | undefined): Promise<void> {
     const { work, version, read, stage } = this;
@@ -50,8 +48,8 @@ export class AppendStage {
     const isJsonOurs = !(await work.store.stat(jsonKey(work.feed, version.at)));
     if (!(await stage.begin())) return;
 
-    const earlier = this.earlierIn(batches);
-    const baseline = await this.openEarlier(loaded, earlier?.batch);
+    const earlier = this.comparison.earlierIn(batches);
+    const baseline = await this.comparison.openEarlier(loaded, earlier?.batch);
     if (!(await stage.passesGuards(loaded && { loaded, look }))) return;
     const action = earlier ? await this.decide(earlier, look) : 'add';
     if (action === 'skip') return stage.finishUnloaded(undefined);
@@ -94,54 +92,8 @@ export class AppendStage {
     await stage.finish(results, { ...conclusion, loaded: next }, { left_out: leftOutOf(look, read.memory) });
   }
 
-  /** A file with no rows changes nothing, unless it says that the file of its own, unique name had none. */
-  private earlierIn(batches: Batch[]): Earlier | undefined {
-    const { work, version, read } = this;
-    const { readSettings: settings } = work;
-    if (read.records > 0) return findEarlier(batches, version, settings);
-    if (isFixedName(version.name, settings.match) || (read.isBlank && !settings.trailer)) return undefined;
-    return findEarlier(
-      batches.filter(({ name }) => name === version.name),
-      version,
-      settings,
-    );
-  }
-
-  /** Puts the earlier batch and the refused changes into the database. Most versions have neither, and need no baseline. */
-  private async openEarlier(loaded: Loaded | undefined, batch: Batch | undefined): Promise<Baseline | undefined> {
-    const { work, db } = this;
-    const { folder, readSettings: settings } = work;
-    if (!batch && !loaded?.refused) return undefined;
-    const none = join(folder, 'none');
-    await writeFile(none, '');
-    const records = (batch && (await fetchBatch(work, batch))) ?? { records: none, index: none };
-    const refused = loaded?.refused && (await work.fetch(loaded.refused.changesKey, join(folder, 'refused.tsv')));
-    const baseline = { ...records, refused };
-    await openBaseline(db, work.run, { baseline, settings, folder });
-    return baseline;
-  }
-
   private async decide(earlier: Earlier, look: TableLook | undefined): Promise<Action | 'skip' | Failure> {
-    const { work, db, version } = this;
-    const { feed, readSettings: settings } = work;
-    const { batch, by } = earlier;
-    if (!(await work.store.stat(batch.recordsKey))) {
-      if (by === 'version' && version.sha256 === batch.sha256) return 'skip';
-      if (by === 'variant' || (by !== 'version' && settings.resent === 'add')) return 'add';
-      return held(
-        `${version.name} came again, and retention has removed the earlier file, so the two cannot be compared`,
-        `To load it, delete the earlier rows yourself, set \`resent: add\`, and run \`quayside apply\` and \`quayside replay ${feed}\`. ` +
-          `To go on without it, run \`quayside dismiss ${feed}\`.`,
-      );
-    }
-    const overlap = {
-      equal: await countOf(db, 'loaded SEMI JOIN fresh USING (key, fingerprint)'),
-      known: await countOf(db, 'loaded SEMI JOIN fresh USING (key)'),
-      isInOrder: await extendsLoaded(db),
-      isAwaited: work.journal.state.gaps.some((gap) => gap.failure.type === 'PartlyLoaded' && mends(version, gap)),
-      isSameShape: batch.shape === this.shape(),
-    };
-    const action = actionFor(feed, version, earlier, overlap, settings);
+    const action = await this.comparison.decide(earlier);
     return action === 'replace' ? ((await this.whyNotReplace(earlier, look)) ?? action) : action;
   }
 
@@ -176,37 +128,16 @@ export class AppendStage {
     return tooManyDeletions(feed, shrinkage, settings.max_deletions);
   }
 
-  /** What decides whether equal rows give equal records. */
-  private shape(): string {
-    const { readSettings: settings } = this.work;
-    const { columns, key, sql, decimal, date_format, trim, encoding, lists } = settings;
-    const fields = presentFields(this.read.memory).map(foldName).sort();
-    const text = JSON.stringify([
-      fields,
-      ignoredFields(settings),
-      columns,
-      key,
-      sql,
-      decimal,
-      date_format,
-      trim,
-      encoding,
-      lists,
-    ]);
-    return hash('sha256', text, 'base64url').slice(0, 11);
-  }
-
   private async batchAfter(action: Action, earlier: Batch | undefined, isJsonOurs: boolean): Promise<Batch> {
     const { work, version, read } = this;
     const { name, sha256, at, replayOf: received = at } = version;
-    // Without a key, PostgreSQL can only remove a file's rows all together. A new id makes all the rows new.
-    const keepsRows = action === 'extend' || (earlier?.name === name && Boolean(work.readSettings.key?.length));
+    const id = this.comparison.idAfter(action, earlier);
     const times = [received, ...(earlier?.name === name ? [earlier.since, earlier.until] : [])].sort();
     const recordsKey = isJsonOurs ? jsonKey(work.feed, at) : work.journal.newBatchKey();
     if (!isJsonOurs) await work.store.putFile(recordsKey, read.files.records);
     return {
-      id: earlier && keepsRows ? earlier.id : at,
-      replaces: keepsRows ? undefined : earlier?.id,
+      id,
+      replaces: id === earlier?.id ? undefined : earlier?.id,
       name,
       since: times[0]!,
       until: times.at(-1)!,
@@ -214,22 +145,15 @@ export class AppendStage {
       sentMs: sentMsOf(version),
       recordsKey,
       records: read.records,
-      shape: this.shape(),
+      shape: this.comparison.shape(),
     };
   }
 
   private async listChanges(batch: Batch, earlier: Batch | undefined, baseline: Baseline | undefined) {
-    const { work, db, read, stage } = this;
+    const { read, stage } = this;
     if (!baseline) return { path: () => stage.listAsCreated(batchPrefix(batch)), changes: read.records, deleted: 0 };
-    await prefixKeys(db, 'fresh', batchPrefix(batch));
-    await (earlier ? prefixKeys(db, 'loaded', batchPrefix(earlier)) : db.run('DELETE FROM loaded'));
-    // A correction takes the place of the whole file, so a bad row spares no earlier record.
-    const whole = { ...read, unkeyed: undefined, files: { ...read.files, badKeys: join(work.folder, 'none') } };
-    const { readSettings: settings, folder } = work;
-    const request = { read: whole, baseline, settings, keepsAll: false, resend: undefined, folder };
-    const { deleted } = await compare(db, request);
-    const { count, files } = await writeChanges(db, work.run, request);
-    return { path: async () => files.changes, changes: count, deleted };
+    const { path, ...counts } = await this.comparison.changesFrom(baseline, batch.id, earlier);
+    return { path: async () => path, ...counts };
   }
 
   /** The next file of a name does not bring what an earlier file of that name lacked. */

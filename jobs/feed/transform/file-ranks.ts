@@ -1,9 +1,10 @@
 import type { DuckDBConnection } from '@duckdb/node-api';
 import type { Timestamp } from '../../../domain/layout.js';
 import type { PendingVersion } from '../../history/versions.js';
-import type { FeedWork } from '../feed-work.js';
+import type { FeedReader } from '../feed-reader.js';
 import { isNewer, type OrderedFile } from '../gaps.js';
 import type { Loaded } from '../state.js';
+import { orderedFileIn } from './not-loaded.js';
 
 interface NumberedFile {
   /** The file's number in the index, where 0 means an unknown file. */
@@ -18,18 +19,16 @@ const PRUNE_EVERY = 1_000;
 /** Under `deletes: false`, which file set each record, so that an older file never overwrites what a newer one set. */
 export class FileRanks {
   private constructor(
-    private readonly work: FeedWork,
+    private readonly work: FeedReader,
     private readonly earlier: NumberedFile[],
     private readonly own: NumberedFile,
     private readonly isLate: boolean,
   ) {}
 
-  static async open(
-    work: FeedWork,
-    version: PendingVersion,
-    orderedFile: OrderedFile,
-    loaded?: Loaded,
-  ): Promise<FileRanks> {
+  /** Resolves to nothing for a feed that needs no ranks. */
+  static async open(work: FeedReader, version: PendingVersion, loaded?: Loaded): Promise<FileRanks | undefined> {
+    if (work.readSettings.deletes !== false || !work.readSettings.key?.length) return undefined;
+    const orderedFile = orderedFileIn(work, version);
     const earlier = (loaded?.filesKey && (await work.store.getJson<NumberedFile[]>(loaded.filesKey))) || [];
     const { at, replayOf: received = at, superseded } = version;
     const file = (superseded && earlier.findLast((each) => each.version === received)?.file) || orderedFile;

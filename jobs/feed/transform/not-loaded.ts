@@ -3,13 +3,14 @@ import type { Timestamp } from '../../../domain/layout.js';
 import { NO_COUNTS } from '../../../domain/outcome.js';
 import { storeError, type ResultSummary } from '../../history/result-files.js';
 import type { PendingVersion } from '../../history/versions.js';
+import type { FeedReader } from '../feed-reader.js';
 import type { FeedWork } from '../feed-work.js';
 import { isUnsent, mends, orderedFileOf, timeOf, type Gap, type OrderedFile } from '../gaps.js';
 import { isHold } from '../guards.js';
 import { hasNoPlan } from '../state.js';
 import { isFixedName, SOON_MS } from './resent.js';
 
-export function orderedFileIn({ journal: { state }, readSettings }: FeedWork, version: PendingVersion): OrderedFile {
+export function orderedFileIn({ journal: { state }, readSettings }: FeedReader, version: PendingVersion): OrderedFile {
   const file =
     (state.block?.at === version.at && state.block.file) || orderedFileOf(version, state.gaps, state.loaded?.file);
   if (!readSettings.append) return file;

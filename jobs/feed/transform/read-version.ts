@@ -8,11 +8,11 @@ import type { FeedMemory } from '../../../formats/records/reading.js';
 import type { RawVersion } from '../../history/versions.js';
 import { fileDate } from '../../sources/file-patterns.js';
 import { decrypted } from '../decrypted.js';
-import type { FeedWork } from '../feed-work.js';
+import type { FeedReader } from '../feed-reader.js';
 
 /** Fetches a raw version, and reads it into `folder`. Records with a repeated key are still among the result. */
 export async function readVersion(
-  { store, source, run, signal, readSettings: settings }: FeedWork,
+  { store, source, run, signal, readSettings: settings }: FeedReader,
   version: RawVersion,
   memory: FeedMemory | undefined,
   folder: string,

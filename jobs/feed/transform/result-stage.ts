@@ -6,7 +6,7 @@ import type { Failure } from '../../../domain/failures.js';
 import type { ErrorEntry, Outcome } from '../../../domain/outcome.js';
 import { counted, foldName } from '../../../domain/text.js';
 import type { Baseline } from '../../../formats/diff/baseline.js';
-import { compare, dropSetBy, openBaseline } from '../../../formats/diff/compare.js';
+import { compare, dropSetBy } from '../../../formats/diff/compare.js';
 import { writeIndex, writeKeys } from '../../../formats/diff/index-tables.js';
 import { writeChanges } from '../../../formats/diff/write-changes.js';
 import type { Results } from '../../../formats/diff/write-results.js';
@@ -20,13 +20,11 @@ import type { FeedWork } from '../feed-work.js';
 import { isUnsent, type Gap } from '../gaps.js';
 import { cameLate, partlyLoaded, tooLateToSend, type Losses } from '../guards.js';
 import { checkTarget } from '../load/check-target.js';
-import { fetchDoubted, partialBaseline, wholeBaseline, type Comparand } from '../load/fetch-baseline.js';
 import { commitPlan, doubtsAfter } from '../load/plan-load.js';
 import { keepsDateOf, sendVersion } from '../load/send-version.js';
 import {
   doubtsAbout,
   hasNoPlan,
-  isSameTarget,
   recordsTaken,
   wasSent,
   type Conclusion,
@@ -37,6 +35,7 @@ import { firehoseForVersions, keyedBy, leftOutOf, presentFields, targetIdentity 
 import { FileRanks } from './file-ranks.js';
 import { whyHeld, type Compared } from './hold-version.js';
 import { blockFeed, gapOf, gapsClosedBy, gapsClosedByWhole, gapsPassedTo, orderedFileIn } from './not-loaded.js';
+import { openLoaded } from './open-loaded.js';
 import { publishRecords } from './publish-records.js';
 
 /** Compares a version's records with the loaded ones, applies the guards, and writes the results or plans the load. */
@@ -163,14 +162,7 @@ export class ResultStage {
     const { folder, run, readSettings: settings } = work;
     const { load } = work.settings;
     const [{ resend, reloadNumber }] = await Promise.all([checkTarget(work, loaded, look), this.openRanks(loaded)]);
-    const target = targetIdentity(work.settings);
-    const doubted = await fetchDoubted(work, doubtsAbout(work.journal.state, target));
-    const [keepsAll, isRekeyed] = [settings.deletes === false, loaded.keyedBy !== keyedBy(settings)];
-    const needsAll = !keepsAll || isRekeyed || resend || doubted || !isSameTarget(loaded.target, target);
-    const { baseline, keepLayers }: Comparand = needsAll
-      ? { baseline: await wholeBaseline(work, db, loaded, top) }
-      : await partialBaseline(work, db, loaded, top);
-    const unnamed = await openBaseline(db, run, { baseline, settings, folder });
+    const { baseline, keepLayers, doubted, keepsAll, isRekeyed, unnamed } = await openLoaded(work, db, loaded, top, resend);
     await this.dropOutdated();
     const request = { read, baseline, doubted, settings, keepsAll, resend, setBy: this.ranks?.number, folder };
     const comparison = await compare(db, request);
@@ -207,9 +199,7 @@ export class ResultStage {
   }
 
   private async openRanks(loaded?: Loaded): Promise<void> {
-    const { work, version } = this;
-    if (work.readSettings.deletes === false && work.readSettings.key?.length)
-      this.ranks = await FileRanks.open(work, version, orderedFileIn(work, version), loaded);
+    this.ranks = await FileRanks.open(this.work, this.version, loaded);
   }
 
   private async dropOutdated(): Promise<void> {
@@ -347,7 +337,6 @@ export class ResultStage {
   async finish(results: Results, conclusion: Conclusion & { loaded?: Loaded }, rest: Partial<Outcome> = {}) {
     const { at, replayOf = at } = this.version;
     await this.published;
-    await this.work.publish(at, results);
     const outcome = {
       at,
       kind: 'version',
@@ -355,9 +344,11 @@ export class ResultStage {
       ...results.counts,
       sent: this.sent,
       failure: conclusion.gap?.failure,
+      ...rest,
     } as const;
+    await this.work.publish(at, results, outcome);
     await this.work.finish(
-      [{ ...outcome, ...rest }],
+      [outcome],
       { ...conclusion, sentVersion: this.sent ? replayOf : undefined },
       hasNoPlan,
     );
