@@ -21,7 +21,7 @@ export async function storeResults(
   store: Store,
   { feed, at }: { feed: string; at: Timestamp },
   files: Record<ResultKind, string>,
-  outcome: ResultSummary,
+  outcome: Partial<ResultSummary>,
 ): Promise<void> {
   async function put(kind: ResultKind, metadata?: Metadata): Promise<void> {
     const [key, path] = [resultKey(feed, at, kind), files[kind]];
@@ -56,8 +56,8 @@ export function outcomeIn({ counts, failure, superseded, skipped }: Metadata): S
   };
 }
 
-const metadataOf = (outcome: ResultSummary): Metadata => ({
-  counts: COUNTED.map((name) => outcome[name]).join('.'),
+const metadataOf = (outcome: Partial<ResultSummary>): Metadata => ({
+  counts: COUNTED.map((name) => outcome[name] ?? 0).join('.'),
   ...(outcome.failure && { failure: outcome.failure.type }),
   ...(outcome.superseded && { superseded: 'yes' }),
   ...(outcome.skipped && { skipped: 'yes' }),

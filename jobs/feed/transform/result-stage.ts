@@ -15,6 +15,7 @@ import type { RecordsRead } from '../../../formats/read-records.js';
 import { addsOnly } from '../../../formats/read-settings.js';
 import { errorEntry } from '../../../formats/records/json-array.js';
 import type { FeedMemory } from '../../../formats/records/reading.js';
+import { storeResults } from '../../history/result-files.js';
 import type { PendingVersion } from '../../history/versions.js';
 import type { FeedWork } from '../feed-work.js';
 import { isUnsent, type Gap } from '../gaps.js';
@@ -22,15 +23,7 @@ import { cameLate, partlyLoaded, tooLateToSend, type Losses } from '../guards.js
 import { checkTarget } from '../load/check-target.js';
 import { commitPlan, doubtsAfter } from '../load/plan-load.js';
 import { keepsDateOf, sendVersion } from '../load/send-version.js';
-import {
-  doubtsAbout,
-  hasNoPlan,
-  recordsTaken,
-  wasSent,
-  type Conclusion,
-  type Loaded,
-  type Plan,
-} from '../state.js';
+import { doubtsAbout, hasNoPlan, recordsTaken, wasSent, type Conclusion, type Loaded, type Plan } from '../state.js';
 import { firehoseForVersions, keyedBy, leftOutOf, presentFields, targetIdentity } from '../target.js';
 import { FileRanks } from './file-ranks.js';
 import { whyHeld, type Compared } from './hold-version.js';
@@ -162,7 +155,13 @@ export class ResultStage {
     const { folder, run, readSettings: settings } = work;
     const { load } = work.settings;
     const [{ resend, reloadNumber }] = await Promise.all([checkTarget(work, loaded, look), this.openRanks(loaded)]);
-    const { baseline, keepLayers, doubted, keepsAll, isRekeyed, unnamed } = await openLoaded(work, db, loaded, top, resend);
+    const { baseline, keepLayers, doubted, keepsAll, isRekeyed, unnamed } = await openLoaded(
+      work,
+      db,
+      loaded,
+      top,
+      resend,
+    );
     await this.dropOutdated();
     const request = { read, baseline, doubted, settings, keepsAll, resend, setBy: this.ranks?.number, folder };
     const comparison = await compare(db, request);
@@ -346,12 +345,8 @@ export class ResultStage {
       failure: conclusion.gap?.failure,
       ...rest,
     } as const;
-    await this.work.publish(at, results, outcome);
-    await this.work.finish(
-      [outcome],
-      { ...conclusion, sentVersion: this.sent ? replayOf : undefined },
-      hasNoPlan,
-    );
+    await storeResults(this.work.store, { feed: this.work.feed, at }, results.files, outcome);
+    await this.work.finish([outcome], { ...conclusion, sentVersion: this.sent ? replayOf : undefined }, hasNoPlan);
   }
 }
 
