@@ -1,4 +1,5 @@
 import type { Notifier } from '../jobs/events/notifier.js';
+import { extendIndexes } from '../jobs/past/record-index.js';
 import { findSource, listSources } from '../jobs/sources/stored-sources.js';
 import { alertUrlOf, raiseAlerts } from '../jobs/status/alerts.js';
 import { lagLimitMsOf } from '../jobs/status/read-status.js';
@@ -7,7 +8,7 @@ import { wakePending } from '../jobs/upkeep/wake-pending.js';
 import type { Services } from '../platform/services.js';
 import { currentStep } from './activity-context.js';
 
-export function createRetentionActivities({ store, vault, settings }: Services) {
+export function createRetentionActivities({ store, vault, settings, log }: Services) {
   return {
     sourcesWithRetention: async (): Promise<string[]> =>
       (await listSources(vault)).flatMap(({ name, retention }) => (retention === undefined ? [] : [name])),
@@ -18,6 +19,10 @@ export function createRetentionActivities({ store, vault, settings }: Services) 
       const { signal } = currentStep();
       return source ? expireVersions(store.with({ signal }), source, Date.now(), settings.inputsDir) : 0;
     },
+
+    /** Resolves to the number of feeds that failed. */
+    indexRecords: (): Promise<number> =>
+      extendIndexes({ store: store.with({ signal: currentStep().signal }), vault, log }),
   };
 }
 

@@ -13,6 +13,7 @@ import { healthRoutes } from './operations/health-routes.js';
 import { historyRoutes } from './operations/history-routes.js';
 import { metricsRoutes } from './operations/metrics-routes.js';
 import { pageRoutes } from './operations/page-routes.js';
+import { recordRoutes } from './operations/record-routes.js';
 import { sourceRoutes } from './operations/source-routes.js';
 import { outboxRoutes } from './outbox-routes.js';
 import { BodyReader } from './read-body.js';
@@ -27,6 +28,7 @@ const ROUTES: Routes[] = [
   sourceRoutes,
   historyRoutes,
   changeRoutes,
+  recordRoutes,
   eventRoutes,
   webhookRoutes,
   pageRoutes,

@@ -1,4 +1,4 @@
-import { proxyActivities } from '@temporalio/workflow';
+import { patched, proxyActivities } from '@temporalio/workflow';
 import type { FirehoseActivities } from '../activities/firehose.js';
 import type { InputActivities } from '../activities/input.js';
 import type { RetentionActivities, SweepActivities } from '../activities/upkeep.js';
@@ -24,7 +24,7 @@ export async function sweep(): Promise<{ woken: number; alerts: number; mended: 
 const activities = (summary: string) =>
   proxyActivities<RetentionActivities & FirehoseActivities>({ ...PATIENT, retry: { maximumAttempts: 3 }, summary });
 
-/** Removes the versions and delivered files that have outlived their `retention`. */
+/** Removes the versions and delivered files that have outlived their `retention`, and indexes the new versions. */
 export async function retention(): Promise<{ removed: number; failed: number }> {
   const total = { removed: 0, failed: 0 };
   const count = (removing: Promise<number>) =>
@@ -36,5 +36,9 @@ export async function retention(): Promise<{ removed: number; failed: number }> 
   for (const source of await activities('List the sources').sourcesWithRetention()) {
     await count(activities(`Expire old versions of ${source}`).expireSource(source));
   }
+  if (patched('index-records'))
+    total.failed += await activities('Index the records of new versions')
+      .indexRecords()
+      .catch(() => 1);
   return total;
 }

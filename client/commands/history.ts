@@ -8,11 +8,20 @@ export function addHistoryCommands(program: Command): void {
   defineReport(
     program,
     'history <feed>',
-    "List a feed's versions, oldest first",
+    "List a feed's versions, or the changes of one record, oldest first",
     'quayside history italy_galbani/products --limit 10',
   )
     .option('--limit <count>', 'only the newest few', positiveInteger)
-    .action(async (feed: string, options: JsonOption) => (await import('../history.js')).history(feed, options));
+    .option(
+      '--key <field=value>',
+      "show this record's life; repeat it for a key of several fields",
+      (pair: string, earlier: string[] = []) => [...earlier, pair],
+    )
+    .action(async (feed: string, { key, ...options }: JsonOption & { key?: string[] }) =>
+      key
+        ? (await import('../record-life.js')).recordLife(feed, { key, ...options })
+        : (await import('../history.js')).history(feed, options),
+    );
 
   defineCommand(
     program,

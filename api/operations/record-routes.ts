@@ -1,0 +1,31 @@
+import { z } from 'zod';
+import { findRecordLife, lifeAsJson } from '../../jobs/past/record-life.js';
+import { recordLifeSchema } from '../../jobs/past/record-reports.js';
+import type { Routes } from '../routes.js';
+import { feed, tags } from './history-routes.js';
+
+export const recordRoutes: Routes = (app, services) => {
+  app.get(
+    '/v1/history/record',
+    {
+      config: { needs: 'read' },
+      schema: {
+        tags,
+        summary: "A record's life: each version that created, changed or deleted it",
+        querystring: z.strictObject({
+          feed,
+          key: z
+            .union([z.string(), z.array(z.string())])
+            .optional()
+            .describe("`field=value`, once for each field of the feed's key."),
+          limit: z.coerce.number().int().min(1).optional().describe('Only the newest few changes.'),
+        }),
+        response: { 200: recordLifeSchema },
+      },
+    },
+    async ({ query }, reply) => {
+      const life = await findRecordLife(services, query.feed, [query.key ?? []].flat(), query.limit);
+      return reply.type('application/json').send(lifeAsJson(life) as never);
+    },
+  );
+};
