@@ -23,6 +23,16 @@ export function addHistoryCommands(program: Command): void {
         : (await import('../history.js')).history(feed, options),
     );
 
+  defineReport(
+    program,
+    'files <source>',
+    'List every file that a source has received, oldest first',
+    'quayside files acme --name 2027-01 --limit 20',
+  )
+    .option('--name <text>', 'only names that contain this; * stands for any text')
+    .option('--limit <count>', 'only the newest few', positiveInteger)
+    .action(async (source: string, options: JsonOption) => (await import('../history.js')).files(source, options));
+
   defineCommand(
     program,
     'get <feed>',
@@ -56,7 +66,7 @@ export function addHistoryCommands(program: Command): void {
     .action(async (options: JsonOption) => (await import('../events.js')).events(options));
 }
 
-function positiveInteger(text: string): number {
+export function positiveInteger(text: string): number {
   if (!/^[1-9]\d*$/.test(text)) throw new InvalidArgumentError('Expected a whole number above 0.');
   return Number(text);
 }

@@ -99,7 +99,6 @@ async function searchSegments(store: Store, feed: string, key: RecordKey, hash: 
   const segments = (await listSegments(store, folderOf(feed))).filter(({ keyId }) => keyId === key.id);
   return pLimit(SEGMENTS_AT_ONCE).map(segments, async (segment) => {
     const head = await readHead(store, segment);
-    // The upkeep may have replaced the segment meanwhile.
     return head?.find(hash, (start, end) => store.readRange(segment.key, start, end)).catch(() => undefined);
   });
 }
@@ -181,9 +180,12 @@ async function listSegments(store: Store, prefix: string): Promise<StoredSegment
   });
 }
 
-async function readHead(store: Store, { key, headBytes }: StoredSegment): Promise<SegmentHead | undefined> {
-  const body = headBytes > 0 && (await store.openStart(key, headBytes));
-  return body ? SegmentHead.of(await buffer(body)) : undefined;
+/** Nothing if the segment is damaged, or the upkeep has replaced it meanwhile. */
+function readHead(store: Store, { key, headBytes }: StoredSegment): Promise<SegmentHead | undefined> {
+  return buffer(store.readRange(key, 0, headBytes)).then(
+    (bytes) => SegmentHead.of(bytes),
+    () => undefined,
+  );
 }
 
 /** `files` are oldest first. Resolves to the segment's key. */

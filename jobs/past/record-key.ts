@@ -117,7 +117,8 @@ export class RecordKey {
         end = lines.indexOf(LF, start);
         if (end < 0) end = lines.length;
         if (lines[start] !== OPEN_OBJECT) continue;
-        const at = kind === 'error' ? findMember(lines, start, RECORD) : start + (kind === 'update' ? BEFORE_LENGTH : 0);
+        const at =
+          kind === 'error' ? findMember(lines, start, RECORD) : start + (kind === 'update' ? BEFORE_LENGTH : 0);
         if (lines[at] !== OPEN_OBJECT) continue;
         const first = this.hashAt(lines, at);
         // Under an earlier `key`, an update may have changed the fields of this one.

@@ -106,7 +106,10 @@ class Search {
     const loaded = isTold ? undefined : await this.findLoaded(state.loaded);
     const [first] = taken;
     const start = first ? [first.before].find((record) => record && this.hasKey(record)) : loaded;
-    const trail = new RecordTrail(this.circumstances(state, files, versions), missingUntil || !first ? start : undefined);
+    const trail = new RecordTrail(
+      this.circumstances(state, files, versions),
+      missingUntil || !first ? start : undefined,
+    );
     for (const entry of entries) await trail.add(entry);
     const isShared = trail.wasShared && !settings.append;
     const record = settings.append
@@ -179,7 +182,9 @@ class Search {
       return [at, raw && (await store.stat(raw.key))?.metadata] as const;
     };
     const [first, ...others] = new Set(entries.map(({ at }) => at));
-    return new Map(first ? [await describeOne(first), ...(await pLimit(REQUESTS_AT_ONCE).map(others, describeOne))] : []);
+    return new Map(
+      first ? [await describeOne(first), ...(await pLimit(REQUESTS_AT_ONCE).map(others, describeOne))] : [],
+    );
   }
 
   private circumstances({ loaded }: FeedState, files: ResultFile[], versions: Map<Timestamp, Metadata | undefined>) {
