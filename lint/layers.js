@@ -12,6 +12,7 @@ const ORDER = {
   jobs: 'sources history events firehose feed past pull status upkeep',
   'jobs/firehose': 'seal intake input delivery',
   'jobs/feed': 'load transform',
+  page: 'components views',
   client: 'library config firehose feed pull commands',
 };
 
