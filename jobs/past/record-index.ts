@@ -12,7 +12,6 @@ import {
 } from '../../domain/layout.js';
 import type { StoreServices } from '../../platform/services.js';
 import type { Store } from '../../platform/store/store.js';
-import { feedPrefix } from '../feed/feed-journal.js';
 import { declaredFeeds } from '../sources/source-feeds.js';
 import { listSources } from '../sources/stored-sources.js';
 import { buildSegment, SegmentHead, type Finding, type ResultFile, type Segment } from './index-segment.js';
@@ -46,7 +45,6 @@ const STORE_LIMIT_MS = 20_000;
 const building = pLimit(2);
 
 const folderOf = (feed: string): string => `${INDEX}${encodeURIComponent(feed)}/`;
-const cutsOf = (feed: string): string => `${feedPrefix(feed)}removed/`;
 const idOf = ({ at, kind, size }: ResultFile): string => `${at} ${kind} ${size}`;
 const costOf = ({ size }: ResultFile): number => size + REQUEST_COST;
 const hasEntries = ({ size }: ResultFile): boolean => size > EMPTY_BYTES;
@@ -151,25 +149,12 @@ async function extendIndex(store: Store, feed: string, key: RecordKey, segments:
 }
 
 /**
- * Call it before history objects are removed. It notes how far each feed's history is cut, and drops the segments that are
- * of no more use. With `isForgotten`, it drops all that know anything of those versions.
+ * For versions up to `until` that are removed. A segment that also covers later versions stays, because reading those
+ * again every hour would cost more than it saves. With `isForgotten`, it goes too.
  */
-export async function noteRemovals(store: Store, keys: Iterable<string>, { isForgotten = false } = {}): Promise<void> {
-  const results = [...keys].filter((key) => key.startsWith('result/') && timestampInKey(key)).sort();
-  const feedOf = (key: string) => key.slice('result/'.length, key.lastIndexOf('/history/'));
-  for (const removed of groupBy(results, feedOf)) {
-    const [feed, until] = [feedOf(removed[0]), timestampInKey(removed.at(-1)!)!];
-    const cut = cutsOf(feed) + until;
-    await store.put(cut, '');
-    const [cuts, segments] = await Promise.all([store.listAll(cutsOf(feed)), listSegments(store, folderOf(feed))]);
-    const spent = segments.filter(({ first, last }) => (isForgotten ? first : last) <= until);
-    await store.remove([...cuts.slice(0, -1), ...spent].map(({ key }) => key));
-  }
-}
-
-/** The newest version that `noteRemovals` was told of. */
-export async function lastRemoval(store: Store, feed: string): Promise<Timestamp | undefined> {
-  return (await store.listAll(cutsOf(feed))).at(-1)?.key.slice(cutsOf(feed).length);
+export async function dropIndex(store: Store, feed: string, until: Timestamp, isForgotten = false): Promise<void> {
+  const segments = await listSegments(store, folderOf(feed));
+  await store.remove(segments.flatMap(({ key, first, last }) => ((isForgotten ? first : last) <= until ? key : [])));
 }
 
 async function listSegments(store: Store, prefix: string): Promise<StoredSegment[]> {

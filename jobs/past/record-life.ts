@@ -4,7 +4,7 @@ import { text as textOfStream } from 'node:stream/consumers';
 import pLimit from 'p-limit';
 import { QuaysideError } from '../../domain/failures.js';
 import { inLots } from '../../domain/grouping.js';
-import { historyPrefix, jsonKey, resultKey, type Timestamp } from '../../domain/layout.js';
+import { historyPrefix, jsonKey, resultKey, timestampOf, type Timestamp } from '../../domain/layout.js';
 import { counted, quotedList } from '../../domain/text.js';
 import { parseChange } from '../../formats/diff/change.js';
 import { changedFields } from '../../formats/diff/changed-fields.js';
@@ -23,7 +23,7 @@ import { requireFeed } from '../sources/source-feeds.js';
 import { findDeclaredFeed, listSources } from '../sources/stored-sources.js';
 import { openWhole, type Finding, type Place, type ResultFile } from './index-segment.js';
 import { RecordTrail, type Entry, type Step } from './record-changes.js';
-import { findPlaces, lastRemoval, listResults } from './record-index.js';
+import { findPlaces, listResults } from './record-index.js';
 import { RecordKey, type AskedKey } from './record-key.js';
 import type { RecordChange, RecordLife } from './record-reports.js';
 
@@ -91,11 +91,11 @@ class Search {
     const listing = listResults(store, feed);
     const [files, finding] = await Promise.all([listing, findPlaces(store, feed, key, asked.hash, listing)]);
     const places = newestOf(finding);
-    const [entries, noted] = await Promise.all([this.readEntries(places), lastRemoval(store, feed)]);
+    const entries = await this.readEntries(places);
     const versions = await this.describe(entries);
 
     const listed = new Set(files.map(({ at }) => at));
-    const removedUntil = latest([noted, state.finished.findLast((at) => !listed.has(at))]);
+    const removedUntil = lastRemoved(state, listed);
     const unkeyedUntil = latest(finding.files.map(({ at, lacksKey }) => lacksKey && at));
     const unreadUntil = places.length < finding.places.length ? places[0]?.file.at : undefined;
     const missingUntil = latest([removedUntil, unkeyedUntil, unreadUntil]);
@@ -234,6 +234,13 @@ class Search {
 const isRefusal = ({ kind }: Entry): boolean => kind === 'refused';
 
 const latest = (times: (Timestamp | undefined)[]): Timestamp | undefined => times.filter(Boolean).sort().at(-1);
+
+/** Release 0.1.0 did not note what it removed. A version that was finished and has no results shows that. */
+const lastRemoved = ({ finishedBefore, finished }: FeedState, listed: Set<Timestamp>): Timestamp | undefined =>
+  latest([
+    finishedBefore && timestampOf(Date.parse(finishedBefore) - 1_000),
+    finished.findLast((at) => !listed.has(at)),
+  ]);
 
 /** As many as one answer holds, oldest first. */
 function newestOf({ places }: Finding): Place[] {
