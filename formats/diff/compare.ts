@@ -5,7 +5,7 @@ import type { ReadSettings } from '../read-settings.js';
 import type { RunTask } from '../tasks.js';
 import type { Baseline } from './baseline.js';
 import type { Resend } from './change.js';
-import { countOf, loadIndex, readParquet, readTsv, storedIndex, toTsv } from './index-tables.js';
+import { countOf, HAS_KEY, loadIndex, readParquet, readTsv, storedIndex, toTsv } from './index-tables.js';
 
 export interface CompareRequest {
   /** After `uniqueRecords`, on the same database. */
@@ -58,7 +58,7 @@ async function loadRekeyed(db: DuckDBConnection, table: string, { index, ranks }
     : ', (SELECT 0 AS set_by)';
   await db.run(
     `CREATE TABLE ${table} AS SELECT DISTINCT ON (key) key, fingerprint, start, coalesce(set_by, 0) AS set_by
-     FROM rekeyed ${setBy} WHERE trim(key, ' \x1f') <> '' ORDER BY key, start`,
+     FROM rekeyed ${setBy} WHERE ${HAS_KEY} ORDER BY key, start`,
   );
   return (await countOf(db, 'rekeyed')) - (await countOf(db, table));
 }

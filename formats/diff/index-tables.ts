@@ -4,6 +4,8 @@ import type { RecordsRead } from '../read-records.js';
 import type { RunTask } from '../tasks.js';
 import type { Baseline } from './baseline.js';
 
+export const HAS_KEY = "trim(key, ' \x1f') <> ''";
+
 /** Keeps only the first record for each key. The index is then in `db`, as the table `fresh`. */
 export async function uniqueRecords(
   db: DuckDBConnection,
@@ -91,6 +93,10 @@ export async function writeIndex(db: DuckDBConnection, path: string, setBy?: num
     ${kept ? `UNION ALL FROM ${readTsv(kept, columns)}` : ''}`;
   await db.run(`COPY (SELECT key, fingerprint, start${setBy ? ', set_by' : ''} FROM (${rows})) ${toParquet(path)}`);
 }
+
+/** How many records of an index lack their key, or repeat an earlier one's. */
+export const countUnnamed = (db: DuckDBConnection, table: string): Promise<number> =>
+  numberFrom(db, `count(*) - count(DISTINCT key) FILTER (${HAS_KEY}) FROM ${table}`);
 
 export const countOf = (db: DuckDBConnection, rows: string): Promise<number> => numberFrom(db, `count(*) FROM ${rows}`);
 

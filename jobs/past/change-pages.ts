@@ -21,6 +21,7 @@ export interface ResultFile {
   read(start: number, end: number): AsyncIterable<Buffer>;
 }
 
+type PageRequest = PageChoice & { signal?: AbortSignal };
 type EntryCounts = Omit<Counts, 'records' | 'refused'>;
 
 export type ResultFiles = Partial<Record<ResultKind, ResultFile>>;
@@ -37,11 +38,14 @@ export async function pageOfVersion(
   { store, vault }: Pick<StoreServices, 'store' | 'vault'>,
   feed: string,
   time: AskedTime,
-  choice: PageChoice,
+  choice: PageRequest,
 ): Promise<string> {
   const at = wholeSecond(time);
   requireFeedName(feed);
-  const [files, declared] = await Promise.all([openResults(store, feed, at), findDeclaredFeed(vault, feed)]);
+  const [files, declared] = await Promise.all([
+    openResults(store.with({ signal: choice.signal }), feed, at),
+    findDeclaredFeed(vault, feed),
+  ]);
   if (!files)
     throw new QuaysideError(
       'NotFound',
@@ -62,7 +66,7 @@ export function countsOf(files: ResultFiles): EntryCounts {
 }
 
 /** It is put together as text, so that numbers keep their digits and fields their order. */
-export async function pageOf(files: ResultFiles, choice: PageChoice, facts: { key: string[] }): Promise<string> {
+export async function pageOf(files: ResultFiles, choice: PageRequest, facts: { key: string[] }): Promise<string> {
   const kinds = RESULT_KINDS.map(async (kind) => {
     const file = files[kind];
     const total = file?.lines.entries ?? 0;
@@ -76,12 +80,12 @@ export async function pageOf(files: ResultFiles, choice: PageChoice, facts: { ke
 export async function entriesOf(
   file: ResultFile,
   kind: ResultKind,
-  { offset = 0, limit = 50, search }: PageChoice,
+  { offset = 0, limit = 50, search, signal }: PageRequest,
 ): Promise<{ entries: string[]; more: boolean }> {
   const entries: string[] = [];
   if (offset >= file.lines.entries) return { entries, more: false };
   let bytes = 0;
-  for await (const entry of search ? matching(file, kind, search, offset) : inOrder(file, offset, limit)) {
+  for await (const entry of search ? matching(file, kind, search, offset, signal) : inOrder(file, offset, limit)) {
     bytes += Buffer.byteLength(entry);
     if (entries.length === limit || (bytes > PAGE_BYTES && entries.length > 0)) return { entries, more: true };
     entries.push(entry);
@@ -107,12 +111,18 @@ async function* afterLines(chunks: AsyncIterable<Buffer>, count: number): AsyncG
   }
 }
 
-async function* matching(file: ResultFile, kind: ResultKind, text: string, skipped: number): AsyncGenerator<string> {
+async function* matching(
+  file: ResultFile,
+  kind: ResultKind,
+  text: string,
+  skipped: number,
+  signal?: AbortSignal,
+): AsyncGenerator<string> {
   const find = entrySearch(text, kind === 'updated');
   for await (const lines of wholeLines(file.read(0, file.lines.size), SEARCH_BYTES)) {
     for (const entry of find(lines)) if (skipped-- <= 0) yield entry;
     // A socket may hand over many chunks at once, and other requests would wait for them all.
-    await setImmediate();
+    await setImmediate(undefined, { signal });
   }
 }
 

@@ -1,0 +1,123 @@
+import { mkdir } from 'node:fs/promises';
+import { join } from 'node:path';
+import type { DuckDBConnection } from '@duckdb/node-api';
+import { failureOf, isFailure, QuaysideError } from '../../domain/failures.js';
+import { jsonKey, type ResultKind } from '../../domain/layout.js';
+import { counted, quotedList } from '../../domain/text.js';
+import { compare, openBaseline, type CompareRequest } from '../../formats/diff/compare.js';
+import { countUnnamed, loadIndex, uniqueRecords } from '../../formats/diff/index-tables.js';
+import { writeChanges } from '../../formats/diff/write-changes.js';
+import { withDuckDb } from '../../formats/duckdb.js';
+import { recordFilesIn, type RecordsRead } from '../../formats/read-records.js';
+import type { Store } from '../../platform/store/store.js';
+import { FeedReader } from '../feed/feed-reader.js';
+import { dryRun, notesOnKept, type FoundChanges } from '../feed/transform/dry-run.js';
+import { readVersion } from '../feed/transform/read-version.js';
+import type { RawVersion } from '../history/versions.js';
+import { countResults } from './change-pages.js';
+import type { DiffRequest } from './diff-request.js';
+
+/** Compares, and writes the four result files into `folder`. */
+export async function writeDiff(
+  store: Store,
+  { feed, journal, from, to }: DiffRequest,
+  folder: string,
+  signal: AbortSignal,
+): Promise<{ files: Record<ResultKind, string>; notes: string[] }> {
+  const work = new FeedReader(store.with({ signal }), journal, feed.name, feed.settings, feed.source, folder, signal);
+  const { changes, created, errors, notes } = await withDuckDb({ folder, signal }, (db) => {
+    const finding = from
+      ? compareVersions(work, db, from, to)
+      : dryRun(work, db, to).catch((error: unknown) => explain(error, to));
+    return finding.finally(() => work.settle());
+  });
+  const { files } = await work.run('writeResults', { changes, errors, folder });
+  return { files: { ...files, created: created ?? files.created }, notes };
+}
+
+function explain(error: unknown, { feed, at }: RawVersion): never {
+  if (!isFailure(error, 'BadData')) throw error;
+  throw new QuaysideError(
+    'BadData',
+    `${feed} ${at} cannot be compared, because it is unreadable: ${failureOf(error).message}`,
+  );
+}
+
+/** A version's records: those of its `json` object or, if it has none, its file as the feed reads it today. */
+type Side = { stored: CompareRequest['read']['files'] } | { read: RecordsRead };
+
+async function compareVersions(
+  work: FeedReader,
+  db: DuckDBConnection,
+  from: RawVersion,
+  to: RawVersion,
+): Promise<FoundChanges> {
+  const { folder, run, readSettings: settings } = work;
+  const [before, after, badRows] = await Promise.all([
+    work.meanwhile(fetchSide(work, from, 'from')),
+    work.meanwhile(fetchSide(work, to, 'to')),
+    work.meanwhile(findBadRows(work, to)),
+  ]);
+  const { files: baseline } = await openSide(work, db, from, before);
+  const own = await openSide(work, db, to, after);
+  const { badKeys, errors } = (badRows ?? own).files;
+  const read = {
+    files: { ...own.files, badKeys },
+    unkeyed: (badRows ?? own).unkeyed,
+    detected: work.journal.state.loaded?.memory.isXml ? { format: 'xml' } : own.detected,
+  };
+  await openBaseline(db, run, { baseline, settings, folder });
+  const keepsAll = settings.deletes === false || (settings.append === true && from.name !== to.name);
+  const request = { read, baseline, settings, keepsAll, resend: undefined, folder };
+  const { kept, spared } = await compare(db, request);
+  const notes = keepsAll
+    ? ["This feed's files only add to it. So the two files alone are compared, and nothing counts as deleted."]
+    : notesOnKept(kept, spared);
+  return { changes: (await writeChanges(db, run, request)).files.changes, errors, notes };
+}
+
+async function fetchSide(work: FeedReader, version: RawVersion, name: string): Promise<Side> {
+  const folder = join(work.folder, name);
+  const records = join(folder, 'stored.json');
+  await mkdir(folder);
+  if (!(await work.store.getFile(jsonKey(work.feed, version.at), records)))
+    return { read: await readToday(work, version, folder).catch((error: unknown) => explain(error, version)) };
+  await work.run('rekey', { records, refused: undefined, settings: work.readSettings, folder });
+  return { stored: recordFilesIn(folder) };
+}
+
+const readToday = (work: FeedReader, version: RawVersion, folder: string): Promise<RecordsRead> =>
+  readVersion(work, version, work.journal.state.loaded?.memory, folder);
+
+/** Makes the version the table `fresh`. */
+async function openSide(
+  { run, readSettings: { key = [] } }: FeedReader,
+  db: DuckDBConnection,
+  { feed, at }: RawVersion,
+  side: Side,
+): Promise<CompareRequest['read']> {
+  if ('read' in side) return uniqueRecords(db, run, side.read, key.length > 0);
+  await loadIndex(db, 'fresh', side.stored.index, key.length > 0);
+  const unnamed = await countUnnamed(db, 'fresh');
+  if (unnamed === 0) return { files: side.stored, unkeyed: undefined, detected: {} };
+  throw new QuaysideError(
+    'BadData',
+    `${feed} ${at} cannot be compared by the feed's present key, ${quotedList(key)}, which is missing or repeated in ` +
+      `${counted(unnamed, 'record')}. Choose a version from after the key was changed.`,
+  );
+}
+
+/** A `json` object lacks the bad rows, whose records a load keeps. Only the file has their keys. */
+async function findBadRows(work: FeedReader, version: RawVersion): Promise<RecordsRead | undefined> {
+  const { store, feed } = work;
+  const [counts, json] = await Promise.all([
+    countResults(store, feed, version.at),
+    store.stat(jsonKey(feed, version.at)),
+  ]);
+  if (!json || counts?.errors === 0) return undefined;
+  const folder = join(work.folder, 'bad-rows');
+  await mkdir(folder);
+  return readToday(work, version, folder).catch((error: unknown) =>
+    isFailure(error, 'BadData') ? undefined : Promise.reject(error),
+  );
+}
