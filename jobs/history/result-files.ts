@@ -9,11 +9,12 @@ import type { Metadata, Store } from '../../platform/store/store.js';
 
 // Each result file has its `LineIndex` in the metadata `lines`. That of `_error` also tells what became of the version.
 
-export type ResultSummary = Counts & Pick<Outcome, 'superseded' | 'skipped' | 'failure'>;
+export type ResultSummary = Counts & Pick<Outcome, (typeof FLAGS)[number] | 'failure'>;
 export type StoredOutcome = Omit<ResultSummary, 'failure'> & { failure?: FailureType };
 
 /** Up to this size a create-only write spares asking whether the object exists. */
 const ONE_REQUEST_BYTES = 1_000_000;
+const FLAGS = ['superseded', 'skipped', 'sent'] as const;
 const COUNTED = ['created', 'updated', 'deleted', 'errors', 'records', 'refused'] as const;
 
 /** `_error` goes last, so that whoever sees it finds the others. */
@@ -45,22 +46,20 @@ export function storeError(
 }
 
 /** From the metadata of a version's `_error`. Returns nothing if release 0.1.0 wrote it. */
-export function outcomeIn({ counts, failure, superseded, skipped }: Metadata): StoredOutcome | undefined {
+export function outcomeIn({ counts, failure, flags = '' }: Metadata): StoredOutcome | undefined {
   if (!counts) return undefined;
   const numbers = counts.split('.').map(Number);
   return {
     ...(Object.fromEntries(COUNTED.map((name, place) => [name, numbers[place]])) as Record<keyof Counts, number>),
     ...(failure && { failure: failure as FailureType }),
-    ...(superseded && { superseded: true }),
-    ...(skipped && { skipped: true }),
+    ...Object.fromEntries(FLAGS.filter((name) => flags.split('.').includes(name)).map((name) => [name, true])),
   };
 }
 
 const metadataOf = (outcome: Partial<ResultSummary>): Metadata => ({
   counts: COUNTED.map((name) => outcome[name] ?? 0).join('.'),
   ...(outcome.failure && { failure: outcome.failure.type }),
-  ...(outcome.superseded && { superseded: 'yes' }),
-  ...(outcome.skipped && { skipped: 'yes' }),
+  ...(FLAGS.some((name) => outcome[name]) && { flags: FLAGS.filter((name) => outcome[name]).join('.') }),
 });
 
 async function create(store: Store, key: string, body: Buffer, metadata?: Metadata): Promise<void> {
