@@ -1,3 +1,4 @@
+import { Readable } from 'node:stream';
 import type { FastifyReply } from 'fastify';
 import { z } from 'zod';
 import { MOST_PREVIEW_ROWS } from '../formats/firehose/limits.js';
@@ -5,19 +6,25 @@ import { previewVersion } from '../jobs/feed/load/send-version.js';
 import { checkFirehose } from '../jobs/firehose/delivery/check-partner.js';
 import { readFirehose } from '../jobs/firehose/firehoses.js';
 import { flushFirehose, runFirehose } from '../jobs/firehose/flush.js';
+import { nameIn } from '../jobs/firehose/keys.js';
 import { dismissFile, resendFile, retryFirehose } from '../jobs/firehose/operate.js';
 import { previewFirehose } from '../jobs/firehose/preview.js';
 import {
   checkReportSchema,
+  filePageSchema,
+  fileQuerySchema,
   fileReportSchema,
   firehoseStatusSchema,
   flushReportSchema,
   previewReportSchema,
+  resendReportSchema,
   runReportSchema,
 } from '../jobs/firehose/reports.js';
+import { listFiles, openFile } from '../jobs/firehose/sent-files.js';
 import { listStatuses, statusOf } from '../jobs/firehose/status.js';
 import { durationMs } from '../platform/schemas/duration.js';
 import { actingFor, callerOf, requireRole } from './access.js';
+import { asAttachment } from './attachment.js';
 import { idParams as params } from './config-routes.js';
 import type { Routes } from './routes.js';
 
@@ -59,6 +66,43 @@ export const outboxRoutes: Routes = (app, context) => {
       },
     },
     async ({ params: { id } }) => statusOf(context, await readFirehose(context.vault, id, { evenDeleted: true })),
+  );
+
+  app.get(
+    '/v1/configs/:id/files',
+    {
+      config: { needs: 'read' },
+      schema: {
+        tags,
+        summary: 'The files that are waiting, and those that were sent within the retention',
+        params,
+        querystring: fileQuerySchema,
+        response: { 200: filePageSchema },
+      },
+    },
+    ({ params: { id }, query }, reply) => listFiles(context, id, query, context.signalFor(reply)),
+  );
+
+  app.get(
+    '/v1/configs/:id/files/content',
+    {
+      config: { needs: 'read' },
+      schema: {
+        tags,
+        summary: 'Download a file as it was sent',
+        params,
+        // A query parameter, because proxies rewrite the slashes in a path, even if they are encoded.
+        querystring: z.strictObject({ file: z.string().min(1).describe('Its number, its path or its name.') }),
+        response: { 200: z.unknown().describe('The bytes, after gzip and PGP.') },
+      },
+    },
+    async ({ params: { id }, query }, reply) => {
+      const { report, bytes } = await openFile(context, id, query.file);
+      return reply
+        .type('application/octet-stream')
+        .headers({ ...asAttachment(nameIn(report.path)), 'content-length': report.bytes })
+        .send(Readable.from(bytes, { objectMode: false }));
+    },
   );
 
   app.post(
@@ -150,12 +194,14 @@ export const outboxRoutes: Routes = (app, context) => {
         tags,
         summary: 'Send a delivered or unconfirmed file again',
         params,
-        body: whichFile,
-        response: { 202: fileReportSchema },
+        body: whichFile.extend({ dry_run: z.boolean().optional().describe('Only says what the copy would be.') }),
+        response: { 200: resendReportSchema, 202: resendReportSchema },
       },
     },
-    async ({ params: { id }, body }, reply) =>
-      reply.code(202).send(await resendFile(actingFor(reply, context), id, String(body.file))),
+    async ({ params: { id }, body: { file, dry_run: dryRun } }, reply) => {
+      const copy = await resendFile(actingFor(reply, context), id, String(file), { dryRun });
+      return reply.code(dryRun ? 200 : 202).send(copy);
+    },
   );
 
   app.post(

@@ -1,10 +1,12 @@
 import type { Command } from 'commander';
+import type { FilesOptions } from '../firehose/files.js';
 import type { PreviewOptions } from '../firehose/preview.js';
 import type { SendOptions } from '../firehose/send.js';
 import type { JsonOption } from '../output.js';
 import { defineCommand, defineReport } from './define.js';
 
 const reports = () => import('../firehose/reports.js');
+const files = () => import('../firehose/files.js');
 const operate = () => import('../firehose/operate.js');
 
 export function addFirehoseCommands(program: Command): void {
@@ -64,15 +66,24 @@ export function addFirehoseCommands(program: Command): void {
     .option('--skip-missing', 'skip accepted messages that are missing from the bucket')
     .action(async (id: string, options: JsonOption) => (await operate()).retry(id, options));
 
-  define(
-    'resend <id> <file>',
-    'Send a delivered or unconfirmed file again, by its number or name',
-    'resend $ID 42',
-  ).action(async (id: string, file: string, options: JsonOption) =>
-    (await operate()).actOnFile('resend', id, file, options),
-  );
+  define('files <id>', 'List the waiting files, and those sent within the retention', "files $ID --name '*.csv'")
+    .option('--since <time>', 'only those sent from this time on, or in this last duration')
+    .option('--name <glob>', 'only those with such a name, or such a path if the glob has a slash')
+    .option('--limit <count>', 'only this many of the newest')
+    .action(async (id: string, options: FilesOptions) => (await files()).list(id, options));
+
+  defineCommand(
+    firehose,
+    'get <id> <file>',
+    'Write the bytes of a sent file to standard output, by its number, path or name',
+    'quayside firehose get $ID 42 > orders.csv',
+  ).action(async (id: string, file: string) => (await files()).get(id, file));
+
+  define('resend <id> <file>', 'Send a delivered or unconfirmed file again, by its number or name', 'resend $ID 42')
+    .option('--dry-run', 'say what the copy would be called, and send nothing')
+    .action(async (id: string, file: string, options: JsonOption) => (await files()).resend(id, file, options));
 
   define('dismiss <id> <file>', 'Take an unconfirmed or set-aside file off the status', 'dismiss $ID 42').action(
-    async (id: string, file: string, options: JsonOption) => (await operate()).actOnFile('dismiss', id, file, options),
+    async (id: string, file: string, options: JsonOption) => (await files()).dismiss(id, file, options),
   );
 }

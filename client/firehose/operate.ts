@@ -2,12 +2,13 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { QuaysideError, type FailureType } from '../../domain/failures.js';
 import { timestampOf } from '../../domain/layout.js';
 import { counted } from '../../domain/text.js';
-import type { CheckReport, FileReport, FirehoseStatus, RunReport } from '../../jobs/firehose/reports.js';
+import type { CheckReport, FirehoseStatus, RunReport } from '../../jobs/firehose/reports.js';
 import type { Status } from '../../jobs/status/schema.js';
 import { firehosePath } from '../library/firehoses.js';
 import { printNotice, printResult, type JsonOption } from '../output.js';
 import { callApi } from './call-api.js';
-import { checkLines, describeRun, fileTable } from './reports.js';
+import { fileTable } from './files.js';
+import { checkLines, describeRun } from './reports.js';
 
 const POLL_EVERY_MS = 1_000;
 /** The whole status costs far more than one firehose's status, so it is requested less often. */
@@ -23,18 +24,6 @@ export async function retry(id: string, options: JsonOption & { skipMissing?: bo
   printResult(options, await callApi<{ files: number }>('POST', path), ({ files }) => [
     `${counted(files, 'file')} to send.`,
   ]);
-}
-
-export async function actOnFile(
-  action: 'resend' | 'dismiss',
-  id: string,
-  file: string,
-  options: JsonOption,
-): Promise<void> {
-  const request = { body: JSON.stringify({ file }), headers: { 'content-type': 'application/json' } };
-  printResult(options, await callApi<FileReport>('POST', firehosePath(id, `/${action}`), request), (report) =>
-    fileTable([report]),
-  );
 }
 
 type WaitOptions = JsonOption & { wait: string };
@@ -57,7 +46,7 @@ async function deliverAndWait(action: 'flush' | 'run', id: string, options: Wait
   if (state === 'incomplete')
     throw new QuaysideError(
       'FileRefused',
-      'Some files were set aside or are unconfirmed. See `quayside firehose show`.',
+      `Some files were set aside or are unconfirmed. See \`quayside firehose show ${id}\`.`,
     );
   const outlook =
     state === 'waiting'

@@ -1,9 +1,9 @@
-import { timestampOf } from '../../domain/layout.js';
 import { counted, formatBytes } from '../../domain/text.js';
-import type { CheckReport, FileReport, FirehoseStatus, InputStatus, RunSummary } from '../../jobs/firehose/reports.js';
+import type { CheckReport, FirehoseStatus, InputStatus, RunSummary } from '../../jobs/firehose/reports.js';
 import { firehosePath } from '../library/firehoses.js';
 import { printResult, table, type JsonOption } from '../output.js';
 import { callApi } from './call-api.js';
+import { fileTable, shortTime } from './files.js';
 
 export async function list(options: JsonOption): Promise<void> {
   printResult(options, await callApi<FirehoseStatus[]>('GET', '/v1/firehoses'), firehoseTable);
@@ -43,6 +43,7 @@ export async function show(id: string, options: JsonOption): Promise<void> {
       ['Delivers', `${status.path} to ${status.target}${status.input?.runs ? '' : `, every ${status.period}`}`],
       ['State', stateOf(status)],
       ['Cause', problem && `${problem.failure.type}: ${problem.failure.message}`],
+      ['Attempts', problem?.attempts ? `${problem.attempts} failed` : undefined],
       ['Next try', problem?.next_try && shortTime(problem.next_try)],
       ['Open window', `${counted(window.messages, 'message')}, until ${shortTime(window.end)}`],
       ['Backlog', backlog.oldest ? describeBacklog(backlog, backlog.oldest) : 'none'],
@@ -50,28 +51,12 @@ export async function show(id: string, options: JsonOption): Promise<void> {
       ['Delivered', `${counted(totals.files, 'file')}, ${counted(totals.rows, 'row')}, ${formatBytes(totals.bytes)}`],
       ...(status.input ? inputFacts(status.input) : []),
     ];
-    const files = fileTable([...status.set_aside, ...status.unconfirmed, ...status.recent]);
+    const files = fileTable([...status.set_aside, ...status.unconfirmed, ...status.waiting, ...status.recent]);
     return [
       ...facts.flatMap(([label, fact]) => (fact ? `${`${label}:`.padEnd(13)}${fact}` : [])),
       ...(files.length > 0 ? ['', ...files] : []),
     ];
   });
-}
-
-export function fileTable(files: FileReport[]): string[] {
-  if (files.length === 0) return [];
-  return table(
-    ['NO.', 'STATE', 'AT', 'ROWS', 'SIZE', 'PATH', 'NOTE'],
-    files.map(({ number, state, at, rows, bytes, path, reason, dropped_fields: dropped }) => [
-      number,
-      state.replace('_', ' '),
-      shortTime(at),
-      rows,
-      formatBytes(bytes),
-      path,
-      reason ?? (dropped ? `no column for ${dropped.join(', ')}` : ''),
-    ]),
-  );
 }
 
 function inputFacts(input: InputStatus): (string | undefined)[][] {
@@ -80,6 +65,8 @@ function inputFacts(input: InputStatus): (string | undefined)[][] {
   const condition = [
     ['Input', `${table}: ${state}`],
     ['Input cause', problem && `${problem.failure.type}: ${problem.failure.message}`],
+    ['Input tries', problem?.attempts ? `${problem.attempts} failed` : undefined],
+    ['Input retry', problem?.next_try && shortTime(problem.next_try)],
   ];
   if (input.runs) {
     const { last, next, due, waiting: wait } = input.runs;
@@ -111,8 +98,6 @@ function stateOf({ state, deleted, input }: FirehoseStatus): string {
   const trouble = hasFailed ? 'query failed' : input && input.state !== 'ok' && `input ${input.state}`;
   return [trouble && state === 'ok' ? '' : state, deleted && 'deleted', trouble].filter(Boolean).join(', ');
 }
-
-const shortTime = (iso: string): string => timestampOf(Date.parse(iso));
 
 const describeBacklog = (
   { files, unsealed_messages: messages, bytes }: FirehoseStatus['backlog'],

@@ -1,9 +1,14 @@
+import type { Readable } from 'node:stream';
 import type {
   CheckReport,
+  FilePage,
+  FileQuery,
   FileReport,
   FirehoseStatus,
   FlushReport,
+  ListedFile,
   PreviewReport,
+  ResendReport,
   RunReport,
 } from '../../jobs/firehose/reports.js';
 import type { FirehoseDocument } from '../../jobs/firehose/schema.js';
@@ -13,6 +18,14 @@ import { withQuery, JsonApi, type Wait } from './json-api.js';
 /** A configuration as the API shows it: with its id, and `"*"` for each secret. */
 export type StoredFirehose = FirehoseDocument & { id: string };
 
+export interface FileChoice extends Pick<FileQuery, 'name' | 'search' | 'state'> {
+  /** A time, or a duration such as `7d`. Files that still wait are always given. */
+  since?: Date | string;
+  /** How many of the newest files to give. All by default. */
+  limit?: number;
+}
+
+const PAGE_FILES = 500;
 /** A login alone may take two minutes, and as long again through a jump host. */
 const LONGEST_CHECK_MS = 5 * 60_000;
 
@@ -78,9 +91,27 @@ export class Firehoses {
     return this.#api.call('POST', firehosePath(id, skipMissing ? '/retry?skip_missing=true' : '/retry'));
   }
 
-  /** `file` is its number, its path or its name. */
-  resend(id: string, file: number | string): Promise<FileReport> {
-    return this.#api.call('POST', firehosePath(id, '/resend'), { file });
+  /** The files that are waiting, and those that were sent within the retention, newest first. */
+  async *files(id: string, { limit = Infinity, ...choice }: FileChoice = {}): AsyncGenerator<ListedFile> {
+    let before: number | undefined;
+    let left = limit;
+    do {
+      const query = { ...choice, before, limit: Math.min(left, PAGE_FILES) };
+      const page: FilePage = await this.#api.call('GET', withQuery(firehosePath(id, '/files'), query));
+      yield* page.files;
+      [before, left] = [page.before, left - page.files.length];
+    } while (before !== undefined && left > 0);
+  }
+
+  /** The bytes that were sent, after gzip and PGP. `file` is a number, or a path or a name that only one file had. */
+  download(id: string, file: number | string): Promise<Readable> {
+    const { caller, timeoutMs } = this.#api;
+    return caller.open('GET', withQuery(firehosePath(id, '/files/content'), { file }), { timeoutMs });
+  }
+
+  /** `file` is its number, its path or its name. Resolves to the copy. With `dryRun`, it makes none. */
+  resend(id: string, file: number | string, { dryRun }: { dryRun?: boolean } = {}): Promise<ResendReport> {
+    return this.#api.call('POST', firehosePath(id, '/resend'), { file, dry_run: dryRun });
   }
 
   /** Takes an unconfirmed or set-aside file off the status. */

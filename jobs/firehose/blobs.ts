@@ -1,10 +1,11 @@
-import { randomUUID } from 'node:crypto';
-import { stat } from 'node:fs/promises';
+import { createHash, hash, randomUUID } from 'node:crypto';
 import { Readable } from 'node:stream';
+import { setImmediate as yieldToLoop } from 'node:timers/promises';
 import { pMapIterable } from 'p-map';
 import { QuaysideError } from '../../domain/failures.js';
 import { groupBy, sumOf } from '../../domain/grouping.js';
 import type { Store } from '../../platform/store/store.js';
+import { readLocalFile } from '../history/local-file.js';
 import { blobsPrefix, sortable } from './keys.js';
 import type { Extent } from './outbox-file.js';
 
@@ -12,6 +13,7 @@ import type { Extent } from './outbox-file.js';
 export const SMALL_FILE_BYTES = 1_000_000;
 const SHARED_BLOB_BYTES = 4_000_000;
 const RANGE_BYTES = 4_000_000;
+const HASH_AT_ONCE_BYTES = 500_000;
 
 /** Stores files' content. An extent may be used once `finish` has resolved. */
 export class BlobWriter {
@@ -29,12 +31,15 @@ export class BlobWriter {
     if (size > SMALL_FILE_BYTES) {
       const blob = newBlobName();
       await this.write(blob, content, size);
-      this.writing.then(onStored).catch(() => {});
-      return { blob, offset: 0, size };
+      const { writing } = this;
+      const sha256 = await hashInTurns(content);
+      writing.then(onStored).catch(() => {});
+      return { blob, offset: 0, size, sha256 };
     }
     const shared = (this.shared ??= { blob: newBlobName(), content: [], size: 0 });
-    const extent = { blob: shared.blob, offset: shared.size, size };
-    shared.content.push(Buffer.concat(content));
+    const bytes = Buffer.concat(content);
+    const extent = { blob: shared.blob, offset: shared.size, size, sha256: hash('sha256', bytes) };
+    shared.content.push(bytes);
     shared.size += size;
     if (shared.size >= SHARED_BLOB_BYTES) await this.writeShared();
     return extent;
@@ -43,8 +48,11 @@ export class BlobWriter {
   /** Takes any size in flat memory. */
   async addFile(path: string): Promise<Extent> {
     const blob = newBlobName();
-    await this.store.putFile(blobsPrefix(this.id) + blob, path);
-    return { blob, offset: 0, size: (await stat(path)).size };
+    const [{ size, sha256 }] = await Promise.all([
+      readLocalFile(path),
+      this.store.putFile(blobsPrefix(this.id) + blob, path),
+    ]);
+    return { blob, offset: 0, size, sha256 };
   }
 
   async finish(): Promise<void> {
@@ -66,14 +74,27 @@ export class BlobWriter {
   }
 }
 
+/** Takes turns with the upload of the same content, which mostly waits for the store. */
+async function hashInTurns(content: Uint8Array[]): Promise<string> {
+  const sha256 = createHash('sha256');
+  for (const piece of content) {
+    for (let start = 0; start < piece.length; start += HASH_AT_ONCE_BYTES) {
+      await yieldToLoop();
+      sha256.update(piece.subarray(start, start + HASH_AT_ONCE_BYTES));
+    }
+  }
+  return sha256.digest('hex');
+}
+
 const newBlobName = (): string => `${sortable(Date.now())}-${randomUUID()}`;
 
 /** For content that lies in history under `key`. Without a key, it is for content that is lost. */
-export const extentAt = (key: string | undefined, size: number): Extent => ({
+export const extentAt = (key: string | undefined, size: number, sha256?: string): Extent => ({
   blob: newBlobName(),
   key,
   offset: 0,
   size,
+  sha256,
 });
 
 export const keyOfContent = (id: string, { blob, key }: Extent): string => key ?? blobsPrefix(id) + blob;

@@ -3,7 +3,7 @@ import { isTransient, QuaysideError } from '../../domain/failures.js';
 import type { Services } from '../../platform/services.js';
 import { recordEvent } from '../events/record-events.js';
 import { readFirehose, type Firehose } from './firehoses.js';
-import { journalOf, liveInputOf, retryStateOf, summaryOf } from './input/poll.js';
+import { journalOf, liveInputOf, problemOf, retryStateOf, summaryOf } from './input/poll.js';
 import { retryInput } from './input/schedule.js';
 import type { Ledger, SealedRun } from './ledger.js';
 import { leaveNote, ledgerOf, wakeLane } from './ledger-journal.js';
@@ -71,10 +71,10 @@ export async function runFirehose(services: Services, id: string, wait: Wait): P
       const numbers = Array.from({ length: sealed.files }, (_, index) => sealed!.firstFile + index);
       return { ...reportOn(ledger, firehose, numbers, true, true), run: summaryOf(sealed) };
     }
-    const failure = retryStateOf(cursor, firehose)?.failure;
+    const retryState = retryStateOf(cursor, firehose);
     return {
-      state: failure && !isTransient(failure) ? 'failed' : 'waiting',
-      failure,
+      state: retryState && !isTransient(retryState.failure) ? 'failed' : 'waiting',
+      ...(retryState && problemOf(retryState)),
       waiting_for: runs.reportOn(cursor, ledger.inputRuns?.at(-1)).waiting?.cause,
       delivered_count: 0,
       files: [],
@@ -106,7 +106,7 @@ function reportOn(
   const isStopped = condition === 'blocked' || (condition === 'parked' && isSealed);
   return {
     state: isDone ? (held.length > 0 ? 'incomplete' : 'delivered') : isStopped ? condition : 'waiting',
-    failure: isDone ? undefined : problem?.failure,
+    ...(!isDone && problem),
     delivered_count: numbers.length - waiting.length - held.length,
     files: [
       ...ledger.recent.filter(({ number }) => wanted.has(number)).map(reportOf),

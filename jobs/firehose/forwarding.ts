@@ -17,9 +17,9 @@ import { getSource } from '../sources/stored-sources.js';
 import { findFirehose, type Firehose } from './firehoses.js';
 import { notesPrefix, sourceIn, sourceSuffix } from './keys.js';
 import { leaveNote, ledgerOf, wakeLane } from './ledger-journal.js';
-import type { OutboxFile } from './outbox-file.js';
+import { remotePathOf, type OutboxFile } from './outbox-file.js';
 import { listReceipts, readReceipts } from './receipts.js';
-import { conditionOf, remotePathOf } from './status.js';
+import { conditionOf } from './status.js';
 
 // What the rest of Quayside needs of a source's `forward`. The delivery itself takes the files, in `sealForwarded`.
 

@@ -20,7 +20,10 @@ export const deliveriesIn =
         by: SCHEDULE,
         file: intent?.path,
         number,
+        sha256: file.content.sha256,
         source: file.source,
+        feed: file.version?.feed,
+        version: file.version?.at,
         counts,
       };
     });

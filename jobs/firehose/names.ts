@@ -12,6 +12,8 @@ export interface FileName {
   standsAlone?: true;
   /** What `base` was made from, so that a retry can make it from another `file.path`. */
   values?: PathValues & { label?: string; format?: string };
+  /** Only for a resend's copy: the index that the original got, and how many copies there are with this one. */
+  copy?: { index: number; count: number };
   /** Only until `finishNames`: `base` is this template, filled in, and then `rest`. */
   template?: { text: string; timezone: string; rest: string };
 }
@@ -197,9 +199,16 @@ export function renamedFor(settings: FileSettings, name: FileName, sealedMs: num
   return { ...name, ...now, values, extension };
 }
 
-/** Index 0 is the name with no index. */
-export const pathOf = ({ base, tag, extension }: FileName, index = 0): string =>
-  `${base}${tag}${index === 0 ? '' : `-${index}`}${extension}`;
+/**
+ * Index 0 is the name with no index. For a copy it is the original's name. A copy's other names end in `-resent`,
+ * `-resent2` and so on, because a partner would take `-1` for a further part.
+ */
+export function pathOf({ base, tag, extension, copy }: FileName, index = 0): string {
+  const part = copy ? copy.index : index;
+  const resends = copy && index > 0 ? copy.count + index - 1 : 0;
+  const mark = resends === 0 ? '' : `-resent${resends === 1 ? '' : resends}`;
+  return `${base}${tag}${part === 0 ? '' : `-${part}`}${mark}${extension}`;
+}
 
 function packedExtension({ gzip, pgp }: FileSettings): string {
   return (gzip ? '.gz' : '') + (pgp ? '.pgp' : '');

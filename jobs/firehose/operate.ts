@@ -1,23 +1,22 @@
-import { optionsIn } from '../../domain/events.js';
+import { optionsIn, SCHEDULE } from '../../domain/events.js';
 import { QuaysideError } from '../../domain/failures.js';
-import { counted, quoted } from '../../domain/text.js';
+import { groupBy } from '../../domain/grouping.js';
+import { counted } from '../../domain/text.js';
 import { forgetRefusal } from '../../platform/login-guard.js';
 import type { Services, StoreServices } from '../../platform/services.js';
-import { keyOfContent } from './blobs.js';
 import { restartProgress } from './delivery/progress.js';
+import { entriesIn, fileEntries, type FileEntry } from './file-index.js';
 import { readFirehose, type Firehose } from './firehoses.js';
 import { retryInput } from './input/schedule.js';
-import { nameIn } from './keys.js';
+import type { Ledger, LedgerEntry } from './ledger.js';
 import { appendAsked } from './ledger-events.js';
 import { announceFiles, ledgerOf, wakeLane } from './ledger-journal.js';
-import { finishNames, renamedFor } from './names.js';
-import { uploadModeOf, type OutboxFile, type SealedFile, type SettledFile } from './outbox-file.js';
-import { settledFiles } from './receipts.js';
-import type { FileReport } from './reports.js';
+import { finishNames, pathOf, renamedFor } from './names.js';
+import { originalOf, remotePathOf, uploadModeOf, type OutboxFile, type SealedFile } from './outbox-file.js';
+import type { FileReport, ResendReport } from './reports.js';
 import { fileSettingsOf, placeOfFirehose } from './schema.js';
-import { remotePathOf, reportOf, reportOfWaiting, statusOf } from './status.js';
-
-const MOST_PATHS_LISTED = 10;
+import { entriesCalled, findEntries, requireContent, severalFiles } from './sent-files.js';
+import { reportOf, reportOfWaiting, statusOf } from './status.js';
 
 /**
  * Resumes a parked or waiting firehose. The files that were set aside return to the outbox, with the current path and
@@ -59,58 +58,80 @@ export async function retryFirehose(
   return { files: outbox.size };
 }
 
-/** Sends a delivered or unconfirmed file again. `which` is its number, its path or its name. */
-export async function resendFile(services: Services, id: string, which: string): Promise<FileReport> {
+/**
+ * Sends a delivered or unconfirmed file again, unless a copy of it is waiting already. `which` is its number, its path or
+ * its name. A path that several files had means the latest of them.
+ */
+export async function resendFile(
+  services: Services,
+  id: string,
+  which: string,
+  { dryRun = false } = {},
+): Promise<ResendReport> {
   const { store, vault } = services;
   const settings = fileSettingsOf((await readFirehose(vault, id, { evenDeleted: true })).config);
-  const old = await fileCalled(id, which, settledFiles(store, id));
-  if (!old || !(await store.stat(keyOfContent(id, old.content))))
-    throw new QuaysideError('NotFound', `The firehose ${id} has sent no file "${which}", or its retention is over.`);
-  if (old.fate === 'set_aside')
-    throw new QuaysideError('BadConfiguration', `${remotePathOf(old)} was set aside and never arrived: use retry.`);
+  const entry = latestOfOnePath(id, which, await findEntries(store, id, which));
+  const { file: old, report } = await requireContent(store, id, which, entry);
+  if (report.state === 'set_aside')
+    throw new QuaysideError('BadConfiguration', `${report.path} was set aside and never arrived: use retry.`);
+  if (report.state === 'waiting' && !old.resent)
+    throw new QuaysideError('BadConfiguration', `${report.path} is waiting, and will be sent without a resend.`);
 
-  const { name, content, rows, intent, source, versionKey } = old;
-  const firstIndex = intent?.index ?? old.firstIndex;
-  const file: SealedFile = {
-    name,
-    content,
-    rows,
-    source,
-    versionKey,
-    firstIndex,
-    manner: uploadModeOf(settings),
-    sealedMs: Date.now(),
-  };
-  const namesakes: OutboxFile[] = [];
-  if (file.manner.overwrite)
-    for await (const other of settledFiles(store, id)) if (isNamesake(other, old)) namesakes.push(other);
-  let number = 0;
-  await appendAsked(
-    services,
-    id,
-    ({ fileCount, outbox, held, recent }) => {
-      file.manner.overwrite &&= !isSucceeded(old, [...namesakes, ...outbox.values(), ...held.values(), ...recent]);
-      number = fileCount + 1;
-      return { type: 'resend', file };
-    },
-    { type: 'resend', file: remotePathOf(old), number: old.number },
-  );
+  const { content, rows, source, version } = old;
+  const original = originalOf(old);
+  const index = old.name.copy?.index ?? old.intent?.index ?? old.firstIndex;
+  const path = pathOf({ ...old.name, copy: undefined }, index);
+  const isRelated = (other: FileEntry) => other.original === original || other.path === path;
+  const later: FileEntry[] = [];
+  for await (const entries of fileEntries(store, id, { after: original })) later.push(...entries.filter(isRelated));
+
+  let copy!: ResendReport;
+  function decide(ledger: Ledger): LedgerEntry | undefined {
+    const waiting = [...ledger.outbox.values()].find(({ resent }) => resent?.of === original);
+    const related = [...later, ...entriesIn(ledger).filter((other) => other.number > original && isRelated(other))];
+    const copies = new Set(related.filter((other) => other.original === original).map(({ number }) => number));
+    // A copy is as old as the file that it repeats, so it must not replace what came after that file.
+    const isSucceeded = related.some((other) => other.original > original);
+    const uploadMode = uploadModeOf(settings);
+    const file: SealedFile = {
+      name: { ...old.name, copy: { index, count: copies.size + 1 } },
+      firstIndex: 0,
+      content,
+      rows,
+      source,
+      version,
+      resent: { of: original, by: services.by ?? SCHEDULE },
+      manner: { ...uploadMode, overwrite: uploadMode.overwrite && !isSucceeded },
+      sealedMs: Date.now(),
+    };
+    const queued = waiting ?? { ...file, number: ledger.fileCount + 1, tries: 0 };
+    copy = { ...reportOfWaiting(queued), already_waiting: waiting !== undefined };
+    return waiting ? undefined : { type: 'resend', file };
+  }
+  if (dryRun) {
+    decide(await ledgerOf(store, id).refresh());
+    return copy;
+  }
+  await appendAsked(services, id, decide, { type: 'resend', file: report.path, number: old.number });
   await announceFiles(services, id);
-  if (old.fate === 'unconfirmed') await dismiss(services, id, old);
-  return reportOfWaiting({ ...file, number, tries: 0 });
+  if (report.state === 'unconfirmed') await dismiss(services, id, old);
+  return copy;
 }
 
 /** Takes an unconfirmed or set-aside file off the status. It can be resent until its retention is over. */
 export async function dismissFile(services: Services, id: string, which: string): Promise<FileReport> {
   await readFirehose(services.vault, id, { evenDeleted: true });
-  const { held } = await ledgerOf(services.store, id).refresh();
-  const file = await fileCalled(id, which, [...held.values()].reverse());
+  const ledger = await ledgerOf(services.store, id).refresh();
+  const held = new Map(ledger.held);
+  const entries = entriesIn(ledger).filter(({ number }) => held.has(number));
+  const entry = latestOfOnePath(id, which, await entriesCalled(which, [entries]));
+  const file = entry && held.get(entry.number);
   if (!file) throw new QuaysideError('NotFound', `The firehose ${id} has no unconfirmed or set-aside file "${which}".`);
   await dismiss(services, id, file);
   return reportOf({ ...file, fate: 'dismissed', settledMs: Date.now() });
 }
 
-async function dismiss(services: Services, id: string, file: SettledFile): Promise<void> {
+async function dismiss(services: Services, id: string, file: OutboxFile): Promise<void> {
   const { number, intent } = file;
   await appendAsked(
     services,
@@ -123,38 +144,10 @@ async function dismiss(services: Services, id: string, file: SettledFile): Promi
   );
 }
 
-/** `files` come newest first. A number or a whole path counts before a bare name, which must fit only one path. */
-async function fileCalled(id: string, which: string, files: Iterable<SettledFile> | AsyncIterable<SettledFile>) {
-  const byPath = new Map<string, SettledFile>();
-  for await (const file of files) {
-    const path = remotePathOf(file);
-    if (which === String(file.number) || which === path) return file;
-    if (which === nameIn(path) && !byPath.has(path)) byPath.set(path, file);
-  }
-  if (byPath.size <= 1) return [...byPath.values()][0];
-  const listed = [...byPath].slice(0, MOST_PATHS_LISTED).map(([path, { number }]) => `${path} (number ${number})`);
-  throw new QuaysideError(
-    'BadConfiguration',
-    `The firehose ${id} has ${byPath.size} files named ${quoted(which)}: ${listed.join(', ')}` +
-      `${byPath.size > listed.length ? ', …' : ''}. Give the path or the number.`,
-  );
-}
-
-const isSameContent = ({ content: one }: OutboxFile, { content: other }: OutboxFile): boolean =>
-  one.blob === other.blob && one.offset === other.offset && one.size === other.size;
-
-const isNamesake = (one: OutboxFile, other: OutboxFile): boolean =>
-  remotePathOf(one) === remotePathOf(other) || isSameContent(one, other);
-
-/** Whether other content came later for the file's path. A resend is as old as the file that it repeats. */
-function isSucceeded(file: OutboxFile, others: OutboxFile[]): boolean {
-  const first = others.reduce(
-    (least, other) => (isSameContent(other, file) ? Math.min(least, other.number) : least),
-    file.number,
-  );
-  return others.some(
-    (other) => other.number > first && remotePathOf(other) === remotePathOf(file) && !isSameContent(other, file),
-  );
+function latestOfOnePath(id: string, which: string, entries: FileEntry[]): FileEntry | undefined {
+  const latest = groupBy(entries, ({ path }) => path).map(([first]) => first);
+  if (latest.length > 1) throw severalFiles(id, which, latest, 'Give the path or the number.');
+  return latest[0];
 }
 
 /** For `apply --prune`: says what a firehose holds and will not deliver by itself, if anything. */

@@ -1,5 +1,6 @@
 import type { Failure } from '../../domain/failures.js';
-import type { FileName } from './names.js';
+import type { Timestamp } from '../../domain/layout.js';
+import { pathOf, type FileName } from './names.js';
 import type { FileSettings } from './schema.js';
 
 /** Where a file's bytes lie. Small files share a blob. */
@@ -9,6 +10,13 @@ export interface Extent {
   key?: string;
   offset: number;
   size: number;
+  /** Of these bytes, which are the ones that the partner gets. Absent in what 0.1.0 sealed. */
+  sha256?: string;
+}
+
+export interface FeedVersion {
+  feed: string;
+  at: Timestamp;
 }
 
 /** How a file is put on the server. */
@@ -30,8 +38,10 @@ export interface SealedFile {
   sealedMs: number;
   /** The source that forwarded it, whose partner chose its name. */
   source?: string;
-  /** The key of that source's version, under `raw/`. */
-  versionKey?: string;
+  /** The version that was forwarded, or whose records the file holds. */
+  version?: FeedVersion;
+  /** Only for a resend's copy. `of` is the number of the first file with these bytes. */
+  resent?: { of: number; by: string };
   /** Absent for a document. */
   rows?: number;
   /** Some of the fields that no column was made for. */
@@ -70,6 +80,12 @@ export interface SettledFile extends OutboxFile {
 
 /** Longer than a daylight-saving change, after which two windows have the same label. */
 export const KEEP_NAMES_MS = 3 * 3_600_000;
+
+/** Where the file went, or else the first path that it will try. */
+export const remotePathOf = (file: OutboxFile): string => file.intent?.path ?? pathOf(file.name, file.firstIndex);
+
+/** The number that a file shares with its copies. */
+export const originalOf = ({ number, resent }: OutboxFile): number => resent?.of ?? number;
 
 export const uploadModeOf = (settings: FileSettings): UploadMode => ({
   atomic: settings.atomic,

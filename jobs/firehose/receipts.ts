@@ -10,6 +10,8 @@ export interface Receipt {
   key: string;
   lastSettledMs: number;
   oldestBlobMs: number;
+  /** The range of its files' numbers. The names that 0.1.0 gave do not say it. */
+  numbers?: { first: number; last: number };
 }
 
 export const RECENT_FILES = 20;
@@ -22,24 +24,24 @@ export async function archiveSettled(store: Store, id: string): Promise<void> {
   const files = ledger.state.recent.slice(0, -RECENT_FILES);
   const lastSettledMs = files.reduce((last, { settledMs }) => Math.max(last, settledMs), 0);
   const oldestBlobMs = files.reduce((oldest, { content }) => Math.min(oldest, numberIn(content.blob)), Infinity);
-  await store.putJson(`${receiptsPrefix(id)}${sortable(lastSettledMs)}-${oldestBlobMs}-${randomUUID()}`, files);
-  await ledger.append(() => ({ type: 'forget', numbers: files.map(({ number }) => number) }));
+  const numbers = files.map(({ number }) => number).sort((one, other) => one - other);
+  const name = `${sortable(lastSettledMs)}-${oldestBlobMs}-${randomUUID()}.${numbers[0]}.${numbers.at(-1)}`;
+  await store.putJson(receiptsPrefix(id) + name, files);
+  await ledger.append(() => ({ type: 'forget', numbers }));
 }
 
 /** Oldest first. */
 export async function listReceipts(store: Store, id: string): Promise<Receipt[]> {
   return (await store.listAll(receiptsPrefix(id))).map(({ key }) => {
     const [lastSettledMs = 0, oldestBlobMs = 0] = nameIn(key).split('-').map(Number);
-    return { key, lastSettledMs, oldestBlobMs };
+    const [, first, last] = nameIn(key).split('.').map(Number);
+    return { key, lastSettledMs, oldestBlobMs, numbers: first && last ? { first, last } : undefined };
   });
 }
 
-export const readReceipts = (store: Store, receipts: Receipt[]): AsyncIterable<SettledFile[]> =>
-  pMapIterable(receipts, async ({ key }) => (await store.getJson<SettledFile[]>(key)) ?? [], { concurrency: 8 });
+/** Empty if it has expired meanwhile. */
+export const readReceipt = async (store: Store, key: string): Promise<SettledFile[]> =>
+  (await store.getJson<SettledFile[]>(key)) ?? [];
 
-/** Every settled file that is still known, the last settled first. A file may come twice. */
-export async function* settledFiles(store: Store, id: string): AsyncGenerator<SettledFile> {
-  const { held, recent } = await ledgerOf(store, id).refresh();
-  yield* [...held.values(), ...recent].sort((one, other) => one.settledMs - other.settledMs).reverse();
-  for await (const files of readReceipts(store, (await listReceipts(store, id)).reverse())) yield* files.toReversed();
-}
+export const readReceipts = (store: Store, receipts: Receipt[]): AsyncIterable<SettledFile[]> =>
+  pMapIterable(receipts, ({ key }) => readReceipt(store, key), { concurrency: 8 });

@@ -6,12 +6,47 @@ const failure = z.object({ type: z.string(), message: z.string() });
 export const fileReportSchema = z.object({
   number: z.int().describe("Counts the firehose's files from 1."),
   path: z.string(),
+  provisional: z
+    .boolean()
+    .optional()
+    .describe('It has no name on the server yet. If `path` is taken, it gets another.'),
+  path_if_taken: z.string().optional().describe("That other name, for a resend's copy."),
   state: z.enum(['waiting', 'delivered', 'unconfirmed', 'set_aside', 'dismissed']),
   bytes: z.int(),
+  sha256: z.string().optional().describe('Of the bytes as sent, after gzip and PGP. Absent if 0.1.0 made the file.'),
   rows: z.int().optional().describe('Absent for a file that was delivered as it came.'),
   at: time.describe('When it came into this state.'),
   reason: z.string().optional().describe('Why it was set aside.'),
   dropped_fields: z.array(z.string()).optional().describe('Up to 20 of the fields that got no column.'),
+  copy_of: z.int().optional().describe("For a resend's copy, the number of the first file with these bytes."),
+  resent_by: z.string().optional().describe('Who asked for the copy, as the event log names them.'),
+  feed: z.string().optional().describe('Whose version was forwarded, or sent with `records: all`.'),
+  version: time.optional(),
+});
+
+export const resendReportSchema = fileReportSchema.extend({
+  already_waiting: z.boolean().describe('This copy was waiting already, so no other was made.'),
+});
+
+export const fileQuerySchema = z.strictObject({
+  since: z
+    .string()
+    .optional()
+    .describe('Leaves out what was settled before this time, in ISO 8601, or before this long ago, such as 7d.'),
+  name: z.string().min(1).max(1_000).optional().describe('A glob for the name, or for the path if it has a slash.'),
+  search: z.string().max(1_000).optional().describe("Any part of the path, or the file's number or SHA-256."),
+  state: fileReportSchema.shape.state.optional(),
+  before: z.coerce.number<number>().int().min(1).optional().describe('Leaves out the files from this number on.'),
+  limit: z.coerce.number<number>().int().min(1).max(1_000).default(100),
+});
+
+const listedFileSchema = fileReportSchema.extend({
+  available: z.boolean().describe('Whether its bytes are in the bucket, to download or to resend.'),
+});
+
+export const filePageSchema = z.object({
+  files: z.array(listedFileSchema).describe('The highest number first.'),
+  before: z.int().optional().describe('Pass it to read older files. Absent on the last page.'),
 });
 
 const heldFile = z.object({ id: z.string(), partition: z.string(), reason: z.string() });
@@ -35,7 +70,9 @@ const inputStatusSchema = z.object({
       "parked: the input is not asked until a PUT, a retry, or a query's next run. " +
         'incomplete: some files are held or set aside.',
     ),
-  problem: z.object({ failure, since: time.optional() }).optional(),
+  problem: z
+    .object({ failure, since: time.optional(), attempts: z.int().optional(), next_try: time.optional() })
+    .optional(),
   last_poll: time.optional().describe('When the input was last polled.'),
   version: z.int().optional().describe('Of the table, as last seen.'),
   history_shared: z.boolean().optional(),
@@ -89,6 +126,7 @@ export const firehoseStatusSchema = z.object({
   partial_counts: z.boolean().optional().describe('More waits than a status counts: window and backlog are too low.'),
   set_aside_count: z.int(),
   unconfirmed_count: z.int(),
+  waiting: z.array(fileReportSchema).describe('The newest 20 files in the outbox.'),
   set_aside: z.array(fileReportSchema).describe('The newest 100.'),
   unconfirmed: z.array(fileReportSchema).describe('The newest 100.'),
   recent: z.array(fileReportSchema).describe('The last 20 that were delivered, newest first.'),
@@ -101,6 +139,9 @@ export const flushReportSchema = z.object({
     .enum(['delivered', 'incomplete', 'waiting', 'parked', 'blocked'])
     .describe('incomplete: some files were set aside or are unconfirmed. waiting: the time ran out; delivery goes on.'),
   failure: failure.optional(),
+  since: time.optional().describe('When the failures began.'),
+  attempts: z.int().optional().describe('How many have failed in a row.'),
+  next_try: time.optional(),
   delivered_count: z.int(),
   files: z.array(fileReportSchema).describe('The last of the delivered files, and those that were not delivered.'),
 });
@@ -133,6 +174,10 @@ export const previewReportSchema = z.object({
 
 export type PreviewReport = z.output<typeof previewReportSchema>;
 export type FileReport = z.output<typeof fileReportSchema>;
+export type ResendReport = z.output<typeof resendReportSchema>;
+export type ListedFile = z.output<typeof listedFileSchema>;
+export type FileQuery = z.input<typeof fileQuerySchema>;
+export type FilePage = z.output<typeof filePageSchema>;
 export type FirehoseStatus = z.output<typeof firehoseStatusSchema>;
 export type FlushReport = z.output<typeof flushReportSchema>;
 export type RunReport = z.output<typeof runReportSchema>;

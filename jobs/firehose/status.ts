@@ -11,7 +11,7 @@ import { bytesOf, type IntakeLane, type Stored } from './keys.js';
 import type { Ledger } from './ledger.js';
 import { ledgerOf, retryStateOf } from './ledger-journal.js';
 import { pathOf } from './names.js';
-import type { Fate, OutboxFile, SettledFile } from './outbox-file.js';
+import { remotePathOf, type Fate, type OutboxFile, type SettledFile } from './outbox-file.js';
 import { isClaimed, listPending } from './pending.js';
 import { RECENT_FILES } from './receipts.js';
 import type { FileReport, FirehoseStatus } from './reports.js';
@@ -21,6 +21,7 @@ import { windowAt } from './windows.js';
 /** A worker keeps a window's segments to about a fifth of this. Beyond it, the status says that its counts are partial. */
 const MOST_SEGMENTS = 50_000;
 const MOST_HELD_SHOWN = 100;
+const MOST_WAITING_SHOWN = 20;
 
 const iso = (timeMs: number): string => new Date(timeMs).toISOString();
 
@@ -95,6 +96,7 @@ export async function statusOf(
     },
     set_aside_count: setAside.length,
     unconfirmed_count: unconfirmed.length,
+    waiting: outbox.slice(-MOST_WAITING_SHOWN).reverse().map(reportOfWaiting),
     set_aside: newest(setAside, MOST_HELD_SHOWN),
     unconfirmed: newest(unconfirmed, MOST_HELD_SHOWN),
     recent: newest(
@@ -129,19 +131,28 @@ export function conditionOf(
 const heldAs = ({ held }: Ledger, fate: Fate): SettledFile[] => [...held.values()].filter((file) => file.fate === fate);
 const newest = (files: SettledFile[], most: number): FileReport[] => files.slice(-most).reverse().map(reportOf);
 
-export const remotePathOf = (file: OutboxFile): string => file.intent?.path ?? pathOf(file.name, file.firstIndex);
+export const reportOf = (file: SettledFile): FileReport => reportOn(file, file);
+export const reportOfWaiting = (file: OutboxFile): FileReport => reportOn(file, undefined);
 
-export function reportOf(file: SettledFile): FileReport {
-  const reason = file.failure && redact(file.failure.message);
-  return { ...reportOfWaiting(file), state: file.fate, at: iso(file.settledMs), reason };
+function reportOn(file: OutboxFile, settled: SettledFile | undefined): FileReport {
+  const { number, name, content, manner: uploadMode, resent, version } = file;
+  const isProvisional = !settled?.intent;
+  return {
+    number,
+    path: remotePathOf(file),
+    provisional: isProvisional || undefined,
+    path_if_taken:
+      isProvisional && name.copy && !uploadMode.overwrite ? pathOf(name, (file.intent?.index ?? 0) + 1) : undefined,
+    state: settled?.fate ?? 'waiting',
+    bytes: content.size,
+    sha256: content.sha256,
+    rows: file.rows,
+    at: iso(settled?.settledMs ?? file.sealedMs),
+    reason: settled?.failure && redact(settled.failure.message),
+    dropped_fields: file.droppedFields,
+    copy_of: resent?.of,
+    resent_by: resent?.by,
+    feed: version?.feed,
+    version: version?.at,
+  };
 }
-
-export const reportOfWaiting = (file: OutboxFile): FileReport => ({
-  number: file.number,
-  path: remotePathOf(file),
-  state: 'waiting',
-  bytes: file.content.size,
-  rows: file.rows,
-  at: iso(file.sealedMs),
-  dropped_fields: file.droppedFields,
-});

@@ -187,7 +187,13 @@ describe('firehoses in quayside.yaml', () => {
     await api.send('seq', { n: 'later' });
     await api.flush('seq');
     await untilDelivered('seq', 5);
-    assert.deepEqual(Object.keys(delivered('seq')).sort(), ['041.txt', '042-1.txt', '042.txt', '043.txt', '100.txt']);
+    assert.deepEqual(Object.keys(delivered('seq')).sort(), [
+      '041.txt',
+      '042-resent.txt',
+      '042.txt',
+      '043.txt',
+      '100.txt',
+    ]);
     for (const [name, text] of Object.entries(delivered('seq')))
       assert.ok(text.startsWith(`H000${name.slice(0, 3)}\n`));
   });

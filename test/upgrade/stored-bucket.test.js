@@ -1,6 +1,8 @@
 import assert from 'node:assert/strict';
 import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { text as textOf } from 'node:stream/consumers';
+import { Quayside } from '#dist/client/index.js';
 import { getSource, putSource } from '#dist/jobs/sources/stored-sources.js';
 import { startFaultServer } from '#dist/test/support/fault-server.js';
 import { filesIn, FirehoseApi, firehoseDocument } from '#dist/test/support/firehose-api.js';
@@ -45,6 +47,26 @@ for (const release of readdirSync(FIXTURES).filter((name) => /^\d+\.\d+\.\d+$/.t
       const firehose = (id) => firehoses.find((one) => one.id === id);
       assert.equal(firehose(facts.orders).state, 'parked');
       assert.equal(firehose(facts.shared).input.files_taken, 1);
+    });
+
+    it('lists and gives the files that it sent, and claims no hash that it did not store', async () => {
+      const { files } = (await api.call('GET', `/v1/configs/${facts.orders}/files`)).body;
+      const delivered = files.find(({ state }) => state === 'delivered');
+      const content = await new Quayside(api).firehoses.download(facts.orders, delivered.path);
+      assert.deepEqual(
+        {
+          states: new Set(files.map(({ state }) => state)),
+          available: delivered.available,
+          text: await textOf(content),
+          hasHash: 'sha256' in delivered,
+        },
+        {
+          states: new Set(['waiting', 'delivered']),
+          available: true,
+          text: 'n\ndelivered\n',
+          hasHash: release !== '0.1.0',
+        },
+      );
     });
 
     it('delivers what was accepted, once, and still knows its tokens', async () => {

@@ -48,7 +48,8 @@ export async function chooseIndexes(
     }
   }
 
-  await Promise.all(groupBy(files, ({ name }) => pathOf(name)).map(nameInOrder));
+  // A copy shares its first name with the original, but not the names after that.
+  await Promise.all(groupBy(files, ({ name }) => pathOf(name, 1)).map(nameInOrder));
   return indexes;
 }
 

@@ -3,7 +3,6 @@ import type { PlaceSession } from '../../../connectors/contracts/place.js';
 import { groupCommit } from '../../../domain/concurrency.js';
 import { failureOf, ignoreFileRefused, isFailure, QuaysideError } from '../../../domain/failures.js';
 import { groupBy, sumOf } from '../../../domain/grouping.js';
-import { timestampInKey } from '../../../domain/layout.js';
 import { quoted } from '../../../domain/text.js';
 import type { Services, StoreServices } from '../../../platform/services.js';
 import { blobReader } from '../blobs.js';
@@ -39,12 +38,11 @@ const noFreeName = ({ name }: OutboxFile): QuaysideError =>
   );
 
 /** A partner's name must not lead out of the folder, or into `.ssh` and its like. */
-function refusalOfName({ source, name, number, versionKey = '' }: OutboxFile): QuaysideError | undefined {
+function refusalOfName({ source, name, number, version }: OutboxFile): QuaysideError | undefined {
   const path = name.tag + name.extension;
   const fault = source && faultOfFilePath(path);
   if (!fault) return undefined;
-  const feed = versionKey.slice('raw/'.length, versionKey.lastIndexOf('/history/'));
-  const command = `quayside get ${asShellWord(feed)} --stage raw --at ${timestampInKey(versionKey)}`;
+  const command = `quayside get ${asShellWord(version?.feed ?? source)} --stage raw --at ${version?.at}`;
   const advice = `Take it from history with \`${command}\`, and dismiss it here, as file ${number}.`;
   return new QuaysideError(
     'FileRefused',

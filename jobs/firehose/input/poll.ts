@@ -20,6 +20,10 @@ interface InputRetryState {
   sinceMs: number;
   /** When the step began that failed last. Absent in what 0.1.0 stored. */
   atMs?: number;
+  /** How many have failed in a row. Absent in what 0.1.0 stored. */
+  attempts?: number;
+  /** Absent if only a person starts another. */
+  nextTryMs?: number;
 }
 
 /** An input's journal holds its connector's cursor, and these beside it. */
@@ -63,6 +67,12 @@ function isParked({ runs, timing }: Input, retry: InputRetryState | undefined): 
   return !runs || !timing || Date.now() < nextTimeOf(timing, retry.atMs ?? retry.sinceMs);
 }
 
+/** `retryInMs` is the workflow's wait after a transient failure. It has none once it leaves the input to its schedule. */
+function nextTryMsOf({ runs, timing }: Input, failure: Failure, retryInMs: number | undefined): number | undefined {
+  if (isTransient(failure) && retryInMs !== undefined) return Date.now() + retryInMs;
+  return timing && (runs || isTransient(failure)) ? nextTimeOf(timing, Date.now()) : undefined;
+}
+
 const lastRunOf = async (store: Store, id: string) => (await ledgerOf(store, id).refresh()).inputRuns?.at(-1);
 
 function readingOf(services: StoreServices, firehose: Firehose, signal: AbortSignal, isAsked: boolean): InputReading {
@@ -101,6 +111,7 @@ export async function pollInput(
   id: string,
   step: 'findNew' | 'sendNew',
   signal: AbortSignal,
+  retryInMs?: number,
 ): Promise<PollStep | 'parked' | 'no input'> {
   const { store, vault, settings, log } = services;
   const firehose = await findFirehose(vault, id);
@@ -136,6 +147,8 @@ export async function pollInput(
       configVersion: firehose.version,
       sinceMs: earlier?.sinceMs ?? Date.now(),
       atMs,
+      attempts: (earlier?.attempts ?? 0) + 1,
+      nextTryMs: nextTryMsOf(input, { type, message }, retryInMs),
     };
     await journal.append(() => ({ type: 'trouble', trouble: retryState }));
     throw error;
@@ -162,7 +175,7 @@ export async function inputStatusOf(store: Store, firehose: Firehose): Promise<I
   return {
     table: input.name,
     state: retry ? (isTransient(retry.failure) ? 'retrying' : 'parked') : restingState,
-    problem: retry && { failure: retry.failure, since: iso(retry.sinceMs) },
+    problem: retry && problemOf(retry),
     last_poll: state.lastPollMs ? iso(state.lastPollMs) : undefined,
     version,
     history_shared: historyShared,
@@ -178,6 +191,13 @@ export async function inputStatusOf(store: Store, firehose: Firehose): Promise<I
 }
 
 const iso = (timeMs: number): string => new Date(timeMs).toISOString();
+
+export const problemOf = ({ failure, sinceMs, attempts, nextTryMs }: InputRetryState): InputStatus['problem'] => ({
+  failure,
+  since: iso(sinceMs),
+  attempts,
+  next_try: nextTryMs ? iso(nextTryMs) : undefined,
+});
 
 const runsStatusOf = ({ nextMs, isDue, waiting }: RunsReport, last: SealedRun | undefined): InputStatus['runs'] => ({
   last: last && summaryOf(last),

@@ -6,16 +6,18 @@ import { createGzip } from 'node:zlib';
 import { pMapIterable } from 'p-map';
 import { isFailure } from '../../../domain/failures.js';
 import { inLots } from '../../../domain/grouping.js';
+import { timestampInKey } from '../../../domain/layout.js';
 import { encryptFile } from '../../../platform/pgp/files.js';
 import { withScratch } from '../../../platform/scratch.js';
 import type { Services } from '../../../platform/services.js';
 import type { QueuedFile } from '../../history/forward-queue.js';
 import { cachedSourceJournal } from '../../history/source-journal.js';
 import { justWrittenAt } from '../../history/version-writer.js';
+import { describeVersion } from '../../history/versions.js';
 import { BlobWriter, extentAt, readWhole, SMALL_FILE_BYTES } from '../blobs.js';
 import type { Firehose } from '../firehoses.js';
 import { nameOfDocument } from '../names.js';
-import { uploadModeOf, type Extent, type SealedFile } from '../outbox-file.js';
+import { uploadModeOf, type Extent, type FeedVersion, type SealedFile } from '../outbox-file.js';
 import { compressed, encrypted } from '../packing.js';
 import { fileSettingsOf, type FileSettings } from '../schema.js';
 import type { LaneReader } from './lane-reader.js';
@@ -28,6 +30,11 @@ const READS_AT_ONCE = 16;
 /** Whether the outbox reads the file from history, where it is already, and stores no copy. */
 const staysInHistory = ({ size }: QueuedFile, { gzip, pgp }: FileSettings): boolean =>
   size > SMALL_FILE_BYTES && !gzip && !pgp;
+
+const versionOf = ({ key }: QueuedFile): FeedVersion => ({
+  feed: key.slice('raw/'.length, key.lastIndexOf('/history/')),
+  at: timestampInKey(key)!,
+});
 
 /** Moves the oldest files that a source forwards into the outbox. Resolves to how many it took, and how many are left. */
 export async function sealForwarded(
@@ -59,7 +66,7 @@ export async function sealForwarded(
         manner: uploadModeOf(settings),
         sealedMs: file.arrivedMs,
         source,
-        versionKey: file.key,
+        version: versionOf(file),
       });
     }
     await blobs.finish();
@@ -78,7 +85,11 @@ async function prepare(
   file: QueuedFile,
 ): Promise<() => Promise<Extent>> {
   const { key, size } = file;
-  if (staysInHistory(file, settings)) return async () => extentAt(key, size);
+  if (staysInHistory(file, settings)) {
+    // The pull has hashed these bytes already.
+    const version = await describeVersion(services.store, versionOf(file).feed, key);
+    return async () => extentAt(key, size, version?.sha256);
+  }
   // Somebody removed the version. With an extent that leads nowhere, the delivery sets this file aside and goes on.
   const lost = (error: unknown) =>
     isFailure(error, 'FileRefused') ? extentAt(undefined, size) : Promise.reject(error);

@@ -16,7 +16,7 @@ import { BlobWriter } from '../blobs.js';
 import type { Firehose } from '../firehoses.js';
 import { announceFiles, announceFilesAhead } from '../ledger-journal.js';
 import { nameOfPart, nameOfRows, type FileName } from '../names.js';
-import { KEEP_NAMES_MS, uploadModeOf, type SealedFile } from '../outbox-file.js';
+import { KEEP_NAMES_MS, uploadModeOf, type FeedVersion, type SealedFile } from '../outbox-file.js';
 import { encrypted, rowFormatOf } from '../packing.js';
 import { fileSettingsOf, type FileSettings } from '../schema.js';
 import { LaneReader, untilNotOvertaken, type SeqCounter } from './lane-reader.js';
@@ -32,6 +32,9 @@ export interface Sealing {
   seq: SeqCounter | undefined;
   signal: AbortSignal | undefined;
 }
+
+/** `version` is set if they are the records of a feed's version. */
+export type RowsToSend = Rows & { version?: FeedVersion };
 
 interface RowsOfFile {
   name: FileName;
@@ -106,7 +109,12 @@ export const withTypes = <T>(
  * Puts each of an input's `files` in the outbox, whole or in parts, all in one step or none. Resolves to how many of
  * them were new. It is CPU-bound: call it on the heavy queue. Throws `BadData` for a row that no file can hold.
  */
-export function sendRows(services: Services, firehose: Firehose, files: Rows[], signal?: AbortSignal): Promise<number> {
+export function sendRows(
+  services: Services,
+  firehose: Firehose,
+  files: RowsToSend[],
+  signal?: AbortSignal,
+): Promise<number> {
   return statesSeq(fileSettingsOf(firehose.config))
     ? withScratch(services.settings.home, (folder) => renderAndClaim(services, firehose, files, signal, folder))
     : renderAndClaim(services, firehose, files, signal);
@@ -119,7 +127,7 @@ export function sendRows(services: Services, firehose: Firehose, files: Rows[], 
 function renderAndClaim(
   services: Services,
   firehose: Firehose,
-  files: Rows[],
+  files: RowsToSend[],
   signal?: AbortSignal,
   folder?: string,
 ): Promise<number> {
@@ -160,7 +168,7 @@ function renderAndClaim(
 
   return untilNotOvertaken(async () => {
     const reader = await LaneReader.of(services, firehose.id, 'rows');
-    const admitted: Rows[] = [];
+    const admitted: RowsToSend[] = [];
     for (const rows of files) {
       if (!(await reader.admit({ key: rows.key, lifeMs: KEY_LIFE_MS.internal }, Date.now()))) continue;
       admitted.push(rows);
@@ -172,7 +180,7 @@ function renderAndClaim(
     await blobs.finish();
     if (admitted.length > 0)
       await reader.claim([], {
-        files: admitted.flatMap((rows) => rendered.get(rows)!),
+        files: admitted.flatMap((rows) => rendered.get(rows)!.map((file) => ({ ...file, version: rows.version }))),
         inputRun: admitted.at(-1)!.run,
       });
     // The attempt that claimed them may have died before it woke the delivery.

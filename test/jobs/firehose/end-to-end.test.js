@@ -257,10 +257,13 @@ describe('a firehose that delivers to OpenSSH', () => {
     assert.equal(await firehose('send', id, 'orders.jsonl'), 'Accepted 2 messages.\n');
     assert.equal(JSON.parse(await firehose('show', id, '--json')).window.messages, 2);
     assert.match(await firehose('flush', id), /1 +delivered .* cli\/file-.*\nDelivered 1 file/);
-    await firehose('resend', id, `file-${today}.csv`);
+    assert.match(
+      await firehose('resend', id, `file-${today}.csv`),
+      /copy of file 1 is waiting, as file 2.\nIt will arrive as .*:00.csv\nIf .* as .*:00-resent.csv\n/,
+    );
     assert.deepEqual(await flushed(id, 'cli'), {
       [`file-${today}.csv`]: 'n\n1\n2\n',
-      [`file-${today}-1.csv`]: 'n\n1\n2\n',
+      [`file-${today}-resent.csv`]: 'n\n1\n2\n',
     });
     assert.match(await firehose('list'), new RegExp(`${id} +cli/file.csv .* ok`));
     assert.match(await firehose('show', id), /Delivered: +2 files, 4 rows/);

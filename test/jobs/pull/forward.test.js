@@ -166,7 +166,7 @@ describe('sending files onward', () => {
       await expire();
       await resendFile(services, 'vault', 'a.bin');
       await source.follow('vault');
-      const delivered = ['a.bin', 'a-1.bin', 'a-2.bin', 'a-3.bin'].map((name) => readFileSync(join(folder, name)));
+      const delivered = ['a.bin', 'a-1.bin', 'a-2.bin', 'a-resent.bin'].map((name) => readFileSync(join(folder, name)));
       assert.deepEqual(
         delivered.map((content) => hash('sha256', content)),
         [...versions, versions[0]].map((content) => hash('sha256', content)),
@@ -199,7 +199,7 @@ describe('sending files onward', () => {
       await source.pull({ 'a.pdf': 'the third' });
       await resendFile(services, 'latest', '2');
       await source.follow('latest');
-      assert.deepEqual(filesIn(folder), { 'a.pdf': 'the third', 'a-1.pdf': 'first', 'a-2.pdf': 'second' });
+      assert.deepEqual(filesIn(folder), { 'a.pdf': 'the third', 'a-1.pdf': 'first', 'a-resent.pdf': 'second' });
     });
 
     it('sets aside a name that could lead out of the folder, and delivers the others', async () => {
