@@ -3,6 +3,8 @@ export type { CheckReport, FileReport, FirehoseStatus, FlushReport } from '../jo
 export type { Token, TokenRequest } from '../jobs/firehose/tokens.js';
 export type { FirehoseDocument } from '../jobs/firehose/schema.js';
 export type { Changes } from '../jobs/past/change-reports.js';
+export type { RecordChange, RecordLife } from '../jobs/past/record-reports.js';
+export type { KeyValues } from './library/record-life.js';
 export type { ReceivedFiles } from '../jobs/past/version-reports.js';
 export type { RunReport, SourceFiles, Version } from '../api/replies.js';
 export type { FeedReport, OutcomeReport, Problem, SourceStatus, Status } from '../jobs/status/schema.js';

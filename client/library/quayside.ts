@@ -6,6 +6,7 @@ import type { ResultKind } from '../../domain/layout.js';
 import { wholeLines } from '../../formats/file-chunks.js';
 import { itemOn } from '../../formats/records/json-array.js';
 import type { Changes } from '../../jobs/past/change-reports.js';
+import type { RecordLife } from '../../jobs/past/record-reports.js';
 import type { ReceivedFiles } from '../../jobs/past/version-reports.js';
 import type { Status } from '../../jobs/status/schema.js';
 import { ApiCaller, type ApiAddress } from './api-caller.js';
@@ -13,6 +14,7 @@ import { eventsFrom, type EventChoice } from './events.js';
 import { parseExactly } from './exact-json.js';
 import { Firehoses, Tokens } from './firehoses.js';
 import { JsonApi, withQuery, type Wait } from './json-api.js';
+import { recordPath, type KeyValues } from './record-life.js';
 import { postWithRetries, type SendOptions } from './send.js';
 
 export interface QuaysideOptions extends ApiAddress {
@@ -106,6 +108,11 @@ export class Quayside {
   /** The first few created, updated and deleted records and errors of one version. `records` gives them all. */
   changes(feed: string, at: Date | string, options: { limit?: number } = {}): Promise<Changes> {
     return this.#api.call('GET', withQuery('/v1/history/changes', { feed, at, ...options }));
+  }
+
+  /** Each version that created, changed or deleted one record, oldest first. `limit` keeps only the newest changes. */
+  recordLife(feed: string, key: KeyValues, options: { limit?: number } = {}): Promise<RecordLife> {
+    return this.#api.call('GET', recordPath(feed, key, options));
   }
 
   /** One stage of a version, byte for byte. */
