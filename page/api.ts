@@ -1,49 +1,103 @@
-import { allows, type Role } from '../domain/roles.js';
-import type { Status } from '../jobs/status/schema.js';
+import { sharedValue } from './shared-value.js';
 
 const TOKEN = 'quayside-token';
+const TIMEOUT_MS = 120_000;
 
+export type Query = Record<string, string | number | boolean | undefined>;
+
+/** The API answered with an error. `code` is absent if the answer came from something else, such as a proxy. */
 export class Refusal extends Error {
   constructor(
     message: string,
     readonly status: number,
+    readonly code?: string,
   ) {
     super(message);
   }
 }
 
-export const hasToken = (): boolean => sessionStorage.getItem(TOKEN) !== null;
-export const keepToken = (token: string): void => sessionStorage.setItem(TOKEN, token);
-export const forgetToken = (): void => sessionStorage.removeItem(TOKEN);
+/** `refusal` says why there is no token. */
+export const session = sharedValue<{ token?: string; refusal?: string }>({
+  token: sessionStorage.getItem(TOKEN) ?? undefined,
+});
 
-export const withQuery = (path: string, query: Record<string, string>): string =>
-  `${path}?${new URLSearchParams(query).toString()}`;
-
-/** Paths are relative, so that the page works under a proxy's prefix. */
-async function request(path: string, init: RequestInit = {}): Promise<Response> {
-  const headers = { authorization: `Bearer ${sessionStorage.getItem(TOKEN)}` };
-  const response = await fetch(`v1/${path}`, { ...init, headers, cache: 'no-store' });
-  if (response.ok) return response;
-  const { message } = (await response.json().catch(() => ({}))) as { message?: string };
-  throw new Refusal(message ?? `The API answered HTTP ${response.status}.`, response.status);
+export function signIn(token: string): void {
+  if (!/^[ -~]+$/.test(token))
+    return signOut('That is not a token. Paste it without quotes, and without any other character around it.');
+  sessionStorage.setItem(TOKEN, token);
+  session.set({ token });
 }
 
-export async function get<Reply>(path: string, reviver?: Parameters<typeof JSON.parse>[1]): Promise<Reply> {
-  return JSON.parse(await (await request(path)).text(), reviver) as Reply;
+export function signOut(refusal?: string): void {
+  sessionStorage.removeItem(TOKEN);
+  session.set({ refusal });
 }
 
-export async function post<Reply>(path: string, body?: object): Promise<Reply> {
-  return (await request(path, { method: 'POST', body: JSON.stringify(body) })).json() as Promise<Reply>;
+/** Leaves out what is `undefined` or empty. */
+export function queryOf(query: Query): string {
+  const given = Object.entries(query).filter(([, value]) => value !== undefined && value !== '');
+  return given.length > 0
+    ? `?${new URLSearchParams(given.map(([name, value]) => [name, String(value)])).toString()}`
+    : '';
 }
 
-/** Through a blob, since a plain link could carry the token only in its URL. */
+export const withQuery = (path: string, query: Query): string => path + queryOf(query);
+
+export interface Limits {
+  signal?: AbortSignal;
+  timeoutMs?: number;
+}
+
+/** Paths are relative to `v1/`, so that the page works under a proxy's prefix. */
+async function request<Reply>(
+  path: string,
+  { signal, timeoutMs = TIMEOUT_MS, ...init }: Limits & Pick<RequestInit, 'method' | 'body'>,
+  read: (response: Response, stopTimer: () => void) => Promise<Reply>,
+): Promise<Reply> {
+  const { token } = session.get();
+  const timeout = new AbortController();
+  const timer = setTimeout(() => timeout.abort(), timeoutMs);
+  try {
+    const response = await fetch(`v1/${path}`, {
+      ...init,
+      headers: { authorization: `Bearer ${token}` },
+      cache: 'no-store',
+      signal: AbortSignal.any(signal ? [signal, timeout.signal] : [timeout.signal]),
+    });
+    if (response.ok) return await read(response, () => clearTimeout(timer));
+    if (response.status === 401 && token === session.get().token) signOut('That token is wrong, or has been revoked.');
+    const { message, error } = (await response.json().catch(() => ({}))) as { message?: string; error?: string };
+    throw new Refusal(message ?? `The API answered HTTP ${response.status}.`, response.status, error);
+  } catch (error) {
+    if (error instanceof Refusal) throw error;
+    const cause = timeout.signal.aborted
+      ? `Quayside did not answer within ${timeoutMs / 1_000} s.`
+      : error instanceof SyntaxError
+        ? 'The answer did not come from Quayside. A proxy may want you to sign in again.'
+        : 'Quayside cannot be reached.';
+    throw new Error(init.method ? `${cause} The action may have been done all the same.` : cause, { cause: error });
+  } finally {
+    clearTimeout(timer);
+  }
+}
+
+/** A number that JavaScript would write differently stays as raw JSON, in the browsers that can. Counts stay numbers. */
+function keepingDigits(_name: string, value: unknown, context?: { source?: string }): unknown {
+  const { rawJSON } = JSON as { rawJSON?: (text: string) => unknown };
+  const source = context?.source;
+  return typeof value === 'number' && rawJSON && source && source !== String(value) ? rawJSON(source) : value;
+}
+
+const readJson = async <Reply>(response: Response) => JSON.parse(await response.text(), keepingDigits) as Reply;
+
+export const get = <Reply>(path: string, limits: Limits = {}): Promise<Reply> => request(path, limits, readJson<Reply>);
+
+export const post = <Reply>(path: string, body?: object): Promise<Reply> =>
+  request(path, { method: 'POST', body: JSON.stringify(body) }, readJson<Reply>);
+
+/** Through a blob, since a plain link could carry the token only in its URL. A large file may take any time. */
 export async function download(path: string, fileName: string): Promise<void> {
-  const href = URL.createObjectURL(await (await request(path)).blob());
+  const href = URL.createObjectURL(await request(path, {}, (response, stopTimer) => (stopTimer(), response.blob())));
   Object.assign(document.createElement('a'), { href, download: fileName }).click();
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }
-
-/** What the page last read. Panels look here when they open, since a button may be older than the last refresh. */
-export const shown: { status?: Status; role?: Role } = {};
-
-export const may = (needed: 'operate' | 'admin'): boolean => allows(shown.role ?? 'read', needed);

@@ -1,5 +1,3 @@
-import { make, type Child } from './dom.js';
-
 const UNITS = [
   ['d', 86_400_000],
   ['h', 3_600_000],
@@ -9,20 +7,20 @@ const UNITS = [
 let serverAheadMs = 0;
 
 /** Ages are told by the server's clock, whatever the viewer's says. */
-export function setServerTime(time: string): void {
-  serverAheadMs = Date.parse(time) - Date.now();
+export function setServerTime(time: string, browserMs: number): void {
+  serverAheadMs = Date.parse(time) - browserMs;
 }
 
 export const number = (count: number): string => count.toLocaleString('en');
 export const amount = (count: number, noun: string): string => `${number(count)} ${noun}${count === 1 ? '' : 's'}`;
 export const exactly = (time: string): string => `${time.slice(0, 19).replace('T', ' ')} UTC`;
+export const serverTimeOf = (browserMs: number): string => new Date(browserMs + serverAheadMs).toISOString();
+export const messageOf = (error: unknown): string => (error instanceof Error ? error.message : String(error));
 
-/** `3 h ago` or `in 5 min`, with the time itself as a tooltip. */
-export function when(time: string | undefined): Child {
-  if (!time) return '–';
+/** `3 h ago` or `in 5 min`. */
+export function fromNow(time: string): string {
   const aheadMs = Date.parse(time) - Date.now() - serverAheadMs;
   const [unit, unitMs] = UNITS.find(([name, ms]) => Math.abs(aheadMs) >= (name === 'd' ? 2 * ms : ms)) ?? [];
   const span = unitMs && `${Math.round(Math.abs(aheadMs) / unitMs)} ${unit}`;
-  const text = aheadMs > 2_000 ? `in ${span ?? 'under a minute'}` : span ? `${span} ago` : 'just now';
-  return Object.assign(make('time', '', text), { dateTime: time, title: exactly(time) });
+  return aheadMs > 2_000 ? `in ${span ?? 'under a minute'}` : span ? `${span} ago` : 'just now';
 }

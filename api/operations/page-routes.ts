@@ -5,8 +5,7 @@ import { HttpError } from '../errors.js';
 import type { Routes } from '../routes.js';
 
 const BUILT = new URL('../../', import.meta.url);
-/** The page's own files, and what its script imports from elsewhere. */
-const ASSET = /^(page\/[a-z-]+\.(js|css|svg)|domain\/(layout|text|outcome|roles)\.js)$/;
+const ASSET = /^page\/(main\.js|main\.css|icon\.svg)$/;
 
 const TYPES: Record<string, string> = {
   '.html': 'text/html; charset=utf-8',

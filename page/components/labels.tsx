@@ -1,0 +1,73 @@
+import type { ComponentChildren } from 'preact';
+import { exactly, fromNow, number } from '../format.js';
+import { useStatus } from '../status.js';
+
+export type Tone = 'good' | 'busy' | 'warn' | 'bad' | 'idle' | 'created' | 'updated' | 'deleted';
+
+export const Badge = ({ tone, children }: { tone: Tone; children: ComponentChildren }) => (
+  <span class={`badge ${tone}`}>{children}</span>
+);
+
+/** `3 h ago`, or with `exact` the time itself. The other form is its tooltip. */
+export function Time({ at, exact }: { at: string | undefined; exact?: boolean }) {
+  // Each new status draws it again, so that the age keeps up.
+  useStatus();
+  if (!at) return <>–</>;
+  const [text, title] = exact ? [exactly(at), fromNow(at)] : [fromNow(at), exactly(at)];
+  return (
+    <time dateTime={at} title={title}>
+      {text}
+    </time>
+  );
+}
+
+export const TemporalLink = ({ url }: { url: string | undefined }) =>
+  url ? (
+    <a class="outside" href={url} target="_blank" rel="noreferrer">
+      Temporal&nbsp;↗
+    </a>
+  ) : null;
+
+export interface Tries {
+  attempt?: number;
+  /** The most attempts that will be made. */
+  attempts?: number;
+  since?: string;
+  nextTry?: string;
+}
+
+export function TriesLine({ attempt, attempts, since, nextTry }: Tries) {
+  const isDue = nextTry !== undefined && nextTry <= useStatus().at;
+  if (!attempt && !since && !nextTry) return null;
+  return (
+    <small class="dotted">
+      {Boolean(attempt) && <span>{`Attempt ${number(attempt!)}${attempts ? ` of ${attempts}` : ''}`}</span>}
+      {since && (
+        <span>
+          First failed <Time at={since} />
+        </span>
+      )}
+      {nextTry && <span>Next try {isDue ? 'now' : <Time at={nextTry} />}</span>}
+    </small>
+  );
+}
+
+interface FailureProps extends Tries {
+  failure: { type?: string; message: string };
+  title?: ComponentChildren;
+  tone?: Tone;
+  /** What can be done about it. */
+  children?: ComponentChildren;
+}
+
+/** A failure with its cause, its attempt and its next try. */
+export const Failure = ({ failure, title, tone = 'bad', children, ...tries }: FailureProps) => (
+  <div class={`problem ${tone}`}>
+    <div>
+      {title && <h3>{title}</h3>}
+      <p>{failure.type ? `${failure.type}: ${failure.message}` : failure.message}</p>
+      <TriesLine {...tries} />
+    </div>
+    <div class="actions">{children}</div>
+  </div>
+);
