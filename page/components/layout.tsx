@@ -93,7 +93,9 @@ export function Loaded<Reply>({ reading, notFound, waiting = 'Loading…', child
   const [element, height] = [useRef<HTMLDivElement>(null), useRef(0)];
   const isAwaited = data === undefined && !error;
   // While the next page is awaited, the space of the last one is kept, so that the window does not jump.
-  useLayoutEffect(() => void (isAwaited || (height.current = element.current!.offsetHeight)));
+  useLayoutEffect(() => {
+    if (!isAwaited) height.current = element.current!.offsetHeight;
+  });
   const isGone = error instanceof Refusal && error.status === 404;
   const isOld = data !== undefined && !isGone && (error !== undefined || isLate);
   return (
