@@ -48,6 +48,8 @@ export interface EventFacts {
   sha256?: string;
   /** Of a forwarded file. */
   source?: string;
+  /** Of a file that was forwarded, or sent with `records: all`. */
+  feed?: string;
   counts?: Record<string, number | undefined>;
   /** Objects in the bucket. */
   keys?: Record<string, string>;
@@ -62,6 +64,8 @@ export interface EventFacts {
   /** Of a problem. */
   kind?: string;
   since?: Timestamp;
+  /** The time that `forget` was given. */
+  before?: Timestamp;
 }
 
 export interface TimedFacts extends EventFacts {

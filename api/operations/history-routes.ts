@@ -5,9 +5,11 @@ import { dismissGaps, replayVersion } from '../../jobs/feed/operate.js';
 import { forwardVersion } from '../../jobs/firehose/forwarding.js';
 import { openExactVersion, openVersion, type Form } from '../../jobs/history/find-versions.js';
 import { parseTime, wholeSecond } from '../../jobs/history/parse-time.js';
+import { forgetReportSchema } from '../../jobs/past/forget-reports.js';
 import { receivedFiles } from '../../jobs/past/received-files.js';
 import { findVersions } from '../../jobs/past/version-list.js';
 import { receivedFilesSchema, versionSchema } from '../../jobs/past/version-reports.js';
+import { forgetVersions } from '../../jobs/upkeep/forget.js';
 import type { Store } from '../../platform/store/store.js';
 import { actingFor } from '../access.js';
 import { asAttachment } from '../attachment.js';
@@ -139,6 +141,25 @@ export const historyRoutes: Routes = (app, services) => {
       await needTemporal(services.temporal);
       return dismissGaps(actingFor(reply, services), body.feed);
     },
+  );
+
+  app.post(
+    '/v1/history/forget',
+    {
+      config: { needs: 'admin' },
+      schema: {
+        tags,
+        summary: "Remove a feed's old versions from every stage, except what the feed still needs",
+        body: z.strictObject({
+          feed,
+          before: z.string().describe('A time in ISO 8601, or an age such as 90d. A date means its start.'),
+          dry_run: z.boolean().optional().describe('Only reports what would be removed.'),
+          expected: z.int().optional().describe('Removes nothing unless this many versions would be removed.'),
+        }),
+        response: { 200: forgetReportSchema },
+      },
+    },
+    ({ body }, reply) => forgetVersions(actingFor(reply, services), body.feed, { ...body, dryRun: body.dry_run }),
   );
 };
 

@@ -1,13 +1,15 @@
-import { rawKey, timestampInKey, timestampOf, type Stage, type Timestamp } from '../../domain/layout.js';
+import pLimit from 'p-limit';
+import { groupBy } from '../../domain/grouping.js';
+import { PENDING, rawKey, sourceOfFeed, timestampInKey, timestampOf, type Timestamp } from '../../domain/layout.js';
 import type { Store } from '../../platform/store/store.js';
-import { feedStatus } from '../feed/status.js';
-import { keysToForward } from '../firehose/forwarding.js';
-import { SourceJournal, type Change, type FeedRecord } from '../history/source-journal.js';
+import { FeedJournal } from '../feed/feed-journal.js';
+import { SourceJournal, type Change } from '../history/source-journal.js';
 import { settleLatest } from '../history/version-writer.js';
 import { LATE_HASHES } from '../history/versions.js';
 import { removeCopies } from '../pull/local-copies.js';
 import { kindOfSource, type Source } from '../sources/schema.js';
 import { declaredFeeds, undeclaredFeed } from '../sources/source-feeds.js';
+import { findNeeds, type HistoryObject } from './needed-versions.js';
 
 interface LongGoneFile {
   feed: string;
@@ -15,14 +17,6 @@ interface LongGoneFile {
   at: Timestamp;
   /** It is a feed of its own, which expires with it. */
   whole: boolean;
-}
-
-interface StageObject {
-  stage: Stage;
-  key: string;
-  feed: string;
-  /** Absent for `latest`. */
-  at?: Timestamp;
 }
 
 /** Applies a source's `retention` to the bucket and to the copies in `inputsDir`. Resolves to the number of objects removed. */
@@ -38,36 +32,30 @@ export async function expireVersions(
   const journal = new SourceJournal(store, source.name);
   await journal.refresh();
   const longGone = longGoneFiles(source, journal, cutoffMs);
-  const expiring = new Set(longGone.flatMap(({ feed, whole }) => (whole ? [feed] : [])));
-
-  // Listed before asking what is needed: a version that becomes needed meanwhile was pending, or is not in the list.
-  const objects = await listStages(store, source.name);
-  // The journal forgets the files that left longest ago. Their newest version tells whether they have expired too.
-  const recent = new Set(objects.flatMap(({ feed, at = '' }) => (at >= cutoff ? [feed] : [])));
+  const objects = await listStages(store, `${source.name}/`);
+  // A feed that is no longer declared may be again, and must then find what it last loaded.
   const withRecords = new Set([
     ...declaredFeeds(source).map(({ name }) => name),
-    ...objects.flatMap(({ stage, feed }) => (stage === 'json' ? [feed] : [])),
+    ...objects.flatMap(({ stage, feed }) => (stage === 'raw' ? [] : [feed])),
+    ...(await store.folders(`${PENDING}feed/`)).map(decodeURIComponent).filter((feed) => sourceOfFeed(feed) === source.name),
   ]);
-  for (const { feed } of objects)
-    if (!journal.feeds.has(feed) && !recent.has(feed) && !withRecords.has(feed)) expiring.add(feed);
-  const needed = await neededVersions(store, journal, objects, withRecords);
-  const expired = objects.filter(({ feed, at }) =>
-    expiring.has(feed) ? (at ?? '') < cutoff : at !== undefined && at < cutoff && !needed.has(`${at} ${feed}`),
-  );
-  const keys = new Set(expired.map(({ key }) => key));
-  if (keys.size > 0) {
-    await journal.refresh();
-    for (const key of await keysToForward(store, journal)) keys.delete(key);
-  }
-  const hashes = (await store.listAll(`${LATE_HASHES}${source.name}/`)).filter(({ key }) =>
-    keys.has(key.replace(LATE_HASHES, 'raw/')),
-  );
-  await store.remove([...keys, ...hashes.map(({ key }) => key)]);
+  const expiring = new Set(longGone.flatMap(({ feed, whole }) => (whole ? [feed] : [])));
+  // The journal forgets the files that left longest ago. Their newest version tells whether they have expired too.
+  const recent = new Set(objects.flatMap(({ feed, at = '' }) => (at >= cutoff ? [feed] : [])));
+  for (const { feed } of objects) if (!journal.feeds.has(feed) && !recent.has(feed)) expiring.add(feed);
+  for (const feed of withRecords) expiring.delete(feed);
 
-  // Under a source without a place, the files in that folder are not Quayside's.
-  if (inputsDir && kindOfSource(source)) {
-    const standing = new Set(objects.flatMap(({ key }) => (keys.has(key) ? [] : key)));
-    await removeCopies(inputsDir, source, filesByFate(journal, standing), cutoffMs);
+  const old = objects.filter(({ feed, at }) => (at ? at < cutoff : expiring.has(feed)));
+  const whyNeeded = old.length > 0 ? await findNeeds(store, journal, objects, withRecords) : () => undefined;
+  const expired = old.filter((object) => {
+    const reason = whyNeeded(object);
+    return !reason || (reason === 'newest' && expiring.has(object.feed));
+  });
+  await removeObjects(store, source.name, expired);
+  if (inputsDir) {
+    const standing = new Set(objects.map(({ key }) => key));
+    for (const { key } of expired) standing.delete(key);
+    await expireCopies({ source, journal, inputsDir }, () => true, (key) => standing.has(key), cutoffMs);
   }
 
   // Forgetting comes last, so that an interrupted run finds the same files again.
@@ -82,7 +70,27 @@ export async function expireVersions(
   );
   // A file that came back meanwhile may have lost its new `latest`.
   for (const feed of expiring) if (journal.feeds.has(feed)) await settleLatest(store, journal, feed);
-  return keys.size;
+  return expired.length;
+}
+
+/** The one way in which history is removed. Give it only what `findNeeds` has no reason to keep. */
+export async function removeObjects(store: Store, source: string, objects: HistoryObject[]): Promise<void> {
+  if (objects.length === 0) return;
+  const results = objects.filter(({ stage }) => stage === 'result');
+  for (const ofFeed of groupBy(results, ({ feed }) => feed)) await noteFinished(store, ofFeed.at(-1)!);
+  const keys = new Set(objects.map(({ key }) => key));
+  const hashes = (await store.listAll(`${LATE_HASHES}${source}/`)).filter(({ key }) =>
+    keys.has(key.replace(LATE_HASHES, 'raw/')),
+  );
+  await store.remove([...hashes.map(({ key }) => key), ...keys]);
+}
+
+/** A restore may bring back an old version's pending marker. Once its `_error` is gone, only this says that it is done. */
+async function noteFinished(store: Store, { feed, at }: HistoryObject): Promise<void> {
+  const before = timestampOf(Date.parse(at!) + 1_000);
+  const journal = new FeedJournal(store, feed);
+  await journal.append(({ finishedBefore = '' }) => (finishedBefore < before ? { type: 'expired', before } : undefined));
+  await journal.checkpoint();
 }
 
 function longGoneFiles(source: Source, journal: SourceJournal, cutoffMs: number): LongGoneFile[] {
@@ -99,46 +107,33 @@ function longGoneFiles(source: Source, journal: SourceJournal, cutoffMs: number)
 }
 
 /** A local copy holds the last version of its name, so it goes when no feed has that version any more. */
-function filesByFate({ feeds }: SourceJournal, standingKeys: Set<string>): { expired: string[]; kept: string[] } {
+export async function expireCopies(
+  { source, journal, inputsDir }: { source: Source; journal: SourceJournal; inputsDir: string },
+  isConcerned: (name: string) => boolean,
+  isStanding: (key: string) => boolean | Promise<boolean>,
+  cutoffMs: number,
+): Promise<void> {
+  // Under a source without a place, the files in that folder are not Quayside's.
+  if (!kindOfSource(source)) return;
+  const known = [...journal.feeds].flatMap(([feed, { files }]) =>
+    [...files].map(([name, { at, extension }]) => ({ name, key: rawKey(feed, at, extension) })),
+  );
   const files = { expired: [] as string[], kept: [] as string[] };
-  for (const [feed, record] of feeds)
-    for (const [name, { at, extension }] of record.files)
-      files[standingKeys.has(rawKey(feed, at, extension)) ? 'kept' : 'expired'].push(name);
-  return files;
+  await pLimit(16).map(known, async ({ name, key }) => {
+    files[!isConcerned(name) || (await isStanding(key)) ? 'kept' : 'expired'].push(name);
+  });
+  await removeCopies(inputsDir, source, files, cutoffMs);
 }
 
-async function listStages(store: Store, source: string): Promise<StageObject[]> {
-  const objects: StageObject[] = [];
+/** The objects of each stage whose keys go on with `prefix`, in the order of the stages and then of the keys. */
+export async function listStages(store: Store, prefix: string): Promise<HistoryObject[]> {
+  const objects: HistoryObject[] = [];
   for (const stage of ['raw', 'json', 'result'] as const) {
-    for await (const { key } of store.list(`${stage}/${source}/`)) {
+    for await (const { key, size } of store.list(`${stage}/${prefix}`)) {
       const at = timestampInKey(key);
       const feedEnd = key.lastIndexOf(at ? '/history/' : '/latest');
-      if (feedEnd > 0) objects.push({ stage, key, at, feed: key.slice(stage.length + 1, feedEnd) });
+      if (feedEnd > 0) objects.push({ stage, key, size, at, feed: key.slice(stage.length + 1, feedEnd) });
     }
   }
   return objects;
 }
-
-/** Each entry is `<timestamp> <feed>`. */
-async function neededVersions(
-  store: Store,
-  journal: SourceJournal,
-  objects: StageObject[],
-  withRecords: Set<string>,
-): Promise<Set<string>> {
-  // Keys are listed in order, so the last of a feed in a stage is its newest.
-  const newest = new Map(
-    objects.flatMap(({ stage, feed, at }) => (at && stage !== 'result' ? [[`${stage}/${feed}`, `${at} ${feed}`]] : [])),
-  );
-  const needed = new Set(newest.values());
-  const keep = (feed: string, times: (Timestamp | undefined)[]) => times.forEach((at) => needed.add(`${at} ${feed}`));
-  for (const [feed, record] of journal.feeds) keep(feed, inUse(record));
-  // A feed that is no longer declared may be again, and must then find what it last loaded.
-  for (const feed of withRecords) {
-    const { loaded, gaps, pendingAt } = await feedStatus(store, feed);
-    keep(feed, [loaded?.at, ...gaps.map(({ at }) => at), ...pendingAt]);
-  }
-  return needed;
-}
-
-const inUse = ({ latest, open }: FeedRecord) => [latest?.at, ...open.map(({ at }) => at)];
