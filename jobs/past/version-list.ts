@@ -1,3 +1,4 @@
+import { text } from 'node:stream/consumers';
 import pLimit from 'p-limit';
 import type { FailureType } from '../../domain/failures.js';
 import {
@@ -10,14 +11,15 @@ import {
   type Timestamp,
 } from '../../domain/layout.js';
 import type { Outcome } from '../../domain/outcome.js';
-import { itemOn } from '../../formats/records/json-array.js';
 import type { Store } from '../../platform/store/store.js';
 import { cachedFeedJournal, pendingVersions } from '../feed/feed-journal.js';
 import { isHold } from '../feed/guards.js';
 import { isFinished, type FeedState } from '../feed/state.js';
 import { newestObjects, requireVersions, timestampInHistory } from '../history/find-versions.js';
 import type { AskedTime } from '../history/parse-time.js';
+import { outcomeIn, type StoredOutcome } from '../history/result-files.js';
 import { describeObject, ORIGINS } from '../history/versions.js';
+import { countResults } from './change-pages.js';
 import type { Arrival, Version } from './version-reports.js';
 
 type Fate = Pick<Version, 'state' | 'failure' | 'counts'>;
@@ -28,12 +30,15 @@ interface Known {
   pending: Set<Timestamp>;
   /** Of their `json` and `result` objects, by key. */
   sizes: Map<string, number>;
+  /** Each version's share of `MOST_COUNTED_BYTES`. */
+  countedBytes: number;
 }
 
 export const REQUESTS_AT_ONCE = 32;
+const HOLD_ENTRY_BYTES = 4_000;
 const EMPTY_BYTES = '[]\n'.length;
-/** Release 0.1.0 stored no counts. Larger result files would make a listing slow. */
-const MOST_COUNTED_BYTES = 250_000;
+/** Release 0.1.0 stored no counts. A listing reads this much of its result files to count them. */
+const MOST_COUNTED_BYTES = 100_000_000;
 
 /** The newest `limit` versions at or before `until`, oldest first. Throws `NotFound` for a feed that has none at all. */
 export async function findVersions(
@@ -51,10 +56,11 @@ export async function findVersions(
   ]);
   return inTurn.map(
     arrivals.filter((arrival) => arrival !== undefined),
-    async (arrival) => {
-      const stages = stagesOf(feed, arrival.at, known);
-      return { ...arrival, ...(await fateOf(store, feed, arrival.at, stages, known)), stages };
-    },
+    async (arrival) => ({
+      ...arrival,
+      ...(await fateOf(store, feed, arrival.at, { ...known, countedBytes: MOST_COUNTED_BYTES / keys.length })),
+      stages: stagesOf(feed, arrival.at, known.sizes),
+    }),
   );
 }
 
@@ -78,7 +84,7 @@ export async function arrivalOf(store: Store, feed: string, key: string): Promis
 }
 
 /** In this order, a version that finishes meanwhile shows as waiting or with its results, and never as only stored. */
-async function whatIsKnown(store: Store, feed: string, first: Timestamp, last: Timestamp): Promise<Known> {
+async function whatIsKnown(store: Store, feed: string, first: Timestamp, last: Timestamp) {
   const pending = new Set(await pendingVersions(store, feed));
   const state = { ...(await cachedFeedJournal(store, feed).refresh()) };
   const sizes = new Map<string, number>();
@@ -93,20 +99,22 @@ async function whatIsKnown(store: Store, feed: string, first: Timestamp, last: T
   return { state, pending, sizes };
 }
 
-const stagesOf = (feed: string, at: Timestamp, { sizes }: Known): Version['stages'] => [
+const stagesOf = (feed: string, at: Timestamp, sizes: Known['sizes']): Version['stages'] => [
   'raw',
   ...(sizes.has(jsonKey(feed, at)) ? (['json'] as const) : []),
   ...RESULT_KINDS.filter((kind) => sizes.has(resultKey(feed, at, kind))),
 ];
 
-async function fateOf(store: Store, feed: string, at: Timestamp, stages: Version['stages'], known: Known) {
-  const { state, pending } = known;
-  const outcome = state.outcomes.find((each) => each.at === at);
-  if (outcome) return fateIn(outcome);
-  if (pending.has(at) && !(isFinished(state, at) ?? stages.includes('error'))) return fateOfPending(at, state);
-  if (!stages.includes('error')) return { state: 'stored' } satisfies Fate;
+async function fateOf(store: Store, feed: string, at: Timestamp, known: Known): Promise<Fate> {
+  const { state, pending, sizes } = known;
+  const recent = state.outcomes.find((each) => each.at === at);
+  if (recent) return { ...fateIn({ ...recent, failure: recent.failure?.type }), failure: recent.failure };
+  const errorKey = resultKey(feed, at, 'error');
+  if (pending.has(at) && !(isFinished(state, at) ?? sizes.has(errorKey))) return fateOfPending(at, state);
+  if (!sizes.has(errorKey)) return { state: 'stored' };
+  const stored = outcomeIn((await store.stat(errorKey))?.metadata ?? {});
+  const fate = stored ? fateIn(stored) : await fateByResults(store, feed, at, known);
   const { failure } = state.gaps.find((gap) => gap.at === at) ?? {};
-  const fate = await fateByResults(store, feed, at, stages, known);
   return failure ? { ...fate, state: stateAfter(failure.type), failure } : fate;
 }
 
@@ -116,11 +124,12 @@ function fateOfPending(at: Timestamp, { block, setback }: FeedState): Fate {
   return { state: 'waiting' };
 }
 
-function fateIn(outcome: Outcome): Fate {
-  const { failure, skipped, superseded, sent, records, created, updated, deleted, errors } = outcome;
-  const unfailed = superseded && !sent ? 'late' : 'loaded';
-  const state = skipped ? 'skipped' : failure ? stateAfter(failure.type) : unfailed;
-  return { state, failure, counts: { records, created, updated, deleted, errors } };
+function fateIn(outcome: StoredOutcome & Pick<Outcome, 'sent'>): Fate {
+  const { failure: type, skipped, superseded, sent, records, created, updated, deleted, errors } = outcome;
+  const state = skipped ? 'skipped' : type ? stateAfter(type) : superseded && !sent ? 'late' : 'loaded';
+  const wasRead = !skipped && state !== 'unreadable';
+  const counts = { records: wasRead ? records : undefined, created, updated, deleted, errors };
+  return { state, failure: type && { type }, counts };
 }
 
 function stateAfter(type: FailureType): Version['state'] {
@@ -128,25 +137,20 @@ function stateAfter(type: FailureType): Version['state'] {
   return type === 'FileOutOfOrder' ? 'late' : type === 'BadData' ? 'unreadable' : 'partly_loaded';
 }
 
-/** In release 0.1.0, an unchanged, a held and a late version all left the same empty files. */
-async function fateByResults(
-  store: Store,
-  feed: string,
-  at: Timestamp,
-  stages: Version['stages'],
-  { sizes }: Known,
-): Promise<Fate> {
-  const files = RESULT_KINDS.map((kind) => resultKey(feed, at, kind)).map((key) => ({
-    key,
-    size: sizes.get(key) ?? 0,
-  }));
-  const hasChanges = files.slice(0, -1).some(({ size }) => size > EMPTY_BYTES);
-  const state = hasChanges ? 'loaded' : stages.includes('created') ? 'processed' : 'unreadable';
-  if (files.some(({ size }) => size > MOST_COUNTED_BYTES)) return { state };
-  const [created = 0, updated = 0, deleted = 0, errors = 0] = await Promise.all(
-    files.map(async ({ key, size }) =>
-      size > EMPTY_BYTES ? (await store.get(key))?.toString().split('\n').filter(itemOn).length : 0,
-    ),
+/** Release 0.1.0 left the same empty files for an unchanged version and for a late one. */
+async function fateByResults(store: Store, feed: string, at: Timestamp, known: Known): Promise<Fate> {
+  const [errorBytes = 0, ...changeBytes] = (['error', 'created', 'updated', 'deleted'] as const).map((kind) =>
+    known.sizes.get(resultKey(feed, at, kind)),
   );
-  return { state, counts: { created, updated, deleted, errors } };
+  const hasChanges = changeBytes.some((size = 0) => size > EMPTY_BYTES);
+  const isHeld = async () => errorBytes > EMPTY_BYTES && (await endsInHold(store, resultKey(feed, at, 'error'), errorBytes));
+  const state = hasChanges ? 'loaded' : !changeBytes.some(Boolean) ? 'unreadable' : (await isHeld()) ? 'held' : 'processed';
+  const bytes = changeBytes.reduce((sum: number, size = 0) => sum + size, errorBytes);
+  return { state, counts: bytes <= known.countedBytes ? await countResults(store, feed, at) : undefined };
+}
+
+/** A guard's entry comes last, and is the only one of the load that has no record. */
+async function endsInHold(store: Store, key: string, size: number): Promise<boolean> {
+  const end = await text(store.readRange(key, Math.max(0, size - HOLD_ENTRY_BYTES), size));
+  return /^\{"stage":"load",.*"line":null,"record":null\}$/.test(end.split('\n').at(-3) ?? '');
 }

@@ -39,7 +39,7 @@ const LINES_AT_ONCE = 1_000;
 
 /** Objects that are rewritten constantly, even when idle, and are worthless a minute later. Backups skip them. */
 export const isTransientKey = (key: string): boolean =>
-  ['probes', 'sweeps', 'partner-queues'].some((folder) => key.startsWith(`${INTERNAL}${folder}/`)) ||
+  ['probes', 'sweeps', 'partner-queues', 'record-index'].some((folder) => key.startsWith(`${INTERNAL}${folder}/`)) ||
   (key.startsWith(HOMES) && nameIn(key) === 'progress.json');
 
 export const pathOf = (folder: string, { file }: Pick<Copy, 'file'>): string => join(folder, OBJECTS, file);

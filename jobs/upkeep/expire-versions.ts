@@ -46,11 +46,8 @@ export async function expireVersions(
   for (const feed of withRecords) expiring.delete(feed);
 
   const old = objects.filter(({ feed, at }) => (at ? at < cutoff : expiring.has(feed)));
-  const whyNeeded = old.length > 0 ? await findNeeds(store, journal, objects, withRecords) : () => undefined;
-  const expired = old.filter((object) => {
-    const reason = whyNeeded(object);
-    return !reason || (reason === 'newest' && expiring.has(object.feed));
-  });
+  const whyNeeded = old.length > 0 ? await findNeeds(store, journal, objects, { withRecords, expiring }) : () => undefined;
+  const expired = old.filter((object) => !whyNeeded(object));
   await removeObjects(store, source.name, expired);
   if (inputsDir) {
     const standing = new Set(objects.map(({ key }) => key));

@@ -36,7 +36,7 @@ export async function findNeeds(
   store: Store,
   journal: SourceJournal,
   objects: HistoryObject[],
-  withRecords: Set<string>,
+  { withRecords, expiring }: { withRecords: Set<string>; /** These go with their newest version. */ expiring?: Set<string> },
 ): Promise<(object: HistoryObject) => KeepReason | undefined> {
   await journal.refresh();
   const feeds = new Map<string, FeedNeeds>();
@@ -49,9 +49,9 @@ export async function findNeeds(
 
   // Keys are listed in order, so the last of a feed in a stage is its newest.
   const newest = new Map(objects.flatMap((one) => (one.at && one.stage !== 'result' ? [[one.stage + one.feed, one]] : [])));
-  for (const { feed, at } of newest.values()) keep(feed, 'newest', [at]);
+  for (const { feed, at } of newest.values()) if (!expiring?.has(feed)) keep(feed, 'newest', [at]);
   for (const [feed, { latest, open }] of journal.feeds) {
-    keep(feed, 'newest', [latest?.at]);
+    if (!expiring?.has(feed)) keep(feed, 'newest', [latest?.at]);
     for (const { at, replayOf, shared, recorded } of open) {
       keep(feed, 'replayed', [replayOf]);
       keep(feed, 'pending', [at]);
