@@ -43,7 +43,9 @@ function tablesOf({ removed, kept, dry_run }: ForgetReport): string[] {
   const columns = ['FILE', 'STAGES', 'SIZE'];
   const reasoned = kept.map((version) => [...cellsOf(version), KEEP_REASONS[version.reason]]);
   return [
-    ...(removed.length > 0 ? [...table([dry_run ? 'TO REMOVE' : 'REMOVED', ...columns], removed.map(cellsOf)), ''] : []),
+    ...(removed.length > 0
+      ? [...table([dry_run ? 'TO REMOVE' : 'REMOVED', ...columns], removed.map(cellsOf)), '']
+      : []),
     ...(kept.length > 0 ? [...table(['KEPT', ...columns, 'WHY'], reasoned), ''] : []),
   ];
 }

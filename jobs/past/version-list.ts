@@ -10,7 +10,6 @@ import {
   timestampOf,
   type Timestamp,
 } from '../../domain/layout.js';
-import type { Outcome } from '../../domain/outcome.js';
 import type { Store } from '../../platform/store/store.js';
 import { cachedFeedJournal, pendingVersions } from '../feed/feed-journal.js';
 import { isHold } from '../feed/guards.js';
@@ -124,7 +123,7 @@ function fateOfPending(at: Timestamp, { block, setback }: FeedState): Fate {
   return { state: 'waiting' };
 }
 
-function fateIn(outcome: StoredOutcome & Pick<Outcome, 'sent'>): Fate {
+function fateIn(outcome: StoredOutcome): Fate {
   const { failure: type, skipped, superseded, sent, records, created, updated, deleted, errors } = outcome;
   const state = skipped ? 'skipped' : type ? stateAfter(type) : superseded && !sent ? 'late' : 'loaded';
   const wasRead = !skipped && state !== 'unreadable';
@@ -143,8 +142,15 @@ async function fateByResults(store: Store, feed: string, at: Timestamp, known: K
     known.sizes.get(resultKey(feed, at, kind)),
   );
   const hasChanges = changeBytes.some((size = 0) => size > EMPTY_BYTES);
-  const isHeld = async () => errorBytes > EMPTY_BYTES && (await endsInHold(store, resultKey(feed, at, 'error'), errorBytes));
-  const state = hasChanges ? 'loaded' : !changeBytes.some(Boolean) ? 'unreadable' : (await isHeld()) ? 'held' : 'processed';
+  const isHeld = async () =>
+    errorBytes > EMPTY_BYTES && (await endsInHold(store, resultKey(feed, at, 'error'), errorBytes));
+  const state = hasChanges
+    ? 'loaded'
+    : !changeBytes.some(Boolean)
+      ? 'unreadable'
+      : (await isHeld())
+        ? 'held'
+        : 'processed';
   const bytes = changeBytes.reduce((sum: number, size = 0) => sum + size, errorBytes);
   return { state, counts: bytes <= known.countedBytes ? await countResults(store, feed, at) : undefined };
 }

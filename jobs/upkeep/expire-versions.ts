@@ -1,11 +1,11 @@
 import pLimit from 'p-limit';
-import { groupBy } from '../../domain/grouping.js';
 import { PENDING, rawKey, sourceOfFeed, timestampInKey, timestampOf, type Timestamp } from '../../domain/layout.js';
 import type { Store } from '../../platform/store/store.js';
 import { FeedJournal } from '../feed/feed-journal.js';
 import { SourceJournal, type Change } from '../history/source-journal.js';
 import { settleLatest } from '../history/version-writer.js';
 import { LATE_HASHES } from '../history/versions.js';
+import { dropIndex } from '../past/record-index.js';
 import { removeCopies } from '../pull/local-copies.js';
 import { kindOfSource, type Source } from '../sources/schema.js';
 import { declaredFeeds, undeclaredFeed } from '../sources/source-feeds.js';
@@ -37,7 +37,9 @@ export async function expireVersions(
   const withRecords = new Set([
     ...declaredFeeds(source).map(({ name }) => name),
     ...objects.flatMap(({ stage, feed }) => (stage === 'raw' ? [] : [feed])),
-    ...(await store.folders(`${PENDING}feed/`)).map(decodeURIComponent).filter((feed) => sourceOfFeed(feed) === source.name),
+    ...(await store.folders(`${PENDING}feed/`))
+      .map(decodeURIComponent)
+      .filter((feed) => sourceOfFeed(feed) === source.name),
   ]);
   const expiring = new Set(longGone.flatMap(({ feed, whole }) => (whole ? [feed] : [])));
   // The journal forgets the files that left longest ago. Their newest version tells whether they have expired too.
@@ -46,13 +48,19 @@ export async function expireVersions(
   for (const feed of withRecords) expiring.delete(feed);
 
   const old = objects.filter(({ feed, at }) => (at ? at < cutoff : expiring.has(feed)));
-  const whyNeeded = old.length > 0 ? await findNeeds(store, journal, objects, { withRecords, expiring }) : () => undefined;
+  const whyNeeded =
+    old.length > 0 ? await findNeeds(store, journal, objects, { withRecords, expiring }) : () => undefined;
   const expired = old.filter((object) => !whyNeeded(object));
   await removeObjects(store, source.name, expired);
   if (inputsDir) {
     const standing = new Set(objects.map(({ key }) => key));
     for (const { key } of expired) standing.delete(key);
-    await expireCopies({ source, journal, inputsDir }, () => true, (key) => standing.has(key), cutoffMs);
+    await expireCopies(
+      { source, journal, inputsDir },
+      () => true,
+      (key) => standing.has(key),
+      cutoffMs,
+    );
   }
 
   // Forgetting comes last, so that an interrupted run finds the same files again.
@@ -71,10 +79,18 @@ export async function expireVersions(
 }
 
 /** The one way in which history is removed. Give it only what `findNeeds` has no reason to keep. */
-export async function removeObjects(store: Store, source: string, objects: HistoryObject[]): Promise<void> {
+export async function removeObjects(
+  store: Store,
+  source: string,
+  objects: HistoryObject[],
+  isForgotten = false,
+): Promise<void> {
   if (objects.length === 0) return;
   const results = objects.filter(({ stage }) => stage === 'result');
-  for (const ofFeed of groupBy(results, ({ feed }) => feed)) await noteFinished(store, ofFeed.at(-1)!);
+  for (const [feed, last] of new Map(results.map((object) => [object.feed, object.at!]))) {
+    await noteFinished(store, feed, last);
+    await dropIndex(store, feed, last, isForgotten);
+  }
   const keys = new Set(objects.map(({ key }) => key));
   const hashes = (await store.listAll(`${LATE_HASHES}${source}/`)).filter(({ key }) =>
     keys.has(key.replace(LATE_HASHES, 'raw/')),
@@ -83,10 +99,12 @@ export async function removeObjects(store: Store, source: string, objects: Histo
 }
 
 /** A restore may bring back an old version's pending marker. Once its `_error` is gone, only this says that it is done. */
-async function noteFinished(store: Store, { feed, at }: HistoryObject): Promise<void> {
-  const before = timestampOf(Date.parse(at!) + 1_000);
+async function noteFinished(store: Store, feed: string, last: Timestamp): Promise<void> {
+  const before = timestampOf(Date.parse(last) + 1_000);
   const journal = new FeedJournal(store, feed);
-  await journal.append(({ finishedBefore = '' }) => (finishedBefore < before ? { type: 'expired', before } : undefined));
+  await journal.append(({ finishedBefore = '' }) =>
+    finishedBefore < before ? { type: 'expired', before } : undefined,
+  );
   await journal.checkpoint();
 }
 

@@ -55,7 +55,7 @@ export async function forgetVersions(
   const bytes = removed.reduce((sum, version) => sum + version.bytes, 0);
   const counts = { versions: removed.length, objects: going.length, bytes, kept: kept.length };
   await recordEvent(services, { type: 'forget', subject: feed, about: 'feed', before, counts });
-  await removeObjects(store, sourceOfFeed(feed), going);
+  await removeObjects(store, sourceOfFeed(feed), going, true);
   const source = await findSource(vault, sourceOfFeed(feed));
   const names = new Set(removed.map(({ name }) => name));
   if (source)

@@ -2,7 +2,7 @@ import pLimit from 'p-limit';
 import type { KeepReason } from '../../domain/keep-reasons.js';
 import type { Timestamp } from '../../domain/layout.js';
 import type { Store } from '../../platform/store/store.js';
-import { appendedBatches } from '../feed/appended-files.js';
+import { readBatches } from '../feed/appended-files.js';
 import { FeedJournal, markerKey, pendingVersions } from '../feed/feed-journal.js';
 import type { FeedState } from '../feed/state.js';
 import { APPENDED } from '../feed/target.js';
@@ -36,7 +36,10 @@ export async function findNeeds(
   store: Store,
   journal: SourceJournal,
   objects: HistoryObject[],
-  { withRecords, expiring }: { withRecords: Set<string>; /** These go with their newest version. */ expiring?: Set<string> },
+  {
+    withRecords,
+    expiring,
+  }: { withRecords: Set<string>; /** These go with their newest version. */ expiring?: Set<string> },
 ): Promise<(object: HistoryObject) => KeepReason | undefined> {
   await journal.refresh();
   const feeds = new Map<string, FeedNeeds>();
@@ -48,7 +51,9 @@ export async function findNeeds(
   }
 
   // Keys are listed in order, so the last of a feed in a stage is its newest.
-  const newest = new Map(objects.flatMap((one) => (one.at && one.stage !== 'result' ? [[one.stage + one.feed, one]] : [])));
+  const newest = new Map(
+    objects.flatMap((one) => (one.at && one.stage !== 'result' ? [[one.stage + one.feed, one]] : [])),
+  );
   for (const { feed, at } of newest.values()) if (!expiring?.has(feed)) keep(feed, 'newest', [at]);
   for (const [feed, { latest, open }] of journal.feeds) {
     if (!expiring?.has(feed)) keep(feed, 'newest', [latest?.at]);
@@ -65,11 +70,25 @@ export async function findNeeds(
     const markers = await pLimit(16).map(pending, (at) => store.getJson<PendingVersion>(markerKey(feed, at)));
     const state = await new FeedJournal(store, feed).refresh();
     const { loaded, latest, gaps, block, begun, plan } = state;
-    keep(feed, 'replayed', markers.map((marker) => marker?.replayOf));
+    keep(
+      feed,
+      'replayed',
+      markers.map((marker) => marker?.replayOf),
+    );
     keep(feed, 'newest', [latest]);
-    keep(feed, 'pending', [...pending, begun?.at, plan?.at, plan?.next.at, ...(plan?.followers ?? []).map(({ at }) => at)]);
+    keep(feed, 'pending', [
+      ...pending,
+      begun?.at,
+      plan?.at,
+      plan?.next.at,
+      ...(plan?.followers ?? []).map(({ at }) => at),
+    ]);
     keep(feed, 'loaded', [loaded?.at]);
-    keep(feed, 'problem', [...gaps, ...(block ? [block] : [])].flatMap(({ at, replayOf }) => [at, replayOf]));
+    keep(
+      feed,
+      'problem',
+      [...gaps, ...(block ? [block] : [])].flatMap(({ at, replayOf }) => [at, replayOf]),
+    );
     for (const key of await appendedKeys(store, feed, state)) keys.set(key, 'appended');
     const needs = needsOf(feed);
     [needs.unfinishedFrom] = [needs.unfinishedFrom, pending[0]].filter((at) => at !== undefined).sort();
@@ -85,6 +104,6 @@ export async function findNeeds(
 
 /** Under `append`, a reload reads each file's records, and so does the comparison with a file that comes again. */
 async function appendedKeys(store: Store, feed: string, { loaded }: FeedState): Promise<string[]> {
-  const batches = loaded?.keyedBy === APPENDED ? await appendedBatches(store, feed, loaded) : [];
+  const batches = loaded?.keyedBy === APPENDED ? await readBatches(store, feed, loaded) : [];
   return batches.map(({ recordsKey }) => recordsKey);
 }

@@ -136,10 +136,18 @@ describe("a feed's versions", () => {
     for (let after; pages.length === 0 || after; after = pages.at(-1).next)
       pages.push(await client.received(source.name, { limit: 11, after }));
     const files = pages.flatMap((page) => page.files);
-    assert.deepEqual({ pages: pages.length, older: files.slice(4).map(({ at }) => at) }, { pages: 4, older: older.toReversed() });
+    assert.deepEqual(
+      { pages: pages.length, older: files.slice(4).map(({ at }) => at) },
+      { pages: 4, older: older.toReversed() },
+    );
     const ofStock = files.filter(({ name }) => name === 'stock.csv');
     assert.deepEqual(
-      ofStock.map(({ origin, by, replay_of, modified }) => ({ origin, by: by.replace(/:.*/, ''), replay_of, modified })),
+      ofStock.map(({ origin, by, replay_of, modified }) => ({
+        origin,
+        by: by.replace(/:.*/, ''),
+        replay_of,
+        modified,
+      })),
       [
         { origin: 'ingest', by: 'user', replay_of: undefined, modified: undefined },
         { origin: 'replay', by: 'admin', replay_of: pulled, modified: timestampOf(modifiedMs) },

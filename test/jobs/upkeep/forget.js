@@ -58,7 +58,8 @@ export function forgetTests(context) {
     const { id } = await client.firehoses.create({ sftp: partner.connection, file });
     const feed = await TestFeed.declare(shop.stack, kind, { ...settings, load: { firehose: id, records: 'all' } });
     const folder = join(partner.folder, 'whole');
-    const delivered = () => Object.entries(existsSync(folder) ? filesIn(folder) : {}).sort(([a], [b]) => (a < b ? -1 : 1));
+    const delivered = () =>
+      Object.entries(existsSync(folder) ? filesIn(folder) : {}).sort(([a], [b]) => (a < b ? -1 : 1));
     let lost = 0;
     async function rows() {
       await client.firehoses.flush(id, { waitMs: 120_000 });
@@ -112,7 +113,10 @@ export function forgetTests(context) {
       await removeSome(FUTURE);
       const again = kind === 'appended' ? 0 : files.length - 1;
       const resent = await feed.add(csv(files[again]), day(again + 1));
-      assert.deepEqual({ failure: resent.outcome.failure, created: resent.created }, { failure: undefined, created: [] });
+      assert.deepEqual(
+        { failure: resent.outcome.failure, created: resent.created },
+        { failure: undefined, created: [] },
+      );
       await check('a file that comes again');
     });
   }
@@ -121,7 +125,8 @@ export function forgetTests(context) {
     const { store, vault } = shop.stack.services;
     const feed = await TestFeed.declare(shop.stack, 'needy', { key: 'sku' });
     const times = [];
-    for (const text of [csv(['A,1']), csv(['A,2']), csv(['A,3']), csv([]), UNREADABLE]) times.push(await feed.record(text));
+    for (const text of [csv(['A,1']), csv(['A,2']), csv(['A,3']), csv([]), UNREADABLE])
+      times.push(await feed.record(text));
     await feed.settle();
     const [, original, loaded, held, unreadable] = times;
     // The feed is no longer declared, so its replay stays pending.
@@ -163,13 +168,19 @@ export function forgetTests(context) {
   it('touches no other feed, keeps a forwarded file, removes a local copy last, and logs who asked', async () => {
     const { partner, client } = context;
     const feeds = { sales: { match: 'S_*.csv' }, sales2: { match: 'S_*.csv' } };
-    const forward = [{ match: day(2), to: 'absent' }];
+    const forward = [{ match: day(2), firehose: 'absent' }];
     const source = await TestSource.create(shop.stack, partner, { directory: '/sales' }, { feeds, forward });
     const [sales, sales2] = Object.keys(feeds).map((name) => `${source.name}/${name}`);
-    putFiles(partner.folder, Object.fromEntries([1, 2, 3].map((number) => [`sales/${day(number)}`, csv([`A,${number}`])])));
+    putFiles(
+      partner.folder,
+      Object.fromEntries([1, 2, 3].map((number) => [`sales/${day(number)}`, csv([`A,${number}`])])),
+    );
     await client.run(source.name, { waitMs: 120_000 });
     for (const feed of [sales, sales2])
-      await until('the markers are gone', async () => (await pendingVersions(shop.stack.services.store, feed)).length === 0);
+      await until(
+        'the markers are gone',
+        async () => (await pendingVersions(shop.stack.services.store, feed)).length === 0,
+      );
     const untouched = await historyKeys(`${sales}/`);
     await assert.rejects(client.forget(sales2, { before: FUTURE, expected: 1 }), /Nothing was removed/);
     await assert.rejects(client.forget(sales2, { before: 'soon' }), { status: 400 });
@@ -181,13 +192,19 @@ export function forgetTests(context) {
     );
     assert.deepEqual([await historyKeys(`${sales}/`), source.localFiles()], [untouched, [1, 2, 3].map(day)]);
     const { value: event } = await client.events({ type: 'forget', subject: sales2 }).next();
-    assert.deepEqual({ by: event.by, versions: event.counts.versions, objects: event.counts.objects }, { by: 'admin', versions: 2, objects: 12 });
+    assert.deepEqual(
+      { by: event.by, versions: event.counts.versions, objects: event.counts.objects },
+      { by: 'admin', versions: 2, objects: 12 },
+    );
 
     const refused = await shop.stack.run(['forget', sales, '--before', FUTURE]);
     assert.deepEqual({ status: refused.status, keys: await historyKeys(`${sales}/`) }, { status: 2, keys: untouched });
     assert.match(refused.stderr, /TO REMOVE.*KEPT.*A firehose still needs.*add --yes/s);
     assert.match(await shop.stack.output(['forget', sales, '--before', FUTURE, '--yes']), /removed 2 versions/);
-    assert.deepEqual([await source.versionsOf('sales'), source.localFiles()], [[csv(['A,2']), csv(['A,3'])], [2, 3].map(day)]);
+    assert.deepEqual(
+      [await source.versionsOf('sales'), source.localFiles()],
+      [[csv(['A,2']), csv(['A,3'])], [2, 3].map(day)],
+    );
     assert.equal((await source.pull()).versions, 0);
   });
 }
