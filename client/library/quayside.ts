@@ -5,7 +5,8 @@ import type { QuaysideEvent } from '../../domain/events.js';
 import type { ResultKind } from '../../domain/layout.js';
 import { wholeLines } from '../../formats/file-chunks.js';
 import { itemOn } from '../../formats/records/json-array.js';
-import type { Changes } from '../../jobs/past/change-reports.js';
+import type { Changes, Diff, DiffChoice, PageChoice } from '../../jobs/past/change-reports.js';
+import type { ForgetReport } from '../../jobs/past/forget-reports.js';
 import type { RecordLife } from '../../jobs/past/record-reports.js';
 import type { ReceivedFiles } from '../../jobs/past/version-reports.js';
 import type { Status } from '../../jobs/status/schema.js';
@@ -105,9 +106,20 @@ export class Quayside {
     return this.#api.call('GET', withQuery('/v1/history', { feed, ...options }));
   }
 
-  /** The first few created, updated and deleted records and errors of one version. `records` gives them all. */
-  changes(feed: string, at: Date | string, options: { limit?: number } = {}): Promise<Changes> {
-    return this.#api.call('GET', withQuery('/v1/history/changes', { feed, at, ...options }));
+  /** A page of one version's created, updated and deleted records and errors. `records` gives them all. */
+  changes(feed: string, at: Date | string, page: PageChoice = {}): Promise<Changes> {
+    return this.#api.call('GET', withQuery('/v1/history/changes', { feed, at, ...page }));
+  }
+
+  /** A page of the changes between two versions. By default, what a held version would do. */
+  diff(feed: string, choice: DiffChoice & PageChoice = {}): Promise<Diff> {
+    return this.#api.call('GET', withQuery('/v1/history/diff', { feed, ...choice }));
+  }
+
+  /** All those changes, as one JSON object with the arrays `created`, `updated` and `deleted`. */
+  downloadDiff(feed: string, choice: DiffChoice = {}): Promise<Readable> {
+    const { caller, timeoutMs } = this.#api;
+    return caller.open('GET', withQuery('/v1/history/diff/content', { feed, ...choice }), { timeoutMs });
   }
 
   /** Each version that created, changed or deleted one record, oldest first. `limit` keeps only the newest changes. */
@@ -164,6 +176,12 @@ export class Quayside {
   /** Continues without the data that the feed has not loaded, including the records that its target refused. */
   dismiss(feed: string): Promise<Dismissal> {
     return this.#api.call('POST', '/v1/history/dismiss', { feed });
+  }
+
+  /** Removes a feed's versions from before a time, except those that it still needs. With `expected`, only if there are that many. */
+  forget(feed: string, options: { before: Date | string; dryRun?: boolean; expected?: number }): Promise<ForgetReport> {
+    const { before, dryRun, expected } = options;
+    return this.#api.call('POST', '/v1/history/forget', { feed, before, dry_run: dryRun, expected });
   }
 }
 
