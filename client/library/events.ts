@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { QuaysideEvent } from '../../domain/events.js';
 import type { EventPage, EventQuery } from '../../jobs/events/read-events.js';
 
-export interface EventChoice extends Pick<EventQuery, 'after' | 'subject' | 'type'> {
+export interface EventChoice extends Pick<EventQuery, 'after' | 'subject' | 'type' | 'by'> {
   /** A time, or a duration such as `2h`. With it or with `after`, every later event is given. */
   since?: Date | string;
   /** How many of the newest events to give otherwise. 100 by default. */
@@ -18,9 +18,9 @@ const PAGE_EVENTS = 1_000;
 /** The chosen events, oldest first. */
 export async function* eventsFrom(
   readPage: (query: EventQuery) => Promise<EventPage>,
-  { since, after, subject, type, limit = 100, follow, signal }: EventChoice,
+  { since, after, subject, type, by, limit = 100, follow, signal }: EventChoice,
 ): AsyncGenerator<QuaysideEvent> {
-  const read = (query: EventQuery) => readPage({ subject, type, limit: PAGE_EVENTS, ...query });
+  const read = (query: EventQuery) => readPage({ subject, type, by, limit: PAGE_EVENTS, ...query });
   const start = since instanceof Date ? since.toISOString() : since;
   let page = await ((start ?? after) ? read({ since: start, after }) : newest(read, limit));
   for (;;) {

@@ -6,10 +6,14 @@ export interface Wait {
   signal?: AbortSignal;
 }
 
-/** Leaves out what is `undefined`. */
-export function withQuery(path: string, query: Record<string, string | number | boolean | Date | undefined>): string {
-  const pairs = Object.entries(query).flatMap(([name, value]): [string, string][] =>
-    value === undefined ? [] : [[name, value instanceof Date ? value.toISOString() : String(value)]],
+type QueryValue = string | number | boolean | Date;
+
+/** Leaves out what is `undefined`, and repeats the name for each value of a list. */
+export function withQuery(path: string, query: Record<string, QueryValue | QueryValue[] | undefined>): string {
+  const pairs = Object.entries(query).flatMap(([name, given = []]) =>
+    [given]
+      .flat()
+      .map((value): [string, string] => [name, value instanceof Date ? value.toISOString() : String(value)]),
   );
   return `${path}?${new URLSearchParams(pairs).toString()}`;
 }

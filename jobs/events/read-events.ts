@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { eventFilter, type QuaysideEvent } from '../../domain/events.js';
+import { eventFilter, matchesPattern, type QuaysideEvent } from '../../domain/events.js';
 import { QuaysideError } from '../../domain/failures.js';
 import type { Store } from '../../platform/store/store.js';
 import { parseSince, parseTime } from '../history/parse-time.js';
@@ -17,7 +17,11 @@ import {
 } from './event-log.js';
 
 const position = z.string().regex(/^\d{13}(-\d{9})?$/, "expected an event's id");
-const pattern = z.string().min(1).max(1_000).optional();
+const pattern = z.string().min(1).max(1_000);
+const patterns = z
+  .union([pattern, z.array(pattern).max(50)])
+  .optional()
+  .describe('`*` stands for any text. If it is repeated, any of the patterns may match.');
 
 export const eventQuerySchema = z.strictObject({
   since: z
@@ -27,8 +31,9 @@ export const eventQuerySchema = z.strictObject({
   after: position.optional().describe('Reads forward from after this id.'),
   until: z.string().optional().describe('Leaves out the events after this time.'),
   before: position.optional().describe('Leaves out the events from this id on.'),
-  subject: pattern.describe('`*` stands for any text.'),
-  type: pattern.describe('`*` stands for any text.'),
+  subject: patterns,
+  type: patterns,
+  by: patterns,
   limit: z.coerce.number<number>().int().min(1).max(1_000).default(100),
 });
 
@@ -57,10 +62,15 @@ const MOST_PAGES = 40;
 const AFTER_ALL = '~';
 
 export async function findEvents(store: Store, query: z.output<typeof eventQuerySchema>): Promise<EventPage> {
-  const { since, until, type, subject, limit } = query;
+  const { since, until, limit } = query;
+  const [types, subjects, actors] = [query.type, query.subject, query.by].map((given) =>
+    given === undefined ? undefined : [given].flat(),
+  );
   const after = since ? later(idAt(parseSince(since)), query.after) : query.after;
   const before = earlier(until ? endOf(parseTime(until)) : AFTER_ALL, query.before);
-  const wants = eventFilter(type ? [type] : undefined, subject ? [subject] : undefined);
+  const passes = eventFilter(types, subjects);
+  const wants = (event: QuaysideEvent) =>
+    passes(event) && (actors?.some((actor) => matchesPattern(actor, event.by)) ?? true);
   await eventLogOf(store).refresh();
   return scanEvents(store, { after, before, limit, wants });
 }
