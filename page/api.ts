@@ -3,7 +3,7 @@ import { sharedValue } from './shared-value.js';
 const TOKEN = 'quayside-token';
 const TIMEOUT_MS = 120_000;
 
-export type Query = Record<string, string | number | boolean | undefined>;
+export type Query = Record<string, string | number | boolean | string[] | undefined>;
 
 /** The API answered with an error. `code` is absent if the answer came from something else, such as a proxy. */
 export class Refusal extends Error {
@@ -33,12 +33,12 @@ export function signOut(refusal?: string): void {
   session.set({ refusal });
 }
 
-/** Leaves out what is `undefined` or empty. */
+/** Leaves out what is `undefined` or empty. A list repeats its parameter. */
 export function queryOf(query: Query): string {
-  const given = Object.entries(query).filter(([, value]) => value !== undefined && value !== '');
-  return given.length > 0
-    ? `?${new URLSearchParams(given.map(([name, value]) => [name, String(value)])).toString()}`
-    : '';
+  const given = Object.entries(query).flatMap(([name, values]) =>
+    [values].flat().flatMap((value) => (value === undefined || value === '' ? [] : [[name, String(value)]])),
+  );
+  return given.length > 0 ? `?${new URLSearchParams(given).toString()}` : '';
 }
 
 export const withQuery = (path: string, query: Query): string => path + queryOf(query);

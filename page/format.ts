@@ -22,5 +22,5 @@ export function fromNow(time: string): string {
   const aheadMs = Date.parse(time) - Date.now() - serverAheadMs;
   const [unit, unitMs] = UNITS.find(([name, ms]) => Math.abs(aheadMs) >= (name === 'd' ? 2 * ms : ms)) ?? [];
   const span = unitMs && `${Math.round(Math.abs(aheadMs) / unitMs)} ${unit}`;
-  return aheadMs > 2_000 ? `in ${span ?? 'under a minute'}` : span ? `${span} ago` : 'just now';
+  return aheadMs > 2_000 ? `in ${span ?? `${Math.round(aheadMs / 1_000)} s`}` : span ? `${span} ago` : 'just now';
 }

@@ -102,7 +102,12 @@ function SignedIn() {
         <Brand />
         <Tabs label="Main" tabs={tabs} />
         <div class="actions">
-          {status && <small id="updated">As of {exactly(status.at).slice(11)}</small>}
+          {status && (
+            <small id="updated">
+              <span>As of </span>
+              {exactly(status.at).slice(11)}
+            </small>
+          )}
           <button type="button" onClick={() => signOut()}>
             Sign out
           </button>

@@ -105,7 +105,7 @@ interface StageProps {
 export const DownloadStage = ({ label, feed, at, stage, name }: StageProps) => (
   <Download
     label={label}
-    path={withQuery('history/content', { feed, stage, at })}
+    path={withQuery('history/content', { feed, stage, version: at })}
     name={name ?? `${feed}_${at}_${stage}.json`.replace(/[/:]/g, '-')}
   />
 );

@@ -33,21 +33,33 @@ export interface Tries {
   /** The most attempts that will be made. */
   attempts?: number;
   since?: string;
-  nextTry?: string;
+  /** `null` says that none is planned. */
+  nextTry?: string | null;
 }
 
-export function TriesLine({ attempt, attempts, since, nextTry }: Tries) {
-  const isDue = nextTry !== undefined && nextTry <= useStatus().at;
-  if (!attempt && !since && !nextTry) return null;
+function TriesLine({ attempt, attempts, since, nextTry }: Tries) {
+  const { at } = useStatus();
+  if (!attempt && !since && nextTry === undefined) return null;
   return (
     <small class="dotted">
-      {Boolean(attempt) && <span>{`Attempt ${number(attempt!)}${attempts ? ` of ${attempts}` : ''}`}</span>}
+      {Boolean(attempt) && <span>{`Attempt ${number(attempt!)}${attempts ? ` of ${attempts}` : ''} failed`}</span>}
       {since && (
         <span>
-          First failed <Time at={since} />
+          Began <Time at={since} />
         </span>
       )}
-      {nextTry && <span>Next try {isDue ? 'now' : <Time at={nextTry} />}</span>}
+      {nextTry === null && <span>No further try is planned</span>}
+      {nextTry && (
+        <span>
+          {Date.parse(nextTry) <= Date.parse(at) ? (
+            'Trying again now'
+          ) : (
+            <>
+              Next try <Time at={nextTry} />
+            </>
+          )}
+        </span>
+      )}
     </small>
   );
 }

@@ -95,6 +95,40 @@ export function Choice({
   );
 }
 
+/** A day, in UTC. */
+export const DayBox = ({ label, name, resets = PAGING }: FilterProps & { name: string }) => {
+  const given = useAddress().params[name] ?? '';
+  const input = useRef<HTMLInputElement>(null);
+  // Set only when the address changes, or a refresh would wipe a date that is half typed.
+  useLayoutEffect(() => {
+    if (input.current!.value !== given) input.current!.value = given;
+  }, [given]);
+  return (
+    <label class="row quiet">
+      {label}
+      <input
+        ref={input}
+        type="date"
+        max="9999-12-31"
+        onChange={({ currentTarget: { value } }) => {
+          // While the year is typed, it passes through 0002, 0020 and 0202.
+          if (!value.startsWith('0')) go(hrefFor(name, value, resets), { replace: given !== '' });
+        }}
+      />
+    </label>
+  );
+};
+
+/** A link that looks like a button. It is left out where it would lead to the view that is open. */
+export function ViewLink({ label, to }: { label: string; to: string }) {
+  useAddress();
+  return `${hrefWith({})}&`.startsWith(`${to}&`) ? null : (
+    <a class="button" href={to}>
+      {label}
+    </a>
+  );
+}
+
 /** A button, since a link that leads nowhere could not keep the focus. */
 const Step = ({ label, to }: { label: string; to: string | false | undefined }) => (
   <button type="button" aria-disabled={!to} onClick={() => to && go(to)}>

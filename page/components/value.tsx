@@ -1,5 +1,5 @@
 import { useMemo, useState } from 'preact/hooks';
-import { difference, type Piece } from '../difference.js';
+import { difference } from '../difference.js';
 import { amount } from '../format.js';
 
 /** How many characters are shown, until a value is opened: of a plain value, of a difference, and on each side of one. */
@@ -49,6 +49,11 @@ function Visible({ text, isStart = true, isEnd = true }: { text: string; isStart
 function endsOf(text: string, head: number, tail: number): [string, string] | undefined {
   if (text.length <= head + tail + SHOWN.context) return undefined;
   return [text.slice(0, head).replace(/\p{Cs}$/u, ''), text.slice(text.length - tail).replace(/^\p{Cs}/u, '')];
+}
+
+interface Piece {
+  text: string;
+  differs: boolean;
 }
 
 interface TextProps {
@@ -108,8 +113,8 @@ export function BeforeAndAfter({ before, after }: { before: unknown; after: unkn
   const types = [typeOf(before), typeOf(after)];
   const isRetyped = types[0] !== types[1];
   const isWhole = isRetyped || types[0] === 'number';
-  const pieces = useMemo(
-    () => (isWhole ? [one, other].map((text) => [{ text, differs: true }]) : difference(one, other)),
+  const stretches = useMemo(
+    () => (isWhole ? [{ before: one, after: other, differs: true }] : difference(one, other)),
     [one, other, isWhole],
   );
   const namesTypes = isRetyped && !types.includes('null') && !types.includes('missing');
@@ -118,7 +123,14 @@ export function BeforeAndAfter({ before, after }: { before: unknown; after: unkn
     <>
       {[before, after].map((value, side) => (
         <td class={side === 0 ? 'was' : 'is'} data-title={side === 0 ? 'Before' : 'After'}>
-          <Pieces value={value} pieces={pieces[side]!} isQuoted={isRetyped} />
+          <Pieces
+            value={value}
+            pieces={stretches.map((stretch) => ({
+              text: side === 0 ? stretch.before : stretch.after,
+              differs: stretch.differs,
+            }))}
+            isQuoted={isRetyped}
+          />
           {namesTypes && <small>{types[side]}</small>}
           {looksAlike && (
             <small>{`accents stored ${value === one.normalize() ? 'with' : 'apart from'} their letters`}</small>

@@ -1,10 +1,30 @@
+import { EVENT_TYPES } from '../../domain/events.js';
 import type { EventPage } from '../../jobs/events/read-events.js';
 import { useAddress } from '../address.js';
 import { withQuery } from '../api.js';
 import { Time } from '../components/labels.js';
-import { Card, Heading, Loaded, Table } from '../components/layout.js';
-import { OlderPager } from '../components/navigation.js';
+import { Card, Empty, Heading, Loaded } from '../components/layout.js';
+import { Choice, DayBox, OlderPager } from '../components/navigation.js';
+import { labelOf, useStatus } from '../status.js';
 import { useRead } from '../use-read.js';
+import { EventSentence, toneOf, whoIs } from './event-sentence.js';
+import './activity.css';
+
+const PAGE_SIZE = 50;
+
+const GROUPS: Record<string, { label: string; types: string[] }> = {
+  received: { label: 'Files received', types: ['file.received'] },
+  loaded: { label: 'Versions loaded', types: ['version.loaded'] },
+  delivered: { label: 'Files delivered', types: ['file.delivered'] },
+  problems: { label: 'Problems', types: ['problem.*', 'version.held', 'version.failed'] },
+  actions: { label: 'What people did', types: EVENT_TYPES.filter((type) => !/^(file|version|problem)\./.test(type)) },
+};
+
+interface Scope {
+  source?: string;
+  feed?: string;
+  firehose?: string;
+}
 
 export const ActivityView = () => (
   <>
@@ -13,26 +33,68 @@ export const ActivityView = () => (
   </>
 );
 
-/** The event log, newest first: all of it, or that of one source, feed or firehose. */
-export function Activity({ source, feed, firehose }: { source?: string; feed?: string; firehose?: string }) {
-  const { before } = useAddress().params;
-  const reading = useRead<EventPage>(withQuery('events', { subject: source ?? feed ?? firehose, before, limit: 50 }));
+/** The event log, newest first: all of it, or that of one source with its feeds, of one feed, or of one firehose. */
+export function Activity({ source, feed, firehose }: Scope) {
+  const { show, about, by, until, before } = useAddress().params;
+  const status = useStatus();
+  const own = source ?? feed ?? firehose;
+  const subject = own ?? about;
+  const reading = useRead<EventPage>(
+    withQuery('events', {
+      subject: subject && (feed || firehose ? subject : [subject, `${subject}/*`]),
+      type: GROUPS[show ?? '']?.types,
+      by,
+      until: until && `${until}T23:59:59Z`,
+      before,
+      limit: PAGE_SIZE,
+    }),
+  );
+  const names = new Set([...status.sources, ...status.feeds].map(({ name }) => name).sort());
+  const subjects = [...names].map((name): [string, string] => [name, name]);
+  for (const one of status.firehoses) subjects.push([one.id, labelOf(one)]);
+  const people = new Set([...(by ? [by] : []), ...(reading.data?.events.map((event) => event.by) ?? [])].sort());
+  const isFiltered = Boolean(show ?? about ?? by ?? until);
   return (
     <Card>
+      <div class="row filters">
+        <Choice
+          label="What happened"
+          options={[
+            ['', 'Everything'],
+            ...Object.entries(GROUPS).map(([name, { label }]): [string, string] => [name, label]),
+          ]}
+        />
+        {!own && <Choice label="To what" name="about" options={[['', 'Any source, feed or firehose'], ...subjects]} />}
+        <Choice
+          label="By whom"
+          name="by"
+          options={[['', 'By anyone'], ...[...people].map((one): [string, string] => [one, whoIs(one)])]}
+        />
+        <DayBox label="Up to" name="until" />
+      </div>
       <Loaded reading={reading}>
-        {({ events }) => (
-          <Table
-            label="Activity"
-            items={events.toReversed()}
-            keyOf={({ id }) => id}
-            empty="Nothing has happened yet."
-            columns={[
-              { title: 'What', kind: 'name', cell: ({ type, subject }) => `${type} ${subject}` },
-              { title: 'Who', cell: ({ by }) => by },
-              { title: 'When', cell: ({ time }) => <Time at={time} exact /> },
-            ]}
-          />
-        )}
+        {({ events, more }) =>
+          events.length === 0 ? (
+            <Empty>
+              {more
+                ? 'Nothing matches in this part of the log. Press Older to look further back.'
+                : isFiltered || before
+                  ? 'Nothing matches. The log goes back one year.'
+                  : 'Nothing has happened yet.'}
+            </Empty>
+          ) : (
+            <ol class="activity" aria-label="Activity">
+              {events.toReversed().map((event) => (
+                <li key={event.id} class={toneOf(event)}>
+                  <p>
+                    <EventSentence event={event} />
+                  </p>
+                  <Time at={event.time} exact />
+                </li>
+              ))}
+            </ol>
+          )
+        }
       </Loaded>
       <OlderPager older={reading.data?.more ? reading.data.before : undefined} />
     </Card>

@@ -12,7 +12,9 @@ async function replay(feed: string, options: object = {}): Promise<string> {
   return `${feed}: replay started`;
 }
 
-export const RetryLoad = ({ feed }: Props) => <Action needs="operate" label="Retry" act={() => replay(feed.name)} />;
+export const RetryLoad = ({ feed }: Props) => (
+  <Action needs="operate" label="Retry" act={() => replay(feed.name).then(() => `${feed.name}: trying again`)} />
+);
 
 export const Reload = ({ feed: { name } }: Props) => (
   <Action

@@ -35,7 +35,7 @@ export function FeedView({ name }: { name: string }) {
   return (
     <>
       <Heading kind={kind} title={name} badge={feed && <FeedState feed={feed} />}>
-        <TemporalLink url={feed?.outcomes.length ? feed.url : undefined} />
+        <TemporalLink url={feed?.url} />
       </Heading>
       <Problems about="feed" subject={name} />
       <Tabs label="Feed" tabs={tabs.filter((one) => one !== undefined)} />
@@ -55,11 +55,11 @@ export function FeedView({ name }: { name: string }) {
 
 function Version({ feed, at }: { feed: string; at: string }) {
   const report = useFeed(feed);
+  const isUnloaded = report?.held?.at === at || report?.failing?.at === at;
   return (
     <>
       <VersionFacts feed={feed} at={at} />
-      {report &&
-        (report.held?.at === at ? <HeldPreview feed={feed} at={at} /> : <VersionChanges feed={feed} at={at} />)}
+      {report && (isUnloaded ? <HeldPreview feed={feed} at={at} /> : <VersionChanges feed={feed} at={at} />)}
     </>
   );
 }

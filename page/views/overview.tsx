@@ -3,17 +3,18 @@ import { formatBytes } from '../../domain/text.js';
 import type { FeedReport, FirehoseReport, Problem, SourceStatus } from '../../jobs/status/schema.js';
 import { href, useAddress } from '../address.js';
 import { ChangeCounts, Chart, Legend } from '../components/chart.js';
-import { TemporalLink, Time, type Tone } from '../components/labels.js';
+import { TemporalLink, Time } from '../components/labels.js';
 import { Card, Heading, Table, type Column } from '../components/layout.js';
-import { SearchBox } from '../components/navigation.js';
+import { SearchBox, ViewLink } from '../components/navigation.js';
 import { amount, number } from '../format.js';
 import { labelOf, useStatus } from '../status.js';
 import { Flush } from './firehose-actions.js';
-import { hrefOf, ProblemCard } from './problems.js';
+import { Glance } from './glance.js';
+import { findingsOf, FindingCards, hrefOf } from './problems.js';
 import { LastFile, LastRun, NextRun, SOURCE_KINDS, SourceActions } from './source.js';
 import { FeedState, FirehoseState, SourceState } from './states.js';
+import './overview.css';
 
-const DAY_MS = 86_400_000;
 /** One partner that is down can fail dozens of sources, and their rows say the rest. */
 const MOST_PROBLEMS_SHOWN = 12;
 
@@ -41,14 +42,15 @@ const useFilter = (): string => (useAddress().params.q ?? '').trim().toLowerCase
 const matches = (filter: string, ...texts: string[]) => texts.some((text) => text.toLowerCase().includes(filter));
 
 export function Overview() {
-  const { problems, sources, feeds, firehoses } = useStatus();
+  const status = useStatus();
+  const { sources, feeds, firehoses } = status;
   const filter = useFilter();
   const names = {
     source: sources.map(nameOfSource),
     feed: feeds.map(nameOfFeed),
     firehose: firehoses.map(nameOfFirehose),
   };
-  const listed = problems.filter(
+  const listed = findingsOf(status).filter(
     ({ about, subject, label }) =>
       about === 'system' || matches(filter, label, names[about].find((one) => one.subject === subject)?.details ?? ''),
   );
@@ -58,14 +60,10 @@ export function Overview() {
         <SearchBox label="Filter by name or path" />
       </Heading>
       <Glance />
-      <div id="problems">
-        {listed.slice(0, MOST_PROBLEMS_SHOWN).map((problem) => (
-          <ProblemCard key={`${problem.kind} ${problem.subject}`} problem={problem} isNamed />
-        ))}
-        {listed.length > MOST_PROBLEMS_SHOWN && (
-          <small>And {listed.length - MOST_PROBLEMS_SHOWN} more. Filter by name to see their causes.</small>
-        )}
-      </div>
+      <FindingCards findings={listed.slice(0, MOST_PROBLEMS_SHOWN)} areNamed />
+      {listed.length > MOST_PROBLEMS_SHOWN && (
+        <small>And {listed.length - MOST_PROBLEMS_SHOWN} more. Filter by name to see their causes.</small>
+      )}
       <Card id="sources" title="Sources">
         <Rows
           about="source"
@@ -108,7 +106,7 @@ interface RowsProps<Item> {
 /** Those with a problem come first. */
 function Rows<Item>({ about, items, nameOf, columns, advice }: RowsProps<Item>) {
   const filter = useFilter();
-  const troubled = new Set(useStatus().problems.flatMap((one) => (one.about === about ? [one.subject] : [])));
+  const troubled = new Set(findingsOf(useStatus()).flatMap((one) => (one.about === about ? [one.subject] : [])));
   const rank = (item: Item) => (troubled.has(nameOf(item).subject) ? 0 : 1);
   const nameCell = (item: Item) => {
     const { subject, label, details } = nameOf(item);
@@ -140,43 +138,53 @@ const SOURCE_COLUMNS: Column<SourceStatus>[] = [
   { title: '', cell: (source) => <SourceActions source={source} /> },
 ];
 
+/** A version that is failing or blocking has no outcome yet, and the last outcome is of the version before it. */
+const lastVersionOf = (feed: FeedReport): string | undefined => (feed.failing ?? feed.waiting ?? lastLoadOf(feed))?.at;
+
+function LastChanges({ feed }: { feed: FeedReport }) {
+  const { failing, waiting } = feed;
+  if (failing?.changes) {
+    const { created, updated, deleted } = failing.changes;
+    const total = amount(created + updated + deleted, 'change');
+    return (
+      <>
+        <ChangeCounts counts={{ ...failing.changes, failure: failing.failure }} />
+        <small>{failing.sent ? `${number(failing.sent)} of ${total} sent` : 'not sent yet'}</small>
+      </>
+    );
+  }
+  if (failing ?? waiting) return <>not loaded</>;
+  const last = lastLoadOf(feed);
+  return (
+    <>
+      {last ? <ChangeCounts counts={last} /> : '–'}
+      <small>{last?.errors ? amount(last.errors, 'error') : ''}</small>
+    </>
+  );
+}
+
 const FEED_COLUMNS: Column<FeedReport>[] = [
   { title: 'State', cell: (feed) => <FeedState feed={feed} /> },
   {
     title: 'Last version',
     cell: (feed) => (
       <>
-        <Time at={lastLoadOf(feed)?.at} />
+        <Time at={lastVersionOf(feed)} />
         <small>{feed.loaded && amount(feed.loaded.records, 'record')}</small>
       </>
     ),
   },
-  {
-    title: 'What changed',
-    cell: (feed) => {
-      const last = lastLoadOf(feed);
-      return (
-        <>
-          {last ? <ChangeCounts counts={last} /> : '–'}
-          <small>{last?.errors ? amount(last.errors, 'error') : ''}</small>
-        </>
-      );
-    },
-  },
+  { title: 'What changed', cell: (feed) => <LastChanges feed={feed} /> },
   { title: 'Last 30 versions', cell: ({ outcomes }) => <Chart outcomes={outcomes} /> },
   {
     title: '',
     cell: (feed) => {
-      const at = lastLoadOf(feed)?.at;
+      const at = lastVersionOf(feed);
       return (
-        at && (
-          <>
-            <TemporalLink url={feed.url} />
-            <a class="button" href={href('version', { feed: feed.name, at })}>
-              Changes
-            </a>
-          </>
-        )
+        <>
+          <TemporalLink url={feed.url} />
+          {at && <ViewLink label="Changes" to={href('version', { feed: feed.name, at })} />}
+        </>
       );
     },
   },
@@ -214,11 +222,9 @@ const FIREHOSE_COLUMNS: Column<FirehoseReport>[] = [
     title: '',
     cell: (firehose) => (
       <>
-        {(firehose.recent.length > 0 || firehose.backlog.files > 0) && <TemporalLink url={firehose.url} />}
+        <TemporalLink url={firehose.url} />
         <Flush firehose={firehose} />
-        <a class="button" href={href('firehose', { id: firehose.id })}>
-          Files
-        </a>
+        <ViewLink label="Files" to={href('firehose', { id: firehose.id })} />
       </>
     ),
   },
@@ -239,41 +245,4 @@ function Intake({ input, window, period }: FirehoseReport) {
   if (!runs) return cell(`${amount(files_waiting, 'shared file')} waiting`, last_poll && 'polled', last_poll);
   const last = runs.last ? `${amount(runs.last.rows, 'row')} in the last run` : 'No run yet';
   return runs.waiting ? cell(last, `waits for ${runs.waiting.for}`) : cell(last, runs.next && 'next', runs.next);
-}
-
-/** The three summary tiles at the top of the page. */
-function Glance() {
-  const { at, problems, sources, feeds, firehoses } = useStatus();
-  const isRecent = (time?: string) => time !== undefined && Date.parse(at) - Date.parse(time) < DAY_MS;
-  const outcomes = feeds.flatMap((feed) => feed.outcomes.filter((outcome) => isRecent(outcome.at)));
-  const changes = outcomes.reduce((sum, { created, updated, deleted }) => sum + created + updated + deleted, 0);
-  const backlog = firehoses.reduce((sum, firehose) => sum + firehose.backlog.files, 0);
-  const isStalled = problems.some(({ kind }) => ['store_unwritable', 'temporal_down', 'no_worker'].includes(kind));
-  const tile = (question: string, about: Problem['about'], total: number, detail: string) => {
-    const count = new Set(problems.filter((one) => one.about === about).map(({ subject }) => subject)).size;
-    const all = amount(total, about);
-    const [tone, answer]: [Tone, string] =
-      count > 0
-        ? ['bad', `${count} of ${all} ${count === 1 ? 'needs' : 'need'} attention`]
-        : total === 0
-          ? ['idle', `No ${about}s`]
-          : isStalled
-            ? ['warn', `${all} at a standstill`]
-            : ['good', `${all}, no problems`];
-    return (
-      <div class={`tile ${tone}`}>
-        <small>{question}</small>
-        <strong>{answer}</strong>
-        <small>{detail}</small>
-      </div>
-    );
-  };
-  const fresh = sources.filter((one) => isRecent(one.last_version)).length;
-  return (
-    <div id="glance">
-      {tile('Did every file arrive?', 'source', sources.length, `${number(fresh)} brought new files in the last 24 h`)}
-      {tile('What changed?', 'feed', feeds.length, `${amount(changes, 'record')} changed in the last 24 h`)}
-      {tile('Is anything stuck on the way out?', 'firehose', firehoses.length, `${amount(backlog, 'file')} waiting`)}
-    </div>
-  );
 }

@@ -1,80 +1,154 @@
-import type { Problem } from '../../jobs/status/schema.js';
+import type { Problem, Retry, Status } from '../../jobs/status/schema.js';
 import { href } from '../address.js';
-import { Failure, TemporalLink } from '../components/labels.js';
-import { problemsOf, useFeed, useFirehose, useSource, useStatus } from '../status.js';
+import { Failure, TemporalLink, type Tries } from '../components/labels.js';
+import { ViewLink } from '../components/navigation.js';
+import { useFeed, useFirehose, useSource, useStatus } from '../status.js';
 import { Dismiss, LoadAnyway, Reload, RetryLoad } from './feed-actions.js';
 import { RetryDelivery } from './firehose-actions.js';
 import { RunOrCancel } from './source-actions.js';
 
-export function hrefOf(about: Problem['about'], subject: string): string | undefined {
+type Subject = Pick<Problem, 'about' | 'subject'>;
+
+/** What one card tells of: a problem, or work that is retried and is no problem yet. */
+export interface Finding extends Subject, Pick<Problem, 'label' | 'title' | 'message'> {
+  /** For work that is retried, the problem that it would become. */
+  kind: Problem['kind'];
+  isProblem: boolean;
+  tries?: Tries;
+}
+
+const RETRIES: Record<Retry['work'], Pick<Problem, 'kind' | 'title'>> = {
+  pull: { kind: 'source_waiting', title: 'Pull is retried' },
+  load: { kind: 'load_failed', title: 'Load is retried' },
+  delivery: { kind: 'firehose_lagging', title: 'Delivery is retried' },
+  input: { kind: 'input_failing', title: 'Input is retried' },
+};
+
+/** Problems come first. */
+export function findingsOf(status: Status): Finding[] {
+  const findings: Finding[] = status.problems.map((one) => ({ ...one, isProblem: true, tries: triesOf(one, status) }));
+  for (const { work, failure, attempt, max_attempts, since, next_try, ...subject } of status.retrying) {
+    const tries = { attempt, attempts: max_attempts, since, nextTry: next_try ?? status.at };
+    const cause = `${failure.type}: ${failure.message}`;
+    const own = findings.find(({ kind, subject: name }) => kind === RETRIES[work].kind && name === subject.subject);
+    if (!own) findings.push({ ...subject, ...RETRIES[work], message: cause, isProblem: false, tries });
+    else
+      Object.assign(own, {
+        tries,
+        message: own.message.includes(failure.message) ? own.message : `${own.message} ${cause}`,
+      });
+  }
+  return findings;
+}
+
+/** For the failures that are not retried by themselves. */
+function triesOf({ kind, subject }: Problem, { at, sources, firehoses }: Status): Tries | undefined {
+  const source = kind === 'run_failed' && sources.find(({ name }) => name === subject);
+  if (source) {
+    const { running, schedule, failed_run, last_run } = source;
+    const planned = schedule?.state === 'active' ? schedule.next : schedule?.state === 'unknown' ? undefined : null;
+    return { attempt: (failed_run ?? last_run)?.attempts, nextTry: running ? at : planned };
+  }
+  const firehose = kind === 'firehose_parked' && firehoses.find(({ id }) => id === subject);
+  if (!firehose || firehose.state !== 'parked') return undefined;
+  return {
+    attempt: firehose.problem?.attempts,
+    since: firehose.problem?.since,
+    nextTry: firehose.problem?.next_try ?? null,
+  };
+}
+
+export function hrefOf(about: string | undefined, subject: string): string | undefined {
   if (about === 'source') return href('source', { source: subject });
   if (about === 'feed') return href('feed', { feed: subject });
   return about === 'firehose' ? href('firehose', { id: subject }) : undefined;
 }
 
-/** A problem with its remedies. `isNamed` adds its subject, as a link. */
-export function ProblemCard({ problem, isNamed }: { problem: Problem; isNamed?: boolean }) {
-  const { about, subject, label, title, message } = problem;
-  const heading = (
-    <>
-      <span class="toned">{title}</span>
-      {isNamed && about !== 'system' && (
-        <>
-          {' · '}
-          <a href={hrefOf(about, subject)}>{label}</a>
-        </>
-      )}
-    </>
-  );
-  return (
-    <Failure title={heading} failure={{ message }}>
-      {about === 'source' && <SourceRemedies {...problem} />}
-      {about === 'feed' && <FeedRemedies {...problem} />}
-      {about === 'firehose' && <FirehoseRemedies {...problem} />}
-    </Failure>
-  );
-}
-
-/** The problems of one source, feed or firehose. */
-export const Problems = ({ about, subject }: Pick<Problem, 'about' | 'subject'>) => (
+/** A card for each, with its remedies. With `areNamed`, each also links to its subject. */
+export const FindingCards = ({ findings, areNamed }: { findings: Finding[]; areNamed?: boolean }) => (
   <div id="problems">
-    {problemsOf(useStatus(), about, subject).map((problem) => (
-      <ProblemCard key={problem.kind} problem={problem} />
-    ))}
+    {findings.map((finding) => {
+      const { kind, about, subject, label, title, message, isProblem, tries } = finding;
+      const heading = (
+        <>
+          <span class="toned">{title}</span>
+          {areNamed && about !== 'system' && (
+            <>
+              {' · '}
+              <a href={hrefOf(about, subject)}>{label}</a>
+            </>
+          )}
+        </>
+      );
+      return (
+        <Failure
+          key={`${kind} ${subject}`}
+          tone={isProblem ? 'bad' : 'warn'}
+          title={heading}
+          failure={{ message }}
+          {...tries}
+        >
+          {about === 'source' && <SourceRemedies {...finding} />}
+          {about === 'feed' && <FeedRemedies {...finding} />}
+          {about === 'firehose' && <FirehoseRemedies {...finding} />}
+        </Failure>
+      );
+    })}
   </div>
 );
 
-function SourceRemedies({ kind, subject }: Problem) {
+/** The problems that stop all work, wherever one is looking. */
+export const stopsAll = ({ kind }: Pick<Problem, 'kind'>): boolean =>
+  kind === 'store_unwritable' || kind === 'temporal_down' || kind === 'no_worker';
+
+/** What is wrong with one source, feed or firehose. */
+export const Problems = ({ about, subject }: Subject) => (
+  <FindingCards
+    findings={findingsOf(useStatus()).filter(
+      (one) => stopsAll(one) || (one.about === about && one.subject === subject),
+    )}
+  />
+);
+
+function SourceRemedies({ kind, subject }: Finding) {
   const source = useSource(subject);
   if (!source) return null;
+  const run = kind === 'run_failed' ? (source.failed_run ?? source.last_run) : source.running;
   return (
     <>
-      {kind === 'run_failed' && <TemporalLink url={source.last_run?.url} />}
+      <TemporalLink url={run?.url} />
       <RunOrCancel source={source} label={kind === 'run_failed' ? 'Run again' : 'Run now'} />
     </>
   );
 }
 
-function FeedRemedies({ kind, subject }: Problem) {
+function FeedRemedies({ kind, subject }: Finding) {
   const feed = useFeed(subject);
   if (!feed) return null;
-  const at = kind === 'load_held' ? feed.held?.at : (feed.failing ?? feed.waiting ?? feed.gaps.at(-1))?.at;
+  const { held, failing, waiting, gaps, outcomes } = feed;
+  const isOfTable = kind === 'target_behind' || kind === 'table_shared';
+  const failed = outcomes.findLast((outcome) => outcome.kind !== 'pull' && outcome.failure);
+  const version =
+    kind === 'load_held' ? held : kind === 'load_failed' ? (failing ?? waiting ?? failed) : (gaps.at(-1) ?? failed);
+  const at = isOfTable ? undefined : version?.at;
   return (
     <>
-      <a class="button" href={at ? href('version', { feed: subject, at }) : href('feed', { feed: subject })}>
-        Details
-      </a>
+      <ViewLink label="Details" to={at ? href('version', { feed: subject, at }) : href('feed', { feed: subject })} />
       {kind === 'load_held' && <LoadAnyway feed={feed} />}
       {kind === 'target_behind' && <Reload feed={feed} />}
       {(kind === 'load_failed' || kind === 'load_incomplete') && <RetryLoad feed={feed} />}
-      {kind !== 'target_behind' && kind !== 'table_shared' && <Dismiss feed={feed} />}
+      {!isOfTable && <Dismiss feed={feed} />}
     </>
   );
 }
 
-function FirehoseRemedies({ kind, subject }: Problem) {
+function FirehoseRemedies({ kind, subject }: Finding) {
   const firehose = useFirehose(subject);
-  return firehose && (kind !== 'files_held' || firehose.set_aside_count > 0) ? (
-    <RetryDelivery firehose={firehose} />
-  ) : null;
+  if (!firehose) return null;
+  return (
+    <>
+      <ViewLink label="Files" to={href('firehose', { id: subject })} />
+      {(kind !== 'files_held' || firehose.set_aside_count > 0) && <RetryDelivery firehose={firehose} />}
+    </>
+  );
 }

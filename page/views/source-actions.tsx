@@ -12,7 +12,11 @@ export function RunOrCancel({
   source: SourceStatus;
   label?: string;
 }) {
-  const cancel = () => post(pathOf(name, 'cancel')).then(() => `${name}: cancelled`);
+  async function cancel(): Promise<string> {
+    const { cancelled, ended } = await post<{ cancelled: boolean; ended?: string }>(pathOf(name, 'cancel'));
+    if (cancelled) return `${name}: cancelled`;
+    return `${name}: ${ended ? `the pull had already ${ended}` : 'no pull was running'}`;
+  }
   const run = async () =>
     `${name}: ${(await post<RunReport>(pathOf(name, 'run'))).started ? 'started' : 'running already'}`;
   if (kind === 'ingest' && !running) return null;

@@ -4,35 +4,55 @@ import { problemsOf, useStatus } from '../status.js';
 
 type State = [Tone, string];
 
-function sourceState({ running, last_run: run, last_version, schedule }: SourceStatus, problem?: Problem): State {
-  if (running) return ['busy', 'Running'];
-  if (problem) return ['bad', problem.title];
+interface StateProps extends Pick<Problem, 'about' | 'subject'> {
+  /** What it is doing now. It is shown even beside a problem. */
+  activity?: State;
+  /** It is shown if there is nothing else to say. */
+  otherwise: State;
+}
+
+function States({ about, subject, activity, otherwise }: StateProps) {
+  const status = useStatus();
+  const [problem] = problemsOf(status, about, subject);
+  const isRetried = status.retrying.some((one) => one.about === about && one.subject === subject);
+  const states: State[] = problem ? [['bad', problem.title]] : [];
+  if (isRetried && (!problem || activity)) states.push(['warn', 'Retrying']);
+  else if (activity) states.push(activity);
+  return (
+    <span class="row">
+      {(states.length > 0 ? states : [otherwise]).map(([tone, text]) => (
+        <Badge tone={tone}>{text}</Badge>
+      ))}
+    </span>
+  );
+}
+
+const OK: State = ['good', 'OK'];
+const UNUSED: State = ['idle', 'Nothing yet'];
+
+function restOf({ last_run: run, last_version, schedule }: SourceStatus): State {
   if (schedule?.state === 'paused') return ['warn', 'Paused'];
   if (run?.failure) return ['idle', 'Cancelled'];
-  return run || last_version ? ['good', 'OK'] : ['idle', 'Nothing yet'];
+  return run || last_version ? OK : UNUSED;
 }
 
-function feedState({ pending, failing, loaded }: FeedReport, problem?: Problem): State {
-  if (problem) return ['bad', problem.title];
-  if (failing) return ['warn', 'Retrying'];
-  if (pending > 0) return ['busy', `${pending} pending`];
-  return loaded ? ['good', 'OK'] : ['idle', 'Nothing yet'];
-}
+export const SourceState = ({ source }: { source: SourceStatus }) => (
+  <States
+    about="source"
+    subject={source.name}
+    activity={source.running && ['busy', 'Running']}
+    otherwise={restOf(source)}
+  />
+);
 
-function firehoseState({ state, deleted, backlog }: FirehoseReport, problem?: Problem): State {
-  if (problem) return ['bad', problem.title];
-  if (state === 'retrying') return ['warn', 'Retrying'];
-  if (deleted) return ['idle', 'Deleted, finishing'];
-  return backlog.oldest ? ['busy', 'Sending'] : ['good', 'OK'];
-}
+export const FeedState = ({ feed: { name, pending, loaded } }: { feed: FeedReport }) => (
+  <States about="feed" subject={name} otherwise={pending > 0 ? ['busy', `${pending} pending`] : loaded ? OK : UNUSED} />
+);
 
-const badge = ([tone, text]: State) => <Badge tone={tone}>{text}</Badge>;
-
-export const SourceState = ({ source }: { source: SourceStatus }) =>
-  badge(sourceState(source, problemsOf(useStatus(), 'source', source.name)[0]));
-
-export const FeedState = ({ feed }: { feed: FeedReport }) =>
-  badge(feedState(feed, problemsOf(useStatus(), 'feed', feed.name)[0]));
-
-export const FirehoseState = ({ firehose }: { firehose: FirehoseReport }) =>
-  badge(firehoseState(firehose, problemsOf(useStatus(), 'firehose', firehose.id)[0]));
+export const FirehoseState = ({ firehose: { id, deleted, backlog } }: { firehose: FirehoseReport }) => (
+  <States
+    about="firehose"
+    subject={id}
+    otherwise={deleted ? ['idle', 'Deleted, finishing'] : backlog.oldest ? ['busy', 'Sending'] : OK}
+  />
+);
