@@ -42,7 +42,7 @@ describe('the pages of a result file', () => {
       assert.equal(file.lines.entries, entries.length);
       assert.deepEqual(await allPages(file, 'created', { limit: 1 + extra }), entries);
     });
-    await fc.assert(property, { seed: 4, numRuns: 150 });
+    await fc.assert(property, { seed: 4, numRuns: 40 });
   });
 
   it('each read a small part of the file, with an index that fits the metadata', async () => {

@@ -17,7 +17,7 @@ import { FIXTURE_ENV, FIXTURES } from '../../upgrade/fixture.js';
 
 const csv = (...rows) => `sku,qty\n${rows.map((row) => `${row}\n`).join('')}`;
 const skusOf = ({ created, updated, deleted }) =>
-  [created, updated, deleted].map((each) => (each.entries ?? each).map((one) => (one.after ?? one).sku).join(''));
+  [created, updated, deleted].map((each) => (Array.isArray(each) ? each : each.entries).map((one) => (one.after ?? one).sku).join(''));
 
 describe('changes and diffs', () => {
   let stack, client, target;
@@ -30,6 +30,7 @@ describe('changes and diffs', () => {
     const before = await stored();
     const [page, all] = [await client.diff(feed.name), await whole(feed)];
     assert.deepEqual(await stored(), before);
+    target.intercept = () => undefined;
     await client.replay(feed.name, { allowDeletions: true });
     const { created, updated, deleted } = await feed.run();
     assert.deepEqual(all, { created, updated, deleted });
@@ -63,30 +64,30 @@ describe('changes and diffs', () => {
   });
 
   it('show what a held version would do, with its bad rows and the records that were refused', async () => {
-    const feed = await declare('held', { max_deletions: 1, ignore: ['note'], load: { http: target.settings } });
+    const feed = await declare('held', { columns: { qty: { type: 'number' } }, max_deletions: 1, ignore: ['note'], load: { http: target.settings } });
     target.intercept = ({ id }) => (id === 'R' ? 422 : undefined);
     const first = await feed.add('sku,qty,note\nA,1,a\nB,1,a\nC,1,a\nD,1,a\nE,1,a\nR,1,a\n');
     assert.equal(first.outcome.refused, 1);
-    target.intercept = () => undefined;
-    const { outcome } = await feed.add('sku,qty,note\nA,2,b\nB,1,b\nC,too,many,cells\nR,1,b\nN,1,b\n');
-    assert.equal(outcome.failure.type, 'TooManyDeletions');
+    const at = await feed.record('sku,qty,note\nA,2,b\nB,1,b\nC,x,b\nR,1,b\nN,1,b\n');
+    await feed.settle();
+    assert.equal((await client.history('held')).at(-1).state, 'held');
     assert.equal(
       (await stack.output(['diff', 'held'])).replace(/(line 4):.*/, '$1'),
-      `held, from ${first.outcome.at} (loaded) to ${outcome.at}
+      `held, from ${first.outcome.at} (loaded) to ${at}
 2 created, 1 updated, 2 deleted, 1 bad row
 The target has refused 1 record, which a load tries again.
 Bad rows delete nothing, so 1 record with such a row would stay.
 
 Created:
-  sku=R: qty "1", note "b"
-  sku=N: qty "1", note "b"
+  sku=R: qty 1, note "a"
+  sku=N: qty 1, note "b"
 
 Updated:
-  sku=A: qty "1" -> "2"
+  sku=A: qty 1 -> 2
 
 Deleted:
-  sku=D: qty "1", note "a"
-  sku=E: qty "1", note "a"
+  sku=D: qty 1, note "a"
+  sku=E: qty 1, note "a"
 
 Bad rows:
   line 4
