@@ -1,3 +1,98 @@
-import { Empty } from '../components/layout.js';
+import type { ResultKind } from '../../domain/layout.js';
+import type { Diff as Reply } from '../../jobs/past/change-reports.js';
+import type { Version } from '../../jobs/past/version-reports.js';
+import { go, href, hrefWith, useAddress } from '../address.js';
+import { withQuery } from '../api.js';
+import { Download } from '../components/action.js';
+import { Card, Loaded } from '../components/layout.js';
+import { Choice } from '../components/navigation.js';
+import { exactly } from '../format.js';
+import { useRead } from '../use-read.js';
+import { ChangeBrowser, useSummary } from './change-browser.js';
 
-export const Diff = ({ feed }: { feed: string }) => <Empty>The versions of {feed} cannot be compared here yet.</Empty>;
+const LISTED_VERSIONS = 100;
+/** The API keeps a diff that it has found, but tries one that has failed anew. */
+const REFRESH_MS = 30_000;
+
+export function Diff({ feed }: { feed: string }) {
+  const { from, to } = useAddress().params;
+  const reading = useRead<Version[]>(withQuery('history', { feed, limit: LISTED_VERSIONS }), { everyMs: REFRESH_MS });
+  const versions = reading.data?.toReversed() ?? [];
+  return (
+    <Card title="Compare two versions">
+      <VersionChoice label="From" name="from" usual="What is loaded now" versions={versions} />
+      <VersionChoice label="To" name="to" usual="The held version, or else the newest" versions={versions} />
+      <Comparison feed={feed} from={from} to={to} />
+    </Card>
+  );
+}
+
+interface ChoiceProps {
+  label: string;
+  name: string;
+  usual: string;
+  versions: Version[];
+}
+
+/** A version that is older than those listed is chosen by a time. */
+function VersionChoice({ label, name, usual, versions }: ChoiceProps) {
+  const chosen = useAddress().params[name];
+  const options = versions.map(({ at, name: file }): [string, string] => [at, `${exactly(at)} · ${file}`]);
+  if (chosen && !versions.some(({ at }) => at === chosen)) options.push([chosen, `The version at ${exactly(chosen)}`]);
+  const choose = (time: string) => go(hrefWith({ [name]: time && `${time}Z`, page: undefined }), { replace: true });
+  return (
+    <div class="version-choice">
+      <b>{label}</b>
+      <Choice label={label} name={name} options={[['', usual], ...options]} />
+      {versions.length === LISTED_VERSIONS && (
+        <label>
+          or the one at (UTC){' '}
+          <input type="datetime-local" step="1" onChange={(event) => choose(event.currentTarget.value)} />
+        </label>
+      )}
+    </div>
+  );
+}
+
+interface ComparisonProps {
+  feed: string;
+  /** By default, what is loaded. */
+  from?: string;
+  to?: string;
+  prefers?: ResultKind;
+}
+
+export function Comparison({ feed, from, to, prefers }: ComparisonProps) {
+  const reading = useSummary<Reply>({ route: 'history/diff', query: { feed, from, to } }, REFRESH_MS);
+  const linkTo = (at: string) => <a href={href('version', { feed, at })}>{exactly(at)}</a>;
+  return (
+    <Loaded reading={reading} waiting="Comparing…">
+      {(diff) => {
+        // Every page must be of the same two versions, even if another arrives.
+        const query = { feed, from: from && diff.from!, to: diff.to };
+        const name = `${feed}_${diff.from ?? 'nothing'}_to_${diff.to}.json`.replace(/[/:]/g, '-');
+        return (
+          <>
+            <p class="quiet">
+              From {diff.from ? linkTo(diff.from) : 'nothing'}
+              {diff.from && !from && ', which is loaded,'} to {linkTo(diff.to)}.
+            </p>
+            {diff.notes.map((note) => (
+              <p class="toned warn">{note}</p>
+            ))}
+            <ChangeBrowser
+              key={name}
+              route="history/diff"
+              query={query}
+              summary={diff}
+              prefers={prefers}
+              download={() => (
+                <Download label="Download all" path={withQuery('history/diff/content', query)} name={name} />
+              )}
+            />
+          </>
+        );
+      }}
+    </Loaded>
+  );
+}

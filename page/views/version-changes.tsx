@@ -1,41 +1,37 @@
-import type { Changes } from '../../jobs/past/change-reports.js';
-import { withQuery } from '../api.js';
+import { href } from '../address.js';
 import { DownloadStage } from '../components/action.js';
-import { Card, Empty, Loaded } from '../components/layout.js';
-import { RecordsTable, UpdatesTable, type Update } from '../components/records.js';
-import { number } from '../format.js';
+import { Card, Loaded } from '../components/layout.js';
 import { useFeed } from '../status.js';
-import { useRead } from '../use-read.js';
+import { ChangeBrowser, useSummary } from './change-browser.js';
+import { HeldPreview } from './held-preview.js';
 
-const TITLES = { error: 'Errors', updated: 'Updated', created: 'Created', deleted: 'Deleted' };
-const KINDS = ['error', 'updated', 'created', 'deleted'] as const;
-
+/** A version that blocks its feed, or whose load is failing, has no result files yet. */
 export function VersionChanges({ feed, at }: { feed: string; at: string }) {
-  const outcome = useFeed(feed)?.outcomes.find((one) => one.at === at);
-  const reading = useRead<Changes>(withQuery('history/changes', { feed, at, limit: 20 }));
-  const part = (kind: (typeof KINDS)[number], { entries, more }: Changes['error']) => {
-    const count = outcome?.[kind === 'error' ? 'errors' : kind];
-    return (
-      <Card
-        key={kind}
-        title={count ? `${TITLES[kind]}: ${number(count)}` : TITLES[kind]}
-        tools={<DownloadStage feed={feed} at={at} stage={kind} />}
-      >
-        {kind === 'updated' ? (
-          <UpdatesTable label={TITLES[kind]} updates={entries as unknown as Update[]} />
-        ) : (
-          <RecordsTable label={TITLES[kind]} records={entries} />
-        )}
-        {more && <small>The first {entries.length}.</small>}
-      </Card>
-    );
-  };
+  const report = useFeed(feed);
+  const isUnfinished = report?.failing?.at === at || report?.waiting?.at === at;
+  return isUnfinished ? <HeldPreview feed={feed} at={at} /> : <Results feed={feed} at={at} />;
+}
+
+function Results({ feed, at }: { feed: string; at: string }) {
+  const source = { route: 'history/changes', query: { feed, at } } as const;
   return (
-    <Loaded reading={reading}>
-      {(changes) => {
-        const kinds = KINDS.filter((kind) => changes[kind].entries.length > 0 || changes[kind].more);
-        return kinds.length > 0 ? kinds.map((kind) => part(kind, changes[kind])) : <Empty>No record changed.</Empty>;
-      }}
-    </Loaded>
+    <Card title="Changes" tools={<a href={href('diff', { feed, to: at })}>Compare with what is loaded</a>}>
+      <Loaded reading={useSummary(source)} notFound="This version has no results. It may still wait for its turn.">
+        {(summary) => (
+          <ChangeBrowser
+            {...source}
+            summary={summary}
+            download={(kind) => (
+              <DownloadStage
+                label={kind === 'error' ? 'Download errors' : `Download ${kind}`}
+                feed={feed}
+                at={at}
+                stage={kind}
+              />
+            )}
+          />
+        )}
+      </Loaded>
+    </Card>
   );
 }
