@@ -1,5 +1,7 @@
 import assert from 'node:assert/strict';
 import { join } from 'node:path';
+import { sourceSchema } from '#dist/jobs/sources/schema.js';
+import { putSource } from '#dist/jobs/sources/stored-sources.js';
 import { startFaultServer } from '#dist/test/support/fault-server.js';
 import { Postgres } from '#dist/test/support/postgres.js';
 import { Stack } from '#dist/test/support/stack.js';
@@ -88,12 +90,19 @@ export class Site {
     return { name: download.suggestedFilename(), path: await download.path() };
   }
 
+  /** The settings for one of the partner's folders. */
+  sftp(folder) {
+    return sftpOf(this.partner, { directory: `/${folder}` });
+  }
+
+  /** Stores a source without a schedule, which is quicker than `apply`. */
+  declare(name, source) {
+    return putSource(this.stack.services.vault, { name, ...sourceSchema.parse(source) });
+  }
+
   /** Declares sources, each of which pulls from the partner's folder of its own name. Earlier sources stay. */
   apply(sources, env) {
-    const placed = Object.entries(sources).map(([name, source]) => [
-      name,
-      { sftp: sftpOf(this.partner, { directory: `/${name}` }), ...source },
-    ]);
+    const placed = Object.entries(sources).map(([name, source]) => [name, { sftp: this.sftp(name), ...source }]);
     return apply(this.stack, Object.fromEntries(placed), env);
   }
 
@@ -104,7 +113,7 @@ export class Site {
   }
 
   /** Asserts that nothing is off the screen, at each width. With `QUAYSIDE_TEST_SHOTS`, it saves pictures in that folder. */
-  async fits(name) {
+  async fits(name, alsoCheck) {
     const { page } = this;
     const folder = process.env.QUAYSIDE_TEST_SHOTS;
     for (const width of [390, 1024, 1440]) {
@@ -114,6 +123,7 @@ export class Site {
         await page.screenshot({ path: join(folder, `${name}-${width}-${colorScheme}.png`), fullPage: true });
       }
       assert.deepEqual(await page.evaluate(findOverflow), [], `${name} at ${width} px`);
+      await alsoCheck?.();
     }
   }
 }
