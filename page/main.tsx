@@ -87,7 +87,7 @@ function SignedIn() {
     scrollTo(0, 0);
     // The link that led here is gone, so the keyboard goes on from the top of the view.
     if (document.activeElement === document.body) main.current!.focus({ preventScroll: true });
-  }, [view, params.source, params.feed, params.id, params.at]);
+  }, [view, params.source, params.feed, params.id, params.at, params.file]);
 
   const cause = outage ?? (reading.error ?? caller.error)?.message;
   const warning = cause ? `The status cannot be read. ${cause}` : reading.isLate && 'A newer status is awaited.';

@@ -6,6 +6,8 @@ const QUICK_REFRESHES = 5;
 /** However large the installation, a reading keeps the API busy for at most a tenth of the time. */
 const REST_FACTOR = 9;
 const PATIENCE_MS = 8_000;
+/** When a tab is shown again, its data is overdue at once. A quick refresh should not make a warning flash. */
+const GRACE_MS = 700;
 
 export interface Reading<Reply> {
   /** Always of the path that is asked for now. */
@@ -56,7 +58,10 @@ function follow<Reply>(path: string, options: ReadOptions, show: (reading: Readi
     isBusy = true;
     const startedMs = Date.now();
     if (reading.readMs)
-      lateTimer = setTimeout(() => show((reading = { ...reading, isLate: true })), lateAtMs - startedMs);
+      lateTimer = setTimeout(
+        () => show((reading = { ...reading, isLate: true })),
+        Math.max(lateAtMs - startedMs, GRACE_MS),
+      );
     try {
       const asked = quickRefreshes > 0 || !reading.readMs ? path : routinePath;
       reading = { data: await get<Reply>(asked, { signal, timeoutMs }), readMs: startedMs };

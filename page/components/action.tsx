@@ -10,7 +10,11 @@ const NOTICE_MS = 6_000;
 /** A quick action has changed its button from Pause to Resume before a doubled key press is over. */
 const LEAST_BUSY_MS = 600;
 
-const notice = sharedValue<{ text: string; hasFailed?: boolean } | undefined>(undefined);
+/** An action throws it if it has neither succeeded nor failed yet. */
+export class Unfinished extends Error {}
+
+/** Without a tone, it tells of a success. */
+const notice = sharedValue<{ text: string; tone?: 'warn' | 'bad' } | undefined>(undefined);
 
 export const clearNotice = (): void => notice.set(undefined);
 
@@ -25,9 +29,9 @@ export function Notice() {
   const shown = notice.use();
   return (
     <div id="notice">
-      <output>{shown && !shown.hasFailed && <p>{shown.text}</p>}</output>
-      {shown?.hasFailed && (
-        <div role="alert" class="bad">
+      <output>{shown && !shown.tone && <p>{shown.text}</p>}</output>
+      {shown?.tone && (
+        <div role="alert" class={shown.tone}>
           <p>{shown.text}</p>
           <button type="button" onClick={clearNotice}>
             Close
@@ -65,7 +69,8 @@ export function Action({ label, act, needs, confirm: question, title, isPrimary 
       const done = await act();
       if (done) tellSuccess(done);
     } catch (error) {
-      notice.set({ text: `${label} failed. ${messageOf(error)}`, hasFailed: true });
+      if (error instanceof Unfinished) notice.set({ text: error.message, tone: 'warn' });
+      else notice.set({ text: `${label} failed. ${messageOf(error)}`, tone: 'bad' });
     }
     if (needs !== 'read') refreshAll();
     await rested;
@@ -81,6 +86,7 @@ export function Action({ label, act, needs, confirm: question, title, isPrimary 
       aria-disabled={isBusy}
       aria-busy={isBusy}
       onClick={(event) => void onClick(event)}
+      onKeyDown={(event) => event.repeat && event.key === 'Enter' && event.preventDefault()}
     >
       {label}
     </button>

@@ -51,8 +51,9 @@ export function Overview() {
     firehose: firehoses.map(nameOfFirehose),
   };
   const listed = findingsOf(status).filter(
-    ({ about, subject, label }) =>
-      about === 'system' || matches(filter, label, names[about].find((one) => one.subject === subject)?.details ?? ''),
+    ({ about, subject, label, message }) =>
+      about === 'system' ||
+      matches(filter, label, message, names[about].find((one) => one.subject === subject)?.details ?? ''),
   );
   return (
     <>
