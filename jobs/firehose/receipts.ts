@@ -22,12 +22,16 @@ export async function archiveSettled(store: Store, id: string): Promise<void> {
   const ledger = ledgerOf(store, id);
   if (ledger.state.recent.length < ARCHIVE_FROM_FILES) return;
   const files = ledger.state.recent.slice(0, -RECENT_FILES);
+  await writeReceipt(store, id, files);
+  await ledger.append(() => ({ type: 'forget', numbers: files.map(({ number }) => number) }));
+}
+
+export function writeReceipt(store: Store, id: string, files: SettledFile[]): Promise<void> {
   const lastSettledMs = files.reduce((last, { settledMs }) => Math.max(last, settledMs), 0);
   const oldestBlobMs = files.reduce((oldest, { content }) => Math.min(oldest, numberIn(content.blob)), Infinity);
   const numbers = files.map(({ number }) => number).sort((one, other) => one - other);
   const name = `${sortable(lastSettledMs)}-${oldestBlobMs}-${randomUUID()}.${numbers[0]}.${numbers.at(-1)}`;
-  await store.putJson(receiptsPrefix(id) + name, files);
-  await ledger.append(() => ({ type: 'forget', numbers }));
+  return store.putJson(receiptsPrefix(id) + name, files);
 }
 
 /** Oldest first. */
