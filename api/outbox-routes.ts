@@ -4,6 +4,7 @@ import { z } from 'zod';
 import { MOST_PREVIEW_ROWS } from '../formats/firehose/limits.js';
 import { previewVersion } from '../jobs/feed/load/send-version.js';
 import { checkFirehose } from '../jobs/firehose/delivery/check-partner.js';
+import { readStart } from '../jobs/firehose/file-start.js';
 import { readFirehose } from '../jobs/firehose/firehoses.js';
 import { flushFirehose, runFirehose } from '../jobs/firehose/flush.js';
 import { nameIn } from '../jobs/firehose/keys.js';
@@ -14,6 +15,7 @@ import {
   filePageSchema,
   fileQuerySchema,
   fileReportSchema,
+  fileStartSchema,
   firehoseStatusSchema,
   flushReportSchema,
   previewReportSchema,
@@ -33,6 +35,8 @@ const waitQuery = z.strictObject({ wait: durationMs.prefault('60s').describe('Ho
 const whichFile = z.strictObject({
   file: z.union([z.string(), z.int()]).describe('Its number, its path or its name.'),
 });
+// A query parameter, because proxies rewrite the slashes in a path, even if they are encoded.
+const whichFileQuery = z.strictObject({ file: z.string().min(1).describe('Its number, its path or its name.') });
 
 export const outboxRoutes: Routes = (app, context) => {
   async function waitForDelivery(
@@ -91,18 +95,32 @@ export const outboxRoutes: Routes = (app, context) => {
         tags,
         summary: 'Download a file as it was sent',
         params,
-        // A query parameter, because proxies rewrite the slashes in a path, even if they are encoded.
-        querystring: z.strictObject({ file: z.string().min(1).describe('Its number, its path or its name.') }),
+        querystring: whichFileQuery,
         response: { 200: z.unknown().describe('The bytes, after gzip and PGP.') },
       },
     },
     async ({ params: { id }, query }, reply) => {
-      const { report, bytes } = await openFile(context, id, query.file);
+      const { report, read } = await openFile(context, id, query.file);
       return reply
         .type('application/octet-stream')
         .headers({ ...asAttachment(nameIn(report.path)), 'content-length': report.bytes })
-        .send(Readable.from(bytes, { objectMode: false }));
+        .send(Readable.from(read(), { objectMode: false }));
     },
+  );
+
+  app.get(
+    '/v1/configs/:id/files/start',
+    {
+      config: { needs: 'read' },
+      schema: {
+        tags,
+        summary: 'The first lines of a file, as text',
+        params,
+        querystring: whichFileQuery,
+        response: { 200: fileStartSchema },
+      },
+    },
+    async ({ params: { id }, query }) => readStart(await openFile(context, id, query.file)),
   );
 
   app.post(

@@ -49,6 +49,12 @@ export const filePageSchema = z.object({
   before: z.int().optional().describe('Pass it to read older files. Absent on the last page.'),
 });
 
+export const fileStartSchema = z.object({
+  kind: z.enum(['text', 'encrypted', 'binary']),
+  text: z.string().describe('Its first lines, with gzip undone. Empty unless it is text.'),
+  has_more: z.boolean(),
+});
+
 const heldFile = z.object({ id: z.string(), partition: z.string(), reason: z.string() });
 
 const runSchema = z.object({
@@ -85,6 +91,7 @@ const inputStatusSchema = z.object({
   runs: z
     .object({
       last: runSchema.optional(),
+      recent: z.array(runSchema).describe('The last 10 that gave all their rows, newest first.'),
       next: time.optional().describe('The next scheduled time.'),
       due: z.boolean().describe('A run is due, and has not yet made its files.'),
       waiting: z
@@ -178,6 +185,7 @@ export type ResendReport = z.output<typeof resendReportSchema>;
 export type ListedFile = z.output<typeof listedFileSchema>;
 export type FileQuery = z.input<typeof fileQuerySchema>;
 export type FilePage = z.output<typeof filePageSchema>;
+export type FileStart = z.output<typeof fileStartSchema>;
 export type FirehoseStatus = z.output<typeof firehoseStatusSchema>;
 export type FlushReport = z.output<typeof flushReportSchema>;
 export type RunReport = z.output<typeof runReportSchema>;

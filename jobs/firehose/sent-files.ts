@@ -89,7 +89,9 @@ export async function openFile({ store, vault }: StoreServices, id: string, whic
   if (different.length > 1) throw severalFiles(id, which, different, 'Give the number.');
   const { file, report } = await requireContent(store, id, which, different[0]);
   const { content } = file;
-  return { report, bytes: readWhole(store, keyOfContent(id, content), content.offset, content.size) };
+  const read = (mostBytes = Infinity) =>
+    readWhole(store, keyOfContent(id, content), content.offset, Math.min(content.size, mostBytes));
+  return { report, read };
 }
 
 /** Like `entriesCalled`, among all files. For a number, it reads only the receipts that may hold it. */

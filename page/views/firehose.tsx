@@ -1,43 +1,34 @@
 import { formatBytes } from '../../domain/text.js';
-import type { FileReport } from '../../jobs/firehose/reports.js';
+import type { InputStatus, RunSummary } from '../../jobs/firehose/reports.js';
 import type { FirehoseReport } from '../../jobs/status/schema.js';
 import { href, useAddress } from '../address.js';
-import { post } from '../api.js';
-import { Action } from '../components/action.js';
-import { Badge, TemporalLink, Time, type Tone } from '../components/labels.js';
+import { TemporalLink, Time } from '../components/labels.js';
 import { Card, Empty, Facts, Heading, Table } from '../components/layout.js';
 import { Tabs } from '../components/navigation.js';
-import { amount, number } from '../format.js';
+import { amount, exactly, number } from '../format.js';
 import { labelOf, useFirehose } from '../status.js';
 import { Activity } from './activity.js';
-import { Flush, RetryDelivery } from './firehose-actions.js';
+import { Flush, RunQuery } from './firehose-actions.js';
+import { SentFile, SentFiles } from './firehose-files.js';
 import { Problems } from './problems.js';
 import { FirehoseState } from './states.js';
 
-const FILE_STATES: Record<FileReport['state'], [Tone, string]> = {
-  waiting: ['busy', 'Waiting'],
-  delivered: ['good', 'Delivered'],
-  unconfirmed: ['warn', 'Unconfirmed'],
-  set_aside: ['bad', 'Set aside'],
-  dismissed: ['idle', 'Dismissed'],
-};
-
 export function FirehoseView({ id }: { id: string }) {
   const firehose = useFirehose(id);
-  const isActivity = useAddress().params.tab === 'activity';
+  const { tab, file } = useAddress().params;
   if (!firehose) return <Empty>There is no firehose {id}. It may have been deleted.</Empty>;
-  const { path, target, totals } = firehose;
-  const delivered = `${amount(totals.files, 'file')}, ${amount(totals.rows, 'row')}, ${formatBytes(totals.bytes)}`;
+  if (file) return <SentFile firehose={firehose} file={Number(file)} />;
+  const isActivity = tab === 'activity';
   return (
     <>
       <Heading kind="Firehose" title={labelOf(firehose)} badge={<FirehoseState firehose={firehose} />}>
         <TemporalLink url={firehose.url} />
         <Flush firehose={firehose} />
+        <RunQuery firehose={firehose} />
       </Heading>
       <Problems about="firehose" subject={id} />
-      <Card>
-        <Facts facts={{ Path: path, Partner: target, 'Delivered so far': delivered, Id: id }} />
-      </Card>
+      <Delivery {...firehose} />
+      {firehose.input && <Input {...firehose.input} />}
       <Tabs
         label="Firehose"
         tabs={[
@@ -45,85 +36,109 @@ export function FirehoseView({ id }: { id: string }) {
           { label: 'Activity', href: href('firehose', { id, tab: 'activity' }), isCurrent: isActivity },
         ]}
       />
-      {isActivity ? <Activity firehose={id} /> : <Files firehose={firehose} />}
+      {isActivity ? <Activity firehose={id} /> : <SentFiles firehose={firehose} />}
     </>
   );
 }
 
-function Files({ firehose }: { firehose: FirehoseReport }) {
-  const { input, set_aside, unconfirmed, recent } = firehose;
+function Delivery({ id, name, path, target, period, input, window, backlog, totals, partial_counts }: FirehoseReport) {
+  const atLeast = partial_counts ? 'At least ' : '';
+  const due = [
+    backlog.files > 0 && amount(backlog.files, 'file'),
+    backlog.unsealed_messages > 0 && amount(backlog.unsealed_messages, 'message'),
+  ].filter(Boolean);
   return (
-    <Card title="Files">
-      <Table
-        label="Shared files that were not sent"
-        items={[...(input?.held ?? []), ...(input?.set_aside ?? [])]}
-        keyOf={({ id }) => id}
-        columns={[
-          { title: 'Shared file', kind: 'name', cell: ({ id }) => id },
-          { title: 'Partition', cell: ({ partition }) => partition },
-          { title: 'Why it was not sent', kind: 'name', cell: ({ reason }) => reason },
-        ]}
-      />
-      <Table
-        label="Files"
-        items={[...set_aside, ...unconfirmed, ...recent]}
-        keyOf={(file) => file.number}
-        empty="No file has been delivered yet."
-        columns={[
-          {
-            title: 'File',
-            kind: 'name',
-            cell: ({ path, reason, dropped_fields: dropped }) => (
-              <>
-                {path}
-                <small>{reason ?? (dropped && `no column for ${dropped.join(', ')}`)}</small>
-              </>
-            ),
-          },
-          { title: 'No.', kind: 'number', cell: (file) => number(file.number) },
-          { title: 'State', cell: ({ state }) => <Badge tone={FILE_STATES[state][0]}>{FILE_STATES[state][1]}</Badge> },
-          { title: 'When', cell: ({ at }) => <Time at={at} /> },
-          {
-            title: 'Size',
-            kind: 'number',
-            cell: ({ bytes, rows }) => (
-              <>
-                {formatBytes(bytes)}
-                <small>{rows !== undefined && amount(rows, 'row')}</small>
-              </>
-            ),
-          },
-          { title: '', cell: (file) => <FileActions firehose={firehose} file={file} /> },
-        ]}
+    <Card id="delivery">
+      <Facts
+        facts={{
+          'Delivers to': (
+            <>
+              {path}
+              <small>{target}</small>
+            </>
+          ),
+          'Open window': (!input || window.messages > 0) && (
+            <>
+              {atLeast + amount(window.messages, 'message')}
+              <small>
+                every {period}, closes <Time at={window.end} />
+              </small>
+            </>
+          ),
+          Backlog: backlog.oldest ? (
+            <>
+              {atLeast + due.join(' and ')}
+              <small>
+                {formatBytes(backlog.bytes)}, due <Time at={backlog.oldest} />
+              </small>
+            </>
+          ) : (
+            'None'
+          ),
+          'Delivered so far': (
+            <>
+              {amount(totals.files, 'file')}
+              <small>{`${amount(totals.rows, 'row')}, ${formatBytes(totals.bytes)}`}</small>
+            </>
+          ),
+          Id: id !== name && <code>{id}</code>,
+        }}
       />
     </Card>
   );
 }
 
-function FileActions({ firehose, file }: { firehose: FirehoseReport; file: FileReport }) {
-  const { path, state } = file;
-  const act = (action: string, done: string) => () =>
-    post(`configs/${firehose.id}/${action}`, { file: file.number }).then(() => `${path}: ${done}`);
+function Input(input: InputStatus) {
+  const { table, runs, held, set_aside: setAside } = input;
+  const [skipped, skippedCount] = [[...held, ...setAside], input.held_count + input.set_aside_count];
+  const facts = runs
+    ? {
+        Database: table,
+        'Due run': runs.due && (runs.waiting ? `Waits for ${runs.waiting.for}` : 'Not finished yet'),
+        'Next run': runs.next ? <Time at={runs.next} /> : 'Only when somebody starts it',
+        'Last run': !runs.last && 'None yet',
+      }
+    : {
+        'Shared table': table,
+        "Table's version": input.version,
+        'Last poll': input.last_poll ? <Time at={input.last_poll} /> : 'None yet',
+        'Shared files': `${number(input.files_taken)} taken, ${number(input.files_waiting)} waiting`,
+      };
   return (
-    <>
-      {state === 'set_aside' ? (
-        <RetryDelivery firehose={firehose} />
-      ) : (
-        <Action
-          needs="operate"
-          label="Resend"
-          confirm={`Send ${path} to the partner again?`}
-          act={act('resend', 'to be sent again')}
+    <Card id="input" title={runs ? 'Query' : 'Input'}>
+      <div class="stack">
+        <Facts facts={facts} />
+        {runs && <Runs runs={runs.recent} />}
+        <Table
+          label="Shared files that were not sent"
+          items={skipped}
+          keyOf={({ id }) => id}
+          columns={[
+            { title: 'Shared file', kind: 'name', cell: ({ id }) => id },
+            { title: 'Partition', cell: ({ partition }) => partition },
+            { title: 'Why it was not sent', kind: 'name', cell: ({ reason }) => reason },
+          ]}
         />
-      )}
-      {state !== 'delivered' && (
-        <Action
-          needs="admin"
-          label="Dismiss"
-          confirm={`Take ${path} off the status without sending it?`}
-          act={act('dismiss', 'dismissed')}
-        />
-      )}
-    </>
+        {skippedCount > skipped.length && <small>{`${number(skipped.length)} of ${number(skippedCount)} are shown.`}</small>}
+      </div>
+    </Card>
   );
 }
+
+const Runs = ({ runs }: { runs: RunSummary[] }) => (
+  <Table
+    label="Latest runs"
+    items={runs}
+    keyOf={(run) => run.number}
+    columns={[
+      { title: 'Latest runs', cell: (run) => `Run ${run.number}, ${run.manual ? 'asked for' : 'scheduled'}` },
+      { title: 'When', cell: ({ time }) => <Time at={time} exact /> },
+      {
+        title: 'Covers',
+        cell: ({ from, to }) => (to ? `${from ? exactly(from) : 'The beginning'} to ${exactly(to)}` : 'All rows'),
+      },
+      { title: 'Rows', kind: 'number', cell: ({ rows }) => number(rows) },
+      { title: 'Files', kind: 'number', cell: ({ files }) => number(files) },
+    ]}
+  />
+);

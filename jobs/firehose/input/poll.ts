@@ -170,7 +170,7 @@ export async function inputStatusOf(store: Store, firehose: Firehose): Promise<I
   const retry = retryStateOf(state, firehose);
   const { version, historyShared, taken = 0, waiting = 0, held = [], setAside = [] } = input.reportOn?.(state) ?? {};
   // The firehose's own status has just read the ledger.
-  const lastRun = ledgerOf(store, firehose.id).state.inputRuns?.at(-1);
+  const { inputRuns = [] } = ledgerOf(store, firehose.id).state;
   const restingState = held.length + setAside.length > 0 ? 'incomplete' : 'ok';
   return {
     table: input.name,
@@ -186,7 +186,7 @@ export async function inputStatusOf(store: Store, firehose: Firehose): Promise<I
     held: held.slice(0, MOST_FILES_SHOWN),
     set_aside: setAside.slice(0, MOST_FILES_SHOWN),
     runs:
-      input.runs && runsStatusOf(firehose.deletedMs ? { isDue: false } : input.runs.reportOn(state, lastRun), lastRun),
+      input.runs && runsStatusOf(firehose.deletedMs ? { isDue: false } : input.runs.reportOn(state, inputRuns.at(-1)), inputRuns),
   };
 }
 
@@ -199,8 +199,9 @@ export const problemOf = ({ failure, sinceMs, attempts, nextTryMs }: InputRetryS
   next_try: nextTryMs ? iso(nextTryMs) : undefined,
 });
 
-const runsStatusOf = ({ nextMs, isDue, waiting }: RunsReport, last: SealedRun | undefined): InputStatus['runs'] => ({
-  last: last && summaryOf(last),
+const runsStatusOf = ({ nextMs, isDue, waiting }: RunsReport, sealed: SealedRun[]): InputStatus['runs'] => ({
+  last: sealed.slice(-1).map(summaryOf)[0],
+  recent: sealed.map(summaryOf).reverse(),
   next: nextMs === undefined ? undefined : iso(nextMs),
   due: isDue,
   waiting: waiting && { for: waiting.cause, since: iso(waiting.sinceMs) },
