@@ -54,7 +54,9 @@ function outcomeOf(report: RunReport, isRun: boolean): string {
       if (delivered === 0) return isRun ? 'The query found no rows, so no file was sent' : 'There was nothing to send';
       return `Delivered ${amount(delivered, 'file')}${run ? ` with ${amount(run.rows, 'row')}` : ''}`;
     case 'waiting':
-      throw new Unfinished(`${some}${isRun ? 'The run' : 'The flush'} is not done yet, and goes on. ${delayOf(report, isRun)}`);
+      throw new Unfinished(
+        `${some}${isRun ? 'The run' : 'The flush'} is not done yet, and goes on. ${delayOf(report, isRun)}`,
+      );
     case 'incomplete':
       throw new Error(some + heldIn(report.files));
     case 'failed':
@@ -114,7 +116,9 @@ export function FileActions({ firehose, file }: Props & { file: FileReport & { a
     <>
       {available && <Download path={withQuery(`configs/${id}/files/content`, which)} name={path} />}
       {state === 'set_aside' && <RetryDelivery firehose={firehose} />}
-      {available && state !== 'set_aside' && state !== 'waiting' && <Action needs="operate" label="Resend" act={resend} />}
+      {available && state !== 'set_aside' && state !== 'waiting' && (
+        <Action needs="operate" label="Resend" act={resend} />
+      )}
       {(state === 'set_aside' || state === 'unconfirmed') && (
         <Action
           needs="admin"

@@ -44,7 +44,11 @@ export function SentFiles({ firehose }: { firehose: FirehoseReport }) {
             label="Files"
             items={files}
             keyOf={(file) => file.number}
-            empty={search || state || before ? 'No file matches.' : 'No file is waiting, and none was sent within the retention.'}
+            empty={
+              search || state || before
+                ? 'No file matches.'
+                : 'No file is waiting, and none was sent within the retention.'
+            }
             columns={[
               {
                 title: 'File',
@@ -89,7 +93,9 @@ function Notes({ id, file }: { id: string; file: ListedFile }) {
       {state === 'waiting' && (
         <small>{`The name is not final. If it is taken, ${otherPath ? `the copy becomes ${otherPath}` : 'the file gets an index.'}`}</small>
       )}
-      {state === 'unconfirmed' && <small>Ask the partner. Dismiss it if it arrived, and resend it if it did not.</small>}
+      {state === 'unconfirmed' && (
+        <small>Ask the partner. Dismiss it if it arrived, and resend it if it did not.</small>
+      )}
       {file.reason && <small class="toned bad">{file.reason}</small>}
       {dropped && <small>No column for {dropped.join(', ')}</small>}
       {!file.available && <small>Its bytes are no longer stored.</small>}
@@ -120,7 +126,11 @@ export function SentFile({ firehose, file: wanted }: { firehose: FirehoseReport;
       </Heading>
       {file?.state === 'waiting' && <Problems about="firehose" subject={id} />}
       <Card id="file">
-        {isNumber ? <Loaded reading={reading}>{() => (file ? <FileFacts id={id} file={file} /> : missing)}</Loaded> : missing}
+        {isNumber ? (
+          <Loaded reading={reading}>{() => (file ? <FileFacts id={id} file={file} /> : missing)}</Loaded>
+        ) : (
+          missing
+        )}
       </Card>
       {file?.available && <Content id={id} file={wanted} />}
     </>

@@ -119,7 +119,9 @@ function Input(input: InputStatus) {
             { title: 'Why it was not sent', kind: 'name', cell: ({ reason }) => reason },
           ]}
         />
-        {skippedCount > skipped.length && <small>{`${number(skipped.length)} of ${number(skippedCount)} are shown.`}</small>}
+        {skippedCount > skipped.length && (
+          <small>{`${number(skipped.length)} of ${number(skippedCount)} are shown.`}</small>
+        )}
       </div>
     </Card>
   );

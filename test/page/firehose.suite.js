@@ -27,7 +27,14 @@ export default function firehose(site) {
     page = site.page;
     api = new FirehoseApi(site.node.url, site.stack.env.QUAYSIDE_TOKEN);
     partner = await startFaultServer();
-    await page.route(/\?wait=/, (route) => route.continue({ url: route.request().url().replace(/wait=.*/, `wait=${wait}`) }));
+    await page.route(/\?wait=/, (route) =>
+      route.continue({
+        url: route
+          .request()
+          .url()
+          .replace(/wait=.*/, `wait=${wait}`),
+      }),
+    );
   });
   after(() => partner.stop());
 
@@ -81,7 +88,10 @@ export default function firehose(site) {
     assert.match(await row('Waiting').textContent(), /Copy of file 1, resent by token:.*not final/);
     await button('Resend').click();
     await page.getByText('is waiting already, as file 61. No second copy was made.').waitFor();
-    await site.problem(/NetworkError.*Attempt \d+.*Next try/).first().waitFor();
+    await site
+      .problem(/NetworkError.*Attempt \d+.*Next try/)
+      .first()
+      .waitFor();
     assert.equal(await rows().count(), 2);
     wait = '1ms';
     await button('Flush').click();

@@ -186,7 +186,8 @@ export async function inputStatusOf(store: Store, firehose: Firehose): Promise<I
     held: held.slice(0, MOST_FILES_SHOWN),
     set_aside: setAside.slice(0, MOST_FILES_SHOWN),
     runs:
-      input.runs && runsStatusOf(firehose.deletedMs ? { isDue: false } : input.runs.reportOn(state, inputRuns.at(-1)), inputRuns),
+      input.runs &&
+      runsStatusOf(firehose.deletedMs ? { isDue: false } : input.runs.reportOn(state, inputRuns.at(-1)), inputRuns),
   };
 }
 
