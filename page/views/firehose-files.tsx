@@ -6,7 +6,7 @@ import { withQuery } from '../api.js';
 import { Badge, Time, type Tone } from '../components/labels.js';
 import { Card, Empty, Facts, Heading, Loaded, Table } from '../components/layout.js';
 import { Choice, OlderPager, SearchBox } from '../components/navigation.js';
-import { amount, number } from '../format.js';
+import { amount, exactly, number } from '../format.js';
 import { labelOf } from '../status.js';
 import { useRead } from '../use-read.js';
 import { FileActions } from './firehose-actions.js';
@@ -38,6 +38,7 @@ export function SentFiles({ firehose }: { firehose: FirehoseReport }) {
   );
   return (
     <Card id="files" title="Files" tools={tools}>
+      {!state && <HeldLinks {...firehose} />}
       <Loaded reading={reading}>
         {({ files }) => (
           <Table
@@ -71,6 +72,21 @@ export function SentFiles({ firehose }: { firehose: FirehoseReport }) {
       </Loaded>
       <OlderPager older={reading.data?.before?.toString()} />
     </Card>
+  );
+}
+
+/** A held file may lie many pages back. */
+function HeldLinks({ id, unconfirmed_count: unconfirmed, set_aside_count: setAside }: FirehoseReport) {
+  if (unconfirmed + setAside === 0) return null;
+  return (
+    <p class="dotted">
+      {unconfirmed > 0 && (
+        <a href={href('firehose', { id, show: 'unconfirmed' })}>Show {amount(unconfirmed, 'unconfirmed file')}</a>
+      )}
+      {setAside > 0 && (
+        <a href={href('firehose', { id, show: 'set_aside' })}>Show {amount(setAside, 'set-aside file')}</a>
+      )}
+    </p>
   );
 }
 
@@ -144,7 +160,7 @@ function FileFacts({ id, file }: { id: string; file: ListedFile }) {
       <Facts
         facts={{
           Number: String(file.number),
-          [state === 'waiting' ? 'Waiting since' : STATES[state][1]]: <Time at={file.at} exact />,
+          [state === 'waiting' ? 'Waiting since' : STATES[state][1]]: exactly(file.at),
           Size: amount(file.bytes, 'byte'),
           Rows: file.rows !== undefined && number(file.rows),
           'Made from': feed && version && <a href={href('version', { feed, at: version })}>{feed}</a>,

@@ -75,7 +75,10 @@ export default function firehose(site) {
     await row('Unconfirmed').waitFor();
     partner.faults = {};
     await site.fits('firehose-unconfirmed');
+    await link('Show 1 unconfirmed file').click();
     await button('Dismiss', row('Unconfirmed')).click();
+    await page.getByText('No file matches.').waitFor();
+    await page.getByLabel('State').selectOption('Dismissed');
     await row('Dismissed').getByRole('link').click();
     assert.equal(await page.getByLabel('Content of the file').textContent(), 'order\n17\n');
   });

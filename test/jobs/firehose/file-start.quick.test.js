@@ -18,7 +18,10 @@ describe('the start of a sent file', () => {
     const bytes = Buffer.from('é€€\n'.repeat(200_000));
     for (const content of [bytes, gzipSync(bytes), gzipSync(bytes, { level: 0 })]) {
       const { text, has_more } = await startOf(content);
-      assert.deepEqual({ lines: new Set(text.split(/(?<=\n)/)), has_more }, { lines: new Set(['é€€\n']), has_more: true });
+      assert.deepEqual(
+        { lines: new Set(text.split(/(?<=\n)/)), has_more },
+        { lines: new Set(['é€€\n']), has_more: true },
+      );
     }
   });
 
