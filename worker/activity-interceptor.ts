@@ -21,6 +21,8 @@ export const activityInterceptor =
           return await next(input);
         } catch (error) {
           context.cancellationSignal.throwIfAborted();
+          // It is from `failIfFailed`, so the job has redacted and logged it.
+          if (error instanceof ApplicationFailure && error.details?.length) throw error;
           const failure = failureOf(error);
           const message = redact(failure.message).slice(0, LONGEST_MESSAGE);
           const { activityType, workflowExecution } = context.info;

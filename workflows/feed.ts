@@ -1,30 +1,64 @@
-import { proxyActivities, proxyLocalActivities, setCurrentDetails } from '@temporalio/workflow';
+import { proxyActivities, proxyLocalActivities } from '@temporalio/workflow';
 import type { FeedActivities } from '../activities/feed.js';
 import { timestampOf } from '../domain/layout.js';
+import { counted } from '../domain/text.js';
+import { shortName, type StepFailure } from '../domain/workflow-steps.js';
 import type { FeedStep } from '../jobs/feed/next-step.js';
+import type { FinishedLoad } from '../jobs/feed/step-report.js';
 import { HEAVY, PATIENT, QUICK } from './activity-options.js';
-import { drain } from './drain.js';
+import { announce, conclude, drain, reportOf } from './drain.js';
+import { WAITING_FOR_TURN } from './in-turn.js';
 
 const { nextFeedStep } = proxyLocalActivities<FeedActivities>({ ...QUICK, summary: 'See what is pending' });
-const { loadChanges } = proxyActivities<FeedActivities>({ ...PATIENT, summary: 'Send the changes to the target' });
-const transforming = (at: string) => proxyActivities<FeedActivities>({ ...HEAVY, summary: `Read and compare ${at}` });
 
-/** Transforms and loads a feed's pending versions, one at a time and oldest first. */
-export function feed(name: string): Promise<void> {
-  return drain(name, async () => {
-    const step = await nextFeedStep(name);
-    setCurrentDetails(detailsOf(step));
-    if (step.action === 'none') return 'idle';
-    if (step.action === 'wait') return { waitMs: step.waitMs };
-    if (step.action === 'load') return (await loadChanges(name)) ?? 'again';
-    await transforming(step.at).transformVersion(name, step.at);
-    return 'again';
-  });
+const MOST_LOADS_SHOWN = 100;
+
+/** Transforms and loads a feed's pending versions, one at a time and oldest first. It fails if the last of them did. */
+export async function feed(name: string): Promise<{ feed: string; loads: FinishedLoad[] }> {
+  const loads: FinishedLoad[] = [];
+  let failure: StepFailure | undefined;
+  await drain(
+    () => [name],
+    async () => {
+      const step = await nextFeedStep(name);
+      if (step.action === 'none') {
+        failure = step.blocked ?? failure;
+        return 'idle';
+      }
+      if (step.action === 'wait') return { waitMs: step.waitMs, summary: labelOfWait(step) };
+      const report = await reportOf(step.action === 'load' ? load(name, step) : transform(name, step));
+      if (report && 'waitMs' in report) return { ...report, summary: WAITING_FOR_TURN };
+      loads.push(...(report?.finished ?? []));
+      failure = report?.failure;
+      return 'again';
+    },
+  );
+  return conclude({ feed: name, loads: loads.slice(-MOST_LOADS_SHOWN) }, summaryOf(name, loads), failure);
 }
 
-function detailsOf(step: FeedStep): string {
-  if (step.action === 'transform') return `Reading ${step.at}`;
-  if (step.action === 'wait' && step.feed) return `Waiting for ${step.feed}`;
-  if (step.action === 'wait') return `Trying again at ${timestampOf(Date.now() + step.waitMs)}`;
-  return step.action === 'load' ? 'Sending changes to the target' : 'Nothing is pending';
+function transform(name: string, { at, file, attempt = 1 }: FeedStep & { action: 'transform' }) {
+  const label = announce(`Read and compare ${file ? shortName(file) : 'the version'} of ${at}, attempt ${attempt}`);
+  return proxyActivities<FeedActivities>({ ...HEAVY, ...label }).transformVersion(name, at);
+}
+
+function load(name: string, { changes, file, attempt = 1 }: FeedStep & { action: 'load' }) {
+  const what = changes === undefined ? 'what the target lacks' : counted(changes, 'change');
+  const label = announce(`Send ${what}${file ? ` of ${shortName(file)}` : ''}, attempt ${attempt}`);
+  return proxyActivities<FeedActivities>({ ...PATIENT, ...label }).loadChanges(name);
+}
+
+function labelOfWait({ waitMs, feed: needed, after }: FeedStep & { action: 'wait' }): string {
+  if (needed) return `Wait for the feed ${needed}`;
+  if (!after) return 'Look for further versions';
+  const cause = `after attempt ${after.attempt} failed: ${after.type}`;
+  return after.isStopped
+    ? `Stopped until ${timestampOf(Date.now() + waitMs)} or a retry, ${cause}`
+    : `Wait ${Math.ceil(waitMs / 1000)} s ${cause}`;
+}
+
+function summaryOf(name: string, loads: FinishedLoad[]): string {
+  const last = loads.at(-1);
+  if (!last) return `${name}: no version was finished.`;
+  const counts = `${last.created} created, ${last.updated} updated, ${last.deleted} deleted`;
+  return `${name}: finished ${counted(loads.length, 'load')}. The last was ${last.file ?? last.at}, with ${counts}.`;
 }

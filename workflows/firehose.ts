@@ -1,40 +1,76 @@
-import { proxyActivities, setCurrentDetails } from '@temporalio/workflow';
+import { proxyActivities } from '@temporalio/workflow';
 import type { FirehoseActivities } from '../activities/firehose.js';
+import type { Delivered, DeliveryReport } from '../activities/delivery-report.js';
+import { timestampOf } from '../domain/layout.js';
+import { counted } from '../domain/text.js';
+import { MOST_PATHS, namedFiles, shortName, type StepFailure } from '../domain/workflow-steps.js';
 import { HEAVY, PATIENT } from './activity-options.js';
-import { drain } from './drain.js';
+import { announce, conclude, drain, reportOf } from './drain.js';
+import { WAITING_FOR_TURN } from './in-turn.js';
 
-const { sealDueWindows } = proxyActivities<FirehoseActivities>({
-  ...PATIENT,
-  summary: 'Seal the windows that are due',
-});
-const { sealLargeWindows } = proxyActivities<FirehoseActivities>({
-  ...HEAVY,
-  summary: 'Seal or compact a large window',
-});
-
-const { sendOutbox } = proxyActivities<FirehoseActivities>({ ...PATIENT, summary: 'Send the outbox over one login' });
+const activities = (options: typeof PATIENT, label: string) =>
+  proxyActivities<FirehoseActivities>({ ...options, ...announce(label) });
 
 /** Sleeps until a firehose's window ends or is flushed, and makes its messages into files. */
-export async function aggregate(id: string): Promise<void> {
-  await drain(id, async () => {
-    setCurrentDetails('Sealing what is due');
-    let step = await sealDueWindows(id);
-    if (step === 'heavy') step = await sealLargeWindows(id);
-    if (typeof step === 'object')
-      setCurrentDetails(`Gathering until ${new Date(Date.now() + step.waitMs).toISOString()}`);
-    return step === 'heavy' ? 'again' : step;
-  });
+export async function aggregate(id: string, name = id): Promise<string> {
+  await drain(
+    () => [id, name],
+    async () => {
+      let step = await reportOf(activities(PATIENT, `Seal the due windows of ${shortName(name)}`).sealDueWindows(id));
+      if (step === 'heavy')
+        step = await reportOf(activities(HEAVY, 'Seal or compact a large window').sealLargeWindows(id));
+      if (typeof step === 'string') return step === 'heavy' ? 'again' : step;
+      const until = timestampOf(Date.now() + step.waitMs);
+      const summary = step.failure
+        ? `Wait until ${until} after ${step.failure.type}`
+        : `Gather messages until ${until}`;
+      return { waitMs: step.waitMs, summary };
+    },
+  );
+  const done = `No messages of ${name} are waiting.`;
+  return conclude(done, done, undefined);
 }
 
-/** Sends a firehose's outbox. It waits out a partner that is down, and ends if the partner refuses the login. */
-export async function deliver(id: string): Promise<void> {
-  await drain(id, async () => {
-    setCurrentDetails('Sending');
-    const { next, trouble: retryState } = await sendOutbox(id);
-    if (retryState) {
-      const plan = retryState.nextTryMs ? `Trying again at ${new Date(retryState.nextTryMs).toISOString()}` : 'Parked';
-      setCurrentDetails(`${plan}, after ${retryState.failure.type} on attempt ${retryState.attempts}`);
-    }
-    return next;
-  });
+/**
+ * Sends a firehose's outbox, and waits out a partner that is down. It fails if the firehose is parked, or if the run
+ * leaves files that need a decision. `retry` carries the count of attempts into a continued run.
+ */
+export async function deliver(id: string, name = id, retry?: DeliveryReport['retry']): Promise<Delivered> {
+  const total: Delivered = { firehose: name, files: 0, rows: 0, bytes: 0, paths: [] };
+  let failure: StepFailure | undefined;
+  await drain(
+    () => [id, total.firehose, retry],
+    async () => {
+      const report = await reportOf(activities(PATIENT, labelOfAttempt(total.firehose, retry)).sendOutbox(id));
+      const { next, delivered } = report;
+      if (delivered) {
+        add(total, delivered);
+        retry = report.retry;
+        failure = report.failure ?? (failure?.type === 'FilesHeld' && report.hasHeld ? failure : undefined);
+      }
+      if (typeof next === 'string') return next;
+      const waiting =
+        retry && `Wait ${Math.ceil(next.waitMs / 1000)} s after attempt ${retry.attempt} failed: ${retry.type}`;
+      return { waitMs: next.waitMs, summary: (delivered && waiting) ?? WAITING_FOR_TURN };
+    },
+  );
+  const files = total.files > 0 ? namedFiles({ count: total.files, paths: total.paths }) : counted(0, 'file');
+  return conclude(total, `${total.firehose}: delivered ${files}.`, failure);
+}
+
+/** A wake-up during a wait brings an attempt only if a person has asked for one, or has changed the settings. */
+function labelOfAttempt(name: string, retry: DeliveryReport['retry']): string {
+  if (!retry) return `Send the outbox of ${shortName(name)}, attempt 1`;
+  if (Date.now() < (retry.nextTryMs ?? Infinity))
+    return `See whether ${shortName(name)} has new files or may try again`;
+  const files = retry.waiting.count > 0 ? namedFiles(retry.waiting) : `the outbox of ${shortName(name)}`;
+  return `Send ${files}, attempt ${retry.attempt + 1}`;
+}
+
+function add(total: Delivered, { firehose, files, rows, bytes, paths }: Delivered): void {
+  total.firehose = firehose;
+  total.files += files;
+  total.rows += rows;
+  total.bytes += bytes;
+  total.paths = [...total.paths, ...paths].slice(-MOST_PATHS);
 }

@@ -10,7 +10,7 @@ import { WAKE_SIGNAL, type NoTurn } from '../domain/task-queues.js';
 
 /** At least a week of waiting, and well within Temporal's limit. */
 const LONGEST_HISTORY = 25_000;
-const WAITING = 'Wait for a turn at the server';
+export const WAITING_FOR_TURN = 'Wait for a turn at the server';
 
 const isNoTurn = (outcome: unknown): outcome is NoTurn => outcome instanceof Object && 'waitMs' in outcome;
 
@@ -22,8 +22,8 @@ export async function inTurn<T>(subject: string, activity: () => Promise<T | NoT
     isCalled = false;
     const outcome = await activity();
     if (!isNoTurn(outcome)) return outcome;
-    setCurrentDetails(`${WAITING}.`);
-    await condition(() => isCalled, outcome.waitMs, { summary: WAITING });
+    setCurrentDetails(`${WAITING_FOR_TURN}.`);
+    await condition(() => isCalled, outcome.waitMs, { summary: WAITING_FOR_TURN });
   }
   throw ApplicationFailure.nonRetryable(
     `${subject}: gave up after days of waiting behind other work for its server. Give that server less work, or more connections.`,

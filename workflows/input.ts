@@ -9,7 +9,7 @@ import {
 } from '@temporalio/workflow';
 import type { InputActivities } from '../activities/input.js';
 import type { PollStep } from '../connectors/contracts/input.js';
-import { afterFailure, type RetryPolicy } from '../domain/backoff.js';
+import { afterFailure, backoffMs, type RetryPolicy } from '../domain/backoff.js';
 import { failureOf } from '../domain/failures.js';
 import { POLL_SIGNAL } from '../domain/task-queues.js';
 import { HEAVY, PATIENT } from './activity-options.js';
@@ -46,9 +46,10 @@ export async function pollShare(id: string): Promise<string> {
     try {
       const hasRows: boolean = step === 'more';
       if (!hasRows) isCalled = false;
+      const retryInMs = attempt < RETRY.attempts ? backoffMs(RETRY, attempt) : undefined;
       step = await inTurn(id, () => {
         setCurrentDetails(hasRows ? 'Writing new rows' : 'Asking the input');
-        return hasRows ? sendNewFiles(id) : findNewFiles(id);
+        return hasRows ? sendNewFiles(id, retryInMs) : findNewFiles(id, retryInMs);
       });
     } catch (error) {
       const failure = failureOf(error);

@@ -131,7 +131,7 @@ function wantReload(state: FeedState, given: ReloadCause): void {
 }
 
 function finish(state: FeedState, event: FeedEvent & { type: 'finished' }): void {
-  const { outcome, followers = [], loaded, mends, gap = gapIn(outcome), doubts = state.doubts } = event;
+  const { outcome, followers = [], loaded, gap = gapIn(outcome), doubts = state.doubts } = event;
   endTurn(state);
   state.doubts = doubts;
   state.recentChanges = withChanges(state.recentChanges, [outcome, ...followers]);
@@ -147,10 +147,21 @@ function finish(state: FeedState, event: FeedEvent & { type: 'finished' }): void
   state.finished = [...state.finished, outcome.at, ...followers.map(({ at }) => at)].sort().slice(-KEPT_FINISHED);
   if (state.rereadAt === outcome.at) state.rereadAt = undefined;
   if (state.block?.at === outcome.at) state.block = undefined;
-  const isClosed = ({ at, isLasting }: Gap) => (mends ? mends.includes(at) : loaded !== undefined && !isLasting);
-  const gaps = [...state.gaps.filter((each) => !isClosed(each)), ...(gap ? [gap] : [])];
+  const gaps = [...gapsLeftBy(event, gap, state.gaps), ...(gap ? [gap] : [])];
   // The oldest remaining gap then represents the dropped ones too, so a file with its name must not close it.
   if (gaps.length > (gap?.isAppended || loaded?.keyedBy === APPENDED ? MOST_GAPS.appended : MOST_GAPS.usually))
     gaps.splice(0, 2, { ...gaps[1]!, file: undefined, replayOf: '' });
   state.gaps = gaps;
+}
+
+/** The earlier gaps that stay open. `own` is the gap that the version itself leaves. */
+function gapsLeftBy({ loaded, mends }: FeedEvent & { type: 'finished' }, own: Gap | undefined, gaps: Gap[]): Gap[] {
+  const isUnreadable = (gap?: Gap) => gap?.failure.type === 'BadData';
+  // A held version can still be loaded, so an unreadable file of its name does not take its place.
+  const keepsHeld = isUnreadable(own) && !own?.isAppended && !own?.replayOf;
+  if (mends) return gaps.filter(({ at, failure }) => !mends.includes(at) || (keepsHeld && isHold(failure)));
+  if (!loaded) return gaps;
+  // A held version that is loaded after all does not make up for the unreadable files that came later.
+  const held = gaps.find(({ at, replayOf = at, failure }) => replayOf === loaded.replayOf && isHold(failure));
+  return gaps.filter((gap) => gap.isLasting || (held && gap.at > held.at && isUnreadable(gap)));
 }

@@ -44,17 +44,17 @@ export class FeedWork extends FeedReader {
   }
 
   /** Does nothing for a feed that is no longer declared. */
-  static async with(
+  static async with<Result>(
     services: Services,
     feed: string,
     { signal, showProgress }: StepContext,
-    work: (work: FeedWork) => Promise<void>,
-  ): Promise<void> {
+    work: (work: FeedWork) => Promise<Result>,
+  ): Promise<Result | undefined> {
     const store = services.store.with({ signal });
     const journal = cachedFeedJournal(services.store, feed);
     const [declared] = await Promise.all([findDeclaredFeed(services.vault, feed), journal.refresh()]);
-    if (!declared) return;
-    await withScratch(services.settings.home, async (folder) => {
+    if (!declared) return undefined;
+    return withScratch(services.settings.home, async (folder) => {
       const attempt = new FeedWork(
         services,
         store,
@@ -68,7 +68,7 @@ export class FeedWork extends FeedReader {
       );
       // The attempt before this one may have been killed.
       void attempt.meanwhile(publishFeedEvents(services, feed));
-      await work(attempt).finally(() => attempt.settle());
+      return work(attempt).finally(() => attempt.settle());
     });
   }
 

@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { ApplicationFailure, WorkflowFailedError } from '@temporalio/client';
 import { failureOf, QuaysideError, type Failure } from '../../domain/failures.js';
 import { NO_COUNTS, type Outcome } from '../../domain/outcome.js';
 import type { Services } from '../../platform/services.js';
@@ -121,5 +122,13 @@ async function workflowFailure({ temporal }: Services, feed: string): Promise<Fa
   const status = (await handle.describe().catch(() => undefined))?.status.name;
   if (status === 'CANCELLED' || status === 'TERMINATED')
     return { type: 'Cancelled', message: 'Its workflow was cancelled.' };
-  return status === 'FAILED' ? handle.result().then(() => undefined, failureOf) : undefined;
+  const error =
+    status === 'FAILED' &&
+    (await handle.result().then(
+      () => undefined,
+      (error: unknown) => error,
+    ));
+  // The workflow also fails to show what the journal says, and that may be about an earlier version.
+  const isInJournal = error instanceof WorkflowFailedError && error.cause instanceof ApplicationFailure;
+  return error && !isInJournal ? failureOf(error) : undefined;
 }

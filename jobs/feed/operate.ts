@@ -20,8 +20,8 @@ import { FeedJournal } from './feed-journal.js';
 import { gapReport, isUnsent } from './gaps.js';
 import { isHold } from './guards.js';
 import { wakeDependents } from './needs.js';
-import type { Block, FeedState } from './state.js';
-import { firehoseForVersions } from './target.js';
+import { isFinished, type Block, type FeedState } from './state.js';
+import { firehoseForVersions, hasOtherReading, isOutdated, keyedBy } from './target.js';
 
 export interface ReplayOptions {
   at?: string;
@@ -53,14 +53,15 @@ export async function dismissGaps(services: Services, feed: string) {
 }
 
 /**
- * Adds a raw version again as a new version, and wakes the feed. A version that blocks the feed is still pending, so it
- * is retried instead of added. This does not wait for the outcome.
+ * Adds a raw version again as a new version, and wakes the feed. A version that blocks the feed, or whose load is
+ * failing, is still pending, so it is retried instead of added. This does not wait for the outcome.
  */
 export async function replayVersion(services: Services, feed: string, options: ReplayOptions): Promise<AddedVersion> {
   const { rollBack, allowDeletions, reload } = options;
   const time = options.at && (await timestampInHistory(services.store, feed, parseTime(options.at)));
   if (rollBack && !time) throw new QuaysideError('BadConfiguration', '--roll-back needs --at, to say which version.');
   let block: Block | undefined;
+  let failing: Timestamp | undefined;
   const added = await addVersion(services, feed, async (open) => {
     const { journal, settings } = open;
     if (reload && !settings.load)
@@ -69,20 +70,39 @@ export async function replayVersion(services: Services, feed: string, options: R
       throw new QuaysideError('BadConfiguration', '--all is for a feed with `append`, and cannot be used with --at.');
     block = journal.state.block;
     if (block?.decision === 'skip' || (time && time !== block?.at)) block = undefined;
-    const files = block ? [] : await chooseVersions(services, feed, open, time, options);
+    failing = block ? undefined : loadToRetry(open, time, options);
+    const files = block || failing ? [] : await chooseVersions(services, feed, open, time, options);
     for (const [place, file] of files.slice(0, -1).entries())
       await open.history.record({ ...file, followedBy: files.length - 1 - place });
     if (reload) await journal.wantReload('asked');
     const decide = (state: FeedState) =>
       block && state.block?.at === block.at
         ? ({ type: 'decided', decision: allowDeletions ? 'load' : 'retry' } as const)
-        : undefined;
+        : failing && state.setback
+          ? ({ type: 'retryWanted' } as const)
+          : undefined;
     await journal.append(decide, () => [
-      signedBy(services, { type: 'replay', subject: feed, version: block?.at, options: namesOf(options) }),
+      signedBy(services, { type: 'replay', subject: feed, version: block?.at ?? failing, options: namesOf(options) }),
     ]);
     return files.at(-1);
   });
-  return { ...added, version: added.version ?? block?.at };
+  return { ...added, version: added.version ?? block?.at ?? failing };
+}
+
+/** The time of the failing load, if a new version could only repeat it. */
+function loadToRetry(
+  { journal: { state }, settings }: OpenFeed,
+  time: Timestamp | undefined,
+  options: ReplayOptions,
+): Timestamp | undefined {
+  const { setback, plan, begun, loaded } = state;
+  if (!setback || (time && time !== setback.at) || options.reload || options.all) return undefined;
+  // A plan has passed the guards. Until then, only a new version can carry the consent.
+  if (options.allowDeletions && plan?.kind !== 'version') return undefined;
+  const isReadAgain = plan !== undefined && isOutdated(plan, state, settings);
+  if (begun && !isReadAgain && hasOtherReading(begun.settings, settings)) return undefined;
+  const isRepair = plan ? plan.kind === 'retry' : setback.at === loaded?.at;
+  return isRepair && loaded?.keyedBy !== keyedBy(settings) ? undefined : setback.at;
 }
 
 /** Under `append`, no later file makes up for an earlier one. So by default, every version that is a problem is chosen. */
@@ -94,7 +114,10 @@ async function chooseVersions(
   options: ReplayOptions,
 ): Promise<IncomingFile[]> {
   const versions = await listVersions(store, feed);
-  const newest = currentVersionIn(versions, open.history, feed);
+  const current = currentVersionIn(versions, open.history, feed);
+  const unloaded = current && newestUnloaded(open, current.at, options);
+  const newest =
+    versions.find(({ at }) => at === unloaded && at === (time ? versionAt(versions, time)?.at : at)) ?? current;
   const gaps = open.settings.append && !time && !options.reload ? open.journal.state.gaps : [];
   // Consent is for the one version that the status names.
   const times = new Set(
@@ -105,6 +128,22 @@ async function chooseVersions(
   const listed = versions.filter(({ at }) => times.has(at));
   const chosen = listed.length > 0 ? listed : [time ? versionAt(versions, time) : newest];
   return pLimit(16).map(chosen, (one) => asReplay(store, feed, open, { chosen: one, newest, time }, options));
+}
+
+/**
+ * A snapshot that is not the current version, and yet undoes nothing. It is a held one that only unreadable files have
+ * followed. Or it is the last of those files, once the held one has been loaded in its place.
+ */
+function newestUnloaded(
+  { journal: { state }, settings }: OpenFeed,
+  current: Timestamp,
+  options: ReplayOptions,
+): Timestamp | undefined {
+  if (addsOnly(settings) || !isFinished(state, current)) return undefined;
+  const { gaps, latest, loaded } = state;
+  if (options.allowDeletions) return gaps.find(({ at, failure }) => at === latest && isHold(failure))?.at;
+  if (options.reload || loaded?.at !== current || firehoseForVersions(settings)) return undefined;
+  return gaps.findLast(({ at, failure }) => at < current && failure.type === 'BadData')?.at;
 }
 
 async function asReplay(

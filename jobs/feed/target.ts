@@ -49,12 +49,18 @@ export function leftOutOf(look: TableLook | undefined, memory: Loaded['memory'])
 }
 
 /** Whether a plan was made for other settings, so that sending it would do harm or could never succeed. */
-export function isOutdated(plan: Plan, { begun }: FeedState, { load, ...reading }: FeedSettings): boolean {
-  if (!isSameTarget(plan.next.target, targetIdentity({ load })) || plan.next.keyedBy !== keyedBy(reading)) return true;
+export function isOutdated(plan: Plan, { begun }: FeedState, settings: FeedSettings): boolean {
+  const { load } = settings;
+  if (!isSameTarget(plan.next.target, targetIdentity({ load })) || plan.next.keyedBy !== keyedBy(settings)) return true;
   // What an API or a firehose has taken cannot be sent again without being doubled.
   if (!begun || !plan.wasStopped || !(tableOf({ load }) || plan.sent === 0)) return false;
+  return hasOtherReading(begun.settings, settings);
+}
+
+/** Whether the feed would now read a file differently than by the `earlier` settings. */
+export function hasOtherReading(earlier: VersionSettings, { load: _load, ...reading }: FeedSettings): boolean {
   const textOf = (settings: VersionSettings) => JSON.stringify({ ...settings, order: undefined });
-  return textOf(begun.settings) !== textOf(reading);
+  return textOf(earlier) !== textOf(reading);
 }
 
 /** Why the table needs a reload, if it does. `loaded` was sent to the table, so it should hold `expected` records. */
