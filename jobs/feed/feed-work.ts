@@ -5,12 +5,10 @@ import type { Timestamp } from '../../domain/layout.js';
 import type { ChangeCounts, Outcome } from '../../domain/outcome.js';
 import { redact } from '../../domain/redaction.js';
 import { counted } from '../../domain/text.js';
-import type { Results } from '../../formats/diff/write-results.js';
 import { withScratch } from '../../platform/scratch.js';
 import type { Services, StepContext } from '../../platform/services.js';
 import type { Store } from '../../platform/store/store.js';
 import { RawHistory } from '../history/raw-history.js';
-import { storeResults } from '../history/result-files.js';
 import type { FeedSettings } from '../sources/feed-schema.js';
 import { retryPolicyOf, type Source } from '../sources/schema.js';
 import { findDeclaredFeed } from '../sources/stored-sources.js';
@@ -106,10 +104,6 @@ export class FeedWork extends FeedReader {
     await this.commit({ type: 'begun', ...begun }, (state) => state.begun?.at !== at);
     const state = await this.journal.refresh();
     return state.turn === this.turn && JSON.stringify(state.begun) === JSON.stringify(begun);
-  }
-
-  publish(at: Timestamp, { files, counts }: Results, records?: number): Promise<void> {
-    return storeResults(this.store, { feed: this.feed, at }, files, { ...counts, records });
   }
 
   /** The first outcome is this turn's own. Any others are those of its followers. */

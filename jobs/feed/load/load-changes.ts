@@ -7,6 +7,7 @@ import { QuaysideError, type Failure } from '../../../domain/failures.js';
 import type { ChangeCounts } from '../../../domain/outcome.js';
 import { counted } from '../../../domain/text.js';
 import type { Results } from '../../../formats/diff/write-results.js';
+import { storeResults } from '../../history/result-files.js';
 import type { FeedWork } from '../feed-work.js';
 import { retryRelatives } from '../needs.js';
 import { hasNoPlan, recordsTaken, type FeedState, type Loaded, type Plan } from '../state.js';
@@ -100,9 +101,13 @@ async function finishLoad(work: FeedWork, plan: Plan, changes: string, before: T
   }
   const finished = await pLimit(PARTS_AT_ONCE).map(parts, async ({ at, errors, report, ...part }) => {
     const results = await work.run('writeResults', { changes, errors, refusals, part, folder });
-    await work.publish(at, results, report.records);
     const failure =
       refusalIn(work.feed, results.counts.refused, results) ?? (at === plan.at ? conclusion?.gap?.failure : undefined);
+    await storeResults(work.store, { feed: work.feed, at }, results.files, {
+      ...results.counts,
+      records: report.records,
+      failure,
+    });
     return {
       results,
       outcome: { at, kind, ...report, ...results.counts, left_out: leftOutOf(look, next.memory), failure },
