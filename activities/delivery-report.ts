@@ -4,8 +4,7 @@ import type { DeliverStep } from '../jobs/firehose/delivery/deliver.js';
 import type { Firehose } from '../jobs/firehose/firehoses.js';
 import type { DeliveryRetryState, Ledger } from '../jobs/firehose/ledger.js';
 import { retryStateOf } from '../jobs/firehose/ledger-journal.js';
-import type { OutboxFile } from '../jobs/firehose/outbox-file.js';
-import { remotePathOf } from '../jobs/firehose/status.js';
+import { remotePathOf, type OutboxFile } from '../jobs/firehose/outbox-file.js';
 
 export interface Delivered {
   /** Its name, or else its id. */

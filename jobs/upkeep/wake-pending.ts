@@ -4,22 +4,28 @@ import { DRAINERS, PENDING, type Drainer } from '../../domain/layout.js';
 import type { Services } from '../../platform/services.js';
 import { isBusy, wake } from '../../platform/temporal/wake.js';
 import { UnreadableDocument } from '../../platform/vault/vault.js';
+import { nextStep } from '../feed/next-step.js';
 import { findFirehose, listFirehoses, type Firehose } from '../firehose/firehoses.js';
 import { announceUnannounced } from '../firehose/forwarding.js';
-import { ledgerOf } from '../firehose/ledger-journal.js';
+import { ledgerOf, retryStateOf } from '../firehose/ledger-journal.js';
 import { listPending } from '../firehose/pending.js';
 import { emptyFileDueMs } from '../firehose/seal/empty-windows.js';
-import { findDeclaredFeed, listSources } from '../sources/stored-sources.js';
+import { listSources } from '../sources/stored-sources.js';
 
 /** More than this may be worth compacting. */
 const FEW_SEGMENTS = 100;
 /** Until then a window's end is left to its workflow's own timer. */
 const OVERDUE_AFTER_MS = 5_000;
 
-/** Checked first, because a wake-up costs Temporal and a worker twenty times what these reads cost the bucket. */
+/**
+ * Checked first, because a wake-up costs Temporal and a worker twenty times what these reads cost the bucket. Work that
+ * waits after a failure is not due, and wake-ups would bury its attempts in the Temporal UI.
+ */
 const HAS_WORK: Record<Drainer, (services: Services, id: string) => Promise<boolean>> = {
-  // The versions of a feed that is no longer declared stay pending, in case it is declared again.
-  feed: async ({ vault }, feed) => (await findDeclaredFeed(vault, feed)) !== undefined,
+  async feed(services, feed) {
+    const step = await nextStep(services, feed);
+    return step.action === 'wait' ? step.waitMs === 0 : step.action !== 'none';
+  },
 
   async aggregate({ store, vault }, id) {
     const { notes, runs, segments, isComplete } = await listPending(store, id, 'messages', FEW_SEGMENTS);
@@ -28,7 +34,12 @@ const HAS_WORK: Record<Drainer, (services: Services, id: string) => Promise<bool
     return isDue && (await findFirehose(vault, id)) !== undefined;
   },
 
-  deliver: async ({ vault }, id) => (await findFirehose(vault, id)) !== undefined,
+  async deliver({ store, vault }, id) {
+    const firehose = await findFirehose(vault, id);
+    if (!firehose) return false;
+    const retryState = retryStateOf(await ledgerOf(store, id).refresh(), firehose);
+    return !retryState || (retryState.nextTryMs ?? Infinity) < Date.now();
+  },
 };
 
 /** An empty window leaves nothing under `PENDING`. */
@@ -48,7 +59,8 @@ export async function wakePending(services: Services): Promise<number> {
   async function wakeIfNeeded(drainer: Drainer, id: string, hasWork = HAS_WORK[drainer]): Promise<void> {
     if (!(await hasWork(services, id).catch(ignoreUnreadable)) || (await isBusy(services.temporal, drainer, id)))
       return;
-    await wake(services.temporal, drainer, id);
+    const firehose = drainer === 'feed' ? undefined : await findFirehose(services.vault, id);
+    await wake(services.temporal, drainer, id, firehose?.config.name);
     woken++;
   }
   async function wakeForEmptyWindows(): Promise<void> {

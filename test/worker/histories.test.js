@@ -1,5 +1,6 @@
 import assert from 'node:assert/strict';
 import { cancelPull, startRun } from '#dist/jobs/pull/operate.js';
+import { wakePending } from '#dist/jobs/upkeep/wake-pending.js';
 import { startFaultServer } from '#dist/test/support/fault-server.js';
 import { TestFeed } from '#dist/test/support/feeds.js';
 import { findSecret } from '#dist/test/support/find-secret.js';
@@ -34,6 +35,13 @@ describe('what the Temporal UI shows', () => {
       .then(assert.fail, ({ cause }) => cause);
   const firehoseNamed = async (name, connection) =>
     (await client.firehoses.create({ name, ...firehoseDocument({ connection }, { path: `${name}.csv` }) })).id;
+  async function wokenBySweep() {
+    const { temporal } = stack.services;
+    const woken = [];
+    const workflow = { getHandle: handleOf, signalWithStart: (type) => void woken.push(type) };
+    await wakePending({ ...stack.services, temporal: Object.create(temporal, { workflow: { value: workflow } }) });
+    return woken.filter((type) => type !== 'aggregate');
+  }
   const linkOf = async (id) => (await client.status()).firehoses.find((one) => one.id === id).url;
 
   before(async () => {
@@ -76,6 +84,7 @@ describe('what the Temporal UI shows', () => {
     const { type, message } = await failureOf(`deliver/${id}`);
     assert.equal(type, 'AuthenticationFailed');
     assert.match(message, /^invoices is parked after attempt 1, with invoices.csv waiting\. /);
+    assert.deepEqual(await wokenBySweep(), []);
 
     await client.firehoses.update(id, { name: 'invoices', ...firehoseDocument(partner, { path: 'invoices.csv' }) });
     assert.equal((await client.firehoses.flush(id, { waitMs: 60_000 })).state, 'delivered');
@@ -101,6 +110,7 @@ describe('what the Temporal UI shows', () => {
       ['NetworkError', 'RetriesExhausted'],
     );
     assert.match((await client.status()).feeds[0].failing.failure.message, /confidential/);
+    assert.deepEqual(await wokenBySweep(), []);
 
     api.intercept = () => undefined;
     assert.equal(await client.replay('prices'), at);

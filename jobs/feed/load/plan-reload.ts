@@ -88,7 +88,7 @@ export async function removalOfDoubted(work: FeedWork, look: TableLook | undefin
   return keepSamples(work, []);
 }
 
-/** A batch's records, indexed by the feed's present key. Resolves to nothing if retention has removed them. */
+/** A batch's records, indexed by the feed's present key. Resolves to nothing if the bucket lacks them. */
 export async function fetchBatch(work: FeedReader, { recordsKey }: Batch): Promise<Baseline | undefined> {
   const folder = join(work.folder, 'batch');
   await mkdir(folder, { recursive: true });
@@ -134,7 +134,8 @@ async function refusedDeletions(work: FeedWork, { refused }: Loaded): Promise<st
 /** Adds the changes that create a batch's records to the file at `path`. Resolves to the first of them. */
 async function addCreations(work: FeedWork, db: DuckDBConnection, batch: Batch, path: string): Promise<string> {
   const baseline = await fetchBatch(work, batch);
-  if (!baseline) throw new QuaysideError('Unexpected', `Retention removed ${batch.name} while it was being reloaded.`);
+  if (!baseline)
+    throw new QuaysideError('Unexpected', `${batch.name} was removed from history while it was being reloaded.`);
   const [keys, changes] = [join(work.folder, 'keys.tsv'), join(work.folder, 'creations.tsv')];
   await loadIndex(db, 'fresh', baseline.index, Boolean(work.readSettings.key?.length));
   await writeKeys(db, keys, batchPrefix(batch), 'NULL');
@@ -157,6 +158,6 @@ async function keepSamples(work: FeedWork, samples: string[]): Promise<string | 
 const notReloaded = (feed: string, names: string[]): Failure => ({
   type: 'PartlyLoaded',
   message:
-    `Retention has removed rows of ${counted(names.length, 'file')} from history, so those were not sent again: ${quotedList(names)}. ` +
+    `The bucket lacks the rows of ${counted(names.length, 'file')} from history, so those were not sent again: ${quotedList(names)}. ` +
     `If the target needs them, restore them there yourself. Then run \`quayside dismiss ${feed}\`.`,
 });

@@ -15,7 +15,7 @@ import { declaredType, type QueryMemory } from '../../../formats/sql/query-memor
 import type { Services } from '../../../platform/services.js';
 import { findFirehose, type Firehose } from '../../firehose/firehoses.js';
 import { fileSettingsOf } from '../../firehose/schema.js';
-import { sendRows } from '../../firehose/seal/seal-rows.js';
+import { sendRows, type RowsToSend } from '../../firehose/seal/seal-rows.js';
 import { dateInName } from '../../sources/file-patterns.js';
 import { declaredFeeds } from '../../sources/source-feeds.js';
 import { listSources } from '../../sources/stored-sources.js';
@@ -73,7 +73,7 @@ async function rowsOf(
   work: FeedWork,
   firehose: Firehose,
   { id, at, name, cameAt, path, memory }: Sending,
-): Promise<Rows> {
+): Promise<RowsToSend> {
   const columns = presentFields(memory);
   const named = dateInName(work.readSettings.match, name);
   // A name's date has no zone. It is read in the firehose's, so that the delivered name shows the same date.
@@ -81,6 +81,7 @@ async function rowsOf(
   return {
     key: `${work.feed} ${id}`,
     label: at.replaceAll(':', '-'),
+    version: { feed: work.feed, at },
     columns,
     types: await typesOf(work, columns, memory, path),
     dateMs: named ? DateTime.fromISO(named, { zone }).toMillis() : Date.parse(cameAt),

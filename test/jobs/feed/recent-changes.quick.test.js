@@ -28,7 +28,11 @@ describe("a feed's changes of the last day", () => {
   });
 
   it('begin with the outcomes that an earlier release kept', () => {
-    const { recentChanges } = restoreState({ turn: 2, finished: [], outcomes: [outcomeAt(0, 5), outcomeAt(DAY_MS, 7)] });
+    const { recentChanges } = restoreState({
+      turn: 2,
+      finished: [],
+      outcomes: [outcomeAt(0, 5), outcomeAt(DAY_MS, 7)],
+    });
     assert.deepEqual(changesOfLastDay(recentChanges, DAY_MS + 1), { created: 0, updated: 7, deleted: 0 });
   });
 });

@@ -93,7 +93,8 @@ describe('a firehose whose partner goes wrong', () => {
     const messages = Array.from({ length: 5_000 }, (_, n) => ({ n, text: 'x'.repeat(1_000) }));
     const id = await api.create({ connection: { ...partner.connection, password: 'not-the-password' } });
     await api.send(id, messages).then(() => flushedAs(id, 'parked'));
-    await stack.services.temporal.workflow.getHandle(`deliver/${id}`).result();
+    const ending = await stack.services.temporal.workflow.getHandle(`deliver/${id}`).result().catch(failureOf);
+    assert.equal(ending.type, 'AuthenticationFailed');
     assert.equal(partner.counts.logins, 1);
     await update(id).then(() => flushedAs(id, 'delivered'));
     await stack.services.temporal.workflow.getHandle(`deliver/${id}`).result();
