@@ -58,16 +58,17 @@ describe('what the Temporal UI shows', () => {
     await client.send(id, [{ n: 1 }, { n: 2 }]);
     await client.firehoses.flush(id, { waitMs: 0 });
     await untilRow(`deliver/${id}`, /^Wait \d+ s after attempt \d+ failed: NetworkError$/);
-    const { summary, labels, failures } = await untilRow(`deliver/${id}`, /^Send orders.csv, attempt \d+$/);
+    const { summary, labels, failures } = await untilRow(`deliver/${id}`, /^Send orders-.*csv, attempt \d+$/);
     assert.deepEqual([summary, labels[0]], ['Send the outbox of orders', 'Send the outbox of orders, attempt 1']);
-    assert.match(failures[0], /^NetworkError: orders: attempt 1 failed, with orders.csv waiting. The next try is at /);
+    assert.match(failures[0], /^NetworkError: orders: attempt 1 failed, with orders-.*csv waiting. The next try is at /);
     const [{ work, label, failure, attempt, next_try }] = (await client.status()).retrying;
     assert.deepEqual([work, label, failure.type], ['delivery', 'orders', 'NetworkError']);
     assert.ok(attempt > 0 && next_try);
 
     partner.faults.dropConnections = 0;
-    const sent = { firehose: 'orders', files: 1, rows: 2, bytes: 6, paths: ['orders.csv'] };
-    assert.deepEqual(await handleOf(`deliver/${id}`).result(), sent);
+    const result = await handleOf(`deliver/${id}`).result();
+    const [{ path, bytes }] = (await client.firehoses.status(id)).recent;
+    assert.deepEqual(result, { firehose: 'orders', files: 1, rows: 2, bytes, paths: [path] });
     assert.equal(await linkOf(id), `${stack.env.TEMPORAL_UI_URL}/namespaces/default/workflows/deliver%2F${id}`);
     // This is what the namespace's retention does.
     await stack.services.temporal.workflowService.deleteWorkflowExecution({
@@ -83,7 +84,7 @@ describe('what the Temporal UI shows', () => {
     assert.equal((await client.firehoses.flush(id, { waitMs: 60_000 })).state, 'parked');
     const { type, message } = await failureOf(`deliver/${id}`);
     assert.equal(type, 'AuthenticationFailed');
-    assert.match(message, /^invoices is parked after attempt 1, with invoices.csv waiting\. /);
+    assert.match(message, /^invoices is parked after attempt 1, with invoices-.*csv waiting\. /);
     assert.deepEqual(await wokenBySweep(), []);
 
     await client.firehoses.update(id, { name: 'invoices', ...firehoseDocument(partner, { path: 'invoices.csv' }) });
@@ -134,7 +135,7 @@ describe('what the Temporal UI shows', () => {
   });
 
   it('agrees with the answer to a cancellation that comes as the pull ends', async () => {
-    await TestFeed.declare(stack, 'quick', {}, { sftp: sftpOf(partner, { include: 'orders.csv' }) });
+    await TestFeed.declare(stack, 'quick', {}, { sftp: sftpOf(partner, { include: 'orders*' }) });
     const { temporal } = stack.services;
     let release;
     const frozen = new Promise((resolve) => (release = resolve));

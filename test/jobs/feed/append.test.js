@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { FeedJournal } from '#dist/jobs/feed/feed-journal.js';
 import { followFeeds } from '#dist/jobs/feed/follow.js';
 import { dismissGaps, replayVersion } from '#dist/jobs/feed/operate.js';
-import { getSource, removeSource } from '#dist/jobs/sources/stored-sources.js';
+import { removeSource } from '#dist/jobs/sources/stored-sources.js';
 import { RecordApi } from '#dist/test/support/record-api.js';
 import { countsOf, useShop } from './helpers.js';
 

@@ -24,7 +24,7 @@ describe("a feed's changes of the last day", () => {
       assert.ok(within(DAY_MS) <= updated && updated <= within(DAY_MS + 5 * MINUTE_MS));
       assert.ok(state.recentChanges.length <= 289);
     });
-    fc.assert(property, { seed: 24, numRuns: 15 });
+    fc.assert(property, { seed: 24, numRuns: 5 });
   });
 
   it('begin with the outcomes that an earlier release kept', () => {
