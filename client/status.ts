@@ -90,10 +90,12 @@ function feedRow(feed: FeedReport) {
   const cause = feed.failing ?? feed.waiting ?? feed.gaps.at(-1) ?? feed.waits_for;
   const failure = cause?.failure ?? feed.loaded?.refusal;
   const problem = feed.held ? 'held' : (failure?.type ?? (feed.target?.reason && 'target behind'));
+  const { changes, sent } = feed.failing ?? {};
+  const progress = changes && `${sent} of ${changes.created + changes.updated + changes.deleted} sent`;
   const state =
-    [problem, feed.pending > 0 && `${feed.pending} pending`].filter(Boolean).join(', ') || (last && 'loaded');
+    [problem, progress, feed.pending > 0 && `${feed.pending} pending`].filter(Boolean).join(', ') || (last && 'loaded');
   if (feed.failing) {
-    const { at, records, changes } = feed.failing;
+    const { at, records } = feed.failing;
     return [feed.name, at, state, records, changes?.created, changes?.updated, changes?.deleted, undefined];
   }
   return [feed.name, last?.at, state, feed.loaded?.records, last?.created, last?.updated, last?.deleted, last?.errors];

@@ -1,5 +1,6 @@
 import assert from 'node:assert/strict';
 import { cancelPull, startRun } from '#dist/jobs/pull/operate.js';
+import { addLinks } from '#dist/jobs/status/temporal-links.js';
 import { wakePending } from '#dist/jobs/upkeep/wake-pending.js';
 import { startFaultServer } from '#dist/test/support/fault-server.js';
 import { TestFeed } from '#dist/test/support/feeds.js';
@@ -8,9 +9,10 @@ import { firehoseDocument } from '#dist/test/support/firehose-api.js';
 import { RecordApi } from '#dist/test/support/record-api.js';
 import { Stack } from '#dist/test/support/stack.js';
 import { until } from '#dist/test/support/wait.js';
+import { freePort } from '#dist/worker/local/ports.js';
 import { clientOf, rows, sftpOf } from '../jobs/status/helpers.js';
 
-describe('what the Temporal UI shows', () => {
+describe('what Temporal has of the work', () => {
   let stack, client, partner, api;
   const handleOf = (id) => stack.services.temporal.workflow.getHandle(id);
   const textOf = (payload) => JSON.parse(Buffer.from(payload.data));
@@ -60,7 +62,10 @@ describe('what the Temporal UI shows', () => {
     await untilRow(`deliver/${id}`, /^Wait \d+ s after attempt \d+ failed: NetworkError$/);
     const { summary, labels, failures } = await untilRow(`deliver/${id}`, /^Send orders-.*csv, attempt \d+$/);
     assert.deepEqual([summary, labels[0]], ['Send the outbox of orders', 'Send the outbox of orders, attempt 1']);
-    assert.match(failures[0], /^NetworkError: orders: attempt 1 failed, with orders-.*csv waiting. The next try is at /);
+    assert.match(
+      failures[0],
+      /^NetworkError: orders: attempt 1 failed, with orders-.*csv waiting. The next try is at /,
+    );
     const [{ work, label, failure, attempt, next_try }] = (await client.status()).retrying;
     assert.deepEqual([work, label, failure.type], ['delivery', 'orders', 'NetworkError']);
     assert.ok(attempt > 0 && next_try);
@@ -70,12 +75,11 @@ describe('what the Temporal UI shows', () => {
     const [{ path, bytes }] = (await client.firehoses.status(id)).recent;
     assert.deepEqual(result, { firehose: 'orders', files: 1, rows: 2, bytes, paths: [path] });
     assert.equal(await linkOf(id), `${stack.env.TEMPORAL_UI_URL}/namespaces/default/workflows/deliver%2F${id}`);
-    // This is what the namespace's retention does.
-    await stack.services.temporal.workflowService.deleteWorkflowExecution({
-      namespace: 'default',
-      workflowExecution: { workflowId: `deliver/${id}` },
-    });
-    await until('the link is gone', async () => !(await linkOf(id)), 120_000);
+    // After the namespace's retention, the bucket knows of deliveries that Temporal has no workflow for.
+    const status = await client.status();
+    status.firehoses[0].id = 'expired';
+    await addLinks(status, stack.services.temporal, stack.env);
+    assert.equal(status.firehoses[0].url, undefined);
   });
 
   it('is a failure for a parked firehose, which still wakes', async () => {
@@ -148,5 +152,16 @@ describe('what the Temporal UI shows', () => {
     await startRun(stack.services, 'quick');
     const late = Object.create(temporal, { workflow: { value: { getHandle } } });
     assert.deepEqual(await cancelPull(late, 'quick'), { source: 'quick', cancelled: false, ended: 'succeeded' });
+  });
+
+  it('gives the status the next try of an input that is down', async () => {
+    const connection_string = `postgres://reader:unused-password@127.0.0.1:${await freePort()}/shop`;
+    const input = { type: 'SQL', sql: { connection_string, query: 'select 1 as one' } };
+    const { id } = await client.firehoses.create({ ...firehoseDocument(partner), input });
+    await client.firehoses.run(id, { waitMs: 0 });
+    const retryOf = async () => (await client.status()).retrying.find(({ subject }) => subject === id);
+    const { work, failure, attempt, since, next_try } = await until('it is retried', retryOf);
+    assert.deepEqual([work, failure.type], ['input', 'NetworkError']);
+    assert.ok(attempt > 0 && next_try > since);
   });
 });
