@@ -55,11 +55,12 @@ export function FeedView({ name }: { name: string }) {
 
 function Version({ feed, at }: { feed: string; at: string }) {
   const report = useFeed(feed);
-  const isUnloaded = report?.held?.at === at || report?.failing?.at === at;
+
   return (
     <>
       <VersionFacts feed={feed} at={at} />
-      {report && (isUnloaded ? <HeldPreview feed={feed} at={at} /> : <VersionChanges feed={feed} at={at} />)}
+      {report &&
+        (report.held?.at === at ? <HeldPreview feed={feed} at={at} /> : <VersionChanges feed={feed} at={at} />)}
     </>
   );
 }

@@ -76,7 +76,7 @@ export default function using(site) {
   it('keeps the focus, the scroll position and typed text while the data changes', async () => {
     await page.setViewportSize({ width: 1440, height: 300 });
     await button('Resume').focus();
-    const scrolled = await page.evaluate(() => scrollY);
+    const scrolled = await page.evaluate(() => (scrollBy(0, 40), scrollY));
     await page.keyboard.press('Enter');
     await button('Pause').waitFor();
     const now = await page.evaluate(() => ({ focus: document.activeElement.textContent, scrolled: scrollY }));
