@@ -80,7 +80,7 @@ export function fileTable(files: (FileReport | ListedFile)[], { withHash = false
 
 const notesOn = (file: FileReport | ListedFile) => [
   file.copy_of && `copy of ${file.copy_of}, resent by ${file.resent_by}`,
-  file.state === 'waiting' && (file.path_if_taken ? `${file.path_if_taken} if the name is taken` : 'name not final'),
+  file.provisional && (file.path_if_taken ? `${file.path_if_taken} if the name is taken` : 'name not final'),
   'available' in file && !file.available && 'bytes no longer stored',
   file.dropped_fields && `no column for ${file.dropped_fields.join(', ')}`,
   file.reason,

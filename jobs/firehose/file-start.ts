@@ -4,8 +4,6 @@ import type { FileReport, FileStart } from './reports.js';
 
 const SHOWN_BYTES = 64_000;
 const ENCRYPTED = /\.(pgp|gpg|asc)$/i;
-/** PDF may start with plain text. No text has a control character other than a tab, a line's end or an escape. */
-const NOT_TEXT = /^%PDF|[^\P{Cc}\t-\r\x1a\x1b\x80-\x9f]/u;
 
 interface OpenFile {
   report: FileReport;
@@ -19,7 +17,8 @@ export async function readStart({ report, read }: OpenFile): Promise<FileStart> 
   const bytes = stored[0] === 0x1f && stored[1] === 0x8b ? await startOfGzip(stored).catch(() => stored) : stored;
   const hasMore = report.bytes > stored.length || bytes.length > SHOWN_BYTES;
   const text = decoded(bytes.subarray(0, SHOWN_BYTES), hasMore);
-  if (NOT_TEXT.test(text)) return { kind: 'binary', text: '', has_more: true };
+  // A PDF file may start with plain text.
+  if (text.includes('\0') || text.startsWith('%PDF')) return { kind: 'binary', text: '', has_more: true };
   return { kind: 'text', text: hasMore ? text.slice(0, text.lastIndexOf('\n') + 1) || text : text, has_more: hasMore };
 }
 

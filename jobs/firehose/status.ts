@@ -136,13 +136,13 @@ export const reportOfWaiting = (file: OutboxFile): FileReport => reportOn(file, 
 
 function reportOn(file: OutboxFile, settled: SettledFile | undefined): FileReport {
   const { number, name, content, manner: uploadMode, resent, version } = file;
-  const isProvisional = !settled?.intent;
+  const takesItsName = uploadMode.overwrite && file.keepNameUntilMs === undefined;
+  const isProvisional = !settled?.intent && !takesItsName;
   return {
     number,
     path: remotePathOf(file),
     provisional: isProvisional || undefined,
-    path_if_taken:
-      isProvisional && name.copy && !uploadMode.overwrite ? pathOf(name, (file.intent?.index ?? 0) + 1) : undefined,
+    path_if_taken: isProvisional && name.copy ? pathOf(name, (file.intent?.index ?? 0) + 1) : undefined,
     state: settled?.fate ?? 'waiting',
     bytes: content.size,
     sha256: content.sha256,

@@ -106,7 +106,7 @@ function Notes({ id, file }: { id: string; file: ListedFile }) {
           Copy of <a href={href('firehose', { id, file: original })}>file {original}</a>, resent by {file.resent_by}
         </small>
       )}
-      {state === 'waiting' && (
+      {state === 'waiting' && file.provisional && (
         <small>{`The name is not final. If it is taken, ${otherPath ? `the copy becomes ${otherPath}` : 'the file gets an index.'}`}</small>
       )}
       {state === 'unconfirmed' && (

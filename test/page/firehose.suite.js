@@ -104,7 +104,7 @@ export default function firehose(site) {
 
     await partner.start();
     await site.client.firehoses.retry('invoices');
-    await link('in/first-resent.html').waitFor();
+    await row('in/first-resent.html').filter({ hasText: 'Delivered' }).waitFor();
     const copies = Object.keys(filesIn(partner.folder)).filter((path) => path.includes('first'));
     assert.deepEqual(new Set(copies), new Set(['in/first.html', 'in/first-resent.html']));
   });

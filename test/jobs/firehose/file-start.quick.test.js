@@ -27,7 +27,8 @@ describe('the start of a sent file', () => {
 
   it('is not shown for what is not text', async () => {
     const kindOf = async (text, path) => (await startOf(Buffer.from(text, 'latin1'), path)).kind;
-    for (const text of ['PK\x03\x04', '%PDF-1.7\n', '\x1f\x8bdamaged']) assert.equal(await kindOf(text), 'binary');
+    for (const text of ['PK\x03\x04\x14\0', '%PDF-1.7\n', '\x1f\x8b\0damaged'])
+      assert.equal(await kindOf(text), 'binary');
     assert.equal(await kindOf('x', 'a.csv.pgp'), 'encrypted');
   });
 });
