@@ -58,7 +58,7 @@ describe('the files that a firehose sent', () => {
     putFiles(directory, { 'large.bin': randomBytes(4_100_000), 'empty.bin': '' });
     await source.pull();
     const feed = await TestFeed.declare(stack, 'stock', { key: 'sku', load: { firehose: ids[0], records: 'all' } });
-    await feed.add('sku\n1\n');
+    const { outcome } = await feed.add('sku\n1\n');
 
     const listed = [];
     for (const [id, count] of [
@@ -84,8 +84,8 @@ describe('the files that a firehose sent', () => {
     assert.deepEqual(new Set(listed.map(({ path }) => path)), new Set(pathsIn(partner.folder)));
     const [{ at }] = await client.history('inbox/large.bin');
     assert.deepEqual(
-      ['inbox/large.bin'].map((name) => listed.find((file) => file.feed === name)?.version),
-      [at],
+      ['inbox/large.bin', 'stock'].map((name) => listed.find((file) => file.feed === name)?.version),
+      [at, outcome.at],
     );
   });
 
