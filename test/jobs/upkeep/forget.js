@@ -55,7 +55,7 @@ export function forgetTests(context) {
     }
     const { partner, client } = context;
     const file = { path: 'whole/{seq:3}.csv', separator: ',' };
-    const { id } = await client.firehoses.create({ sftp: partner.connection, file });
+    const { id } = await client.firehoses.create({ output: { sftp: partner.connection, file } });
     const feed = await TestFeed.declare(shop.stack, kind, { ...settings, load: { firehose: id, records: 'all' } });
     const folder = join(partner.folder, 'whole');
     const delivered = () =>
@@ -126,14 +126,14 @@ export function forgetTests(context) {
     const feed = await TestFeed.declare(shop.stack, 'needy', { key: 'sku' });
     const times = [];
     for (const text of [csv(['A,1']), csv(['A,2']), csv(['A,3']), csv([]), UNREADABLE])
-      times.push(await feed.record(text));
+      times.push(await feed.record(text, day(times.length + 1)));
     await feed.settle();
     const [, original, loaded, held, unreadable] = times;
     // The feed is no longer declared, so its replay stays pending.
     const history = await RawHistory.open(store, await getSource(vault, 'needy'));
     await feed.configure({}, { feed: undefined, feeds: { other: { match: 'other.csv' } } });
     const content = { replayOf: rawKey('needy', original, '.csv') };
-    const replay = await history.record({ feed: 'needy', name: 'file.csv', size: 12, sha256: 'x', content });
+    const replay = await history.record({ feed: 'needy', name: day(2), size: 12, sha256: 'x', content });
 
     const report = await forget('needy', FUTURE, { dryRun: true });
     assert.deepEqual(reasonsIn(report), {
