@@ -13,7 +13,7 @@ import { expireVersions } from '#dist/jobs/upkeep/expire-versions.js';
 import { forgetVersions } from '#dist/jobs/upkeep/forget.js';
 import { seededRandom } from '#dist/test/support/chaos.js';
 import { TestFeed } from '#dist/test/support/feeds.js';
-import { filesIn } from '#dist/test/support/firehose-api.js';
+import { filesIn, firehoseDocument } from '#dist/test/support/firehose-api.js';
 import { until } from '#dist/test/support/wait.js';
 import { putFiles, TestSource } from '../pull/helpers.js';
 
@@ -55,7 +55,7 @@ export function forgetTests(context) {
     }
     const { partner, client } = context;
     const file = { path: 'whole/{seq:3}.csv', separator: ',' };
-    const { id } = await client.firehoses.create({ output: { sftp: partner.connection, file } });
+    const { id } = await client.firehoses.create(firehoseDocument(partner, file));
     const feed = await TestFeed.declare(shop.stack, kind, { ...settings, load: { firehose: id, records: 'all' } });
     const folder = join(partner.folder, 'whole');
     const delivered = () =>
