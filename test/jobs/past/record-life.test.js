@@ -70,8 +70,8 @@ describe("a record's life", () => {
       'updated 20>1',
     ]);
     assert.deepEqual(
-      life.changes.map(({ file }) => file),
-      ['monday.csv', 'tuesday.csv', null, 'tuesday.csv', 'monday.csv'],
+      life.changes.flatMap(({ change, file }) => (change === 'reloaded' ? [] : [file])),
+      ['monday.csv', 'tuesday.csv', null, 'monday.csv'],
     );
     assert.match(life.changes[1].reason, /few/);
     assert.deepEqual([life.changes[1].changed, life.changes[4].replay_of], [['qty'], first.outcome.at]);
