@@ -1,10 +1,25 @@
 import { z } from 'zod';
+import { findRecordKey } from '../../jobs/past/record-key.js';
 import { findRecordLife, lifeAsJson } from '../../jobs/past/record-life.js';
 import { recordLifeSchema } from '../../jobs/past/record-reports.js';
 import type { Routes } from '../routes.js';
 import { feed, tags } from './history-routes.js';
 
 export const recordRoutes: Routes = (app, services) => {
+  app.get(
+    '/v1/history/key',
+    {
+      config: { needs: 'read' },
+      schema: {
+        tags,
+        summary: "The fields by which a feed's records are searched",
+        querystring: z.strictObject({ feed }),
+        response: { 200: z.object({ key: z.array(z.string()) }) },
+      },
+    },
+    async ({ query }) => ({ key: (await findRecordKey(services, query.feed)).names }),
+  );
+
   app.get(
     '/v1/history/record',
     {

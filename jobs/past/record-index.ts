@@ -29,6 +29,8 @@ interface StoredSegment {
   first: Timestamp;
   last: Timestamp;
   headBytes: number;
+  /** Of reading its files. */
+  cost: number;
 }
 
 const INDEX = `${INTERNAL}record-index/`;
@@ -38,6 +40,7 @@ const REQUEST_COST = 256 << 10;
 /** Files that cost less are quicker to read than to keep a segment for. */
 const LEAST_COST = 4 << 20;
 const MOST_COST = 256 << 20;
+const MOST_SMALL_SEGMENTS = 8;
 const SEGMENTS_AT_ONCE = 16;
 const STORE_LIMIT_MS = 20_000;
 
@@ -125,7 +128,9 @@ export async function extendIndexes({ store, vault, log }: Omit<StoreServices, '
 async function extendIndex(store: Store, feed: string, key: RecordKey, segments: StoredSegment[]): Promise<void> {
   const newest = segments.reduce((latest, { last }) => (last > latest ? last : latest), '') || undefined;
   const news = await listResults(store, feed, newest);
-  if (sumOf(news.filter(hasEntries), costOf) < LEAST_COST && segments.length <= SEGMENTS_AT_ONCE) return;
+  // Searches add segments too, and join none.
+  const isScattered = segments.filter(({ cost }) => cost < MOST_COST / 2).length > MOST_SMALL_SEGMENTS;
+  if (sumOf(news.filter(hasEntries), costOf) < LEAST_COST && !isScattered) return;
 
   const files = (newest ? await listResults(store, feed) : news).filter(hasEntries);
   const unread = new Map(files.map((file) => [idOf(file), file]));
@@ -136,9 +141,9 @@ async function extendIndex(store: Store, feed: string, key: RecordKey, segments:
   // Small segments are read again with the new files. Their sizes then fall by halves, so there are never many.
   let fresh = [...unread.values()];
   standing.sort((one, other) => sumOf(other.covered, costOf) - sumOf(one.covered, costOf));
-  while (standing.length > 0 && fresh.length > 0) {
+  while (standing.length > 0) {
     const [cost, added] = [sumOf(fresh, costOf), sumOf(standing.at(-1)!.covered, costOf)];
-    if (added > 2 * cost || cost + added > MOST_COST) break;
+    if ((added > 2 * cost && !isScattered) || cost + added > MOST_COST) break;
     fresh = [...standing.pop()!.covered, ...fresh];
   }
   const kept = new Set(standing.map(({ segment }) => segment.key));
@@ -160,8 +165,8 @@ export async function dropIndex(store: Store, feed: string, until: Timestamp, is
 async function listSegments(store: Store, prefix: string): Promise<StoredSegment[]> {
   return (await store.listAll(prefix)).map(({ key }) => {
     const folder = key.slice(0, key.lastIndexOf('/') + 1);
-    const [keyId = '', first = '', last = '', headBytes] = key.slice(folder.length).split('_');
-    return { key, folder, keyId, first, last, headBytes: Number(headBytes) };
+    const [keyId = '', first = '', last = '', headBytes, cost] = key.slice(folder.length).split('_');
+    return { key, folder, keyId, first, last, headBytes: Number(headBytes), cost: Number(cost) };
   });
 }
 
@@ -175,7 +180,7 @@ function readHead(store: Store, { key, headBytes }: StoredSegment): Promise<Segm
 
 /** `files` are oldest first. Resolves to the segment's key. */
 async function putSegment(store: Store, feed: string, { id }: RecordKey, files: ResultFile[], segment: Segment) {
-  const key = folderOf(feed) + [id, files[0]!.at, files.at(-1)!.at, segment.headBytes].join('_');
+  const key = folderOf(feed) + [id, files[0]!.at, files.at(-1)!.at, segment.headBytes, sumOf(files, costOf)].join('_');
   await store.put(key, segment.bytes);
   return key;
 }

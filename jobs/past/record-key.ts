@@ -11,6 +11,9 @@ import { inUtc } from '../../formats/values/dates.js';
 import { findMember, skipValue, START_OF_NULL, textOf as tokenText } from '../../formats/values/json-bytes.js';
 import { pointInPlain, readNumber } from '../../formats/values/numbers.js';
 import { textAt, textOf, valueAt, type Fields } from '../../formats/values/value.js';
+import type { StoreServices } from '../../platform/services.js';
+import { requireFeedName, requireVersions } from '../history/find-versions.js';
+import { findDeclaredFeed } from '../sources/stored-sources.js';
 
 /** What each line of a file holds: a record, a record before and after, or an error with its record. */
 export type LineKind = 'record' | 'update' | 'error';
@@ -37,6 +40,18 @@ const [BEFORE_LENGTH, AFTER_LENGTH] = ['{"before":'.length, ',"after":'.length];
 const RECORD = Buffer.from('record');
 const MAY_BE_NUMBER = /^[-+.\d]/;
 
+/** Throws if the feed's records cannot be searched, and says why. */
+export async function findRecordKey({ store, vault }: Pick<StoreServices, 'store' | 'vault'>, feed: string) {
+  requireFeedName(feed);
+  const declared = await findDeclaredFeed(vault, feed);
+  if (declared) return new RecordKey(feed, declared.settings);
+  await requireVersions(store, feed);
+  throw new QuaysideError(
+    'NotFound',
+    `${feed} is not a declared feed, so it has no key to search by. Declare it with a \`key\` in quayside.yaml.`,
+  );
+}
+
 /** A feed's present `key`, applied to the records of any of its versions. */
 export class RecordKey {
   readonly names: string[];
@@ -45,8 +60,8 @@ export class RecordKey {
   private readonly parts: Part[];
 
   constructor(
-    private readonly feed: string,
-    private readonly settings: ReadSettings,
+    readonly feed: string,
+    readonly settings: ReadSettings,
   ) {
     this.names = settings.key ?? [];
     if (this.names.length === 0)

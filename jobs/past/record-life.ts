@@ -2,7 +2,6 @@ import { createInterface } from 'node:readline';
 import { Readable } from 'node:stream';
 import { text as textOfStream } from 'node:stream/consumers';
 import pLimit from 'p-limit';
-import { QuaysideError } from '../../domain/failures.js';
 import { inLots } from '../../domain/grouping.js';
 import { historyPrefix, jsonKey, resultKey, timestampOf, type Timestamp } from '../../domain/layout.js';
 import { counted, quotedList } from '../../domain/text.js';
@@ -15,16 +14,15 @@ import { parseRecord } from '../../formats/tree/json-parser.js';
 import { NULL, textOf, toJson, type Fields } from '../../formats/values/value.js';
 import type { StoreServices } from '../../platform/services.js';
 import type { Metadata, Store } from '../../platform/store/store.js';
+import { readBatches } from '../feed/appended-files.js';
 import { FeedJournal, pendingVersions } from '../feed/feed-journal.js';
 import { isHold } from '../feed/guards.js';
 import type { FeedState, Layer, Loaded } from '../feed/state.js';
-import { requireFeedName, requireVersions } from '../history/find-versions.js';
-import { requireFeed } from '../sources/source-feeds.js';
-import { findDeclaredFeed, listSources } from '../sources/stored-sources.js';
+import { APPENDED } from '../feed/target.js';
 import { openWhole, type Finding, type Place, type ResultFile } from './index-segment.js';
 import { RecordTrail, type Entry, type Step } from './record-changes.js';
 import { findPlaces, listResults } from './record-index.js';
-import { RecordKey, type AskedKey } from './record-key.js';
+import { findRecordKey, type AskedKey, type RecordKey } from './record-key.js';
 import type { RecordChange, RecordLife } from './record-reports.js';
 
 /** A `RecordLife` whose records have kept their digits, and the order of their fields. */
@@ -40,26 +38,13 @@ const ORDER = ['bad_row', 'deleted', 'refused', 'updated', 'created'];
 
 /** What has happened to one record. `pairs` has a `field=value` for each part of the feed's key. */
 export async function findRecordLife(
-  { store, vault }: Pick<StoreServices, 'store' | 'vault'>,
+  services: Pick<StoreServices, 'store' | 'vault'>,
   feed: string,
   pairs: string[],
   limit = Infinity,
 ): Promise<ExactLife> {
-  requireFeedName(feed);
-  const declared = await findDeclaredFeed(vault, feed);
-  if (!declared) {
-    const hasVersions = await requireVersions(store, feed).then(
-      () => true,
-      () => false,
-    );
-    if (!hasVersions) requireFeed(await listSources(vault), feed);
-    throw new QuaysideError(
-      'NotFound',
-      `${feed} is not a declared feed, so it has no key to search by. Declare it with a \`key\` in quayside.yaml.`,
-    );
-  }
-  const key = new RecordKey(feed, declared.settings);
-  const life = await new Search(store, feed, declared.settings, key, key.ask(pairs)).run();
+  const key = await findRecordKey(services, feed);
+  const life = await new Search(services.store, key, key.ask(pairs)).run();
   return { ...life, changes: life.changes.slice(-limit), more: life.changes.length > limit };
 }
 
@@ -77,14 +62,13 @@ class Search {
 
   constructor(
     private readonly store: Store,
-    private readonly feed: string,
-    private readonly settings: ReadSettings,
     private readonly key: RecordKey,
     private readonly asked: AskedKey,
   ) {}
 
   async run(): Promise<Omit<ExactLife, 'more'>> {
-    const { store, feed, settings, key, asked } = this;
+    const { store, key, asked } = this;
+    const { feed, settings } = key;
     // In this order, a version that finishes meanwhile is pending or has results, and one that is removed is known to be.
     const pending = await pendingVersions(store, feed);
     const state = await new FeedJournal(store, feed).refresh();
@@ -103,7 +87,7 @@ class Search {
     const taken = entries.filter(({ kind }) => kind !== 'refused' && kind !== 'bad_row');
     // A record that no remaining version has changed is still among the loaded ones.
     const isTold = (taken.at(-1)?.at ?? '') > (missingUntil ?? '') || (!missingUntil && entries.some(isRefusal));
-    const loaded = isTold ? undefined : await this.findLoaded(state.loaded);
+    const loaded = isTold ? undefined : await this.findLoaded(state.loaded, missingUntil);
     const [first] = taken;
     const start = first ? [first.before].find((record) => record && this.hasKey(record)) : loaded;
     const trail = new RecordTrail(
@@ -161,7 +145,7 @@ class Search {
 
   private async readEntries(places: Place[]): Promise<Entry[]> {
     const read = await pLimit(REQUESTS_AT_ONCE).map(places, async ({ file: { at, kind }, start, length }) => {
-      const line = await textOfStream(this.store.readRange(resultKey(this.feed, at, kind), start, start + length));
+      const line = await textOfStream(this.store.readRange(resultKey(this.key.feed, at, kind), start, start + length));
       return entryOf({ at, kind }, parseRecord(line));
     });
     return read
@@ -172,7 +156,7 @@ class Search {
   /** The metadata of the entries' raw versions. A feed's files mostly have one extension, which spares a listing for each. */
   private async describe(entries: Entry[]): Promise<Map<Timestamp, Metadata | undefined>> {
     const { store } = this;
-    const prefix = historyPrefix('raw', this.feed);
+    const prefix = historyPrefix('raw', this.key.feed);
     let extension: string | undefined;
     const describeOne = async (at: Timestamp) => {
       const guessed = extension !== undefined && (await store.stat(prefix + at + extension));
@@ -188,7 +172,8 @@ class Search {
   }
 
   private circumstances({ loaded }: FeedState, files: ResultFile[], versions: Map<Timestamp, Metadata | undefined>) {
-    const { store, feed, settings } = this;
+    const { store } = this;
+    const { feed, settings } = this.key;
     const ignored = ignoredPaths(ignoredFields(settings));
     return {
       isAppended: Boolean(settings.append),
@@ -205,9 +190,9 @@ class Search {
   }
 
   /** The record as the target has it, by the records that the next version is compared with. */
-  private async findLoaded(loaded: Loaded | undefined): Promise<Fields | undefined> {
+  private async findLoaded(loaded: Loaded | undefined, missingUntil = ''): Promise<Fields | undefined> {
     if (!loaded) return undefined;
-    const { store, feed, key, asked } = this;
+    const { store, key, asked } = this;
     if (loaded.refused) {
       const input = Readable.from(await openWhole(store, loaded.refused.changesKey));
       for await (const line of createInterface({ input, crlfDelay: Infinity })) {
@@ -217,9 +202,7 @@ class Search {
         return before ? parseRecord(before) : undefined;
       }
     }
-    const layers = (loaded.layers && (await store.getJson<Layer[]>(loaded.layers.listKey))) ?? [];
-    const older = layers.map(({ prefix }) => `${prefix}records`).reverse();
-    for (const object of [loaded.recordsKey ?? jsonKey(feed, loaded.at), loaded.keptKey ?? [], older].flat()) {
+    for (const object of await loadedObjects(store, key.feed, loaded, missingUntil)) {
       const records: Fields[] = [];
       await key.hashLines(await openWhole(store, object), 'record', (hash, _position, lines, start, end) => {
         if (hash === asked.hash) records.push(parseRecord(lines.toString('utf8', start, end)));
@@ -229,6 +212,22 @@ class Search {
     }
     return undefined;
   }
+}
+
+/** Newest first. Under `append`, only the files whose results are missing, as far as retention has left their records. */
+async function loadedObjects(store: Store, feed: string, loaded: Loaded, missingUntil: Timestamp): Promise<string[]> {
+  if (loaded.keyedBy !== APPENDED) {
+    const layers = (loaded.layers && (await store.getJson<Layer[]>(loaded.layers.listKey))) ?? [];
+    const older = layers.map(({ prefix }) => `${prefix}records`).reverse();
+    return [loaded.recordsKey ?? jsonKey(feed, loaded.at), loaded.keptKey ?? [], older].flat();
+  }
+  if (!missingUntil) return [];
+  const prefix = historyPrefix('json', feed);
+  const stored = new Set((await store.listAll(prefix)).map(({ key }) => key));
+  return (await readBatches(store, feed, loaded))
+    .filter(({ id, recordsKey }) => id <= missingUntil && (stored.has(recordsKey) || !recordsKey.startsWith(prefix)))
+    .map(({ recordsKey }) => recordsKey)
+    .reverse();
 }
 
 const isRefusal = ({ kind }: Entry): boolean => kind === 'refused';

@@ -104,7 +104,7 @@ describe('the index of records', () => {
   });
   beforeEach(() => ([requests, proxy.handle] = [[], counting]));
   afterEach(async () => {
-    for (const name of ['steady', 'walk']) await removeSource(services.vault, name);
+    for (const name of ['steady', 'searched', 'walk']) await removeSource(services.vault, name);
   });
   after(async () => {
     proxy.stop();
@@ -141,6 +141,19 @@ describe('the index of records', () => {
     await TestFeed.declare(stack, 'steady', {});
     await extendIndexes(services);
     assert.deepEqual(await stack.keys(INDEX), []);
+  });
+
+  it('has its segments joined, if searches have left many', async () => {
+    const model = await modelOf('searched');
+    for (let segment = 0; segment < 9; segment++) {
+      const at = (day) => timestampOf(Date.UTC(2020, segment, 1 + day));
+      const entries = '[\n{"sku":"b"}\n]\n';
+      await Promise.all(Array.from({ length: 16 }, (_, day) => model.store.put(resultKey('searched', at(day), 'deleted'), entries)));
+      await check(model, 'a');
+    }
+    assert.equal((await stack.keys(INDEX)).length, 9);
+    await extendIndexes(services);
+    assert.equal((await stack.keys(INDEX)).length, 1);
   });
 
   it('never changes an answer, whatever happens to it', async () => {

@@ -162,6 +162,11 @@ describe("a record's life", () => {
     await feed.add('sku,qty\nA,2\nB,1\n', 'day_20270101.csv');
     await feed.add('sku,qty\nA,2\n', 'day_20270102.csv');
     assert.deepEqual(await story('sales', 'sku=A'), ['created >1', 'updated 1>2', 'created >2']);
+
+    const { store } = shop.stack.services;
+    await store.remove((await shop.stack.keys('result/sales/')).slice(0, -4));
+    const { state, whole } = await lifeOf('sales', 'sku=B');
+    assert.deepEqual({ state, whole }, { state: 'exists', whole: false });
   });
 
   it('shows a record whose start has been removed, and does not pass for whole', async () => {
