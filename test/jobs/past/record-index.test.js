@@ -148,7 +148,9 @@ describe('the index of records', () => {
     for (let segment = 0; segment < 9; segment++) {
       const at = (day) => timestampOf(Date.UTC(2020, segment, 1 + day));
       const entries = '[\n{"sku":"b"}\n]\n';
-      await Promise.all(Array.from({ length: 16 }, (_, day) => model.store.put(resultKey('searched', at(day), 'deleted'), entries)));
+      await Promise.all(
+        Array.from({ length: 16 }, (_, day) => model.store.put(resultKey('searched', at(day), 'deleted'), entries)),
+      );
       await check(model, 'a');
     }
     assert.equal((await stack.keys(INDEX)).length, 9);
