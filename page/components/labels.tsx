@@ -72,12 +72,18 @@ interface FailureProps extends Tries {
   children?: ComponentChildren;
 }
 
+/** Messages put commands and the names of settings in backticks. */
+const CODE = /`(quayside [^`]+|[a-z_.]+)`/;
+
 /** A failure with its cause, its attempt and its next try. */
 export const Failure = ({ failure, title, tone = 'bad', children, ...tries }: FailureProps) => (
   <div class={`problem ${tone}`}>
     <div>
       {title && <h3>{title}</h3>}
-      <p>{failure.type ? `${failure.type}: ${failure.message}` : failure.message}</p>
+      <p>
+        {failure.type && `${failure.type}: `}
+        {failure.message.split(CODE).map((part, index) => (index % 2 === 0 ? part : <code>{part}</code>))}
+      </p>
       <TriesLine {...tries} />
     </div>
     <div class="actions">{children}</div>

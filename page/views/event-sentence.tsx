@@ -5,7 +5,7 @@ import { TITLES } from '../../jobs/status/problems.js';
 import { href } from '../address.js';
 import type { Tone } from '../components/labels.js';
 import { amount, exactly, number } from '../format.js';
-import { labelOf, useFirehose } from '../status.js';
+import { labelOf, useFeed, useFirehose } from '../status.js';
 import { hrefOf } from './problems.js';
 
 export function whoIs(by: string): string {
@@ -101,7 +101,7 @@ const SENTENCES: Record<QuaysideEvent['type'], (parts: Parts, event: QuaysideEve
 
 export function EventSentence({ event }: { event: QuaysideEvent }) {
   const { type, subject, by, version, file, name } = event;
-  const firehose = useFirehose(subject);
+  const [feed, firehose] = [useFeed(subject), useFirehose(subject)];
   const isOfFeed = type === 'file.received' || type === 'replay' || type === 'forget' || type.startsWith('version.');
   const about = isOfFeed ? 'feed' : (event.about ?? 'firehose');
   // A firehose that has been deleted has no view.
@@ -111,9 +111,11 @@ export function EventSentence({ event }: { event: QuaysideEvent }) {
     ? href('version', { feed: subject, at: version })
     : firehose && href('firehose', { id: subject, file: event.number });
   const link = (text: string, target?: string) => (target ? <a href={target}>{text}</a> : text);
+  // A file that belongs to no declared feed is a subject of its own, under its source.
+  const source = type === 'file.received' && !feed && subject.split('/')[0];
   const parts = {
     who: <strong>{whoIs(by)}</strong>,
-    it: link(label, to),
+    it: source ? link(source, href('source', { source })) : link(label, to),
     file: link(file ?? (version ? `the version of ${exactly(version)}` : 'a file'), toFile),
   };
   return (

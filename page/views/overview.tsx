@@ -8,7 +8,7 @@ import { Card, Heading, Table, type Column } from '../components/layout.js';
 import { SearchBox, ViewLink } from '../components/navigation.js';
 import { amount, number } from '../format.js';
 import { labelOf, useStatus } from '../status.js';
-import { Flush } from './firehose-actions.js';
+import { Flush, RunQuery } from './firehose-actions.js';
 import { Glance } from './glance.js';
 import { findingsOf, FindingCards, hrefOf } from './problems.js';
 import { LastFile, LastRun, NextRun, SOURCE_KINDS, SourceActions } from './source.js';
@@ -224,6 +224,7 @@ const FIREHOSE_COLUMNS: Column<FirehoseReport>[] = [
     cell: (firehose) => (
       <>
         <TemporalLink url={firehose.url} />
+        <RunQuery firehose={firehose} />
         <Flush firehose={firehose} />
         <ViewLink label="Files" to={href('firehose', { id: firehose.id })} />
       </>
