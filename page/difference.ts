@@ -8,7 +8,7 @@ export interface Stretch {
 /** Beyond this, comparing word by word would make the page wait, and all that lies between the ends is marked. */
 const MOST_WORD_PAIRS = 250_000;
 /** A longer run of letters is compared letter by letter, so that one wrong character does not mark all of it. */
-const WORD = /(?<![\p{L}\p{N}\p{M}])[\p{L}\p{N}\p{M}]{1,20}(?![\p{L}\p{N}\p{M}])|./gsu;
+const WORD = /(?<![\p{L}\p{N}\p{M}])(?:\d{1,20}[.,]\d{1,20}|[\p{L}\p{N}\p{M}]{1,20})(?![\p{L}\p{N}\p{M}])|./gsu;
 
 /** Splits two texts into what they share and what differs. */
 export function difference(before: string, after: string): Stretch[] {

@@ -1,14 +1,15 @@
 import './page.css';
 import { render } from 'preact';
-import { useEffect, useLayoutEffect, useRef } from 'preact/hooks';
+import { useEffect, useErrorBoundary, useLayoutEffect, useRef } from 'preact/hooks';
 import type { Role } from '../domain/roles.js';
 import type { Status } from '../jobs/status/schema.js';
 import { href, useAddress, type Address } from './address.js';
 import { Refusal, session, signIn, signOut } from './api.js';
 import { clearNotice, Notice } from './components/action.js';
+import { Failure } from './components/labels.js';
 import { Empty, Heading } from './components/layout.js';
 import { Tabs } from './components/navigation.js';
-import { exactly, setServerTime } from './format.js';
+import { exactly, messageOf, setServerTime } from './format.js';
 import { useOutage } from './outage.js';
 import { Known } from './status.js';
 import { useRead } from './use-read.js';
@@ -54,7 +55,15 @@ function SignIn({ refusal }: { refusal?: string }) {
   );
 }
 
-function viewAt({ view, params: { source, feed, id } }: Address) {
+/** A view that fails to draw would otherwise stay as it was, and look current. */
+function Guarded({ address }: { address: Address }) {
+  const [error, forget] = useErrorBoundary((thrown) => reportError(thrown)) as [unknown, () => void];
+  useEffect(forget, [address]);
+  if (!error) return <View {...address} />;
+  return <Failure title="This cannot be shown" failure={{ message: `Reload the page. ${messageOf(error)}` }} />;
+}
+
+function View({ view, params: { source, feed, id } }: Address) {
   if (view === 'overview') return <Overview />;
   if (view === 'activity') return <ActivityView />;
   if (view === 'source' && source) return <SourceView key={source} name={source} />;
@@ -121,7 +130,9 @@ function SignedIn() {
       )}
       <main ref={main} tabIndex={-1} class={warning ? 'stack stale' : 'stack'}>
         {status && role ? (
-          <Known.Provider value={{ status, role }}>{viewAt(address)}</Known.Provider>
+          <Known.Provider value={{ status, role }}>
+            <Guarded address={address} />
+          </Known.Provider>
         ) : (
           !warning && <Empty>Loading…</Empty>
         )}

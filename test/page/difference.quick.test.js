@@ -29,9 +29,9 @@ describe('the difference of two values', () => {
   });
 
   it('marks whole words, and single letters of what is too long to be a word', () => {
-    assert.deepEqual(marked('a red box of 12', 'a blue box of 13'), [
+    assert.deepEqual(marked('a red box at 3.97', 'a blue box at 4.13'), [
       ['red', 'blue'],
-      ['12', '13'],
+      ['3.97', '4.13'],
     ]);
     const run = 'abcdefghij'.repeat(70);
     assert.deepEqual(marked(run + run, `${run}X${run}`), [['', 'X']]);
