@@ -5,6 +5,7 @@ import { awaited, intake } from './intake.js';
 import { orderMaker, textMaker, wideMaker } from './messages.js';
 import { mariaDbShop, postgresShop, queried } from './queries.js';
 import { send } from './send.js';
+import { sentFiles } from './sent-files.js';
 import { flushed } from './windows.js';
 
 const orders = { kind: 'nested messages', maker: orderMaker, count: 300_000, roundTripMs: 40 };
@@ -33,4 +34,5 @@ export const cases: Cases = {
   'many-messages': manyMessages,
   'one-at-a-time': oneAtATime,
   'many-paths': manyPaths,
+  'sent-files': sentFiles,
 };

@@ -3,6 +3,7 @@ import { apply } from './apply.js';
 import { events } from './events.js';
 import { fleet } from './fleet.js';
 import { longHistory } from './long-history.js';
+import { recordLife } from './record-life.js';
 import { requestCounts } from './request-counts.js';
 import { startUp } from './start-up.js';
 
@@ -12,5 +13,6 @@ export const cases: Cases = {
   events,
   fleet,
   'long-history': longHistory,
+  'record-life': recordLife,
   'request-counts': requestCounts,
 };

@@ -4,7 +4,7 @@ import type { RecordsRead } from '../read-records.js';
 import type { ReadSettings } from '../read-settings.js';
 import { Snippet, withWriters, type ByteWriter } from '../records/byte-writer.js';
 import { folded } from '../values/value.js';
-import { lineIn, RecordCursor } from './record-cursor.js';
+import { lineIn, RecordCursor } from '../record-cursor.js';
 import { ShapeLearner, startingShape, type Hints, type Shape } from './shapes.js';
 import { sqlCase } from './syntax.js';
 

@@ -12,7 +12,7 @@ import { Reading } from '../records/reading.js';
 import { RecordWriter, type Field, type RecordFile } from '../records/record-writer.js';
 import { readNumber } from '../values/numbers.js';
 import { FALSE, folded, Literal, NULL, textAt, TRUE, type Fields, type Value } from '../values/value.js';
-import { lineIn, RecordCursor, startIn, valueIn } from './record-cursor.js';
+import { lineIn, RecordCursor, startIn, valueIn } from '../record-cursor.js';
 import { RecordExtender, type Cursors } from './record-extender.js';
 import type { Kind, QueryResult, ResultColumn } from './run-query.js';
 import type { Input } from './write-input.js';

@@ -1,10 +1,10 @@
-import * as ascii from '../ascii.js';
-import { LIMITS, unreadable } from '../limits.js';
-import type { LineCursor } from '../line-cursor.js';
-import { nextToEscape, Snippet, type ByteWriter } from '../records/byte-writer.js';
-import { JsonParser } from '../tree/json-parser.js';
-import { skipString, skipValue, textOf } from '../values/json-bytes.js';
-import { Literal, type Value } from '../values/value.js';
+import * as ascii from './ascii.js';
+import { LIMITS, unreadable } from './limits.js';
+import type { LineCursor } from './line-cursor.js';
+import { nextToEscape, Snippet, type ByteWriter } from './records/byte-writer.js';
+import { JsonParser } from './tree/json-parser.js';
+import { skipString, skipValue, textOf } from './values/json-bytes.js';
+import { Literal, type Value } from './values/value.js';
 
 const { BACKSLASH, COMMA, OPEN_OBJECT, QUOTE, TAB } = ascii;
 const [MINUS, ZERO, NINE, A, X] = [0x2d, 0x30, 0x39, 0x61, 0x78];
@@ -28,6 +28,7 @@ export class RecordCursor {
   constructor(
     readonly lines: LineCursor,
     names: string[],
+    private readonly mostFields = LIMITS.columns,
   ) {
     for (const name of names) this.numberOf(name);
   }
@@ -92,7 +93,7 @@ export class RecordCursor {
 
   private numberOf(name: string): number {
     if (!this.numbers.has(name)) {
-      if (this.names.length === LIMITS.columns)
+      if (this.names.length === this.mostFields)
         throw unreadable(
           `its records have more than ${LIMITS.columns} different fields, which is the limit for \`sql\`.`,
         );
