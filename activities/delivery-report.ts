@@ -21,7 +21,7 @@ export interface DeliveryReport extends Pick<DeliverStep, 'next'> {
   /** Absent if the try got no turn at the server. */
   delivered?: Delivered;
   /** The last attempt that failed, for as long as none has succeeded. */
-  retry?: { attempt: number; type: string; nextTryMs?: number; waiting: SomeFiles };
+  retry?: { attempt: number; type: string; waiting: SomeFiles };
   /** Some files are set aside or unconfirmed. */
   hasHeld?: boolean;
   failure?: StepFailure;
@@ -59,7 +59,7 @@ export function reporterFrom(firehose: Firehose, before: Ledger): (after: Ledger
         bytes: after.totals.bytes - totals.bytes,
         paths: someOf(settled.filter(({ fate }) => fate === 'delivered')).paths,
       },
-      retry: retry && { attempt: retry.attempts, type: retry.failure.type, nextTryMs: retry.nextTryMs, waiting },
+      retry: retry && { attempt: retry.attempts, type: retry.failure.type, waiting },
       hasHeld: after.held.size > 0,
       failure: hasFailed
         ? failureOfAttempt(name, retry, waiting)

@@ -12,9 +12,10 @@ const LONGEST_NAME = 80;
 
 /** A text as a summary in the Temporal UI. */
 export function asLabel(text: string): string {
+  const encoder = new TextEncoder();
   let [label, bytes] = ['', 0];
   for (const character of printable(text)) {
-    bytes += new TextEncoder().encode(JSON.stringify(character).slice(1, -1)).length;
+    bytes += encoder.encode(JSON.stringify(character).slice(1, -1)).length;
     if (bytes > LONGEST_LABEL_BYTES) return `${label}…`;
     label += character;
   }

@@ -38,16 +38,18 @@ export async function aggregate(id: string, name = id): Promise<string> {
 export async function deliver(id: string, name = id, retry?: DeliveryReport['retry']): Promise<Delivered> {
   const total: Delivered = { firehose: name, files: 0, rows: 0, bytes: 0, paths: [] };
   let failure: StepFailure | undefined;
+  let dueMs = 0;
   await drain(
     () => [id, total.firehose, retry],
     async () => {
-      const report = await reportOf(activities(PATIENT, labelOfAttempt(total.firehose, retry)).sendOutbox(id));
+      const report = await reportOf(activities(PATIENT, labelOfAttempt(total.firehose, retry, dueMs)).sendOutbox(id));
       const { next, delivered } = report;
       if (delivered) {
         add(total, delivered);
         retry = report.retry;
         failure = report.failure ?? (failure?.type === 'FilesHeld' && report.hasHeld ? failure : undefined);
       }
+      dueMs = typeof next === 'object' ? Date.now() + next.waitMs : next === 'idle' ? Infinity : 0;
       if (typeof next === 'string') return next;
       const waiting =
         retry && `Wait ${Math.ceil(next.waitMs / 1000)} s after attempt ${retry.attempt} failed: ${retry.type}`;
@@ -59,10 +61,9 @@ export async function deliver(id: string, name = id, retry?: DeliveryReport['ret
 }
 
 /** A wake-up during a wait brings an attempt only if a person has asked for one, or has changed the settings. */
-function labelOfAttempt(name: string, retry: DeliveryReport['retry']): string {
+function labelOfAttempt(name: string, retry: DeliveryReport['retry'], dueMs: number): string {
   if (!retry) return `Send the outbox of ${shortName(name)}, attempt 1`;
-  if (Date.now() < (retry.nextTryMs ?? Infinity))
-    return `See whether ${shortName(name)} has new files or may try again`;
+  if (Date.now() < dueMs) return `See whether ${shortName(name)} has new files or may try again`;
   const files = retry.waiting.count > 0 ? namedFiles(retry.waiting) : `the outbox of ${shortName(name)}`;
   return `Send ${files}, attempt ${retry.attempt + 1}`;
 }

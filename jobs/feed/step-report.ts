@@ -27,7 +27,9 @@ export async function reportOnStep({ feed, journal }: FeedWork, step: () => Prom
   await step();
   const { outcomes: all, loaded, gaps, setback, block } = journal.state;
   const outcomes = all.filter(({ kind }) => kind !== 'pull').filter(outcomesFromNow(before));
-  const fileOf = (at: Timestamp) => [loaded, before.block, ...gaps].find((one) => one?.at === at)?.file?.name;
+  const fileOf = (at: Timestamp) =>
+    [loaded, before.block, ...gaps].find((one) => one?.at === at)?.file?.name ??
+    loaded?.added?.batches.find(({ until }) => until === at)?.name;
   const finished = outcomes.map(({ at, records, created, updated, deleted, errors, refused, failure }) => {
     return { at, file: fileOf(at), records, created, updated, deleted, errors, refused, failure: failure?.type };
   });

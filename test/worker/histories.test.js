@@ -126,11 +126,11 @@ describe('what Temporal has of the work', () => {
     });
 
     api.intercept = ({ body }) => ({ status: 422, body: JSON.stringify(body) });
-    await feed.record(rows(3, 'confidential') + 'new;confidential\n', 'tuesday.csv');
+    await feed.record(rows(3, 'confidential') + 'new;confidential\n', `${'価'.repeat(200)}tuesday.csv`);
     assert.match((await feed.settle()).failure.message, /confidential/);
     const { type, message, details } = await failureOf('feed/prices');
     assert.deepEqual([type, details[0].loads.at(-1).refused], ['LoadRefused', 1]);
-    assert.match(message, /^prices: tuesday.csv of .* is not loaded in full/);
+    assert.match(message, /^prices: 価+tuesday.csv of .* is not loaded in full/);
     const places = await findSecret(stack, 'confidential', partner.password);
     assert.deepEqual(
       places.filter((place) => place.startsWith('history')),
