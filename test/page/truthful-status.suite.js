@@ -87,7 +87,7 @@ export default function truthfulStatus(site) {
     await site.open();
     await rowOf('stopped').getByText('not sent yet').waitFor();
     await link('Details', problem('permission denied')).click();
-    await page.locator('.records').getByText('22').first().waitFor();
+    await page.locator('.updates', { hasText: '22' }).first().waitFor();
     assert.ok(decodeURIComponent(page.url()).includes(at));
     await site.fits('stopped-load');
 
