@@ -1,11 +1,12 @@
 import { pipeline } from 'node:stream/promises';
+import { timestampInKey } from '../domain/layout.js';
 import { formatBytes } from '../domain/text.js';
 import { openVersion, type Form } from '../jobs/history/find-versions.js';
 import { parseTime } from '../jobs/history/parse-time.js';
 import { findVersions } from '../jobs/past/version-list.js';
 import type { Arrival, ReceivedFiles, Version } from '../jobs/past/version-reports.js';
 import { interruption } from './interruption.js';
-import { printResult, table, type JsonOption } from './output.js';
+import { printNotice, printResult, table, type JsonOption } from './output.js';
 import { withStore } from './with-services.js';
 
 export function history(feed: string, options: JsonOption & { limit?: number }): Promise<void> {
@@ -55,7 +56,9 @@ export function files(source: string, options: JsonOption & { name?: string; lim
 export function get(feed: string, { stage, at }: { stage: Form; at?: string }): Promise<void> {
   const until = at === undefined ? undefined : parseTime(at);
   return withStore(async ({ store }) => {
-    const { body } = await openVersion(store, feed, stage, until);
+    const { key, body } = await openVersion(store, feed, stage, until);
+    const version = timestampInKey(key);
+    if (until && version !== until) printNotice([`${feed}: this is the version ${version}`]);
     await pipeline(body, process.stdout, { end: false, signal: interruption() });
   });
 }

@@ -76,8 +76,8 @@ export function VersionFacts({ feed, at }: { feed: string; at: string }) {
 function Details({ feed, version }: { feed: string; version: Version }) {
   const { at, name, size, sha256, modified, state, failure, counts, stages } = version;
   const [tone, , meaning] = STATES[state];
-  const { failing } = useFeed(feed) ?? {};
-  const tries = failing?.at === at ? { since: failing.since, nextTry: failing.next_try } : {};
+  const { held, waiting, failing } = useFeed(feed) ?? {};
+  const isAmongProblems = [held, waiting, failing].some((problem) => problem?.at === at);
   const facts = {
     File: name,
     Size: formatBytes(size),
@@ -88,8 +88,8 @@ function Details({ feed, version }: { feed: string; version: Version }) {
   };
   return (
     <>
-      {failure ? (
-        <Failure tone={tone} failure={{ type: failure.type, message: failure.message ?? meaning }} {...tries} />
+      {failure && !isAmongProblems ? (
+        <Failure tone={tone} failure={{ type: failure.type, message: failure.message ?? meaning }} />
       ) : (
         meaning && <p class="quiet">{meaning}</p>
       )}

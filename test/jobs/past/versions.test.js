@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import { readFileSync } from 'node:fs';
+import { readFileSync, utimesSync } from 'node:fs';
 import { join } from 'node:path';
 import { Quayside } from '#dist/client/index.js';
 import { rawKey, timestampOf } from '#dist/domain/layout.js';
@@ -125,7 +125,8 @@ describe("a feed's versions", () => {
     for (const [day, at] of older.entries())
       await store.put(rawKey(feed, at, '.csv'), 'sku\n', { name: `Stock_${day}.csv`, sha256: 'x' });
     const modifiedMs = Date.UTC(2026, 5, 1);
-    putFiles(partner.folder, { 'stock.csv': 'sku\n1\n', 'notes.txt': 'n' }, (Date.now() - modifiedMs - 100) / 1_000);
+    putFiles(partner.folder, { 'stock.csv': 'sku\n1\n', 'notes.txt': 'n' });
+    utimesSync(join(partner.folder, 'stock.csv'), modifiedMs / 1_000, modifiedMs / 1_000);
     await client.run(source.name, { waitMs: 120_000 });
     const pulled = (await client.history(feed)).at(-1).at;
     assert.equal((await client.received(source.name, { limit: 1_000 })).files.length, 42);

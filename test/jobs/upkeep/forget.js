@@ -41,6 +41,8 @@ export function forgetTests(context) {
   const reasonsIn = ({ kept }) => Object.fromEntries(kept.map(({ at, reason }) => [at, reason]));
   const historyKeys = async (prefix) =>
     (await Promise.all(['raw', 'json', 'result'].map((stage) => shop.stack.keys(`${stage}/${prefix}`)))).flat();
+  const markersGone = (feed) =>
+    until('the markers are gone', async () => (await pendingVersions(shop.stack.services.store, feed)).length === 0);
   async function expireAll(name) {
     const { store, vault } = shop.stack.services;
     await expireVersions(store, { ...(await getSource(vault, name)), retention: 1 }, Date.parse(FUTURE));
@@ -96,6 +98,7 @@ export function forgetTests(context) {
         if (random() < 0.5) await removeSome();
         if (random() < 0.5) await receive();
         await feed.settle();
+        await markersGone(kind);
         await removeSome();
       }
       await forget(kind);
@@ -158,7 +161,7 @@ export function forgetTests(context) {
       return { at, kind: 'version', ...NO_COUNTS, finishedMs: 0 };
     });
     await new FeedJournal(store, 'restored').append(() => ({ type: 'finished', outcome: own, followers }));
-    await until('the markers are gone', async () => (await pendingVersions(store, 'restored')).length === 0);
+    await markersGone('restored');
     assert.equal((await forget('restored')).removed.length, 1);
 
     await store.putJson(markerKey('restored', first), { feed: 'restored', at: first });
@@ -176,11 +179,7 @@ export function forgetTests(context) {
       Object.fromEntries([1, 2, 3].map((number) => [`sales/${day(number)}`, csv([`A,${number}`])])),
     );
     await client.run(source.name, { waitMs: 120_000 });
-    for (const feed of [sales, sales2])
-      await until(
-        'the markers are gone',
-        async () => (await pendingVersions(shop.stack.services.store, feed)).length === 0,
-      );
+    for (const feed of [sales, sales2]) await markersGone(feed);
     const untouched = await historyKeys(`${sales}/`);
     await assert.rejects(client.forget(sales2, { before: FUTURE, expected: 1 }), /Nothing was removed/);
     await assert.rejects(client.forget(sales2, { before: 'soon' }), { status: 400 });
