@@ -339,7 +339,7 @@ describe('a feed with append', () => {
     assert.equal((await feed.add(csv('a,1'), day(1))).outcome.failure, undefined);
     assert.match(
       (await feed.add(csv('a,3'), day(1))).outcome.failure.message,
-      /retention has removed the earlier file/,
+      /came again, and .*the earlier file.*, so the two cannot be compared/,
     );
     await dismissGaps(shop.stack.services, 'expired');
     await feed.add(csv('a,4'), day(4));
