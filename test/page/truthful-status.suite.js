@@ -33,10 +33,10 @@ export default function truthfulStatus(site) {
   });
 
   it('counts the changes of all 40 versions of a day', async () => {
-    const feed = await TestFeed.declare(stack, 'tills', { append: true, load: into('tills') });
+    const feed = await TestFeed.declare(stack, 'receipts', { append: true, load: into('receipts') });
     for (let till = 1; till <= 40; till++) await feed.record(rows(2, till), `till-${till}.csv`);
     await feed.settle();
-    assert.deepEqual((await feedOf('tills')).last_24h, { created: 80, updated: 0, deleted: 0 });
+    assert.deepEqual((await feedOf('receipts')).last_24h, { created: 80, updated: 0, deleted: 0 });
     const { feeds } = await client.status();
     const total = feeds.flatMap(({ last_24h }) => Object.values(last_24h)).reduce((sum, count) => sum + count);
     await site.open();
