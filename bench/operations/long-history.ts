@@ -35,9 +35,11 @@ export async function longHistory(bench: Bench): Promise<void> {
     const time = timer(bench, `${count} versions`);
     await timeLooks(time, { stack, url: node.url, feeds: 1 }, (page) =>
       time("a feed's changes and versions on the page", async () => {
-        await page.getByRole('button', { name: 'Changes' }).click();
-        await Promise.all([page.locator('.pair').first().waitFor(), page.getByText('Older versions').waitFor()]);
-        await page.keyboard.press('Escape');
+        await page.getByRole('link', { name: 'Changes', exact: true }).click();
+        await page.locator('.updates').waitFor();
+        await page.getByRole('link', { name: 'Versions', exact: true }).click();
+        await page.getByRole('table', { name: 'Versions' }).waitFor();
+        await page.getByRole('link', { name: 'Overview' }).click();
       }),
     );
     const client = new Quayside({ url: node.url, token: stack.env.QUAYSIDE_TOKEN });

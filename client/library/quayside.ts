@@ -79,7 +79,7 @@ export class Quayside {
     return this.#api.postAndWait(sourcePath(source, 'run'), wait);
   }
 
-  /** Resolves to whether a pull was running. */
+  /** Resolves to whether a pull was cancelled. */
   async cancel(source: string): Promise<boolean> {
     return (await this.#api.call<{ cancelled: boolean }>('POST', sourcePath(source, 'cancel'))).cancelled;
   }
