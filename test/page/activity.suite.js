@@ -1,5 +1,7 @@
 import assert from 'node:assert/strict';
+import { Readable } from 'node:stream';
 import { firehoseDocument } from '#dist/test/support/firehose-api.js';
+import { until } from '#dist/test/support/wait.js';
 import { putFiles } from '../jobs/pull/helpers.js';
 import { clientOf, rows } from '../jobs/status/helpers.js';
 
@@ -38,10 +40,10 @@ export default function activity(site) {
 
   it('names a firehose, filters by person and by day, and stays live', async () => {
     await link('Activity', page.getByRole('banner')).click();
-    await list.getByText('delivered').first().waitFor();
+    await list.waitFor();
     await site.fits('activity');
     await page.getByLabel('To what').selectOption('notes');
-    await list.getByText('flushed').waitFor();
+    await list.getByText('delivered').waitFor();
     assert.deepEqual(await sentences(), [
       `notes delivered ${path} (1 row, 4 B).`,
       'airflow (token) flushed notes.',
@@ -61,6 +63,8 @@ export default function activity(site) {
   });
 
   it("pages back through a source's files with the keyboard", async () => {
+    const logged = () => Readable.from(site.client.events({ subject: 'scans/*' })).toArray();
+    await until('all are logged', async () => (await logged()).length === 55);
     await page.goto(`${site.node.url}/#/source?source=scans&tab=activity&show=received`);
     await list.waitFor();
     const newest = await sentences();

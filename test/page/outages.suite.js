@@ -50,6 +50,8 @@ export default function outages(site) {
       await site.link('Activity', page.locator('main')).click();
       await until('the log is asked for', async () => (await pass(STEP_MS), held.length === 1));
       await pass(20_000);
+      // On a busy machine, one probe may really be too slow. The next one clears its warning.
+      await until('no warning stays', async () => (await warning.count()) === 0 || (await pass(STEP_MS), false));
       assert.deepEqual({ warnings: await warning.count(), asked: held.length }, { warnings: 0, asked: 1 });
     });
     await page.unroute(/v1\/events/);

@@ -4,6 +4,7 @@ import which from 'which';
 import { Site } from './site.js';
 
 // Each `<name>.suite.js` here exports a function that takes the site and declares tests. To run one: `--grep "<name>:"`.
+// The suites share the stack, so no two may give a source the same name.
 // `basics` counts all sources, so it is first. `outages` ends the API, so it is last.
 const rank = (file) => ({ 'basics.suite.js': -1, 'outages.suite.js': 1 })[file] ?? 0;
 const files = readdirSync(new URL('.', import.meta.url))

@@ -15,14 +15,14 @@ export default function using(site) {
   before(async () => {
     page = site.page;
     filter = page.getByLabel('Filter by name or path');
-    await site.apply({ timed: { schedule: { cron: '0 6 1 1 *' }, feed: { key: ['sku'] } } });
-    await site.pull('timed', { [`${LONG_NAME}.csv`]: rows(3) });
+    await site.apply({ clocked: { schedule: { cron: '0 6 1 1 *' }, feed: { key: ['sku'] } } });
+    await site.pull('clocked', { [`${LONG_NAME}.csv`]: rows(3) });
     const document = firehoseDocument(site.partner, { path: 'ledgers/inbound/day.csv' });
     firehose = (await site.client.firehoses.create({ ...document, name: LONG_NAME })).id;
   });
 
   it('refuses a token with odd characters in plain words, and opens a link after signing in', async () => {
-    await page.goto(`${site.node.url}/#/source?source=timed&tab=activity`);
+    await page.goto(`${site.node.url}/#/source?source=clocked&tab=activity`);
     const token = await site.tokenOf('admin');
     const { token: sender } = await site.client.tokens.create({ firehoses: [firehose] });
     for (const [given, refusal] of [
@@ -43,27 +43,27 @@ export default function using(site) {
     for (const [text, names] of [
       ['Ledgers/inbound', [LONG_NAME]],
       [firehose, []],
-      ['timed', ['timed', 'timed']],
+      ['clocked', ['clocked', 'clocked']],
     ]) {
       await filter.fill(text);
       await page.waitForURL((url) => url.hash === `#/?q=${text}`);
       assert.deepEqual(await namesShown(), names, text);
     }
-    await link('timed', page.locator('#feeds')).click();
-    await page.getByRole('heading', { name: 'timed' }).waitFor();
+    await link('clocked', page.locator('#feeds')).click();
+    await page.getByRole('heading', { name: 'clocked' }).waitFor();
     await page.goBack();
-    assert.equal(await filter.inputValue(), 'timed');
+    assert.equal(await filter.inputValue(), 'clocked');
     await page.goBack();
     await link(LONG_NAME).waitFor();
     assert.deepEqual({ hash: hash(), text: await filter.inputValue() }, { hash: '#/', text: '' });
   });
 
   it('acts once on a double click, although the label has flipped in between', async () => {
-    await filter.fill('timed');
+    await filter.fill('clocked');
     await link(LONG_NAME).waitFor({ state: 'detached' });
     const posts = [];
     page.on('request', (request) => request.method() === 'POST' && posts.push(request.url().split('/').at(-1)));
-    await button('Pause', rowOf('timed')).click();
+    await button('Pause', rowOf('clocked')).click();
     await button('Resume').and(page.locator('[aria-busy=false]')).hover();
     await page.mouse.down({ clickCount: 2 });
     await page.mouse.up({ clickCount: 2 });
@@ -81,11 +81,11 @@ export default function using(site) {
     await button('Pause').waitFor();
     const now = await page.evaluate(() => ({ focus: document.activeElement.textContent, scrolled: scrollY }));
     assert.ok(scrolled > 0);
-    assert.deepEqual({ ...now, text: await filter.inputValue() }, { focus: 'Pause', scrolled, text: 'timed' });
+    assert.deepEqual({ ...now, text: await filter.inputValue() }, { focus: 'Pause', scrolled, text: 'clocked' });
   });
 
   it("never shows one address's data under another", async () => {
-    await site.open('#/source?source=timed&tab=activity');
+    await site.open('#/source?source=clocked&tab=activity');
     const list = page.getByRole('list', { name: 'Activity' });
     await list.waitFor();
     const held = [];
@@ -101,10 +101,10 @@ export default function using(site) {
   it('fits a phone and a tablet with a name of 200 characters, and labels every control', async () => {
     for (const [name, address, text] of [
       ['long-overview', '#/', LONG_NAME],
-      ['long-source', '#/source?source=timed', `${LONG_NAME}.csv`],
-      ['long-feed', '#/feed?feed=timed', `${LONG_NAME}.csv`],
+      ['long-source', '#/source?source=clocked', `${LONG_NAME}.csv`],
+      ['long-feed', '#/feed?feed=clocked', `${LONG_NAME}.csv`],
       ['long-firehose', `#/firehose?id=${firehose}`, LONG_NAME],
-      ['long-activity', '#/activity?about=timed', `${LONG_NAME}.csv`],
+      ['long-activity', '#/activity?about=clocked', `${LONG_NAME}.csv`],
     ]) {
       await page.goto(`${site.node.url}/${address}`);
       const shown = page.locator('main :is(a, h1, td)', { hasText: text }).first();
@@ -125,7 +125,7 @@ export default function using(site) {
     );
     await page.goto('about:blank');
     const from = site.requests.length;
-    await page.goto(`${prefix}#/feed?feed=timed`);
+    await page.goto(`${prefix}#/feed?feed=clocked`);
     await page.getByRole('table', { name: 'Versions' }).waitFor();
     assert.deepEqual(
       site.requests.slice(from).filter((url) => !url.startsWith(prefix)),
