@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { readFile, rm } from 'node:fs/promises';
-import { join } from 'node:path';
+import { extname, join } from 'node:path';
 import { Quayside } from '../../client/library/quayside.js';
 import { jsonKey, rawKey } from '../../domain/layout.js';
 import { sqlText } from '../../formats/duckdb.js';
@@ -75,7 +75,7 @@ function pages(bench: Bench): Promise<void> {
 async function fetchBoth({ stack, times }: Rig, keyOf: (at: string) => string): Promise<string[]> {
   const rclone = await findPeer('rclone');
   const fetch = async (at: string, side: number) => {
-    const path = join(stack.folder, `side-${side}`);
+    const path = join(stack.folder, `side-${side}${extname(keyOf(at))}`);
     const from = `store:quayside/${keyOf(at)}`;
     await execute(rclone, ['copyto', '-q', '--no-check-dest', '--ignore-checksum', from, path], {
       env: rcloneStoreEnv(stack),

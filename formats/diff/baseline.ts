@@ -1,14 +1,15 @@
 import { join } from 'node:path';
-import { LIMITS } from '../limits.js';
-import { fileLines } from '../line-cursor.js';
+import { OPEN_OBJECT } from '../ascii.js';
+import { fileLines, withCursors } from '../line-cursor.js';
 import { recordFilesIn } from '../read-records.js';
 import type { ReadSettings } from '../read-settings.js';
 import { withWriters } from '../records/byte-writer.js';
 import { itemOn } from '../records/json-array.js';
 import { RecordWriter } from '../records/record-writer.js';
 import { parseRecord } from '../tree/json-parser.js';
-import { NULL, textAt, valueAt, type Fields } from '../values/value.js';
+import { NULL, valueAt } from '../values/value.js';
 import { changeLine, parseChange } from './change.js';
+import { keyPartsOf, RecordCopier } from './record-copier.js';
 
 /** What was last loaded. */
 export interface Baseline {
@@ -84,19 +85,18 @@ export function listRefusedKeys({ refused, to }: { refused: string; to: string }
 /** Writes and indexes records again by the feed's present `key`. A record's line is its number. */
 export function rekey({ records, refused, settings, folder }: RekeyRequest): Baseline {
   const files = { ...recordFilesIn(folder), refused: join(folder, 'refused.tsv') };
-  // DuckDB takes no endless line. Cut to just over the limit, a key still matches none of a version's.
-  const partsOf = (record: Fields) =>
-    (settings.key ?? []).map((path) => textAt(record, path).slice(0, LIMITS.keyLength + 1));
+  const { key: fields = [] } = settings;
   withWriters(files, (writers) => {
     const writer = new RecordWriter(writers, settings);
-    for (const json of recordsIn(records)) {
-      const record = parseRecord(json);
-      writer.record(record, partsOf(record), writer.records + 1);
-    }
+    const copier = new RecordCopier(writer, fields);
+    withCursors({ line: records }, ({ line }) => {
+      while (line.next()) if (line.bytes[line.start] === OPEN_OBJECT) copier.copy(line);
+    });
     writer.finish();
     for (const line of refused ? fileLines(refused) : []) {
       const change = parseChange(line);
-      const key = settings.key?.length ? writer.keyOf(partsOf(parseRecord(change.after || change.before))) : change.key;
+      const key =
+        fields.length > 0 ? writer.keyOf(keyPartsOf(parseRecord(change.after || change.before), fields)) : change.key;
       writers.refused.line(changeLine({ ...change, key }));
     }
   });

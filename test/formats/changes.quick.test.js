@@ -1,11 +1,17 @@
 import assert from 'node:assert/strict';
-import { writeFileSync } from 'node:fs';
+import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
 import fc from 'fast-check';
+import { rekey } from '#dist/formats/diff/baseline.js';
 import { changedFields } from '#dist/formats/diff/changed-fields.js';
+import { keyPartsOf } from '#dist/formats/diff/record-copier.js';
 import { withCursors } from '#dist/formats/line-cursor.js';
+import { recordFilesIn } from '#dist/formats/read-records.js';
+import { withWriters } from '#dist/formats/records/byte-writer.js';
 import { ignoredPaths } from '#dist/formats/records/ignored.js';
+import { RecordWriter } from '#dist/formats/records/record-writer.js';
+import { parseRecord } from '#dist/formats/tree/json-parser.js';
 import { scratchFolder } from '#dist/test/support/scratch.js';
 
 const spanOf = (json) => ({ bytes: Buffer.from(`}${json},"a":1}`), start: 1, end: 1 + Buffer.byteLength(json) });
@@ -47,6 +53,34 @@ describe("a record's changed fields", () => {
   it('leave out another spelling of a number or a name, and what is ignored within a field', () => {
     assert.deepEqual(changed('{"a":1.50,"b":{"c":1,"d":2}}', '{"a":1.5,"b":{"D":2,"c":3}}', ['b.c']), []);
     assert.deepEqual(changed('{"a":"x","B":"y"}', '{"a":"z","b":"y"}'), ['a']);
+  });
+});
+
+describe('stored records that are indexed again', () => {
+  it('get the bytes, keys and fingerprints that their parsed values would', () => {
+    const [parsed, folder] = [recordFilesIn(scratchFolder()), scratchFolder()];
+    const texts = ['', 'é😀', '","', '\\', '\n\u0001', '\ud800', '2027-01-02T07:00:00+01:00', 'x'.repeat(2_100)];
+    const value = fc.constantFrom(...texts, 1.5, null, true, [], ['}'], { b: 'c' });
+    const name = fc.constantFrom('a', 'A', 'ab', '"', 'é', 'day');
+    const key = fc.subarray(['a', 'day', 'ab.b', '"'], { maxLength: 2 });
+    const property = fc.property(
+      fc.array(fc.dictionary(name, value)),
+      key,
+      fc.subarray(['ab', 'é']),
+      (all, ...rest) => {
+        const settings = { key: rest[0], ignore: rest[1], columns: { day: { type: 'date' } } };
+        withWriters(parsed, (files) => {
+          const writer = new RecordWriter(files, settings);
+          for (const record of all.map((each) => parseRecord(JSON.stringify(each))))
+            writer.record(record, keyPartsOf(record, settings.key), writer.records + 1);
+          writer.finish();
+        });
+        const copied = rekey({ records: parsed.records, settings, folder });
+        for (const file of ['records', 'index'])
+          assert.equal(readFileSync(copied[file], 'utf8'), readFileSync(parsed[file], 'utf8'));
+      },
+    );
+    fc.assert(property, { seed: 4, numRuns: 300 });
   });
 });
 
