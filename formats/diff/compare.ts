@@ -5,7 +5,7 @@ import type { ReadSettings } from '../read-settings.js';
 import type { RunTask } from '../tasks.js';
 import type { Baseline } from './baseline.js';
 import type { Resend } from './change.js';
-import { countOf, HAS_KEY, loadIndex, readParquet, readTsv, storedIndex, toTsv } from './index-tables.js';
+import { countOf, countUnnamed, HAS_KEY, loadIndex, readParquet, readTsv, storedIndex, toTsv } from './index-tables.js';
 
 export interface CompareRequest {
   /** After `uniqueRecords`, on the same database. */
@@ -56,11 +56,11 @@ async function loadRekeyed(db: DuckDBConnection, table: string, { index, ranks }
   const setBy = ranks
     ? `LEFT JOIN (SELECT row_number() OVER (ORDER BY start) AS line, set_by FROM ${readParquet(ranks)}) USING (line)`
     : ', (SELECT 0 AS set_by)';
-  await db.run(
-    `CREATE TABLE ${table} AS SELECT DISTINCT ON (key) key, fingerprint, start, coalesce(set_by, 0) AS set_by
-     FROM rekeyed ${setBy} WHERE ${HAS_KEY} ORDER BY key, start`,
-  );
-  return (await countOf(db, 'rekeyed')) - (await countOf(db, table));
+  const rows = `key, fingerprint, start, coalesce(set_by, 0) AS set_by FROM rekeyed ${setBy}`;
+  const unnamed = await countUnnamed(db, 'rekeyed');
+  const named = unnamed > 0 ? `DISTINCT ON (key) ${rows} WHERE ${HAS_KEY} ORDER BY key, start` : rows;
+  await db.run(`CREATE TABLE ${table} AS SELECT ${named}; DROP TABLE rekeyed`);
+  return unnamed;
 }
 
 /** Drops from the version each record that was last set by one of the files in `numbers`. Resolves to their count. */

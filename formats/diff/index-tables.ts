@@ -4,7 +4,7 @@ import type { RecordsRead } from '../read-records.js';
 import type { RunTask } from '../tasks.js';
 import type { Baseline } from './baseline.js';
 
-export const HAS_KEY = "trim(key, ' \x1f') <> ''";
+export const HAS_KEY = "(ascii(key) > 32 OR trim(key, ' \x1f') <> '')";
 
 /** Keeps only the first record for each key. The index is then in `db`, as the table `fresh`. */
 export async function uniqueRecords(
@@ -95,8 +95,11 @@ export async function writeIndex(db: DuckDBConnection, path: string, setBy?: num
 }
 
 /** How many records of an index lack their key, or repeat an earlier one's. */
-export const countUnnamed = (db: DuckDBConnection, table: string): Promise<number> =>
-  numberFrom(db, `count(*) - count(DISTINCT key) FILTER (${HAS_KEY}) FROM ${table}`);
+export async function countUnnamed(db: DuckDBConnection, table: string): Promise<number> {
+  const beyond = (value: string) =>
+    numberFrom(db, `count(*) - count(DISTINCT ${value}) FILTER (${HAS_KEY}) FROM ${table}`);
+  return (await beyond('hash(key)')) && beyond('key');
+}
 
 export const countOf = (db: DuckDBConnection, rows: string): Promise<number> => numberFrom(db, `count(*) FROM ${rows}`);
 

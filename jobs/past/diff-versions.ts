@@ -58,7 +58,8 @@ async function compareVersions(
     work.meanwhile(fetchSide(work, to, 'to')),
     work.meanwhile(findBadRows(work, to)),
   ]);
-  const { files: baseline } = await openSide(work, db, from, before);
+  const baseline = 'stored' in before ? before.stored : (await openSide(work, db, from, before)).files;
+  requireKey(work, from, await openBaseline(db, run, { baseline, settings, folder }));
   const own = await openSide(work, db, to, after);
   const { badKeys, errors } = (badRows ?? own).files;
   const read = {
@@ -66,7 +67,6 @@ async function compareVersions(
     unkeyed: (badRows ?? own).unkeyed,
     detected: work.journal.state.loaded?.memory.isXml ? { format: 'xml' } : own.detected,
   };
-  await openBaseline(db, run, { baseline, settings, folder });
   const keepsAll = settings.deletes === false || (settings.append === true && from.name !== to.name);
   const request = { read, baseline, settings, keepsAll, resend: undefined, folder };
   const { kept, spared } = await compare(db, request);
@@ -91,15 +91,20 @@ const readToday = (work: FeedReader, version: RawVersion, folder: string): Promi
 
 /** Makes the version the table `fresh`. */
 async function openSide(
-  { run, readSettings: { key = [] } }: FeedReader,
+  work: FeedReader,
   db: DuckDBConnection,
-  { feed, at }: RawVersion,
+  version: RawVersion,
   side: Side,
 ): Promise<CompareRequest['read']> {
-  if ('read' in side) return uniqueRecords(db, run, side.read, key.length > 0);
-  await loadIndex(db, 'fresh', side.stored.index, key.length > 0);
-  const unnamed = await countUnnamed(db, 'fresh');
-  if (unnamed === 0) return { files: side.stored, unkeyed: undefined, detected: {} };
+  const isKeyed = Boolean(work.readSettings.key?.length);
+  if ('read' in side) return uniqueRecords(db, work.run, side.read, isKeyed);
+  await loadIndex(db, 'fresh', side.stored.index, isKeyed);
+  requireKey(work, version, await countUnnamed(db, 'fresh'));
+  return { files: side.stored, unkeyed: undefined, detected: {} };
+}
+
+function requireKey({ readSettings: { key = [] } }: FeedReader, { feed, at }: RawVersion, unnamed: number): void {
+  if (unnamed === 0) return;
   throw new QuaysideError(
     'BadData',
     `${feed} ${at} cannot be compared by the feed's present key, ${quotedList(key)}, which is missing or repeated in ` +
