@@ -1,5 +1,5 @@
 import { open, type FileHandle } from 'node:fs/promises';
-import { RESULT_KINDS } from '../../domain/layout.js';
+import { RESULT_KINDS, type ResultKind } from '../../domain/layout.js';
 import { LineIndex } from '../../formats/diff/line-index.js';
 import { withScratch } from '../../platform/scratch.js';
 import type { StoreServices } from '../../platform/services.js';
@@ -11,9 +11,10 @@ const CHUNK_BYTES = 1 << 18;
 /** The result files of a diff. They are open and already deleted, so a process that is killed leaves none behind. */
 export class DiffFiles {
   readonly files: ResultFiles = {};
-  notes: string[] = [];
   private readonly handles: FileHandle[] = [];
   private users = 1;
+
+  private constructor(readonly notes: string[]) {}
 
   /** The caller must `release` them. */
   static compute(
@@ -25,14 +26,7 @@ export class DiffFiles {
       // Imported on use, so that an API that never compares never loads DuckDB.
       const { writeDiff } = await import('./diff-versions.js');
       const { files, notes } = await writeDiff(store, request, folder, signal);
-      const diff = Object.assign(new DiffFiles(), { notes });
-      try {
-        for (const kind of RESULT_KINDS) diff.files[kind] = await diff.open(files[kind]);
-        return diff;
-      } catch (error) {
-        await diff.release();
-        throw error;
-      }
+      return new DiffFiles(notes).openAll(files);
     });
   }
 
@@ -58,6 +52,16 @@ export class DiffFiles {
       yield* file.read(0, file.lines.size - 1);
     }
     yield '}\n';
+  }
+
+  private async openAll(paths: Record<ResultKind, string>): Promise<this> {
+    try {
+      for (const kind of RESULT_KINDS) this.files[kind] = await this.open(paths[kind]);
+      return this;
+    } catch (error) {
+      await this.release();
+      throw error;
+    }
   }
 
   private async open(path: string): Promise<ResultFile> {

@@ -60,7 +60,7 @@ describe('the pages of a result file', () => {
   });
 
   it('hold, in a search, exactly the entries with the text in a value', async () => {
-    const letter = fc.constantFrom(...'aAnéÉ"\\\n:,{[.*1', '😀');
+    const letter = fc.constantFrom(...'aAnéÉ"\\\n:,{[.*1'.split(''), '😀');
     const text = (minLength, maxLength) => fc.string({ unit: letter, minLength, maxLength });
     const value = fc.oneof(text(0, 5), fc.nat(120), fc.array(text(0, 2), { maxLength: 2 }));
     const record = fc.dictionary(text(1, 3), value, { maxKeys: 3 });

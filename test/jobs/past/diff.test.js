@@ -7,6 +7,7 @@ import { Quayside } from '#dist/client/library/quayside.js';
 import { resultKey } from '#dist/domain/layout.js';
 import { pageOfVersion } from '#dist/jobs/past/change-pages.js';
 import { DiffCache } from '#dist/jobs/past/diff-cache.js';
+import { DiffFiles } from '#dist/jobs/past/diff-files.js';
 import { requestDiff } from '#dist/jobs/past/diff-request.js';
 import { openStore } from '#dist/platform/store/open-store.js';
 import { Vault } from '#dist/platform/vault/vault.js';
@@ -17,7 +18,15 @@ import { FIXTURE_ENV, FIXTURES } from '../../upgrade/fixture.js';
 
 const csv = (...rows) => `sku,qty\n${rows.map((row) => `${row}\n`).join('')}`;
 const skusOf = ({ created, updated, deleted }) =>
-  [created, updated, deleted].map((each) => (Array.isArray(each) ? each : each.entries).map((one) => (one.after ?? one).sku).join(''));
+  [created, updated, deleted].map((each) =>
+    (Array.isArray(each) ? each : each.entries).map((one) => (one.after ?? one).sku).join(''),
+  );
+
+function readOnly(store, patience = {}) {
+  const write = (key) => assert.fail(`${key} was written`);
+  const writes = { put: write, create: write, putStream: write, copy: write, remove: write };
+  return Object.assign(store.with(patience), writes, { with: (other) => readOnly(store, other) });
+}
 
 describe('changes and diffs', () => {
   let stack, client, target;
@@ -26,10 +35,14 @@ describe('changes and diffs', () => {
 
   /** Asserts that the default diff stores nothing, and is what the load then does. Resolves to that diff. */
   async function diffThenAccept(feed) {
-    const stored = async () => (await stack.keys()).filter((key) => key.includes(feed.name));
-    const before = await stored();
-    const [page, all] = [await client.diff(feed.name), await whole(feed)];
-    assert.deepEqual(await stored(), before);
+    const services = { ...stack.services, store: readOnly(stack.services.store) };
+    const files = await DiffFiles.compute(
+      services,
+      await requestDiff(services, feed.name, {}),
+      new AbortController().signal,
+    );
+    const [page, all] = [await client.diff(feed.name), await json(files.whole())];
+    await files.release();
     target.intercept = () => undefined;
     await client.replay(feed.name, { allowDeletions: true });
     const { created, updated, deleted } = await feed.run();
@@ -64,7 +77,12 @@ describe('changes and diffs', () => {
   });
 
   it('show what a held version would do, with its bad rows and the records that were refused', async () => {
-    const feed = await declare('held', { columns: { qty: { type: 'number' } }, max_deletions: 1, ignore: ['note'], load: { http: target.settings } });
+    const feed = await declare('held', {
+      columns: { qty: { type: 'number' } },
+      max_deletions: 1,
+      ignore: ['note'],
+      load: { http: target.settings },
+    });
     target.intercept = ({ id }) => (id === 'R' ? 422 : undefined);
     const first = await feed.add('sku,qty,note\nA,1,a\nB,1,a\nC,1,a\nD,1,a\nE,1,a\nR,1,a\n');
     assert.equal(first.outcome.refused, 1);
@@ -118,7 +136,9 @@ Bad rows:
   });
 
   it('equal a simple model between any two versions, with a key and without', async () => {
-    const version = fc.dictionary(fc.constantFrom(...'ABCDEFGH'), fc.constantFrom('1', '2', 'é\\'), { minKeys: 1 });
+    const version = fc.dictionary(fc.constantFrom(...'ABCDEFGH'.split('')), fc.constantFrom('1', '2', 'é\\'), {
+      minKeys: 1,
+    });
     const versions = fc.sample(version, { seed: 4, numRuns: 4 });
     const feed = await declare('model', { max_deletions: '100%' });
     const times = [];
