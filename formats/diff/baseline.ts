@@ -1,6 +1,5 @@
 import { join } from 'node:path';
-import { OPEN_OBJECT } from '../ascii.js';
-import { fileLines, withCursors } from '../line-cursor.js';
+import { fileLines } from '../line-cursor.js';
 import { recordFilesIn } from '../read-records.js';
 import type { ReadSettings } from '../read-settings.js';
 import { withWriters } from '../records/byte-writer.js';
@@ -9,7 +8,7 @@ import { RecordWriter } from '../records/record-writer.js';
 import { parseRecord } from '../tree/json-parser.js';
 import { NULL, valueAt } from '../values/value.js';
 import { changeLine, parseChange } from './change.js';
-import { keyPartsOf, RecordCopier } from './record-copier.js';
+import { keyPartsOf, rewriteRecords } from './rewrite-records.js';
 
 /** What was last loaded. */
 export interface Baseline {
@@ -88,10 +87,7 @@ export function rekey({ records, refused, settings, folder }: RekeyRequest): Bas
   const { key: fields = [] } = settings;
   withWriters(files, (writers) => {
     const writer = new RecordWriter(writers, settings);
-    const copier = new RecordCopier(writer, fields);
-    withCursors({ line: records }, ({ line }) => {
-      while (line.next()) if (line.bytes[line.start] === OPEN_OBJECT) copier.copy(line);
-    });
+    rewriteRecords(records, writer, fields);
     writer.finish();
     for (const line of refused ? fileLines(refused) : []) {
       const change = parseChange(line);

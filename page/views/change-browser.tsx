@@ -10,6 +10,7 @@ import { Pager, SearchBox, Tabs } from '../components/navigation.js';
 import { RecordsTable, UpdatesTable, type Fields, type Update } from '../components/records.js';
 import { number } from '../format.js';
 import { useRead, type Reading } from '../use-read.js';
+import { RecordLink } from './record.js';
 import './changes.css';
 
 const PAGE_SIZE = 50;
@@ -19,7 +20,7 @@ const USUAL_ORDER: ResultKind[] = ['updated', 'created', 'deleted', 'error'];
 /** A route that answers with `Changes`, and what it is asked about. */
 interface Source {
   route: 'history/changes' | 'history/diff';
-  query: Query;
+  query: Query & { feed: string };
 }
 
 interface BrowserProps extends Source {
@@ -112,7 +113,7 @@ function Entries({ reading, ...span }: Span & { reading: Reading<Changes> }) {
         );
         return (
           <>
-            <EntryTable kind={kind} entries={entries} keyFields={key} />
+            <EntryTable feed={span.source.query.feed} kind={kind} entries={entries} keyFields={key} />
             {more && next < end && rest}
           </>
         );
@@ -126,11 +127,25 @@ function RestOfPage(span: Span) {
   return <Entries {...span} reading={usePageOf(source, { kind, search, offset, limit: end - offset })} />;
 }
 
-function EntryTable({ kind, entries, keyFields }: { kind: ResultKind; entries: Fields[]; keyFields: string[] }) {
+interface TableProps {
+  feed: string;
+  kind: ResultKind;
+  entries: Fields[];
+  keyFields: string[];
+}
+
+function EntryTable({ feed, kind, entries, keyFields }: TableProps) {
   const label = TITLES[kind];
-  if (kind === 'updated')
-    return <UpdatesTable label={label} updates={entries as unknown as Update[]} keyFields={keyFields} />;
-  if (kind !== 'error') return <RecordsTable label={label} records={entries} keyFields={keyFields} />;
+  const linkTo = (record: Fields) => <RecordLink feed={feed} keyFields={keyFields} record={record} />;
+  if (kind === 'updated') {
+    const updates = entries as unknown as Update[];
+    const beside = (index: number) => linkTo(updates[index]!.after);
+    return <UpdatesTable label={label} updates={updates} keyFields={keyFields} beside={beside} />;
+  }
+  if (kind !== 'error') {
+    const links = keyFields.length > 0 ? [{ title: 'Record', cell: (index: number) => linkTo(entries[index]!) }] : [];
+    return <RecordsTable label={label} records={entries} keyFields={keyFields} extra={links} />;
+  }
   const errors = entries as unknown as (ErrorEntry & { record: unknown })[];
   const records = errors.map(({ record }) => fieldsOf(record));
   const hasKey = records.some((record) => Object.keys(record).length > 0);

@@ -5,7 +5,7 @@ import { isDeepStrictEqual } from 'node:util';
 import fc from 'fast-check';
 import { rekey } from '#dist/formats/diff/baseline.js';
 import { changedFields } from '#dist/formats/diff/changed-fields.js';
-import { keyPartsOf } from '#dist/formats/diff/record-copier.js';
+import { keyPartsOf } from '#dist/formats/diff/rewrite-records.js';
 import { withCursors } from '#dist/formats/line-cursor.js';
 import { recordFilesIn } from '#dist/formats/read-records.js';
 import { withWriters } from '#dist/formats/records/byte-writer.js';
