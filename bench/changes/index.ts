@@ -56,12 +56,12 @@ function pages(bench: Bench): Promise<void> {
     await medianMs(() => open(0));
     const peers = { 'the first page': await medianMs(() => open(0)) };
     const offsets = {
-      The_middle: () => size >> 1,
-      The_last: () => size - PAGE,
+      'The middle': () => size >> 1,
+      'The last': () => size - PAGE,
       Any: () => bench.integer(0, size - PAGE),
     };
     for (const [which, offset] of Object.entries(offsets)) {
-      const what = `${which.replace('_', ' ')} page of ${size.toLocaleString('en')} changes`;
+      const what = `${which} page of ${size.toLocaleString('en')} changes`;
       bench.compare({ what, unit: 'ms', ours: await medianMs(() => open(offset())), peers, target: 0.5 });
     }
     const last = catalogue.product(size - 1);

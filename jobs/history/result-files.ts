@@ -22,7 +22,7 @@ export async function storeResults(
   store: Store,
   { feed, at }: { feed: string; at: Timestamp },
   files: Record<ResultKind, string>,
-  outcome: Partial<ResultSummary>,
+  outcome: ResultSummary,
 ): Promise<void> {
   async function put(kind: ResultKind, metadata?: Metadata): Promise<void> {
     const [key, path] = [resultKey(feed, at, kind), files[kind]];
@@ -56,8 +56,8 @@ export function outcomeIn({ counts, failure, flags = '' }: Metadata): StoredOutc
   };
 }
 
-const metadataOf = (outcome: Partial<ResultSummary>): Metadata => ({
-  counts: COUNTED.map((name) => outcome[name] ?? 0).join('.'),
+const metadataOf = (outcome: ResultSummary): Metadata => ({
+  counts: COUNTED.map((name) => outcome[name]).join('.'),
   ...(outcome.failure && { failure: outcome.failure.type }),
   ...(FLAGS.some((name) => outcome[name]) && { flags: FLAGS.filter((name) => outcome[name]).join('.') }),
 });
