@@ -6,7 +6,7 @@ export const KEEP_REASONS = {
   after_pending: 'An older version is still being stored or loaded.',
   problem: 'It is held, unreadable, late or partly loaded. Dismiss that problem first.',
   replayed: 'A replay of it is waiting.',
-  appended: 'The feed has `append`. A reload and a repeated file need these records.',
+  appended: 'The feed has `append`. A reload and a repeated file need these records. Only `retention` removes them.',
   forwarded: 'A firehose still needs the file, to deliver or resend it.',
   sibling: 'A sibling feed has yet to copy the file.',
 } as const;

@@ -35,7 +35,7 @@ export async function forgetVersions(
   const journal = new SourceJournal(store, sourceOfFeed(feed));
   const objects = (await listStages(store, `${feed}/history/`)).filter((object) => object.feed === feed);
   if (objects.length === 0) await requireVersions(store, feed);
-  const whyNeeded = await findNeeds(store, journal, objects, { withRecords: new Set([feed]) });
+  const whyNeeded = await findNeeds(store, journal, objects, { withRecords: new Set([feed]), keepsAppended: true });
   const old = objects.filter(({ at }) => at !== undefined && at < before);
   const going = old.filter((object) => !whyNeeded(object));
   const [removed, kept] = await Promise.all([

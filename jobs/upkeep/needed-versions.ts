@@ -27,6 +27,14 @@ export interface HistoryObject {
   at?: Timestamp;
 }
 
+interface Scope {
+  withRecords: Set<string>;
+  /** These feeds go with their newest version. */
+  expiring?: Set<string>;
+  /** Retention does not keep them, because a feed with `append` would then never lose a row from the bucket. */
+  keepsAppended?: boolean;
+}
+
 /**
  * Resolves to a function that says why one of the objects must stay, if it must. List them first: a version that becomes
  * needed later was then reserved or pending, or is not in the list. A version moves from its reservation to its marker and
@@ -36,10 +44,7 @@ export async function findNeeds(
   store: Store,
   journal: SourceJournal,
   objects: HistoryObject[],
-  {
-    withRecords,
-    expiring,
-  }: { withRecords: Set<string>; /** These go with their newest version. */ expiring?: Set<string> },
+  { withRecords, expiring, keepsAppended }: Scope,
 ): Promise<(object: HistoryObject) => KeepReason | undefined> {
   await journal.refresh();
   const feeds = new Map<string, FeedNeeds>();
@@ -89,7 +94,7 @@ export async function findNeeds(
       'problem',
       [...gaps, ...(block ? [block] : [])].flatMap(({ at, replayOf }) => [at, replayOf]),
     );
-    for (const key of await appendedKeys(store, feed, state)) keys.set(key, 'appended');
+    if (keepsAppended) for (const key of await appendedKeys(store, feed, state)) keys.set(key, 'appended');
     const needs = needsOf(feed);
     [needs.unfinishedFrom] = [needs.unfinishedFrom, pending[0]].filter((at) => at !== undefined).sort();
   }

@@ -64,7 +64,7 @@ export class AppendComparison {
       if (by === 'version' && version.sha256 === batch.sha256) return 'skip';
       if (by === 'variant' || (by !== 'version' && settings.resent === 'add')) return 'add';
       return held(
-        `${version.name} came again, and the earlier file's records are missing from the bucket, so the two cannot be compared`,
+        `${version.name} came again, and retention has removed the earlier file, so the two cannot be compared`,
         `To load it, delete the earlier rows yourself, set \`resent: add\`, and run \`quayside apply\` and \`quayside replay ${feed}\`. ` +
           `To go on without it, run \`quayside dismiss ${feed}\`.`,
       );

@@ -2,7 +2,8 @@ import assert from 'node:assert/strict';
 import { FeedJournal } from '#dist/jobs/feed/feed-journal.js';
 import { followFeeds } from '#dist/jobs/feed/follow.js';
 import { dismissGaps, replayVersion } from '#dist/jobs/feed/operate.js';
-import { removeSource } from '#dist/jobs/sources/stored-sources.js';
+import { getSource, removeSource } from '#dist/jobs/sources/stored-sources.js';
+import { expireVersions } from '#dist/jobs/upkeep/expire-versions.js';
 import { RecordApi } from '#dist/test/support/record-api.js';
 import { countsOf, useShop } from './helpers.js';
 
@@ -331,15 +332,15 @@ describe('a feed with append', () => {
     assert.deepEqual([await rowsIn('moving'), await shop.kinds('moving')], [[...rows, 'c,1'], []]);
   });
 
-  it('keeps the rows whose records are missing from history through a reload, and says so', async () => {
-    const { store } = shop.stack.services;
+  it('keeps the rows that retention has removed from history through a reload, and says so', async () => {
+    const { store, vault } = shop.stack.services;
     const feed = await feedOf('expired', { resent: 'replace' });
     for (const number of [1, 2]) await feed.add(csv(`a,${number}`), day(number));
-    await store.remove((await shop.stack.keys('json/expired/history/')).slice(0, 1));
+    await expireVersions(store, { ...(await getSource(vault, 'expired')), retention: 1 }, Date.now() + 86_400_000);
     assert.equal((await feed.add(csv('a,1'), day(1))).outcome.failure, undefined);
     assert.match(
       (await feed.add(csv('a,3'), day(1))).outcome.failure.message,
-      /came again, and .*the earlier file.*, so the two cannot be compared/,
+      /retention has removed the earlier file/,
     );
     await dismissGaps(shop.stack.services, 'expired');
     await feed.add(csv('a,4'), day(4));
