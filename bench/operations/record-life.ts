@@ -2,13 +2,14 @@ import assert from 'node:assert/strict';
 import { hash } from 'node:crypto';
 import { mkdir, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { INTERNAL, rawKey, RESULT_KINDS, resultKey, timestampOf } from '../../domain/layout.js';
+import { historyPrefix, INTERNAL, jsonKey, rawKey, RESULT_KINDS, resultKey, timestampOf } from '../../domain/layout.js';
 import { formatBytes } from '../../domain/text.js';
 import { sqlText } from '../../formats/duckdb.js';
 import type { RecordLife } from '../../jobs/past/record-reports.js';
 import { TestFeed } from '../../test/support/feeds.js';
 import { Stack } from '../../test/support/stack.js';
 import { execute, findPeer, seconds, type Bench } from '../bench.js';
+import { rcloneStoreEnv } from '../rclone.js';
 import { Catalogue } from '../transform/products.js';
 
 const VERSIONS = 365;
@@ -18,14 +19,14 @@ const CHANGE_EVERY = { '2%': 50, '20%': 5 };
 
 export interface Year {
   feed: string;
-  /** Holds the `json` objects, for DuckDB. */
+  /** Holds a copy of the `json` objects. */
   folder: string;
   sku: string;
   /** The times at which that record was created or changed. */
   times: string[];
 }
 
-/** A year of daily versions. DuckDB reads their `json` objects from the local disk, while Quayside asks the bucket. */
+/** A year of daily versions. DuckDB reads their `json` objects from the bucket, and also from a local copy. */
 export async function recordLife(bench: Bench): Promise<void> {
   const stack = await Stack.start({ servers: ['minio'] });
   try {
@@ -61,8 +62,10 @@ export async function writeYear(bench: Bench, stack: Stack, every: number): Prom
     }
     if (day === 0 || wanted % every === day % every) year.times.push(at);
     const results = { created: day === 0 ? lines : [], updated, deleted: [], error: [] };
+    const records = Buffer.from(asArray(lines));
     await Promise.all([
-      writeFile(join(year.folder, `${at}.json`), asArray(lines)),
+      writeFile(join(year.folder, `${at}.json`), records),
+      store.put(jsonKey(feed, at), records),
       store.put(rawKey(feed, at, '.csv'), '', { name: 'products.csv', version: at, sha256: hash('sha256', '') }),
       ...RESULT_KINDS.map((kind) => store.put(resultKey(feed, at, kind), asArray(results[kind]))),
     ]);
@@ -81,43 +84,48 @@ export async function race(bench: Bench, stack: Stack, year: Year, share: string
         year.times,
       );
     });
-  const peers: Record<string, number> = {};
-  const duckdb = await findPeer('duckdb');
-  for (const [name, query] of Object.entries(queriesFor(year)))
-    peers[name] = await bench.median(() =>
+  const [duckdb, rclone] = await Promise.all([findPeer('duckdb'), findPeer('rclone')]);
+  const time = (program: string, args: string[]) =>
+    bench.median(() =>
       seconds(async () => {
-        const rows = JSON.parse(await execute(duckdb, ['-json', '-c', query])) as unknown[];
+        const rows = JSON.parse(await execute(program, args, { env: rcloneStoreEnv(stack) })) as unknown[];
         assert.equal(rows.length, year.times.length);
       }),
     );
+  const files = sqlText(join(year.folder, '*.json'));
+  const onDisk = {
+    'DuckDB read_json': await time(duckdb, ['-json', '-c', asJson(files, year.sku)]),
+    'DuckDB on lines': await time(duckdb, ['-json', '-c', asLines(files, year.sku)]),
+  };
+  // The DuckDB of conda-forge has no signed extension for S3.
+  const objects = `store:${store.settings.bucket}/${historyPrefix('json', year.feed)}`;
+  const pipe = ['-c', '"$0" cat "$1" | "$2" -json -c "$3"', rclone, objects, duckdb, asLines("'/dev/stdin'", year.sku)];
+  const inBucket = { 'rclone into DuckDB': await time('sh', pipe) };
   const first = await bench.median(async () => {
     await store.remove((await index()).map(({ key }) => key));
     return search();
   });
   const what = `a record's life in ${VERSIONS} versions, ${share} of the records changed in each`;
   const note = `${year.times.length} changes; the index has ${formatBytes((await index()).reduce((sum, { size }) => sum + size, 0))}`;
-  bench.compare({ what: `${what}: first search`, ours: first, peers });
-  bench.compare({ what: `${what}: indexed`, ours: await bench.median(search), peers, target: 10, note });
+  const ours = await bench.median(search);
+  bench.compare({ what: `${what}: first search`, ours: first, peers: inBucket });
+  bench.compare({ what: `${what}: indexed`, ours, peers: inBucket, target: 10, note });
+  bench.compare({ what: `${what}: indexed, beside a local copy`, ours, peers: onDisk, target: 10 });
 }
 
-/** Beside the usual query, two that know that each record has a line, and parse none. */
-function queriesFor({ folder, sku }: Year): Record<string, string> {
-  const files = sqlText(join(folder, '*.json'));
-  const changesIn = (rows: string) =>
-    `SELECT filename, lag(record) OVER (ORDER BY filename) AS before, record FROM (${rows})
-     QUALIFY before IS DISTINCT FROM record`;
-  const start = sqlText(`{"sku":"${sku}"`);
-  return {
-    'DuckDB read_json': changesIn(
-      `SELECT filename, r AS record FROM read_json(${files}, format = 'array', records = false, filename = true,
-         columns = { r: 'STRUCT(sku VARCHAR, price VARCHAR)' }) WHERE r.sku = ${sqlText(sku)}`,
-    ),
-    'DuckDB on lines': changesIn(
-      `SELECT filename, record FROM read_csv(${files}, columns = { record: 'VARCHAR' }, delim = '\t', quote = '',
-         escape = '', header = false, auto_detect = false, filename = true) WHERE starts_with(record, ${start})`,
-    ),
-    'DuckDB on whole files': changesIn(
-      `SELECT filename, regexp_extract(content, ${sqlText(`"sku":"${sku}"[^\\n]*`)}) AS record FROM read_text(${files})`,
-    ),
-  };
-}
+const changesIn = (rows: string): string =>
+  `SELECT filename, lag(record) OVER (ORDER BY filename) AS before, record FROM (${rows})
+   QUALIFY before IS DISTINCT FROM record`;
+
+const asJson = (files: string, sku: string): string =>
+  changesIn(
+    `SELECT filename, r AS record FROM read_json(${files}, format = 'array', records = false, filename = true,
+       columns = { r: 'STRUCT(sku VARCHAR, price VARCHAR)' }) WHERE r.sku = ${sqlText(sku)}`,
+  );
+
+/** It knows that each record has a line that starts with the key, and parses none. */
+const asLines = (files: string, sku: string): string =>
+  changesIn(
+    `SELECT filename, record FROM read_csv(${files}, columns = { record: 'VARCHAR' }, delim = '\t', quote = '', escape = '',
+       header = false, auto_detect = false, filename = true) WHERE starts_with(record, ${sqlText(`{"sku":"${sku}"`)})`,
+  );
