@@ -1,3 +1,5 @@
+import { SCHEDULE } from '../domain/events.js';
+
 const UNITS = [
   ['d', 86_400_000],
   ['h', 3_600_000],
@@ -23,4 +25,10 @@ export function fromNow(time: string): string {
   const [unit, unitMs] = UNITS.find(([name, ms]) => Math.abs(aheadMs) >= (name === 'd' ? 2 * ms : ms)) ?? [];
   const span = unitMs && `${Math.round(Math.abs(aheadMs) / unitMs)} ${unit}`;
   return aheadMs > 2_000 ? `in ${span ?? `${Math.round(aheadMs / 1_000)} s`}` : span ? `${span} ago` : 'just now';
+}
+
+export function whoIs(by: string, isInSentence = false): string {
+  if (by === SCHEDULE) return 'Quayside';
+  if (by === 'admin') return isInSentence ? 'the administrator' : 'The administrator';
+  return by.replace(/^user:/, '').replace(/^token:(.*)/s, '$1 (token)');
 }

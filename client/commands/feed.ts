@@ -1,6 +1,5 @@
 import type { Command } from 'commander';
 import type { ReplayOptions } from '../../jobs/feed/operate.js';
-import type { DiffChoice } from '../../jobs/past/change-reports.js';
 import type { PreviewOptions } from '../feed/preview.js';
 import type { JsonOption } from '../output.js';
 import { defineCommand, defineReport } from './define.js';
@@ -15,18 +14,6 @@ export function addFeedCommands(program: Command): void {
   ).action(async (feed: string, file: string, options: JsonOption) =>
     (await import('../feed/ingest.js')).ingest(feed, file, options),
   );
-
-  defineReport(
-    program,
-    'diff <feed>',
-    'Show the changes between two versions; by default, what a held version would do',
-    'quayside diff italy_galbani/products --from 2027-01-01 --to 2027-01-31',
-  )
-    .option('--from <time>', 'the version that was current at this time, instead of what is loaded')
-    .option('--to <time>', 'the version that was current at this time, instead of the held or newest one')
-    .action(async (feed: string, options: DiffChoice<string> & JsonOption) =>
-      (await import('../feed/diff.js')).diff(feed, options),
-    );
 
   defineReport(
     program,

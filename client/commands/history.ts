@@ -1,5 +1,6 @@
 import { InvalidArgumentError, Option, type Command } from 'commander';
 import { RESULT_KINDS } from '../../domain/layout.js';
+import type { DiffChoice } from '../../jobs/past/change-reports.js';
 import type { JsonOption } from '../output.js';
 import { defineCommand, defineReport } from './define.js';
 
@@ -15,12 +16,24 @@ export function addHistoryCommands(program: Command): void {
     .option(
       '--key <field=value>',
       "show this record's life; repeat it for a key of several fields",
-      (pair: string, earlier: string[] = []) => [...earlier, pair],
+      (pair: string, earlier?: string[]) => [...(earlier ?? []), pair],
     )
     .action(async (feed: string, { key, ...options }: JsonOption & { key?: string[] }) =>
       key
         ? (await import('../record-life.js')).recordLife(feed, { key, ...options })
         : (await import('../history.js')).history(feed, options),
+    );
+
+  defineReport(
+    program,
+    'diff <feed>',
+    'Show the changes between two versions; by default, what a held version would do',
+    'quayside diff italy_galbani/products --from 2027-01-01 --to 2027-01-31',
+  )
+    .option('--from <time>', 'the version that was current at this time, instead of what is loaded')
+    .option('--to <time>', 'the version that was current at this time, instead of the held or newest one')
+    .action(async (feed: string, options: DiffChoice<string> & JsonOption) =>
+      (await import('../feed/diff.js')).diff(feed, options),
     );
 
   defineReport(
@@ -46,6 +59,19 @@ export function addHistoryCommands(program: Command): void {
     )
     .option('--at <time>', 'the version that was current at this time, or `now`; the newest by default')
     .action(async (feed: string, options: { stage: 'json' }) => (await import('../history.js')).get(feed, options));
+
+  defineReport(
+    program,
+    'forget <feed>',
+    "Remove a feed's old versions from every stage, after showing what will go",
+    'quayside forget acme/products --before 2027-01-01 --dry-run',
+  )
+    .requiredOption('--before <time>', 'a time, or an age such as 90d; a date means its start')
+    .option('--dry-run', 'only show what would be removed')
+    .option('--yes', 'do not ask; needed where there is no terminal')
+    .action(async (feed: string, options: JsonOption & { before: string }) =>
+      (await import('../forget.js')).forget(feed, options),
+    );
 
   defineCommand(
     program,

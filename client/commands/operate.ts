@@ -29,19 +29,6 @@ export function addOperateCommands(program: Command): void {
 
   defineReport(
     program,
-    'forget <feed>',
-    "Remove a feed's old versions from every stage, after showing what will go",
-    'quayside forget acme/products --before 2027-01-01 --dry-run',
-  )
-    .requiredOption('--before <time>', 'a time, or an age such as 90d; a date means its start')
-    .option('--dry-run', 'only show what would be removed')
-    .option('--yes', 'do not ask; needed where there is no terminal')
-    .action(async (feed: string, options: JsonOption & { before: string }) =>
-      (await import('../forget.js')).forget(feed, options),
-    );
-
-  defineReport(
-    program,
     'reseal',
     'Seal stored credentials with a new QUAYSIDE_SECRET_KEY',
     'QUAYSIDE_SECRET_KEY=$NEW QUAYSIDE_OLD_SECRET_KEYS=$OLD quayside reseal',

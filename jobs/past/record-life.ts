@@ -232,7 +232,11 @@ async function loadedObjects(store: Store, feed: string, loaded: Loaded, missing
 
 const isRefusal = ({ kind }: Entry): boolean => kind === 'refused';
 
-const latest = (times: (Timestamp | undefined)[]): Timestamp | undefined => times.filter(Boolean).sort().at(-1);
+const latest = (times: (Timestamp | undefined)[]): Timestamp | undefined =>
+  times
+    .filter((at) => at !== undefined)
+    .sort()
+    .at(-1);
 
 /** Release 0.1.0 did not note what it removed. A version that was finished and has no results shows that. */
 const lastRemoved = ({ finishedBefore, finished }: FeedState, listed: Set<Timestamp>): Timestamp | undefined =>

@@ -5,9 +5,10 @@ import { withQuery } from '../api.js';
 import { Time } from '../components/labels.js';
 import { Card, Empty, Heading, Loaded } from '../components/layout.js';
 import { Choice, DayBox, OlderPager } from '../components/navigation.js';
+import { whoIs } from '../format.js';
 import { labelOf, useStatus } from '../status.js';
 import { useRead } from '../use-read.js';
-import { EventSentence, toneOf, whoIs } from './event-sentence.js';
+import { EventSentence, toneOf } from './event-sentence.js';
 import './activity.css';
 
 const PAGE_SIZE = 50;

@@ -4,15 +4,9 @@ import { formatBytes } from '../../domain/text.js';
 import { TITLES } from '../../jobs/status/problems.js';
 import { href } from '../address.js';
 import type { Tone } from '../components/labels.js';
-import { amount, exactly, number } from '../format.js';
+import { amount, exactly, number, whoIs } from '../format.js';
 import { labelOf, useFeed, useFirehose } from '../status.js';
 import { hrefOf } from './problems.js';
-
-export function whoIs(by: string): string {
-  if (by === SCHEDULE) return 'Quayside';
-  if (by === 'admin') return 'The administrator';
-  return by.replace(/^user:/, '').replace(/^token:(.*)/s, '$1 (token)');
-}
 
 const TONES: Partial<Record<QuaysideEvent['type'], Tone>> = {
   'file.received': 'busy',
@@ -121,7 +115,7 @@ export function EventSentence({ event }: { event: QuaysideEvent }) {
   return (
     <>
       {SENTENCES[type](parts, event)}
-      {type in TONES && by !== SCHEDULE && <span class="quiet"> Started by {whoIs(by).replace(/^The /, 'the ')}.</span>}
+      {type in TONES && by !== SCHEDULE && <span class="quiet"> Started by {whoIs(by, true)}.</span>}
     </>
   );
 }

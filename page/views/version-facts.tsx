@@ -1,3 +1,4 @@
+import { SCHEDULE } from '../../domain/events.js';
 import { formatBytes } from '../../domain/text.js';
 import type { Arrival, Version } from '../../jobs/past/version-reports.js';
 import { href } from '../address.js';
@@ -5,7 +6,7 @@ import { withQuery } from '../api.js';
 import { Actions, DownloadStage } from '../components/action.js';
 import { Badge, Failure, Time, type Tone } from '../components/labels.js';
 import { Card, Empty, Facts, Loaded } from '../components/layout.js';
-import { exactly, number } from '../format.js';
+import { exactly, number, whoIs } from '../format.js';
 import { useFeed } from '../status.js';
 import { useRead } from '../use-read.js';
 
@@ -40,7 +41,7 @@ export function Origin({ feed, arrival: { origin, replay_of, by } }: { feed: str
       ) : (
         ORIGINS[origin!]
       )}
-      {by && (by === 'schedule' ? ' on schedule' : ` by ${by}`)}
+      {by && (by === SCHEDULE ? ' on schedule' : ` by ${whoIs(by, true)}`)}
     </span>
   );
 }

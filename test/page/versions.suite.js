@@ -68,9 +68,9 @@ export default function (site) {
     await site.open('#/source?source=tills', 'read');
     await rowsOf('Files').nth(49).waitFor();
     const [replay, ...pulled] = (await rowsOf('Files').allInnerTexts()).slice(0, 41);
-    assert.match(replay, /sales_39.csv.*Replay.*by admin/s);
+    assert.match(replay, /sales_39.csv.*Replay.*by the administrator/s);
     assert.deepEqual(
-      pulled.map((row) => /^(\S+).*Pulled by admin/s.exec(row.trim())?.[1]),
+      pulled.map((row) => /^(\S+).*Pulled by the administrator/s.exec(row.trim())?.[1]),
       files.map(([name]) => name).toReversed(),
     );
     await site.fits('received-files');

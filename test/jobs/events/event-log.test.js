@@ -97,7 +97,7 @@ describe('the event log in the bucket', () => {
     const all = Array.from({ length: 12_000 }, (_, number) => ({
       type: 'run',
       subject: number === 1_200 ? 'rare' : `feed${number % 3}`,
-      by: 'admin',
+      by: number % 5 === 0 ? `token:${number % 2}` : 'admin',
       number,
       atMs: timeOf(number),
     }));
@@ -128,6 +128,8 @@ describe('the event log in the bucket', () => {
       const until = new Date(timeOf(6_000)).toISOString();
       const { events } = await findEvents(services.store, { until, limit: 2 });
       assert.deepEqual(numbersOf(events), [5_999, 6_000]);
+      const narrowed = await findEvents(services.store, { subject: ['feed1', 'feed2'], by: 'token:*', limit: 3 });
+      assert.deepEqual(numbersOf(narrowed.events), [11_980, 11_990, 11_995]);
     });
 
     it('reads the newest events, and those of the last days, without the rest', async () => {
