@@ -60,7 +60,7 @@ export const configRoutes: Routes = (app, services) => {
         tags,
         summary: 'Stop intake, and deliver what was accepted',
         params: idParams,
-        querystring: z.object({
+        querystring: z.strictObject({
           discard: z
             .enum(['true', 'false'])
             .optional()

@@ -48,6 +48,7 @@ export async function createApp(context: ApiContext): Promise<FastifyInstance> {
     throw new HttpError(404, `There is no ${method} route at this path. /openapi.json lists the routes.`);
   });
   readBodiesAsJson(app);
+  refuseUnknownOptions(app);
   guardRoutes(app, context);
   await describeRoutes(app);
   for (const routes of ROUTES) await app.register(async (scope) => routes(scope, context));
@@ -75,6 +76,20 @@ function readBodiesAsJson(app: FastifyInstance): void {
     } catch (error) {
       return { error: error as Error };
     }
+  });
+}
+
+/** An option in the wrong place, such as `?dry_run=true`, must not be passed over while the real change is made. */
+function refuseUnknownOptions(app: FastifyInstance): void {
+  app.addHook('onRoute', (route) => {
+    if (route.method === 'GET' || route.method === 'HEAD' || route.schema?.querystring) return;
+    route.preValidation = async ({ query }) => {
+      if (Object.keys(query as object).length > 0)
+        throw new HttpError(
+          400,
+          'This route takes no options in its URL. Give them in the JSON body. Nothing was changed.',
+        );
+    };
   });
 }
 

@@ -190,7 +190,7 @@ export const outboxRoutes: Routes = (app, context) => {
         tags,
         summary: 'Resume a parked firehose, and retry the files that were set aside',
         params,
-        querystring: z.object({
+        querystring: z.strictObject({
           skip_missing: z.stringbool().optional().describe('Skip accepted messages that are missing from the bucket.'),
         }),
         response: { 202: z.object({ files: z.int().describe('How many are now waiting.') }) },
