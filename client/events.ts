@@ -27,8 +27,20 @@ export async function events({ json, ...options }: EventChoice & JsonOption): Pr
 }
 
 function lineOf({ time, type, subject, by, counts = {}, ...event }: QuaysideEvent): string {
-  const { change, version, file, kind, reason, name, role, options = [] } = event;
+  const { change, version, replay_of, file, kind, reason, name, role, options = [] } = event;
   const amounts = Object.entries(counts).flatMap(([unit, count]) => (count ? `${unit}: ${count}` : []));
-  const details = [change, version, file, kind, reason, name !== subject && name, role, ...options, ...amounts];
+  const original = replay_of && `from ${replay_of}`;
+  const details = [
+    change,
+    version,
+    original,
+    file,
+    kind,
+    reason,
+    name !== subject && name,
+    role,
+    ...options,
+    ...amounts,
+  ];
   return [time, type.padEnd(14), subject, `by ${by}`, details.filter(Boolean).join(', ')].join('  ').trimEnd();
 }

@@ -41,6 +41,8 @@ export interface EventFacts {
   /** What the subject is, where the type does not say. */
   about?: 'source' | 'feed' | 'firehose' | 'receiver' | 'system';
   version?: Timestamp;
+  /** The version whose file a replay took. */
+  replay_of?: Timestamp;
   /** A received file's name, or a delivered file's path. */
   file?: string;
   /** Of a firehose's file, or of a problem's alert. */

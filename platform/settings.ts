@@ -65,7 +65,7 @@ export function requireInstallation(env: Environment = process.env): void {
     above
       ? `There is one in ${above}: run the command there.`
       : "Run the command in your installation's folder, or set QUAYSIDE_HOME or MINIO_ENDPOINT.",
-    env.QUAYSIDE_URL && 'QUAYSIDE_URL is for `status` and the `firehose` commands only.',
+    env.QUAYSIDE_URL && 'QUAYSIDE_URL is only for `status`, `events`, `token` and the `firehose` commands.',
     `To begin a new one here, run ${existsSync(DEFAULT_CONFIG_FILE) ? '`quayside apply`' : '`quayside init`'} and \`quayside up\`.`,
   ];
   throw new QuaysideError(

@@ -83,6 +83,7 @@ export function addHistoryCommands(program: Command): void {
     .option('--follow', 'go on, and print new events as they happen')
     .option('--subject <pattern>', 'only the events of this source, feed or firehose; * stands for any text')
     .option('--type <pattern>', 'only the events of this type, such as version.*')
+    .option('--by <pattern>', 'only what this person or token did, such as token:support')
     .addOption(
       new Option('--limit <count>', 'how many of the newest; 100 by default')
         .argParser(positiveInteger)

@@ -22,7 +22,11 @@ export function diff(feed: string, options: DiffChoice<string> & JsonOption): Pr
       const notes = [...request.facts.notes, ...found.notes];
       if (!options.json) return printResult({}, await describe(request, found.files, notes), (lines) => lines);
       const { errors } = countsOf(found.files);
-      printNotice([...notes, ...(errors > 0 ? [`${request.to.at} also has ${counted(errors, 'bad row')}.`] : [])]);
+      printNotice([
+        headingOf(request),
+        ...notes,
+        ...(errors > 0 ? [`${request.to.at} also has ${counted(errors, 'bad row')}.`] : []),
+      ]);
       await pipeline(found.whole(), process.stdout, { end: false, signal: interruption() });
     } finally {
       await found.release();
@@ -30,11 +34,13 @@ export function diff(feed: string, options: DiffChoice<string> & JsonOption): Pr
   });
 }
 
-async function describe({ feed, from, facts }: DiffRequest, files: ResultFiles, notes: string[]): Promise<string[]> {
+const headingOf = ({ feed, from, facts }: DiffRequest): string =>
+  `${feed.name}, from ${facts.from ? `${facts.from}${from ? '' : ' (loaded)'}` : 'nothing'} to ${facts.to}`;
+
+async function describe(request: DiffRequest, files: ResultFiles, notes: string[]): Promise<string[]> {
   const { created, updated, deleted, errors } = countsOf(files);
-  const start = facts.from ? `${facts.from}${from ? '' : ' (loaded)'}` : 'nothing';
   const lines = [
-    `${feed.name}, from ${start} to ${facts.to}`,
+    headingOf(request),
     `${created} created, ${updated} updated, ${deleted} deleted${errors > 0 ? `, ${counted(errors, 'bad row')}` : ''}`,
     ...notes,
   ];
@@ -42,7 +48,11 @@ async function describe({ feed, from, facts }: DiffRequest, files: ResultFiles, 
     const file = files[kind]!;
     const { entries } = await entriesOf(file, kind, { limit: SHOWN.entries });
     if (entries.length === 0) continue;
-    lines.push('', `${TITLES[kind]}:`, ...entries.map((entry) => `  ${lineFor(kind, parseRecord(entry), facts.key)}`));
+    lines.push(
+      '',
+      `${TITLES[kind]}:`,
+      ...entries.map((entry) => `  ${lineFor(kind, parseRecord(entry), request.facts.key)}`),
+    );
     const left = file.lines.entries - entries.length;
     if (left > 0) lines.push(`  and ${left} more${kind === 'error' ? '' : ', which --json gives'}`);
   }

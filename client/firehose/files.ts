@@ -25,7 +25,11 @@ export async function list(id: string, options: FilesOptions): Promise<void> {
   for await (const file of (await firehoses()).files(id, { since, name, limit: limit ? Number(limit) : undefined }))
     files.push(file);
   printResult(options, files, () => fileTable(files, { withHash: true }));
-  if (files.length === 0 && !options.json) printNotice([since || name ? 'No file matches.' : 'No files.']);
+  if (files.length === 0 && !options.json)
+    printNotice([
+      since || name ? 'No file matches.' : 'No files.',
+      ...(name && !name.includes('*') ? [`To find a part of a name, give --name '*${name}*'.`] : []),
+    ]);
 }
 
 export async function get(id: string, file: string): Promise<void> {

@@ -4,6 +4,6 @@ import { withQuery } from './json-api.js';
 export type KeyValues = Record<string, string | number | bigint | boolean>;
 
 export function recordPath(feed: string, key: KeyValues, options: { limit?: number }): string {
-  const pairs = Object.entries(key).map(([name, value]) => `${name}=${value}`);
+  const pairs = Object.entries(key).flatMap(([name, value]) => (value === undefined ? [] : `${name}=${value}`));
   return withQuery('/v1/history/record', { feed, key: pairs, ...options });
 }

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { eventFilter, matchesPattern, type QuaysideEvent } from '../../domain/events.js';
+import { EVENT_TYPES, eventFilter, matchesPattern, type QuaysideEvent } from '../../domain/events.js';
 import { QuaysideError } from '../../domain/failures.js';
 import type { Store } from '../../platform/store/store.js';
 import { parseSince, parseTime } from '../history/parse-time.js';
@@ -18,10 +18,15 @@ import {
 
 const position = z.string().regex(/^\d{13}(-\d{9})?$/, "expected an event's id");
 const pattern = z.string().min(1).max(1_000);
-const patterns = z
-  .union([pattern, z.array(pattern).max(50)])
-  .optional()
-  .describe('`*` stands for any text. If it is repeated, any of the patterns may match.');
+export const typePattern = pattern.refine(
+  (given) => EVENT_TYPES.some((type) => matchesPattern(given, type)),
+  `matches no type of event. The types are ${EVENT_TYPES.join(', ')}`,
+);
+const anyOf = (one: z.ZodString) =>
+  z
+    .union([one, z.array(one).max(50)])
+    .optional()
+    .describe('`*` stands for any text. If it is repeated, any of the patterns may match.');
 
 export const eventQuerySchema = z.strictObject({
   since: z
@@ -31,9 +36,9 @@ export const eventQuerySchema = z.strictObject({
   after: position.optional().describe('Reads forward from after this id.'),
   until: z.string().optional().describe('Leaves out the events after this time.'),
   before: position.optional().describe('Leaves out the events from this id on.'),
-  subject: patterns,
-  type: patterns,
-  by: patterns,
+  subject: anyOf(pattern),
+  type: anyOf(typePattern),
+  by: anyOf(pattern),
   limit: z.coerce.number<number>().int().min(1).max(1_000).default(100),
 });
 

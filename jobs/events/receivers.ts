@@ -1,12 +1,13 @@
 import { createHmac } from 'node:crypto';
 import { z } from 'zod';
-import { EVENT_TYPES, eventFilter, matchesPattern } from '../../domain/events.js';
+import { eventFilter } from '../../domain/events.js';
 import { hideSecretsIn, secret, secretsInUrl } from '../../platform/schemas/secrets.js';
 import type { StoreServices } from '../../platform/services.js';
 import { RECEIVERS } from '../../platform/vault/catalog.js';
 import { UnreadableDocument, type Vault } from '../../platform/vault/vault.js';
 import { eventLogOf, idAt } from './event-log.js';
 import { positionOf, type Reader } from './readers.js';
+import { typePattern } from './read-events.js';
 
 const SECRET_PREFIX = /^whsec_/;
 const SHORTEST_KEY_BYTES = 16;
@@ -35,14 +36,7 @@ export const receiverSchema = z.strictObject({
     { texts: (text) => [text, text.replace(SECRET_PREFIX, '')] },
   ).describe('Each post is signed with this key. It is in base64, and may start with `whsec_`.'),
   events: z
-    .array(
-      z
-        .string()
-        .refine(
-          (pattern) => EVENT_TYPES.some((type) => matchesPattern(pattern, type)),
-          `matches no type of event. The types are ${EVENT_TYPES.join(', ')}`,
-        ),
-    )
+    .array(typePattern)
     .min(1)
     .optional()
     .describe('Only events of these types are posted. `*` stands for any text. The default is every type.'),

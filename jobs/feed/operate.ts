@@ -7,7 +7,7 @@ import type { Services } from '../../platform/services.js';
 import type { Store } from '../../platform/store/store.js';
 import { wake } from '../../platform/temporal/wake.js';
 import { signedBy } from '../events/record-events.js';
-import { timestampInHistory } from '../history/find-versions.js';
+import { requireWasCurrent, timestampInHistory } from '../history/find-versions.js';
 import { parseTime } from '../history/parse-time.js';
 import type { IncomingFile, RawHistory } from '../history/raw-history.js';
 import { describeVersion, listVersions, versionAt, type ListedVersion } from '../history/versions.js';
@@ -114,10 +114,11 @@ async function chooseVersions(
   options: ReplayOptions,
 ): Promise<IncomingFile[]> {
   const versions = await listVersions(store, feed);
+  const asked = time ? versionAt(versions, time) : undefined;
+  if (time && asked) await requireWasCurrent(store, feed, asked.at, time);
   const current = currentVersionIn(versions, open.history, feed);
   const unloaded = current && newestUnloaded(open, current.at, options);
-  const newest =
-    versions.find(({ at }) => at === unloaded && at === (time ? versionAt(versions, time)?.at : at)) ?? current;
+  const newest = versions.find(({ at }) => at === unloaded && at === (time ? asked?.at : at)) ?? current;
   const gaps = open.settings.append && !time && !options.reload ? open.journal.state.gaps : [];
   // Consent is for the one version that the status names.
   const times = new Set(
@@ -126,7 +127,7 @@ async function chooseVersions(
   for (const { recordsKey, until } of options.all ? await appendedBatches(store, feed, open.journal.state.loaded) : [])
     times.add(timestampInKey(recordsKey) ?? until);
   const listed = versions.filter(({ at }) => times.has(at));
-  const chosen = listed.length > 0 ? listed : [time ? versionAt(versions, time) : newest];
+  const chosen = listed.length > 0 ? listed : [time ? asked : newest];
   return pLimit(16).map(chosen, (one) => asReplay(store, feed, open, { chosen: one, newest, time }, options));
 }
 

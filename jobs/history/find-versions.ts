@@ -128,12 +128,26 @@ async function countArrived(store: Store, versions: { key: string; atMs: number 
 /** A late file was never the current version, so it is found only by its exact timestamp. */
 async function keyCurrentAt(store: Store, feed: string, form: Form, time: AskedTime): Promise<string | undefined> {
   const newestKey = async (of: Form, until: Timestamp) => (await newestObjects(store, feed, of, 1, until))[0]?.key;
-  const key = await newestKey(form, await timestampInHistory(store, feed, time));
+  const until = await timestampInHistory(store, feed, time);
+  const key = await newestKey(form, until);
   const at = key && timestampInKey(key);
-  if (!at || at === time || (form !== 'raw' && form !== 'json')) return key;
+  if (!at || at === time) return key;
+  await requireWasCurrent(store, feed, at, until);
+  if (form !== 'raw' && form !== 'json') return key;
   const raw = form === 'raw' ? key : await newestKey('raw', at);
   const behind = raw && (await store.stat(raw))?.metadata.behind;
   return behind ? newestKey(form, behind) : key;
+}
+
+/** `at` is the last version that remains from before `time`. Throws if a removed one may have come in between. */
+export async function requireWasCurrent(store: Store, feed: string, at: Timestamp, time: Timestamp): Promise<void> {
+  const { removed } = (await feedsOfSource(store, sourceOfFeed(feed))).get(feed) ?? {};
+  if (!removed || at === time || at >= removed.last || time < removed.first) return;
+  throw new QuaysideError(
+    'NotFound',
+    `Retention or \`forget\` has removed versions of ${feed} from ${removed.first} to ${removed.last}, so the version ` +
+      `of ${time} is not known. The last one that remains from before that time is ${at}.`,
+  );
 }
 
 export async function findKey(store: Store, feed: string, form: Form, until?: AskedTime): Promise<string | undefined> {

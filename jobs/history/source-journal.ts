@@ -64,6 +64,8 @@ export interface FeedRecord {
   open: Reservation[];
   files: Map<string, FileRecord>;
   watched?: WatchedFile[];
+  /** Spans the versions that were removed while an older one stayed. Within it, that older one may not have been current. */
+  removed?: { first: Timestamp; last: Timestamp };
 }
 
 export type Feeds = Map<string, FeedRecord>;
@@ -79,6 +81,7 @@ type FeedChange = { feed: string } & (
   | { op: 'watch'; files: WatchedFile[] }
   | { op: 'inherit'; from: string; except: string }
   | { op: 'gone'; name: string; sinceMs: number }
+  | { op: 'removed'; first: Timestamp; last: Timestamp }
   | { op: 'forget'; name: string; whole: boolean }
 );
 
@@ -182,7 +185,7 @@ function eventsOf(changes: Change[], { feeds }: State): EventFacts[] {
   return changes.flatMap((change) => {
     if (change.op === 'requeued') return change.event;
     if (change.op !== 'record') return [];
-    const { feed, at, extension, name, size, isReplay, options, by = SCHEDULE } = change.reservation;
+    const { feed, at, extension, name, size, isReplay, replayOf, options, by = SCHEDULE } = change.reservation;
     const open = feeds.get(feed)?.open.find((reservation) => reservation.at === at);
     if (open ? open.recorded : isReplay || at <= (feeds.get(feed)?.files.get(name)?.at ?? '')) return [];
     const details = { sha256: change.sha256, counts: { bytes: size }, keys: { raw: rawKey(feed, at, extension) } };
@@ -191,6 +194,7 @@ function eventsOf(changes: Change[], { feeds }: State): EventFacts[] {
       subject: feed,
       by,
       version: at,
+      replay_of: replayOf,
       file: name,
       options,
       ...details,
@@ -236,6 +240,14 @@ function apply(state: State, change: FeedChange): void {
     case 'gone':
       if (file) file.goneSinceMs = change.sinceMs;
       break;
+    case 'removed': {
+      const { first, last } = feed.removed ?? change;
+      feed.removed = {
+        first: first < change.first ? first : change.first,
+        last: last > change.last ? last : change.last,
+      };
+      break;
+    }
     case 'forget':
       feed.files.delete(change.name);
       if (change.whole) feeds.delete(change.feed);

@@ -49,7 +49,7 @@ export async function pageOfVersion(
   if (!files)
     throw new QuaysideError(
       'NotFound',
-      `${feed} has no results for ${at}. Only a declared feed has results, and only after the version is processed.`,
+      `${feed} has no results for ${at}. Give a version's own time, from its history. Only a declared feed has results, and only after the version is processed.`,
     );
   return pageOf(files, choice, { key: declared?.settings.key ?? [] });
 }

@@ -1,6 +1,6 @@
 import { hash } from 'node:crypto';
 import { QuaysideError } from '../../domain/failures.js';
-import { sourceOfFeed, timestampInKey, type Timestamp } from '../../domain/layout.js';
+import { historyPrefix, sourceOfFeed, timestampInKey, type Timestamp } from '../../domain/layout.js';
 import { counted } from '../../domain/text.js';
 import type { StoreServices } from '../../platform/services.js';
 import type { Store } from '../../platform/store/store.js';
@@ -14,6 +14,8 @@ import type { Source } from '../sources/schema.js';
 import { requireFeed, type DeclaredFeed } from '../sources/source-feeds.js';
 import { getSource } from '../sources/stored-sources.js';
 import type { Diff, DiffChoice } from './change-reports.js';
+import { findVersions } from './version-list.js';
+import type { Version } from './version-reports.js';
 
 /** Which two things a diff compares. */
 export interface DiffRequest {
@@ -51,6 +53,10 @@ export async function requestDiff(
 
   const key = feed.settings.key ?? [];
   const notes = from ? notesOnVersions(from.at, at) : await notesOnLoad(store, name, state, at);
+  notes.push(...(await notesOnFates(store, name, new Set([from?.at ?? at, at]), !isOfLoaded)));
+  const late = state.gaps.findLast(({ failure }) => failure.type === 'FileOutOfOrder')?.at;
+  if (late && isOfLoaded && choice.to === undefined && late !== at)
+    notes.push(`${late} came late, and was not loaded. To compare it, give that time as \`to\`.`);
   if (choice.to === undefined && newest && newest > at)
     notes.push(`${at} is the version that a person must decide about. The newest version is ${newest}.`);
   if (key.length === 0) notes.push('The feed has no key, so a changed record counts as one deleted and one created.');
@@ -73,15 +79,34 @@ async function versionAt(store: Store, feed: string, time: string | undefined): 
   const version = key && (await describeVersion(store, feed, key));
   if (version) return version;
   await requireVersions(store, feed);
+  const [oldest] = await store.listAll(historyPrefix('raw', feed), { limit: 1 });
   throw new QuaysideError(
     'NotFound',
-    `${feed} has no version at or before ${time ?? 'now'}. \`quayside history ${feed}\` lists its versions.`,
+    `${feed} has no version at or before ${time ?? 'now'}. Its oldest version is ${timestampInKey(oldest?.key ?? '')}.`,
   );
 }
 
 function notesOnVersions(from: Timestamp, to: Timestamp): string[] {
   if (from === to) return ['Both times name the same version.'];
   return from > to ? [`${from} is later than ${to}, so these changes go back in time.`] : [];
+}
+
+const FATES: Partial<Record<Version['state'], string>> = {
+  held: 'was held, and was not loaded',
+  late: 'came late, and was not loaded',
+  waiting: 'is not loaded yet',
+  failing: 'is not loaded yet',
+  partly_loaded: 'was loaded only in part',
+};
+
+/** Two files can be compared whatever became of them, and a reader would take their changes for what happened. */
+async function notesOnFates(store: Store, feed: string, times: Set<Timestamp>, isOfFiles: boolean): Promise<string[]> {
+  const versions = await Promise.all([...times].map((until) => findVersions(store, feed, { limit: 1, until })));
+  return versions.flat().flatMap(({ at, state }) => {
+    if (!FATES[state]) return [];
+    if (isOfFiles) return `${at} ${FATES[state]}. This compares the files, and not what the target held.`;
+    return state === 'late' ? `${at} ${FATES[state]}.` : [];
+  });
 }
 
 async function notesOnLoad(store: Store, feed: string, { loaded, plan }: FeedState, to: Timestamp): Promise<string[]> {

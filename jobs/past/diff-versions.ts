@@ -53,10 +53,11 @@ async function compareVersions(
   to: RawVersion,
 ): Promise<FoundChanges> {
   const { folder, run, readSettings: settings } = work;
-  const [before, after, badRows] = await Promise.all([
+  const [before, after, earlierBadRows, badRows] = await Promise.all([
     work.meanwhile(fetchSide(work, from, 'from')),
     work.meanwhile(fetchSide(work, to, 'to')),
-    work.meanwhile(findBadRows(work, to)),
+    work.meanwhile(findBadRows(work, from, 'from')),
+    work.meanwhile(findBadRows(work, to, 'to')),
   ]);
   const baseline = 'stored' in before ? before.stored : (await openSide(work, db, from, before)).files;
   requireKey(work, from, await openBaseline(db, run, { baseline, settings, folder }));
@@ -73,6 +74,11 @@ async function compareVersions(
   const notes = keepsAll
     ? ["This feed's files only add to it. So the two files alone are compared, and nothing counts as deleted."]
     : notesOnKept(kept, spared);
+  const { errors: bad = 0, setAside = 0 } = ('read' in before ? before.read : earlierBadRows) ?? {};
+  if (bad > setAside && from.at !== to.at)
+    notes.push(
+      `${from.at} has ${counted(bad - setAside, 'bad row')}. The record of such a row counts as created, even if it was loaded before.`,
+    );
   return { changes: (await writeChanges(db, run, request)).files.changes, errors, notes };
 }
 
@@ -113,14 +119,14 @@ function requireKey({ readSettings: { key = [] } }: FeedReader, { feed, at }: Ra
 }
 
 /** A `json` object lacks the bad rows, whose records a load keeps. Only the file has their keys. */
-async function findBadRows(work: FeedReader, version: RawVersion): Promise<RecordsRead | undefined> {
+async function findBadRows(work: FeedReader, version: RawVersion, name: string): Promise<RecordsRead | undefined> {
   const { store, feed } = work;
   const [counts, json] = await Promise.all([
     countResults(store, feed, version.at),
     store.stat(jsonKey(feed, version.at)),
   ]);
   if (!json || counts?.errors === 0) return undefined;
-  const folder = join(work.folder, 'bad-rows');
+  const folder = join(work.folder, `${name}-bad-rows`);
   await mkdir(folder);
   return readToday(work, version, folder).catch((error: unknown) =>
     isFailure(error, 'BadData') ? undefined : Promise.reject(error),

@@ -32,7 +32,9 @@ export async function getSource(vault: Vault, name: string): Promise<Source> {
   if (source) return source;
   throw new QuaysideError(
     'NotFound',
-    `There is no source "${name}". Add it to quayside.yaml and run \`quayside apply\`.`,
+    name.includes('/')
+      ? `There is no source "${name}". That is a feed's name. Its source would be "${sourceOfFeed(name)}".`
+      : `There is no source "${name}". Add it to quayside.yaml and run \`quayside apply\`.`,
   );
 }
 

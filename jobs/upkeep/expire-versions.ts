@@ -1,4 +1,5 @@
 import pLimit from 'p-limit';
+import { groupBy } from '../../domain/grouping.js';
 import { PENDING, rawKey, sourceOfFeed, timestampInKey, timestampOf, type Timestamp } from '../../domain/layout.js';
 import type { Store } from '../../platform/store/store.js';
 import { FeedJournal } from '../feed/feed-journal.js';
@@ -51,7 +52,7 @@ export async function expireVersions(
   const whyNeeded =
     old.length > 0 ? await findNeeds(store, journal, objects, { withRecords, expiring }) : () => undefined;
   const expired = old.filter((object) => !whyNeeded(object));
-  await removeObjects(store, source.name, expired);
+  await removeObjects(store, source.name, expired, old.filter(whyNeeded));
   if (inputsDir) {
     const standing = new Set(objects.map(({ key }) => key));
     for (const { key } of expired) standing.delete(key);
@@ -83,9 +84,11 @@ export async function removeObjects(
   store: Store,
   source: string,
   objects: HistoryObject[],
+  kept: HistoryObject[],
   isForgotten = false,
 ): Promise<void> {
   if (objects.length === 0) return;
+  await noteRemovedSpans(store, source, objects, kept);
   const results = objects.filter(({ stage }) => stage === 'result');
   for (const [feed, last] of new Map(results.map((object) => [object.feed, object.at!]))) {
     await noteFinished(store, feed, last);
@@ -96,6 +99,33 @@ export async function removeObjects(
     keys.has(key.replace(LATE_HASHES, 'raw/')),
   );
   await store.remove([...hashes.map(({ key }) => key), ...keys]);
+}
+
+/** A version that stays must not pass for the current one at the times of later versions that go. */
+async function noteRemovedSpans(
+  store: Store,
+  source: string,
+  going: HistoryObject[],
+  kept: HistoryObject[],
+): Promise<void> {
+  const isVersion = ({ stage, at }: HistoryObject) => stage === 'raw' && at !== undefined;
+  const oldestKept = new Map(
+    kept
+      .filter(isVersion)
+      .reverse()
+      .map(({ feed, at }) => [feed, at!]),
+  );
+  const later = going.filter((object) => isVersion(object) && object.at! > (oldestKept.get(object.feed) ?? object.at!));
+  const changes = groupBy(later, ({ feed }) => feed).map((span) => ({
+    op: 'removed' as const,
+    feed: span[0].feed,
+    first: span[0].at!,
+    last: span.at(-1)!.at!,
+  }));
+  if (changes.length === 0) return;
+  const journal = new SourceJournal(store, source);
+  await journal.refresh();
+  await journal.commit((feeds) => changes.filter(({ feed }) => feeds.has(feed)));
 }
 
 /** A restore may bring back an old version's pending marker. Once its `_error` is gone, only this says that it is done. */

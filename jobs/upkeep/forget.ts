@@ -37,10 +37,10 @@ export async function forgetVersions(
   if (objects.length === 0) await requireVersions(store, feed);
   const whyNeeded = await findNeeds(store, journal, objects, { withRecords: new Set([feed]), keepsAppended: true });
   const old = objects.filter(({ at }) => at !== undefined && at < before);
-  const going = old.filter((object) => !whyNeeded(object));
+  const [going, staying] = [old.filter((object) => !whyNeeded(object)), old.filter(whyNeeded)];
   const [removed, kept] = await Promise.all([
     byVersion(store, going, () => ({})),
-    byVersion(store, old.filter(whyNeeded), (first) => ({ reason: whyNeeded(first)! })),
+    byVersion(store, staying, (first) => ({ reason: whyNeeded(first)! })),
   ]);
   const report = { feed, before, dry_run: dryRun, removed, kept };
   if (dryRun) return report;
@@ -55,7 +55,7 @@ export async function forgetVersions(
   const bytes = removed.reduce((sum, version) => sum + version.bytes, 0);
   const counts = { versions: removed.length, objects: going.length, bytes, kept: kept.length };
   await recordEvent(services, { type: 'forget', subject: feed, about: 'feed', before, counts });
-  await removeObjects(store, sourceOfFeed(feed), going, true);
+  await removeObjects(store, sourceOfFeed(feed), going, staying, true);
   const source = await findSource(vault, sourceOfFeed(feed));
   const names = new Set(removed.map(({ name }) => name));
   if (source)

@@ -3,6 +3,8 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { json } from 'node:stream/consumers';
 import fc from 'fast-check';
+import { ApiCaller } from '#dist/client/library/api-caller.js';
+import { JsonApi } from '#dist/client/library/json-api.js';
 import { Quayside } from '#dist/client/library/quayside.js';
 import { resultKey } from '#dist/domain/layout.js';
 import { pageOfVersion } from '#dist/jobs/past/change-pages.js';
@@ -29,7 +31,7 @@ function readOnly(store, patience = {}) {
 }
 
 describe('changes and diffs', () => {
-  let stack, client, target;
+  let stack, address, client, target;
   const declare = (name, settings) => TestFeed.declare(stack, name, { key: 'sku', ...settings });
   const whole = async (feed, choice) => json(await client.downloadDiff(feed.name, choice));
 
@@ -52,7 +54,8 @@ describe('changes and diffs', () => {
 
   before(async () => {
     [stack, target] = await Promise.all([Stack.start({ env: FIXTURE_ENV }), RecordApi.start('sku')]);
-    client = new Quayside({ url: (await stack.serve()).url, token: stack.env.QUAYSIDE_TOKEN });
+    address = { url: (await stack.serve()).url, token: stack.env.QUAYSIDE_TOKEN };
+    client = new Quayside(address);
   });
   after(() => Promise.all([stack.stop(), target.stop()]));
 
@@ -181,6 +184,44 @@ Bad rows:
     await feed.configure({ key: 'qty' });
     await assert.rejects(client.diff('odd', { from: at, to: at }), /"qty", which is missing or repeated in 1 record/);
     assert.match((await client.diff('odd', { to: at })).notes.join(' '), /The key has changed/);
+  });
+
+  it('say when a compared file was not loaded, or had bad rows', async () => {
+    const feed = await declare('told', { columns: { qty: { type: 'number' } }, max_deletions: 1 });
+    const first = (await feed.add(csv('A,1', 'B,x', 'C,1', 'D,1'), 'day_20270103.csv')).outcome.at;
+    const late = (await feed.add(csv('A,0', 'C,1', 'D,1'), 'day_20270102.csv')).outcome.at;
+    const notesOf = async (choice) => (await client.diff('told', choice)).notes.join('\n');
+    assert.match(await notesOf(), new RegExp(`${late} came late, and was not loaded. To compare it`));
+    assert.match(await notesOf({ to: late }), /came late, and was not loaded/);
+    const held = (await feed.add(csv('B,2'), 'day_20270104.csv')).outcome.at;
+    assert.deepEqual((await notesOf({ from: first })).split('\n'), [
+      `${held} was held, and was not loaded. This compares the files, and not what the target held.`,
+      `${first} has 1 bad row. The record of such a row counts as created, even if it was loaded before.`,
+    ]);
+  });
+
+  it('take no older version for one that was forgotten', async () => {
+    const feed = await declare('holes', { deletes: false, columns: { qty: { type: 'number' } } });
+    const times = [];
+    for (const rows of [['A,1', 'B,x'], ['A,2'], ['A,3'], ['A,4']])
+      times.push((await feed.add(csv(...rows), `day_${times.length}.csv`)).outcome.at);
+    const request = { feed: 'holes', before: '2099-01-01' };
+    await assert.rejects(
+      new JsonApi(new ApiCaller(address), 60_000).call('POST', '/v1/history/forget?dry_run=true', request),
+      /no options in its URL/,
+    );
+    const { removed } = await client.forget('holes', request);
+    assert.deepEqual(
+      removed.map(({ at }) => at),
+      times.slice(1, 3),
+    );
+    await assert.rejects(client.diff('holes', { from: times[2] }), /has removed versions of holes from/);
+    await assert.rejects(
+      client.download('holes', { at: times[1] }),
+      new RegExp(`remains from before that time is ${times[0]}`),
+    );
+    await assert.rejects(client.replay('holes', { at: times[2], rollBack: true }), /is not known/);
+    assert.deepEqual(skusOf(await client.diff('holes', { from: times[0], to: '2099-01-01' })), ['', 'A', '']);
   });
 
   it('are computed once, and only so many at a time', async () => {
