@@ -67,13 +67,13 @@ describe('the package, installed outside the checkout', function () {
     assert.deepEqual(await exited, [0, null]);
   }
 
-  it('works from npm pack', async () => {
+  it('works from npm pack, on Node 24', async () => {
     const folder = scratchFolder('pack');
     const { stdout } = await execute('npm', ['pack', '--ignore-scripts', '--pack-destination', folder], { cwd: ROOT });
-    await installAndUse(join(folder, stdout.trim().split('\n').at(-1)), dirname(process.execPath));
+    await installAndUse(join(folder, stdout.trim().split('\n').at(-1)), join(await installPackage('nodejs=24'), 'bin'));
   });
 
-  it('works from a git URL, on Node 24', async () => {
-    await installAndUse(`git+${pathToFileURL(ROOT).href}`, join(await installPackage('nodejs=24'), 'bin'));
+  it('works from a git URL', async () => {
+    await installAndUse(`git+${pathToFileURL(ROOT).href}`, dirname(process.execPath));
   });
 });
