@@ -170,7 +170,9 @@ export function behavesAsPlace(options) {
     await writing;
     assert.ok(!first.equals(await here.read('a')), 'the file was changed');
     // An object store may drop the connection that serves a replaced object.
-    if (failure) assert.ok(['FileNotSteady', isObjectStore && 'NetworkError'].includes(failure.type), failure);
+    // rclone fails a read that starts behind the end of a file which has just been emptied.
+    const isRetried = isObjectStore || /The server failed to read/.test(failure?.message);
+    if (failure) assert.ok(['FileNotSteady', isRetried && 'NetworkError'].includes(failure.type), failure);
     else assertSame(Buffer.concat(chunks), first);
   });
 

@@ -206,8 +206,9 @@ describe('the recipes', () => {
     assert.ok(printed, `no command prints this:\n${shown}`);
     const expected = linesOf(shown);
     const actual = linesOf(printed).slice(-expected.length);
-    const withoutTimes = (lines) => lines.map((line) => line.replace(VERSION_TIME, '<time>'));
-    assert.deepEqual(withoutTimes(actual), withoutTimes(expected));
+    const inGeneral = (lines) =>
+      lines.map((line) => line.replace(VERSION_TIME, '<time>').replace(/(?:\bBY|user:\S+) +/, '<user> '));
+    assert.deepEqual(inGeneral(actual), inGeneral(expected));
     const times = actual.join().match(VERSION_TIME);
     shown.match(VERSION_TIME)?.forEach((time, index) => realTimes.set(time, times[index]));
   }

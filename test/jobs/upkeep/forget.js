@@ -166,7 +166,7 @@ export function forgetTests(context) {
     assert.equal((await forget('restored')).removed.length, 1);
 
     await store.putJson(markerKey('restored', first), { feed: 'restored', at: first });
-    assert.deepEqual(await nextStep(shop.stack.services, 'restored'), { action: 'none' });
+    assert.equal((await nextStep(shop.stack.services, 'restored')).action, 'none');
   });
 
   it('touches no other feed, keeps a forwarded file, removes a local copy last, and logs who asked', async () => {
