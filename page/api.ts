@@ -51,7 +51,12 @@ export interface Limits {
 /** Paths are relative to `v1/`, so that the page works under a proxy's prefix. */
 async function request<Reply>(
   path: string,
-  { signal, timeoutMs = TIMEOUT_MS, ...init }: Limits & Pick<RequestInit, 'method' | 'body'>,
+  {
+    signal,
+    timeoutMs = TIMEOUT_MS,
+    isChange,
+    ...init
+  }: Limits & Pick<RequestInit, 'method' | 'body'> & { isChange?: boolean },
   read: (response: Response, stopTimer: () => void) => Promise<Reply>,
 ): Promise<Reply> {
   const { token } = session.get();
@@ -75,7 +80,7 @@ async function request<Reply>(
       : error instanceof SyntaxError
         ? 'The answer did not come from Quayside. A proxy may want you to sign in again.'
         : 'Quayside cannot be reached.';
-    throw new Error(init.method ? `${cause} The action may have been done all the same.` : cause, { cause: error });
+    throw new Error(isChange ? `${cause} The action may have been done all the same.` : cause, { cause: error });
   } finally {
     clearTimeout(timer);
   }
@@ -92,8 +97,8 @@ const readJson = async <Reply>(response: Response) => JSON.parse(await response.
 
 export const get = <Reply>(path: string, limits: Limits = {}): Promise<Reply> => request(path, limits, readJson<Reply>);
 
-export const post = <Reply>(path: string, body?: object): Promise<Reply> =>
-  request(path, { method: 'POST', body: JSON.stringify(body) }, readJson<Reply>);
+export const post = <Reply>(path: string, body?: Record<string, unknown>): Promise<Reply> =>
+  request(path, { method: 'POST', body: JSON.stringify(body), isChange: !body?.dry_run }, readJson<Reply>);
 
 /** Through a blob, since a plain link could carry the token only in its URL. A large file may take any time. */
 export async function download(path: string, fileName: string): Promise<void> {

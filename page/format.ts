@@ -32,3 +32,10 @@ export function whoIs(by: string, isInSentence = false): string {
   if (by === 'admin') return isInSentence ? 'the administrator' : 'The administrator';
   return by.replace(/^user:/, '').replace(/^token:(.*)/s, '$1 (token)');
 }
+
+/** A failure's message without its advice for a terminal. */
+export const withoutCommands = (message: string): string =>
+  message
+    .split(/(?<=\.) (?=[A-Z])/)
+    .filter((sentence, place) => place === 0 || !sentence.includes('`quayside '))
+    .join(' ');

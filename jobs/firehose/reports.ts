@@ -34,7 +34,11 @@ export const fileQuerySchema = z.strictObject({
     .optional()
     .describe('Leaves out what was settled before this time, in ISO 8601, or before this long ago, such as 7d.'),
   name: z.string().min(1).max(1_000).optional().describe('A glob for the name, or for the path if it has a slash.'),
-  search: z.string().max(1_000).optional().describe("Any part of the path, or the file's number or SHA-256."),
+  search: z
+    .string()
+    .max(1_000)
+    .optional()
+    .describe("Any part of the path, in which `*` stands for any text, or the file's number or SHA-256."),
   state: fileReportSchema.shape.state.optional(),
   before: z.coerce.number<number>().int().min(1).optional().describe('Leaves out the files from this number on.'),
   limit: z.coerce.number<number>().int().min(1).max(1_000).default(100),

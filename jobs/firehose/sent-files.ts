@@ -1,4 +1,5 @@
 import pLimit from 'p-limit';
+import { matchesPattern } from '../../domain/events.js';
 import { QuaysideError } from '../../domain/failures.js';
 import { globMatcher } from '../../domain/globs.js';
 import { groupBy } from '../../domain/grouping.js';
@@ -62,9 +63,11 @@ export async function listFiles(
 
 function filterOf({ name, search = '', state }: FileQuery): (entry: FileEntry) => boolean {
   const fitsName = name === undefined ? undefined : matcherOf(name);
-  const text = foldName(search);
+  // A browser saves a name's colons as underscores.
+  const fold = (path: string) => foldName(path).replaceAll(':', '_');
+  const text = fold(search);
   const hasText = ({ number, sha256, path }: FileEntry) =>
-    text === String(number) || text === sha256 || foldName(path).includes(text);
+    text === String(number) || text === sha256 || matchesPattern(`*${text}*`, fold(path));
   return (entry) => (!state || entry.state === state) && (fitsName?.(entry.path) ?? true) && (!text || hasText(entry));
 }
 

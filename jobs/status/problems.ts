@@ -93,24 +93,38 @@ function* ofSource(source: SourceStatus, nowMs: number, lagLimitMs: number): Gen
     yield { kind: 'schedule_missing', message: 'Temporal has no schedule for this source. Run `quayside apply`.' };
 }
 
+/** What is wrong with a feed's versions. `at` and `file` are absent if the cause is not one version. */
+export interface FeedCause {
+  kind: Problem['kind'];
+  failure: { type: string; message: string };
+  at?: string;
+  file?: string;
+  /** The feed has gone on without this version. */
+  isGap?: true;
+}
+
+/** The first cause of each kind is the one that its problem tells of. */
+export function causesOf({ waiting, gaps, failing, loaded, waits_for }: FeedReport, nowMs: number): FeedCause[] {
+  const isLasting = failing?.since !== undefined && nowMs - Date.parse(failing.since) >= RETRY_QUIETLY_MS;
+  return [
+    ...(failing && (failing.stopped || isLasting) ? [failing] : []),
+    ...(waiting ? [waiting] : []),
+    ...gaps.toReversed().map((gap) => ({ ...gap, isGap: true as const })),
+    ...(waits_for?.failure ? [{ failure: waits_for.failure }] : []),
+    ...(loaded?.refusal ? [{ failure: loaded.refusal }] : []),
+  ].map((cause) => ({ ...cause, kind: FEED_PROBLEMS[cause.failure.type] ?? 'load_failed' }));
+}
+
 /** A feed has at most one problem of each kind, because an alert is identified by feed and kind. */
 function* ofFeed(feed: FeedReport, nowMs: number): Generator<Finding> {
-  const { waiting, gaps, failing, loaded, target, shares_table_with: sharers = [] } = feed;
-  const isLasting = failing?.since !== undefined && nowMs - Date.parse(failing.since) >= RETRY_QUIETLY_MS;
-  const causes = [
-    ...(failing && (failing.stopped || isLasting) ? [{ failure: failing.failure }] : []),
-    ...(waiting ? [{ failure: waiting.failure }] : []),
-    ...gaps.toReversed(),
-    ...(feed.waits_for?.failure ? [{ failure: feed.waits_for.failure }] : []),
-    ...(loaded?.refusal ? [{ failure: loaded.refusal }] : []),
-  ];
-  const kindOf = ({ failure }: (typeof causes)[number]) => FEED_PROBLEMS[failure.type] ?? 'load_failed';
-  for (const [first, ...others] of groupBy(causes, kindOf)) {
-    const files = others.flatMap((other) => ('at' in other ? (other.file ?? other.at) : []));
+  const { target, shares_table_with: sharers = [] } = feed;
+  const causes = causesOf(feed, nowMs);
+  for (const [first, ...others] of groupBy(causes, ({ kind }) => kind)) {
+    const files = others.flatMap(({ isGap, file, at }) => (isGap ? (file ?? at!) : []));
     const more = files.length > 0 ? ` Also not loaded in full: ${quotedList(files)}.` : '';
-    yield { kind: kindOf(first), message: explain(first.failure) + more };
+    yield { kind: first.kind, message: explain(first.failure) + more };
   }
-  if (target?.reason && !causes.map(kindOf).includes('target_behind'))
+  if (target?.reason && !causes.some(({ kind }) => kind === 'target_behind'))
     yield { kind: 'target_behind', message: target.reason };
   if (sharers.length > 0) {
     const advice = 'Give each feed a table of its own, or `shared: true` if their keys never overlap';

@@ -1,4 +1,4 @@
-import type { OutcomeReport } from '../../jobs/status/schema.js';
+import type { FeedReport } from '../../jobs/status/schema.js';
 import { href } from '../address.js';
 import { exactly, number } from '../format.js';
 import './chart.css';
@@ -11,14 +11,18 @@ type Counts = Record<(typeof CHANGES)[number], number>;
 const totalOf = ({ created, updated, deleted }: Counts): number => created + updated + deleted;
 
 interface ChartProps {
-  outcomes: OutcomeReport[];
-  /** With it, the chart is large, and each bar leads to its version. */
-  feed?: string;
+  feed: FeedReport;
+  /** Each bar then leads to its version. */
+  isLarge?: boolean;
   current?: string;
 }
 
 /** A stacked bar for each version. Heights go by the square root, or a first load would flatten all the others. */
-export function Chart({ outcomes, feed, current }: ChartProps) {
+export function Chart({ feed, isLarge, current }: ChartProps) {
+  const stuck = feed.failing ?? feed.waiting;
+  const outcomes: (Counts & { at: string; failure?: { type: string } })[] = [...feed.outcomes];
+  if (stuck && !outcomes.some(({ at }) => at === stuck.at))
+    outcomes.push({ ...stuck, created: 0, updated: 0, deleted: 0 });
   const most = Math.max(1, ...outcomes.map(totalOf));
   const bars = outcomes.map((outcome) => {
     const { at, failure } = outcome;
@@ -29,8 +33,8 @@ export function Chart({ outcomes, feed, current }: ChartProps) {
       <i class={change} style={{ height: `${(100 * Math.sqrt(total / most) * outcome[change]) / total}%` }} />
     ));
     if (total === 0 && !failure) parts.push(<i />);
-    return feed ? (
-      <a key={at} {...look} href={href('version', { feed, at })} aria-current={at === current || undefined}>
+    return isLarge ? (
+      <a key={at} {...look} href={href('version', { feed: feed.name, at })} aria-current={at === current || undefined}>
         {parts}
       </a>
     ) : (
@@ -39,7 +43,7 @@ export function Chart({ outcomes, feed, current }: ChartProps) {
       </span>
     );
   });
-  return <div class={feed ? 'chart large' : 'chart'}>{bars}</div>;
+  return <div class={isLarge ? 'chart large' : 'chart'}>{bars}</div>;
 }
 
 export const Legend = () => (

@@ -67,6 +67,7 @@ function TriesLine({ attempt, attempts, since, nextTry }: Tries) {
 interface FailureProps extends Tries {
   failure: { type?: string; message: string };
   title?: ComponentChildren;
+  subtitle?: ComponentChildren;
   tone?: Tone;
   /** What can be done about it. */
   children?: ComponentChildren;
@@ -76,10 +77,11 @@ interface FailureProps extends Tries {
 const CODE = /`(quayside [^`]+|[a-z_.]+)`/;
 
 /** A failure with its cause, its attempt and its next try. */
-export const Failure = ({ failure, title, tone = 'bad', children, ...tries }: FailureProps) => (
+export const Failure = ({ failure, title, subtitle, tone = 'bad', children, ...tries }: FailureProps) => (
   <div class={`problem ${tone}`}>
     <div>
       {title && <h3>{title}</h3>}
+      {subtitle}
       <p>
         {failure.type && `${failure.type}: `}
         {failure.message.split(CODE).map((part, index) => (index % 2 === 0 ? part : <code>{part}</code>))}

@@ -53,7 +53,12 @@ export function Activity({ source, feed, firehose }: Scope) {
   const names = new Set([...status.sources, ...status.feeds].map(({ name }) => name).sort());
   const subjects = [...names].map((name): [string, string] => [name, name]);
   for (const one of status.firehoses) subjects.push([one.id, labelOf(one)]);
-  const people = new Set([...(by ? [by] : []), ...(reading.data?.events.map((event) => event.by) ?? [])].sort());
+  // One busy pull fills many pages, so the people come from a reading of their own.
+  const deeds = useRead<EventPage>(withQuery('events', { type: GROUPS.actions!.types, limit: 1_000 }), {
+    everyMs: 60_000,
+  });
+  const known = [reading, deeds].flatMap(({ data }) => data?.events.map((event) => event.by) ?? []);
+  const people = new Set([...(by ? [by] : []), ...known].sort());
   const isFiltered = Boolean(show ?? about ?? by ?? until);
   return (
     <Card>

@@ -68,7 +68,10 @@ function Browser({ summary, prefers, download, ...source }: BrowserProps) {
     <>
       <div class="row">
         <SearchBox label="Search the changes" resets={['page', 'kind']} />
-        <div class="actions">{download(kind)}</div>
+        <div class="actions">
+          {search && <small>The download is not narrowed by the search.</small>}
+          {download(kind)}
+        </div>
       </div>
       <Tabs label="Kinds of change" tabs={tabs} />
       <Pager
@@ -100,9 +103,7 @@ function Entries({ reading, ...span }: Span & { reading: Reading<Changes> }) {
     <Loaded reading={reading} waiting={search ? 'Searching…' : undefined}>
       {({ key, [kind]: { entries, more } }) => {
         if (entries.length === 0)
-          return (
-            <Empty>{search && offset === 0 ? `No value here contains “${search}”.` : 'This page is empty.'}</Empty>
-          );
+          return <Empty>{search && offset === 0 ? nothingFound(search) : 'This page is empty.'}</Empty>;
         const next = offset + entries.length;
         const rest = isContinued ? (
           <RestOfPage {...span} offset={next} />
@@ -120,6 +121,11 @@ function Entries({ reading, ...span }: Span & { reading: Reading<Changes> }) {
       }}
     </Loaded>
   );
+}
+
+function nothingFound(search: string): string {
+  const shorter = /^-?\d+\.\d*0$/.test(search) && search.replace(/\.?0+$/, '');
+  return `No value here contains “${search}”.${shorter ? ` In a column of numbers, it is written ${shorter}.` : ''}`;
 }
 
 function RestOfPage(span: Span) {

@@ -1,12 +1,13 @@
 import type { ResultKind } from '../../domain/layout.js';
 import type { Diff as Reply } from '../../jobs/past/change-reports.js';
 import type { Version } from '../../jobs/past/version-reports.js';
-import { go, href, hrefWith, useAddress } from '../address.js';
+import { href, useAddress } from '../address.js';
 import { withQuery } from '../api.js';
 import { Download } from '../components/action.js';
 import { Card, Loaded } from '../components/layout.js';
-import { Choice } from '../components/navigation.js';
+import { Choice, DayBox } from '../components/navigation.js';
 import { exactly } from '../format.js';
+import { useFeed } from '../status.js';
 import { useRead } from '../use-read.js';
 import { ChangeBrowser, useSummary } from './change-browser.js';
 
@@ -18,11 +19,14 @@ export function Diff({ feed }: { feed: string }) {
   const { from, to } = useAddress().params;
   const reading = useRead<Version[]>(withQuery('history', { feed, limit: LISTED_VERSIONS }), { everyMs: REFRESH_MS });
   const versions = reading.data?.toReversed() ?? [];
+  // What is loaded, held or newest changes with each outcome, and the comparison is then made anew.
+  const { outcomes, pending } = useFeed(feed) ?? {};
+  const basis = from && to ? '' : `${outcomes?.at(-1)?.at} ${pending}`;
   return (
     <Card title="Compare two versions">
       <VersionChoice label="From" name="from" usual="What is loaded now" versions={versions} />
       <VersionChoice label="To" name="to" usual="The held version, or else the newest" versions={versions} />
-      <Comparison feed={feed} from={from} to={to} />
+      <Comparison key={basis} feed={feed} from={from} to={to} />
     </Card>
   );
 }
@@ -34,22 +38,16 @@ interface ChoiceProps {
   versions: Version[];
 }
 
-/** A version that is older than those listed is chosen by a time. */
 function VersionChoice({ label, name, usual, versions }: ChoiceProps) {
   const chosen = useAddress().params[name];
   const options = versions.map(({ at, name: file }): [string, string] => [at, `${exactly(at)} · ${file}`]);
-  if (chosen && !versions.some(({ at }) => at === chosen)) options.push([chosen, `The version at ${exactly(chosen)}`]);
-  const choose = (time: string) => go(hrefWith({ [name]: time && `${time}Z`, page: undefined }), { replace: true });
+  if (chosen && !versions.some(({ at }) => at === chosen))
+    options.push([chosen, `The version at ${chosen.includes('T') ? exactly(chosen) : `the end of ${chosen}`}`]);
   return (
     <div class="version-choice">
       <b>{label}</b>
       <Choice label={label} name={name} options={[['', usual], ...options]} />
-      {versions.length === LISTED_VERSIONS && (
-        <label>
-          or the one at (UTC){' '}
-          <input type="datetime-local" step="1" onChange={(event) => choose(event.currentTarget.value)} />
-        </label>
-      )}
+      <DayBox label="or at the end of" name={name} />
     </div>
   );
 }

@@ -1,27 +1,34 @@
 import type { FeedReport } from '../../jobs/status/schema.js';
 import { post } from '../api.js';
 import { Action } from '../components/action.js';
-import { amount } from '../format.js';
+import { amount, exactly, messageOf, withoutCommands } from '../format.js';
 
 interface Props {
   feed: FeedReport;
 }
 
-async function replay(feed: string, options: object = {}): Promise<string> {
-  await post('history/replay', { feed, ...options });
-  return `${feed}: replay started`;
+async function replay(feed: string, options: object, done: string): Promise<string> {
+  await post('history/replay', { feed, ...options }).catch((error: unknown) => {
+    if (!messageOf(error).includes('--roll-back')) throw error;
+    throw new Error('A newer file has come since, so this one was not loaded. Look at the newer one.');
+  });
+  return `${feed}: ${done}`;
 }
 
-export const RetryLoad = ({ feed }: Props) => (
-  <Action needs="operate" label="Retry" act={() => replay(feed.name).then(() => `${feed.name}: trying again`)} />
-);
+/** Without a time, a replay takes the newest file, which need not be the one that has the gap. */
+export function RetryLoad({ feed: { name, outcomes }, gapAt }: Props & { gapAt?: string }) {
+  const isOlder = gapAt !== undefined && outcomes.some(({ kind, at }) => kind === 'version' && at > gapAt);
+  return (
+    <Action needs="operate" label="Retry" act={() => replay(name, isOlder ? { at: gapAt } : {}, 'trying again')} />
+  );
+}
 
 export const Reload = ({ feed: { name } }: Props) => (
   <Action
     needs="operate"
     label="Reload"
     confirm={`Send every record of ${name} to its target again?`}
-    act={() => replay(name, { reload: true })}
+    act={() => replay(name, { reload: true }, 'the reload has started')}
   />
 );
 
@@ -40,13 +47,15 @@ export function Dismiss({ feed: { name, waiting, gaps, loaded } }: Props) {
 }
 
 /** It names the held version, so that consent given to that one is refused for a newer one. */
-export const LoadAnyway = ({ feed: { name, held } }: Props) =>
-  held?.failure.message.includes('--allow-deletions') ? (
+export function LoadAnyway({ feed: { name, held, gaps, waiting } }: Props) {
+  if (!held?.failure.message.includes('--allow-deletions')) return null;
+  const { file = 'the version' } = [...gaps, waiting].find((one) => one?.at === held.at) ?? {};
+  return (
     <Action
       needs="operate"
       label="Load anyway"
-      title={`Load the version of ${held.at}`}
-      confirm={`${held.failure.message}\n\nLoad this version?`}
-      act={() => replay(name, { at: held.at, allow_deletions: true })}
+      confirm={`Load ${file} of ${exactly(held.at)} into ${name}?\n\n${withoutCommands(held.failure.message).replaceAll('`', '')}`}
+      act={() => replay(name, { at: held.at, allow_deletions: true }, `loading ${file}`)}
     />
-  ) : null;
+  );
+}

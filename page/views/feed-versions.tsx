@@ -7,7 +7,7 @@ import { ChangeCounts } from '../components/chart.js';
 import { Card, Loaded, Table } from '../components/layout.js';
 import { OlderPager } from '../components/navigation.js';
 import { amount } from '../format.js';
-import { useMay } from '../status.js';
+import { useFeed, useMay } from '../status.js';
 import { useRead } from '../use-read.js';
 import { Forget } from './forget.js';
 import { Origin, VersionLink, VersionState } from './version-facts.js';
@@ -18,11 +18,12 @@ export function FeedVersions({ feed }: { feed: string }) {
   const { before } = useAddress().params;
   const reading = useRead<Version[]>(withQuery('history', { feed, at: before, limit: PAGE_SIZE + 1 }));
   const versions = reading.data?.toReversed();
+  const isDeclared = useFeed(feed) !== undefined;
   const mayForget = useMay('admin');
   return (
     <>
       <Card title="Versions">
-        <Loaded reading={reading} notFound="No file has come yet.">
+        <Loaded reading={reading} notFound={isDeclared ? 'No file has come yet.' : undefined}>
           {() => (
             <Table
               label="Versions"

@@ -44,7 +44,7 @@ export function FeedView({ name }: { name: string }) {
       {tab === 'activity' && <Activity feed={name} />}
       {tab === 'versions' && feed && feed.outcomes.length > 0 && (
         <Card title="Changes in the last 30 versions" tools={<Legend />}>
-          <Chart outcomes={feed.outcomes} feed={name} current={at} />
+          <Chart feed={feed} isLarge current={at} />
         </Card>
       )}
       {tab === 'versions' && at && <Version key={at} feed={name} at={at} />}

@@ -6,7 +6,7 @@ import { withQuery } from '../api.js';
 import { Badge, Time, type Tone } from '../components/labels.js';
 import { Card, Empty, Facts, Heading, Loaded, Table } from '../components/layout.js';
 import { Choice, OlderPager, SearchBox } from '../components/navigation.js';
-import { amount, exactly, number } from '../format.js';
+import { amount, exactly, number, whoIs } from '../format.js';
 import { labelOf } from '../status.js';
 import { useRead } from '../use-read.js';
 import { FileActions } from './firehose-actions.js';
@@ -103,7 +103,8 @@ function Notes({ id, file }: { id: string; file: ListedFile }) {
     <>
       {original && (
         <small>
-          Copy of <a href={href('firehose', { id, file: original })}>file {original}</a>, resent by {file.resent_by}
+          Copy of <a href={href('firehose', { id, file: original })}>file {original}</a>, resent by{' '}
+          {whoIs(file.resent_by ?? '', true)}
         </small>
       )}
       {state === 'waiting' && file.provisional && (

@@ -4,7 +4,7 @@ import { formatBytes } from '../../domain/text.js';
 import type { ForgetReport } from '../../jobs/past/forget-reports.js';
 import { go, hrefWith, useAddress, usePage } from '../address.js';
 import { post } from '../api.js';
-import { Action, Actions } from '../components/action.js';
+import { Action, Actions, Unfinished } from '../components/action.js';
 import { Time } from '../components/labels.js';
 import { Card, Table } from '../components/layout.js';
 import { Pager } from '../components/navigation.js';
@@ -17,7 +17,7 @@ export function Forget({ feed }: { feed: string }) {
   const [shown, setShown] = useState<ForgetReport & { day: string }>();
 
   async function preview(): Promise<void> {
-    if (!day) throw new Error('Choose a day first.');
+    if (!day) throw new Unfinished('Choose a day first.');
     setShown({ ...(await post<ForgetReport>('history/forget', { feed, before: day, dry_run: true })), day });
     go(hrefWith({ page: undefined }), { replace: true });
   }

@@ -12,6 +12,7 @@ export function Glance() {
   const fresh = sources.filter(({ last_version: last }) => last && Date.parse(at) - Date.parse(last) < DAY_MS).length;
   const changes = feeds.reduce((sum, { last_24h: day }) => sum + day.created + day.updated + day.deleted, 0);
   const backlog = firehoses.reduce((sum, firehose) => sum + firehose.backlog.files, 0);
+  const setAside = firehoses.reduce((sum, firehose) => sum + firehose.set_aside_count, 0);
   return (
     <div id="glance">
       <Tile
@@ -30,7 +31,7 @@ export function Glance() {
         question="Is anything stuck on the way out?"
         about="firehose"
         total={firehoses.length}
-        detail={`${amount(backlog, 'file')} waiting`}
+        detail={`${amount(backlog, 'file')} waiting${setAside > 0 ? `, ${number(setAside)} set aside` : ''}`}
       />
     </div>
   );

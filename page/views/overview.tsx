@@ -171,12 +171,12 @@ const FEED_COLUMNS: Column<FeedReport>[] = [
     cell: (feed) => (
       <>
         <Time at={lastVersionOf(feed)} />
-        <small>{feed.loaded && amount(feed.loaded.records, 'record')}</small>
+        <small>{feed.loaded && `${amount(feed.loaded.records, 'record')} loaded`}</small>
       </>
     ),
   },
   { title: 'What changed', cell: (feed) => <LastChanges feed={feed} /> },
-  { title: 'Last 30 versions', cell: ({ outcomes }) => <Chart outcomes={outcomes} /> },
+  { title: 'Last 30 versions', cell: (feed) => <Chart feed={feed} /> },
   {
     title: '',
     cell: (feed) => {
@@ -196,7 +196,7 @@ const FIREHOSE_COLUMNS: Column<FirehoseReport>[] = [
   { title: 'Open window', cell: (firehose) => <Intake {...firehose} /> },
   {
     title: 'Backlog',
-    cell: ({ backlog: { files, unsealed_messages, bytes, oldest } }) =>
+    cell: ({ backlog: { files, unsealed_messages, bytes, oldest }, set_aside_count: setAside }) =>
       oldest ? (
         <>
           {files > 0 ? amount(files, 'file') : amount(unsealed_messages, 'message')}
@@ -204,6 +204,8 @@ const FIREHOSE_COLUMNS: Column<FirehoseReport>[] = [
             {formatBytes(bytes)}, due <Time at={oldest} />
           </small>
         </>
+      ) : setAside > 0 ? (
+        `${amount(setAside, 'file')} set aside`
       ) : (
         'none'
       ),

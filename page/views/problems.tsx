@@ -1,8 +1,10 @@
+import { causesOf, type FeedCause } from '../../jobs/status/problems.js';
 import type { Problem, Retry, Status } from '../../jobs/status/schema.js';
-import { href } from '../address.js';
+import { href, useAddress } from '../address.js';
 import { Failure, TemporalLink, type Tries } from '../components/labels.js';
 import { ViewLink } from '../components/navigation.js';
-import { useFeed, useFirehose, useSource, useStatus } from '../status.js';
+import { exactly } from '../format.js';
+import { useFeed, useFirehose, useMay, useSource, useStatus } from '../status.js';
 import { Dismiss, LoadAnyway, Reload, RetryLoad } from './feed-actions.js';
 import { RetryDelivery } from './firehose-actions.js';
 import { RunOrCancel } from './source-actions.js';
@@ -85,6 +87,7 @@ export const FindingCards = ({ findings, areNamed }: { findings: Finding[]; areN
           key={`${kind} ${subject}`}
           tone={isProblem ? 'bad' : 'warn'}
           title={heading}
+          subtitle={<WhichVersion {...finding} />}
           failure={{ message }}
           {...tries}
         >
@@ -122,22 +125,41 @@ function SourceRemedies({ kind, subject }: Finding) {
   );
 }
 
-function FeedRemedies({ kind, subject }: Finding) {
-  const feed = useFeed(subject);
+/** The version that a feed's card tells of, if it tells of one. */
+function useVersionOf({ kind, about, subject, isProblem }: Finding): Pick<FeedCause, 'at' | 'file' | 'isGap'> {
+  const [feed, { at }] = [useFeed(subject), useStatus()];
+  if (!feed || about !== 'feed' || kind === 'target_behind') return {};
+  return (isProblem ? causesOf(feed, Date.parse(at)).find((cause) => cause.kind === kind) : feed.failing) ?? {};
+}
+
+function WhichVersion(finding: Finding) {
+  const { at, file } = useVersionOf(finding);
+  return at ? <small>{`${file ?? 'The version'} of ${exactly(at)}`}</small> : null;
+}
+
+function FeedRemedies(finding: Finding) {
+  const { kind, subject } = finding;
+  const [feed, version, mayOperate] = [useFeed(subject), useVersionOf(finding), useMay('operate')];
+  const { view, params } = useAddress();
   if (!feed) return null;
-  const { held, failing, waiting, gaps, outcomes } = feed;
   const isOfTable = kind === 'target_behind' || kind === 'table_shared';
-  const failed = outcomes.findLast((outcome) => outcome.kind !== 'pull' && outcome.failure);
-  const version =
-    kind === 'load_held' ? held : kind === 'load_failed' ? (failing ?? waiting ?? failed) : (gaps.at(-1) ?? failed);
-  const at = isOfTable ? undefined : version?.at;
+  const failed = feed.outcomes.findLast((outcome) => outcome.kind !== 'pull' && outcome.failure);
+  const at = isOfTable ? undefined : (version.at ?? failed?.at);
+  const details = (
+    <ViewLink label="Details" to={at ? href('version', { feed: subject, at }) : href('feed', { feed: subject })} />
+  );
+  // Above another version, a button would seem to be for that one.
+  if (view === 'version' && at && params.at !== at) return details;
   return (
     <>
-      <ViewLink label="Details" to={at ? href('version', { feed: subject, at }) : href('feed', { feed: subject })} />
+      {details}
       {kind === 'load_held' && <LoadAnyway feed={feed} />}
       {kind === 'target_behind' && <Reload feed={feed} />}
-      {(kind === 'load_failed' || kind === 'load_incomplete') && <RetryLoad feed={feed} />}
+      {(kind === 'load_failed' || kind === 'load_incomplete') && (
+        <RetryLoad feed={feed} gapAt={version.isGap && version.at} />
+      )}
       {!isOfTable && <Dismiss feed={feed} />}
+      {!mayOperate && <small>To act on this, ask someone who may operate.</small>}
     </>
   );
 }

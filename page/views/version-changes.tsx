@@ -14,9 +14,13 @@ export function VersionChanges({ feed, at }: { feed: string; at: string }) {
 
 function Results({ feed, at }: { feed: string; at: string }) {
   const source = { route: 'history/changes', query: { feed, at } } as const;
+  const isBusy = Boolean(useFeed(feed)?.pending);
   return (
     <Card title="Changes" tools={<a href={href('diff', { feed, to: at })}>Compare with what is loaded</a>}>
-      <Loaded reading={useSummary(source)} notFound="This version has no results. It may still wait for its turn.">
+      <Loaded
+        reading={useSummary(source)}
+        notFound={`This version has no results.${isBusy ? ' It may still wait for its turn.' : ''}`}
+      >
         {(summary) => (
           <ChangeBrowser
             {...source}

@@ -6,7 +6,7 @@ import { withQuery } from '../api.js';
 import { Actions, DownloadStage } from '../components/action.js';
 import { Badge, Failure, Time, type Tone } from '../components/labels.js';
 import { Card, Empty, Facts, Loaded } from '../components/layout.js';
-import { exactly, number, whoIs } from '../format.js';
+import { exactly, number, whoIs, withoutCommands } from '../format.js';
 import { useFeed } from '../status.js';
 import { useRead } from '../use-read.js';
 
@@ -22,6 +22,9 @@ const STATES: Record<Version['state'], [Tone, label: string, meaning: string]> =
   stored: ['idle', 'Stored only', 'Only the file itself is stored. It has no records.'],
   processed: ['idle', 'No change', 'It was unchanged or late. Release 0.1.0 did not record which.'],
 };
+
+/** How many of the newest versions are searched for a replay of an earlier one. */
+const REPLAYS_WITHIN = 100;
 
 const ORIGINS = { pull: 'Pulled', ingest: 'Ingested', replay: 'Replay', copy: 'Copied from a sibling feed' };
 
@@ -74,11 +77,25 @@ export function VersionFacts({ feed, at }: { feed: string; at: string }) {
   );
 }
 
+/** What became of a version that was not loaded in its turn. */
+function Afterwards({ feed, version: { at, replay_of: original = at } }: { feed: string; version: Version }) {
+  const later = useRead<Version[]>(withQuery('history', { feed, limit: REPLAYS_WITHIN })).data;
+  const replay = later?.findLast((one) => one.replay_of === original && one.at > at);
+  if (!replay) return <>This was a problem then, and is none now</>;
+  return (
+    <>
+      This file was taken again at <VersionLink feed={feed} at={replay.at} /> <VersionState state={replay.state} />
+    </>
+  );
+}
+
 function Details({ feed, version }: { feed: string; version: Version }) {
   const { at, name, size, sha256, modified, state, failure, counts, stages } = version;
   const [tone, , meaning] = STATES[state];
-  const { held, waiting, failing } = useFeed(feed) ?? {};
+  const { held, waiting, failing, gaps } = useFeed(feed) ?? {};
   const isAmongProblems = [held, waiting, failing].some((problem) => problem?.at === at);
+  const isSettled = failure && gaps && !isAmongProblems && !gaps.some((gap) => gap.at === at);
+  const message = failure?.message ?? meaning;
   const facts = {
     File: name,
     Size: formatBytes(size),
@@ -90,7 +107,11 @@ function Details({ feed, version }: { feed: string; version: Version }) {
   return (
     <>
       {failure && !isAmongProblems ? (
-        <Failure tone={tone} failure={{ type: failure.type, message: failure.message ?? meaning }} />
+        <Failure
+          tone={isSettled ? 'idle' : tone}
+          title={isSettled && state !== 'partly_loaded' && <Afterwards feed={feed} version={version} />}
+          failure={{ type: failure.type, message: isSettled ? withoutCommands(message) : message }}
+        />
       ) : (
         meaning && <p class="quiet">{meaning}</p>
       )}

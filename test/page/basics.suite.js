@@ -86,7 +86,7 @@ export default function basics(site) {
     await site.fits('problems');
     await button('Load anyway', problem('Load is held')).click();
     await button('Retry', problem('Firehose is parked')).click();
-    await page.locator('#feeds').getByText('1 record', { exact: true }).waitFor();
+    await page.locator('#feeds').getByText('1 record loaded', { exact: true }).waitFor();
     await link('Files', page.locator('#firehoses')).click();
     await button('Resend').click();
     const delivered = () =>

@@ -88,7 +88,7 @@ export default function firehose(site) {
     await site.open('#/firehose?id=invoices&q=first', 'operate');
     const [question] = await Promise.all([page.waitForEvent('dialog'), button('Resend').click()]);
     assert.match(question.message(), /arrive as in\/first.html\n+If that name .* as in\/first-resent.html$/);
-    assert.match(await row('Waiting').textContent(), /Copy of file 1, resent by token:.*not final/);
+    assert.match(await row('Waiting').textContent(), /Copy of file 1, resent by .* \(token\).*not final/);
     await button('Resend').click();
     await page.getByText('is waiting already, as file 61. No second copy was made.').waitFor();
     await site

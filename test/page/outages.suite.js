@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict';
 import { until } from '#dist/test/support/wait.js';
 
+const LOG_PAGE = /v1\/events.*limit=50/;
 const STEP_MS = 500;
 
 export default function outages(site) {
@@ -45,7 +46,7 @@ export default function outages(site) {
 
   it('takes no slow answer for an outage', async () => {
     const held = [];
-    await page.route(/v1\/events/, (route) => held.push(route));
+    await page.route(LOG_PAGE, (route) => held.push(route));
     await withStoppedClock(async () => {
       await site.link('Activity', page.locator('main')).click();
       await until('the log is asked for', async () => (await pass(STEP_MS), held.length === 1));
@@ -54,7 +55,7 @@ export default function outages(site) {
       await until('no warning stays', async () => (await warning.count()) === 0 || (await pass(STEP_MS), false));
       assert.deepEqual({ warnings: await warning.count(), asked: held.length }, { warnings: 0, asked: 1 });
     });
-    await page.unroute(/v1\/events/);
+    await page.unroute(LOG_PAGE);
   });
 
   it('warns within 15 s of a frozen API, far down a view too, and recovers', async () => {

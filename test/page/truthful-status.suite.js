@@ -99,6 +99,32 @@ export default function truthfulStatus(site) {
     await problem('permission denied').waitFor({ state: 'detached' });
   });
 
+  it('acts on the version that a card names, and tells what became of a held one', async () => {
+    const { page } = site;
+    const feed = await TestFeed.declare(stack, 'several', { key: 'sku' });
+    const times = [];
+    for (const text of [rows(20), UNREADABLE, rows(3), rows(2)])
+      times.push((await feed.add(text, `list-${times.length}.csv`)).outcome.at);
+    const [, unreadable, earlier, held] = times;
+
+    await site.open('#/feed?feed=several');
+    await button('Retry', problem('list-1.csv of')).click();
+    await page.getByRole('alert').getByText('A newer file has come since').waitFor();
+    assert.equal((await client.history('several')).length, 4);
+    assert.ok((await link('Details', problem('list-1.csv of')).getAttribute('href')).includes(unreadable));
+
+    await site.open(`#/version?feed=several&at=${earlier}`);
+    await link('Details', problem('list-3.csv of')).waitFor();
+    assert.equal(await button('Load anyway').count(), 0);
+    await link('Details', problem('list-3.csv of')).click();
+    const [question] = await Promise.all([page.waitForEvent('dialog'), button('Load anyway').click()]);
+    assert.match(question.message(), /^Load list-3.csv of .* into several\?\n\n.*would delete 18 [^`]*$/);
+    await page.getByRole('heading', { name: /This file was taken again at .* Loaded/ }).waitFor();
+    assert.ok(decodeURIComponent(page.url()).includes(held));
+    await site.fits('held-then-loaded');
+    await client.dismiss('several');
+  });
+
   for (const [name, unreadable] of [
     ['resent', 'prices.csv'],
     ['renamed', 'prices-2.csv'],
