@@ -95,11 +95,12 @@ export async function race(bench: Bench, stack: Stack, year: Year, share: string
   const files = sqlText(join(year.folder, '*.json'));
   const onDisk = {
     'DuckDB read_json': await time(duckdb, ['-json', '-c', asJson(files, year.sku)]),
-    'DuckDB on lines': await time(duckdb, ['-json', '-c', asLines(files, year.sku)]),
+    'DuckDB on lines': await time(duckdb, ['-json', '-c', changesIn(linesWith(files, year.sku))]),
   };
-  // The DuckDB of conda-forge has no signed extension for S3.
+  // The DuckDB of conda-forge has no signed extension for S3. A pipe has no file names, so this finds only the values.
   const objects = `store:${store.settings.bucket}/${historyPrefix('json', year.feed)}`;
-  const pipe = ['-c', '"$0" cat "$1" | "$2" -json -c "$3"', rclone, objects, duckdb, asLines("'/dev/stdin'", year.sku)];
+  const values = `SELECT DISTINCT record FROM (${linesWith("'/dev/stdin'", year.sku)})`;
+  const pipe = ['-c', '"$0" cat "$1" | "$2" -json -c "$3"', rclone, objects, duckdb, values];
   const inBucket = { 'rclone into DuckDB': await time('sh', pipe) };
   const first = await bench.median(async () => {
     await store.remove((await index()).map(({ key }) => key));
@@ -124,8 +125,6 @@ const asJson = (files: string, sku: string): string =>
   );
 
 /** It knows that each record has a line that starts with the key, and parses none. */
-const asLines = (files: string, sku: string): string =>
-  changesIn(
-    `SELECT filename, record FROM read_csv(${files}, columns = { record: 'VARCHAR' }, delim = '\t', quote = '', escape = '',
-       header = false, auto_detect = false, filename = true) WHERE starts_with(record, ${sqlText(`{"sku":"${sku}"`)})`,
-  );
+const linesWith = (files: string, sku: string): string =>
+  `SELECT filename, record FROM read_csv(${files}, columns = { record: 'VARCHAR' }, delim = '\t', quote = '', escape = '',
+     header = false, auto_detect = false, filename = true) WHERE starts_with(record, ${sqlText(`{"sku":"${sku}"`)})`;
