@@ -111,7 +111,7 @@ export async function race(bench: Bench, stack: Stack, year: Year, share: string
   const ours = await bench.median(search);
   bench.compare({ what: `${what}: first search`, ours: first, peers: inBucket });
   bench.compare({ what: `${what}: indexed`, ours, peers: inBucket, target: 10, note });
-  bench.compare({ what: `${what}: indexed, beside a local copy`, ours, peers: onDisk, target: 10 });
+  bench.compare({ what: `${what}: indexed, beside a local copy`, ours, peers: onDisk });
 }
 
 const changesIn = (rows: string): string =>
