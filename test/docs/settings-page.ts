@@ -166,7 +166,7 @@ function typesOf(setting: Node): string[] {
       return `whole number from ${figure(minimum)} to ${figure(maximum)}`;
     if (type === 'integer') return minimum > 0 ? `whole number from ${figure(minimum)}` : 'whole number';
     if (type === 'array' && isNode(items))
-      return `list of ${maxItems ? `up to ${figure(maxItems)} ` : ''}${either(typesOf(items))}s`;
+      return `list of ${maxItems ? `up to ${figure(maxItems)} ` : ''}${either(typesOf(items)).replace(/(?= of )|$/, 's')}`;
     if (type === 'object') return node.properties ? 'group' : 'map';
     if (type !== 'string') return type ?? 'any value';
     if (node.pattern === DURATION) return 'duration';
