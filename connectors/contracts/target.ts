@@ -72,7 +72,7 @@ export interface Delivery extends Pick<Change, 'key' | 'before' | 'after'> {
   answer?: true | string;
 }
 
-/** What the target holds for the feed, as of the last batch that was answered. Each can be read once. */
+/** What the target holds for the feed, as of the last batch that was recorded. Each can be read once. */
 export interface Holdings {
   /** The feed's records as they will be after the load, in JSON. Earlier states of them may come too. */
   records: AsyncIterable<string>;
@@ -130,12 +130,14 @@ export interface LoadContext {
 /** Sends one load to a target. */
 export interface TargetWriter {
   readonly batchSize: number;
-  /** Comes before each `send`, while the batch before is still being sent. */
-  prepare?(batch: Delivery[]): Promise<void>;
   /**
    * Answers every delivery, or rejects: with a transient failure if trying again may help. A batch has at most one
    * change for a key, and holds only deletions or none. It may be sent again.
+   *
+   * It is called while the batch before may still be on its way, unless only that one holds deletions. `earlier` resolves
+   * once the answers to all earlier batches are recorded. What is applied before then may be repeated with them after a
+   * crash. If it rejects, the load stops.
    */
-  send(batch: Delivery[]): Promise<void>;
+  send(batch: Delivery[], earlier: Promise<void>): Promise<void>;
   close(): Promise<void>;
 }

@@ -22,7 +22,8 @@ export function firehoseWriter(id: string, context: LoadContext): TargetWriter {
   }
   return {
     batchSize: 20_000,
-    async send(batch) {
+    async send(batch, earlier) {
+      await earlier;
       const answers = await isolateRefusals(batch, attempt);
       batch.forEach((delivery, index) => (delivery.answer = answers[index]));
     },

@@ -27,9 +27,9 @@ interface Reply {
 
 const REFUSES_RECORD = [400, 409, 412, 413, 414, 422];
 const TRIES = { failed: 3, throttled: 10 };
-/** Progress is saved between batches. A slow server gets small batches, so that a retry repeats little. */
-const ROUNDS_IN_BATCH = { least: 16, most: 256 };
-const QUICK_BATCH_MS = 500;
+/** Progress is saved after each batch, and two are open. A slow server gets small ones, so that a retry repeats little. */
+const ROUNDS_IN_BATCH = { least: 8, most: 128 };
+const QUICK_BATCH_MS = 250;
 const QUICK_BACKOFF = { baseDelayMs: 200, maxDelayMs: 10_000 };
 const REPLY_DEADLINE_MS = 60_000;
 /** Well under the time that Temporal takes to give the load to another worker. */
@@ -41,6 +41,12 @@ export class HttpWriter implements TargetWriter {
   private readonly headers = new Map<RequestLine, Record<string, string>>();
   private readonly tokens: AccessTokens | undefined;
   private hasAnswered = false;
+  /** Each sends one request at a time, and goes on to the next batch without waiting for the others. */
+  private lanes: Promise<void>[];
+  /** The first request goes alone, so that wrong credentials are tried once. */
+  private probe = Promise.resolve();
+  private readonly failures: unknown[] = [];
+  private lastBatchEndedMs = Date.now();
   /** A 429 holds back every request, not only the one that got it. */
   private pausedUntilMs = 0;
 
@@ -49,32 +55,38 @@ export class HttpWriter implements TargetWriter {
     private readonly context: LoadContext,
   ) {
     this.batchSize = ROUNDS_IN_BATCH.least * settings.concurrency;
+    this.lanes = Array.from({ length: settings.concurrency }, () => this.probe);
     this.tokens = settings.oauth2 && new AccessTokens(settings.oauth2, context.signal, 'load.http.oauth2');
     for (const line of [settings.create, settings.update, settings.delete])
       if (line) this.headers.set(line, secretHeaders(line.url, settings.headers));
   }
 
-  async send(batch: Delivery[]): Promise<void> {
-    const startedMs = Date.now();
+  async send(batch: Delivery[], earlier: Promise<void>): Promise<void> {
+    const { failures } = this;
+    const fail = (error: unknown) => void failures.push(error);
+    earlier.catch(fail);
     const waiting = batch.values();
-    const failures: unknown[] = [];
-    const work = async (isProbe = false) => {
-      for (const delivery of waiting) {
-        delivery.answer ??= await this.deliver(delivery).catch((error: unknown) => void failures.push(error));
-        if (failures.length > 0 || (isProbe && this.hasAnswered)) return;
-      }
+    const work = async (isWanted = () => true) => {
+      for (let next; failures.length === 0 && isWanted() && (next = waiting.next().value);)
+        next.answer ??= await this.deliver(next).catch(fail);
     };
-    // The first request goes alone, so that wrong credentials are tried once.
-    if (!this.hasAnswered) await work(true);
-    if (failures.length === 0) await Promise.all(Array.from({ length: this.settings.concurrency }, () => work()));
+    const probe = (this.probe = this.probe.then(() => work(() => !this.hasAnswered)));
+    this.lanes = this.lanes.map((lane) => Promise.all([lane, probe]).then(() => work()));
+    await Promise.all(this.lanes);
     if (failures.length > 0) throw failures[0];
-    const { least, most } = ROUNDS_IN_BATCH;
-    const rounds = (batch.length / this.settings.concurrency) * (Date.now() - startedMs < QUICK_BATCH_MS ? 2 : 0.5);
-    this.batchSize = Math.max(least, Math.min(most, rounds)) * this.settings.concurrency;
+    this.resizeAfter(batch);
   }
 
   close(): Promise<void> {
     return this.agent.destroy();
+  }
+
+  private resizeAfter(batch: Delivery[]): void {
+    const { concurrency } = this.settings;
+    const { least, most } = ROUNDS_IN_BATCH;
+    const rounds = (batch.length / concurrency) * (Date.now() - this.lastBatchEndedMs < QUICK_BATCH_MS ? 2 : 0.5);
+    this.batchSize = Math.max(least, Math.min(most, rounds)) * concurrency;
+    this.lastBatchEndedMs = Date.now();
   }
 
   private async deliver(delivery: Delivery): Promise<true | string> {

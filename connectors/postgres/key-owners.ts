@@ -43,7 +43,7 @@ export class KeyOwners {
   constructor(
     private readonly rows: TableRows,
     private readonly reader: CellReader,
-    private readonly context: LoadContext,
+    private readonly context: Pick<LoadContext, 'holdings'>,
   ) {}
 
   /** What earlier batches did is in the context's holdings. */

@@ -27,6 +27,8 @@ const SETTINGS = `SET CONSTRAINTS ALL IMMEDIATE; SET LOCAL DateStyle = 'ISO, YMD
 /** Rows are prepared in slices of this size, so that the batch that is being sent is not blocked. */
 const SLICE_CHARACTERS = 100_000;
 
+type Prepared = { copy: Buffer[]; rows?: undefined } | { copy?: undefined; rows: ChangedRow[] };
+
 export class PostgresWriter implements TargetWriter {
   readonly batchSize = 20_000;
   private readonly client: pg.Client;
@@ -38,8 +40,11 @@ export class PostgresWriter implements TargetWriter {
   private keyRefusal!: (cells: string[]) => string | undefined;
   private mayCopy = false;
   private appender: Appender | undefined;
-  private readonly copies = new WeakMap<Delivery[], Buffer[]>();
-  private readonly rows = new WeakMap<Delivery[], ChangedRow[]>();
+  /** The next batch is prepared while one is applied, and each step takes one batch at a time. */
+  private preparing: Promise<unknown> | undefined;
+  private applying: Promise<unknown> | undefined;
+  /** For the batch that is being applied. */
+  private earlier: Promise<void> | undefined;
 
   constructor(
     private readonly settings: PostgresSettings,
@@ -49,19 +54,16 @@ export class PostgresWriter implements TargetWriter {
     this.client = clientFor(settings);
   }
 
-  async prepare(batch: Delivery[]): Promise<void> {
-    if (!this.table) await this.open().catch(explain);
-    const copy = this.mayCopy && batch.every(({ before }) => !before) && (await this.copyOf(batch));
-    if (copy) this.copies.set(batch, copy);
-    else this.rows.set(batch, await this.rowsOf(batch));
-  }
-
-  async send(batch: Delivery[]): Promise<void> {
-    const apply = () => this.apply(batch);
-    const isDrained = this.settings.when_emptied === 'ignore';
-    const answers = await this.inTransaction(() => this.appender?.send(batch, isDrained, apply) ?? apply()).catch(
-      explain,
-    );
+  async send(batch: Delivery[], earlier: Promise<void>): Promise<void> {
+    const preparing = (this.preparing ?? this.open()).then(() => this.prepare(batch));
+    const applying = Promise.all([preparing, this.applying]).then(([prepared]) => {
+      const apply = () => this.apply(batch, prepared);
+      const isDrained = this.settings.when_emptied === 'ignore';
+      this.earlier = earlier;
+      return this.inTransaction(() => this.appender?.send(batch, isDrained, apply) ?? apply());
+    });
+    [this.preparing, this.applying] = [preparing, applying];
+    const answers = await applying.catch(explain);
     batch.forEach((delivery, index) => (delivery.answer = answers[index]));
   }
 
@@ -80,7 +82,8 @@ export class PostgresWriter implements TargetWriter {
     const [rows, keys] = [new TableRows(client, table), keysOf(table)];
     const readerOf = (columns: Table['columns']) => new CellReader(columns, feed, context.isXml);
     this.readers = { all: readerOf(table.columns), keys: readerOf(keys) };
-    if (!append && !keys.every(comparesExactly)) this.owners = new KeyOwners(rows, this.readers.keys, context);
+    const holdings = () => Promise.resolve(this.earlier).then(() => context.holdings());
+    if (!append && !keys.every(comparesExactly)) this.owners = new KeyOwners(rows, this.readers.keys, { holdings });
     this.writer = new RowWriter(rows, this.owners, {
       onlyInserts: Boolean(append && !(append.isReload && feed.key?.length)),
       childTables: context.childTables ?? [],
@@ -88,6 +91,11 @@ export class PostgresWriter implements TargetWriter {
     this.keyParts = keys.length;
     this.keyRefusal = keyRoundingCheck(keys);
     this.mayCopy = table.isPlain && table.columns.every(({ kind }) => kind !== 'array' && kind !== 'composite');
+  }
+
+  private async prepare(batch: Delivery[]): Promise<Prepared> {
+    const copy = this.mayCopy && batch.every(({ before }) => !before) && (await this.copyOf(batch));
+    return copy ? { copy } : { rows: await this.rowsOf(batch) };
   }
 
   private async copyOf(batch: Delivery[]): Promise<Buffer[] | undefined> {
@@ -127,6 +135,8 @@ export class PostgresWriter implements TargetWriter {
     const locks = [context.feed, ...(this.settings.shared ? [`table ${this.table.name}`] : [])];
     await client.query(`BEGIN; ${SETTINGS}; ${locks.map(lockSql).join('; ')}`);
     const [, result] = await Promise.all([context.confirmTurn(0), work()]);
+    // So a crash repeats one batch at most, which is all that the table of progress can recognise.
+    await this.earlier;
     await client.query('COMMIT');
     return result;
   }
@@ -137,15 +147,15 @@ export class PostgresWriter implements TargetWriter {
   }
 
   /** New records go by COPY, which takes the server half the time. If COPY fails, the upsert finds the bad rows. */
-  private async apply(batch: Delivery[]): Promise<(true | string)[]> {
+  private async apply(batch: Delivery[], prepared: Prepared): Promise<(true | string)[]> {
     const { owners, writer, readers } = this;
     owners?.beginBatch();
-    const copy = this.copies.get(batch);
+    const { copy } = prepared;
     if (copy && (await this.tryCopy(copy, batch.length))) {
       if (owners?.isInUse) owners.noteCreated(batch.map(({ after }) => readers.keys.cellsOf(after)));
       return batch.map(() => true);
     }
-    const rows = this.rows.get(batch) ?? (await this.rowsOf(batch));
+    const rows = prepared.rows ?? (await this.rowsOf(batch));
     let untraced: Promise<string | undefined> | undefined;
     const whyMissing = async () => (untraced ??= this.appender?.whyUntraced(batch[0]!));
     const answers = await isolateRefusals(rows, (some) =>

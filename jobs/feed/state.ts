@@ -118,6 +118,8 @@ export interface Plan {
   id?: string;
   kind: 'version' | 'retry';
   changesKey: string;
+  /** It creates each of the version's records, in order. `changesKey` then lists only their keys and lines. */
+  isAllNew?: boolean;
   errorsKey?: string;
   changes: number;
   /** How many records are in the target both before and after the load. */

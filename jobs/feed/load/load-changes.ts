@@ -14,13 +14,14 @@ import { hasNoPlan, recordsTaken, type FeedState, type Loaded, type Plan } from 
 import { droppedTable, findingIn, isOutdated, leftOutOf, lookAtTarget, tableOf } from '../target.js';
 import { reloadFeedsOfSameTable } from './check-target.js';
 import { abandonPlan } from './plan-load.js';
+import { PlannedChanges } from './planned-changes.js';
 import { sendChanges } from './send-changes.js';
 
 const PARTS_AT_ONCE = 3;
 
 /** Finishes the load that the feed's state holds, or else brings the target in line with what was loaded. */
 export async function loadChanges(work: FeedWork): Promise<void> {
-  const { journal, folder, settings } = work;
+  const { journal, settings } = work;
   const { loaded, isRetryWanted } = journal.state;
   if (!journal.state.plan && isRetryWanted && loaded) {
     // Imported on use, so that a worker that never compares never loads DuckDB.
@@ -39,7 +40,7 @@ export async function loadChanges(work: FeedWork): Promise<void> {
   if (!isClaimed || !found) return;
   const isOurs = ({ plan }: FeedState) => plan?.sender === sender;
   let sentNothing = true;
-  const fetching = work.meanwhile(work.fetch(found.changesKey, join(folder, 'changes.tsv')));
+  const fetching = work.meanwhile(PlannedChanges.fetch(work, found));
   try {
     const isCurrent = !isOutdated(found, journal.state, settings);
     const [changes, look] = await Promise.all([
@@ -52,13 +53,15 @@ export async function loadChanges(work: FeedWork): Promise<void> {
     const { plan } = await journal.refresh();
     if (plan?.sender === sender) await finishLoad(work, plan, changes, look);
   } catch (error) {
-    const counts = found.counts ?? (await countChanges(work, fetching).catch(() => undefined));
+    const counts = found.counts ?? (await countChanges(work, found, fetching).catch(() => undefined));
     await work.noteFailure(found.at, error, isOurs, { sentNothing, counts });
   }
 }
 
-async function countChanges({ run, folder }: FeedWork, changes: Promise<string>): Promise<ChangeCounts> {
-  const { created, updated, deleted } = (await run('writeResults', { changes: await changes, folder })).counts;
+async function countChanges(work: FeedWork, plan: Plan, fetching: Promise<PlannedChanges>): Promise<ChangeCounts> {
+  if (plan.isAllNew) return { created: plan.changes, updated: 0, deleted: 0 };
+  const request = { changes: await (await fetching).asFile(), folder: work.folder };
+  const { created, updated, deleted } = (await work.run('writeResults', request)).counts;
   return { created, updated, deleted };
 }
 
@@ -80,7 +83,12 @@ async function stillFits(work: FeedWork, plan: Plan, look: TableLook, isOurs: (s
   return !isLost || !(await work.commit({ type: 'restarted' }, isOurs));
 }
 
-async function finishLoad(work: FeedWork, plan: Plan, changes: string, before: TableLook | undefined): Promise<void> {
+async function finishLoad(
+  work: FeedWork,
+  plan: Plan,
+  changes: PlannedChanges,
+  before: TableLook | undefined,
+): Promise<void> {
   const { at, kind, errorsKey, refusalKeys, next, report, conclusion, followers = [] } = plan;
   const { folder, settings } = work;
   const errors = errorsKey && (await work.fetch(errorsKey, join(folder, 'errors.jsonl')));
@@ -100,7 +108,7 @@ async function finishLoad(work: FeedWork, plan: Plan, changes: string, before: T
     });
   }
   const finished = await pLimit(PARTS_AT_ONCE).map(parts, async ({ at, errors, report, ...part }) => {
-    const results = await work.run('writeResults', { changes, errors, refusals, part, folder });
+    const results = await changes.results({ errors, refusals, part });
     const failure =
       refusalIn(work.feed, results.counts.refused, results) ?? (at === plan.at ? conclusion?.gap?.failure : undefined);
     await storeResults(work.store, { feed: work.feed, at }, results.files, {

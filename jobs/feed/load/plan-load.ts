@@ -3,11 +3,12 @@ import type { Baseline } from '../../../formats/diff/baseline.js';
 import type { FeedWork } from '../feed-work.js';
 import { doubtsAbout, hasNoPlan, isSameTarget, recordsIn, type Doubt, type Loaded, type Plan } from '../state.js';
 import { APPENDED, targetIdentity } from '../target.js';
+import { PlannedChanges } from './planned-changes.js';
 
 /** Each former target costs a copy of the records. Beyond this many, the oldest is dropped. */
 const MOST_DOUBTS = 20;
 
-type Draft = Omit<Plan, 'id' | 'sent' | 'refusalKeys' | 'sender'>;
+export type Draft = Omit<Plan, 'id' | 'sent' | 'refusalKeys' | 'sender'>;
 
 /** `mayBeThere` tells the target that a record which is sent as new may have arrived before. */
 export async function commitPlan(work: FeedWork, draft: Draft, mayBeThere = false): Promise<void> {
@@ -37,9 +38,9 @@ export async function noteInLine(work: FeedWork, loaded?: Loaded, doubts?: Doubt
 
 /** Abandons a plan. Its version is compared again, and that load corrects whatever the plan may have changed. */
 export async function abandonPlan(work: FeedWork, plan: Plan): Promise<void> {
-  const { changesKey, changes, sent, applied = [], sender, unanswered = sender ? 1 : 0, next } = plan;
+  const { changes, sent, applied = [], sender, unanswered = sender ? 1 : 0, next } = plan;
   const count = unanswered > 0 ? changes : applied.reduce((most, number) => Math.max(most, number + 1), sent);
-  const path = count > 0 && (await work.fetch(changesKey, join(work.folder, 'abandoned.tsv')));
+  const path = count > 0 && (await (await PlannedChanges.fetch(work, plan)).asFile());
   const keep = (changes: string) =>
     next.keyedBy === APPENDED
       ? keepSample(work, next.target, changes)

@@ -7,6 +7,7 @@ import type {
   LoadContext,
   TargetWriter,
 } from '../../../connectors/contracts/target.js';
+import { allOf } from '../../../domain/concurrency.js';
 import { QuaysideError } from '../../../domain/failures.js';
 import { jsonKey } from '../../../domain/layout.js';
 import { parseChange } from '../../../formats/diff/change.js';
@@ -21,6 +22,7 @@ import { childTablesOf } from '../needs.js';
 import { doubtsAbout, type FeedState, type Plan } from '../state.js';
 import { APPENDED } from '../target.js';
 import { otherFeedsOfTable } from './check-target.js';
+import type { PlannedChanges } from './planned-changes.js';
 
 const BATCH_CHARACTERS = 4_000_000;
 /** Reading must yield to the event loop, because this thread is also sending the previous batch. */
@@ -30,13 +32,13 @@ const YIELD_AFTER_CHARACTERS = 200_000;
 const YIELD_AFTER_LINES = 10_000;
 
 /**
- * Sends the changes that the target has not answered yet. Each batch's answers are recorded before the next batch is
- * sent. `plan` is the plan before this attempt claimed it.
+ * Sends the changes that the target has not answered yet. Two batches are open at a time, so that the target has work
+ * while the answers to the first are awaited and recorded. `plan` is the plan before this attempt claimed it.
  */
 export async function sendChanges(
   work: FeedWork,
   plan: Plan,
-  path: string,
+  changes: PlannedChanges,
   isOurs: (state: FeedState) => boolean,
 ): Promise<void> {
   const { feed, journal, signal } = work;
@@ -53,20 +55,22 @@ export async function sendChanges(
   }
 
   const appliedEarlier = new Set(plan.applied);
+  let recorded = plan.sent;
   async function noteAnswers(batch: Delivery[]): Promise<void> {
-    const unanswered = batch.findIndex(({ answer }) => answer === undefined);
+    const unanswered = batch[0]!.number === recorded ? batch.findIndex(({ answer }) => answer === undefined) : 0;
     const answered = unanswered < 0 ? batch : batch.slice(0, unanswered);
     const applied = batch
       .slice(answered.length)
       .flatMap(({ number, answer }) => (answer === true && !appliedEarlier.has(number) ? [number] : []));
     if (answered.length + applied.length === 0) return;
-    const sent = batch[0]!.number + answered.length;
+    const sent = recorded + answered.length;
     const refusals = answered.flatMap(({ number, answer }) =>
       typeof answer === 'string' ? [refusalLine(number, answer)] : [],
     );
     const refusalKey = refusals.length > 0 ? journal.newKey(work.turn, 'refusals.jsonl') : undefined;
     if (refusalKey) await work.store.put(refusalKey, refusals.join(''));
     if (!(await work.commit({ type: 'sent', sent, refusalKey, applied }, isOurs))) throw overtaken();
+    recorded = sent;
     work.showProgress({ at: plan.at, stage: 'loading', sent, changes: plan.changes });
   }
 
@@ -84,33 +88,34 @@ export async function sendChanges(
     newNames: names.filter((name) => !earlierNames.has(name)),
     isXml,
     hasDoubts: doubtsAbout(journal.state, plan.next.target).length > 0,
-    holdings: () => fetchHoldings(work, journal.state.plan ?? plan, path),
+    holdings: () => fetchHoldings(work, journal.state.plan ?? plan, changes),
     isResumed: Boolean(plan.sender),
     signal,
     confirmTurn,
   };
   const target = await targetOf(work.settings)?.open(work.settings, context);
   if (!target) return;
-  const batches = readBatches(path, plan.sent, target);
-  async function readNext(): Promise<Delivery[] | void> {
-    const { value: batch } = await batches.next();
-    if (batch) await target?.prepare?.(batch);
-    return batch;
-  }
   const close = () => target.close().catch(() => {});
   const onAbort = () => void close();
   signal.addEventListener('abort', onAbort);
+  /** When the answers to the last batch are recorded, and to the one before it. */
+  let [last, beforeLast] = [Promise.resolve(), Promise.resolve()];
+  let wasDeleting = false;
   try {
-    for (let upcoming = readNext(), batch; (batch = await upcoming);) {
-      const sending = batch;
-      // A failure to read ahead is thrown when that batch is awaited.
-      (upcoming = readNext()).catch(() => {});
-      for (const delivery of sending) if (appliedEarlier.has(delivery.number)) delivery.answer = true;
-      await target.send(sending).finally(() => noteAnswers(sending));
+    for await (const batch of readBatches(changes, plan.sent, target)) {
+      const isDeleting = !batch[0]!.after;
+      // A deletion may make room for a new record, and so must neither arrive after it nor be repeated after it.
+      await (isDeleting === wasDeleting ? beforeLast : last);
+      wasDeleting = isDeleting;
+      for (const delivery of batch) if (appliedEarlier.has(delivery.number)) delivery.answer = true;
+      [beforeLast, last] = [last, allOf([last, target.send(batch, last)]).finally(() => noteAnswers(batch))];
+      last.catch(() => {});
     }
   } finally {
-    signal.removeEventListener('abort', onAbort);
-    await Promise.all([batches.return(), close()]);
+    await last.finally(() => {
+      signal.removeEventListener('abort', onAbort);
+      return close();
+    });
   }
 }
 
@@ -136,20 +141,23 @@ async function appendContextOf(
 }
 
 /** The same arguments must give the same batches, because a target may recognise a repeated batch by its start. */
-async function* readBatches(path: string, from: number, target: TargetWriter): AsyncGenerator<Delivery[], void> {
+async function* readBatches(
+  changes: PlannedChanges,
+  from: number,
+  target: TargetWriter,
+): AsyncGenerator<Delivery[], void> {
   let batch: Delivery[] = [];
   let [number, characters, sinceYield] = [-1, 0, 0];
-  for (const text of fileLines(path)) {
-    if ((sinceYield += text.length) > YIELD_AFTER_CHARACTERS) sinceYield = await yieldToLoop(0);
+  for (const { key, before, after, characters: length } of changes) {
+    if ((sinceYield += length) > YIELD_AFTER_CHARACTERS) sinceYield = await yieldToLoop(0);
     if (++number < from) continue;
-    const { key, before, after } = parseChange(text);
-    const isFull = batch.length >= target.batchSize || characters + text.length > BATCH_CHARACTERS;
+    const isFull = batch.length >= target.batchSize || characters + length > BATCH_CHARACTERS;
     if (batch[0] && (isFull || !batch[0].after !== !after)) {
       yield batch;
       [batch, characters] = [[], 0];
     }
     batch.push({ number, key, before, after, answer: undefined });
-    characters += text.length;
+    characters += length;
   }
   if (batch.length > 0) yield batch;
 }
@@ -159,8 +167,8 @@ async function* linesIn(path: string): AsyncGenerator<string> {
   for (const line of fileLines(path)) yield ++count % YIELD_AFTER_LINES === 0 ? await yieldToLoop(line) : line;
 }
 
-/** `plan` is the current plan, and `changes` is the file of its changes. */
-async function fetchHoldings(work: FeedWork, plan: Plan, changes: string): Promise<Holdings> {
+/** `plan` is the current plan. */
+async function fetchHoldings(work: FeedWork, plan: Plan, changes: PlannedChanges): Promise<Holdings> {
   const { sent, refusalKeys, next } = plan;
   async function* linesUnder(keys: (string | undefined)[]) {
     for (const key of keys) if (key) yield* linesIn(await work.fetch(key, join(work.folder, 'holdings')));
@@ -177,7 +185,7 @@ async function fetchHoldings(work: FeedWork, plan: Plan, changes: string): Promi
   }
   async function* unapplied() {
     let number = 0;
-    for await (const line of linesIn(changes)) {
+    for await (const line of linesIn(await changes.asFile())) {
       if (number >= sent || refused.has(number)) yield parseChange(line);
       number++;
     }

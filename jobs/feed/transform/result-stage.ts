@@ -21,9 +21,9 @@ import type { FeedWork } from '../feed-work.js';
 import { isUnsent, type Gap } from '../gaps.js';
 import { cameLate, partlyLoaded, tooLateToSend, type Losses } from '../guards.js';
 import { checkTarget } from '../load/check-target.js';
-import { commitPlan, doubtsAfter } from '../load/plan-load.js';
+import { commitPlan, doubtsAfter, type Draft } from '../load/plan-load.js';
 import { keepsDateOf, sendVersion } from '../load/send-version.js';
-import { doubtsAbout, hasNoPlan, recordsTaken, wasSent, type Conclusion, type Loaded, type Plan } from '../state.js';
+import { doubtsAbout, hasNoPlan, recordsTaken, wasSent, type Conclusion, type Loaded } from '../state.js';
 import { firehoseForVersions, keyedBy, leftOutOf, presentFields, targetIdentity } from '../target.js';
 import { FileRanks } from './file-ranks.js';
 import { whyHeld, type Compared } from './hold-version.js';
@@ -94,11 +94,11 @@ export class ResultStage {
     const rest = { reloadNumber: work.journal.state.reload?.number };
     const keepIndex = () => writeIndex(db, index, this.ranks?.number).then(() => this.keepAsLoaded(index, rest));
     if (this.sendsChanges && records > 0) {
-      // The database runs its queries in order, so the index is written while a thread lists the changes.
-      const [listed, next] = [this.listAsCreated(), work.meanwhile(keepIndex())];
-      const changes = await listed;
+      const keys = join(work.folder, 'keys.tsv');
+      await writeKeys(db, keys);
+      const next = work.meanwhile(keepIndex());
       const isDoubted = doubtsAbout(work.journal.state, targetIdentity(work.settings)).length > 0;
-      return this.plan(changes, next, { changes: records, survivors: 0, conclusion }, isDoubted);
+      return this.plan(keys, next, { changes: records, survivors: 0, conclusion, isAllNew: true }, isDoubted);
     }
     const next = work.meanwhile(keepIndex());
     await this.sendWhole(true);
@@ -265,7 +265,7 @@ export class ResultStage {
   async plan(
     path: string,
     loaded: Promise<Loaded>,
-    rest: Pick<Plan, 'changes' | 'survivors' | 'resend' | 'conclusion' | 'clearKey' | 'replaced' | 'followers'>,
+    rest: Omit<Draft, 'at' | 'kind' | 'changesKey' | 'next'>,
     mayBeThere: boolean,
   ): Promise<void> {
     const { work, read, version } = this;

@@ -8,6 +8,7 @@ import { PostgresWriter } from '#dist/connectors/postgres/writer.js';
 import { withEnvironment } from '#dist/test/support/own-environment.js';
 import { PrivateAuthority } from '#dist/test/support/private-authority.js';
 import { Postgres } from '#dist/test/support/postgres.js';
+import { until } from '#dist/test/support/wait.js';
 
 describe('the PostgreSQL target', () => {
   let postgres;
@@ -24,7 +25,6 @@ describe('the PostgreSQL target', () => {
     try {
       for (const records of batches) {
         const batch = records.map((record) => ({ before, after: JSON.stringify(record) }));
-        await target.prepare(batch);
         await target.send(batch);
         answers.push(batch.map(({ answer }) => answer));
       }
@@ -53,10 +53,7 @@ describe('the PostgreSQL target', () => {
         before: '',
         after: JSON.stringify(record),
       }));
-      await target
-        .prepare(batch)
-        .then(() => target.send(batch))
-        .finally(() => target.close());
+      await target.send(batch).finally(() => target.close());
       return batch.map(({ answer }) => answer === true);
     }
     const valuesIn = async (table) => (await postgres.query(`SELECT n FROM ${table}`)).map(({ n }) => n);
@@ -95,6 +92,27 @@ describe('the PostgreSQL target', () => {
         [[true], [1]],
       );
     });
+  });
+
+  it('commits a batch only once the answers to the one before are recorded', async () => {
+    const context = { feed: 'recorded', names: ['id'], confirmTurn: async () => {} };
+    const target = new PostgresWriter({ connection_string: postgres.url, table: 'recorded' }, { key: ['id'] }, context);
+    const batchOf = (id) => [{ before: '', after: JSON.stringify({ id }) }];
+    const isCopied = async () =>
+      (
+        await postgres.query(
+          "SELECT FROM pg_stat_activity WHERE state = 'idle in transaction' AND query ^@ 'COPY recorded'",
+        )
+      ).length;
+    const recording = target
+      .send(batchOf(1))
+      .then(() => until('the second batch is copied', isCopied))
+      .then(() => Promise.reject(new Error('the bucket is down')));
+    await assert.rejects(
+      target.send(batchOf(2), recording).finally(() => target.close()),
+      /the bucket is down/,
+    );
+    assert.deepEqual(await postgres.query('SELECT id FROM recorded'), [{ id: '1' }]);
   });
 
   it('stores the same values by COPY as by an upsert', async () => {

@@ -111,6 +111,29 @@ describe('a load', () => {
     assert.deepEqual([failures, api.records.size, api.requests.length], [1, 40, 41]);
   });
 
+  it('goes one batch past a slow answer and no further, and sends nothing again that was applied there', async () => {
+    const feed = await intoApi('sliding', {}, { concurrency: 2 });
+    const twoBatches = 32;
+    api.intercept = ({ id }) =>
+      id === '1'
+        ? until('the others have arrived', () => api.records.size >= twoBatches - 1).then(() => 403)
+        : undefined;
+    assert.equal((await feed.add(csvOf(numbered(60, 'x')))).outcome.failure.type, 'LoadRefused');
+    assert.equal(api.requests.length, twoBatches);
+    api.intercept = () => undefined;
+    assert.equal((await feed.run()).created.length, 60);
+    assert.deepEqual({ records: api.records.size, requests: api.requests.length }, { records: 60, requests: 61 });
+  });
+
+  it('sends no other change until every deletion is answered', async () => {
+    const feed = await intoApi('deleting', { max_deletions: '100%' });
+    await feed.add('id,v\na,1\nb,1\n');
+    const troubles = [503];
+    api.intercept = ({ id }) => (id === 'b' ? troubles.shift() : undefined);
+    await feed.add('id,v\nc,1\n');
+    assert.deepEqual(api.requests.map(({ id }) => id).slice(2), ['a', 'b', 'b', 'c']);
+  });
+
   it('stops at one 401, and is not started again by the sweep', async () => {
     const feed = await intoApi('locked');
     api.intercept = () => 401;

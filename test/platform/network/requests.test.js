@@ -38,7 +38,7 @@ async function load(given, count = 1) {
     confirmTurn: async () => {},
   });
   const batch = Array.from({ length: count }, (_, id) => ({ key: `${id}`, before: '', after: `{"id":${id}}` }));
-  await writer.send(batch).finally(() => writer.close());
+  await writer.send(batch, Promise.resolve()).finally(() => writer.close());
   return batch.map(({ answer }) => answer);
 }
 
