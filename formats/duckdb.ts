@@ -50,3 +50,7 @@ export const sqlText = (text: string): string => `'${text.replaceAll("'", "''")}
 
 /** A file to read. DuckDB would take its path as a glob. */
 export const sqlPath = (path: string): string => sqlText(path.replace(/[*?[]/g, '[$&]'));
+
+/** The end of a `COPY` into one of our own tab-separated files. */
+export const toTsv = (path: string): string =>
+  `TO ${sqlText(path)} (FORMAT csv, HEADER false, DELIMITER '\t', QUOTE '', ESCAPE '')`;

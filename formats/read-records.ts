@@ -83,7 +83,7 @@ export async function readRecords({ file, folder, settings, memory, facts }: Rea
 
 export const recordFilesIn = (folder: string): Record<RecordFile, string> => ({
   records: join(folder, 'records.json'),
-  index: join(folder, 'index.tsv'),
+  index: join(folder, 'index'),
   errors: join(folder, 'errors.jsonl'),
   badKeys: join(folder, 'bad-keys.tsv'),
 });

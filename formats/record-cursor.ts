@@ -1,13 +1,13 @@
 import * as ascii from './ascii.js';
 import { LIMITS, unreadable } from './limits.js';
-import type { LineCursor } from './line-cursor.js';
+import type { Span } from './line-cursor.js';
 import { nextToEscape, Snippet, type ByteWriter } from './records/byte-writer.js';
 import { JsonParser } from './tree/json-parser.js';
 import { skipString, skipValue, textOf } from './values/json-bytes.js';
 import { Literal, type Value } from './values/value.js';
 
-const { BACKSLASH, COMMA, OPEN_OBJECT, QUOTE, TAB } = ascii;
-const [MINUS, ZERO, NINE, A, X] = [0x2d, 0x30, 0x39, 0x61, 0x78];
+const { BACKSLASH, COMMA, OPEN_ARRAY, OPEN_OBJECT, QUOTE } = ascii;
+const [MINUS, ZERO, NINE] = [0x2d, 0x30, 0x39];
 const SHORT_BYTES = 24;
 
 /** Finds the fields of the records that a reader wrote, without making strings of them. A field is known by its number. */
@@ -26,7 +26,7 @@ export class RecordCursor {
   private readonly numbers = new Map<string, number>();
 
   constructor(
-    readonly lines: LineCursor,
+    readonly lines: Span & { next(): boolean },
     names: string[],
     private readonly mostFields = LIMITS.columns,
   ) {
@@ -61,12 +61,17 @@ export class RecordCursor {
     return this.seenIn[field] === this.serial;
   }
 
-  /** Whether the field is text that is surely not blank, and not too long for a key. */
+  /** Whether the field is a number or a text that is surely not blank, and not too long for a key. */
   isPlainKey(field: number): boolean {
-    if (!this.has(field) || !this.isText(field)) return false;
-    const start = this.starts[field]!;
-    const first = this.lines.bytes[start + 1]!;
-    return first > QUOTE && first < 0x7f && first !== BACKSLASH && this.ends[field]! - start <= LIMITS.keyLength;
+    if (!this.has(field) || this.ends[field]! - this.starts[field]! > LIMITS.keyLength) return false;
+    if (!this.isText(field)) return this.lines.bytes[this.starts[field]!]! <= NINE;
+    const first = this.lines.bytes[this.starts[field]! + 1]!;
+    return first > QUOTE && first < 0x7f && first !== BACKSLASH;
+  }
+
+  isNested(field: number): boolean {
+    const first = this.lines.bytes[this.starts[field]!];
+    return first === OPEN_OBJECT || first === OPEN_ARRAY;
   }
 
   isText(field: number): boolean {
@@ -77,9 +82,10 @@ export class RecordCursor {
     return valueIn(this.lines.bytes, this.starts[field]!, this.ends[field]!);
   }
 
-  /** What stands between the quotes of a text. */
+  /** What stands between the quotes of a text, or the whole of any other value. */
   writeCell(field: number, out: ByteWriter): void {
-    this.lines.copyTo(out, this.starts[field]! + 1, this.ends[field]! - 1);
+    const quote = this.isText(field) ? 1 : 0;
+    out.copy(this.lines.view, this.starts[field]! + quote, this.ends[field]! - quote);
   }
 
   private isLabelAt({ view, length }: Snippet, start: number): boolean {
@@ -108,7 +114,7 @@ export class RecordCursor {
 }
 
 /** As `skipString`, but four bytes at a time. */
-function endOfText({ bytes, view }: LineCursor, start: number): number {
+function endOfText({ bytes, view }: Span, start: number): number {
   let at = nextToEscape(view, start + 1);
   while (bytes[at] === BACKSLASH) at = nextToEscape(view, at + 2);
   return at + 1;
@@ -123,20 +129,4 @@ export function valueIn(bytes: Buffer, start: number, end: number): Value {
   let text = '';
   for (let at = start; at < end; at++) text += String.fromCharCode(bytes[at]!);
   return new Literal(text);
-}
-
-/** Of a line of the index: where its record starts, and the record's line in the partner's file. */
-export const startIn = (index: LineCursor): number => hexBefore(index, index.end);
-
-export function lineIn(index: LineCursor): number {
-  let tab = index.end;
-  while (index.bytes[tab] !== TAB) tab--;
-  return hexBefore(index, tab);
-}
-
-function hexBefore({ bytes }: LineCursor, end: number): number {
-  let number = 0;
-  for (let at = end - 1, unit = 1; bytes[at] !== X; at--, unit *= 16)
-    number += unit * (bytes[at]! - (bytes[at]! > NINE ? A - 10 : ZERO));
-  return number;
 }

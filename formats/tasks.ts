@@ -1,7 +1,11 @@
 import { failureOf, QuaysideError, type Failure } from '../domain/failures.js';
 import { assembleChanges } from './diff/assemble-changes.js';
-import { countFilled, listDoubted, listRefusedKeys, rekey } from './diff/baseline.js';
-import { copyRecords, dropRecords, listAsCreated, sampleFiles } from './diff/change-lists.js';
+import { copyIndex, countFilled, indexOfList, listDoubted, rekey } from './diff/baseline.js';
+import { listAsCreated, sampleFiles } from './diff/change-lists.js';
+import { copyRecords, keyRangeOf, layersWithKeys, pickRecords, writeLayer } from './diff/layers.js';
+import { countShared, dropSetBy, extendsLoaded, recordOn } from './diff/overlap.js';
+import { pairRecords } from './diff/pairs.js';
+import { dropRepeats, dropUnnamed } from './diff/repeats.js';
 import { writeResults } from './diff/write-results.js';
 import { readRecords } from './read-records.js';
 import { writeQueryInput } from './sql/write-input.js';
@@ -12,13 +16,24 @@ const TASKS = {
   readRecords,
   writeQueryInput,
   writeQueryResult,
-  dropRecords,
+  dropRepeats,
+  dropUnnamed,
+  dropSetBy,
+  countShared,
+  extendsLoaded,
+  recordOn,
+  keyRangeOf,
+  layersWithKeys,
+  writeLayer,
+  pickRecords,
   copyRecords,
   sampleFiles,
   rekey,
-  listRefusedKeys,
+  copyIndex,
+  indexOfList,
   listDoubted,
   countFilled,
+  pairRecords,
   assembleChanges,
   listAsCreated,
   writeResults,

@@ -3,6 +3,7 @@ import { tmpdir } from 'node:os';
 import { basename, join } from 'node:path';
 import type { ErrorEntry } from '../../domain/outcome.js';
 import { counted, printable } from '../../domain/text.js';
+import { uniqueRecords } from '../../formats/diff/compare.js';
 import { fileChunks } from '../../formats/file-chunks.js';
 import { fileLines } from '../../formats/line-cursor.js';
 import { readFeedFile } from '../../formats/read-feed.js';
@@ -57,12 +58,7 @@ async function readAsFeedWould(path: string, folder: string, settings: VersionSe
     { file, folder, settings, facts: await factsOf(path, settings) },
     interruption(),
   );
-  if (!settings.key?.length) return read;
-  const [{ withDuckDb }, { uniqueRecords }] = await Promise.all([
-    import('../../formats/duckdb.js'),
-    import('../../formats/diff/index-tables.js'),
-  ]);
-  return withDuckDb({ folder, signal: interruption() }, (db) => uniqueRecords(db, runHere, read, true));
+  return settings.key?.length ? uniqueRecords(runHere, read, true) : read;
 }
 
 /** Only `columns` can ask for them, and a plain preview is quicker without the schemas that this loads. */

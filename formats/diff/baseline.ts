@@ -1,14 +1,19 @@
 import { join } from 'node:path';
-import { fileLines } from '../line-cursor.js';
+import { LIMITS } from '../limits.js';
+import { fileLines, withCursors } from '../line-cursor.js';
 import { recordFilesIn } from '../read-records.js';
 import type { ReadSettings } from '../read-settings.js';
-import { withWriters } from '../records/byte-writer.js';
+import { keyPartsOf, RecordCopier } from '../record-copier.js';
+import { RecordCursor } from '../record-cursor.js';
+import { Snippet, withWriter, withWriters } from '../records/byte-writer.js';
+import { beginEntry, endEntry, withIndex } from '../records/index-entry.js';
 import { itemOn } from '../records/json-array.js';
 import { RecordWriter } from '../records/record-writer.js';
 import { parseRecord } from '../tree/json-parser.js';
 import { NULL, valueAt } from '../values/value.js';
 import { changeLine, parseChange } from './change.js';
-import { keyPartsOf, rewriteRecords } from './rewrite-records.js';
+import { forEachEntry } from './key-table.js';
+import { keyByFingerprint } from './repeats.js';
 
 /** What was last loaded. */
 export interface Baseline {
@@ -16,10 +21,11 @@ export interface Baseline {
   records: string;
   /** The changes that the target refused. */
   refused?: string;
-  /** Parquet; or, after `rekey`, as a reader writes it. */
   index: string;
-  /** The stored index, if it tells which file set each record. */
-  ranks?: string;
+  /** The index tells which file set each record. */
+  hasRanks?: boolean;
+  /** The index is from `rekey`, so a key may be blank or repeated. */
+  isRekeyed?: boolean;
 }
 
 interface FilledRequest {
@@ -40,8 +46,18 @@ interface DoubtedRequest {
 interface RekeyRequest {
   records: string;
   refused: string | undefined;
+  /** An index of the same records that tells which file set each. */
+  ranks?: string;
   settings: ReadSettings;
   folder: string;
+}
+
+export interface IndexCopy {
+  from: string;
+  to: string;
+  keyPrefix?: string;
+  /** The number of the file that set all the records. */
+  setBy?: number;
 }
 
 /** Counts the records, and for each field those that have a value in it. */
@@ -70,24 +86,39 @@ export function listDoubted({ records, changes, count = Infinity, to }: DoubtedR
   });
 }
 
-/** Writes the key of each refused change, and where it starts, for the comparison to join on. */
-export function listRefusedKeys({ refused, to }: { refused: string; to: string }): void {
-  withWriters({ to }, (out) => {
-    let start = 0;
-    for (const line of fileLines(refused)) {
-      out.to.line(`${parseChange(line).key}\t${start}`);
-      start += Buffer.byteLength(line) + 1;
+export function copyIndex({ from, to, keyPrefix = '', setBy }: IndexCopy): void {
+  const prefix = new Snippet(keyPrefix);
+  withWriter(to, (out) =>
+    forEachEntry(from, (entry) => {
+      const head = beginEntry(out);
+      out.snippet(prefix);
+      entry.copyKeyTo(out);
+      endEntry(out, head, setBy ?? entry.origin, entry.start, entry);
+    }),
+  );
+}
+
+/** Each line of the list has a key, the halves of a fingerprint and a start, between tabs. */
+export function indexOfList({ list, index }: { list: string; index: string }): void {
+  withWriter(index, (out) => {
+    for (const line of fileLines(list)) {
+      const [key = '', high, low, start] = line.split('\t');
+      const head = beginEntry(out);
+      out.text(key);
+      endEntry(out, head, 0, Number(start), { high: Number(high), low: Number(low) });
     }
   });
 }
 
-/** Writes and indexes records again by the feed's present `key`. A record's line is its number. */
-export function rekey({ records, refused, settings, folder }: RekeyRequest): Baseline {
+/** Writes and indexes records again by the feed's present `key`. Without ranks, a record's origin is its number. */
+export function rekey({ records, refused, ranks, settings, folder }: RekeyRequest): Baseline {
   const files = { ...recordFilesIn(folder), refused: join(folder, 'refused.tsv') };
   const { key: fields = [] } = settings;
   withWriters(files, (writers) => {
     const writer = new RecordWriter(writers, settings);
-    rewriteRecords(records, writer, fields);
+    const rewrite = (nextOrigin: () => number) => rewriteRecords(records, writer, fields, nextOrigin);
+    if (ranks) withIndex(ranks, (entry) => rewrite(() => (entry.next() ? entry.origin : 0)));
+    else rewrite(() => writer.records + 1);
     writer.finish();
     for (const line of refused ? fileLines(refused) : []) {
       const change = parseChange(line);
@@ -96,7 +127,26 @@ export function rekey({ records, refused, settings, folder }: RekeyRequest): Bas
       writers.refused.line(changeLine({ ...change, key }));
     }
   });
-  return { records: files.records, index: files.index, refused: refused && files.refused };
+  const { index } = files;
+  if (fields.length === 0) keyByFingerprint({ index });
+  return {
+    records: files.records,
+    index,
+    refused: refused && files.refused,
+    hasRanks: Boolean(ranks),
+    isRekeyed: true,
+  };
+}
+
+function rewriteRecords(path: string, writer: RecordWriter, key: string[], nextOrigin: () => number): void {
+  withCursors({ lines: path }, ({ lines }) => {
+    // Each name that a cursor meets stays in its memory, and records may have any number of names.
+    for (let hasMore = true; hasMore;) {
+      const record = new RecordCursor(lines, key, Infinity);
+      const copier = new RecordCopier(record, writer, key);
+      while (record.names.length <= LIMITS.names && (hasMore = record.next())) copier.copy(nextOrigin());
+    }
+  });
 }
 
 function* recordsIn(path: string): Generator<string, void> {

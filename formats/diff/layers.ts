@@ -1,100 +1,141 @@
-import { rm } from 'node:fs/promises';
+import { appendFileSync, readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
-import type { DuckDBConnection } from '@duckdb/node-api';
-import { sqlPath } from '../duckdb.js';
-import type { RunTask } from '../tasks.js';
+import { fileChunks } from '../file-chunks.js';
+import { withCursors } from '../line-cursor.js';
+import { viewOf, withWriter, withWriters } from '../records/byte-writer.js';
+import { Fingerprint } from '../records/fingerprint.js';
 import type { Baseline } from './baseline.js';
-import { countOf, readParquet, readTsv, storedIndex, toParquet, toTsv } from './index-tables.js';
+import { forEachEntry, inParts, rewriteIndex } from './key-table.js';
 
 // A layer is a former baseline that is never written again. If several layers have a key, the newest one counts.
 
 /** The first and the last of some keys, in an order that suits counters. */
 export type KeyRange = [first: string, last: string];
 
-export interface LayerFiles {
-  index: string;
-  /** Fetches the layer's records, which are removed after use. */
-  records: () => Promise<string>;
-}
-
-interface MergeRequest {
+export interface PickRequest {
   baseline: Baseline;
-  /** Newest first. */
-  layers: LayerFiles[];
-  /** Whether to take all the records, or only those whose key is in `fresh`. */
-  from: Record<'baseline' | 'layers', 'all' | 'fresh'>;
+  /** Their indexes, newest first. */
+  layers: string[];
+  /** For the baseline and for the layers, an index whose keys alone are taken. Without one, all the records are. */
+  only: { baseline?: string; layers?: string };
   folder: string;
 }
 
-/** It is stored, so it cannot be DuckDB's own `hash`, which may change. A false match only costs a download. */
-const KEY_HASH = "('0x' || left(md5(key), 12))::BIGINT";
-const SORT_KEY = "left(lpad(strlen(key)::VARCHAR, 6, '0') || key, 64)";
-
-/** Resolves to nothing if there are no rows. */
-export async function keyRangeOf(db: DuckDBConnection, rows: string): Promise<KeyRange | undefined> {
-  const [[first, last] = []] = (
-    await db.runAndReadAll(`SELECT min(${SORT_KEY}), max(${SORT_KEY}) FROM ${rows}`)
-  ).getRows();
-  return typeof first === 'string' && typeof last === 'string' ? [first, last] : undefined;
+interface Picked {
+  index: string;
+  count: number;
 }
 
-const isBefore = (one: string, other: string): boolean => Buffer.compare(Buffer.from(one), Buffer.from(other)) < 0;
-export const overlap = (one: KeyRange, other: KeyRange): boolean =>
-  !isBefore(one[1], other[0]) && !isBefore(other[1], one[0]);
-
-/** How many of the baseline's records the version, which is `fresh`, has no key for. */
-export const countUntouched = (db: DuckDBConnection, baseline: Baseline): Promise<number> =>
-  countOf(db, `${readParquet(baseline.index)} ANTI JOIN fresh USING (key)`);
-
-/** Writes a layer's index, and the hashes of its keys. Sorted, a hash takes about four bytes. */
-export async function writeLayer(db: DuckDBConnection, baseline: Baseline, number: number, folder: string) {
-  const [index, hashes] = [join(folder, 'layer-index.parquet'), join(folder, 'layer-hashes.parquet')];
-  const rows = storedIndex(baseline);
-  await db.run(`COPY (FROM ${rows}) ${toParquet(index)}`);
-  await db.run(`COPY (SELECT ${KEY_HASH} AS hash, ${number} AS layer FROM ${rows} ORDER BY hash) ${toParquet(hashes)}`);
-  return { index, hashes, range: (await keyRangeOf(db, rows))! };
+interface CopyRequest {
+  from: string;
+  /** The index of the records to copy. */
+  list: string;
+  to: Pick<Baseline, 'records' | 'index'>;
 }
 
-/** The numbers of the layers that may have a key of `fresh`, given their files of hashes. */
-export async function layersWithFreshKeys(db: DuckDBConnection, hashes: string[]): Promise<number[]> {
-  if (hashes.length === 0) return [];
-  await db.run(`CREATE TABLE fresh_hashes AS SELECT ${KEY_HASH} AS hash FROM fresh`);
-  const found = await db.runAndReadAll(
-    `SELECT DISTINCT layer FROM read_parquet([${hashes.map(sqlPath).join()}], hive_partitioning = false)
-     SEMI JOIN fresh_hashes USING (hash)`,
+const SORTED_KEY_BYTES = 58;
+/** A key's hash has 46 bits. A false match only costs a download. */
+const HIGH_HASH_MASK = 2 ** 14 - 1;
+const LONGEST_GAP = 2 ** 32 - 1;
+
+/** Returns nothing if there are no entries. */
+export function keyRangeOf({ index }: { index: string }): KeyRange | undefined {
+  let range: KeyRange | undefined;
+  forEachEntry(index, ({ bytes, keyStart, end }) => {
+    const start = bytes.toString('latin1', keyStart, Math.min(end, keyStart + SORTED_KEY_BYTES));
+    const key = String(end - keyStart).padStart(6, '0') + start;
+    range ??= [key, key];
+    if (key < range[0]) range[0] = key;
+    if (key > range[1]) range[1] = key;
+  });
+  return range;
+}
+
+export const overlap = (one: KeyRange, other: KeyRange): boolean => one[1] >= other[0] && other[1] >= one[0];
+
+function sortedHashes(index: string): Float64Array {
+  let count = 0;
+  forEachEntry(index, () => count++);
+  const [hashes, hash] = [new Float64Array(count), new Fingerprint()];
+  forEachEntry(index, ({ view, keyStart, end }) => {
+    hash.add(0, { view, length: end }, keyStart);
+    hashes[--count] = (hash.high & HIGH_HASH_MASK) * 2 ** 32 + (hash.low >>> 0);
+    hash.clear();
+  });
+  return hashes.sort();
+}
+
+/** Writes a layer's index, and the hashes of its keys: sorted, and each as its distance from the one before. */
+export function writeLayer({ baseline, folder }: { baseline: Baseline; folder: string }) {
+  const [index, hashes] = [join(folder, 'layer-index'), join(folder, 'layer-hashes')];
+  rewriteIndex(baseline.index, (entry, out) => entry.copyTo(out, baseline.hasRanks ? entry.origin : 0), index);
+  withWriter(hashes, (out) => {
+    let written = 0;
+    for (const hash of sortedHashes(index))
+      // A gap that is too long gets hashes of no key in between.
+      do {
+        const [gap, at] = [Math.min(hash - written, LONGEST_GAP), out.skip(4)];
+        out.view.setUint32(at, gap, true);
+        out.flushIfFull();
+        written += gap;
+      } while (written < hash);
+  });
+  return { index, hashes, range: keyRangeOf({ index })! };
+}
+
+/** For each layer's file of hashes, whether the layer may have a key of the index. */
+export function layersWithKeys({ index, hashes }: { index: string; hashes: string[] }): boolean[] {
+  const wanted = sortedHashes(index);
+  return hashes.map((path) => {
+    const gaps = viewOf(readFileSync(path));
+    for (let at = 0, hash = 0, next = 0; at < gaps.byteLength; at += 4) {
+      hash += gaps.getUint32(at, true);
+      while (next < wanted.length && wanted[next]! < hash) next++;
+      if (next === wanted.length) return false;
+      if (wanted[next] === hash) return true;
+    }
+    return false;
+  });
+}
+
+/** Chooses the newest record for each key. Gives the index of those from the baseline, and then from each layer. */
+export function pickRecords({ baseline, layers, only, folder }: PickRequest): Picked[] {
+  const sources = [baseline.index, ...layers];
+  const picked = sources.map((_, age) => ({ index: join(folder, `picked-${age}`), count: 0 }));
+  const results = picked.map(({ index }) => index);
+  // Only the entries that are picked go into a table.
+  const held = [only.baseline ?? baseline.index, ...(only.layers ? [only.layers] : layers)];
+  inParts({ held, walked: [only.baseline, only.layers, ...sources], results }, (part) => {
+    const [ofBaseline, ofLayers, ...indexes] = part.walked;
+    const wanted = [ofBaseline, ofLayers].map((index) => (index === undefined ? undefined : part.tableOf(index)));
+    const seen = part.tableFor(...part.held);
+    for (const [age, index] of indexes.entries()) {
+      const [keys, hasRanks] = [wanted[Math.min(age, 1)], age > 0 || baseline.hasRanks];
+      withWriter(part.results[age]!, (out) =>
+        forEachEntry(index, (entry) => {
+          if ((keys && !keys.find(entry)) || !seen.add(entry)) return;
+          entry.copyTo(out, hasRanks ? entry.origin : 0);
+          picked[age]!.count++;
+        }),
+      );
+    }
+  });
+  return picked;
+}
+
+/** Adds the listed records to the end of another file of records, and to its index. */
+export function copyRecords({ from, list, to }: CopyRequest): void {
+  const offset = statSync(to.records).size;
+  const added = { records: `${to.records}.added`, index: `${to.index}.added` };
+  withCursors({ from }, ({ from: record }) =>
+    withWriters(added, (out) =>
+      forEachEntry(list, (entry) => {
+        entry.copyTo(out.index, entry.origin, offset + out.records.position);
+        record.moveTo(entry.start).copyTo(out.records, record.start, record.end);
+        out.records.endLine();
+      }),
+    ),
   );
-  return found.getRows().flat().map(Number);
-}
-
-/** Makes one baseline of a baseline and the layers under it. The layers' records are added to its file of records. */
-export async function mergeLayers(
-  db: DuckDBConnection,
-  run: RunTask,
-  { baseline, layers, from, folder }: MergeRequest,
-): Promise<{ baseline: Baseline; count: number }> {
-  const chosen = (rows: string, which: 'all' | 'fresh') =>
-    which === 'all' ? rows : `${rows} SEMI JOIN fresh USING (key)`;
-  await db.run(`CREATE TABLE merged AS FROM ${chosen(storedIndex(baseline), from.baseline)}`);
-  if (layers.length > 0) {
-    const paths = `[${layers.map(({ index }) => sqlPath(index)).join()}]`;
-    const rows = `(SELECT *, file_index AS age FROM read_parquet(${paths}, hive_partitioning = false))`;
-    await db.run(
-      `CREATE TABLE picked AS FROM ${chosen(rows, from.layers)} ANTI JOIN merged USING (key)
-       QUALIFY row_number() OVER (PARTITION BY key ORDER BY age) = 1 ORDER BY age, start`,
-    );
-  }
-  const [list, moved] = [join(folder, 'picked.tsv'), join(folder, 'moved.tsv')];
-  // Oldest first, so that a reload sends the records in the order in which they came.
-  for (const [age, layer] of [...layers.entries()].toReversed()) {
-    const picked = `picked WHERE age = ${age}`;
-    if ((await countOf(db, picked)) === 0) continue;
-    await db.run(`COPY (SELECT key, fingerprint, set_by, start FROM ${picked} ORDER BY start) ${toTsv(list)}`);
-    const records = await layer.records();
-    await run('copyRecords', { from: records, list, to: baseline.records, moved });
-    const columns = { key: 'VARCHAR', fingerprint: 'UBIGINT', set_by: 'UINTEGER', start: 'BIGINT' };
-    await Promise.all([db.run(`INSERT INTO merged BY NAME FROM ${readTsv(moved, columns)}`), rm(records)]);
-  }
-  const [index, count] = [join(folder, 'merged.parquet'), await countOf(db, 'merged')];
-  await db.run(`COPY merged ${toParquet(index)}; DROP TABLE merged; DROP TABLE IF EXISTS picked`);
-  return { baseline: { ...baseline, index, ranks: baseline.ranks && index }, count };
+  for (const file of ['records', 'index'] as const)
+    for (const chunk of fileChunks(added[file])) appendFileSync(to[file], chunk);
 }

@@ -35,6 +35,8 @@ const WRITE_BEHIND_AFTER_BYTES = 16_000_000;
 /** Copies move whole words, and so reach this far past their end, in the source and here. */
 export const SLACK_BYTES = 8;
 
+const CAPITAL_DIGITS = Buffer.from('0123456789ABCDEF');
+const ZERO = 0x30;
 const HEX_PAIRS = Uint16Array.from({ length: 256 }, (_, byte) =>
   Buffer.from(byte.toString(16).padStart(2, '0')).readUint16BE(),
 );
@@ -78,6 +80,12 @@ export class ByteWriter {
   byte(value: number): void {
     this.reserve(1);
     this.bytes[this.length++] = value;
+  }
+
+  /** Leaves room for bytes that are set through `view`, and returns where they go. */
+  skip(bytes: number): number {
+    this.reserve(bytes);
+    return (this.length += bytes) - bytes;
   }
 
   /** For a few bytes, a loop is several times faster than a call to `Buffer.copy`. */
@@ -143,11 +151,28 @@ export class ByteWriter {
   }
 
   /** Eight hexadecimal digits. */
-  hex(word: number): void {
+  private hex(word: number): void {
     this.reserve(8);
     this.view.setInt32(this.length, (HEX_PAIRS[word >>> 24]! << 16) | HEX_PAIRS[(word >>> 16) & 255]!);
     this.view.setInt32(this.length + 4, (HEX_PAIRS[(word >>> 8) & 255]! << 16) | HEX_PAIRS[word & 255]!);
     this.length += 8;
+  }
+
+  /** Two words as one hexadecimal number, in capitals and with no zeros in front. */
+  shortHex(high: number, low: number): void {
+    this.reserve(16);
+    const first = Math.min(15, (high === 0 ? 32 + Math.clz32(low) : Math.clz32(high)) >> 2);
+    for (let digit = first; digit < 16; digit++)
+      this.bytes[this.length++] = CAPITAL_DIGITS[((digit < 8 ? high : low) >>> (28 - 4 * (digit & 7))) & 15]!;
+  }
+
+  /** For a whole number from 0 to 2 ** 32. */
+  decimal(value: number): void {
+    let digits = 1;
+    for (let limit = 10; limit <= value; limit *= 10) digits++;
+    const start = this.skip(digits);
+    for (let at = this.length - 1, rest = value; at >= start; at--, rest = (rest / 10) >>> 0)
+      this.bytes[at] = ZERO + (rest % 10);
   }
 
   /** For DuckDB, in hexadecimal: that is several times quicker to write than decimal. */
@@ -199,8 +224,13 @@ export class ByteWriter {
 }
 
 /** A writer for each path. The caller must close them all. */
-export function openWriters<Name extends string>(paths: Record<Name, string>): Record<Name, ByteWriter> {
-  const writers = Object.entries<string>(paths).map(([name, path]) => [name, new ByteWriter(path, true)] as const);
+export function openWriters<Name extends string>(
+  paths: Record<Name, string>,
+  mayWriteBehind = true,
+): Record<Name, ByteWriter> {
+  const writers = Object.entries<string>(paths).map(
+    ([name, path]) => [name, new ByteWriter(path, mayWriteBehind)] as const,
+  );
   return Object.fromEntries(writers) as Record<Name, ByteWriter>;
 }
 
@@ -208,11 +238,15 @@ export function openWriters<Name extends string>(paths: Record<Name, string>): R
 export function withWriters<Name extends string, T>(
   paths: Record<Name, string>,
   work: (writers: Record<Name, ByteWriter>) => T,
+  mayWriteBehind = true,
 ): T {
-  const writers = openWriters(paths);
+  const writers = openWriters(paths, mayWriteBehind);
   try {
     return work(writers);
   } finally {
     for (const writer of Object.values<ByteWriter>(writers)) writer.close();
   }
 }
+
+export const withWriter = <T>(path: string, work: (out: ByteWriter) => T): T =>
+  withWriters({ out: path }, ({ out }) => work(out));

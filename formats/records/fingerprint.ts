@@ -5,11 +5,11 @@ import type { ByteWriter } from './byte-writer.js';
  * Records with one key and one digest are taken as equal. Those whose digests differ are compared field by field.
  */
 export class Fingerprint {
-  private high = 0;
-  private low = 0;
+  high = 0;
+  low = 0;
 
   /** Takes in what was written to `out` from `start` on. */
-  add(seed: number, { view, length: end }: ByteWriter, start: number): void {
+  add(seed: number, { view, length: end }: Pick<ByteWriter, 'view' | 'length'>, start: number): void {
     let high = seed;
     let low = Math.imul(seed, 0x9e3779b1) ^ (end - start);
     for (let at = start; at < end; at += 4) {
@@ -22,14 +22,16 @@ export class Fingerprint {
     low = Math.imul(low ^ (low >>> 16), 0x85ebca6b);
     low ^= low >>> 15;
     high = Math.imul(high + low, 0xc2b2ae35);
-    this.high = (this.high + (high ^ (high >>> 16))) | 0;
+    this.addDigest(high ^ (high >>> 16), low);
+  }
+
+  /** Takes in all the values that another digest has. */
+  addDigest(high: number, low: number): void {
+    this.high = (this.high + high) | 0;
     this.low = (this.low + low) | 0;
   }
 
-  /** Writes the digest in hexadecimal, and starts on the next record. */
-  moveTo(out: ByteWriter): void {
-    out.hex(this.high);
-    out.hex(this.low);
+  clear(): void {
     this.high = this.low = 0;
   }
 }

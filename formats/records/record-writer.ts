@@ -6,15 +6,16 @@ import { folded, Literal, textOf, toJson, type Fields, type Value } from '../val
 import { Snippet, type ByteWriter } from './byte-writer.js';
 import { Fingerprint, seedOfName, seedUnder } from './fingerprint.js';
 import { ignoredPaths, ignoredUnder, type Ignored } from './ignored.js';
+import { beginEntry, endEntry } from './index-entry.js';
 import { errorEntry, JsonArray } from './json-array.js';
 
-const { CLOSE_ARRAY, CLOSE_OBJECT, COMMA, OPEN_ARRAY, OPEN_OBJECT, QUOTE, TAB } = ascii;
+const { CLOSE_ARRAY, CLOSE_OBJECT, COMMA, OPEN_ARRAY, OPEN_OBJECT, QUOTE } = ascii;
 
 /** What reading a file leaves in its folder. */
 export type RecordFile =
   /** The `json` stage. */
   | 'records'
-  /** For each record, in order: its key, its fingerprint, its line and its first byte in `records`, between tabs. */
+  /** An `Entry` for each record, in order. */
   | 'index'
   /** An entry of `_error` on each line. */
   | 'errors'
@@ -26,8 +27,7 @@ export interface Cells {
   writeCell(index: number, out: ByteWriter): void;
 }
 
-const KEY_SEPARATOR = 0x1f;
-const HEX_COLUMN = new Snippet('\t0x');
+export const KEY_SEPARATOR = 0x1f;
 
 /** A name, with what writing it takes worked out once. */
 export class Field {
@@ -51,15 +51,17 @@ export class RecordWriter {
   unkeyed?: { count: number; line: number };
   firstError?: string;
   readonly ignored: Ignored;
+  /** Of the record that is being written. */
+  readonly fingerprint = new Fingerprint();
   private readonly array: JsonArray;
   private readonly out: ByteWriter;
-  private readonly fingerprint = new Fingerprint();
   private readonly fields = new Map<string, Field>();
   /** A typed date may keep its offset in the record. Keys and fingerprints take it in UTC, as one instant is one value. */
   private readonly dates: Set<string>;
   private readonly isDatePart: boolean[];
   private isFirstField = true;
   private start = 0;
+  private head = 0;
 
   constructor(
     private readonly files: Record<RecordFile, ByteWriter>,
@@ -109,6 +111,7 @@ export class RecordWriter {
   begin(): void {
     this.array.beginItem();
     this.start = this.out.position;
+    this.head = beginEntry(this.files.index);
     this.out.byte(OPEN_OBJECT);
     this.isFirstField = true;
   }
@@ -122,6 +125,16 @@ export class RecordWriter {
     cells.writeCell(index, out);
     if (ignored !== true) this.fingerprint.add(field.seed, out, start);
     out.byte(QUOTE);
+  }
+
+  /** For a cell that is written as a JSON number, `true`, `false` or `null`. */
+  literal(field: Field, cells: Cells, index: number, ignored: Ignored): void {
+    const { out } = this;
+    this.label(field, this.isFirstField);
+    this.isFirstField = false;
+    const start = out.length;
+    cells.writeCell(index, out);
+    if (ignored !== true) this.fingerprint.add(~field.seed, out, start);
   }
 
   value(field: Field, value: Value, ignored: Ignored): void {
@@ -146,15 +159,9 @@ export class RecordWriter {
   }
 
   end(line: number): void {
-    const { index } = this.files;
     this.out.byte(CLOSE_OBJECT);
-    index.snippet(HEX_COLUMN);
-    this.fingerprint.moveTo(index);
-    index.byte(TAB);
-    index.number(line);
-    index.byte(TAB);
-    index.number(this.start);
-    index.endLine();
+    endEntry(this.files.index, this.head, line, this.start, this.fingerprint);
+    this.fingerprint.clear();
     this.onRow();
   }
 

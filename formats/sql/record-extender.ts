@@ -1,20 +1,18 @@
 import * as ascii from '../ascii.js';
 import { LIMITS } from '../limits.js';
 import type { LineCursor } from '../line-cursor.js';
-import { Snippet, type ByteWriter } from '../records/byte-writer.js';
-import { Fingerprint } from '../records/fingerprint.js';
+import type { ByteWriter } from '../records/byte-writer.js';
 import { ignoredUnder } from '../records/ignored.js';
-import type { Field, RecordFile, RecordWriter } from '../records/record-writer.js';
+import type { Entry, IndexCursor } from '../records/index-entry.js';
+import { KEY_SEPARATOR, type Field, type RecordFile, type RecordWriter } from '../records/record-writer.js';
 import { START_OF_NULL } from '../values/json-bytes.js';
 import type { Kind, ResultColumn } from './run-query.js';
 import type { InputField } from './write-input.js';
 
-const { BACKSLASH, CLOSE_OBJECT, COMMA, QUOTE, TAB } = ascii;
-const [KEY_SEPARATOR, MINUS, POINT, ZERO, NINE] = [0x1f, 0x2d, 0x2e, 0x30, 0x39];
-const HEX_COLUMN = new Snippet('\t0x');
-const WORD_DIGITS = 8;
+const { BACKSLASH, COMMA, QUOTE, TAB } = ascii;
+const [MINUS, POINT, ZERO, NINE] = [0x2d, 0x2e, 0x30, 0x39];
 
-export type Cursors = Record<'rows' | 'lines' | 'index', LineCursor>;
+export type Cursors = Record<'rows' | 'lines', LineCursor> & { index: IndexCursor };
 
 /**
  * The quick way for the most usual query, `SELECT *` with a few more columns. It copies a record and its key whole. A
@@ -23,7 +21,6 @@ export type Cursors = Record<'rows' | 'lines' | 'index', LineCursor>;
 export class RecordExtender {
   /** For each added column, whether some record has a value in it. */
   readonly isFilled: boolean[] = [];
-  private readonly fingerprint = new Fingerprint();
   /** Where each computed value starts and ends in the current row. */
   private readonly bounds: number[] = [];
 
@@ -61,13 +58,13 @@ export class RecordExtender {
   write(rowEnd: number, line: number): boolean {
     const { rows, lines, index } = this.cursors;
     const { records: out, index: indexOut } = this.files;
-    const { added, bounds, fingerprint } = this;
-    const keyEnd = this.isKeyed ? endOfPlainKey(index) : index.start;
+    const { added, bounds, writer } = this;
+    const { fingerprint } = writer;
     const recordEnd = lines.end - (lines.bytes[lines.end - 1] === COMMA ? 2 : 1);
-    if (keyEnd < 0 || recordEnd === lines.start + 1 || !this.findValues(rowEnd)) return false;
+    if (this.isKeyed && !hasPlainKey(index)) return false;
+    if (recordEnd === lines.start + 1 || !this.findValues(rowEnd)) return false;
 
-    this.writer.begin();
-    const start = out.position - 1;
+    writer.begin();
     lines.copyTo(out, lines.start + 1, recordEnd);
     for (let column = 0; column < added.length; column++) {
       const { field, isIgnored } = added[column]!;
@@ -80,24 +77,9 @@ export class RecordExtender {
       if (!isIgnored) fingerprint.add(isText ? field.seed : ~field.seed, out, isText ? valueStart + 1 : valueStart);
       if (isText) out.byte(QUOTE);
     }
-    out.byte(CLOSE_OBJECT);
-
-    index.copyTo(indexOut, index.start, keyEnd);
-    indexOut.snippet(HEX_COLUMN);
-    const digest = indexOut.length;
-    fingerprint.moveTo(indexOut);
-    const sumAt = (at: number) =>
-      wordAt(indexOut.view, digest + at) + wordAt(index.view, keyEnd + HEX_COLUMN.length + at);
-    const high = sumAt(0);
-    const low = sumAt(WORD_DIGITS);
-    indexOut.length = digest;
-    indexOut.hex(high);
-    indexOut.hex(low);
-    indexOut.byte(TAB);
-    indexOut.number(line);
-    indexOut.byte(TAB);
-    indexOut.number(start);
-    indexOut.endLine();
+    index.copyKeyTo(indexOut);
+    fingerprint.addDigest(index.high, index.low);
+    writer.end(line);
     return true;
   }
 
@@ -123,21 +105,9 @@ export class RecordExtender {
   }
 }
 
-/** Gives -1 for a key that may be blank or too long. */
-function endOfPlainKey({ bytes, start }: LineCursor): number {
-  let at = start;
-  for (let isFirst = true; bytes[at] !== TAB; isFirst = bytes[at++] === KEY_SEPARATOR)
-    if (isFirst && (bytes[at]! <= QUOTE || bytes[at]! >= 0x7f || bytes[at] === BACKSLASH)) return -1;
-  return at === start || bytes[at - 1] === KEY_SEPARATOR || at - start > LIMITS.keyLength ? -1 : at;
-}
-
-function wordAt(view: DataView, at: number): number {
-  return (fourDigits(view.getInt32(at)) << 16) | fourDigits(view.getInt32(at + 4));
-}
-
-/** The value of four hexadecimal digits. Only a letter has the bit 0x40, and its low bits are 9 less than its value. */
-function fourDigits(characters: number): number {
-  const digits = (characters & 0x0f0f0f0f) + 9 * ((characters >> 6) & 0x01010101);
-  const pairs = digits | (digits >> 4);
-  return ((pairs >> 8) & 0xff00) | (pairs & 0xff);
+/** Whether the key is surely not blank, and not too long. */
+function hasPlainKey({ bytes, keyStart: start, end }: Entry): boolean {
+  for (let at = start, isFirst = true; at < end; isFirst = bytes[at++] === KEY_SEPARATOR)
+    if (isFirst && (bytes[at]! <= QUOTE || bytes[at]! >= 0x7f || bytes[at] === BACKSLASH)) return false;
+  return end > start && bytes[end - 1] !== KEY_SEPARATOR && end - start <= LIMITS.keyLength;
 }

@@ -1,8 +1,7 @@
 import { DuckDBTypeId as Id, type DuckDBConnection, type DuckDBType } from '@duckdb/node-api';
 import { QuaysideError } from '../../domain/failures.js';
 import { quoted, quotedList } from '../../domain/text.js';
-import { toTsv } from '../diff/index-tables.js';
-import { sqlPath, sqlText, withDuckDb } from '../duckdb.js';
+import { sqlPath, sqlText, toTsv, withDuckDb } from '../duckdb.js';
 import { LIMITS, unreadable } from '../limits.js';
 import { refuseRounding } from './rounding.js';
 import { isExact, sqlTypeOf } from './shapes.js';

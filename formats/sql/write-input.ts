@@ -4,7 +4,8 @@ import type { RecordsRead } from '../read-records.js';
 import type { ReadSettings } from '../read-settings.js';
 import { Snippet, withWriters, type ByteWriter } from '../records/byte-writer.js';
 import { folded } from '../values/value.js';
-import { lineIn, RecordCursor } from '../record-cursor.js';
+import { withIndex } from '../records/index-entry.js';
+import { RecordCursor } from '../record-cursor.js';
 import { ShapeLearner, startingShape, type Hints, type Shape } from './shapes.js';
 import { sqlCase } from './syntax.js';
 
@@ -38,7 +39,7 @@ const [MINUS, POINT, ZERO, NINE] = [0x2d, 0x2e, 0x30, 0x39];
 
 /**
  * Writes the records as JSON Lines for DuckDB, and finds the type of each field. A field is named by its number, and `row`
- * is where the record's line of the index starts.
+ * is where the record's entry in the index starts.
  */
 export function writeQueryInput({ read, columns = {}, shapes, hints, wanted, to }: InputRequest): Input {
   const { names, absent = [], isXml = false } = read.memory;
@@ -67,32 +68,35 @@ function writeRows(
   learner: ShapeLearner,
   out: ByteWriter,
 ): number {
-  return withCursors({ lines: files.records, index: files.index }, ({ lines, index }) => {
-    const record = new RecordCursor(
-      lines,
-      fields.map(({ name }) => name),
-    );
-    const labels: Snippet[] = [];
-    let [row, lastRow] = [0, 0];
-    for (; record.next() && index.next(); row += index.end - index.start + 1) {
-      out.snippet(ROW);
-      out.number((lastRow = row));
-      out.byte(QUOTE);
-      for (let position = 0; position < record.count; position++) {
-        const field = record.order[position]!;
-        const { name, shape } = (fields[field] ??= fieldFor(record.names[field]!));
-        if (!shape) continue;
-        out.snippet((labels[field] ??= new Snippet(`,"${field}":`)));
-        if (copyPlain(record, field, shape, out)) continue;
-        const value = record.value(field);
-        learner.learn(shape, value, name);
-        out.text(learner.written(shape, value));
+  return withCursors({ lines: files.records }, ({ lines }) =>
+    withIndex(files.index, (index) => {
+      const record = new RecordCursor(
+        lines,
+        fields.map(({ name }) => name),
+      );
+      const labels: Snippet[] = [];
+      let lastLine = 0;
+      while (record.next() && index.next()) {
+        lastLine = index.origin;
+        out.snippet(ROW);
+        out.number(index.position);
+        out.byte(QUOTE);
+        for (let position = 0; position < record.count; position++) {
+          const field = record.order[position]!;
+          const { name, shape } = (fields[field] ??= fieldFor(record.names[field]!));
+          if (!shape) continue;
+          out.snippet((labels[field] ??= new Snippet(`,"${field}":`)));
+          if (copyPlain(record, field, shape, out)) continue;
+          const value = record.value(field);
+          learner.learn(shape, value, name);
+          out.text(learner.written(shape, value));
+        }
+        out.byte(CLOSE_OBJECT);
+        out.endLine();
       }
-      out.byte(CLOSE_OBJECT);
-      out.endLine();
-    }
-    return lineIn(index.moveTo(lastRow));
-  });
+      return lastLine;
+    }),
+  );
 }
 
 /** Most values fit the shape that their field already has, and need not be parsed. */
@@ -102,7 +106,7 @@ function copyPlain(record: RecordCursor, field: number, shape: Shape, out: ByteW
   const end = record.ends[field]!;
   if (record.isText(field)) {
     const fits = shape.kind === 'text' || (shape.kind === 'date' && end - start === '"2027-01-31"'.length);
-    if (fits) lines.copyTo(out, start, end);
+    if (fits) out.copy(lines.view, start, end);
     return fits;
   }
   if (shape.kind !== 'number') return false;
@@ -116,7 +120,7 @@ function copyPlain(record: RecordCursor, field: number, shape: Shape, out: ByteW
   const whole = lines.bytes[first] === ZERO ? 0 : point - first;
   if (whole > (shape.whole ?? 0) || end - point - 1 > (shape.scale ?? 0)) return false;
   out.byte(QUOTE);
-  lines.copyTo(out, start, end);
+  out.copy(lines.view, start, end);
   out.byte(QUOTE);
   return true;
 }

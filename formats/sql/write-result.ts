@@ -8,11 +8,12 @@ import type { ReadRequest } from '../read-feed.js';
 import { recordFilesIn, type RecordsRead } from '../read-records.js';
 import { withWriters, type ByteWriter } from '../records/byte-writer.js';
 import { ignoredUnder, type Ignored } from '../records/ignored.js';
+import { withIndex } from '../records/index-entry.js';
 import { Reading } from '../records/reading.js';
 import { RecordWriter, type Field, type RecordFile } from '../records/record-writer.js';
 import { readNumber } from '../values/numbers.js';
 import { FALSE, folded, Literal, NULL, textAt, TRUE, type Fields, type Value } from '../values/value.js';
-import { lineIn, RecordCursor, startIn, valueIn } from '../record-cursor.js';
+import { RecordCursor, valueIn } from '../record-cursor.js';
 import { RecordExtender, type Cursors } from './record-extender.js';
 import type { Kind, QueryResult, ResultColumn } from './run-query.js';
 import type { Input } from './write-input.js';
@@ -47,8 +48,12 @@ export function writeQueryResult(request: ResultRequest): ResultWritten {
   const files = recordFilesIn(folder);
   const { errors, badKeys } = source;
   const added = { errors: `${errors}.added`, badKeys: `${badKeys}.added` };
-  const written = withCursors({ rows: output, lines: source.records, index: source.index }, (cursors) =>
-    withWriters({ ...files, ...added }, (writers) => new RowWriter(request, cursors, writers).writeAll()),
+  const written = withCursors({ rows: output, lines: source.records }, (cursors) =>
+    withIndex(source.index, (index) =>
+      withWriters({ ...files, ...added }, (writers) =>
+        new RowWriter(request, { ...cursors, index }, writers).writeAll(),
+      ),
+    ),
   );
   for (const chunk of fileChunks(added.errors)) appendFileSync(errors, chunk);
   for (const chunk of fileChunks(added.badKeys)) appendFileSync(badKeys, chunk);
@@ -124,8 +129,8 @@ class RowWriter {
       const rowEnd = endOfCell(rows, rows.start);
       let line = number;
       if (result.rows !== 'unknown') {
-        line = lineIn(index.moveTo(numberIn({ bytes: rows.bytes, view: rows.view, start: rows.start, end: rowEnd })));
-        lines.moveTo(startIn(index));
+        line = index.moveTo(numberIn({ bytes: rows.bytes, view: rows.view, start: rows.start, end: rowEnd })).origin;
+        lines.moveTo(index.start);
       }
       if (rows.end - rows.start > LIMITS.recordBytes) throw tooLong(line, ' `sql` made it.');
       hasLast ||= result.rows === 'record' && line === input.lastLine;

@@ -42,7 +42,7 @@ export class FeedReader {
     return task;
   }
 
-  /** Waits for those tasks. A query that is still running when its database closes never ends. */
+  /** Waits for those tasks. */
   settle(): Promise<unknown> {
     return Promise.all(this.background);
   }

@@ -118,7 +118,7 @@ export interface Plan {
   id?: string;
   kind: 'version' | 'retry';
   changesKey: string;
-  /** It creates each of the version's records, in order. `changesKey` then lists only their keys and lines. */
+  /** It creates each of the version's records, in order. `changesKey` then holds only their index. */
   isAllNew?: boolean;
   errorsKey?: string;
   changes: number;

@@ -23,7 +23,7 @@ export class DiffFiles {
     signal: AbortSignal,
   ): Promise<DiffFiles> {
     return withScratch(settings.home, async (folder) => {
-      // Imported on use, so that an API that never compares never loads DuckDB.
+      // Imported on use, so that an API that never compares never loads the code for it.
       const { writeDiff } = await import('./diff-versions.js');
       const { files, notes } = await writeDiff(store, request, folder, signal);
       return new DiffFiles(notes).openAll(files);

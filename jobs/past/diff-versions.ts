@@ -1,13 +1,9 @@
 import { mkdir } from 'node:fs/promises';
 import { join } from 'node:path';
-import type { DuckDBConnection } from '@duckdb/node-api';
 import { failureOf, isFailure, QuaysideError } from '../../domain/failures.js';
 import { jsonKey, type ResultKind } from '../../domain/layout.js';
 import { counted, quotedList } from '../../domain/text.js';
-import { compare, openBaseline, type CompareRequest } from '../../formats/diff/compare.js';
-import { countUnnamed, loadIndex, uniqueRecords } from '../../formats/diff/index-tables.js';
-import { writeChanges } from '../../formats/diff/write-changes.js';
-import { withDuckDb } from '../../formats/duckdb.js';
+import { compare, openBaseline, uniqueRecords, writeChanges, type CompareRequest } from '../../formats/diff/compare.js';
 import { recordFilesIn, type RecordsRead } from '../../formats/read-records.js';
 import type { Store } from '../../platform/store/store.js';
 import { FeedReader } from '../feed/feed-reader.js';
@@ -25,12 +21,10 @@ export async function writeDiff(
   signal: AbortSignal,
 ): Promise<{ files: Record<ResultKind, string>; notes: string[] }> {
   const work = new FeedReader(store.with({ signal }), journal, feed.name, feed.settings, feed.source, folder, signal);
-  const { changes, created, errors, notes } = await withDuckDb({ folder, signal }, (db) => {
-    const finding = from
-      ? compareVersions(work, db, from, to)
-      : dryRun(work, db, to).catch((error: unknown) => explain(error, to));
-    return finding.finally(() => work.settle());
-  });
+  const finding = from
+    ? compareVersions(work, from, to)
+    : dryRun(work, to).catch((error: unknown) => explain(error, to));
+  const { changes, created, errors, notes } = await finding.finally(() => work.settle());
   const { files } = await work.run('writeResults', { changes, errors, folder });
   return { files: { ...files, created: created ?? files.created }, notes };
 }
@@ -46,12 +40,7 @@ function explain(error: unknown, { feed, at }: RawVersion): never {
 /** A version's records: those of its `json` object or, if it has none, its file as the feed reads it today. */
 type Side = { stored: CompareRequest['read']['files'] } | { read: RecordsRead };
 
-async function compareVersions(
-  work: FeedReader,
-  db: DuckDBConnection,
-  from: RawVersion,
-  to: RawVersion,
-): Promise<FoundChanges> {
+async function compareVersions(work: FeedReader, from: RawVersion, to: RawVersion): Promise<FoundChanges> {
   const { folder, run, readSettings: settings } = work;
   const [before, after, earlierBadRows, badRows] = await Promise.all([
     work.meanwhile(fetchSide(work, from, 'from')),
@@ -59,9 +48,8 @@ async function compareVersions(
     work.meanwhile(findBadRows(work, from, 'from')),
     work.meanwhile(findBadRows(work, to, 'to')),
   ]);
-  const baseline = 'stored' in before ? before.stored : (await openSide(work, db, from, before)).files;
-  requireKey(work, from, await openBaseline(db, run, { baseline, settings, folder }));
-  const own = await openSide(work, db, to, after);
+  const baseline = (await openSide(work, from, before)).files;
+  const own = await openSide(work, to, after);
   const { badKeys, errors } = (badRows ?? own).files;
   const read = {
     files: { ...own.files, badKeys },
@@ -70,16 +58,16 @@ async function compareVersions(
   };
   const keepsAll = settings.deletes === false || (settings.append === true && from.name !== to.name);
   const request = { read, baseline, settings, keepsAll, resend: undefined, folder };
-  const { kept, spared } = await compare(db, request);
+  const comparison = await compare(run, request);
   const notes = keepsAll
     ? ["This feed's files only add to it. So the two files alone are compared, and nothing counts as deleted."]
-    : notesOnKept(kept, spared);
+    : notesOnKept(comparison);
   const { errors: bad = 0, setAside = 0 } = ('read' in before ? before.read : earlierBadRows) ?? {};
   if (bad > setAside && from.at !== to.at)
     notes.push(
       `${from.at} has ${counted(bad - setAside, 'bad row')}. The record of such a row counts as created, even if it was loaded before.`,
     );
-  return { changes: (await writeChanges(db, run, request)).files.changes, errors, notes };
+  return { changes: (await writeChanges(run, request, comparison)).files.changes, errors, notes };
 }
 
 async function fetchSide(work: FeedReader, version: RawVersion, name: string): Promise<Side> {
@@ -95,17 +83,11 @@ async function fetchSide(work: FeedReader, version: RawVersion, name: string): P
 const readToday = (work: FeedReader, version: RawVersion, folder: string): Promise<RecordsRead> =>
   readVersion(work, version, work.journal.state.loaded?.memory, folder);
 
-/** Makes the version the table `fresh`. */
-async function openSide(
-  work: FeedReader,
-  db: DuckDBConnection,
-  version: RawVersion,
-  side: Side,
-): Promise<CompareRequest['read']> {
+/** Leaves one record for each key. */
+async function openSide(work: FeedReader, version: RawVersion, side: Side): Promise<CompareRequest['read']> {
   const isKeyed = Boolean(work.readSettings.key?.length);
-  if ('read' in side) return uniqueRecords(db, work.run, side.read, isKeyed);
-  await loadIndex(db, 'fresh', side.stored.index, isKeyed);
-  requireKey(work, version, await countUnnamed(db, 'fresh'));
+  if ('read' in side) return uniqueRecords(work.run, side.read, isKeyed);
+  requireKey(work, version, await openBaseline(work.run, { ...side.stored, isRekeyed: true }));
   return { files: side.stored, unkeyed: undefined, detected: {} };
 }
 

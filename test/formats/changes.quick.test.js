@@ -5,7 +5,8 @@ import { isDeepStrictEqual } from 'node:util';
 import fc from 'fast-check';
 import { rekey } from '#dist/formats/diff/baseline.js';
 import { changedFields } from '#dist/formats/diff/changed-fields.js';
-import { keyPartsOf } from '#dist/formats/diff/rewrite-records.js';
+import { keyByFingerprint } from '#dist/formats/diff/repeats.js';
+import { keyPartsOf } from '#dist/formats/record-copier.js';
 import { withCursors } from '#dist/formats/line-cursor.js';
 import { recordFilesIn } from '#dist/formats/read-records.js';
 import { withWriters } from '#dist/formats/records/byte-writer.js';
@@ -75,9 +76,10 @@ describe('stored records that are indexed again', () => {
             writer.record(record, keyPartsOf(record, settings.key), writer.records + 1);
           writer.finish();
         });
+        if (settings.key.length === 0) keyByFingerprint(parsed);
         const copied = rekey({ records: parsed.records, settings, folder });
         for (const file of ['records', 'index'])
-          assert.equal(readFileSync(copied[file], 'utf8'), readFileSync(parsed[file], 'utf8'));
+          assert.equal(readFileSync(copied[file], 'latin1'), readFileSync(parsed[file], 'latin1'));
       },
     );
     fc.assert(property, { seed: 4, numRuns: 300 });

@@ -5,6 +5,7 @@ import { readFeedFile } from '#dist/formats/read-feed.js';
 import { queryRecords } from '#dist/formats/sql/query-records.js';
 import { runHere } from '#dist/formats/tasks.js';
 import { feedSchema } from '#dist/jobs/sources/feed-schema.js';
+import { entriesIn } from '#dist/test/support/read-file.js';
 import { scratchFolder } from '#dist/test/support/scratch.js';
 
 /** Reads `content` as a feed with these settings would. `after` is what this gave for the feed's previous file. */
@@ -22,7 +23,7 @@ export async function readFeed(content, settings, { after, limits, signal = new 
   };
   const { files, ...facts } = await (limits ? queryRecords : readFeedFile)(runHere, request, signal, limits);
   const text = await readFile(files.records, 'utf8');
-  const index = Array.from(fileLines(files.index), (line) => line.split('\t'));
+  const index = entriesIn(files.index);
   return {
     ...facts,
     text,
@@ -30,7 +31,7 @@ export async function readFeed(content, settings, { after, limits, signal = new 
     /** Each record's JSON, with every digit. */
     json: text.match(/^\{.*\}/gm) ?? [],
     rows: JSON.parse(text),
-    lines: index.map(([, , line]) => Number(line)),
+    lines: index.map(([, , line]) => line),
     badRows: Array.from(fileLines(files.errors), (line) => JSON.parse(line)).map(({ line, reason }) => [line, reason]),
     badKeys: [...fileLines(files.badKeys)],
   };

@@ -1,10 +1,18 @@
 import { readFile, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
+import { forEachEntry } from '../../formats/diff/key-table.js';
 import { fileLines } from '../../formats/line-cursor.js';
 import { readRecords } from '../../formats/read-records.js';
 import type { FeedMemory } from '../../formats/records/reading.js';
 import { feedSchema } from '../../jobs/sources/feed-schema.js';
 import { scratchFolder } from './scratch.js';
+
+/** Each entry's key, fingerprint, line and start. */
+export function entriesIn(index: string): [string, string, number, number][] {
+  const entries: ReturnType<typeof entriesIn> = [];
+  forEachEntry(index, (entry) => entries.push([entry.key(), `${entry.high}.${entry.low}`, entry.origin, entry.start]));
+  return entries;
+}
 
 /** Reads `content` as a feed with these settings would, in this process. `text` is the `json` stage as written. */
 export async function read(
@@ -26,7 +34,7 @@ export async function read(
   });
   const text = await readFile(files.records, 'utf8');
   const errors = Array.from(fileLines(files.errors), (line): unknown => JSON.parse(line));
-  const index = Array.from(fileLines(files.index), (line) => line.split('\t'));
+  const index = entriesIn(files.index);
   const badKeys = [...fileLines(files.badKeys)];
   return { index, badKeys, text, records: JSON.parse(text) as unknown[], errors, facts };
 }

@@ -1,21 +1,12 @@
 import { createReadStream, createWriteStream } from 'node:fs';
-import { mkdir, stat } from 'node:fs/promises';
+import { mkdir, rm, stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import { pipeline } from 'node:stream/promises';
-import type { DuckDBConnection } from '@duckdb/node-api';
 import pLimit from 'p-limit';
 import { allOf } from '../../../domain/concurrency.js';
 import { jsonKey } from '../../../domain/layout.js';
 import type { Baseline } from '../../../formats/diff/baseline.js';
-import {
-  countUntouched,
-  keyRangeOf,
-  layersWithFreshKeys,
-  mergeLayers,
-  overlap,
-  writeLayer,
-  type LayerFiles,
-} from '../../../formats/diff/layers.js';
+import { overlap, type PickRequest } from '../../../formats/diff/layers.js';
 import { fileBytes } from '../../../platform/file-ranges.js';
 import type { FeedReader } from '../feed-reader.js';
 import { recordsIn, type Doubt, type Layer, type Loaded } from '../state.js';
@@ -41,35 +32,30 @@ export async function fetchLoaded(work: FeedReader, loaded: Loaded): Promise<Bas
   const records = await fetch(loaded.recordsKey ?? jsonKey(work.feed, loaded.at), 'loaded.json');
   if (loaded.keptKey) await appendTo(records, await fetch(loaded.keptKey, 'kept.jsonl'));
   const refused = loaded.refused && (await fetch(loaded.refused.changesKey, 'changes.tsv'));
-  const index = await fetch(loaded.indexKey!, 'index.parquet');
-  return { records, refused, index, ranks: loaded.filesKey && index };
+  let index = await fetch(loaded.indexKey!, 'stored-index');
+  if (loaded.indexKey!.endsWith('.parquet')) {
+    const { convertParquetIndex } = await import('../../../formats/diff/parquet-index.js');
+    index = await convertParquetIndex(work.run, index, work.signal);
+  }
+  return { records, refused, index, hasRanks: Boolean(loaded.filesKey) };
 }
 
 /** Every loaded record, indexed by the feed's present key. `top` is from `fetchLoaded`. */
-export async function wholeBaseline(work: FeedReader, db: DuckDBConnection, loaded: Loaded, top: Baseline) {
+export async function wholeBaseline(work: FeedReader, loaded: Loaded, top: Baseline) {
   const [folder, settings] = [folderOf(work), work.readSettings];
-  let baseline = top;
-  if (loaded.layers) {
-    const layers = await fetchLayers(work, await work.layersOf(loaded));
-    ({ baseline } = await mergeLayers(db, work.run, {
-      baseline,
-      layers,
-      from: { baseline: 'all', layers: 'all' },
-      folder,
-    }));
-  }
+  const baseline = loaded.layers ? (await mergeLayers(work, top, await work.layersOf(loaded), {})).baseline : top;
   if (loaded.keyedBy === keyedBy(settings)) return baseline;
-  const { records, refused, ranks } = baseline;
-  return { ...(await work.run('rekey', { records, refused, settings, folder })), ranks };
+  const { records, refused, index, hasRanks } = baseline;
+  return work.run('rekey', { records, refused, ranks: hasRanks ? index : undefined, settings, folder });
 }
 
 /**
- * For a version that deletes nothing, and is `fresh` in `db`. It gives at least the loaded records that have one of the
+ * For a version that deletes nothing, and has the index `fresh`. It gives at least the loaded records that have one of the
  * version's keys. The others stay in layers, so that a version's cost does not grow with the records that came before.
  */
 export async function partialBaseline(
   work: FeedReader,
-  db: DuckDBConnection,
+  fresh: string,
   loaded: Loaded,
   top: Baseline,
 ): Promise<Comparand> {
@@ -77,21 +63,21 @@ export async function partialBaseline(
   const earlier = await work.layersOf(loaded);
   // Most of what the layers hold has been replaced by newer records, so they are joined into one again.
   if (earlier.reduce((sum, { records }) => sum + records, 0) > 2 * total)
-    return { baseline: await wholeBaseline(work, db, loaded, top) };
+    return { baseline: await wholeBaseline(work, loaded, top) };
   const least = Math.max(LEAST_FOR_A_LAYER.records, total * LEAST_FOR_A_LAYER.share, inTop / 2);
-  const becomesLayer = inTop >= least && (await countUntouched(db, top)) >= least;
+  const becomesLayer =
+    inTop >= least && inTop - (await work.run('countShared', { fresh, loaded: top.index })).known >= least;
   if (!becomesLayer && !loaded.layers) return { baseline: top };
 
   const { size } = await stat(top.records);
-  const layers = await fetchLayers(work, await touchedLayers(work, db, earlier));
-  const from = { baseline: becomesLayer ? 'fresh' : 'all', layers: 'fresh' } as const;
-  const { baseline, count } = await mergeLayers(db, work.run, { baseline: top, layers, from, folder: folderOf(work) });
+  const only = { baseline: becomesLayer ? fresh : undefined, layers: fresh };
+  const { baseline, count } = await mergeLayers(work, top, await touchedLayers(work, fresh, earlier), only);
 
   async function addLayer(): Promise<string> {
     const { store, journal, turn } = work;
     const [prefix, listKey] = [journal.newLayerPrefix(turn), journal.newKey(turn, 'layers.json')];
     const records = work.meanwhile(store.putStream(`${prefix}records`, size, fileBytes(top.records)));
-    const { index, hashes, range } = await writeLayer(db, top, earlier.length, work.folder);
+    const { index, hashes, range } = await work.run('writeLayer', { baseline: top, folder: work.folder });
     await allOf([
       records,
       store.putFile(`${prefix}index`, index),
@@ -109,21 +95,34 @@ export async function partialBaseline(
   };
 }
 
-async function touchedLayers(work: FeedReader, db: DuckDBConnection, layers: Layer[]): Promise<Layer[]> {
-  const range = layers.length > 0 && (await keyRangeOf(db, 'fresh'));
+async function touchedLayers(work: FeedReader, index: string, layers: Layer[]): Promise<Layer[]> {
+  const range = layers.length > 0 && (await work.run('keyRangeOf', { index }));
   const near = layers.filter((layer) => range && overlap(layer.range, range));
-  const hashes = await pLimit(DOWNLOADS_AT_ONCE).map(near, ({ prefix }, place) =>
-    work.fetch(`${prefix}hashes`, join(folderOf(work), `hashes-${place}.parquet`)),
-  );
-  const numbers = new Set(await layersWithFreshKeys(db, hashes));
-  return layers.filter((_, number) => numbers.has(number));
+  if (near.length === 0) return [];
+  const isTouched = await work.run('layersWithKeys', { index, hashes: await fetchOfLayers(work, near, 'hashes') });
+  return near.filter((_, place) => isTouched[place]);
 }
 
-const fetchLayers = (work: FeedReader, layers: Layer[]): Promise<LayerFiles[]> =>
-  pLimit(DOWNLOADS_AT_ONCE).map(layers.toReversed(), async ({ prefix }, age) => ({
-    index: await work.fetch(`${prefix}index`, join(folderOf(work), `index-${age}.parquet`)),
-    records: () => work.fetch(`${prefix}records`, join(folderOf(work), 'layer.json')),
-  }));
+const fetchOfLayers = (work: FeedReader, layers: Layer[], name: 'hashes' | 'index'): Promise<string[]> =>
+  pLimit(DOWNLOADS_AT_ONCE).map(layers, ({ prefix }, place) =>
+    work.fetch(prefix + name, join(folderOf(work), `${name}-${place}`)),
+  );
+
+/** Makes one baseline of a baseline and the layers under it. The layers' records are added to its file of records. */
+async function mergeLayers(work: FeedReader, top: Baseline, layers: Layer[], only: PickRequest['only']) {
+  const folder = folderOf(work);
+  const indexes = (await fetchOfLayers(work, layers, 'index')).toReversed();
+  const [own, ...picked] = await work.run('pickRecords', { baseline: top, layers: indexes, only, folder });
+  const baseline: Baseline = { ...top, index: own!.index };
+  // Oldest first, so that a reload sends the records in the order in which they came.
+  for (const [place, { index: list, count }] of picked.toReversed().entries()) {
+    if (count === 0) continue;
+    const from = await work.fetch(`${layers[place]!.prefix}records`, join(folder, 'layer.json'));
+    await work.run('copyRecords', { from, list, to: baseline });
+    await rm(from);
+  }
+  return { baseline, count: picked.reduce((sum, { count }) => sum + count, own!.count) };
+}
 
 /** The records of these doubts, indexed by the feed's present key. */
 export async function fetchDoubted(work: FeedReader, doubts: Doubt[]): Promise<Baseline | undefined> {

@@ -1,14 +1,11 @@
 import { mkdir, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import type { DuckDBConnection } from '@duckdb/node-api';
 import type { TableLook } from '../../../connectors/contracts/target.js';
 import { QuaysideError, type Failure } from '../../../domain/failures.js';
 import { NO_COUNTS } from '../../../domain/outcome.js';
 import { counted, quotedList } from '../../../domain/text.js';
 import type { Baseline } from '../../../formats/diff/baseline.js';
 import { batchPrefix, kindOf, parseChange } from '../../../formats/diff/change.js';
-import { loadIndex, writeKeys } from '../../../formats/diff/index-tables.js';
-import { withDuckDb } from '../../../formats/duckdb.js';
 import { fileLines } from '../../../formats/line-cursor.js';
 import { appendedBatches } from '../appended-files.js';
 import type { FeedReader } from '../feed-reader.js';
@@ -26,7 +23,7 @@ export async function planReload(
   next: Loaded,
   look: TableLook | undefined,
 ): Promise<void> {
-  const { folder, signal } = work;
+  const { folder } = work;
   const obstacle = await whyRowsWouldDouble(work, look, loaded);
   if (obstacle && isOnlyAsked(work, loaded)) {
     // Nothing is known to be wrong with the table, so the feed goes on.
@@ -48,9 +45,7 @@ export async function planReload(
   const deletions = await refusedDeletions(work, loaded);
   await writeFile(path, deletions.map((line) => `${line}\n`).join(''));
   const samples: string[] = [];
-  await withDuckDb({ folder, signal }, async (db) => {
-    for (const batch of batches) samples.push(await addCreations(work, db, batch, path));
-  });
+  for (const batch of batches) samples.push(await addCreations(work, batch, path));
   const changes = batches.reduce((sum, { records }) => sum + records, deletions.length);
   const at = await work.takeTimestamp();
   const gap =
@@ -132,14 +127,12 @@ async function refusedDeletions(work: FeedWork, { refused }: Loaded): Promise<st
 }
 
 /** Adds the changes that create a batch's records to the file at `path`. Resolves to the first of them. */
-async function addCreations(work: FeedWork, db: DuckDBConnection, batch: Batch, path: string): Promise<string> {
+async function addCreations(work: FeedWork, batch: Batch, path: string): Promise<string> {
   const baseline = await fetchBatch(work, batch);
   if (!baseline)
     throw new QuaysideError('Unexpected', `${batch.name} was removed from history while it was being reloaded.`);
-  const [keys, changes] = [join(work.folder, 'keys.tsv'), join(work.folder, 'creations.tsv')];
-  await loadIndex(db, 'fresh', baseline.index, Boolean(work.readSettings.key?.length));
-  await writeKeys(db, keys, batchPrefix(batch), 'NULL');
-  await work.run('listAsCreated', { records: baseline.records, keys, changes });
+  const changes = join(work.folder, 'creations.tsv');
+  await work.run('listAsCreated', { ...baseline, keyPrefix: batchPrefix(batch), changes });
   await appendTo(path, changes);
   const [first = ''] = fileLines(changes);
   return first;

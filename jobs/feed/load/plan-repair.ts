@@ -1,10 +1,7 @@
 import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { QuaysideError } from '../../../domain/failures.js';
-import { compare, openBaseline } from '../../../formats/diff/compare.js';
-import { loadIndex } from '../../../formats/diff/index-tables.js';
-import { writeChanges } from '../../../formats/diff/write-changes.js';
-import { withDuckDb } from '../../../formats/duckdb.js';
+import { compare, openBaseline, writeChanges } from '../../../formats/diff/compare.js';
 import { requireNotAppended } from '../appended-files.js';
 import type { FeedWork } from '../feed-work.js';
 import { doubtsAbout, recordsTaken, type Loaded } from '../state.js';
@@ -43,31 +40,16 @@ export async function planRepair(work: FeedWork, loaded: Loaded): Promise<void> 
 
 /** Compares the baseline with a version that has no records and deletes none. */
 async function planComparison(work: FeedWork, next: Loaded, loaded: Loaded, { resend }: TargetCheck): Promise<void> {
-  const { folder, run, signal, readSettings: settings } = work;
+  const { folder, run, readSettings: settings } = work;
   const none = join(folder, 'none');
   await writeFile(none, '');
   const read = { files: { records: none, index: none, errors: none, badKeys: none }, unkeyed: undefined, detected: {} };
   const top = await fetchLoaded(work, loaded);
   const doubted = await fetchDoubted(work, doubtsAbout(work.journal.state, next.target));
-  const {
-    baseline,
-    count: changes,
-    files,
-  } = await withDuckDb({ folder, signal }, async (db) => {
-    const request = {
-      read,
-      baseline: await wholeBaseline(work, db, loaded, top),
-      doubted,
-      settings,
-      keepsAll: true,
-      resend,
-      folder,
-    };
-    await loadIndex(db, 'fresh', none, true);
-    await openBaseline(db, run, request);
-    await compare(db, request);
-    return { ...request, ...(await writeChanges(db, run, request)) };
-  });
+  const baseline = await wholeBaseline(work, loaded, top);
+  const request = { read, baseline, doubted, settings, keepsAll: true, resend, folder };
+  await openBaseline(run, baseline);
+  const { count: changes, files } = await writeChanges(run, request, await compare(run, request));
   const doubts = await doubtsAfter(work, loaded, baseline);
   const mended = { ...next, ignored: settings.ignore, refused: undefined };
   if (changes === 0) return noteInLine(work, mended, doubts);

@@ -4,6 +4,7 @@ import { jsonKey } from '../../../domain/layout.js';
 import { parseChange, type Change } from '../../../formats/diff/change.js';
 import type { Results, writeResults } from '../../../formats/diff/write-results.js';
 import { fileLines } from '../../../formats/line-cursor.js';
+import { IndexCursor } from '../../../formats/records/index-entry.js';
 import { itemOn } from '../../../formats/records/json-array.js';
 import type { FeedWork } from '../feed-work.js';
 import type { Plan } from '../state.js';
@@ -22,7 +23,7 @@ export class PlannedChanges {
   private constructor(
     private readonly work: FeedWork,
     private readonly stored: string,
-    /** The records, if the plan creates each of them. `stored` then has only their keys. */
+    /** The records, if the plan creates each of them. `stored` then has only their index. */
     readonly created: string | undefined,
   ) {}
 
@@ -37,10 +38,10 @@ export class PlannedChanges {
 
   /** Resolves to the path of a file of `changeLine`s. */
   async asFile(): Promise<string> {
-    const { work, stored: keys, created: records } = this;
-    if (!records) return keys;
+    const { work, stored: index, created: records } = this;
+    if (!records) return index;
     const changes = join(work.folder, 'planned-changes.tsv');
-    return (this.listing ??= work.run('listAsCreated', { records, keys, changes }).then(() => changes));
+    return (this.listing ??= work.run('listAsCreated', { records, index, changes }).then(() => changes));
   }
 
   /** If every record was created, the records serve as the `_created` file. */
@@ -61,17 +62,19 @@ export class PlannedChanges {
   }
 }
 
-function* creations(keys: string, records: string): Generator<PlannedChange, void> {
-  const lines = fileLines(records);
+function* creations(index: string, records: string): Generator<PlannedChange, void> {
+  const [entry, lines] = [new IndexCursor(index), fileLines(records)];
   try {
     // Skips the line with the array's opening bracket.
     lines.next();
-    for (const text of fileLines(keys)) {
+    while (entry.next()) {
       const after = itemOn(lines.next().value ?? '');
       if (!after) throw new QuaysideError('Unexpected', 'The version under json/ has lost records. Restore it.');
-      yield { key: text.slice(0, text.indexOf('\t')), before: '', after, characters: text.length + after.length + 3 };
+      const key = entry.key();
+      yield { key, before: '', after, characters: key.length + after.length + String(entry.origin).length + 4 };
     }
   } finally {
+    entry.close();
     lines.return();
   }
 }

@@ -8,7 +8,6 @@ import { failureOf, isFailure, QuaysideError } from '../../../domain/failures.js
 import { jsonKey, type Timestamp } from '../../../domain/layout.js';
 import { NO_COUNTS } from '../../../domain/outcome.js';
 import { COMMA, LF, OPEN_OBJECT } from '../../../formats/ascii.js';
-import { withDuckDb } from '../../../formats/duckdb.js';
 import { wholeLines } from '../../../formats/file-chunks.js';
 import type { ColumnType } from '../../../formats/firehose/column-type.js';
 import { declaredType, type QueryMemory } from '../../../formats/sql/query-memory.js';
@@ -124,14 +123,10 @@ export async function previewVersion(services: Services, firehose: Firehose, mos
 
 /** Sends the last loaded version to a firehose that is new to the feed, or after `--reload`. */
 export async function resendLoaded(work: FeedWork, loaded: Loaded, next: Loaded, { resend }: TargetCheck) {
-  const { feed, folder, signal, settings } = work;
+  const { feed, folder, settings } = work;
   const target = targetIdentity(settings);
   const hasBaseline = Boolean(loaded.indexKey) && !isSameTarget(loaded.target, target);
-  const baseline = hasBaseline
-    ? await withDuckDb({ folder, signal }, async (db) =>
-        wholeBaseline(work, db, loaded, await fetchLoaded(work, loaded)),
-      )
-    : undefined;
+  const baseline = hasBaseline ? await wholeBaseline(work, loaded, await fetchLoaded(work, loaded)) : undefined;
   const doubts = await doubtsAfter(work, loaded, baseline);
   const mended = { ...next, target, ignored: settings.ignore, refused: undefined };
   if (resend !== 'created') return noteInLine(work, mended, doubts);

@@ -1,14 +1,11 @@
 import { hash } from 'node:crypto';
 import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import type { DuckDBConnection } from '@duckdb/node-api';
 import type { Failure } from '../../../domain/failures.js';
 import { foldName } from '../../../domain/text.js';
 import type { Baseline } from '../../../formats/diff/baseline.js';
 import { batchPrefix } from '../../../formats/diff/change.js';
-import { compare, extendsLoaded, openBaseline } from '../../../formats/diff/compare.js';
-import { countOf, prefixKeys } from '../../../formats/diff/index-tables.js';
-import { writeChanges } from '../../../formats/diff/write-changes.js';
+import { compare, openBaseline, writeChanges } from '../../../formats/diff/compare.js';
 import type { RecordsRead } from '../../../formats/read-records.js';
 import { ignoredFields } from '../../../formats/read-settings.js';
 import type { PendingVersion } from '../../history/versions.js';
@@ -23,7 +20,6 @@ import { actionFor, findEarlier, held, isFixedName, type Action, type Earlier } 
 export class AppendComparison {
   constructor(
     private readonly work: FeedReader,
-    private readonly db: DuckDBConnection,
     private readonly version: PendingVersion,
     private readonly read: RecordsRead,
   ) {}
@@ -41,23 +37,23 @@ export class AppendComparison {
     );
   }
 
-  /** Puts the earlier batch and the refused changes into the database. Most versions have neither, and need no baseline. */
+  /** Fetches the earlier batch and the refused changes. Most versions have neither, and need no baseline. */
   async openEarlier(loaded: Loaded | undefined, batch: Batch | undefined): Promise<Baseline | undefined> {
-    const { work, db } = this;
-    const { folder, readSettings: settings } = work;
+    const { work } = this;
+    const { folder } = work;
     if (!batch && !loaded?.refused) return undefined;
     const none = join(folder, 'none');
     await writeFile(none, '');
     const records = (batch && (await fetchBatch(work, batch))) ?? { records: none, index: none };
     const refused = loaded?.refused && (await work.fetch(loaded.refused.changesKey, join(folder, 'refused.tsv')));
     const baseline = { ...records, refused };
-    await openBaseline(db, work.run, { baseline, settings, folder });
+    await openBaseline(work.run, baseline);
     return baseline;
   }
 
-  /** Follows `openEarlier`. */
-  async decide(earlier: Earlier): Promise<Action | 'skip' | Failure> {
-    const { work, db, version } = this;
+  /** `baseline` is from `openEarlier`. */
+  async decide(earlier: Earlier, baseline: Baseline): Promise<Action | 'skip' | Failure> {
+    const { work, version, read } = this;
     const { feed, readSettings: settings } = work;
     const { batch, by } = earlier;
     if (!(await work.store.stat(batch.recordsKey))) {
@@ -69,10 +65,10 @@ export class AppendComparison {
           `To go on without it, run \`quayside dismiss ${feed}\`.`,
       );
     }
+    const indexes = { fresh: read.files.index, loaded: baseline.index };
     const overlap = {
-      equal: await countOf(db, 'loaded SEMI JOIN fresh USING (key, fingerprint)'),
-      known: await countOf(db, 'loaded SEMI JOIN fresh USING (key)'),
-      isInOrder: await extendsLoaded(db),
+      ...(await work.run('countShared', indexes)),
+      isInOrder: await work.run('extendsLoaded', indexes),
       isAwaited: work.journal.state.gaps.some((gap) => gap.failure.type === 'PartlyLoaded' && mends(version, gap)),
       isSameShape: batch.shape === this.shape(),
     };
@@ -108,15 +104,25 @@ export class AppendComparison {
 
   /** `earlier` is the batch whose place the version takes, if any. */
   async changesFrom(baseline: Baseline, id: Batch['id'], earlier: Batch | undefined) {
-    const { work, db, version, read } = this;
-    await prefixKeys(db, 'fresh', batchPrefix({ name: version.name, id }));
-    await (earlier ? prefixKeys(db, 'loaded', batchPrefix(earlier)) : db.run('DELETE FROM loaded'));
-    // A correction takes the place of the whole file, so a bad row spares no earlier record.
-    const whole = { ...read, unkeyed: undefined, files: { ...read.files, badKeys: join(work.folder, 'none') } };
-    const { readSettings: settings, folder } = work;
-    const request = { read: whole, baseline, settings, keepsAll: false, resend: undefined, folder };
-    const { deleted } = await compare(db, request);
-    const { count, files } = await writeChanges(db, work.run, request);
-    return { path: files.changes, changes: count, deleted };
+    const { work, version, read } = this;
+    const { readSettings: settings, folder, run } = work;
+    const none = join(folder, 'none');
+    async function inBatch(from: string, batch: Pick<Batch, 'name' | 'id'>): Promise<string> {
+      await run('copyIndex', { from, to: `${from}.in-batch`, keyPrefix: batchPrefix(batch) });
+      return `${from}.in-batch`;
+    }
+    const index = await inBatch(read.files.index, { name: version.name, id });
+    const request = {
+      // A correction takes the place of the whole file, so a bad row spares no earlier record.
+      read: { ...read, unkeyed: undefined, files: { ...read.files, index, badKeys: none } },
+      baseline: { ...baseline, index: earlier ? await inBatch(baseline.index, earlier) : none },
+      settings,
+      keepsAll: false,
+      resend: undefined,
+      folder,
+    };
+    const comparison = await compare(run, request);
+    const { count, files } = await writeChanges(run, request, comparison);
+    return { path: files.changes, changes: count, deleted: comparison.deleted };
   }
 }

@@ -1,4 +1,3 @@
-import type { DuckDBConnection } from '@duckdb/node-api';
 import type { TableLook } from '../../../connectors/contracts/target.js';
 import type { Failure } from '../../../domain/failures.js';
 import { jsonKey } from '../../../domain/layout.js';
@@ -28,12 +27,11 @@ export class AppendStage {
 
   constructor(
     private readonly work: FeedWork,
-    private readonly db: DuckDBConnection,
     private readonly version: PendingVersion,
     private readonly read: RecordsRead,
     private readonly stage: ResultStage,
   ) {
-    this.comparison = new AppendComparison(work, db, version, read);
+    this.comparison = new AppendComparison(work, version, read);
   }
 
   async run(loaded: Loaded | undefined, batches: Batch[], look: TableLook | undefined): Promise<void> {
@@ -51,7 +49,7 @@ export class AppendStage {
     const earlier = this.comparison.earlierIn(batches);
     const baseline = await this.comparison.openEarlier(loaded, earlier?.batch);
     if (!(await stage.passesGuards(loaded && { loaded, look }))) return;
-    const action = earlier ? await this.decide(earlier, look) : 'add';
+    const action = earlier && baseline ? await this.decide(earlier, baseline, look) : 'add';
     if (action === 'skip') return stage.finishUnloaded(undefined);
     if (typeof action === 'object') return stage.finishUnloaded(action);
 
@@ -66,7 +64,7 @@ export class AppendStage {
     const leader = { version, read, batch, earlier: batches };
     const waiting = baseline || isWhole ? [] : await findFollowers(work, leader);
     const changesPath = (stage.sendsChanges || waiting.length > 0) && changes > 0 && (await path());
-    const joined = changesPath ? await joinFollowers(work, this.db, leader, waiting, changesPath) : [];
+    const joined = changesPath ? await joinFollowers(work, leader, waiting, changesPath) : [];
     const joinedRecords = joined.reduce((sum, { count }) => sum + count, 0);
     const next: Loaded = {
       ...stage.asLoaded(),
@@ -92,8 +90,12 @@ export class AppendStage {
     await stage.finish(results, { ...conclusion, loaded: next }, { left_out: leftOutOf(look, read.memory) });
   }
 
-  private async decide(earlier: Earlier, look: TableLook | undefined): Promise<Action | 'skip' | Failure> {
-    const action = await this.comparison.decide(earlier);
+  private async decide(
+    earlier: Earlier,
+    baseline: Baseline,
+    look: TableLook | undefined,
+  ): Promise<Action | 'skip' | Failure> {
+    const action = await this.comparison.decide(earlier, baseline);
     return action === 'replace' ? ((await this.whyNotReplace(earlier, look)) ?? action) : action;
   }
 

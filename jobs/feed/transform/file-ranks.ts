@@ -1,4 +1,3 @@
-import type { DuckDBConnection } from '@duckdb/node-api';
 import type { Timestamp } from '../../../domain/layout.js';
 import type { PendingVersion } from '../../history/versions.js';
 import type { FeedReader } from '../feed-reader.js';
@@ -48,13 +47,11 @@ export class FileRanks {
     return [...(this.isLate ? [0] : []), ...newer.map(({ number }) => number)];
   }
 
-  /** Stores the list, and resolves to its key. Call it after `compare`, except for the first version. */
-  async keep(db: DuckDBConnection, hasLayers: boolean): Promise<string> {
+  /** Stores the list, and resolves to its key. `inUse` has the files of all the earlier records, if those are known. */
+  async keep(inUse: Set<number> | undefined): Promise<string> {
     let { earlier } = this;
-    if (!hasLayers && earlier.length > PRUNE_EVERY && this.number % PRUNE_EVERY === 0) {
-      const inUse = new Set((await db.runAndReadAll('SELECT DISTINCT set_by FROM kept')).getRows().flat().map(Number));
+    if (inUse && earlier.length > PRUNE_EVERY && this.number % PRUNE_EVERY === 0)
       earlier = earlier.filter(({ number }) => inUse.has(number) || number > this.number - PRUNE_EVERY);
-    }
     const key = this.work.journal.newKey(this.work.turn, 'files.json');
     await this.work.store.putJson(key, [...earlier, this.own]);
     return key;

@@ -1,12 +1,11 @@
 import { mkdir, readFile, stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
-import type { DuckDBConnection } from '@duckdb/node-api';
 import pLimit from 'p-limit';
 import { isFailure } from '../../../domain/failures.js';
 import { jsonKey } from '../../../domain/layout.js';
 import { batchPrefix } from '../../../formats/diff/change.js';
-import { uniqueRecords, writeKeys } from '../../../formats/diff/index-tables.js';
+import { uniqueRecords } from '../../../formats/diff/compare.js';
 import type { RecordsRead } from '../../../formats/read-records.js';
 import type { PendingVersion } from '../../history/versions.js';
 import { markerKey, pendingVersions } from '../feed-journal.js';
@@ -69,7 +68,6 @@ export async function findFollowers(
  */
 export async function joinFollowers(
   work: FeedWork,
-  db: DuckDBConnection,
   leader: Leader,
   versions: PendingVersion[],
   changes: string,
@@ -84,12 +82,11 @@ export async function joinFollowers(
   try {
     for (const [place, version] of versions.entries()) {
       const withRepeats = await reads[place];
-      const read = withRepeats && (await uniqueRecords(db, run, withRepeats, Boolean(settings.key?.length)));
+      const read = withRepeats && (await uniqueRecords(run, withRepeats, Boolean(settings.key?.length)));
       if (!read || read.errors > 0) break;
-      const { records } = read.files;
+      const { records, index } = read.files;
       const batch = batchOf(feed, version, leader.batch, read.records);
-      const list = { records, keys: `${records}.keys`, changes: `${records}.changes` };
-      await writeKeys(db, list.keys, batchPrefix(batch));
+      const list = { records, index, keyPrefix: batchPrefix(batch), changes: `${records}.changes` };
       // It is create-only, so no `begun` event is needed: an attempt with other settings finds other bytes.
       const isStored = work.meanwhile(writing(async () => store.create(batch.recordsKey, await readFile(records))));
       const listed = work.meanwhile(run('listAsCreated', list).then(() => list.changes));

@@ -1,11 +1,10 @@
-import type { DuckDBConnection } from '@duckdb/node-api';
 import type { TableLook } from '../../../connectors/contracts/target.js';
 import type { Failure } from '../../../domain/failures.js';
 import { historyPrefix } from '../../../domain/layout.js';
 import { foldName } from '../../../domain/text.js';
 import { CR, LF } from '../../../formats/ascii.js';
 import type { Baseline } from '../../../formats/diff/baseline.js';
-import { recordOn, type Comparison } from '../../../formats/diff/compare.js';
+import type { Comparison } from '../../../formats/diff/pairs.js';
 import type { RecordsRead } from '../../../formats/read-records.js';
 import { addsOnly } from '../../../formats/read-settings.js';
 import type { PendingVersion } from '../../history/versions.js';
@@ -28,7 +27,6 @@ export interface Compared {
 /** Why a version must be held, if it must. Truncation is checked first, because it explains the other symptoms. */
 export async function whyHeld(
   work: FeedWork,
-  db: DuckDBConnection,
   version: PendingVersion,
   read: RecordsRead,
   compared?: Compared,
@@ -40,10 +38,10 @@ export async function whyHeld(
   if (ending?.isShort && !ending.hasLineEnd) return endsInShortRow(toReplay, version.name, ending.line);
   const badRows = isWhole ? lacksRows(feed, version, read, settings) : undefined;
   if (badRows || !compared) return badRows;
-  const { loaded, comparison, outdated = 0 } = compared;
+  const { loaded, baseline, comparison, outdated = 0 } = compared;
   const { deleted = 0, kept = 0, spared = 0 } = comparison ?? {};
   if (ending && !ending.hasLineEnd && (loaded.endsInLineEnd ?? (await rawEndsInLineEnd(work, loaded)))) {
-    const last = await recordOn(db, ending.line, Boolean(comparison));
+    const last = await work.run('recordOn', { fresh: read.files.index, loaded: baseline?.index, line: ending.line });
     // A row that is no record may be totals. It may also be a bad row, or one that a newer file has set.
     const isSuspect = last === 'none' ? read.errors > read.setAside || outdated > 0 : last === 'changed';
     // A file that ends with the same record as the loaded file is not truncated. It was only saved differently.

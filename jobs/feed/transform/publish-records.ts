@@ -1,9 +1,12 @@
-import { stat } from 'node:fs/promises';
+import { readFile, stat } from 'node:fs/promises';
 import { allOf } from '../../../domain/concurrency.js';
 import { jsonKey, jsonLatestKey, type Timestamp } from '../../../domain/layout.js';
 import { fileBytes } from '../../../platform/file-ranges.js';
 import { holdingLastByte } from '../../../platform/store/upload-stream.js';
 import type { FeedWork } from '../feed-work.js';
+
+/** Up to this size, a create-only write spares asking whether the object exists. */
+const ONE_REQUEST_BYTES = 1_000_000;
 
 /** Writes a version's `json` stage. Both objects stream in parallel, and `latest` appears second. */
 export async function publishRecords(
@@ -13,9 +16,13 @@ export async function publishRecords(
   isSuperseded: boolean,
 ): Promise<void> {
   const { store, journal, feed } = work;
-  const [{ size }, isWritten] = await Promise.all([stat(path), store.stat(jsonKey(feed, at))]);
-  const metadata = { version: at };
-  const inHistory = isWritten ? Promise.resolve() : store.putStream(jsonKey(feed, at), size, fileBytes(path), metadata);
+  const { size } = await stat(path);
+  const [key, metadata] = [jsonKey(feed, at), { version: at }];
+  async function putOnce(): Promise<void> {
+    if (size <= ONE_REQUEST_BYTES) await store.create(key, await readFile(path), metadata);
+    else if (!(await store.stat(key))) await store.putStream(key, size, fileBytes(path), metadata);
+  }
+  const inHistory = putOnce();
   if (isSuperseded) return inHistory;
 
   const announced = inHistory.then(() => work.commit({ type: 'transformed', at }, ({ latest = '' }) => latest < at));

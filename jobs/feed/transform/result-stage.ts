@@ -1,14 +1,11 @@
-import { appendFile, link, rm } from 'node:fs/promises';
+import { appendFile, link } from 'node:fs/promises';
 import { join } from 'node:path';
-import type { DuckDBConnection } from '@duckdb/node-api';
 import type { TableLook } from '../../../connectors/contracts/target.js';
 import type { Failure } from '../../../domain/failures.js';
 import type { ErrorEntry, Outcome } from '../../../domain/outcome.js';
 import { counted, foldName } from '../../../domain/text.js';
 import type { Baseline } from '../../../formats/diff/baseline.js';
-import { compare, dropSetBy } from '../../../formats/diff/compare.js';
-import { writeIndex, writeKeys } from '../../../formats/diff/index-tables.js';
-import { writeChanges } from '../../../formats/diff/write-changes.js';
+import { compare, writeChanges } from '../../../formats/diff/compare.js';
 import type { Results } from '../../../formats/diff/write-results.js';
 import { LIMITS } from '../../../formats/limits.js';
 import type { RecordsRead } from '../../../formats/read-records.js';
@@ -43,7 +40,6 @@ export class ResultStage {
 
   constructor(
     private readonly work: FeedWork,
-    private readonly db: DuckDBConnection,
     private readonly version: PendingVersion,
     private readonly read: RecordsRead,
   ) {
@@ -52,9 +48,9 @@ export class ResultStage {
 
   /** Starts to write the `json` stage. Resolves to whether this attempt may. */
   async begin(): Promise<boolean> {
-    const { work, version, read } = this;
+    const { work, version } = this;
     if (this.published) return true;
-    const [mayWrite] = await Promise.all([work.begin(version.at), rm(read.files.index)]);
+    const mayWrite = await work.begin(version.at);
     if (mayWrite)
       this.published = work.meanwhile(publishRecords(work, version.at, this.allRecords, version.superseded));
     return mayWrite;
@@ -70,13 +66,13 @@ export class ResultStage {
 
   /** Under `records: all`, a late snapshot is sent if it is replayed, or corrects an unsent one. What is loaded stays. */
   private async sendLate(): Promise<void> {
-    const { work, db, version, read } = this;
+    const { work, version, read } = this;
     const { loaded } = work.journal.state;
     const isCorrection = this.mendedUnsent().some(({ failure }) => failure.type !== 'FileOutOfOrder');
     if (!version.replayOf && !(isCorrection && (await keepsDateOf(work, version.name))))
       return this.finishUnloaded(tooLateToSend(work.feed, version, version.olderThan), { superseded: true });
     const failure =
-      !version.allowDeletions && (await whyHeld(work, db, version, read, loaded && { loaded, look: undefined }));
+      !version.allowDeletions && (await whyHeld(work, version, read, loaded && { loaded, look: undefined }));
     if (failure) return this.finishUnloaded(failure, { superseded: true });
     await this.sendWhole(false);
     const conclusion = { ...this.conclusion(), mends: gapsClosedBy(work, version) };
@@ -85,24 +81,27 @@ export class ResultStage {
 
   /** For a feed that has loaded nothing yet. */
   async loadAsAllNew(): Promise<void> {
-    const { work, db } = this;
-    const { records } = this.read;
+    const { work } = this;
+    const { records, files } = this.read;
     await this.openRanks();
     if (!(await this.passesGuards())) return;
-    const index = join(work.folder, 'index.parquet');
     const conclusion = this.conclusion();
     const rest = { reloadNumber: work.journal.state.reload?.number };
-    const keepIndex = () => writeIndex(db, index, this.ranks?.number).then(() => this.keepAsLoaded(index, rest));
+    const keepIndex = () => this.firstIndex().then((index) => this.keepAsLoaded(index, rest));
     if (this.sendsChanges && records > 0) {
-      const keys = join(work.folder, 'keys.tsv');
-      await writeKeys(db, keys);
       const next = work.meanwhile(keepIndex());
       const isDoubted = doubtsAbout(work.journal.state, targetIdentity(work.settings)).length > 0;
-      return this.plan(keys, next, { changes: records, survivors: 0, conclusion, isAllNew: true }, isDoubted);
+      return this.plan(files.index, next, { changes: records, survivors: 0, conclusion, isAllNew: true }, isDoubted);
     }
     const next = work.meanwhile(keepIndex());
     await this.sendWhole(true);
     await this.finish(await this.resultsOfAllNew(), { ...conclusion, loaded: await next });
+  }
+
+  private async firstIndex(): Promise<string> {
+    const [from, to] = [this.read.files.index, join(this.work.folder, 'next-index')];
+    if (this.ranks) await this.work.run('copyIndex', { from, to, setBy: this.ranks.number });
+    return this.ranks ? to : from;
   }
 
   get sendsChanges(): boolean {
@@ -136,10 +135,9 @@ export class ResultStage {
 
   /** Writes the changes that create every record, and resolves to their path. */
   async listAsCreated(keyPrefix = ''): Promise<string> {
-    const { work, db, read } = this;
-    const [keys, changes] = [join(work.folder, 'keys.tsv'), join(work.folder, 'changes.tsv')];
-    await writeKeys(db, keys, keyPrefix);
-    await work.run('listAsCreated', { records: read.files.records, keys, changes });
+    const { work, read } = this;
+    const [{ records, index }, changes] = [read.files, join(work.folder, 'changes.tsv')];
+    await work.run('listAsCreated', { records, index, keyPrefix, changes });
     return changes;
   }
 
@@ -151,20 +149,20 @@ export class ResultStage {
   }
 
   async compareWith(loaded: Loaded, top: Baseline, look: TableLook | undefined): Promise<void> {
-    const { work, db, read } = this;
+    const { work, read } = this;
     const { folder, run, readSettings: settings } = work;
     const { load } = work.settings;
     const [{ resend, reloadNumber }] = await Promise.all([checkTarget(work, loaded, look), this.openRanks(loaded)]);
     const { baseline, keepLayers, doubted, keepsAll, isRekeyed, unnamed } = await openLoaded(
       work,
-      db,
+      read,
       loaded,
       top,
       resend,
     );
-    await this.dropOutdated();
+    await this.dropOutdated(baseline);
     const request = { read, baseline, doubted, settings, keepsAll, resend, setBy: this.ranks?.number, folder };
-    const comparison = await compare(db, request);
+    const comparison = await compare(run, request);
     if (!(await this.passesGuards({ loaded, baseline, comparison, outdated: this.outdated, look }))) return;
 
     const { deleted, kept, spared } = comparison;
@@ -180,13 +178,13 @@ export class ResultStage {
     const conclusion = { ...this.conclusion(losses), doubts: await doubtsAfter(work, loaded, baseline) };
 
     const keptLayers = keepLayers && work.meanwhile(keepLayers());
-    const { count: changes, files, updatedFields } = await writeChanges(db, run, request);
+    const { count: changes, files, updatedFields } = await writeChanges(run, request, comparison);
     const learned = {
       updatedFields: keepsAll ? union(isRekeyed ? [] : loaded.updatedFields, updatedFields.map(foldName)) : undefined,
       sparseFields: union(loaded.sparseFields, this.foundSparse(loaded)),
     };
     const rest = { keptRecords: kept, reloadNumber, ...learned, ...work.seen(look), ...this.carriedOver(loaded) };
-    const next = work.meanwhile(this.keepAsLoaded(files.index, rest, files.kept, keptLayers));
+    const next = work.meanwhile(this.keepAsLoaded(files.index, rest, files.kept, keptLayers, comparison.keptFrom));
     if (this.sendsChanges && changes > 0) {
       const survivors = isTargetNew ? 0 : recordsTaken(loaded) - deleted;
       const mayBeThere = Boolean(doubted) || (isTargetNew && loaded.reloadNumber !== reloadNumber);
@@ -201,18 +199,18 @@ export class ResultStage {
     this.ranks = await FileRanks.open(this.work, this.version, loaded);
   }
 
-  private async dropOutdated(): Promise<void> {
+  private async dropOutdated(baseline: Baseline): Promise<void> {
     const { work, read } = this;
     const newer = this.ranks?.newer ?? [];
     if (newer.length === 0) return;
     await link(read.files.records, (this.allRecords = join(work.folder, 'all-records.json')));
-    this.outdated = await dropSetBy(this.db, work.run, read, newer);
+    this.outdated = await work.run('dropSetBy', { files: read.files, baseline, numbers: newer });
   }
 
   /** Resolves to whether the version may load. If not, it has been recorded as held. */
   async passesGuards(compared?: Compared): Promise<boolean> {
     const { work, version } = this;
-    const failure = version.allowDeletions ? undefined : await whyHeld(work, this.db, version, this.read, compared);
+    const failure = version.allowDeletions ? undefined : await whyHeld(work, version, this.read, compared);
     if (!failure) return this.begin();
     if (this.published) await this.finishUnloaded(failure);
     else await blockFeed(work, version, failure);
@@ -300,14 +298,15 @@ export class ResultStage {
     rest: Partial<Loaded>,
     kept = '',
     keptLayers?: Promise<Loaded['layers']>,
+    keptFrom?: Set<number>,
   ): Promise<Loaded> {
     const { work, read, version, outdated } = this;
     const isOtherThanJson = outdated > 0 || work.journal.state.rereadAt === version.at;
     const [indexKey, recordsKey, keptKey, filesKey, layers] = await Promise.all([
-      work.keep('index.parquet', index),
+      work.keep('index', index),
       isOtherThanJson ? work.keep('records.json', read.files.records) : undefined,
       rest.keptRecords ? work.keep('kept.jsonl', kept) : undefined,
-      this.ranks?.keep(this.db, Boolean(keptLayers)),
+      this.ranks?.keep(keptLayers ? undefined : keptFrom),
       keptLayers,
     ]);
     return { ...this.asLoaded(), indexKey, recordsKey, keptKey, filesKey, layers, ...rest };

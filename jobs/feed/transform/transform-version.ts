@@ -1,8 +1,7 @@
 import { failureOf } from '../../../domain/failures.js';
 import type { Timestamp } from '../../../domain/layout.js';
 import { redact } from '../../../domain/redaction.js';
-import { uniqueRecords } from '../../../formats/diff/index-tables.js';
-import { withDuckDb } from '../../../formats/duckdb.js';
+import { uniqueRecords } from '../../../formats/diff/compare.js';
 import { addsOnly } from '../../../formats/read-settings.js';
 import type { PendingVersion } from '../../history/versions.js';
 import { appendedBatches, requireNotAppended } from '../appended-files.js';
@@ -45,7 +44,7 @@ export async function transformVersion(work: FeedWork, at: Timestamp): Promise<v
 }
 
 async function readAndCompare(work: FeedWork, version: PendingVersion): Promise<void> {
-  const { folder, run, signal, readSettings: settings } = work;
+  const { folder, run, readSettings: settings } = work;
   const { loaded, setback: retryState } = work.journal.state;
   const { at } = version;
   const isLoadable = !version.superseded || addsOnly(settings);
@@ -59,18 +58,16 @@ async function readAndCompare(work: FeedWork, version: PendingVersion): Promise<
   const withRepeats = await readVersion(work, version, loaded?.memory, folder);
   const look = (baseline ?? batches) && work.meanwhile(lookAtTarget(work.settings, withRepeats.memory.names));
   work.showProgress({ at, stage: 'comparing', records: withRepeats.records });
-  await withDuckDb({ folder, signal }, async (db) => {
-    const read = await uniqueRecords(db, run, withRepeats, Boolean(settings.key?.length));
-    const stage = new ResultStage(work, db, version, read);
-    // In a feed that only adds, a version may be read again, so nothing is written until it is known to go on.
-    if (!addsOnly(settings) && !(await stage.begin())) return;
-    try {
-      if (batches) await new AppendStage(work, db, version, read, stage).run(loaded, await batches, await look);
-      else if (!isLoadable) await stage.finishLate();
-      else if (loaded && baseline) await stage.compareWith(loaded, await baseline, await look);
-      else await stage.loadAsAllNew();
-    } finally {
-      await work.settle();
-    }
-  });
+  const read = await uniqueRecords(run, withRepeats, Boolean(settings.key?.length));
+  const stage = new ResultStage(work, version, read);
+  // In a feed that only adds, a version may be read again, so nothing is written until it is known to go on.
+  if (!addsOnly(settings) && !(await stage.begin())) return;
+  try {
+    if (batches) await new AppendStage(work, version, read, stage).run(loaded, await batches, await look);
+    else if (!isLoadable) await stage.finishLate();
+    else if (loaded && baseline) await stage.compareWith(loaded, await baseline, await look);
+    else await stage.loadAsAllNew();
+  } finally {
+    await work.settle();
+  }
 }
