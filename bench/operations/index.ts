@@ -5,6 +5,7 @@ import { fleet } from './fleet.js';
 import { longHistory } from './long-history.js';
 import { recordLife } from './record-life.js';
 import { requestCounts } from './request-counts.js';
+import { smallFiles } from './small-files.js';
 import { startUp } from './start-up.js';
 
 export const cases: Cases = {
@@ -15,4 +16,5 @@ export const cases: Cases = {
   'long-history': longHistory,
   'record-life': recordLife,
   'request-counts': requestCounts,
+  'small-files': smallFiles,
 };
