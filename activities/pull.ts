@@ -1,7 +1,10 @@
 import type { RetryPolicy } from '../domain/backoff.js';
-import type { LastRun, PullAttempt, PullSummary } from '../domain/pull-run.js';
+import { allOf } from '../domain/concurrency.js';
+import { timestampOf } from '../domain/layout.js';
+import type { AttemptResult, LastRun, PullAttempt, PullSummary } from '../domain/pull-run.js';
 import type { NoTurn } from '../domain/task-queues.js';
 import { publishEvents, publishingDuring } from '../jobs/events/record-events.js';
+import { afterPull } from '../jobs/feed/after-pull.js';
 import { pullFrom } from '../jobs/pull/attempt.js';
 import { prepareAttempt } from '../jobs/pull/attempt-context.js';
 import { saveLastRun } from '../jobs/pull/last-run.js';
@@ -40,15 +43,19 @@ export function createPullActivities(
       return { retry: retryPolicyOf(source), hasFeeds: declaredFeeds(source).length > 0 };
     },
 
-    async attemptPull(attempt: PullAttempt): Promise<PullSummary | NoTurn> {
-      const { source, open } = await prepareAttempt(services, attempt, currentStep(), sourceNamed, oneOff?.trace);
+    async attemptPull(attempt: PullAttempt): Promise<AttemptResult | NoTurn> {
+      const step = currentStep();
+      const { source, run } = await prepareAttempt(services, attempt, step, sourceNamed, oneOff?.trace);
       const place = requirePlace(source);
-      async function download(): Promise<PullSummary> {
-        const context = await open();
-        const publish = () => publishEvents(context, runEventOf(attempt), context.history.journal.events);
-        return publishingDuring(publish, context.signal, () => pullFrom(context, place));
-      }
-      return turns ? turns.run(place.partner, download) : download();
+      const download = () =>
+        run((context) => {
+          const publish = () => publishEvents(context, runEventOf(attempt), context.history.journal.events);
+          return publishingDuring(publish, context.signal, () => pullFrom(context, place));
+        });
+      const result = await (turns ? turns.run(place.partner, download) : download());
+      return 'waitMs' in result || result.unreadable || step.signal.aborted
+        ? result
+        : finishEarly(services, attempt, result);
     },
 
     async finishPull(name: string, run: Omit<LastRun, 'finishedMs'>): Promise<void> {
@@ -62,6 +69,18 @@ export function createPullActivities(
 }
 
 export type PullActivities = ReturnType<typeof createPullActivities>;
+
+/** Two more activities would cost more than a small pull. If this fails, the workflow runs them, and they are retried. */
+function finishEarly(services: Services, attempt: PullAttempt, summary: PullSummary): Promise<AttemptResult> {
+  const { source, runId, startedMs, attempt: attempts } = attempt;
+  return allOf([
+    saveLastRun(services.store, source, { runId, startedMs, attempts, summary }),
+    ...(summary.feeds.length > 0 ? [afterPull(services, { source, runAt: timestampOf(startedMs) })] : []),
+  ]).then(
+    () => ({ ...summary, isFinished: true }),
+    () => summary,
+  );
+}
 
 /** Every attempt offers it under the number of its run, so the log takes it once. */
 function runEventOf({ source, by, startedMs }: PullAttempt): HasOutbox {

@@ -93,6 +93,9 @@ export interface PullSummary {
   feeds: string[];
 }
 
+/** An attempt that succeeds also notes the outcome and hands over to the feeds, if it can. Then it says `isFinished`. */
+export type AttemptResult = PullSummary & { isFinished?: true };
+
 export interface EndedRun {
   runId: string;
   startedMs: number;

@@ -23,6 +23,7 @@ import { timestampOf } from '../domain/layout.js';
 import {
   pullWorkflowId,
   retryInMemo,
+  type AttemptResult,
   type PullAttempt,
   type PullRequest,
   type PullRetry,
@@ -66,20 +67,20 @@ export async function pull(request: PullRequest): Promise<PullSummary> {
       ]);
     });
 
-  const summary = await attemptUntilDone(current, retry).catch(async (error: unknown) => {
+  const { isFinished, ...summary } = await attemptUntilDone(current, retry).catch(async (error: unknown) => {
     const failure = failureOf(error);
     await finish({ failure: failure.type === 'Cancelled' ? cancellationAfter(current.previousFailure) : failure });
     throw isCancellation(error) ? error : ApplicationFailure.nonRetryable(failure.message, failure.type);
   });
   const failure = summary.unreadable ? ({ type: 'FilesUnreadable', message: summary.unreadable } as const) : undefined;
-  await finish({ summary, failure });
+  if (!isFinished) await finish({ summary, failure });
   if (failure) throw ApplicationFailure.nonRetryable(failure.message, failure.type, summary);
   setCurrentDetails(`Fetched ${counted(summary.files, 'file')}, with ${counted(summary.versions, 'new version')}.`);
   return summary;
 }
 
 /** The loop is here, and not in Temporal's retries, so that each attempt and each wait is a row of its own in the UI. */
-async function attemptUntilDone(current: PullAttempt, retry: RetryPolicy): Promise<PullSummary> {
+async function attemptUntilDone(current: PullAttempt, retry: RetryPolicy): Promise<AttemptResult> {
   for (;;) {
     const label = `attempt ${current.attempt} of ${current.attempts}`;
     try {
@@ -97,7 +98,7 @@ async function attemptUntilDone(current: PullAttempt, retry: RetryPolicy): Promi
   }
 }
 
-function attemptPull(attempt: PullAttempt, label: string): Promise<PullSummary> {
+function attemptPull(attempt: PullAttempt, label: string): Promise<AttemptResult> {
   const options = { ...PATIENT, retry: { maximumAttempts: 1 }, summary: `Download, ${label}` };
   return inTurn(attempt.source, () => {
     setCurrentDetails(`Downloading: ${label}.`);

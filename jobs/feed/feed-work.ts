@@ -101,7 +101,7 @@ export class FeedWork extends FeedReader {
   /** Call it before writing a version's first object to history. Resolves to whether this attempt may write. */
   async begin(at: Timestamp): Promise<boolean> {
     const begun = { at, settings: this.readSettings };
-    await this.commit({ type: 'begun', ...begun }, (state) => state.begun?.at !== at);
+    if (await this.commit({ type: 'begun', ...begun }, (state) => state.begun?.at !== at)) return true;
     const state = await this.journal.refresh();
     return state.turn === this.turn && JSON.stringify(state.begun) === JSON.stringify(begun);
   }

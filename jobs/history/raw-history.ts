@@ -40,7 +40,6 @@ const MOST_GONE_FILES = 100_000;
  * no two writers share a key, and whatever a crash interrupts is found and finished by the next `open`.
  */
 export class RawHistory {
-  readonly journal: SourceJournal;
   readonly siblingsOf: ReturnType<typeof siblingFinder>;
   private readonly write: ReturnType<typeof versionWriter>;
   private readonly declared: Map<string, FeedSettings>;
@@ -52,8 +51,8 @@ export class RawHistory {
     private readonly source: Source,
     private readonly nowMs: number,
     private readonly by: string | undefined,
+    readonly journal: SourceJournal,
   ) {
-    this.journal = new SourceJournal(store, source.name);
     this.siblingsOf = siblingFinder(source);
     this.firehosesFor = firehoseChooser(source);
     this.write = versionWriter(store);
@@ -61,8 +60,14 @@ export class RawHistory {
   }
 
   /** A run's last version of a feed takes the time `nowMs`, or the first second after the one before it. */
-  static async open(store: Store, source: Source, nowMs = Date.now(), by?: string): Promise<RawHistory> {
-    const history = new RawHistory(store, source, nowMs, by);
+  static async open(
+    store: Store,
+    source: Source,
+    nowMs = Date.now(),
+    by?: string,
+    journal = new SourceJournal(store, source.name),
+  ): Promise<RawHistory> {
+    const history = new RawHistory(store, source, nowMs, by, journal);
     await history.journal.refresh();
     const interrupted = [...history.journal.feeds.values()].flatMap(({ open }) => open);
     const byFile = groupBy(interrupted, (reservation) => reservation.shared?.key ?? keyOf(reservation));

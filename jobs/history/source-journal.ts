@@ -125,8 +125,9 @@ export class SourceJournal {
   readonly commit: (decision: Decision) => Promise<void>;
   private readonly journal: Journal<State, Change[], Saved>;
 
-  constructor(store: Store, source: string) {
-    this.journal = new Journal(store, `${sourceStatePrefix(source)}ledger/`, RULES);
+  /** It goes on from what `earlier` has read, which must not be used again. */
+  constructor(store: Store, source: string, earlier?: SourceJournal) {
+    this.journal = earlier?.journal.with(store) ?? new Journal(store, `${sourceStatePrefix(source)}ledger/`, RULES);
     this.refresh = groupCommit(() => this.journal.refresh());
     this.commit = groupCommit((decisions: Decision[]) =>
       this.journal.append(({ feeds }) => decide(feeds, decisions), eventsOf),

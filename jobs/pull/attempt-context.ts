@@ -3,14 +3,19 @@ import { SCHEDULE } from '../../domain/events.js';
 import type { Failure } from '../../domain/failures.js';
 import type { PullAttempt, PullProgress, PullSummary } from '../../domain/pull-run.js';
 import type { Services, StepContext, StoreServices } from '../../platform/services.js';
+import { cachedPerStore } from '../../platform/store/journal.js';
 import type { Vault } from '../../platform/vault/vault.js';
 import { rerouteOrphans } from '../firehose/forwarding.js';
 import { RawHistory } from '../history/raw-history.js';
+import { SourceJournal } from '../history/source-journal.js';
 import type { Source } from '../sources/schema.js';
 import { declaredFeeds } from '../sources/source-feeds.js';
 import { Announcer } from './announcer.js';
 
 const REPEAT_WARNING_MS = 10_000;
+
+/** The journal that a source's last good attempt in this process left. The next takes it over, and reads only what is new. */
+const leftJournal = cachedPerStore((): { journal?: SourceJournal } => ({}));
 
 /** What one attempt works with. Its store waits out an outage, for as long as the attempt is not cancelled. */
 export interface AttemptContext extends StoreServices {
@@ -25,14 +30,14 @@ export interface AttemptContext extends StoreServices {
   trace?: (line: string) => void;
 }
 
-/** Resolves to the source's settings, and to the function that begins the attempt. */
+/** Resolves to the source's settings, and to the function that runs the attempt's `work`. */
 export async function prepareAttempt(
   services: Services,
   attempt: PullAttempt,
   { signal, showProgress }: StepContext,
   sourceNamed: (vault: Vault, name: string) => Promise<Source>,
   trace: AttemptContext['trace'],
-): Promise<{ source: Source; open: () => Promise<AttemptContext> }> {
+): Promise<{ source: Source; run: <T>(work: (context: AttemptContext) => Promise<T>) => Promise<T> }> {
   const { settings } = services;
   const { source: name, startedMs, attempts, previousFailure } = attempt;
   const log = services.log.child({ source: name }, { msgPrefix: `${name}: ` });
@@ -67,17 +72,35 @@ export async function prepareAttempt(
     notReady: 0,
     feeds: declaredFeeds(source).map((feed) => feed.name),
   };
-  async function open(): Promise<AttemptContext> {
+  async function run<T>(work: (context: AttemptContext) => Promise<T>): Promise<T> {
     log.info(`attempt ${attempt.attempt} of ${attempts}`);
-    const history = await RawHistory.open(store, source, startedMs, attempt.scheduled ? SCHEDULE : attempt.by);
+    const left = leftJournal(services.store, name);
+    const journal = new SourceJournal(store, name, left.journal);
+    left.journal = undefined;
+    const history = await RawHistory.open(store, source, startedMs, attempt.scheduled ? SCHEDULE : attempt.by, journal);
     const started = await history.startNewSiblings();
     for (const { feed, name: file } of started) log.info(`${feed} starts from its sibling's newest version, ${file}`);
     if (started.length > 0) summary.newFeeds = started.map(({ feed }) => feed);
-    await rerouteOrphans({ ...services, log, store, vault }, source, history.journal);
+    await rerouteOrphans({ ...services, log, store, vault }, source, journal);
     const announcer = new Announcer(services, source, history);
-    return { settings, log, store, vault, attempt, source, history, announcer, signal, progress, summary, trace };
+    const result = await work({
+      settings,
+      log,
+      store,
+      vault,
+      attempt,
+      source,
+      history,
+      announcer,
+      signal,
+      progress,
+      summary,
+      trace,
+    });
+    left.journal = journal;
+    return result;
   }
-  return { source, open };
+  return { source, run };
 }
 
 export function countFile(summary: PullSummary, bytes: number, versions: number): void {

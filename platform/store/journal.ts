@@ -96,6 +96,8 @@ export class Journal<State, Entry, Saved = State> {
     journal.toldReleased = this.toldReleased;
     journal.readAtMs = this.readAtMs;
     journal.mayBeBehind = this.mayBeBehind;
+    journal.snapshotBytes = this.snapshotBytes;
+    journal.sinceSnapshot = { ...this.sinceSnapshot };
     return journal;
   }
 
