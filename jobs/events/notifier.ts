@@ -8,6 +8,8 @@ import { listReceivers, readerFor, type StoredReceiver } from './receivers.js';
 
 /** A worker learns of its own events at once. It asks for those of other processes only while there is a receiver. */
 const LOOK_EVERY_MS = { withReceivers: 5_000, without: 60_000 };
+/** While there is no receiver, an event matters only if it adds one. So a busy worker's events share one look. */
+const FIND_FIRST_RECEIVER_MS = 1_000;
 
 /** Without jitter, because every worker must come to the same time for the next attempt. */
 const restMs = (attempts: number): number => Math.min(1_000 * 2 ** (attempts - 1), 30_000);
@@ -68,14 +70,15 @@ export function startNotifier({ store, vault, log }: StoreServices): Notifier {
   }
 
   const wake = () => wakeIn(0);
-  events.on('added', wake);
+  const onAdded = () => wakeIn(receivers.length > 0 ? 0 : FIND_FIRST_RECEIVER_MS);
+  events.on('added', onAdded);
   wake();
   return {
     wake,
     async stop() {
       isStopped = true;
       clearTimeout(timer);
-      events.off('added', wake);
+      events.off('added', onAdded);
       for (const { ended } of tasks.values()) ended.abort();
       await Promise.all([...tasks.values()].map(({ done }) => done));
     },

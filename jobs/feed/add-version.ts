@@ -13,7 +13,7 @@ import type { Source } from '../sources/schema.js';
 import { requireFeed, siblingFinder, type DeclaredFeed } from '../sources/source-feeds.js';
 import { getSource } from '../sources/stored-sources.js';
 import { publishFeedEvents } from './feed-events.js';
-import { FeedJournal } from './feed-journal.js';
+import { cachedFeedJournal, type FeedJournal } from './feed-journal.js';
 import { outcomesFromNow } from './follow.js';
 
 export interface AddedVersion {
@@ -103,7 +103,7 @@ async function openFeeds(
   const feeds = choose(source).map((name) => requireFeed([source], name));
   const opening = RawHistory.open(store, source, Date.now(), by);
   const open = async ({ name, settings }: DeclaredFeed): Promise<OpenFeed> => {
-    const journal = new FeedJournal(store, name);
+    const journal = cachedFeedJournal(store, name);
     const [history, state] = await Promise.all([opening, journal.refresh()]);
     return { feed: name, history, settings, journal, isNew: outcomesFromNow(state) };
   };

@@ -5,7 +5,7 @@ import { NO_COUNTS, type Outcome } from '../../domain/outcome.js';
 import type { Services } from '../../platform/services.js';
 import { findDeclaredFeed } from '../sources/stored-sources.js';
 import { actionForBlock } from './block.js';
-import { FeedJournal, pendingVersions } from './feed-journal.js';
+import { cachedFeedJournal, pendingVersions } from './feed-journal.js';
 import { feedAt, holdsUpOthers } from './guards.js';
 import { awaitedBy, isRelativeAtWork, waitsFor } from './needs.js';
 import { isFinished, type FeedState } from './state.js';
@@ -17,6 +17,9 @@ export interface FeedOutcome extends Outcome {
 
 const POLL_MS = { first: 15, longest: 250 };
 const CHECK_WORKFLOW_EVERY_MS = 2_000;
+
+/** The followers of one process share its rate of polls, or they would slow down the work that they wait for. */
+let sleepers = 0;
 
 /** Returns a test for outcomes that are newer than this state. It compares no times, so clock skew does not matter. */
 export function outcomesFromNow({ outcomes }: FeedState): (outcome: Outcome) => boolean {
@@ -46,7 +49,7 @@ export async function followFeed(
   signal?: AbortSignal,
 ): Promise<FeedOutcome[]> {
   const { store, log } = services;
-  const journal = new FeedJournal(store, feed);
+  const journal = cachedFeedJournal(store, feed);
   const outcomes = new Map<string, FeedOutcome>();
   const startedMs = Date.now();
   const [declared, pendingAtFirst] = await Promise.all([
@@ -62,13 +65,14 @@ export async function followFeed(
     { feed, at, kind: 'version', ...NO_COUNTS, failure, finishedMs: Date.now() },
   ];
   for (;;) {
-    const state = await journal.refresh();
+    // A worker in this process changes the same state.
+    const state = { ...(await journal.refresh()) };
     const { plan, setback: retryState, block, isRetryWanted } = state;
     for (const outcome of state.outcomes)
       if (outcome.kind !== 'pull' && isNew(outcome)) outcomes.set(outcome.at, { feed, ...outcome });
     pending = pending.filter((at) => !isFinished(state, at));
     const isIdle = !plan && !isRetryWanted;
-    if (isIdle && pending.length === 0 && (!state.loaded?.refused || (await isRefusalFinal({ ...state })))) {
+    if (isIdle && pending.length === 0 && (!state.loaded?.refused || (await isRefusalFinal(state)))) {
       // If the last version had a problem, running again with the same file must fail again.
       const gap =
         ![...outcomes.values()].some(({ kind }) => kind === 'version') &&
@@ -80,7 +84,7 @@ export async function followFeed(
         log.warn(`${feed}: an earlier version is still not loaded in full. \`quayside status\` says which.`);
       return [...outcomes.values()].map((outcome) => asItStands(outcome, state));
     }
-    if (isIdle && block && (await isWaiting(services, feed, journal)))
+    if (isIdle && block && (await isWaiting(services, feed, state)))
       return stoppedBy(block.at, holdsUpOthers(feed, block.failure));
     if (retryState?.isStopped) return stoppedBy(retryState.at, retryState.failure);
     const awaited =
@@ -96,10 +100,12 @@ export async function followFeed(
       if (failure) return stoppedBy(plan?.at ?? pending[0] ?? '', failure);
       [pending, checkedMs] = [await pendingVersions(store, feed), Date.now()];
     }
-    const waitMs = Math.min(POLL_MS.longest, POLL_MS.first + (Date.now() - startedMs) / 60);
-    await sleep(waitMs, undefined, { signal }).catch(() => {
-      throw new QuaysideError('Cancelled', `Stopped following ${feed}. The workers continue to process it.`);
-    });
+    const waitMs = Math.min(POLL_MS.longest, POLL_MS.first * ++sleepers + (Date.now() - startedMs) / 60);
+    await sleep(waitMs, undefined, { signal })
+      .finally(() => sleepers--)
+      .catch(() => {
+        throw new QuaysideError('Cancelled', `Stopped following ${feed}. The workers continue to process it.`);
+      });
   }
 }
 
@@ -109,12 +115,11 @@ function asItStands(outcome: FeedOutcome, { loaded, gaps }: FeedState): FeedOutc
   return { ...outcome, failure: gaps.find(({ at }) => at === outcome.at)?.failure };
 }
 
-async function isWaiting(services: Services, feed: string, journal: FeedJournal): Promise<boolean> {
-  const { turn } = journal.state;
+async function isWaiting(services: Services, feed: string, state: FeedState): Promise<boolean> {
   const declared = await findDeclaredFeed(services.vault, feed);
-  const action = declared ? await actionForBlock(services, declared.source, feed, journal.state) : 'wait';
+  const action = declared ? await actionForBlock(services, declared.source, feed, state) : 'wait';
   // Meanwhile a worker may have finished the blocking version and its correction.
-  return action === 'wait' && (await journal.refresh()).turn === turn;
+  return action === 'wait' && (await cachedFeedJournal(services.store, feed).refresh()).turn === state.turn;
 }
 
 async function workflowFailure({ temporal }: Services, feed: string): Promise<Failure | undefined> {

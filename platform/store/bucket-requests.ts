@@ -1,13 +1,14 @@
 import { setMaxListeners } from 'node:events';
 import type { IncomingHttpHeaders, IncomingMessage } from 'node:http';
 import { addAbortSignal, Readable } from 'node:stream';
+import { finished } from 'node:stream/promises';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Client } from 'minio';
 import { backoffMs } from '../../domain/backoff.js';
 import { failureOf, QuaysideError, type Failure } from '../../domain/failures.js';
 import type { StoreSettings } from '../settings.js';
 import { CHECKSUM_HEADER, checksumOf, trailerHeaders, withTrailer } from './checksums.js';
-import { abortedBy, hasManyDrives, isRefusal, s3CodeOf } from './minio-client.js';
+import { abortedBy, hasManyDrives, isRefusal, s3CodeOf, s3Error } from './minio-client.js';
 import { WriteHealth } from './write-health.js';
 
 export interface Patience {
@@ -69,21 +70,35 @@ export class BucketRequests {
     }
   }
 
-  async send(method: string, key: string, { headers, query, body = '' }: RequestParts): Promise<IncomingMessage> {
+  async send(
+    method: string,
+    key: string,
+    { headers, query, body = '' }: RequestParts,
+    statuses = [200],
+  ): Promise<IncomingMessage> {
     const { bucket, region } = this.settings;
     const target = { method, bucketName: bucket, objectName: key, headers, query };
-    const response = await this.client.makeRequestStreamAsync(target, body, '', [200, 206], region);
+    const response = await this.client.makeRequestStreamAsync(target, body, '', statuses, region);
     // Without a listener, aborting a reply that is only drained would be an uncaught error.
     response.on('error', () => {});
     return this.patience.signal ? addAbortSignal(this.patience.signal, response) : response;
   }
 
-  /** Resolves to `undefined` if there is no such object. */
-  find(method: 'GET' | 'HEAD', key: string, headers?: RequestParts['headers']): Promise<IncomingMessage | undefined> {
-    return this.send(method, key, { headers }).catch((error: unknown) => {
-      if (['NoSuchKey', 'NotFound'].includes(s3CodeOf(error) ?? '')) return undefined;
-      throw error;
-    });
+  /**
+   * Resolves to `undefined` if there is no such object. Each reading of a journal ends like that, and minio-js's own error
+   * would cost more than the request.
+   */
+  async find(
+    method: 'GET' | 'HEAD',
+    key: string,
+    headers?: RequestParts['headers'],
+  ): Promise<IncomingMessage | undefined> {
+    const response = await this.send(method, key, { headers }, [200, 206, 404]);
+    if (response.statusCode !== 404) return response;
+    const reply = (await bytesOf(response)).toString();
+    const code = reply ? (/<Code>(.*?)<\/Code>/.exec(reply)?.[1] ?? '') : 'NotFound';
+    if (code === 'NoSuchKey' || code === 'NotFound') return undefined;
+    throw s3Error(code, /<Message>(.*?)<\/Message>/.exec(reply)?.[1] ?? 'Not Found');
   }
 
   upload(key: string, body: Buffer | string, headers: Record<string, string>): Promise<IncomingHttpHeaders> {
@@ -129,3 +144,10 @@ export class BucketRequests {
 /** A fault of the local disk, which no retry against the store would mend. */
 const isFileError = (error: unknown): boolean =>
   error instanceof Error && ('path' in error || ('code' in error && error.code === 'ENOSPC'));
+
+/** The whole body. For a small one, an async iterator costs several times as much as these events. */
+export async function bytesOf(body: Readable): Promise<Buffer> {
+  const chunks: Buffer[] = [];
+  await finished(body.on('data', (chunk: Buffer) => chunks.push(chunk)));
+  return Buffer.concat(chunks);
+}

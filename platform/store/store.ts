@@ -2,13 +2,13 @@ import { createWriteStream } from 'node:fs';
 import { stat as statFile } from 'node:fs/promises';
 import type { IncomingHttpHeaders } from 'node:http';
 import type { Readable } from 'node:stream';
-import { json, text } from 'node:stream/consumers';
+import { text } from 'node:stream/consumers';
 import { pipeline } from 'node:stream/promises';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { QuaysideError } from '../../domain/failures.js';
 import { fileBytes } from '../file-ranges.js';
 import type { StoreSettings } from '../settings.js';
-import type { BucketRequests, Patience } from './bucket-requests.js';
+import { bytesOf, type BucketRequests, type Patience } from './bucket-requests.js';
 import { s3CodeOf, s3Error } from './minio-client.js';
 import { PART_BYTES } from './multipart.js';
 import { uploadStream, type ByteSource } from './upload-stream.js';
@@ -72,11 +72,11 @@ export class Store {
   }
 
   get(key: string): Promise<Buffer | undefined> {
-    return this.read(key, async (body) => Buffer.concat((await body.toArray()) as Buffer[]));
+    return this.read(key, bytesOf);
   }
 
   getJson<T>(key: string): Promise<T | undefined> {
-    return this.read(key, (body) => json(body) as Promise<T>);
+    return this.read(key, async (body) => JSON.parse((await bytesOf(body)).toString()) as T);
   }
 
   /** Resolves to whether the object exists. */

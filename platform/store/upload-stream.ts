@@ -15,6 +15,9 @@ const LONGEST_PAUSE_MS = 10_000;
 /** If the first chunk takes longer, the source is too slow for uploading while it downloads. */
 const FIRST_CHUNK_MS = 1_000;
 
+/** Up to this size, a stream costs more than the bytes do. */
+const ONE_PIECE_BYTES = 64 << 10;
+
 class SourcePaused extends Error {}
 
 /** In one request if it fits, and otherwise in parts. minio-js's own upload would hold each part in memory. */
@@ -25,6 +28,10 @@ export async function uploadStream(
   partBytes = PART_BYTES,
 ): Promise<void> {
   const { client, settings } = requests;
+  if (size <= ONE_PIECE_BYTES) {
+    await requests.retrying(key, async () => requests.upload(key, await gather(source, size), headers));
+    return;
+  }
   const uploadFrom = (start: number, parts: { headers?: typeof headers; query?: string }) => {
     const end = Math.min(size, start + partBytes);
     return requests.retrying(key, () =>
@@ -58,6 +65,15 @@ export async function uploadStream(
         .with({ signal: AbortSignal.timeout(LONGEST_PAUSE_MS) })
         .client.abortMultipartUpload(settings.bucket, key, uploadId),
   });
+}
+
+async function gather(source: ByteSource, size: number): Promise<Buffer> {
+  const chunks: Buffer[] = [];
+  // A source may use a chunk's memory again.
+  for await (const chunk of source(0, size)) chunks.push(Buffer.from(chunk));
+  const body = Buffer.concat(chunks);
+  if (body.length !== size) throw new Error(`the body has ${body.length} bytes, and not ${size}`);
+  return body;
 }
 
 /**

@@ -97,9 +97,9 @@ describe("a bucket with Object Lock, under S3's rules", () => {
       body[500] ^= 1;
       return forward(body);
     };
-    const bytes = randomBytes(1_000);
+    const bytes = randomBytes(100_000);
     await store.put('damaged/put', bytes);
-    await store.putStream('damaged/stream', bytes.length, inChunks(bytes, 100));
+    await store.putStream('damaged/stream', bytes.length, inChunks(bytes, 10_000));
     assert.equal(damaged.size, 2);
     assert.deepEqual([await store.get('damaged/put'), await store.get('damaged/stream')], [bytes, bytes]);
   });
