@@ -27,6 +27,8 @@ const PEERS = {
   lftp: () => findProgram('lftp', 'lftp=4.9.3'),
   mlr: () => findProgram('mlr', 'miller=6.21.0'),
   qsv: () => findProgram('qsv', 'qsv=14.0.0'),
+  'redis-server': () => findProgram('redis-server', 'redis-server=8.8.0'),
+  'redis-cli': () => findProgram('redis-cli', 'redis-server=8.8.0'),
   duckdb: () => findProgram('duckdb', 'duckdb-cli=1.5.1'),
 };
 

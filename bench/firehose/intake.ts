@@ -4,6 +4,7 @@ import { startServerProcess } from '../../test/support/sftp-server.js';
 import { seconds, type Bench } from '../bench.js';
 import { applyLoad } from './load.js';
 import { orderMaker } from './messages.js';
+import { redisStreamRate } from './redis.js';
 import { flush, withRig } from './rig.js';
 
 const WARM_UP_MS = 2_000;
@@ -21,35 +22,39 @@ export function intake({ batch, connections, forMs, target, gzip }: Intake) {
   return (bench: Bench) =>
     withRig(0, async (rig) => {
       const { api, partner } = rig;
-      const program = fileURLToPath(new URL('discarding-server.js', import.meta.url));
-      const flags = gzip ? ['--gzip'] : [];
-      const peer = await startServerProcess([process.execPath, program, ...flags], /listening at \S+ now/);
       const order = orderMaker(bench);
       const body = batch === 1 ? order(0) : `[${Array.from({ length: batch }, (_, number) => order(number)).join()}]`;
       const id = await api.create(partner);
       const { token } = (await api.call<{ token: string }>('POST', '/v1/tokens', { firehoses: [id] })).body;
 
+      const pace = { connections, warmUpMs: WARM_UP_MS, forMs: WARM_UP_MS + forMs };
+
       async function rateAt(base: string, tally = { messages: 0 }): Promise<number> {
-        const load = { url: `${base}/v1/webhook?firehose-ids=${id}`, token, body, gzip, connections };
-        const { accepted, rate } = await applyLoad({ ...load, warmUpMs: WARM_UP_MS, forMs: WARM_UP_MS + forMs });
+        const url = `${base}/v1/webhook?firehose-ids=${id}`;
+        const { accepted, rate } = await applyLoad({ url, token, body, gzip, ...pace });
         tally.messages += accepted * batch;
         return rate * batch;
       }
 
-      const discarding = await bench.median(() => rateAt(/at (\S+)/.exec(peer.log())![1]!)).finally(peer.stop);
+      async function discardingRate(...flags: string[]): Promise<number> {
+        const program = fileURLToPath(new URL('discarding-server.js', import.meta.url));
+        const peer = await startServerProcess([process.execPath, program, ...flags], /listening at \S+ now/);
+        return bench.median(() => rateAt(/at (\S+)/.exec(peer.log())![1]!)).finally(peer.stop);
+      }
+
+      const peers: Record<string, number> = {};
+      if (batch === 1) peers['bare node:http, parse and discard'] = await discardingRate('--bare');
+      peers['Fastify, parse and discard'] = await discardingRate(...(gzip ? ['--gzip'] : []));
+      if (batch === 1)
+        peers['Redis Streams, a sync on each write'] = await bench.median(() => redisStreamRate(body, pace));
       const tally = { messages: 0 };
       const ours = await bench.median(() => rateAt(api.url, tally));
       await flush(api, id);
       equal((await api.status(id)).totals.rows, tally.messages);
       const what = `Intake: ${batch === 1 ? 'lone messages' : `${gzip ? 'gzipped ' : ''}batches of ${batch}`}, ${connections} connections`;
-      bench.compare({
-        what,
-        unit: 'messages/s',
-        ours,
-        peers: { 'parse and discard': discarding },
-        target,
-        note: await rig.memory(),
-      });
+      const [first, ...references] = Object.entries(peers).map(([name, rate]) => ({ [name]: rate }));
+      bench.compare({ what, unit: 'messages/s', ours, peers: first!, target, note: await rig.memory() });
+      for (const peers of references) bench.compare({ what, unit: 'messages/s', ours, peers });
     });
 }
 

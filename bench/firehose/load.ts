@@ -1,11 +1,7 @@
 import { connect } from 'node:net';
 import { gzipSync } from 'node:zlib';
 
-export interface Load {
-  url: string;
-  token: string | undefined;
-  body: string;
-  gzip?: boolean;
+export interface Pace {
   connections: number;
   /** It ends at whichever comes first. */
   forMs?: number;
@@ -14,20 +10,24 @@ export interface Load {
   warmUpMs?: number;
 }
 
-/**
- * Repeats one request on each connection, waiting for each reply, and resolves to how many were accepted, and how many
- * a second. It writes to bare sockets, since an HTTP client would take more of the machine than the server does.
- */
-export async function applyLoad({
-  url,
-  token,
-  body,
-  gzip,
-  connections,
-  forMs = Infinity,
-  requests = Infinity,
-  warmUpMs = 0,
-}: Load) {
+export interface Load extends Pace {
+  url: string;
+  token: string | undefined;
+  body: string;
+  gzip?: boolean;
+}
+
+interface Exchange {
+  host: string;
+  port: number;
+  request: Buffer;
+  isWhole: (reply: string) => boolean;
+  /** What the reply to an accepted request starts with. */
+  success: string;
+}
+
+/** Posts one body again and again. */
+export function applyLoad({ url, token, body, gzip, ...pace }: Load) {
   const { hostname, port, pathname, search } = new URL(url);
   const bytes = gzip ? gzipSync(body) : Buffer.from(body);
   const head = [
@@ -39,21 +39,33 @@ export async function applyLoad({
     ...(gzip ? ['content-encoding: gzip'] : []),
   ];
   const request = Buffer.concat([Buffer.from(`${head.join('\r\n')}\r\n\r\n`), bytes]);
+  const isWhole = (reply: string) => reply.endsWith('}');
+  return repeatExchange({ host: hostname, port: Number(port), request, isWhole, success: 'HTTP/1.1 202' }, pace);
+}
+
+/**
+ * Repeats one request on each connection, waiting for each reply, and resolves to how many were accepted, and how many
+ * a second. It writes to bare sockets, since a client library would take more of the machine than the server does.
+ */
+export async function repeatExchange(
+  { host, port, request, isWhole, success }: Exchange,
+  { connections, forMs = Infinity, requests = Infinity, warmUpMs = 0 }: Pace,
+) {
   const startedMs = performance.now();
   let [sent, answeredWarm] = [0, 0];
 
   const runOne = () =>
     new Promise<void>((resolve, reject) => {
       let reply = '';
-      const socket = connect({ host: hostname, port: Number(port), noDelay: true }, next);
+      const socket = connect({ host, port, noDelay: true }, next);
       function next(): void {
         if (sent >= requests || performance.now() - startedMs >= forMs) return void socket.end(resolve);
         sent++;
         socket.write(request);
       }
       socket.on('error', reject).on('data', (bytes) => {
-        if (!(reply += bytes.toString('latin1')).endsWith('}')) return;
-        if (!reply.startsWith('HTTP/1.1 202')) return void socket.destroy(new Error(`Refused: ${reply}`));
+        if (!isWhole((reply += bytes.toString('latin1')))) return;
+        if (!reply.startsWith(success)) return void socket.destroy(new Error(`Refused: ${reply}`));
         reply = '';
         if (performance.now() - startedMs >= warmUpMs) answeredWarm++;
         next();
