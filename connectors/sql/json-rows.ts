@@ -2,6 +2,7 @@ import { isUtf8 } from 'node:buffer';
 import { Readable } from 'node:stream';
 import { QuaysideError } from '../../domain/failures.js';
 import * as ascii from '../../formats/ascii.js';
+import { ByteOutput, viewOf } from '../../formats/firehose/byte-output.js';
 import { plainNumber } from '../../formats/firehose/decimals.js';
 import { MAX_FIELDS, MAX_JSON_REQUEST_BYTES, MAX_NESTING, MB } from '../../formats/firehose/limits.js';
 import type { Column } from './database.js';
@@ -20,8 +21,6 @@ const ESCAPES = Array.from({ length: 128 }, (_, byte) =>
   Buffer.from(JSON.stringify(String.fromCharCode(byte)).slice(1, -1)),
 );
 
-const viewOf = (bytes: Buffer): DataView => new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
-
 export function checkColumns(columns: Column[]): void {
   const names = columns.map(({ name }) => name);
   const twice = names.find((name, index) => names.indexOf(name) !== index);
@@ -35,13 +34,11 @@ export function checkColumns(columns: Column[]): void {
  * Turns the cells in a database's packets into lines of JSON, with no string in between. For each row, call `startRow`, then
  * `key` and one value for each column, and then `endRow`.
  */
-export class JsonRows {
+export class JsonRows extends ByteOutput {
   /** Whole lines, each chunk in memory of its own. It ends only after `end`, or after `mostRows`. */
   readonly chunks = new Readable({ objectMode: true, highWaterMark: 2, read: () => this.source?.resume() });
   /** Paused while the reader is behind. */
   source: { pause(): unknown; resume(): unknown } | undefined;
-  out = Buffer.alloc(0);
-  length = 0;
   private count = 0;
   private column = 0;
   private view = viewOf(this.out);
@@ -53,6 +50,7 @@ export class JsonRows {
     private readonly columns: Column[],
     private readonly mostRows = Infinity,
   ) {
+    super(Buffer.alloc(0));
     this.keys = columns.map(({ name }, index) => {
       const key = Buffer.from(`${index === 0 ? '{' : ','}${JSON.stringify(name)}:`);
       const padded = Buffer.concat([key, Buffer.alloc(3)]);
@@ -93,21 +91,9 @@ export class JsonRows {
     this.chunks.push(null);
   }
 
-  bytes(from: Buffer, start: number, end: number): void {
-    const { out } = this;
-    let { length } = this;
-    while (start < end) out[length++] = from[start++]!;
-    this.length = length;
-  }
-
-  /** `json` holds only ASCII. */
-  word(json: string): void {
-    for (let at = 0; at < json.length; at++) this.out[this.length++] = json.charCodeAt(at);
-  }
-
   /** Partners' parsers expect plain digits. */
   float(shortest: string): void {
-    this.word(shortest.includes('e') && SMALL_EXPONENT.test(shortest) ? plainNumber(shortest)! : shortest);
+    this.latin1(shortest.includes('e') && SMALL_EXPONENT.test(shortest) ? plainNumber(shortest)! : shortest);
   }
 
   text(from: Buffer, start: number, end: number): void {

@@ -135,7 +135,7 @@ function writeRow(rows: JsonRows, cells: Cell[], paddingBytes: number, { buffer:
     const isNull = data[offset + 1 + ((place + 2) >> 3)]! & (1 << ((place + 2) & 7));
     if (!cell.isOffset) rows.key(column++);
     if (!isNull) at = (cell.isOffset ? writeOffset : writeValue)(rows, cell, data, at);
-    else if (!cell.isOffset) rows.word('null');
+    else if (!cell.isOffset) rows.latin1('null');
   }
   rows.endRow();
 }
@@ -156,12 +156,12 @@ function writeValue(rows: JsonRows, { type, wireType, isUnsigned, length }: Cell
   const width = INTEGER_BYTES[wireType];
   if (width !== undefined && type.kind === 'text') {
     const value = width === 8 ? data.readBigUInt64LE(at) : data.readUIntLE(at, width);
-    rows.word(`"${String(value).padStart(length, '0')}"`);
+    rows.latin1(`"${String(value).padStart(length, '0')}"`);
     return at + width;
   }
   if (width !== undefined) {
     const isSmall = width === 8 && data.readInt32LE(at + 4) === 0;
-    if (width === 8 && !isSmall) rows.word(String(isUnsigned ? data.readBigUInt64LE(at) : data.readBigInt64LE(at)));
+    if (width === 8 && !isSmall) rows.latin1(String(isUnsigned ? data.readBigUInt64LE(at) : data.readBigInt64LE(at)));
     else if (isSmall || isUnsigned) writeInteger(rows, data.readUIntLE(at, Math.min(width, 4)));
     else writeInteger(rows, data.readIntLE(at, width));
     return at + width;
@@ -176,7 +176,7 @@ function writeValue(rows: JsonRows, { type, wireType, isUnsigned, length }: Cell
   const start = at + lengthBytes;
   const end = start + (lengthBytes === 0 ? first : data.readUIntLE(at, Math.min(lengthBytes, 6)));
   if (type.kind === 'text') rows.text(data, start, end);
-  else if (wireType === Types.BIT) rows.word(String(BigInt(`0x0${data.toString('hex', start, end)}`)));
+  else if (wireType === Types.BIT) rows.latin1(String(BigInt(`0x0${data.toString('hex', start, end)}`)));
   else if (type.kind === 'decimal') rows.bytes(data, start, end);
   else if (type.kind === 'json') rows.json(data, start, end);
   else if (type.kind === 'binary') rows.binary(data.subarray(start, end));
@@ -224,7 +224,7 @@ function writeTime(rows: JsonRows, kind: ColumnType['kind'], data: Buffer, start
     writeDigits(rows, day, 2, DASH);
     if (kind !== 'date') writeClock(rows, data, start + 4, end, LETTER_T);
   }
-  if (kind === 'instant') rows.word(UTC);
+  if (kind === 'instant') rows.latin1(UTC);
   else rows.out[rows.length++] = QUOTE;
 }
 

@@ -145,7 +145,7 @@ function writeRow(rows: JsonRows, cells: Cell[], data: Buffer, start: number, by
     const length = int32At(data, at);
     at += 4;
     rows.key(column);
-    if (length < 0) rows.word('null');
+    if (length < 0) rows.latin1('null');
     else if (items) writeArray(rows, items, data.toString('latin1', at, (at += length)));
     else writeValue(rows, kind, data, at, (at += length));
   }
@@ -153,7 +153,7 @@ function writeRow(rows: JsonRows, cells: Cell[], data: Buffer, start: number, by
 }
 
 function writeValue(rows: JsonRows, kind: Kind, data: Buffer, start: number, end: number): void {
-  if (typeof kind === 'number') return rows.word(amountOf(data.toString('utf8', start, end), kind));
+  if (typeof kind === 'number') return rows.latin1(amountOf(data.toString('utf8', start, end), kind));
   switch (kind) {
     case 'text':
       return rows.text(data, start, end);
@@ -167,7 +167,7 @@ function writeValue(rows: JsonRows, kind: Kind, data: Buffer, start: number, end
         ? rows.float(data.toString('latin1', start, end))
         : rows.bytes(data, start, end);
     case 'boolean':
-      return rows.word(data[start] === TRUE ? 'true' : 'false');
+      return rows.latin1(data[start] === TRUE ? 'true' : 'false');
     case 'date':
     case 'timestamp':
     case 'instant':
@@ -194,12 +194,12 @@ function writeTime(rows: JsonRows, kind: Kind, data: Buffer, start: number, end:
     throw rows.badValue('has infinity, or a year outside 1 to 9999,', 'Cast the column to text, or use NULLIF');
   const { out } = rows;
   const hasMinutes = kind === 'instant' && data[end - 3] === COLON;
-  if (hasMinutes && data[end - 6] === COLON) return rows.word(`"${inUtc(data.toString('latin1', start, end))}"`);
+  if (hasMinutes && data[end - 6] === COLON) return rows.latin1(`"${inUtc(data.toString('latin1', start, end))}"`);
   out[rows.length++] = QUOTE;
   const first = rows.length;
   rows.bytes(data, start, end);
   if (kind !== 'date') out[first + DATE_BYTES] = LETTER_T;
-  if (kind === 'instant' && !hasMinutes) rows.word(':00');
+  if (kind === 'instant' && !hasMinutes) rows.latin1(':00');
   out[rows.length++] = QUOTE;
 }
 
@@ -213,9 +213,9 @@ function inUtc(text: string): string {
 /** `literal` has one character for each byte. Bounds such as `[0:1]=` before it are left out. */
 function writeArray(rows: JsonRows, { kind, tokens }: NonNullable<Cell['items']>, literal: string): void {
   for (const [token, brace, delimiter, quoted] of literal.slice(literal.indexOf('{')).matchAll(tokens)) {
-    if (brace) rows.word(brace === '{' ? '[' : ']');
-    else if (delimiter) rows.word(',');
-    else if (token === 'NULL') rows.word('null');
+    if (brace) rows.latin1(brace === '{' ? '[' : ']');
+    else if (delimiter) rows.latin1(',');
+    else if (token === 'NULL') rows.latin1('null');
     else {
       const item = Buffer.from(quoted?.replaceAll(/\\([^])/g, '$1') ?? token, 'latin1');
       writeValue(rows, kind, item, 0, item.length);

@@ -2,10 +2,11 @@ import * as ascii from '../ascii.js';
 import * as jsonBytes from '../values/json-bytes.js';
 import type { Layout } from './row-format.js';
 import { RowWriter } from './row-writer.js';
-import { Refusal, requireBareCell } from './value-writer.js';
+import * as values from './value-writer.js';
 
 const { APOSTROPHE, BACKSLASH, byteSet, OPEN_ARRAY, OPEN_OBJECT, QUOTE } = ascii;
 const { ENDS_SCALAR, skipFiller, skipValue, START_OF_NULL } = jsonBytes;
+const { Refusal, requireBareCell, UNESCAPED } = values;
 const STARTS_FORMULA = byteSet('=+-@\t\r');
 const NUMBER_OR_PHONE = /^[+-][\d ().,/-]*(e[+-]?\d+)?%?$|^-Infinity$/i;
 
@@ -106,10 +107,34 @@ export class CsvWriter extends RowWriter {
     if (quotesAll) out[to++] = QUOTE;
     let byte = json[from]!;
     for (; stops[byte] === 0; byte = json[++from]!) out[to++] = byte;
-    if (isText ? byte !== QUOTE : ENDS_SCALAR[byte] === 0) return this.anyCell(at);
+    if (isText && byte !== QUOTE) return this.restOfText(at, from, to);
+    if (!isText && ENDS_SCALAR[byte] === 0) return this.anyCell(at);
     if (quotesAll) out[to++] = QUOTE;
     this.length = to;
     return isText ? from + 1 : from;
+  }
+
+  /** Goes on with the text at `at`, of which all before `from` is copied. Prose is unescaped and quoted in one pass. */
+  private restOfText(at: number, from: number, to: number): number {
+    const { json, out, stopsText, needsQuotes, quotesAll, length: start } = this;
+    // An escape at the start may begin a formula.
+    if (from === at + 1 || this.layout.quote === 'none') return this.anyCell(at);
+    if (!quotesAll) {
+      out.copyWithin(start + 1, start, to++);
+      out[start] = QUOTE;
+    }
+    let isQuoted = quotesAll ? 1 : 0;
+    for (let byte = json[from]!; byte !== QUOTE;) {
+      if (byte === BACKSLASH && (byte = UNESCAPED[json[++from]!]!) === 0) return this.anyCell(at);
+      isQuoted |= needsQuotes[byte]!;
+      if (byte === QUOTE) out[to++] = QUOTE;
+      do out[to++] = byte;
+      while (stopsText[(byte = json[++from]!)] === 0);
+    }
+    if (isQuoted === 1) out[to++] = QUOTE;
+    else out.copyWithin(start, start + 1, to--);
+    this.length = to;
+    return from + 1;
   }
 
   private anyCell(at: number): number {

@@ -1,6 +1,7 @@
 import { gzipSync } from 'node:zlib';
 import { QUOTE } from '../ascii.js';
 import { readNumber } from '../values/numbers.js';
+import { viewOf } from './byte-output.js';
 import type { Piece } from './gzip-pieces.js';
 import { pageOf, storedColumnOf, withAColumn, type StoredColumn } from './parquet-part.js';
 import type { Layout } from './row-format.js';
@@ -19,8 +20,11 @@ const NUMBER = /^-?\d+(?:\.\d+)?(?:e[+-]?\d+)?$/i;
  */
 export class ParquetWriter extends RowWriter {
   private readonly stored = this.columns.map(storedColumnOf);
+  private readonly unitsBelow = Float64Array.from(this.stored, ({ kind, precision }) =>
+    kind === 'integer' ? Infinity : 10 ** precision,
+  );
   private readonly valueBytes = new Float64Array(this.columns.length);
-  private readonly view = new DataView(this.out.buffer, this.out.byteOffset, this.out.length);
+  private readonly view = viewOf(this.out);
 
   constructor(layout: Layout, json: Buffer, out: Buffer) {
     super(withAColumn(layout), json, out);
@@ -38,6 +42,7 @@ export class ParquetWriter extends RowWriter {
     const levelsAt = LENGTH_BYTES + run.length;
     const valuesAt = levelsAt + bitBytes;
     const pages = stored.map((_, column) => Buffer.alloc(valuesAt + this.valueBytes[column]!));
+    const views = pages.map(viewOf);
     const ends = new Int32Array(stored.length).fill(valuesAt);
     for (let row = 0, at = 0; row < rows; row++)
       for (let column = 0; column < pages.length; column++) {
@@ -46,6 +51,8 @@ export class ParquetWriter extends RowWriter {
         const end = at + (stored[column]!.size || LENGTH_BYTES + view.getUint32(at, true));
         let to = ends[column]!;
         page[levelsAt + (row >> 3)]! |= 1 << (row & 7);
+        for (const words = views[column]!; at + 4 <= end; at += 4, to += 4)
+          words.setInt32(to, view.getInt32(at, true), true);
         while (at < end) page[to++] = out[at++]!;
         ends[column] = to;
       }
@@ -94,7 +101,7 @@ export class ParquetWriter extends RowWriter {
   private exactNumber(at: number, { kind, size, precision, scale }: StoredColumn): void {
     const { view, length: start } = this;
     const small = this.smallUnits(at, scale);
-    if (Math.abs(small) < (kind === 'integer' ? Infinity : 10 ** precision)) return this.smallInteger(small, size);
+    if (Math.abs(small) < this.unitsBelow[this.column]!) return this.smallInteger(small, size);
     const digits = this.scaled(this.numberAt(at)!, scale);
     const units = BigInt(digits);
     if (kind === 'integer' && BigInt.asIntN(64, units) !== units) throw new Refusal('does not fit in 64 bits');

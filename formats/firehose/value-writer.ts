@@ -2,6 +2,7 @@ import { QuaysideError } from '../../domain/failures.js';
 import { quoted } from '../../domain/text.js';
 import * as ascii from '../ascii.js';
 import { skipFiller, skipString, START_OF_NULL, textOf } from '../values/json-bytes.js';
+import { ByteOutput } from './byte-output.js';
 
 const { BACKSLASH, byteSet, CLOSE_ARRAY, CLOSE_OBJECT, COLON, OPEN_ARRAY, OPEN_OBJECT, QUOTE, SPACE } = ascii;
 /** `{}` becomes `map[]`, and sorting a map's entries takes as much room again. */
@@ -10,11 +11,10 @@ const MAP = Buffer.from('map[');
 const NIL = Buffer.from('<nil>');
 const IN_SCALAR = byteSet('0123456789+-.eEtruefalsn');
 /** What each short escape stands for. Text with a `\u` is left to `JSON.parse`. */
-const UNESCAPED = new Uint8Array(256);
+export const UNESCAPED = new Uint8Array(256);
 for (const letter of '"\\/bfnrt')
   UNESCAPED[letter.charCodeAt(0)] = (JSON.parse(`"\\${letter}"`) as string).charCodeAt(0);
 const FEW_ENTRIES = 12;
-const ZERO = 0x30;
 
 /** A value that the layout cannot hold. The message follows the column's name, and never shows the value. */
 export class Refusal extends Error {
@@ -52,41 +52,18 @@ export function requireBareCell(text: string, separator: string): void {
  * Writes values of valid JSON as text into `out`, which must have room. Each method takes where a value starts in
  * `json`, and returns where it ends.
  */
-export class ValueWriter {
-  length = 0;
+export class ValueWriter extends ByteOutput {
   /** Three numbers for each entry of the open maps: where in `out` it starts, its key ends, and it ends. */
   private readonly entries: number[] = [];
   private entriesTop = 0;
 
   constructor(
     readonly json: Buffer,
-    readonly out: Buffer,
+    out: Buffer,
     /** Whether half of a surrogate pair becomes U+FFFD. Otherwise it is refused. */
     private readonly mendsText: boolean,
-  ) {}
-
-  bytes(bytes: Uint8Array, start = 0, end = bytes.length): void {
-    const { out } = this;
-    let { length } = this;
-    while (start < end) out[length++] = bytes[start++]!;
-    this.length = length;
-  }
-
-  latin1(text: string): void {
-    for (let index = 0; index < text.length; index++) this.out[this.length++] = text.charCodeAt(index);
-  }
-
-  /** A whole number below 2 ** 53 that is not negative, with zeros before it up to `least` digits. */
-  digits(number: number, least = 1): void {
-    let count = 1;
-    for (let power = 10; power <= number; power *= 10) count++;
-    const { out, length: start } = this;
-    this.length += Math.max(count, least);
-    for (let at = this.length - 1; at >= start; at--) {
-      const rest = Math.floor(number / 10);
-      out[at] = ZERO + (number - 10 * rest);
-      number = rest;
-    }
+  ) {
+    super(out);
   }
 
   text(start: number): number {
