@@ -47,6 +47,9 @@ export interface Stored extends Batch {
   acceptedMs: number;
 }
 
+/** Below this, the requests that read and remove a segment cost more than its bytes, so compaction shortens the seal. */
+export const SMALL_SEGMENT_BYTES = 400_000;
+
 export const bytesOf = (sources: Stored[]): number => sumOf(sources, ({ bytes }) => bytes);
 
 /** One writer stores its segments one at a time, each with a greater `sequence`. Its key tells all this. */

@@ -7,7 +7,7 @@ import { sumOf } from '../../../domain/grouping.js';
 import { encodeSegment, type Accepted } from '../../../formats/firehose/segment.js';
 import type { Services } from '../../../platform/services.js';
 import type { Store } from '../../../platform/store/store.js';
-import { batchOf, segmentName, segmentsPrefix, type IntakeLane, type Segment } from '../keys.js';
+import { batchOf, segmentName, segmentsPrefix, SMALL_SEGMENT_BYTES, type IntakeLane, type Segment } from '../keys.js';
 import { wakeLane } from '../ledger-journal.js';
 import type { FileSettings } from '../schema.js';
 import { windowAt, type Window } from '../windows.js';
@@ -19,9 +19,12 @@ export interface Revision {
 
 const SEGMENT_BYTES = 16_000_000;
 const LONGEST_GATHERING_MS = 10;
+/** A write costs about as much as this many requests. */
+const ENOUGH_REQUESTS = 100;
 /** Far shorter than the ledger remembers a claim, so a late retry cannot bring back a sealed segment. */
 const WRITE_DEADLINE_MS = 20_000;
-const COMPACT_EVERY_SEGMENTS = 1_000;
+/** The worker is woken to join small segments once there are so many, or they hold so much. */
+const COMPACT_EVERY = { segments: 1_000, bytes: 16_000_000 };
 /** Temporal takes about five signals a second for one workflow. */
 const WAKE_EVERY_MS = 1_000;
 /** Below this size, it is faster to concatenate the pieces than to stream them. */
@@ -43,9 +46,12 @@ export class SegmentWriter {
   private readonly waiting: Group[] = [];
   private arrivals = 0;
   private isWriting = false;
+  private endGathering = (): void => {};
   private readonly writer = randomBytes(6).toString('hex');
   private sequence = 0;
   private acceptedMs = 0;
+  /** In small segments, since the last wake-up. */
+  private smallBytes = 0;
   /** By batch, until its window ends. */
   private readonly lastStored = new Map<string, Pick<Segment, 'sequence' | 'acceptedMs' | 'endMs'>>();
   private open = { revision: '', window: NO_WINDOW };
@@ -71,32 +77,45 @@ export class SegmentWriter {
     group.bytes += accepted.body.length;
     this.arrivals++;
     if (!this.isWriting) void this.writeAll();
+    else if (group.requests.length === ENOUGH_REQUESTS) this.endGathering();
     return group.stored;
   }
 
   private async writeAll(): Promise<void> {
     this.isWriting = true;
-    while (await this.gather()) {
-      const group = this.waiting.shift()!;
-      group.settleAs(this.storeSegment(group));
-      await group.stored.catch(() => {});
+    for (;;) {
+      if (!this.hasEnough) await this.gather();
+      const group = this.waiting.shift();
+      if (!group) break;
+      const written = this.storeSegment(group);
+      // The next write leaves first, so that the store works while these requests are answered.
+      group.settleAs(written.then(() => nextTurn()));
+      await written.catch(() => {});
     }
+    this.isWriting = false;
+  }
+
+  /** If there is a second group, the first takes no more requests. */
+  private get hasEnough(): boolean {
+    return (
+      this.waiting.length > 1 || (this.lingerMs === 0 && (this.waiting[0]?.requests.length ?? 0) >= ENOUGH_REQUESTS)
+    );
   }
 
   /**
-   * A write costs as much as a hundred requests, so this waits while each turn of the event loop brings more requests.
-   * The producers that were just answered can then share the write. Resolves to whether there is anything to write.
+   * Waits while each turn of the event loop brings more requests, so that the producers that were just answered can share
+   * the write. A larger crowd is cut in two: one part is read and answered while the other is stored.
    */
-  private async gather(): Promise<boolean> {
-    // The first group takes no more requests, so waiting would gain nothing.
-    if (this.waiting.length > 1) return true;
+  private async gather(): Promise<void> {
     await (this.lingerMs > 0 ? sleep(this.lingerMs) : nextTurn());
     const untilMs = performance.now() + LONGEST_GATHERING_MS;
-    for (let seen = -1; this.arrivals > seen && performance.now() < untilMs; await nextTurn()) seen = this.arrivals;
-    return (this.isWriting = this.waiting.length > 0);
+    for (let seen = -1; this.arrivals > seen && !this.hasEnough && performance.now() < untilMs;) {
+      seen = this.arrivals;
+      await new Promise<void>((resolve) => setImmediate((this.endGathering = resolve)));
+    }
   }
 
-  private async storeSegment({ requests, under }: Group): Promise<void> {
+  private async storeSegment({ requests, bytes, under }: Group): Promise<void> {
     // Keys must keep the order of writing, whatever the clock does.
     const acceptedMs = (this.acceptedMs = Math.max(this.acceptedMs, Date.now()));
     const window = this.windowFor(acceptedMs, under);
@@ -107,8 +126,11 @@ export class SegmentWriter {
     await this.put(segmentsPrefix(this.id, this.lane) + name, encodeSegment(requests, acceptedMs));
     this.lastStored.set(batchOf(segment), segment);
 
+    if (bytes < SMALL_SEGMENT_BYTES) this.smallBytes += bytes;
+    const isCrowded = sequence % COMPACT_EVERY.segments === 0 || this.smallBytes >= COMPACT_EVERY.bytes;
     // The workflow sleeps until the window ends, so it needs no wake-up for each segment.
-    if (!this.isOpenWindowAnnounced || Date.now() >= window.endMs || sequence % COMPACT_EVERY_SEGMENTS === 0) {
+    if (!this.isOpenWindowAnnounced || Date.now() >= window.endMs || isCrowded) {
+      this.smallBytes = 0;
       this.isOpenWindowAnnounced = true;
       void this.wake();
     }

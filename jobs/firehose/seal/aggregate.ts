@@ -2,7 +2,7 @@ import { failureOf, isTransient } from '../../../domain/failures.js';
 import { groupBy, inLots, sumOf } from '../../../domain/grouping.js';
 import type { Services } from '../../../platform/services.js';
 import { findFirehose } from '../firehoses.js';
-import { batchOf, bytesOf, runsPrefix, type Stored } from '../keys.js';
+import { batchOf, bytesOf, runsPrefix, SMALL_SEGMENT_BYTES, type Stored } from '../keys.js';
 import { emptyFileDueMs, sealEmptyWindows } from './empty-windows.js';
 import { LaneReader, untilNotOvertaken } from './lane-reader.js';
 import { sealWindow, type WindowWork } from './seal-window.js';
@@ -15,8 +15,6 @@ const GRACE_MS = 1_000;
 const LIGHT_BYTES = 4_000_000;
 const RUN_BYTES = 8_000_000;
 const COMPACT_FROM_SEGMENTS = 200;
-/** Larger segments are read as quickly as runs. */
-const SMALL_SEGMENT_BYTES = 100_000;
 const AFTER_FAILURE_MS = 60_000;
 
 /** Seals the windows that have ended, or all of them if a flush asks, and compacts the others. */
@@ -67,7 +65,8 @@ const firstWaitingMs = ({ ledger, segments }: LaneReader): number =>
   [...ledger.state.runs, ...segments].reduce((first, { startMs }) => Math.min(first, startMs), Infinity);
 
 const isCrowded = (segments: Stored[]): boolean =>
-  segments.length >= COMPACT_FROM_SEGMENTS && bytesOf(segments) < segments.length * SMALL_SEGMENT_BYTES;
+  (segments.length >= COMPACT_FROM_SEGMENTS || bytesOf(segments) >= RUN_BYTES) &&
+  bytesOf(segments) < segments.length * SMALL_SEGMENT_BYTES;
 
 async function compact({ services, firehose, reader, signal }: WindowWork, segments: Stored[]): Promise<void> {
   for (const lot of inLots(segments, RUN_BYTES, ({ bytes }) => bytes)) {

@@ -31,11 +31,10 @@ export async function sealWindow(work: WindowWork, sources: [Stored, ...Stored[]
   const { services, firehose, reader } = work;
   const settings = await settingsAt(services.vault, firehose, sources[0].revision);
   await withSpool(services, async (spool) => {
-    const plans = await sortByFile(work, settings, sources, spool);
     const bytes = bytesOf(sources);
     const isBlocked = reader.ledger.state.lanes.messages.failure !== undefined;
-    if (bytes > ANNOUNCE_AHEAD_FROM_BYTES && plans.size > 0 && !isBlocked)
-      await announceFilesAhead(services, firehose.id, bytes);
+    if (bytes > ANNOUNCE_AHEAD_FROM_BYTES && !isBlocked) await announceFilesAhead(services, firehose.id, bytes);
+    const plans = await sortByFile(work, settings, sources, spool);
     const files = await render(work, settings, sources[0], spool, plans);
     await reader.claim(sources, { files, sealedUntilMs: files.length > 0 ? sources[0].endMs : undefined });
   });
