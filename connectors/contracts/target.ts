@@ -127,9 +127,20 @@ export interface LoadContext {
   confirmTurn(ageMs: number): Promise<void>;
 }
 
+/** A version's `json` object, in a local file. It has a line for each bracket, and one for each record. */
+export interface AllRecords {
+  path: string;
+  count: number;
+}
+
 /** Sends one load to a target. */
 export interface TargetWriter {
   readonly batchSize: number;
+  /**
+   * Comes before any `send`, if the load creates every record and none has been sent. Resolves to whether it applied them all.
+   * If not, it has changed nothing, and they come in batches. After a crash they may come in batches too.
+   */
+  fill?(records: AllRecords): Promise<boolean>;
   /**
    * Answers every delivery, or rejects: with a transient failure if trying again may help. A batch has at most one
    * change for a key, and holds only deletions or none. It may be sent again.

@@ -16,6 +16,13 @@ import type { HttpSettings } from './schema.js';
 
 type RequestLine = HttpSettings['create'];
 
+/** What is the same in each request of one kind. */
+interface Route {
+  headers: Record<string, string>;
+  /** Absent if it has a `{field}`. */
+  url: URL | undefined;
+}
+
 interface Reply {
   /** 0 if the server did not answer. */
   status: number;
@@ -38,7 +45,7 @@ const TURN_CHECK_MAX_AGE_MS = 3_000;
 export class HttpWriter implements TargetWriter {
   batchSize: number;
   private readonly agent = httpAgent({ replyMs: REPLY_DEADLINE_MS, connectMs: 10_000 });
-  private readonly headers = new Map<RequestLine, Record<string, string>>();
+  private readonly routes = new Map<RequestLine, Route>();
   private readonly tokens: AccessTokens | undefined;
   private hasAnswered = false;
   /** Each sends one request at a time, and goes on to the next batch without waiting for the others. */
@@ -57,8 +64,12 @@ export class HttpWriter implements TargetWriter {
     this.batchSize = ROUNDS_IN_BATCH.least * settings.concurrency;
     this.lanes = Array.from({ length: settings.concurrency }, () => this.probe);
     this.tokens = settings.oauth2 && new AccessTokens(settings.oauth2, context.signal, 'load.http.oauth2');
-    for (const line of [settings.create, settings.update, settings.delete])
-      if (line) this.headers.set(line, secretHeaders(line.url, settings.headers));
+    for (const line of [settings.create, settings.update, settings.delete]) {
+      if (!line) continue;
+      const type = line === settings.delete ? undefined : { 'content-type': 'application/json' };
+      const headers = { ...type, ...secretHeaders(line.url, settings.headers) };
+      this.routes.set(line, { headers, url: line.url.includes('{') ? undefined : new URL(line.url) });
+    }
   }
 
   async send(batch: Delivery[], earlier: Promise<void>): Promise<void> {
@@ -109,12 +120,12 @@ export class HttpWriter implements TargetWriter {
   private async exchange(line: RequestLine, delivery: Delivery): Promise<Reply> {
     const { feed, id, signal, isResumed } = this.context;
     const { method } = line;
-    const url = fillUrl(line.url, delivery.after || delivery.before);
+    const route = this.routes.get(line)!;
+    const url = route.url ?? fillUrl(line.url, delivery.after || delivery.before);
     if (typeof url === 'string') return { status: 400, summary: url, isRepeat: false };
     const body = delivery.after || undefined;
     const headers = {
-      ...(body && { 'content-type': 'application/json' }),
-      ...this.headers.get(line),
+      ...route.headers,
       'idempotency-key': hash('sha256', `${feed}\n${id}\n${method}\n${delivery.key}`),
     };
     for (let tries = 1, isRepeat = isResumed; ; tries++) {

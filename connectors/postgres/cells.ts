@@ -60,6 +60,17 @@ export class CellReader {
     return this.parsedCells(record);
   }
 
+  /** The cell of the column at this place, for a value that is not nested. */
+  cellAt(place: number, json: string): string {
+    return cellOf(this.columns[place]!, json);
+  }
+
+  /** Whether `cellAt` keeps the text of every value that is neither empty nor null. */
+  keepsValuesAt(place: number): boolean {
+    const { kind, isInUtc } = this.columns[place]!;
+    return kind !== 'time' && kind !== 'array' && !isInUtc;
+  }
+
   private parsedCells(record: Fields): string[] {
     return this.columns.map((column) =>
       cellOf(

@@ -23,9 +23,7 @@ export async function openTable(
   // Of two fields that fit one column equally well, the one that has filled it so far keeps it.
   const fields = [...names.filter((name) => !added.has(name)), ...newNames];
   const find = () => findTable(client, given, fields, settings);
-  const typed = types
-    ? { ...settings, columns: Object.fromEntries(Object.entries(types).map(([field, type]) => [field, { type }])) }
-    : settings;
+  const typed = typedSettings(settings, types);
   const origin = originNamesFor(fields, settings);
   const table =
     (await find()) ?? (await createTable(client, given, [...withKey(names, settings), ...origin], typed).then(find))!;
@@ -49,6 +47,12 @@ export async function openTable(
   }
   return table;
 }
+
+/** In a feed with `sql`, the query's types take the place of those under `columns`. */
+export const typedSettings = (settings: ReadSettings, types: LoadContext['types']): ReadSettings =>
+  types
+    ? { ...settings, columns: Object.fromEntries(Object.entries(types).map(([field, type]) => [field, { type }])) }
+    : settings;
 
 function requireNamedColumns({ name, leftOut }: Table, settings: ReadSettings): void {
   const missing = leftOut.filter(namedIn(settings));

@@ -28,12 +28,18 @@ interface NewColumn {
   type: string;
 }
 
-export async function createTable(client: pg.Client, given: string, fields: string[], settings: ReadSettings) {
+export async function createTable(
+  client: pg.Client,
+  given: string,
+  fields: string[],
+  settings: ReadSettings,
+  { hasPrimaryKey = true } = {},
+) {
   const table = quotedTable(given);
   const columns = columnsFor(fields, [], settings);
   const keys = columns.filter(({ field }) => settings.key?.includes(field)).map(({ name }) => name);
-  const definitions = columns.map(({ name, type }) => `${name} ${type}`);
-  if (keys.length > 0) definitions.push(`PRIMARY KEY (${keys.join(', ')})`);
+  const definitions = columns.map(({ name, type }) => `${name} ${type}${keys.includes(name) ? ' NOT NULL' : ''}`);
+  if (hasPrimaryKey && keys.length > 0) definitions.push(`PRIMARY KEY (${keys.join(', ')})`);
   const statements = [
     lockSql(`table ${table}`),
     `CREATE TABLE ${table} (${definitions.join(', ')})`,

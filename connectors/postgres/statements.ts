@@ -89,7 +89,10 @@ export const copySql = ({ name, columns }: Table): string => `COPY ${name} (${na
 export const jsonRow = (cells: string[]): string =>
   `{${cells.map((cell, position) => `"c${position}":${cell}`).join()}}`;
 
-/** COPY reads JSON's escapes as JSON does, except `\u`: a row that holds one must not be copied. */
+/** COPY reads JSON's escapes as JSON does, except `\u`. */
+export const isCopyable = (rows: string): boolean =>
+  !rows.includes('\\u') || !rows.replaceAll('\\\\', '').includes('\\u');
+
 export function copyRow(cells: string[], columns: TableColumn[]): string {
   const texts = cells.map((cell, position) => {
     if (cell.startsWith('"') && columns[position]!.kind !== 'json') return cell.slice(1, -1);

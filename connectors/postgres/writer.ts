@@ -4,19 +4,20 @@ import pg from 'pg';
 import { from as copyFrom } from 'pg-copy-streams';
 import { inLots } from '../../domain/grouping.js';
 import type { ReadSettings } from '../../formats/read-settings.js';
-import type { Delivery, LoadContext, TargetWriter } from '../contracts/target.js';
+import type { AllRecords, Delivery, LoadContext, TargetWriter } from '../contracts/target.js';
 import { isolateRefusals } from '../isolate-refusals.js';
 import { Appender } from './appender.js';
 import { CellReader, keyRoundingCheck, nulRefusal } from './cells.js';
 import { clientFor, explain } from './connection.js';
+import { fillNewTable } from './fill-table.js';
 import { comparesExactly, KeyOwners } from './key-owners.js';
 import { openTable } from './open-table.js';
 import { openProgressTable } from './progress.js';
 import { RowWriter, type ChangedRow } from './row-writer.js';
 import { rowOf, TableRows } from './rows.js';
 import type { PostgresSettings } from './schema.js';
-import { copyRow, copySql, keysOf, lockSql } from './statements.js';
-import type { Table } from './table.js';
+import { copyRow, copySql, isCopyable, keysOf, lockSql } from './statements.js';
+import { findTable, type Table } from './table.js';
 
 /**
  * Set in each transaction, because a pooler keeps no session settings. Without YMD, the server would read an untyped
@@ -32,6 +33,7 @@ type Prepared = { copy: Buffer[]; rows?: undefined } | { copy?: undefined; rows:
 export class PostgresWriter implements TargetWriter {
   readonly batchSize = 20_000;
   private readonly client: pg.Client;
+  private connecting: Promise<unknown> | undefined;
   private table!: Table;
   private readers!: Record<'all' | 'keys', CellReader>;
   private writer!: RowWriter;
@@ -54,6 +56,12 @@ export class PostgresWriter implements TargetWriter {
     this.client = clientFor(settings);
   }
 
+  /** Other feeds would wait for the whole load, and a consumer that drains the table could get all of it twice. */
+  async fill(records: AllRecords): Promise<boolean> {
+    const { shared, when_emptied } = this.settings;
+    return !shared && when_emptied !== 'ignore' && this.tryFill(records).catch(explain);
+  }
+
   async send(batch: Delivery[], earlier: Promise<void>): Promise<void> {
     const preparing = (this.preparing ?? this.open()).then(() => this.prepare(batch));
     const applying = Promise.all([preparing, this.applying]).then(([prepared]) => {
@@ -71,9 +79,23 @@ export class PostgresWriter implements TargetWriter {
     return this.client.end();
   }
 
+  private async tryFill(records: AllRecords): Promise<boolean> {
+    const { client, settings, feed, context } = this;
+    await (this.connecting ??= client.connect());
+    if (await findTable(client, settings.table, [], feed)) return false;
+    await this.begin();
+    // The batches find the rows that are at fault, or meet the same error and explain it.
+    const isFilled = await fillNewTable(client, settings.table, feed, context, records).catch((error: unknown) =>
+      error instanceof pg.DatabaseError ? false : Promise.reject(error),
+    );
+    await context.confirmTurn(0);
+    await client.query(isFilled ? 'COMMIT' : 'ROLLBACK');
+    return isFilled;
+  }
+
   private async open(): Promise<void> {
     const { client, feed, context } = this;
-    await client.connect();
+    await (this.connecting ??= client.connect());
     const found = await openTable(client, this.settings.table, feed, context);
     const { append } = context;
     const appender = (this.appender = append && new Appender(client, found, feed, { ...context, append }));
@@ -109,7 +131,7 @@ export class PostgresWriter implements TargetWriter {
         if (this.keyRefusal(cells)) return undefined;
         text += copyRow(cells, this.table.columns);
       }
-      if (text.includes('\\u')) return undefined;
+      if (!isCopyable(text)) return undefined;
       pieces.push(Buffer.from(text));
     }
     return pieces;
@@ -128,12 +150,17 @@ export class PostgresWriter implements TargetWriter {
     return rows;
   }
 
-  private async inTransaction<T>(work: () => Promise<T>): Promise<T> {
+  private async begin(): Promise<void> {
     const { client, context } = this;
     // With the lock, an attempt that timed out either commits before the next attempt starts, or learns that it was
     // replaced. Feeds that share a table also take turns. Otherwise both could find a key missing and insert it.
     const locks = [context.feed, ...(this.settings.shared ? [`table ${this.table.name}`] : [])];
     await client.query(`BEGIN; ${SETTINGS}; ${locks.map(lockSql).join('; ')}`);
+  }
+
+  private async inTransaction<T>(work: () => Promise<T>): Promise<T> {
+    const { client, context } = this;
+    await this.begin();
     const [, result] = await Promise.all([context.confirmTurn(0), work()]);
     // So a crash repeats one batch at most, which is all that the table of progress can recognise.
     await this.earlier;

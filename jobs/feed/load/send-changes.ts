@@ -19,7 +19,7 @@ import { targetOf } from '../../sources/feed-schema.js';
 import { appendedBatches } from '../appended-files.js';
 import type { FeedWork } from '../feed-work.js';
 import { childTablesOf } from '../needs.js';
-import { doubtsAbout, type FeedState, type Plan } from '../state.js';
+import { doubtsAbout, type FeedEvent, type FeedState, type Plan } from '../state.js';
 import { APPENDED } from '../target.js';
 import { otherFeedsOfTable } from './check-target.js';
 import type { PlannedChanges } from './planned-changes.js';
@@ -69,9 +69,12 @@ export async function sendChanges(
     );
     const refusalKey = refusals.length > 0 ? journal.newKey(work.turn, 'refusals.jsonl') : undefined;
     if (refusalKey) await work.store.put(refusalKey, refusals.join(''));
-    if (!(await work.commit({ type: 'sent', sent, refusalKey, applied }, isOurs))) throw overtaken();
-    recorded = sent;
-    work.showProgress({ at: plan.at, stage: 'loading', sent, changes: plan.changes });
+    await noteSent({ sent, refusalKey, applied });
+  }
+  async function noteSent(progress: Omit<FeedEvent & { type: 'sent' }, 'type'>): Promise<void> {
+    if (!(await work.commit({ type: 'sent', ...progress }, isOurs))) throw overtaken();
+    recorded = progress.sent;
+    work.showProgress({ at: plan.at, stage: 'loading', sent: recorded, changes: plan.changes });
   }
 
   const { names, absent, types, isXml = false } = plan.next.memory;
@@ -102,6 +105,9 @@ export async function sendChanges(
   let [last, beforeLast] = [Promise.resolve(), Promise.resolve()];
   let wasDeleting = false;
   try {
+    // After an attempt that was cut off, only batches make progress that lasts.
+    const all = plan.sent === 0 && !plan.unanswered && changes.created;
+    if (all && (await target.fill?.({ path: all, count: plan.changes }))) return await noteSent({ sent: plan.changes });
     for await (const batch of readBatches(changes, plan.sent, target)) {
       const isDeleting = !batch[0]!.after;
       // A deletion may make room for a new record, and so must neither arrive after it nor be repeated after it.

@@ -1,6 +1,8 @@
 import assert from 'node:assert/strict';
 import { once } from 'node:events';
+import { writeFileSync } from 'node:fs';
 import { connect, createServer } from 'node:net';
+import { join } from 'node:path';
 import { pipeline } from 'node:stream';
 import { batchPrefix } from '#dist/formats/diff/change.js';
 import fc from 'fast-check';
@@ -8,6 +10,7 @@ import { PostgresWriter } from '#dist/connectors/postgres/writer.js';
 import { withEnvironment } from '#dist/test/support/own-environment.js';
 import { PrivateAuthority } from '#dist/test/support/private-authority.js';
 import { Postgres } from '#dist/test/support/postgres.js';
+import { scratchFolder } from '#dist/test/support/scratch.js';
 import { until } from '#dist/test/support/wait.js';
 
 describe('the PostgreSQL target', () => {
@@ -147,6 +150,90 @@ describe('the PostgreSQL target', () => {
         rows.map(({ how: _how, ...row }) => row),
         expected,
       );
+  });
+
+  describe('with a table that is not there yet', () => {
+    const settings = { key: ['id'], columns: { n: { type: 'number' }, day: { type: 'date' } } };
+    const names = ['é"', 'id', 'n', 'day', 'note'];
+    const writerOf = (table, confirmTurn = async () => {}) =>
+      new PostgresWriter({ connection_string: postgres.url, table }, settings, { feed: table, names, confirmTurn });
+    const exists = async (table) => (await postgres.query(`SELECT to_regclass('${table}') AS id`))[0].id !== null;
+    function fill(target, records) {
+      const path = join(scratchFolder('fill'), 'records.json');
+      writeFileSync(path, `[\n${records.map((record) => JSON.stringify(record)).join(',\n')}\n]\n`);
+      return target.fill({ path, count: records.length });
+    }
+
+    it('makes the same table at once as in batches', async () => {
+      const pieces = [
+        '\\',
+        'u',
+        'N',
+        '.',
+        '\t',
+        '\n',
+        '\r',
+        '"',
+        ',',
+        '}',
+        'é',
+        '😀',
+        'null',
+        ',"n":',
+        'long'.repeat(999),
+      ];
+      const text = fc.string({ unit: fc.constantFrom(...pieces), maxLength: 5 });
+      const value = fc.oneof(
+        text,
+        text,
+        text,
+        fc.double(),
+        fc.boolean(),
+        fc.constant(null),
+        fc.array(text, { maxLength: 1 }),
+      );
+      const day = fc.constantFrom('', null, '2027-01-05', '2027-01-05T00:30:00+01:00');
+      const values = fc.tuple(value, fc.constantFrom('', '1.50', -2, null), day, value, fc.nat(20));
+      const records = fc.sample(values, { seed: 5, numRuns: 1000 }).map(([first, n, day, note, lacking], id) => {
+        const record = { 'é"': first, id: id % 2 ? id : `k${id}`, n, day, note };
+        if (lacking !== 1) delete record[names[lacking]];
+        return record;
+      });
+      const [atOnce, inBatches] = [writerOf('at_once'), writerOf('in_batches')];
+      assert.equal(await fill(atOnce, records).finally(() => atOnce.close()), true);
+      const batch = records.map((record) => ({ before: '{}', after: JSON.stringify(record) }));
+      await inBatches.send(batch).finally(() => inBatches.close());
+      const contentOf = async (table) => ({
+        rows: await postgres.query(`SELECT * FROM ${table} ORDER BY id`),
+        rules: await postgres.query(
+          `SELECT pg_get_constraintdef(oid) FROM pg_constraint WHERE conrelid = '${table}'::regclass ORDER BY 1`,
+        ),
+      });
+      assert.deepEqual(await contentOf('at_once'), await contentOf('in_batches'));
+    });
+
+    it('leaves the load to the batches if a record does not fit, or the table is there', async () => {
+      const target = writerOf('unfit');
+      const good = { 'é"': '', id: 'a', n: 1, day: '', note: '' };
+      try {
+        for (const bad of [{ id: 'a' }, { id: 'b', n: 'many' }, { id: 'b', note: '\u0001' }])
+          assert.deepEqual([await fill(target, [good, { ...good, ...bad }]), await exists('unfit')], [false, false]);
+        await target.send([{ before: '', after: JSON.stringify(good) }]);
+        assert.equal(await fill(target, [{ id: 'c' }]), false);
+      } finally {
+        await target.close();
+      }
+      assert.deepEqual(await postgres.query('SELECT id FROM unfit'), [{ id: 'a' }]);
+    });
+
+    it('leaves no table if another attempt has taken over meanwhile', async () => {
+      const target = writerOf('overtaken', async (ageMs) => assert.ok(ageMs > 0, 'taken over'));
+      await assert.rejects(
+        fill(target, [{ id: 'a' }]).finally(() => target.close()),
+        /taken over/,
+      );
+      assert.equal(await exists('overtaken'), false);
+    });
   });
 
   it('refuses a date whose day and month it would have to guess', async () => {
