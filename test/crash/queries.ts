@@ -75,9 +75,10 @@ export async function crashQueries({ seed, forMs }: { seed: number; forMs: numbe
       ];
     });
     writeFileSync(join(stack.folder, 'quayside.yaml'), JSON.stringify({ firehoses: Object.fromEntries(firehoses) }));
-    await stack.output(['apply']);
+    // The rows begin first: on a busy machine, `apply` can end after the clocks have changed.
     const shops = [...new Set(exports.map(({ shop }) => shop))];
     const traffic = Promise.all(shops.map((shop) => insertUntil(writing.signal, shop, seededRandom(-seed))));
+    await stack.output(['apply']);
     const filesOf = (name: string) => Object.entries(filesIn(partner.folder)).filter(([path]) => path.startsWith(name));
     await until('each export has begun', () => exports.every(({ name }) => filesOf(`${name}/0`).length > 0), 120_000);
 
