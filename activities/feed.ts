@@ -17,7 +17,7 @@ export function createFeedActivities(services: Services, turns: PartnerTurns) {
   return {
     afterPull: (end: PullEnd) => afterPull(services, end),
     nextFeedStep: (feed: string) => nextStep(services, feed),
-    // Imported on use, so that a worker that never transforms never loads DuckDB.
+    // Imported on use, so that a worker that never transforms never loads the code for it.
     transformVersion: (feed: string, at: Timestamp) =>
       runStep(feed, async (work) =>
         (await import('../jobs/feed/transform/transform-version.js')).transformVersion(work, at),

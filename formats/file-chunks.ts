@@ -1,4 +1,4 @@
-import { closeSync, openSync, readSync } from 'node:fs';
+import { appendFileSync, closeSync, openSync, readSync } from 'node:fs';
 import { LF } from './ascii.js';
 
 /**
@@ -20,6 +20,10 @@ export function* fileChunks(
   } finally {
     closeSync(file);
   }
+}
+
+export function appendContents(to: string, from: string): void {
+  for (const chunk of fileChunks(from)) appendFileSync(to, chunk);
 }
 
 export function fileStart(path: string): Buffer {

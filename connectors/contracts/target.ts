@@ -127,6 +127,9 @@ export interface LoadContext {
   confirmTurn(ageMs: number): Promise<void>;
 }
 
+/** For `confirmTurn`. Well under the time that Temporal takes to give the load to another worker. */
+export const TURN_CHECK_MAX_AGE_MS = 3_000;
+
 /** A version's `json` object, in a local file. It has a line for each bracket, and one for each record. */
 export interface AllRecords {
   path: string;

@@ -11,7 +11,7 @@ import { httpAgent } from '../../platform/http/agent.js';
 import { classifyStatus, httpRequest, retryAfterMs, type HttpRequest } from '../../platform/http/client.js';
 import { secretHeaders } from '../../platform/http/headers.js';
 import { AccessTokens } from '../../platform/http/oauth2.js';
-import type { Delivery, LoadContext, TargetWriter } from '../contracts/target.js';
+import { TURN_CHECK_MAX_AGE_MS, type Delivery, type LoadContext, type TargetWriter } from '../contracts/target.js';
 import type { HttpSettings } from './schema.js';
 
 type RequestLine = HttpSettings['create'];
@@ -39,8 +39,6 @@ const ROUNDS_IN_BATCH = { least: 8, most: 128 };
 const QUICK_BATCH_MS = 250;
 const QUICK_BACKOFF = { baseDelayMs: 200, maxDelayMs: 10_000 };
 const REPLY_DEADLINE_MS = 60_000;
-/** Well under the time that Temporal takes to give the load to another worker. */
-const TURN_CHECK_MAX_AGE_MS = 3_000;
 
 export class HttpWriter implements TargetWriter {
   batchSize: number;

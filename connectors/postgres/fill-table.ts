@@ -6,7 +6,7 @@ import { foldName } from '../../domain/text.js';
 import { OPEN_OBJECT } from '../../formats/ascii.js';
 import { LineCursor } from '../../formats/line-cursor.js';
 import type { ReadSettings } from '../../formats/read-settings.js';
-import type { AllRecords, LoadContext } from '../contracts/target.js';
+import { TURN_CHECK_MAX_AGE_MS, type AllRecords, type LoadContext } from '../contracts/target.js';
 import { CellReader } from './cells.js';
 import { CopyEncoder } from './copy-encoder.js';
 import type { TableColumn } from './match-columns.js';
@@ -18,7 +18,6 @@ import { findTable, withKey, type Table } from './table.js';
 const PIECE_BYTES = 256 << 10;
 /** Each statement has a time limit, and the turn is checked between them. */
 const PIECES_IN_COPY = 64;
-const TURN_CHECK_MAX_AGE_MS = 3_000;
 
 /**
  * Creates the table, copies every record into it, and only then adds its primary key. An index is built several times

@@ -2,9 +2,10 @@ import { isUtf8 } from 'node:buffer';
 import { Readable } from 'node:stream';
 import { QuaysideError } from '../../domain/failures.js';
 import * as ascii from '../../formats/ascii.js';
-import { ByteOutput, viewOf } from '../../formats/firehose/byte-output.js';
+import { ByteOutput } from '../../formats/firehose/byte-output.js';
 import { plainNumber } from '../../formats/firehose/decimals.js';
 import { MAX_FIELDS, MAX_JSON_REQUEST_BYTES, MAX_NESTING, MB } from '../../formats/firehose/limits.js';
+import { viewOf } from '../../formats/records/byte-writer.js';
 import type { Column } from './database.js';
 
 const { BACKSLASH, CLOSE_ARRAY, CLOSE_OBJECT, LF, OPEN_ARRAY, OPEN_OBJECT, QUOTE, SPACE } = ascii;

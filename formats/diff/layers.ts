@@ -1,6 +1,6 @@
-import { appendFileSync, readFileSync, statSync } from 'node:fs';
+import { readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
-import { fileChunks } from '../file-chunks.js';
+import { appendContents } from '../file-chunks.js';
 import { withCursors } from '../line-cursor.js';
 import { viewOf, withWriter, withWriters } from '../records/byte-writer.js';
 import { Fingerprint } from '../records/fingerprint.js';
@@ -136,6 +136,5 @@ export function copyRecords({ from, list, to }: CopyRequest): void {
       }),
     ),
   );
-  for (const file of ['records', 'index'] as const)
-    for (const chunk of fileChunks(added[file])) appendFileSync(to[file], chunk);
+  for (const file of ['records', 'index'] as const) appendContents(to[file], added[file]);
 }

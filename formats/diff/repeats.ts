@@ -1,6 +1,6 @@
-import { appendFileSync, renameSync } from 'node:fs';
+import { renameSync } from 'node:fs';
 import { SPACE } from '../ascii.js';
-import { fileChunks } from '../file-chunks.js';
+import { appendContents } from '../file-chunks.js';
 import { fileLines } from '../line-cursor.js';
 import { withWriter, withWriters } from '../records/byte-writer.js';
 import { beginEntry, endEntry, withIndex, type Entry } from '../records/index-entry.js';
@@ -105,7 +105,7 @@ export function dropRecords(
     }),
   );
   renameSync(drafts.records, files.records);
-  for (const chunk of fileChunks(drafts.errors)) appendFileSync(files.errors, chunk);
+  appendContents(files.errors, drafts.errors);
 }
 
 /** A record that lacks the key, or repeats it, cannot be named to a target. Drops those from an index, and counts them. */

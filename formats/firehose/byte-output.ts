@@ -1,7 +1,5 @@
 const ZERO = 0x30;
 
-export const viewOf = (bytes: Buffer): DataView => new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
-
 /** Appends to `out`, which must have room. Its loops are quicker than a call into Node for the few bytes of a cell. */
 export class ByteOutput {
   length = 0;

@@ -1,7 +1,7 @@
 import { gzipSync } from 'node:zlib';
 import { QUOTE } from '../ascii.js';
+import { viewOf } from '../records/byte-writer.js';
 import { readNumber } from '../values/numbers.js';
-import { viewOf } from './byte-output.js';
 import type { Piece } from './gzip-pieces.js';
 import { pageOf, storedColumnOf, withAColumn, type StoredColumn } from './parquet-part.js';
 import type { Layout } from './row-format.js';

@@ -1,7 +1,6 @@
-import { appendFileSync } from 'node:fs';
 import { quoted } from '../../domain/text.js';
 import * as ascii from '../ascii.js';
-import { fileChunks } from '../file-chunks.js';
+import { appendContents } from '../file-chunks.js';
 import { LIMITS, tooLong, unreadable } from '../limits.js';
 import { fileLines, numberIn, withCursors, type LineCursor } from '../line-cursor.js';
 import type { ReadRequest } from '../read-feed.js';
@@ -55,8 +54,8 @@ export function writeQueryResult(request: ResultRequest): ResultWritten {
       ),
     ),
   );
-  for (const chunk of fileChunks(added.errors)) appendFileSync(errors, chunk);
-  for (const chunk of fileChunks(added.badKeys)) appendFileSync(badKeys, chunk);
+  appendContents(errors, added.errors);
+  appendContents(badKeys, added.badKeys);
   return { ...written, files: { ...files, errors, badKeys } };
 }
 

@@ -9,6 +9,7 @@ import { parseChange } from '../../formats/diff/change.js';
 import { changedFields } from '../../formats/diff/changed-fields.js';
 import type { Span } from '../../formats/line-cursor.js';
 import { addsOnly, ignoredFields, type ReadSettings } from '../../formats/read-settings.js';
+import { viewOf } from '../../formats/records/byte-writer.js';
 import { ignoredPaths } from '../../formats/records/ignored.js';
 import { parseRecord } from '../../formats/tree/json-parser.js';
 import { NULL, textOf, toJson, type Fields } from '../../formats/values/value.js';
@@ -269,7 +270,7 @@ function entryOf({ at, kind }: Pick<ResultFile, 'at' | 'kind'>, item: Fields): E
 
 function spanOf(record: Fields): Span {
   const bytes = Buffer.from(toJson(record));
-  return { bytes, view: new DataView(bytes.buffer, bytes.byteOffset, bytes.length), start: 0, end: bytes.length };
+  return { bytes, view: viewOf(bytes), start: 0, end: bytes.length };
 }
 
 const removedNote = (until: Timestamp, { append }: ReadSettings): string =>

@@ -24,7 +24,7 @@ export async function loadChanges(work: FeedWork): Promise<void> {
   const { journal, settings } = work;
   const { loaded, isRetryWanted } = journal.state;
   if (!journal.state.plan && isRetryWanted && loaded) {
-    // Imported on use, so that a worker that never compares never loads DuckDB.
+    // Imported on use, so that a worker that never compares never loads the code for it.
     const { planRepair } = await import('./plan-repair.js');
     await planRepair(work, loaded).catch((error: unknown) => work.noteFailure(loaded.at, error, hasNoPlan));
   }

@@ -87,13 +87,11 @@ export class ResultStage {
     if (!(await this.passesGuards())) return;
     const conclusion = this.conclusion();
     const rest = { reloadNumber: work.journal.state.reload?.number };
-    const keepIndex = () => this.firstIndex().then((index) => this.keepAsLoaded(index, rest));
+    const next = work.meanwhile(this.firstIndex().then((index) => this.keepAsLoaded(index, rest)));
     if (this.sendsChanges && records > 0) {
-      const next = work.meanwhile(keepIndex());
       const isDoubted = doubtsAbout(work.journal.state, targetIdentity(work.settings)).length > 0;
       return this.plan(files.index, next, { changes: records, survivors: 0, conclusion, isAllNew: true }, isDoubted);
     }
-    const next = work.meanwhile(keepIndex());
     await this.sendWhole(true);
     await this.finish(await this.resultsOfAllNew(), { ...conclusion, loaded: await next });
   }
