@@ -10,4 +10,6 @@ process.env.UV_THREADPOOL_SIZE ??= '12';
 // back to the kernel, and pays to fault each page in again. This block is never touched, so it costs no memory.
 Buffer.allocUnsafeSlow(31 << 20);
 
-void import('./main.js');
+// `bundle.js` makes it of `main.js`, after the type check.
+const BUNDLE = './command.js';
+void import(BUNDLE);
