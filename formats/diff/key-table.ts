@@ -14,7 +14,7 @@ const [TABLE_SEED, PART_SEED] = [Math.random() * 2 ** 32, Math.random() * 2 ** 3
   number,
 ];
 
-function hashOf({ view, identityStart: start, end }: Entry, seed: number): number {
+export function hashOf({ view, identityStart: start, end }: Entry, seed = TABLE_SEED): number {
   let hash = seed ^ (end - start);
   for (let at = start; at < end; at += 4) {
     const word = view.getInt32(at, true);
@@ -52,7 +52,7 @@ export class KeyTable extends Entry {
   /** Returns whether the key is new. Either way, it moves to the entry that has the key. */
   add(entry: Entry): boolean {
     if (2 * this.count >= this.slots.length * MOST_LOAD) this.addSlots();
-    const hash = hashOf(entry, TABLE_SEED);
+    const hash = hashOf(entry);
     const slot = this.slotOf(entry, hash);
     if (this.slots[slot + 1] !== 0) return false;
     const { view: source, at: start, end } = entry;
@@ -74,7 +74,7 @@ export class KeyTable extends Entry {
     if (this.count === 0) return false;
     this.at = this.nextAt;
     const isNext = this.at < this.used && this.hasSameKey(entry);
-    if (!isNext && this.slots[this.slotOf(entry, hashOf(entry, TABLE_SEED)) + 1] === 0) return false;
+    if (!isNext && this.slots[this.slotOf(entry, hashOf(entry)) + 1] === 0) return false;
     this.nextAt = this.end + NOTE_BYTES;
     return true;
   }

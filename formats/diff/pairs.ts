@@ -3,6 +3,7 @@ import { withCursors } from '../line-cursor.js';
 import { withWriter, type ByteWriter } from '../records/byte-writer.js';
 import { beginEntry, endEntry, type Entry } from '../records/index-entry.js';
 import { forEachEntry, inParts, type KeyTable } from './key-table.js';
+import { mayDiffer } from './sift.js';
 
 // A pair is an index entry whose key comes after four places. Its `start` gives the order in which changes are sent.
 
@@ -50,7 +51,8 @@ export interface Comparison {
 export function pairRecords(request: PairRequest): Comparison {
   const { pairs, partBytes, hasRanks, keepsAll, sparesAll, resendsAll, doubtsOnlyLoaded } = request;
   const keys = [indexOfKeys(request.refused, `${pairs}.refused`), indexOfKeys(request.badKeys, `${pairs}.bad`)];
-  const join = { held: [request.fresh, request.doubted, ...keys], walked: [request.loaded], results: [pairs] };
+  const sides = resendsAll || request.doubted ? request : mayDiffer(request, pairs);
+  const join = { held: [sides.fresh, request.doubted, ...keys], walked: [sides.loaded], results: [pairs] };
   const found: Comparison = { deleted: 0, kept: 0, spared: 0, keptFrom: new Set() };
   inParts({ ...join, partBytes }, ({ held, walked: [loaded], results: [result], tableOf }) => {
     const [fresh, doubted, refused, bad] = held.map(tableOf) as [KeyTable, KeyTable, KeyTable, KeyTable];

@@ -7,6 +7,7 @@ import { beginEntry, endEntry, withIndex, type Entry } from '../records/index-en
 import { errorEntry, itemOn, JsonArray } from '../records/json-array.js';
 import { KEY_SEPARATOR, type RecordFile } from '../records/record-writer.js';
 import { forEachEntry, inParts, rewriteIndex } from './key-table.js';
+import { mayRepeat } from './sift.js';
 
 interface IndexRequest {
   index: string;
@@ -24,7 +25,7 @@ type Listed = (entry: Entry) => Entry | undefined;
 function listRepeats({ index, partBytes }: Omit<IndexRequest, 'isKeyed'>): { list: string; count: number } {
   const list = `${index}.repeats`;
   let count = 0;
-  inParts({ held: [index], results: [list], partBytes }, ({ held: [part], results: [result], tableFor }) => {
+  inParts({ held: [mayRepeat(index)], results: [list], partBytes }, ({ held: [part], results: [result], tableFor }) => {
     const table = tableFor(part);
     withWriter(result!, (out) =>
       forEachEntry(part, (entry) => {

@@ -4,6 +4,7 @@ import fc from 'fast-check';
 import { parseChange } from '#dist/formats/diff/change.js';
 import { compare, uniqueRecords, writeChanges } from '#dist/formats/diff/compare.js';
 import { layersWithKeys, writeLayer } from '#dist/formats/diff/layers.js';
+import { mayDiffer } from '#dist/formats/diff/sift.js';
 import { fileLines } from '#dist/formats/line-cursor.js';
 import { recordFilesIn } from '#dist/formats/read-records.js';
 import { withWriters } from '#dist/formats/records/byte-writer.js';
@@ -30,6 +31,16 @@ function version(folder, rows, key = ['id']) {
 
 const id = fc.oneof(fc.nat(40).map(String), fc.constantFrom('é', '"', 'a\tb', 'x'.repeat(300)));
 const rows = fc.array(fc.record({ id, qty: fc.constantFrom('1', '2') }), { size: 'medium' });
+const numbered = (count, first = 0) => Array.from({ length: count }, (_, at) => ({ id: `n${first + at}`, qty: '1' }));
+/** Two versions in one order, but for runs of rows that were removed, added or moved. */
+const edited = fc.array(fc.tuple(fc.nat(60), fc.nat(8), rows, fc.option(fc.nat(60))), { maxLength: 4 }).map((edits) => {
+  const later = numbered(60);
+  for (const [at, count, added, movedTo] of edits) {
+    const removed = later.splice(at, count, ...added.slice(0, 5));
+    if (movedTo !== null) later.splice(movedTo, 0, ...removed);
+  }
+  return [numbered(60), later];
+});
 /** The small sizes split an index into many parts. */
 const runner = fc
   .constantFrom(undefined, 300, 1_500)
@@ -50,7 +61,8 @@ describe('the comparison of two indexes', () => {
   }
 
   it('gives the deletions in the old order and the rest in the new, however the indexes are split', async () => {
-    const property = fc.asyncProperty(rows, rows, fc.boolean(), runner, async (one, other, isKeyed, run) => {
+    const versions = fc.oneof(fc.tuple(rows, rows), edited);
+    const property = fc.asyncProperty(versions, fc.boolean(), runner, async ([one, other], isKeyed, run) => {
       const settings = { key: isKeyed ? ['id'] : [] };
       const { files: baseline } = await uniqueRecords(run, version(earlier, one, settings.key), isKeyed);
       const read = await uniqueRecords(run, version(later, other, settings.key), isKeyed);
@@ -66,7 +78,7 @@ describe('the comparison of two indexes', () => {
       );
       assert.deepEqual([read.records, read.errors], [after.size, other.length - after.size]);
     });
-    await fc.assert(property, { seed: 4, numRuns: 100 });
+    await fc.assert(property, { seed: 4, numRuns: 150 });
   });
 
   it('takes more keys, and longer ones, than its buffers start with', async () => {
@@ -75,6 +87,25 @@ describe('the comparison of two indexes', () => {
     const short = Array.from({ length: 5_600 }, (_, at) => ({ id: (at % 3_000).toString(36) }));
     const many = await uniqueRecords(runHere, version(later, short), true);
     assert.deepEqual({ wide: wide.records, many: many.records }, { wide: 1, many: 3_000 });
+  });
+
+  it('finds its step again after rows that were added, removed or moved, and gives up where nothing is alike', () => {
+    const sift = (one, other) => {
+      const indexes = { loaded: version(earlier, one).files.index, fresh: version(later, other).files.index };
+      const sifted = mayDiffer(indexes, `${folder}/sifted`);
+      return sifted === indexes ? 'gave up' : entriesIn(sifted.fresh).length;
+    };
+    const all = numbered(5_000);
+    const left = {
+      same: sift(all, all),
+      added: sift(all, all.toSpliced(100, 0, ...numbered(50, 9_000))),
+      removed: sift(all, all.toSpliced(100, 50)),
+      moved: sift(all, all.toSpliced(100, 1).toSpliced(2_000, 0, all[100])),
+      replaced: sift(numbered(140_000), numbered(140_000, 140_000)),
+    };
+    // Two recent keys may share a slot, which costs a few more entries.
+    assert.ok(left.added < 120 && left.removed < 70 && left.moved < 20, JSON.stringify(left));
+    assert.deepEqual([left.same, left.replaced], [0, 'gave up']);
   });
 
   it('refuses an index that was cut', () => {
