@@ -2,8 +2,8 @@ import { quoted } from '../../domain/text.js';
 import { unreadable } from '../limits.js';
 import type { ColumnSettings, ReadSettings } from '../read-settings.js';
 import { dateOrderOf, isPlainIsoDate, readDate } from '../values/dates.js';
-import { mayGroupThousands, pointInPlain, readNumber, shortestPlain } from '../values/numbers.js';
-import { FALSE, Literal, NULL, textOf, TRUE, type Value } from '../values/value.js';
+import { endOfShortest, mayGroupThousands, pointInPlain, readNumber } from '../values/numbers.js';
+import { FALSE, Literal, NULL, textOf, TRUE, type Chars, type Value } from '../values/value.js';
 
 /** A longer text may be a view of a whole chunk, and would keep that in memory. */
 const LONGEST_KNOWN_DATE = 12;
@@ -59,19 +59,24 @@ export class Column {
   }
 
   convert(given: Value | undefined, line: number): Value | RowError {
-    return (typeof given === 'string' && this.convertPlain(given)) || this.convertAny(given, line);
+    const length = typeof given === 'string' ? this.plainLength(given) : 0;
+    if (length === 0) return this.convertAny(given, line);
+    return this.type === 'date' ? given! : new Literal((given as string).slice(0, length));
   }
 
-  /** Most values are spelled much as their record will have them, and can be read in only one way. */
-  private convertPlain(text: string): Value | undefined {
-    if (this.type === 'date') return isPlainIsoDate(text) ? text : undefined;
+  /**
+   * Most values are spelled as their record will have them, but for zeros at the end, and can be read in only one way. For
+   * those it gives how many characters the record takes. Otherwise it gives 0.
+   */
+  plainLength(text: Chars): number {
+    if (this.type === 'date') return isPlainIsoDate(text) ? text.length : 0;
     const point = this.type === 'number' ? pointInPlain(text) : -1;
-    if (point < 0) return undefined;
+    if (point < 0) return 0;
     if (point < text.length && this.decimal !== '.') {
-      if (this.decimal || mayGroupThousands(text, point)) return undefined;
+      if (this.decimal || mayGroupThousands(text, point)) return 0;
       this.shown[0] = true;
     }
-    return new Literal(shortestPlain(text, point));
+    return endOfShortest(text, point);
   }
 
   /** A `Literal` is already marked as a number in the file, so its decimal mark is not ambiguous. */

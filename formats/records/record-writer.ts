@@ -127,13 +127,14 @@ export class RecordWriter {
     out.byte(QUOTE);
   }
 
-  /** For a cell that is written as a JSON number, `true`, `false` or `null`. */
-  literal(field: Field, cells: Cells, index: number, ignored: Ignored): void {
+  /** For a cell that is written as a JSON number, `true`, `false` or `null`. `length` cuts it. */
+  literal(field: Field, cells: Cells, index: number, ignored: Ignored, length?: number): void {
     const { out } = this;
     this.label(field, this.isFirstField);
     this.isFirstField = false;
     const start = out.length;
     cells.writeCell(index, out);
+    if (length !== undefined) out.length = start + length;
     if (ignored !== true) this.fingerprint.add(~field.seed, out, start);
   }
 

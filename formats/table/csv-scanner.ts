@@ -2,6 +2,7 @@ import * as ascii from '../ascii.js';
 import { ByteWindow } from '../byte-window.js';
 import { LIMITS, tooLong, tooManyColumns, unreadable } from '../limits.js';
 import { nextToEscape, type ByteWriter } from '../records/byte-writer.js';
+import type { Chars } from '../values/value.js';
 import type { CellError, Row } from './row.js';
 
 const { BACKSLASH, CR, LF, QUOTE, SPACE } = ascii;
@@ -29,6 +30,16 @@ const NEEDS_CHECK = 16;
 const QUOTES_HINT = ' If its quotes are ordinary characters, set `quotes: false`';
 export const ESCAPE_HINT = ' If a backslash escapes what follows it, set `escape: "\\\\"`';
 
+class CellBytes implements Chars {
+  bytes = Buffer.alloc(0);
+  start = 0;
+  length = 0;
+
+  charCodeAt(index: number): number {
+    return index < this.length ? this.bytes[this.start + index]! : 0;
+  }
+}
+
 /**
  * Finds the cells of delimited UTF-8 text without decoding it: most go into the JSON as the bytes they are. The scanner
  * is its own current row. Lines may end in LF, CRLF or CR, in any mixture.
@@ -44,6 +55,7 @@ export class CsvScanner extends ByteWindow implements Row {
   private readonly ends = new Int32Array(LIMITS.columns);
   private readonly needs = new Uint8Array(LIMITS.columns);
   private readonly kinds = new Uint8Array(256).fill(NEEDS_ESCAPE, 0, SPACE);
+  private readonly cell = new CellBytes();
   private guessesQuotes: boolean;
   /** Thrown at the end of the file, unless another cell shows that quoting is intended. */
   private doubt: Error | undefined;
@@ -83,6 +95,14 @@ export class CsvScanner extends ByteWindow implements Row {
 
   value(index: number): string {
     return this.text(index);
+  }
+
+  chars(index: number): Chars {
+    const { cell } = this;
+    cell.bytes = this.bytes;
+    cell.start = this.starts[index]!;
+    cell.length = this.size(index);
+    return cell;
   }
 
   size(index: number): number {

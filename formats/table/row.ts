@@ -1,6 +1,6 @@
 import type { ByteWriter } from '../records/byte-writer.js';
 import type { Cells } from '../records/record-writer.js';
-import { Literal } from '../values/value.js';
+import { Literal, type Chars } from '../values/value.js';
 
 export interface CellError {
   /** Absent if any cell may be at fault, the key's too. */
@@ -21,6 +21,8 @@ export interface Row extends Cells {
   text(index: number): string;
   /** A `Literal` where the file itself says that the cell is a number. */
   value(index: number): string | Literal;
+  /** The cell as the file has it, without making a string. It is valid until the next call. */
+  chars?(index: number): Chars;
   /** In characters or bytes. */
   size(index: number): number;
   /** The code of the cell's first character, which is exact for ASCII. */

@@ -18,6 +18,9 @@ export interface Slot {
   column: Column | undefined;
   /** What `column` made of the current row. */
   value: Value | undefined;
+  /** In place of `value`: how many of the cell's first bytes are that value. */
+  plainLength: number;
+  isKey: boolean;
   /** A column with no name gives a field only in the rows where it has a value. */
   isUnnamed: boolean;
 }
@@ -43,6 +46,8 @@ export function layOut(header: Header, reading: Reading, writer: RecordWriter): 
     ignored: ignoredUnder(writer.ignored, name),
     column,
     value: undefined,
+    plainLength: 0,
+    isKey: false,
     isUnnamed: written[cell] === '' && !column && !reading.isKey(name),
   });
   const slots = names.flatMap((name, cell) => {
@@ -62,7 +67,7 @@ export function layOut(header: Header, reading: Reading, writer: RecordWriter): 
 
   const keySlots = reading.key.map((name) => {
     const slot = slots.find(({ field }) => foldName(field.name) === foldName(name));
-    if (slot) return slot;
+    if (slot) return Object.assign(slot, { isKey: true });
     throw unreadable(`\`key\` names ${quoted(name)}, which \`columns\` renames. Give \`key\` the new name.`);
   });
   const summed = (reading.frame?.totals ?? []).map((total) => {

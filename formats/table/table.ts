@@ -82,8 +82,9 @@ export class Table {
       return writer.reject(row.line, reason + advice, this.asWritten(row), isReadable ? this.keyOf(row) : 'unreadable');
     }
     writer.begin();
-    for (const { field, cell, ignored, value, isUnnamed } of slots) {
+    for (const { field, cell, ignored, column, value, plainLength, isUnnamed } of slots) {
       if (value !== undefined) writer.value(field, value, ignored);
+      else if (plainLength > 0 && column!.type === 'number') writer.literal(field, row, cell, ignored, plainLength);
       else if (!isUnnamed || !row.isBlank(cell)) writer.cell(field, row, cell, ignored);
     }
     for (let part = 0; part < keySlots.length; part++) {
@@ -132,12 +133,15 @@ export class Table {
   private convert(row: Row, keyOnly: boolean): RowError | undefined {
     let problem: RowError | undefined;
     for (const slot of this.converted) {
-      const { column, cell } = slot;
-      const isSkipped = keyOnly && !this.layout.keySlots.includes(slot);
-      const given = cell < 0 ? undefined : column?.type ? row.value(cell) : row.text(cell);
-      const value = isSkipped ? undefined : column?.convert(given, row.line);
-      slot.value = value instanceof RowError ? undefined : value;
+      const { column, cell, isKey } = slot;
+      slot.value = undefined;
+      if (keyOnly && !isKey) continue;
+      slot.plainLength = row.chars && cell >= 0 && !isKey ? column!.plainLength(row.chars(cell)) : 0;
+      if (slot.plainLength > 0) continue;
+      const given = cell < 0 ? undefined : column!.type ? row.value(cell) : row.text(cell);
+      const value = column!.convert(given, row.line);
       if (value instanceof RowError) problem ??= value;
+      else slot.value = value;
     }
     return problem;
   }

@@ -1,7 +1,9 @@
+import { endOfDigits } from './numbers.js';
+import type { Chars } from './value.js';
+
 type DateOrder = 'dmy' | 'mdy' | 'ymd';
 
 const TIME = /(?:T|,? +)(\d\d?):(\d\d)(?::(\d\d)(?:[.,](\d{1,9}))?)? ?([AP]M)? ?(Z|UTC|GMT|[+-]\d\d(?::?\d\d)?)?$/i;
-const PLAIN_ISO = /^[12]\d{3}-(?:0[1-9]|1[0-2])-(?:0[1-9]|1\d|2[0-8])$/;
 const WITH_OFFSET = /^(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d)(\.\d+)?([+-]\d\d:\d\d)$/;
 const YEAR_FIRST = /^(\d{4})[-/.](\d\d?)[-/.](\d\d?)$/;
 const THREE_PARTS = /^(\d\d?)[-/.] ?(\d\d?)[-/.] ?(\d{4}|\d\d)$/;
@@ -9,6 +11,7 @@ const DAY_THEN_NAME = /^(?:\p{L}+, )?(\d\d?)(?:st|nd|rd|th|er|\.)?[-/ ]?(\p{L}+)
 const NAME_THEN_DAY = /^(?:\p{L}+, )?(\p{L}+)\.? (\d\d?)(?:st|nd|rd|th)?,? (\d{4})$/u;
 const MONTH_LANGUAGES = ['en-US', 'en-GB', 'fr', 'de', 'it', 'es', 'pt', 'nl'];
 const LONGEST = 80;
+const [DASH, ZERO] = [0x2d, 0x30];
 
 /** A format such as `YYYYMMDD_HHmm` consists of these. Those that are no part of a date must be separators. */
 export const DATE_TOKEN = /YYYY|YY|MM|DD|HH|mm|ss|SSS|./gsu;
@@ -36,13 +39,23 @@ export function readDate(text: string, order: DateOrder, certain: boolean): stri
   if (yearText.length === 2 && !certain) return undefined;
   const year = Number(yearText) + (yearText.length > 2 ? 0 : Number(yearText) < 69 ? 2000 : 1900);
   const [month, day] = [Number(monthText), Number(dayText)];
-  if (!(year >= 1 && month >= 1 && month <= 12 && day >= 1 && day <= daysIn(year, month))) return undefined;
+  if (!isDay(year, month, day)) return undefined;
   const date = isoDate(year, month, day);
   return time ? withTime(date, time) : date;
 }
 
-/** A quick test for most of the dates that `readDate` would give back as they are. */
-export const isPlainIsoDate = (text: string): boolean => PLAIN_ISO.test(text);
+/** A quick test for the dates without a time that `readDate` would give back as they are. */
+export function isPlainIsoDate(text: Chars): boolean {
+  if (text.length !== 10 || text.charCodeAt(4) !== DASH || text.charCodeAt(7) !== DASH) return false;
+  if (endOfDigits(text, 0) !== 4 || endOfDigits(text, 5) !== 7 || endOfDigits(text, 8) !== 10) return false;
+  return isDay(100 * twoDigitsAt(text, 0) + twoDigitsAt(text, 2), twoDigitsAt(text, 5), twoDigitsAt(text, 8));
+}
+
+const twoDigitsAt = (text: Chars, at: number): number =>
+  10 * (text.charCodeAt(at) - ZERO) + text.charCodeAt(at + 1) - ZERO;
+
+const isDay = (year: number, month: number, day: number): boolean =>
+  year >= 1 && month >= 1 && month <= 12 && day >= 1 && (day <= 28 || day <= daysIn(year, month));
 
 function partsOf(text: string, order: DateOrder, certain: boolean): Parts | undefined {
   let found = YEAR_FIRST.exec(text);

@@ -1,3 +1,5 @@
+import type { Chars } from './value.js';
+
 type DecimalMark = '.' | ',';
 
 const SPELLINGS: Record<DecimalMark, RegExp> = {
@@ -24,7 +26,7 @@ export function readNumber(text: string, mark: DecimalMark): string | undefined 
 }
 
 /** For a number such as `-12.50` or `7`, where its point is, or its length if it has none. Otherwise -1. */
-export function pointInPlain(text: string): number {
+export function pointInPlain(text: Chars): number {
   const first = text.charCodeAt(0) === MINUS ? 1 : 0;
   const point = endOfDigits(text, first);
   if (point === first || text.length > LONGEST || (text.charCodeAt(first) === ZERO && point > first + 1)) return -1;
@@ -33,15 +35,17 @@ export function pointInPlain(text: string): number {
   return hasFraction && endOfDigits(text, point + 1) === text.length ? point : -1;
 }
 
-export const mayGroupThousands = (plain: string, point: number): boolean => point === plain.length - 4;
+export const mayGroupThousands = (plain: Chars, point: number): boolean => point === plain.length - 4;
 
-export function shortestPlain(plain: string, point: number): string {
+/** Where its shortest form ends. That of `-0` is no start of it, and gives 0. */
+export function endOfShortest(plain: Chars, point: number): number {
   let end = plain.length;
   while (end > point && plain.charCodeAt(end - 1) === ZERO) end--;
   if (end === point + 1) end = point;
-  const shortest = end === plain.length ? plain : plain.slice(0, end);
-  return end === 2 && shortest === '-0' ? '0' : shortest;
+  return end === 2 && plain.charCodeAt(0) === MINUS && plain.charCodeAt(1) === ZERO ? 0 : end;
 }
+
+const shortestPlain = (plain: string, point: number): string => plain.slice(0, endOfShortest(plain, point)) || '0';
 
 /** The number for digits whose last `scale` are decimals, such as `-0001250`. */
 export function readScaled(text: string, scale: number): string | undefined {
@@ -98,7 +102,7 @@ export class DecimalSum {
   }
 }
 
-function endOfDigits(text: string, start: number): number {
+export function endOfDigits(text: Chars, start: number): number {
   let at = start;
   while (at < text.length && (text.charCodeAt(at) - ZERO) >>> 0 < 10) at++;
   return at;

@@ -4,6 +4,9 @@ import { foldName } from '../../domain/text.js';
 export type Fields = Map<string, Value>;
 export type Value = string | Literal | Value[] | Fields;
 
+/** A string, or bytes that are read as one. They agree where the text is ASCII. */
+export type Chars = { readonly length: number; charCodeAt(index: number): number };
+
 const foldedNames = new Map<string, string>();
 
 /** A JSON number, `true`, `false` or `null`, as it was written: a double would lose digits. */

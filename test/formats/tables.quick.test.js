@@ -107,6 +107,21 @@ describe('a table', () => {
 });
 
 describe('a typed column', () => {
+  it('gives the same records and fingerprints from the bytes of a cell as from a text', async () => {
+    const number = fc.stringMatching(/^-?(0|00|10|7|123)(\.(0|50|000|125|1200)?)?$/);
+    const date = fc.stringMatching(/^(0000|0999|2024|2100|9999)-(00|02|04|12|13|1)-(00|01|28|29|30|31|32)$/);
+    const settings = { key: 'id', decimal: '.', columns: { n: { type: 'number' }, d: { type: 'date' } } };
+    const property = fc.asyncProperty(fc.array(fc.tuple(number, date)), async (given) => {
+      const rows = [['1', '2027-01-31'], ...given].map(([n, d], id) => ({ id: `r${id}`, n, d }));
+      const csv = await read(`id,n,d\n${rows.map(({ id, n, d }) => `${id},${n},"${d}"\n`).join('')}`, settings);
+      // A space keeps each value from the quick way.
+      const json = await read(JSON.stringify(rows.map(({ id, n, d }) => ({ id, n: ` ${n}`, d: ` ${d}` }))), settings);
+      const factsOf = ({ text, index }) => ({ text, index: index.map((entry) => entry.slice(0, 2)) });
+      assert.deepEqual(factsOf(csv), factsOf(json));
+    });
+    await fc.assert(property, { seed: 4, numRuns: 60 });
+  });
+
   const typed = async (type, cells, settings) => {
     const { text, errors } = await read(`id|v\n${cells.map((cell, id) => `${id}|${cell}\n`).join('')}`, {
       columns: { v: { type } },
