@@ -6,6 +6,7 @@ import { text } from 'node:stream/consumers';
 import { pipeline } from 'node:stream/promises';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { QuaysideError } from '../../domain/failures.js';
+import { release } from '../../formats/release.js';
 import { fileBytes } from '../file-ranges.js';
 import type { StoreSettings } from '../settings.js';
 import { bytesOf, type BucketRequests, type Patience } from './bucket-requests.js';
@@ -81,8 +82,7 @@ export class Store {
 
   /** Resolves to whether the object exists. */
   async getFile(key: string, path: string): Promise<boolean> {
-    const save = (body: Readable) => pipeline(body, createWriteStream(path, { highWaterMark: WRITE_AHEAD_BYTES }));
-    return (await this.read(key, (body) => save(body).then(() => true))) ?? false;
+    return (await this.read(key, (body) => saveBody(body, path).then(() => true))) ?? false;
   }
 
   /**
@@ -231,6 +231,13 @@ export class Store {
       return body && consume(body);
     });
   }
+}
+
+/** Each chunk is freed once it is written. Otherwise every 64 MB of them would cost a full garbage collection. */
+function saveBody(body: Readable, path: string): Promise<void> {
+  const file = createWriteStream(path, { highWaterMark: WRITE_AHEAD_BYTES });
+  const write = file.write.bind(file);
+  return pipeline(body, Object.assign(file, { write: (chunk: Buffer) => write(chunk, () => release([chunk])) }));
 }
 
 export function headersFor(key: string, metadata: Metadata = {}): Record<string, string> {

@@ -29,10 +29,11 @@ const DOWNLOADS_AT_ONCE = 8;
 export async function fetchLoaded(work: FeedReader, loaded: Loaded): Promise<Baseline> {
   await mkdir(folderOf(work));
   const fetch = (key: string, name: string) => work.fetch(key, join(folderOf(work), name));
+  const fetchingIndex = work.meanwhile(fetch(loaded.indexKey!, 'stored-index'));
   const records = await fetch(loaded.recordsKey ?? jsonKey(work.feed, loaded.at), 'loaded.json');
   if (loaded.keptKey) await appendTo(records, await fetch(loaded.keptKey, 'kept.jsonl'));
   const refused = loaded.refused && (await fetch(loaded.refused.changesKey, 'changes.tsv'));
-  let index = await fetch(loaded.indexKey!, 'stored-index');
+  let index = await fetchingIndex;
   if (loaded.indexKey!.endsWith('.parquet')) {
     const { convertParquetIndex } = await import('../../../formats/diff/parquet-index.js');
     index = await convertParquetIndex(work.run, index, work.signal);
