@@ -13,6 +13,10 @@ export interface Finished {
 
 const INSTALL_AND_START_MS = 15 * 60_000;
 
+/** A test's command ends before V8's optimiser pays off, and that is a sixth of its cost. Benchmarks keep it. */
+const flagsFor = ([command = '']: string[]): string[] =>
+  process.env.MOCHA_WORKER_ID && !['up', 'worker', 'api'].includes(command) ? ['--no-opt'] : [];
+
 const alive = new Set<ChildProcessWithoutNullStreams>();
 process.prependListener('exit', () => alive.forEach((child) => child.kill('SIGKILL')));
 
@@ -25,7 +29,7 @@ export class QuaysideProcess {
 
   constructor(args: string[], options: { cwd: string; env: Environment }) {
     const { PATH, HOME, XDG_CACHE_HOME } = process.env;
-    this.child = spawn(process.execPath, [CLI, ...args], {
+    this.child = spawn(process.execPath, [...flagsFor(args), CLI, ...args], {
       cwd: options.cwd,
       env: { PATH, HOME, XDG_CACHE_HOME, AWS_EC2_METADATA_DISABLED: 'true', ...options.env },
     });
