@@ -1,7 +1,7 @@
 import * as ascii from './ascii.js';
 import { LIMITS, unreadable } from './limits.js';
 import type { Span } from './line-cursor.js';
-import { nextToEscape, Snippet, type ByteWriter } from './records/byte-writer.js';
+import { isSameBytes, nextToEscape, Snippet, type ByteWriter } from './records/byte-writer.js';
 import { JsonParser } from './tree/json-parser.js';
 import { skipString, skipValue, textOf } from './values/json-bytes.js';
 import { Literal, type Value } from './values/value.js';
@@ -90,11 +90,7 @@ export class RecordCursor {
 
   private isLabelAt({ view, length }: Snippet, start: number): boolean {
     const { lines } = this;
-    if (start + length > lines.end) return false;
-    let at = 0;
-    while (at + 4 < length && view.getInt32(at) === lines.view.getInt32(start + at)) at += 4;
-    while (at < length && view.getUint8(at) === lines.bytes[start + at]) at++;
-    return at === length;
+    return start + length <= lines.end && isSameBytes(view, 0, length, lines.view, start);
   }
 
   private numberOf(name: string): number {

@@ -6,6 +6,7 @@ import { copyRecords, keyRangeOf, layersWithKeys, pickRecords, writeLayer } from
 import { countShared, dropSetBy, extendsLoaded, recordOn } from './diff/overlap.js';
 import { pairRecords } from './diff/pairs.js';
 import { dropRepeats, dropUnnamed } from './diff/repeats.js';
+import { recordsThatMayDiffer } from './diff/sift.js';
 import { writeResults } from './diff/write-results.js';
 import { readRecords } from './read-records.js';
 import { writeQueryInput } from './sql/write-input.js';
@@ -33,6 +34,7 @@ const TASKS = {
   indexOfList,
   listDoubted,
   countFilled,
+  recordsThatMayDiffer,
   pairRecords,
   assembleChanges,
   listAsCreated,

@@ -1,6 +1,7 @@
 import * as ascii from '../../formats/ascii.js';
 import type { Span } from '../../formats/line-cursor.js';
 import { bytesToEscape, firstMarked, SLACK_BYTES, Snippet, viewOf } from '../../formats/records/byte-writer.js';
+import { endOfItem } from '../../formats/records/json-array.js';
 import type { CellReader } from './cells.js';
 import type { TableColumn } from './match-columns.js';
 import { copyRow, isCopyable } from './statements.js';
@@ -48,7 +49,7 @@ export class CopyEncoder {
   /** `record` is a line of a JSON array. Returns whether COPY can take it. */
   add(record: Span): boolean {
     const { bytes, start } = record;
-    const end = bytes[record.end - 1] === COMMA ? record.end - 1 : record.end;
+    const end = endOfItem(record);
     this.reserve(end - start);
     const before = this.length;
     if (this.addFlat(record, end)) return true;

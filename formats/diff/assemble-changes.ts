@@ -1,10 +1,11 @@
 import { statSync } from 'node:fs';
-import { CLOSE_OBJECT, COMMA, OPEN_OBJECT, TAB } from '../ascii.js';
+import { CLOSE_OBJECT, OPEN_OBJECT, TAB } from '../ascii.js';
 import { LIMITS } from '../limits.js';
 import { withCursors, type LineCursor, type Span } from '../line-cursor.js';
 import { withWriters, type ByteWriter } from '../records/byte-writer.js';
 import { ignoredPaths } from '../records/ignored.js';
 import { beginEntry, endEntry } from '../records/index-entry.js';
+import { endOfItem } from '../records/json-array.js';
 import type { Resend } from './change.js';
 import { changedFields } from './changed-fields.js';
 import { forEachEntry } from './key-table.js';
@@ -85,8 +86,8 @@ export function assembleChanges(request: AssembleRequest): Assembled {
 
 function recordAt(cursor: LineCursor, place: number): Span | undefined {
   if (place === NOWHERE) return undefined;
-  const { bytes, view, start, end: lineEnd } = cursor.moveTo(place);
-  const end = bytes[lineEnd - 1] === COMMA ? lineEnd - 1 : lineEnd;
+  const { bytes, view, start } = cursor.moveTo(place);
+  const end = endOfItem(cursor);
   if (bytes[start] === OPEN_OBJECT && bytes[end - 1] === CLOSE_OBJECT) return { bytes, view, start, end };
   throw new Error(
     "The last loaded version under json/ does not match the feed's index. Check whether that object was changed.",

@@ -1,7 +1,7 @@
 import { writeFileSync } from 'node:fs';
-import { COMMA } from '../ascii.js';
 import { fileLines, withCursors } from '../line-cursor.js';
 import { Snippet, withWriter } from '../records/byte-writer.js';
+import { endOfItem } from '../records/json-array.js';
 import { fileOfKey } from './change.js';
 import { forEachEntry } from './key-table.js';
 
@@ -24,11 +24,11 @@ export function listAsCreated({ records: path, index, keyPrefix = '', isRekeyed,
   withCursors({ records: path }, ({ records }) =>
     withWriter(changes, (out) =>
       forEachEntry(index, (entry) => {
-        const { bytes, start, end } = records.moveTo(entry.start);
+        records.moveTo(entry.start);
         out.snippet(prefix);
         entry.copyKeyTo(out);
         out.snippet(TWO_TABS);
-        records.copyTo(out, start, bytes[end - 1] === COMMA ? end - 1 : end);
+        records.copyTo(out, records.start, endOfItem(records));
         out.snippet(TWO_TABS);
         if (!isRekeyed) out.decimal(entry.origin);
         out.endLine();

@@ -14,7 +14,10 @@ const [TABLE_SEED, PART_SEED] = [Math.random() * 2 ** 32, Math.random() * 2 ** 3
   number,
 ];
 
-export function hashOf({ view, identityStart: start, end }: Entry, seed = TABLE_SEED): number {
+export const hashOf = ({ view, identityStart, end }: Entry, seed?: number): number =>
+  hashOfBytes(view, identityStart, end, seed);
+
+export function hashOfBytes(view: DataView, start: number, end: number, seed = TABLE_SEED): number {
   let hash = seed ^ (end - start);
   for (let at = start; at < end; at += 4) {
     const word = view.getInt32(at, true);

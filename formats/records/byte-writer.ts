@@ -43,6 +43,14 @@ const HEX_PAIRS = Uint16Array.from({ length: 256 }, (_, byte) =>
 
 export const viewOf = (bytes: Buffer): DataView => new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
 
+/** Whether `other` has these bytes of `view`, `shift` bytes further on. */
+export function isSameBytes(view: DataView, start: number, end: number, other: DataView, shift: number): boolean {
+  let at = start;
+  for (; at + 4 <= end; at += 4) if (view.getInt32(at, true) !== other.getInt32(at + shift, true)) return false;
+  for (; at < end; at++) if (view.getUint8(at) !== other.getUint8(at + shift)) return false;
+  return true;
+}
+
 /** Text that is written again and again, encoded once. */
 export class Snippet {
   readonly view: DataView;

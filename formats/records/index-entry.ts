@@ -1,5 +1,5 @@
 import { closeSync, openSync, readSync } from 'node:fs';
-import { SLACK_BYTES, viewOf, type ByteWriter } from './byte-writer.js';
+import { isSameBytes, SLACK_BYTES, viewOf, type ByteWriter } from './byte-writer.js';
 
 // An index has an entry for each record, in the order of the records. An entry is a head, and then the record's key.
 
@@ -53,13 +53,9 @@ export class Entry {
   }
 
   hasSameKey(other: Entry): boolean {
-    const { view, end } = this;
+    const { end } = this;
     const shift = other.at - this.at;
-    if (other.end !== end + shift) return false;
-    let at = this.identityStart;
-    for (; at + 4 <= end; at += 4) if (view.getInt32(at, true) !== other.view.getInt32(at + shift, true)) return false;
-    for (; at < end; at++) if (view.getUint8(at) !== other.view.getUint8(at + shift)) return false;
-    return true;
+    return other.end === end + shift && isSameBytes(this.view, this.identityStart, end, other.view, shift);
   }
 
   hasSameFingerprint(other: Entry): boolean {

@@ -1,4 +1,5 @@
 import type { ErrorEntry } from '../../domain/outcome.js';
+import { COMMA } from '../ascii.js';
 import { Snippet, type ByteWriter } from './byte-writer.js';
 
 const FIRST = new Snippet('[\n');
@@ -29,6 +30,10 @@ export class JsonArray {
 /** The object on a line of such an array, or of a file with an object on each line. */
 export const itemOn = (line: string): string | undefined =>
   line.startsWith('{') ? (line.endsWith(',') ? line.slice(0, -1) : line) : undefined;
+
+/** Where the object on such a line ends, as bytes. */
+export const endOfItem = ({ bytes, end }: { bytes: Buffer; end: number }): number =>
+  bytes[end - 1] === COMMA ? end - 1 : end;
 
 export const errorEntry = ({ stage, reason, line }: ErrorEntry, recordJson = 'null'): string =>
   `{"stage":"${stage}","reason":${JSON.stringify(reason)},"line":${line ?? null},"record":${recordJson}}`;

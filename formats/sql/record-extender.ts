@@ -4,12 +4,13 @@ import type { LineCursor } from '../line-cursor.js';
 import type { ByteWriter } from '../records/byte-writer.js';
 import { ignoredUnder } from '../records/ignored.js';
 import type { Entry, IndexCursor } from '../records/index-entry.js';
+import { endOfItem } from '../records/json-array.js';
 import { KEY_SEPARATOR, type Field, type RecordFile, type RecordWriter } from '../records/record-writer.js';
 import { START_OF_NULL } from '../values/json-bytes.js';
 import type { Kind, ResultColumn } from './run-query.js';
 import type { InputField } from './write-input.js';
 
-const { BACKSLASH, COMMA, QUOTE, TAB } = ascii;
+const { BACKSLASH, QUOTE, TAB } = ascii;
 const [MINUS, POINT, ZERO, NINE] = [0x2d, 0x2e, 0x30, 0x39];
 
 export type Cursors = Record<'rows' | 'lines', LineCursor> & { index: IndexCursor };
@@ -60,7 +61,7 @@ export class RecordExtender {
     const { records: out, index: indexOut } = this.files;
     const { added, bounds, writer } = this;
     const { fingerprint } = writer;
-    const recordEnd = lines.end - (lines.bytes[lines.end - 1] === COMMA ? 2 : 1);
+    const recordEnd = endOfItem(lines) - 1;
     if (this.isKeyed && !hasPlainKey(index)) return false;
     if (recordEnd === lines.start + 1 || !this.findValues(rowEnd)) return false;
 

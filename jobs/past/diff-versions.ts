@@ -9,6 +9,7 @@ import type { Store } from '../../platform/store/store.js';
 import { FeedReader } from '../feed/feed-reader.js';
 import { dryRun, notesOnKept, type FoundChanges } from '../feed/transform/dry-run.js';
 import { readVersion } from '../feed/transform/read-version.js';
+import { uniqueBy } from '../feed/transform/publish-records.js';
 import type { RawVersion } from '../history/versions.js';
 import { countResults } from './change-pages.js';
 import type { DiffRequest } from './diff-request.js';
@@ -38,7 +39,7 @@ function explain(error: unknown, { feed, at }: RawVersion): never {
 }
 
 /** A version's records: those of its `json` object or, if it has none, its file as the feed reads it today. */
-type Side = { stored: CompareRequest['read']['files'] } | { read: RecordsRead };
+type Side = { stored: string; isUnique: boolean; folder: string } | { read: RecordsRead };
 
 async function compareVersions(work: FeedReader, from: RawVersion, to: RawVersion): Promise<FoundChanges> {
   const { folder, run, readSettings: settings } = work;
@@ -48,8 +49,13 @@ async function compareVersions(work: FeedReader, from: RawVersion, to: RawVersio
     work.meanwhile(findBadRows(work, from, 'from')),
     work.meanwhile(findBadRows(work, to, 'to')),
   ]);
-  const baseline = (await openSide(work, from, before)).files;
-  const own = await openSide(work, to, after);
+  if (settings.key?.length && 'stored' in before && 'stored' in after && before.isUnique && after.isUnique) {
+    const records = { loaded: before.stored, fresh: after.stored };
+    const sifted = await run('recordsThatMayDiffer', { records, stem: join(folder, 'sifted') });
+    [before.stored, after.stored] = [sifted.loaded, sifted.fresh];
+  }
+  const [earlier, later] = [work.meanwhile(openSide(work, from, before)), work.meanwhile(openSide(work, to, after))];
+  const [{ files: baseline }, own] = [await earlier, await later];
   const { badKeys, errors } = (badRows ?? own).files;
   const read = {
     files: { ...own.files, badKeys },
@@ -72,12 +78,11 @@ async function compareVersions(work: FeedReader, from: RawVersion, to: RawVersio
 
 async function fetchSide(work: FeedReader, version: RawVersion, name: string): Promise<Side> {
   const folder = join(work.folder, name);
-  const records = join(folder, 'stored.json');
-  await mkdir(folder);
-  if (!(await work.store.getFile(jsonKey(work.feed, version.at), records)))
-    return { read: await readToday(work, version, folder).catch((error: unknown) => explain(error, version)) };
-  await work.run('rekey', { records, refused: undefined, settings: work.readSettings, folder });
-  return { stored: recordFilesIn(folder) };
+  const [key, stored] = [jsonKey(work.feed, version.at), join(folder, 'stored.json')];
+  const [found] = await Promise.all([work.store.stat(key), mkdir(folder)]);
+  if (found && (await work.store.getFile(key, stored)))
+    return { stored, isUnique: found.metadata.unique === uniqueBy(work.readSettings), folder };
+  return { read: await readToday(work, version, folder).catch((error: unknown) => explain(error, version)) };
 }
 
 const readToday = (work: FeedReader, version: RawVersion, folder: string): Promise<RecordsRead> =>
@@ -87,8 +92,10 @@ const readToday = (work: FeedReader, version: RawVersion, folder: string): Promi
 async function openSide(work: FeedReader, version: RawVersion, side: Side): Promise<CompareRequest['read']> {
   const isKeyed = Boolean(work.readSettings.key?.length);
   if ('read' in side) return uniqueRecords(work.run, side.read, isKeyed);
-  requireKey(work, version, await openBaseline(work.run, { ...side.stored, isRekeyed: true }));
-  return { files: side.stored, unkeyed: undefined, detected: {} };
+  const { stored: records, folder } = side;
+  const rekeyed = await work.run('rekey', { records, refused: undefined, settings: work.readSettings, folder });
+  requireKey(work, version, await openBaseline(work.run, rekeyed));
+  return { files: recordFilesIn(folder), unkeyed: undefined, detected: {} };
 }
 
 function requireKey({ readSettings: { key = [] } }: FeedReader, { feed, at }: RawVersion, unnamed: number): void {

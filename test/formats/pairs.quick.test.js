@@ -4,10 +4,11 @@ import fc from 'fast-check';
 import { parseChange } from '#dist/formats/diff/change.js';
 import { compare, uniqueRecords, writeChanges } from '#dist/formats/diff/compare.js';
 import { layersWithKeys, writeLayer } from '#dist/formats/diff/layers.js';
-import { mayDiffer } from '#dist/formats/diff/sift.js';
+import { mayDiffer, recordsThatMayDiffer } from '#dist/formats/diff/sift.js';
 import { fileLines } from '#dist/formats/line-cursor.js';
 import { recordFilesIn } from '#dist/formats/read-records.js';
 import { withWriters } from '#dist/formats/records/byte-writer.js';
+import { itemOn } from '#dist/formats/records/json-array.js';
 import { RecordWriter } from '#dist/formats/records/record-writer.js';
 import { runHere } from '#dist/formats/tasks.js';
 import { entriesIn } from '#dist/test/support/read-file.js';
@@ -106,6 +107,22 @@ describe('the comparison of two indexes', () => {
     // Two recent keys may share a slot, which costs a few more entries.
     assert.ok(left.added < 120 && left.removed < 70 && left.moved < 20, JSON.stringify(left));
     assert.deepEqual([left.same, left.replaced], [0, 'gave up']);
+  });
+
+  it('leaves out of two files of records only those that are in both', () => {
+    const recordsIn = (path) => Array.from(fileLines(path), itemOn).filter(Boolean);
+    const lacking = (path, other) => recordsIn(path).filter((record) => !recordsIn(other).includes(record));
+    const changesOf = ({ fresh, loaded }) => [lacking(fresh, loaded), lacking(loaded, fresh)];
+    let dropped = 0;
+    const property = fc.property(edited, ([one, withRepeats]) => {
+      const other = [...new Map(withRepeats.map((row) => [row.id, row])).values()];
+      const records = { loaded: version(earlier, one).files.records, fresh: version(later, other).files.records };
+      const sifted = recordsThatMayDiffer({ records, stem: `${folder}/sifted` });
+      assert.deepEqual(changesOf(sifted), changesOf(records));
+      dropped += one.length - recordsIn(sifted.loaded).length;
+    });
+    fc.assert(property, { seed: 4, numRuns: 30 });
+    assert.ok(dropped > 30 * 20, String(dropped));
   });
 
   it('refuses an index that was cut', () => {
