@@ -2,7 +2,7 @@ import { deepEqual, ok } from 'node:assert/strict';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { FeedJournal } from '../../jobs/feed/feed-journal.js';
 import { seededRandom } from '../support/chaos.js';
-import { SALES_FEED, writeSales } from '../support/daily-sales.js';
+import { SALES_FEED, salesIn, writeSales } from '../support/daily-sales.js';
 import { TestFeed } from '../support/feeds.js';
 import { startOpenSsh } from '../support/openssh.js';
 import { Postgres } from '../support/postgres.js';
@@ -50,10 +50,7 @@ export async function crashBackfill({ seed, forMs }: { seed: number; forMs: numb
         worker = await stack.serve('worker');
       }
       await run;
-      const found = await postgres.query(
-        'SELECT _file AS name, count(*)::int AS rows, sum(amount * 100)::int AS cents FROM sales GROUP BY 1 ORDER BY 1',
-      );
-      deepEqual(found, files);
+      deepEqual(await salesIn(postgres), files);
     }
 
     await runWithKills(Date.now() + forMs * 0.7);

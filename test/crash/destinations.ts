@@ -3,19 +3,17 @@ import { EventEmitter, once } from 'node:events';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { isHidden } from '../../jobs/pull/choose-files.js';
-import { LOOPBACK } from '../../worker/local/ports.js';
 import type { FaultMenu } from '../support/chaos.js';
-import { CutProxy, type LineFault } from '../support/cut-proxy.js';
 import { pathsIn, type FirehoseApi } from '../support/firehose-api.js';
 import { takeFile, type Recipient } from '../support/firehose-traffic.js';
-import { FTP_SERVERS } from '../support/ftp-servers.js';
-import { startMinioBucket } from '../support/s3-servers.js';
 import { scratchFolder } from '../support/scratch.js';
 import { until } from '../support/wait.js';
+import { lineFaults, startBucketLine, startFtpsLine, STRIKE_WITHIN_MS } from './lines.js';
 
 /** One kind of place, with its partner and the ways to break the line to it. */
 export interface Destination {
-  outputOf(file: object): object;
+  /** `settings` are those of any firehose, such as `file`. */
+  outputOf(settings: object): object;
   partner: Recipient;
   faultsOf(api: FirehoseApi, id: string): FaultMenu;
   /** Resolves in the middle of a delivery. */
@@ -24,8 +22,6 @@ export interface Destination {
   needsResends?: boolean;
   stop(): Promise<unknown>;
 }
-
-const STRIKE_WITHIN_MS = 120_000;
 
 /** Takes each file as soon as the kernel reports its name. */
 class FolderPartner extends EventEmitter implements Recipient {
@@ -57,19 +53,6 @@ class FolderPartner extends EventEmitter implements Recipient {
   }
 }
 
-/** `sessionBytes` is about what one delivery sends each way, so a cut can fall on any of its steps. */
-function lineFaults(line: CutProxy, random: () => number, sessionBytes: number) {
-  async function strike(kind: LineFault['kind'], direction: LineFault['direction']): Promise<void> {
-    const firedBefore = line.fired;
-    line.arm({ kind, direction, afterBytes: Math.floor(random() * sessionBytes) });
-    await until(`the ${kind} has struck`, () => line.fired > firedBefore, STRIKE_WITHIN_MS);
-  }
-  return {
-    faultsOf: () => ({ 'cut a request': () => strike('cut', 'up'), 'cut a reply': () => strike('cut', 'down') }),
-    catchDelivery: () => strike('stall', 'down'),
-  };
-}
-
 /** A link stands for the mount, so that the partner keeps the folder while Quayside loses it. */
 async function startFolder(): Promise<Destination> {
   const [folder, directory] = [scratchFolder('partner'), join(scratchFolder('mount'), 'partner')];
@@ -77,7 +60,7 @@ async function startFolder(): Promise<Destination> {
   const catchDelivery = () => once(partner, 'upload', { signal: AbortSignal.timeout(STRIKE_WITHIN_MS) });
   symlinkSync(folder, directory);
   return {
-    outputOf: (file) => ({ type: 'FOLDER', folder: { directory, file } }),
+    outputOf: (settings) => ({ type: 'FOLDER', folder: { directory, ...settings } }),
     partner,
     catchDelivery,
     faultsOf: (api, id) => ({
@@ -97,9 +80,7 @@ async function startFolder(): Promise<Destination> {
 }
 
 async function startFtps(random: () => number): Promise<Destination> {
-  const [server, line] = [await FTP_SERVERS.ProFTPD.start(), new CutProxy()];
-  const { host, ports } = server.front;
-  await Promise.all([server.port, ...ports].map((port) => line.relay(port, host)));
+  const { server, line, connection, stop } = await startFtpsLine();
   const partner = new FolderPartner(server.folder);
   const { faultsOf, catchDelivery } = lineFaults(line, random, 10_000);
   /** The kernel reports the new name before the server can answer the rename. */
@@ -109,17 +90,17 @@ async function startFtps(random: () => number): Promise<Destination> {
     await until("a rename's reply is lost", () => line.fired > firedBefore, STRIKE_WITHIN_MS);
   }
   return {
-    outputOf: (file) => ({ type: 'FTP', ftp: { ...server.connection, host, file } }),
+    outputOf: (settings) => ({ type: 'FTP', ftp: { ...connection, ...settings } }),
     partner,
     faultsOf: () => ({ ...faultsOf(), "lose a rename's reply": loseReply }),
     catchDelivery,
-    stop: () => Promise.all([line.stop(), server.stop()]).finally(() => partner.stop()),
+    stop: () => stop().finally(() => partner.stop()),
   };
 }
 
-async function startBucket(random: () => number): Promise<Destination> {
-  const [server, line] = [await startMinioBucket(), new CutProxy()];
-  const endpoint = `http://${LOOPBACK}:${await line.relay(server.port)}`;
+/** A bucket reports no new name, so its partner lists it every `lookEveryMs`. */
+async function startBucket(random: () => number, lookEveryMs = 30): Promise<Destination> {
+  const { server, line, connection, stop } = await startBucketLine();
   let onFile = (_path: string, _text: string): void => {};
   let sweeping: Promise<string[]> = Promise.resolve([]);
   let watching: Promise<void> | undefined;
@@ -134,10 +115,10 @@ async function startBucket(random: () => number): Promise<Destination> {
   }
   const sweep = () => (sweeping = sweeping.then(takeAll));
   async function sweepOften(): Promise<void> {
-    while (!isStopped) await sweep().then(() => sleep(30));
+    while (!isStopped) await sweep().then(() => sleep(lookEveryMs));
   }
   return {
-    outputOf: (file) => ({ type: 'S3', s3: { ...server.connection, endpoint, file } }),
+    outputOf: (settings) => ({ type: 'S3', s3: { ...connection, ...settings } }),
     partner: {
       watch(listener) {
         onFile = listener;
@@ -151,12 +132,12 @@ async function startBucket(random: () => number): Promise<Destination> {
     async stop() {
       isStopped = true;
       await watching;
-      await Promise.all([line.stop(), server.stop()]);
+      await stop();
     },
   };
 }
 
-export const DESTINATIONS: Record<string, (random: () => number) => Promise<Destination>> = {
+export const DESTINATIONS: Record<string, (random: () => number, lookEveryMs?: number) => Promise<Destination>> = {
   folder: startFolder,
   FTPS: startFtps,
   S3: startBucket,

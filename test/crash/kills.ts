@@ -1,4 +1,3 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { fireFaults, seededRandom, startCluster, uploadFaults } from '../support/chaos.js';
 import { startFaultServer } from '../support/fault-server.js';
 import { FirehoseApi } from '../support/firehose-api.js';
@@ -34,8 +33,7 @@ export async function crashFirehose({ seed, forMs }: { seed: number; forMs: numb
     };
   } finally {
     await traffic?.stop().catch(() => {});
-    // A call to Temporal that outlives the connection would end the process, and hide the failure.
-    await Promise.race([forwarding.stop(), sleep(60_000, undefined, { ref: false })]);
+    await forwarding.stop();
     await Promise.all([stack.stop(), partner.stop()]);
   }
 }

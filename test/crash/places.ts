@@ -1,15 +1,12 @@
-import { equal } from 'node:assert/strict';
 import { fireFaults, seededRandom, startCluster } from '../support/chaos.js';
 import { FirehoseApi } from '../support/firehose-api.js';
-import { FirehoseTraffic } from '../support/firehose-traffic.js';
 import { Stack } from '../support/stack.js';
-import { DESTINATIONS, type Destination } from './destinations.js';
+import { DESTINATIONS } from './destinations.js';
+import { PlaceTraffic } from './place-traffic.js';
 
-const TRAFFIC = { producers: 1, longestWindowMs: 400, uniqueNames: true };
+const TRAFFIC = { producers: 1, longestWindowMs: 400 };
 /** The lines are cut for this long, and then the workers are killed. */
 const CUTS_MS = 4_000;
-/** The status shows 100 unconfirmed files at a time. */
-const MOST_REVIEWS = 100;
 
 /**
  * Delivers to a folder, an FTPS server and a bucket, whose partners take each file as it shows. The lines are cut at seeded
@@ -27,13 +24,9 @@ export async function crashPlaces({ seed, forMs }: { seed: number; forMs: number
         const place = await start(random);
         stops.push(() => place.stop());
         const nodes = (await cluster).apiUrls.map((url) => new FirehoseApi(url, stack.env.QUAYSIDE_TOKEN));
-        const [api] = nodes as [FirehoseApi];
-        const output = place.outputOf({ path: 'file.csv', period: '1m', max_size_mb: 1 });
-        const { status, body } = await api.call<{ id: string }>('POST', '/v1/configs', { output });
-        equal(status, 201, JSON.stringify(body));
-        const traffic = new FirehoseTraffic(nodes, body.id, place.partner, seededRandom(-seed - index / 4), TRAFFIC);
+        const traffic = await PlaceTraffic.start(name, place, nodes, seededRandom(-seed - index / 4), TRAFFIC);
         stops.unshift(() => traffic.stop());
-        return { name, place, api, id: body.id, traffic, random };
+        return { name, place, traffic, random };
       }),
     );
 
@@ -46,11 +39,8 @@ export async function crashPlaces({ seed, forMs }: { seed: number; forMs: number
     const endMs = Date.now() + forMs;
     do {
       await Promise.all([
-        ...lanes.map(async ({ name, place, api, id, random }) =>
-          tally(
-            await fireFaults(place.faultsOf(api, id), random, { forMs: CUTS_MS, longestPauseMs: 100 }),
-            `${name}: `,
-          ),
+        ...lanes.map(async ({ name, traffic, random }) =>
+          tally(await fireFaults(traffic.faults, random, { forMs: CUTS_MS, longestPauseMs: 100 }), `${name}: `),
         ),
         // Each killed part holds deliveries up for 15 s, which the short form has time for once.
         forMs > 0 && fireFaults(faults, random).then(tally),
@@ -61,38 +51,10 @@ export async function crashPlaces({ seed, forMs }: { seed: number; forMs: number
       tally({ 'kill both workers during deliveries': 1 });
     } while (Date.now() < endMs);
 
-    const results = await Promise.all(
-      lanes.map(async ({ name, place, api, id, traffic }) => {
-        try {
-          await traffic.stop();
-          const review = await reviewUnconfirmed(place, api, id, traffic.takenPaths);
-          await traffic.verify();
-          return [name, { ...traffic.counts, ...review }] as const;
-        } catch (cause) {
-          throw new Error(`Delivery to ${name} went wrong with seed ${seed}: ${String(cause)}`, { cause });
-        }
-      }),
-    );
+    const results = await Promise.all(lanes.map(async ({ name, traffic }) => [name, await traffic.verify()] as const));
     return { fired, places: Object.fromEntries(results) };
   } finally {
     for (const stop of stops) await stop().catch(() => {});
     await stack.stop();
   }
-}
-
-/** Does what the manual tells an operator: asks the partner about each unconfirmed file, and dismisses or resends it. */
-async function reviewUnconfirmed(place: Destination, api: FirehoseApi, id: string, takenPaths: Set<string>) {
-  const counts = { dismissed: 0, resent: 0 };
-  for (let review = 0; review < MOST_REVIEWS; review++) {
-    await api.flush(id, '100s');
-    await place.partner.sweep();
-    const { unconfirmed } = await api.status(id);
-    if (unconfirmed.length === 0) break;
-    for (const { number, path } of unconfirmed) {
-      const isResent = place.needsResends && !takenPaths.has(path);
-      await api.call('POST', `/v1/configs/${id}/${isResent ? 'resend' : 'dismiss'}`, { file: number });
-      counts[isResent ? 'resent' : 'dismissed']++;
-    }
-  }
-  return counts;
 }

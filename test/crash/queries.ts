@@ -1,27 +1,17 @@
-import { deepEqual } from 'node:assert/strict';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fireFaults, seededRandom, type FaultMenu } from '../support/chaos.js';
 import { startFaultServer } from '../support/fault-server.js';
-import { filesIn } from '../support/firehose-api.js';
 import { hasMariaDb, MariaDb } from '../support/mariadb.js';
 import { Postgres } from '../support/postgres.js';
 import { Stack } from '../support/stack.js';
 import { until } from '../support/wait.js';
+import { exportedPaths, exportOf, insertUntil, PERIOD_MS, verifyExport, type Shop } from './orders.js';
 
 const DAY_MS = 86_400_000;
-const PERIOD_MS = 3_000;
-const SETTLE_MS = 1_000;
-/** A transaction that stays open for this long is open when its window's query is due. */
-const SPANNING_MS = PERIOD_MS + SETTLE_MS;
 /** The clocks go back by only this much, so that the repeated times are over before the test is. */
 const SHIFT = { text: '0:00:05', ms: 5_000 };
-
-interface Shop {
-  connect(): Promise<{ query(statement: string): Promise<unknown>; end(): Promise<void> }>;
-  query<Row extends object>(statement: string): Promise<Row[]>;
-}
 
 /** POSIX time zones whose clocks go forward, or back, at one moment. Their other change is half a year away. */
 function zonesChangingAt(timeMs: number) {
@@ -65,22 +55,17 @@ export async function crashQueries({ seed, forMs }: { seed: number; forMs: numbe
       { name: 'spring', shop: postgres, url: urlAs('spring') },
       ...(mariadb ? [{ name: 'created', shop: mariadb, url: mariadb.url }] : []),
     ];
-    const firehoses = exports.map(({ name, url }) => {
-      const query = `select id from orders where ${name} >= :from and ${name} < :to`;
-      const sql = { connection_string: url, query, settle: `${SETTLE_MS}ms` };
-      const input = { sql, schedule: { every: `${PERIOD_MS}ms` } };
-      return [
-        name,
-        { input, sftp: partner.connection, file: { path: `${name}/{seq:6}.csv`, trailer: 'END {count} {seq}' } },
-      ];
-    });
+    const firehoses = exports.map(({ name, url }) => [name, { ...exportOf(name, url), sftp: partner.connection }]);
     writeFileSync(join(stack.folder, 'quayside.yaml'), JSON.stringify({ firehoses: Object.fromEntries(firehoses) }));
     // The rows begin first: on a busy machine, `apply` can end after the clocks have changed.
     const shops = [...new Set(exports.map(({ shop }) => shop))];
     const traffic = Promise.all(shops.map((shop) => insertUntil(writing.signal, shop, seededRandom(-seed))));
     await stack.output(['apply']);
-    const filesOf = (name: string) => Object.entries(filesIn(partner.folder)).filter(([path]) => path.startsWith(name));
-    await until('each export has begun', () => exports.every(({ name }) => filesOf(`${name}/0`).length > 0), 120_000);
+    await until(
+      'each export has begun',
+      () => exports.every(({ name }) => exportedPaths(partner.folder, name).length > 0),
+      120_000,
+    );
 
     const restart = async (place: number) => void (workers[place] = await stack.serve('worker'));
     const faults: FaultMenu = {
@@ -103,14 +88,7 @@ export async function crashQueries({ seed, forMs }: { seed: number; forMs: numbe
     const spanning = await traffic;
 
     const counts: Record<string, { rows: number; files: number }> = {};
-    for (const { name, shop } of exports) {
-      // Runs are in order, so nothing more can come once this row has.
-      await shop.query(`insert into orders (id) values (-${Object.keys(counts).length + 1})`);
-      const ids = (await shop.query<{ id: number }>('select id from orders')).map(({ id }) => id);
-      const hasEnded = () => filesOf(`${name}/0`).some(([, text]) => text.includes(`\n${Math.min(...ids)}\n`));
-      await until(`${name} has sent its last row`, hasEnded, 180_000);
-      counts[name] = checkFiles(name, filesOf(`${name}/0`), ids);
-    }
+    for (const { name, shop } of exports) counts[name] = await verifyExport(shop, partner.folder, name);
     const [offsets] = await postgres.query<{ spring: number; autumn: number }>(
       `select count(distinct spring - (zoned at time zone 'UTC'))::int as spring,
         count(distinct autumn - (zoned at time zone 'UTC'))::int as autumn from orders`,
@@ -120,53 +98,4 @@ export async function crashQueries({ seed, forMs }: { seed: number; forMs: numbe
     writing.abort();
     await Promise.all([stack.stop(), partner.stop(), postgres.stop(), mariadb?.stop()]);
   }
-}
-
-function checkFiles(name: string, files: [string, string][], ids: number[]) {
-  const times = new Map(ids.map((id) => [id, 0]));
-  for (const [place, [path, text]] of files.entries()) {
-    const [header, ...rows] = text.trimEnd().split('\n');
-    const trailer = rows.pop();
-    const expected = {
-      path: `${name}/${String(place + 1).padStart(6, '0')}.csv`,
-      trailer: `END ${rows.length} ${place + 1}`,
-    };
-    deepEqual({ path, header, trailer }, { ...expected, header: 'id' });
-    // A row that was never committed has no count yet.
-    for (const id of rows.map(Number)) times.set(id, (times.get(id) ?? NaN) + 1);
-  }
-  deepEqual({ name, notOnce: [...times].filter(([, count]) => count !== 1) }, { name, notOnce: [] });
-  return { rows: ids.length, files: files.length };
-}
-
-/** One writer commits at once, and two keep their transactions open. Resolves to how many of those spanned a run. */
-async function insertUntil(stop: AbortSignal, shop: Shop, random: () => number): Promise<number> {
-  let [id, spanning] = [0, 0];
-  async function write(leastMs: number, moreMs: number): Promise<void> {
-    const session = await shop.connect();
-    try {
-      while (!stop.aborted) {
-        const openMs = leastMs + random() * moreMs;
-        await session.query('begin');
-        await session.query(`insert into orders (id) values (${++id})`);
-        await sleep(openMs);
-        await session.query(random() < 0.1 ? 'rollback' : 'commit');
-        if (openMs > SPANNING_MS) spanning++;
-      }
-    } finally {
-      await session.end();
-    }
-  }
-  await Promise.all(
-    (
-      [
-        [0, 100],
-        [0, SPANNING_MS],
-        [SPANNING_MS, PERIOD_MS],
-      ] as const
-    ).map(async ([leastMs, moreMs]) => {
-      while (!stop.aborted) await write(leastMs, moreMs).catch(() => sleep(200));
-    }),
-  );
-  return spanning;
 }

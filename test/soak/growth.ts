@@ -1,9 +1,16 @@
 import { readdir, readFile } from 'node:fs/promises';
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
+import { groupBy } from '../../domain/grouping.js';
 import { INTERNAL } from '../../domain/layout.js';
+import { eventLogOf, PAGES } from '../../jobs/events/event-log.js';
+import { HOMES } from '../../jobs/firehose/keys.js';
+import { ledgerOf } from '../../jobs/firehose/ledger-journal.js';
 import { LATE_HASHES } from '../../jobs/history/versions.js';
+import type { Postgres } from '../support/postgres.js';
 import type { QuaysideProcess } from '../support/quayside-process.js';
 import type { Stack } from '../support/stack.js';
+
+export const PAGE_EVENTS = 250;
 
 /** What is watched, and by how much each may rise without that meaning anything. */
 const NOISE = {
@@ -11,8 +18,13 @@ const NOISE = {
   apiMb: 50,
   workerFiles: 50,
   apiFiles: 50,
+  workerThreads: 10,
   scratchEntries: 30,
-  internalObjects: 300,
+  journalEntries: 600,
+  otherObjects: 100,
+  unpagedEvents: PAGE_EVENTS,
+  databaseSessions: 5,
+  progressRows: 5,
   runningWorkflows: 10,
   longestHistory: 1_100,
 };
@@ -20,24 +32,32 @@ const NOISE = {
 export type Sample = Record<keyof typeof NOISE, number>;
 
 /** `worker` and `api` are processes that no fault kills. Their open files include their sockets. */
-export async function takeSample(stack: Stack, worker: QuaysideProcess, api: QuaysideProcess): Promise<Sample> {
-  const { temporal } = stack.services;
+export async function takeSample(
+  stack: Stack,
+  postgres: Postgres,
+  worker: QuaysideProcess,
+  api: QuaysideProcess,
+): Promise<Sample> {
+  const { temporal, store } = stack.services;
   const lengths: number[] = [];
   for await (const { workflowId, runId } of temporal.workflow.list({ query: 'ExecutionStatus = "Running"' })) {
     lengths.push((await temporal.workflow.getHandle(workflowId, runId).describe()).historyLength);
   }
-  const scratch = ['.quayside/scratch', 'inputs/mailbox/.unfinished', 'inputs/overwritten/.unfinished'];
-  const entries = await Promise.all(
-    scratch.map((path) => readdir(join(stack.folder, path), { recursive: true }).catch(() => [])),
+  const [database] = await postgres.query<Pick<Sample, 'databaseSessions' | 'progressRows'>>(
+    `select (select count(*)::int from pg_stat_activity where backend_type = 'client backend') as "databaseSessions",
+      (select count(*)::int from quayside_progress) as "progressRows"`,
   );
+  await eventLogOf(store).refresh();
   return {
-    workerMb: await memoryMb(worker),
-    apiMb: await memoryMb(api),
+    workerMb: Math.round((await statusOf(worker, 'VmRSS')) / 1024),
+    apiMb: Math.round((await statusOf(api, 'VmRSS')) / 1024),
     workerFiles: (await readdir(`/proc/${worker.child.pid}/fd`)).length,
     apiFiles: (await readdir(`/proc/${api.child.pid}/fd`)).length,
-    scratchEntries: entries.flat().length,
-    // A hash lives exactly as long as its version, and the mailbox keeps every version.
-    internalObjects: (await stack.keys(INTERNAL)).filter((key) => !key.startsWith(LATE_HASHES)).length,
+    workerThreads: await statusOf(worker, 'Threads'),
+    scratchEntries: await countScratchEntries(stack),
+    ...(await countInternalObjects(stack)),
+    unpagedEvents: eventLogOf(store).state.tail.length,
+    ...database!,
     runningWorkflows: lengths.length,
     longestHistory: Math.max(0, ...lengths),
   };
@@ -59,6 +79,41 @@ export function judgeGrowth(samples: Sample[]) {
   });
 }
 
-async function memoryMb({ child }: QuaysideProcess): Promise<number> {
-  return Math.round(Number(/^VmRSS:\s+(\d+)/m.exec(await readFile(`/proc/${child.pid}/status`, 'utf8'))?.[1]) / 1024);
+/**
+ * A journal keeps its entries for 20 minutes, and up to 512 more until its next snapshot. They are counted apart, because
+ * their number would hide a slow leak of anything else.
+ *
+ * Three kinds of object rightly grow, and each is left out only as far as it has a reason to exist:
+ * - A hash lives as long as its version, and some sources keep every version.
+ * - An unconfirmed file keeps its content until a person has decided, which here is at the end.
+ * - Events are kept for a year. The check of the events counts their pages.
+ */
+async function countInternalObjects(stack: Stack): Promise<Pick<Sample, 'journalEntries' | 'otherObjects'>> {
+  const { store } = stack.services;
+  const keys = (await stack.keys(INTERNAL)).filter((key) => !key.startsWith(PAGES));
+  const journalEntries = keys.filter((key) => key.includes('/entries/')).length;
+  const hashes = keys.filter((key) => key.startsWith(LATE_HASHES));
+  const versions = await Promise.all(hashes.map((key) => store.stat(key.replace(LATE_HASHES, 'raw/'))));
+  const ledgers = await Promise.all((await store.folders(HOMES)).map((id) => ledgerOf(store, id).refresh()));
+  const unconfirmed = ledgers.flatMap(({ held }) => [...held.values()].filter(({ fate }) => fate === 'unconfirmed'));
+  const rightful = versions.filter(Boolean).length + new Set(unconfirmed.map(({ content }) => content.blob)).size;
+  return { journalEntries, otherObjects: keys.length - journalEntries - rightful };
+}
+
+/** Shows where to look if the objects grow. */
+export async function largestFolders(stack: Stack): Promise<Record<string, number>> {
+  const folders = groupBy(await stack.keys(INTERNAL), dirname).sort((one, other) => other.length - one.length);
+  return Object.fromEntries(folders.slice(0, 40).map((keys) => [dirname(keys[0]), keys.length]));
+}
+
+async function countScratchEntries({ folder }: Stack): Promise<number> {
+  const unfinished = (await readdir(join(folder, 'inputs'))).map((source) => `inputs/${source}/.unfinished`);
+  const entries = ['.quayside/scratch', ...unfinished].map((path) =>
+    readdir(join(folder, path), { recursive: true }).catch(() => []),
+  );
+  return (await Promise.all(entries)).flat().length;
+}
+
+async function statusOf({ child }: QuaysideProcess, field: string): Promise<number> {
+  return Number(new RegExp(`^${field}:\\s+(\\d+)`, 'm').exec(await readFile(`/proc/${child.pid}/status`, 'utf8'))?.[1]);
 }

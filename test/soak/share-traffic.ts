@@ -1,7 +1,6 @@
 import { deepEqual } from 'node:assert/strict';
-import { isHidden } from '../../jobs/pull/choose-files.js';
 import type { FaultServer } from '../support/fault-server.js';
-import { filesIn, firehoseDocument } from '../support/firehose-api.js';
+import { filesIn, firehoseDocument, visiblePathsIn } from '../support/firehose-api.js';
 import { parquetOf, SharedTable } from '../support/shared-table.js';
 import type { Fault, SharingServer } from '../support/sharing-server.js';
 import { until } from '../support/wait.js';
@@ -40,9 +39,10 @@ export class ShareTraffic {
 
   /** Throws unless every row reached the partner exactly once. */
   async verify(): Promise<{ sharedRows: number; sharingFaults: number }> {
+    const { folder } = this.partner;
     const arrived = () =>
-      Object.entries(filesIn(this.partner.folder)).flatMap(([path, text]) =>
-        isHidden(path) ? [] : text.split('\n').slice(1, -1).map(Number),
+      Object.values(filesIn(folder, visiblePathsIn(folder))).flatMap((text) =>
+        text.split('\n').slice(1, -1).map(Number),
       );
     await until('every shared row has arrived', () => new Set(arrived()).size >= this.rows, 300_000);
     deepEqual(

@@ -1,15 +1,16 @@
 import { deepEqual } from 'node:assert/strict';
 import { createHash, randomBytes } from 'node:crypto';
-import { readdirSync, renameSync, utimesSync, writeFileSync } from 'node:fs';
-import { join } from 'node:path';
+import { readdirSync } from 'node:fs';
 import { isDeepStrictEqual } from 'node:util';
 import { describeVersion, listVersions } from '../../jobs/history/versions.js';
 import type { FaultMenu } from '../support/chaos.js';
 import type { FaultServer } from '../support/fault-server.js';
 import type { Faults } from '../support/faults.js';
+import { dropFile } from '../support/firehose-api.js';
 import type { RecordApi } from '../support/record-api.js';
 import type { Stack } from '../support/stack.js';
 import { until } from '../support/wait.js';
+import type { Logged } from './event-traffic.js';
 
 const SKUS = 300;
 
@@ -18,6 +19,7 @@ export class SupplierTraffic {
   private readonly products = new Map<string, { sku: string; day: string }>();
   /** Each feed's hashes, in the order sent. */
   private readonly sent = new Map<string, string[]>();
+  private readonly names: string[] = [];
   private readonly lastDayOf = new Map<string, number>();
   private readonly outOfOrder: string[] = [];
   private day = 0;
@@ -66,6 +68,10 @@ export class SupplierTraffic {
     };
   }
 
+  get logged(): Logged[] {
+    return [{ type: 'file.received', subject: 'mailbox/*', files: this.names }];
+  }
+
   step(): void {
     const day = String(++this.day);
     for (let changes = 0; changes < 12; changes++) {
@@ -108,11 +114,8 @@ export class SupplierTraffic {
   }
 
   private drop(name: string, content: Buffer, feed?: string): void {
-    const hidden = join(this.supplier.folder, '.upload');
-    const aMinuteAgo = new Date(Date.now() - 60_000);
-    writeFileSync(hidden, content);
-    utimesSync(hidden, aMinuteAgo, aMinuteAgo);
-    renameSync(hidden, join(this.supplier.folder, name));
+    dropFile(this.supplier.folder, name, content);
+    if (feed) this.names.push(name);
     if (feed) this.sent.set(feed, [...(this.sent.get(feed) ?? []), hashOf(content)]);
   }
 }

@@ -1,5 +1,6 @@
 import { mkdirSync, utimesSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import type { Postgres } from './postgres.js';
 
 /** A source's `feed` for these files, without its `load`. */
 export const SALES_FEED = {
@@ -29,3 +30,9 @@ export function writeSales(folder: string, day: number, rows: number, random: ()
   utimesSync(join(folder, name), time, time);
   return { name, rows, cents: cents.reduce((sum, price) => sum + price, 0) };
 }
+
+/** What the table `sales` holds of each file, by name. */
+export const salesIn = (postgres: Postgres): Promise<SalesFile[]> =>
+  postgres.query(
+    'SELECT _file AS name, count(*)::int AS rows, sum(amount * 100)::int AS cents FROM sales GROUP BY 1 ORDER BY 1',
+  );

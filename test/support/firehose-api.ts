@@ -1,6 +1,7 @@
-import { readdirSync, readFileSync } from 'node:fs';
+import { readdirSync, readFileSync, renameSync, utimesSync, writeFileSync } from 'node:fs';
 import { join, relative } from 'node:path';
 import type { FirehoseStatus, FlushReport, RunReport } from '../../jobs/firehose/reports.js';
+import { isHidden } from '../../jobs/pull/choose-files.js';
 import type { SftpServer } from './sftp-server.js';
 
 export interface ApiReply<Body = Record<string, unknown>> {
@@ -87,6 +88,17 @@ export function pathsIn(folder: string): string[] {
     .sort((one, other) => one.localeCompare(other, 'en', { numeric: true }));
 }
 
+/** Leaves out temporary files, which may be renamed at any moment. */
+export const visiblePathsIn = (folder: string): string[] => pathsIn(folder).filter((path) => !isHidden(path));
+
 /** The text of each file under `folder`, by its path. */
-export const filesIn = (folder: string): Record<string, string> =>
-  Object.fromEntries(pathsIn(folder).map((path) => [path, readFileSync(join(folder, path), 'utf8')]));
+export const filesIn = (folder: string, paths = pathsIn(folder)): Record<string, string> =>
+  Object.fromEntries(paths.map((path) => [path, readFileSync(join(folder, path), 'utf8')]));
+
+/** The file appears whole, and old enough to need no wait. */
+export function dropFile(folder: string, name: string, content: Buffer | string): void {
+  const [hidden, anHourAgo] = [join(folder, '.upload'), new Date(Date.now() - 3_600_000)];
+  writeFileSync(hidden, content);
+  utimesSync(hidden, anHourAgo, anHourAgo);
+  renameSync(hidden, join(folder, name));
+}

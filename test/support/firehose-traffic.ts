@@ -8,6 +8,15 @@ import { pathsIn, type FirehoseApi } from './firehose-api.js';
 
 const END = 'end';
 
+export interface TrafficOptions {
+  producers?: number;
+  /** Between two requests of one producer. */
+  longestPauseMs?: number;
+  longestWindowMs?: number;
+  /** No two documents share a name. */
+  uniqueNames?: boolean;
+}
+
 /** A partner who reads and removes each file that shows under a real name. */
 export interface Recipient {
   watch(onFile: (path: string, text: string) => void): void;
@@ -46,8 +55,7 @@ export class FirehoseTraffic {
     private readonly id: string,
     partner: FaultServer | Recipient,
     private readonly random: () => number,
-    /** With `uniqueNames`, no two documents share a name. */
-    private readonly options: { producers?: number; longestWindowMs?: number; uniqueNames?: boolean } = {},
+    private readonly options: TrafficOptions = {},
   ) {
     this.partner = partner instanceof FaultServer ? recipientOn(partner) : partner;
     this.partner.watch((path, text) => this.count(path, text));
@@ -97,7 +105,7 @@ export class FirehoseTraffic {
         headers,
       );
       this.counts.accepted += numbers.length;
-      await sleep(this.random() * 80);
+      await sleep(this.random() * (this.options.longestPauseMs ?? 80));
     }
   }
 

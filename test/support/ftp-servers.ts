@@ -64,7 +64,7 @@ async function prepare(tls: string) {
 }
 
 /** Without root it has no accounts, but it can ask its anonymous user for a password. It demands TLS session reuse. */
-export async function startVsftpd({ tls = 'explicit', config = [] }: FtpServerOptions = {}): Promise<FtpServer> {
+async function startVsftpd({ tls = 'explicit', config = [] }: FtpServerOptions = {}): Promise<FtpServer> {
   const { home, front, lowest, highest, caFile, keyFile, ca, log, logged } = await prepare(tls);
   const [folder, port, password] = [scratchFolder('partner'), await freePort(), crypto.randomUUID()];
   const yes = (names: string) => names.split(' ').map((name) => `${name}=YES`);
@@ -99,7 +99,7 @@ export async function startVsftpd({ tls = 'explicit', config = [] }: FtpServerOp
 }
 
 /** ProFTPD with mod_tls, which demands TLS session reuse too. */
-export async function startProFtpdTls({ tls = 'explicit', config = [] }: FtpServerOptions = {}): Promise<FtpServer> {
+async function startProFtpdTls({ tls = 'explicit', config = [] }: FtpServerOptions = {}): Promise<FtpServer> {
   const { front, lowest, highest, caFile, keyFile, ca, log, logged } = await prepare(tls);
   const secured = [
     'LoadModule mod_tls.c',

@@ -10,3 +10,9 @@ export async function until<T>(what: string, probe: () => T | Promise<T>, timeou
     await sleep(25);
   }
 }
+
+/** Runs `step` at once, and again after each pause, until `stop` is aborted. */
+export async function repeat(pauseMs: number, stop: AbortSignal, step: () => unknown): Promise<void> {
+  do await step();
+  while (await sleep(pauseMs, true, { signal: stop }).catch(() => false));
+}
