@@ -12,7 +12,7 @@ import { openStore } from '#dist/platform/store/open-store.js';
 import { Keyring } from '#dist/platform/vault/keyring.js';
 import { Vault } from '#dist/platform/vault/vault.js';
 import { Stack } from '#dist/test/support/stack.js';
-import { FIXTURE_ENV, FIXTURES } from './fixture.js';
+import { FIXTURE_ENV, FIXTURES, putObjects } from './fixture.js';
 
 describe('a bucket of format 1', () => {
   const { facts, objects } = JSON.parse(readFileSync(join(FIXTURES, '0.1.0', 'bucket.json'), 'utf8'));
@@ -22,15 +22,11 @@ describe('a bucket of format 1', () => {
   let stack, store;
   const open = (keys = [key], through = store) => new Vault(through, keys);
   const format = async () => (await store.getJson(FORMAT_KEY)).version;
-  const putAll = (all) =>
-    Promise.all(
-      all.map(({ key, metadata, text, base64 }) => store.put(key, text ?? Buffer.from(base64, 'base64'), metadata)),
-    );
 
   before(async () => (stack = await Stack.start({ servers: ['minio'], env: FIXTURE_ENV })));
   beforeEach(async () => {
     store = await openStore({ ...stack.services.store.settings, bucket: randomUUID() });
-    await putAll(objects);
+    await putObjects(store, objects);
   });
   after(() => stack.stop());
 
@@ -85,7 +81,10 @@ describe('a bucket of format 1', () => {
   it('keeps a token revoked and a source removed when their old objects come back', async () => {
     await revokeToken(open(), idOfToken(facts.token));
     await open().remove(['sources/lost']);
-    await putAll(objects.filter((object) => /^_quayside\/(sealed|tokens|format)/.test(object.key)));
+    await putObjects(
+      store,
+      objects.filter((object) => /^_quayside\/(sealed|tokens|format)/.test(object.key)),
+    );
     assert.deepEqual([await listTokens(open()), await open().names('sources/')], [[], ['sources/acme']]);
     assert.equal(await open().removeLeftovers(Date.now() + 2 * 86_400_000), 2);
   });

@@ -1,15 +1,14 @@
 // Records feeds that load PostgreSQL, in each state that a release can leave them in: `node test/upgrade/record-feeds.js`.
 // Run it in a checkout of that release. It writes test/fixtures/<version>-feeds.json.
 import { execFileSync } from 'node:child_process';
-import { readFileSync, writeFileSync } from 'node:fs';
+import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { FeedJournal } from '#dist/jobs/feed/feed-journal.js';
 import { TestFeed } from '#dist/test/support/feeds.js';
 import { Postgres } from '#dist/test/support/postgres.js';
 import { Stack } from '#dist/test/support/stack.js';
-import { FIXTURE_ENV, FIXTURES } from './fixture.js';
+import { dumpBucket, FIXTURE_ENV, FIXTURES, versionToRecord } from './fixture.js';
 
-const { version } = JSON.parse(readFileSync(new URL('../../package.json', import.meta.url), 'utf8'));
 const [stack, postgres] = await Promise.all([Stack.start({ env: FIXTURE_ENV }), Postgres.start()]);
 const into = (table, rest) =>
   TestFeed.declare(stack, table, {
@@ -39,21 +38,11 @@ try {
   const worker = await stack.serve('worker');
   await leaveFeedsInEveryState();
   await worker.stop();
-  const objects = [];
-  for (const key of await stack.keys()) {
-    const [bytes, { metadata }] = [await stack.services.store.get(key), await stack.services.store.stat(key)];
-    const isText = Buffer.from(String(bytes)).equals(bytes);
-    objects.push({ key, metadata, ...(isText ? { text: String(bytes) } : { base64: bytes.toString('base64') }) });
-  }
   const dump = execFileSync(postgres.program('pg_dump'), ['--inserts', '--no-owner', postgres.url], {
     encoding: 'utf8',
   });
   const tables = dump.replace(/^(--|\\|SET |SELECT ).*\n/gm, '').replace(/\n+/g, '\n');
-  const lines = objects.map((object) => JSON.stringify(object)).join(',\n');
-  writeFileSync(
-    join(FIXTURES, `${version}-feeds.json`),
-    `{"tables":${JSON.stringify(tables)},"objects":[\n${lines}\n]}\n`,
-  );
+  writeFileSync(join(FIXTURES, `${versionToRecord()}-feeds.json`), await dumpBucket(stack, { tables }), { flag: 'wx' });
 } finally {
   await Promise.all([stack.stop(), postgres.stop()]);
 }

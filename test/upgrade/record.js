@@ -1,14 +1,13 @@
 // Records what this release leaves behind, for later releases to open: `node test/upgrade/record.js`.
 // Run it for each release. It adds a folder named after the version; the earlier ones stay as they are.
-import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
-import { hostname } from 'node:os';
+// To try the recorder, give it another version, such as 0.0.1, and delete that folder afterwards.
+import { existsSync, mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { historyToJSON } from '@temporalio/common/lib/proto-utils';
 import { stringify } from 'yaml';
-import { readLocalFile } from '#dist/jobs/history/local-file.js';
-import { RawHistory } from '#dist/jobs/history/raw-history.js';
 import { getSource } from '#dist/jobs/sources/stored-sources.js';
 import { startFaultServer } from '#dist/test/support/fault-server.js';
+import { TestFeed } from '#dist/test/support/feeds.js';
 import { FirehoseApi, firehoseDocument, pathsIn } from '#dist/test/support/firehose-api.js';
 import { parquetOf, SharedTable } from '#dist/test/support/shared-table.js';
 import { SharingServer } from '#dist/test/support/sharing-server.js';
@@ -16,14 +15,14 @@ import { Stack } from '#dist/test/support/stack.js';
 import { until } from '#dist/test/support/wait.js';
 import * as workflows from '#dist/workflows/index.js';
 import { putFiles } from '../jobs/pull/helpers.js';
-import { FIXTURE_ENV, FIXTURES } from './fixture.js';
+import { dumpBucket, FIXTURE_ENV, FIXTURES, versionToRecord, withoutThisMachine } from './fixture.js';
+import { leaveFormat2Work } from './record-format-2.js';
 
-const { version } = JSON.parse(readFileSync(new URL('../../package.json', import.meta.url), 'utf8'));
-const folder = join(FIXTURES, version);
+const folder = join(FIXTURES, versionToRecord());
+if (existsSync(folder)) throw new Error(`${folder} exists, and a release's recording must never change.`);
 const stack = await Stack.start({ env: { ...FIXTURE_ENV, QUAYSIDE_DELIVERY_DELAY: '100ms' } });
 const [supplier, customer, sharing] = [await startFaultServer(), await startFaultServer(), await SharingServer.start()];
-const { temporal, store, vault } = stack.services;
-const withoutThisMachine = (text) => text.replaceAll(stack.folder, '').replaceAll(`@${hostname()}`, '@host');
+const { temporal, vault } = stack.services;
 
 async function leaveWorkAtEveryStage() {
   const [node, worker] = [await stack.serve('api'), await stack.serve('worker')];
@@ -57,6 +56,8 @@ async function leaveWorkAtEveryStage() {
   for (const id of ['sweep', 'retention', `input/${String(shared)}`]) await temporal.schedule.getHandle(id).trigger();
   await until('the shared file is delivered', () => pathsIn(customer.folder).some((path) => path.startsWith('shared')));
 
+  const finishFormat2Work = await leaveFormat2Work({ stack, api, supplier, customer });
+
   await api.send(orders, { n: 'delivered' });
   customer.faults.dropConnections = 1;
   await api.flush(orders);
@@ -67,32 +68,9 @@ async function leaveWorkAtEveryStage() {
   await worker.stop();
   await api.send(orders, 'a document', { 'content-type': 'text/plain', 'file-path': 'document.txt' });
 
-  putFiles(stack.folder, { 'products.csv': 'sku,price\n1,11\n2,20\n3,30\n' });
-  const history = await RawHistory.open(store, await getSource(vault, 'acme'));
-  await history.record({
-    feed: 'acme/products',
-    name: 'products.csv',
-    ...(await readLocalFile(join(stack.folder, 'products.csv'))),
-  });
-  return { orders, changes, shared, token };
-}
-
-async function saveBucket(facts) {
-  const objects = [];
-  for (const key of await stack.keys()) {
-    const [bytes, { metadata }] = [await store.get(key), await store.stat(key)];
-    const isText = Buffer.from(String(bytes)).equals(bytes);
-    objects.push({
-      key,
-      metadata,
-      ...(isText ? { text: withoutThisMachine(String(bytes)) } : { base64: bytes.toString('base64') }),
-    });
-  }
-  const lines = objects.map((object) => JSON.stringify(object));
-  writeFileSync(
-    join(folder, 'bucket.json'),
-    `{"facts":${JSON.stringify(facts)},"objects":[\n${lines.join(',\n')}\n]}\n`,
-  );
+  const products = TestFeed.of(stack, await getSource(vault, 'acme'), 'acme/products');
+  await products.record('sku,price\n1,11\n2,20\n3,30\n', 'products.csv');
+  return { orders, changes, shared, token, format2: await finishFormat2Work() };
 }
 
 /** Of each workflow type, the run with the most events for each way of ending. */
@@ -107,8 +85,8 @@ async function saveHistories() {
   for (const [name, history] of longest) {
     const cleaned = (field, value) => {
       if (field === 'stackTrace') return undefined;
-      if (field === 'data' && typeof value === 'string') return btoa(withoutThisMachine(atob(value)));
-      return typeof value === 'string' ? withoutThisMachine(value) : value;
+      if (field === 'data' && typeof value === 'string') return btoa(withoutThisMachine(atob(value), stack));
+      return typeof value === 'string' ? withoutThisMachine(value, stack) : value;
     };
     writeFileSync(
       join(folder, 'histories', `${name}.json`),
@@ -118,8 +96,9 @@ async function saveHistories() {
 }
 
 try {
+  const bucket = await dumpBucket(stack, { facts: await leaveWorkAtEveryStage() });
   mkdirSync(join(folder, 'histories'), { recursive: true });
-  await saveBucket(await leaveWorkAtEveryStage());
+  writeFileSync(join(folder, 'bucket.json'), bucket);
   await saveHistories();
 } finally {
   await Promise.all([stack, supplier, customer, sharing].map((part) => part.stop()));

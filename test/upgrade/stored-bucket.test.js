@@ -8,13 +8,26 @@ import { startFaultServer } from '#dist/test/support/fault-server.js';
 import { filesIn, FirehoseApi, firehoseDocument } from '#dist/test/support/firehose-api.js';
 import { Stack } from '#dist/test/support/stack.js';
 import { putFiles } from '../jobs/pull/helpers.js';
-import { FIXTURE_ENV, FIXTURES } from './fixture.js';
+import { FIXTURE_ENV, FIXTURES, putObjects } from './fixture.js';
+import { opensFormat2Work } from './format-2.suite.js';
 
 for (const release of readdirSync(FIXTURES).filter((name) => /^\d+\.\d+\.\d+$/.test(name))) {
   describe(`the bucket that release ${release} left, with a new Temporal`, () => {
     const { facts, objects } = JSON.parse(readFileSync(join(FIXTURES, release, 'bucket.json'), 'utf8'));
     const json = async (...args) => JSON.parse(await stack.output(args));
-    let stack, supplier, customer, api;
+    const site = { startWorker: () => (worker ??= startWorker()) };
+    let stack, supplier, customer, api, worker;
+
+    async function startWorker() {
+      for (const name of ['orders', 'changes', 'shared']) {
+        assert.equal(
+          (await api.call('PUT', `/v1/configs/${facts[name]}`, firehoseDocument(customer, { path: `${name}.csv` })))
+            .status,
+          200,
+        );
+      }
+      await stack.serve('worker');
+    }
 
     before(async () => {
       [stack, supplier, customer] = await Promise.all([
@@ -23,11 +36,11 @@ for (const release of readdirSync(FIXTURES).filter((name) => /^\d+\.\d+\.\d+$/.t
         startFaultServer(),
       ]);
       const { store } = stack.services;
-      for (const { key, metadata, text, base64 } of objects)
-        await store.put(key, text ?? Buffer.from(base64, 'base64'), metadata);
+      await putObjects(store, objects);
       // The recorded partners are gone, and their ports may be anybody's: no worker runs until ours stand in for them.
       await store.remove(await stack.keys('_quayside/host-keys/'));
       api = new FirehoseApi((await stack.serve('api')).url, stack.env.QUAYSIDE_TOKEN);
+      Object.assign(site, { stack, supplier, customer, api });
     });
     after(() => Promise.all([stack.stop(), supplier.stop(), customer.stop()]));
 
@@ -37,13 +50,14 @@ for (const release of readdirSync(FIXTURES).filter((name) => /^\d+\.\d+\.\d+$/.t
       assert.deepEqual((await json('get', 'acme/products', '--stage', 'updated'))[0].changed, ['price']);
       const { sources, feeds, firehoses } = await json('status', '--json');
       assert.deepEqual(
-        sources.map(({ name, last_run }) => [name, last_run.failure?.type]),
+        ['acme', 'lost'].map((name) => [name, sources.find((one) => one.name === name).last_run.failure?.type]),
         [
           ['acme', undefined],
           ['lost', 'DirectoryNotFound'],
         ],
       );
-      assert.deepEqual([feeds[0].loaded.records, feeds[0].pending], [2, 1]);
+      const products = feeds.find(({ name }) => name === 'acme/products');
+      assert.deepEqual([products.loaded.records, products.pending], [2, 1]);
       const firehose = (id) => firehoses.find((one) => one.id === id);
       assert.equal(firehose(facts.orders).state, 'parked');
       assert.equal(firehose(facts.shared).input.files_taken, 1);
@@ -69,15 +83,10 @@ for (const release of readdirSync(FIXTURES).filter((name) => /^\d+\.\d+\.\d+$/.t
       );
     });
 
+    if (release !== '0.1.0') opensFormat2Work(site, facts.format2);
+
     it('delivers what was accepted, once, and still knows its tokens', async () => {
-      for (const name of ['orders', 'changes', 'shared']) {
-        assert.equal(
-          (await api.call('PUT', `/v1/configs/${facts[name]}`, firehoseDocument(customer, { path: `${name}.csv` })))
-            .status,
-          200,
-        );
-      }
-      await stack.serve('worker');
+      await site.startWorker();
       await new FirehoseApi(api.url, facts.token).send(facts.orders, { n: 'new' });
       assert.equal((await api.flush(facts.orders)).state, 'delivered');
       const { 'document.txt': document, ...files } = filesIn(customer.folder);

@@ -4,15 +4,14 @@ import { join } from 'node:path';
 import { getSource, putSource } from '#dist/jobs/sources/stored-sources.js';
 import { TestFeed } from '#dist/test/support/feeds.js';
 import { countsOf, useShop } from '../jobs/feed/helpers.js';
-import { FIXTURE_ENV, FIXTURES } from './fixture.js';
+import { FIXTURE_ENV, FIXTURES, putObjects } from './fixture.js';
 
 describe('the feeds that release 0.1.0 left, with their tables', () => {
   const { tables, objects } = JSON.parse(readFileSync(join(FIXTURES, '0.1.0-feeds.json'), 'utf8'));
   const feeds = {};
   const shop = useShop(FIXTURE_ENV, async ({ stack, postgres }) => {
     await postgres.query(tables);
-    for (const { key, metadata, text, base64 } of objects)
-      await stack.services.store.put(key, text ?? Buffer.from(base64, 'base64'), metadata);
+    await putObjects(stack.services.store, objects);
     // The recorded database is gone, and its port may be anybody's: no worker runs until ours stands in for it.
     for (const name of ['steady', 'refused', 'stopped', 'changes', 'held']) {
       const source = await getSource(stack.services.vault, name);
