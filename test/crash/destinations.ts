@@ -3,12 +3,12 @@ import { EventEmitter, once } from 'node:events';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { isHidden } from '../../jobs/pull/choose-files.js';
-import type { FaultMenu } from '../support/chaos.js';
+import { STRIKE_WITHIN_MS, type FaultMenu } from '../support/chaos.js';
 import { pathsIn, type FirehoseApi } from '../support/firehose-api.js';
 import { takeFile, type Recipient } from '../support/firehose-traffic.js';
 import { scratchFolder } from '../support/scratch.js';
 import { until } from '../support/wait.js';
-import { lineFaults, startBucketLine, startFtpsLine, STRIKE_WITHIN_MS } from './lines.js';
+import { lineFaults, startBucketLine, startFtpsLine } from './lines.js';
 
 /** One kind of place, with its partner and the ways to break the line to it. */
 export interface Destination {
@@ -70,7 +70,7 @@ async function startFolder(): Promise<Destination> {
           (await api.call('POST', `/v1/configs/${id}/retry`, {}).catch(() => undefined))?.status;
         await catchDelivery();
         rmSync(directory);
-        await until('the firehose is parked', isParked, STRIKE_WITHIN_MS);
+        await until('the firehose is parked', isParked, STRIKE_WITHIN_MS, 500);
         symlinkSync(folder, directory);
         await until('the firehose is resumed', async () => (await retry()) === 202, STRIKE_WITHIN_MS);
       },

@@ -14,6 +14,7 @@ export interface Inbox {
   stop(): unknown;
 }
 
+const SESSION_BYTES = 10_000;
 const after = 'delete';
 
 const onDisk = (folder: string): Pick<Inbox, 'upload' | 'paths'> => ({
@@ -31,7 +32,7 @@ async function startFtpsInbox(random: () => number): Promise<Inbox> {
   return {
     place: { ftp: { ...connection, directory: server.directory, after } },
     ...onDisk(server.folder),
-    faults: lineFaults(line, random, 20_000).faultsOf(),
+    faults: lineFaults(line, random, SESSION_BYTES).faultsOf(),
     stop,
   };
 }
@@ -42,7 +43,7 @@ async function startBucketInbox(random: () => number): Promise<Inbox> {
     place: { s3: { ...connection, after } },
     upload: (name, content) => server.write(name, content),
     paths: () => server.paths(),
-    faults: lineFaults(line, random, 20_000).faultsOf(),
+    faults: lineFaults(line, random, SESSION_BYTES).faultsOf(),
     stop,
   };
 }

@@ -1,12 +1,11 @@
 import { LOOPBACK } from '../../worker/local/ports.js';
+import { STRIKE_WITHIN_MS } from '../support/chaos.js';
 import { CutProxy, type LineFault } from '../support/cut-proxy.js';
 import { FTP_SERVERS } from '../support/ftp-servers.js';
 import { startMinioBucket } from '../support/s3-servers.js';
 import { until } from '../support/wait.js';
 
 // Partners' servers behind a line that can be broken. `connection` leads through the line.
-
-export const STRIKE_WITHIN_MS = 120_000;
 
 export async function startFtpsLine() {
   const [server, line] = [await FTP_SERVERS.ProFTPD.start(), new CutProxy()];

@@ -34,7 +34,7 @@ export class DatabaseTraffic {
     const load = { postgres: { connection_string: this.postgres.url, table: 'sales' } };
     const till = {
       folder: { directory: this.inbox, after: 'delete' },
-      schedule: { every: '20s' },
+      schedule: { every: '30s' },
       retry: { attempts: 100, base_delay: '1s', max_delay: '2s' },
       feed: { ...SALES_FEED, resent: 'replace', max_deletions: '100%', load },
     };
@@ -43,7 +43,7 @@ export class DatabaseTraffic {
 
   get firehoses(): object {
     const place = { folder: { directory: this.exported } };
-    return { orders: { ...exportOf('created', this.postgres.url, 20_000), ...place, retention: '2m' } };
+    return { orders: { ...exportOf('created', this.postgres.url, 30_000), ...place, retention: '2m' } };
   }
 
   get faults(): FaultMenu {

@@ -2,7 +2,7 @@ import { deepEqual, equal, ok } from 'node:assert/strict';
 import type { ServerResponse } from 'node:http';
 import { eventFilter, type QuaysideEvent } from '../../domain/events.js';
 import { PAGES } from '../../jobs/events/event-log.js';
-import type { FaultMenu } from '../support/chaos.js';
+import { STRIKE_WITHIN_MS, type FaultMenu } from '../support/chaos.js';
 import type { Stack } from '../support/stack.js';
 import { until } from '../support/wait.js';
 import type { WebhookReceiver } from '../support/webhook-receiver.js';
@@ -24,7 +24,7 @@ export class EventTraffic {
   get faults(): FaultMenu {
     const strike = (answer: (response: ServerResponse) => void) => async () => {
       this.receiver.nextAnswer = answer;
-      await until('a post has been struck', () => !this.receiver.nextAnswer, WITHIN_MS);
+      await until('a post has been struck', () => !this.receiver.nextAnswer, STRIKE_WITHIN_MS);
     };
     return {
       'refuse a post': strike((response) => response.writeHead(503).end()),

@@ -25,17 +25,19 @@ import { judgeGrowth, largestFolders, takeSample, type Sample } from './growth.j
 import { ShareTraffic } from './share-traffic.js';
 import { SupplierTraffic } from './supplier-traffic.js';
 
-/** A soak looks for what goes wrong with time, so its traffic leaves most of a core idle. */
-const PACE = {
-  messages: { producers: 2, longestPauseMs: 2_000, longestWindowMs: 15_000 },
-  places: { producers: 1, longestPauseMs: 4_000, longestWindowMs: 25_000, retention: '2m' },
-  forwarding: { pauseMs: 25_000, retention: '2m' },
-};
 const LEAST_SAMPLES = 6;
 
 const { values } = parseArgs({ options: { seed: { type: 'string' }, minutes: { type: 'string' } } });
 const seed = Number(values.seed ?? randomInt(2 ** 31));
 const forMs = Number(values.minutes ?? 60) * 60_000;
+/** A soak looks for what goes wrong with time, so it leaves most of a core idle. A short one hurries, to fire each fault. */
+const beatMs = Math.min(10_000, forMs / 16);
+const PACE = {
+  messages: { producers: 2, longestPauseMs: beatMs / 2, longestWindowMs: 4 * beatMs },
+  places: { producers: 1, longestPauseMs: beatMs, longestWindowMs: 6 * beatMs, retention: '2m' },
+  forwarding: { pauseMs: 6 * beatMs, retention: '2m' },
+  faults: { forMs, longestPauseMs: Math.min(60_000, forMs / 8) },
+};
 let streams = 0;
 const newRandom = () => seededRandom(seed + streams++ / 100);
 ok(FTP_SERVERS.ProFTPD.isInstalled, 'The soak needs ProFTPD. `.ci/run` installs it.');
@@ -122,15 +124,14 @@ try {
       (taken) => console.log(samples.push(taken), JSON.stringify(taken)),
       () => {},
     );
-  const pace = { forMs, longestPauseMs: Math.min(30_000, forMs / 8) };
   const firing = Object.entries(menus).map(
-    ([name, menu]) => [`faults, ${name}`, fireFaults(menu, newRandom(), pace)] as const,
+    ([name, menu]) => [`faults, ${name}`, fireFaults(menu, newRandom(), PACE.faults)] as const,
   );
   await Promise.all([
     report(Object.fromEntries(firing)).finally(() => faultsEnded.abort()),
-    repeat(10_000, faultsEnded.signal, () => files.step()),
-    repeat(10_000, faultsEnded.signal, () => shares.step()),
-    repeat(15_000, faultsEnded.signal, () => database.step()),
+    repeat(2 * beatMs, faultsEnded.signal, () => files.step()),
+    repeat(3 * beatMs, faultsEnded.signal, () => shares.step()),
+    repeat(3 * beatMs, faultsEnded.signal, () => database.step()),
     database.takeOrders(faultsEnded.signal, newRandom()),
     repeat(Math.min(30_000, forMs / 12), faultsEnded.signal, sample),
   ]);

@@ -28,7 +28,7 @@ export class ShareTraffic {
   }
 
   get firehose(): object {
-    const input = this.sharing.share('soak', this.table, { scheduler: { seconds: 20 } });
+    const input = this.sharing.share('soak', this.table, { scheduler: { seconds: 30 } });
     return { ...firehoseDocument(this.partner, {}, { retention: '2m' }), input };
   }
 

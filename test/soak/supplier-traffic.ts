@@ -3,7 +3,7 @@ import { createHash, randomBytes } from 'node:crypto';
 import { readdirSync } from 'node:fs';
 import { isDeepStrictEqual } from 'node:util';
 import { describeVersion, listVersions } from '../../jobs/history/versions.js';
-import type { FaultMenu } from '../support/chaos.js';
+import { STRIKE_WITHIN_MS, type FaultMenu } from '../support/chaos.js';
 import type { FaultServer } from '../support/fault-server.js';
 import type { Faults } from '../support/faults.js';
 import { dropFile } from '../support/firehose-api.js';
@@ -41,7 +41,7 @@ export class SupplierTraffic {
 
   /** `mailbox` empties its directory and keeps everything. `overwritten` leaves its file there, and keeps little. */
   get sources(): object {
-    const common = { schedule: { every: '10s' }, retry: { base_delay: '1s', max_delay: '2s' } };
+    const common = { schedule: { every: '30s' }, retry: { base_delay: '1s', max_delay: '2s' } };
     const sftp = { ...this.supplier.connection, directory: '/', stall_timeout: '10s' };
     const products = { match: 'products-*', order: 'name', key: 'sku', load: { http: this.shop.settings } };
     return {
@@ -58,7 +58,7 @@ export class SupplierTraffic {
     const strike = (name: keyof Faults, setting: () => unknown) => async () => {
       const firedBefore = this.supplier.fired.length;
       Object.assign(this.supplier.faults, { [name]: setting() });
-      await until(`${name} has struck`, () => this.supplier.fired.includes(name, firedBefore), 300_000);
+      await until(`${name} has struck`, () => this.supplier.fired.includes(name, firedBefore), STRIKE_WITHIN_MS);
     };
     const atAnyByte = () => ({ during: 'read', offset: Math.floor(this.random() * 100_000) });
     return {

@@ -10,6 +10,9 @@ import { until } from './wait.js';
 /** Each resolves once its fault has struck and what it broke is running again. */
 export type FaultMenu = Record<string, () => Promise<void>>;
 
+/** A fault on a line waits for traffic, which may be slow, and held up by other faults. */
+export const STRIKE_WITHIN_MS = 400_000;
+
 /** Numbers from 0 up to 1 that follow from the seed. */
 export function seededRandom(seed: number): () => number {
   let count = 0;
@@ -47,7 +50,7 @@ export function uploadFaults(partner: FaultServer): FaultMenu {
     const firedBefore = partner.fired.length;
     const [name] = Object.keys(faults()) as [keyof Faults];
     Object.assign(partner.faults, faults());
-    await until(`${name} has struck`, () => partner.fired.includes(name, firedBefore), 120_000);
+    await until(`${name} has struck`, () => partner.fired.includes(name, firedBefore), STRIKE_WITHIN_MS);
   };
   return {
     'cut an upload': strike(() => ({ cut: { during: 'write', offset: 5 } })),
