@@ -9,7 +9,9 @@ import { addPullCommands } from './commands/pull.js';
 /** The files under commands/ only describe commands. Each action imports its own code, so `--help` loads none. */
 export function createProgram(): Command {
   const program = new Command('quayside')
-    .description('Exchange files with business partners over SFTP, and keep their history.')
+    .description(
+      'Exchange files with business partners over SFTP, FTPS, S3 and shared folders, and keep their history.',
+    )
     .version(VERSION)
     .showHelpAfterError('Add --help to see the usage.')
     .exitOverride();

@@ -2,7 +2,7 @@ import type { Command } from 'commander';
 import type { JsonOption } from '../output.js';
 import { defineCommand, defineReport } from './define.js';
 
-const DEBUG_LOG = ['--debug-log <file>', 'append the SSH trace, without secrets, to a file'] as const;
+const DEBUG_LOG = ['--debug-log <file>', 'append a trace of the session, without secrets, to a file'] as const;
 
 export function addPullCommands(program: Command): void {
   program.commandsGroup('Pull:');
@@ -25,11 +25,14 @@ export function addPullCommands(program: Command): void {
   defineReport(
     program,
     'apply [file]',
-    'Validate quayside.yaml, store its sources and firehoses, and make their schedules match',
+    'Validate quayside.yaml, store its sources, firehoses and receivers, and set their schedules',
     'quayside apply --dry-run',
   )
     .option('--dry-run', 'show the changes and make none')
-    .option('--prune', 'remove the sources and declared firehoses that the file lacks; sources keep their history')
+    .option(
+      '--prune',
+      'remove the sources, receivers and declared firehoses that the file lacks; sources keep their history',
+    )
     .action(async (file: string | undefined, options: JsonOption) =>
       (await import('../apply.js')).apply(file, options),
     );

@@ -3,7 +3,7 @@ import { finished } from 'node:stream/promises';
 import { failureOf, QuaysideError } from '../../domain/failures.js';
 import { redact } from '../../domain/redaction.js';
 
-/** Runs `work` with a function that appends the SSH trace to the file, if one is named. */
+/** Runs `work` with a function that appends the trace of a session to the file, if one is named. */
 export async function withDebugLog<T>(
   path: string | undefined,
   work: (trace?: (line: string) => void) => Promise<T>,
