@@ -30,6 +30,8 @@ export interface Caller {
 const ADMINISTRATOR: Caller = { role: 'admin', firehoses: [] };
 const callers = new WeakMap<FastifyRequest, Caller>();
 
+export const idInHeader = (authorization: string): string => idOfToken(authorization.replace(/^Bearer +/i, ''));
+
 /** Returns a function that identifies the sender of a request. It throws 401 if the token is missing or unknown. */
 export function identifier({ settings, vault }: StoreServices): (request: FastifyRequest) => Promise<Caller> {
   const adminId = Buffer.from(idOfToken(settings.adminToken));
@@ -40,7 +42,7 @@ export function identifier({ settings, vault }: StoreServices): (request: Fastif
     if (!authorization) throw new HttpError(401, 'The Authorization header is missing. Put the access token in it.');
     let seen = lastSeen.get(socket);
     if (!seen || !isSame(seen.authorization, authorization)) {
-      const id = idOfToken(authorization.replace(/^Bearer +/i, ''));
+      const id = idInHeader(authorization);
       lastSeen.set(socket, (seen = { authorization, id, isAdmin: timingSafeEqual(Buffer.from(id), adminId) }));
     }
     const sender = seen.isAdmin ? ADMINISTRATOR : await findToken(seen.id);

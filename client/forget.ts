@@ -1,5 +1,6 @@
 import { createInterface } from 'node:readline/promises';
 import { QuaysideError } from '../domain/failures.js';
+import { sumOf } from '../domain/grouping.js';
 import { KEEP_REASONS } from '../domain/keep-reasons.js';
 import { counted, formatBytes } from '../domain/text.js';
 import type { ForgetReport } from '../jobs/past/forget-reports.js';
@@ -51,7 +52,7 @@ function tablesOf({ removed, kept, dry_run }: ForgetReport): string[] {
 }
 
 function summaryOf({ feed, before, removed, kept, dry_run }: ForgetReport): string {
-  const bytes = formatBytes(removed.reduce((sum, version) => sum + version.bytes, 0));
+  const bytes = formatBytes(sumOf(removed, (version) => version.bytes));
   const going = `${dry_run ? 'would remove' : 'removed'} ${counted(removed.length, 'version')} (${bytes})`;
   const staying = kept.length > 0 ? `; ${counted(kept.length, 'version')} still needed` : '';
   return `${feed}: ${removed.length > 0 ? going : 'nothing to remove'} from before ${before}${staying}`;

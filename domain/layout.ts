@@ -23,6 +23,7 @@ export const pendingPrefix = (drainer: Drainer, id: string): string =>
   `${PENDING}${drainer}/${encodeURIComponent(id)}/`;
 
 export const timestampOf = (epochMs: number): Timestamp => new Date(epochMs).toISOString().replace(/\.\d+Z$/, 'Z');
+export const shortTime = (iso: string): Timestamp => timestampOf(Date.parse(iso));
 
 export const historyPrefix = (stage: Stage, feed: string): string => `${stage}/${feed}/history/`;
 

@@ -6,9 +6,8 @@ import { z } from 'zod';
 import { failureOf } from '../../domain/failures.js';
 import { lastLoadOf } from '../../domain/outcome.js';
 import { hideSecret } from '../../domain/redaction.js';
-import { idOfToken } from '../../jobs/firehose/tokens.js';
 import type { Status } from '../../jobs/status/schema.js';
-import { identifier, requireRole } from '../access.js';
+import { identifier, idInHeader, requireRole } from '../access.js';
 import type { App, Routes } from '../routes.js';
 import { currentStatus } from './current-status.js';
 
@@ -97,7 +96,7 @@ function statusMetrics(status: Status | undefined): Registry {
   return registry;
 }
 
-const digestOf = (token: string): Buffer => Buffer.from(idOfToken(token.replace(/^Bearer +/i, '')));
+const digestOf = (token: string): Buffer => Buffer.from(idInHeader(token));
 
 function processMetrics({ server }: App): Registry {
   const registry = new Registry();

@@ -93,7 +93,7 @@ export function addHistoryCommands(program: Command): void {
     .action(async (options: JsonOption) => (await import('../events.js')).events(options));
 }
 
-export function positiveInteger(text: string): number {
+function positiveInteger(text: string): number {
   if (!/^[1-9]\d*$/.test(text)) throw new InvalidArgumentError('Expected a whole number above 0.');
   return Number(text);
 }

@@ -1,6 +1,6 @@
 import { pipeline } from 'node:stream/promises';
 import { QuaysideError } from '../../domain/failures.js';
-import { timestampOf } from '../../domain/layout.js';
+import { shortTime } from '../../domain/layout.js';
 import { formatBytes } from '../../domain/text.js';
 import type { FileReport, ListedFile, ResendReport } from '../../jobs/firehose/reports.js';
 import { interruption } from '../interruption.js';
@@ -89,5 +89,3 @@ const notesOn = (file: FileReport | ListedFile) => [
   file.dropped_fields && `no column for ${file.dropped_fields.join(', ')}`,
   file.reason,
 ];
-
-export const shortTime = (iso: string): string => timestampOf(Date.parse(iso));

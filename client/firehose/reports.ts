@@ -1,9 +1,10 @@
+import { shortTime } from '../../domain/layout.js';
 import { counted, formatBytes } from '../../domain/text.js';
 import type { CheckReport, FirehoseStatus, InputStatus, RunSummary } from '../../jobs/firehose/reports.js';
 import { firehosePath } from '../library/firehoses.js';
 import { printResult, table, type JsonOption } from '../output.js';
 import { callApi } from './call-api.js';
-import { fileTable, shortTime } from './files.js';
+import { fileTable } from './files.js';
 
 export async function list(options: JsonOption): Promise<void> {
   printResult(options, await callApi<FirehoseStatus[]>('GET', '/v1/firehoses'), firehoseTable);

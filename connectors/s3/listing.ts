@@ -34,7 +34,7 @@ const LAST_CHARACTER = '\u{10FFFF}';
 export const escaped = (text: string): string =>
   encodeURIComponent(text).replace(/[!'()*]/g, (sign) => `%${sign.charCodeAt(0).toString(16).toUpperCase()}`);
 
-export const tagOf = (etag: string | undefined): string | undefined => etag?.replace(/^W\/|"/g, '') || undefined;
+const tagOf = (etag: string | undefined): string | undefined => etag?.replace(/^W\/|"/g, '') || undefined;
 
 /** A listing may give milliseconds, but a header never does. */
 const wholeSeconds = (time = ''): number | undefined => Math.floor(Date.parse(time) / 1_000) * 1_000 || undefined;

@@ -1,5 +1,5 @@
 import { groupBy } from '../../domain/grouping.js';
-import { timestampOf } from '../../domain/layout.js';
+import { shortTime } from '../../domain/layout.js';
 import { counted, quotedList } from '../../domain/text.js';
 import type { InputStatus } from '../firehose/reports.js';
 import type { Facts, FeedReport, FirehoseReport, Problem, SourceStatus } from './schema.js';
@@ -49,7 +49,6 @@ const FEED_PROBLEMS: Record<string, Problem['kind']> = {
 };
 
 const explain = ({ type, message }: { type: string; message: string }): string => `${type}: ${message}`;
-const shortTime = (time: string): string => timestampOf(Date.parse(time));
 
 /** Decides what counts as a problem, for the command, the page, the alerts and the metrics alike. */
 export function findProblems({ at, sources, feeds, firehoses }: Facts, lagLimitMs: number): Problem[] {

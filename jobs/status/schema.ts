@@ -5,7 +5,7 @@ import { PLACE_KINDS } from '../sources/schema.js';
 const time = z.iso.datetime();
 export const failureSchema = z.object({ type: z.string(), message: z.string() });
 
-export const problemSchema = z.object({
+const problemSchema = z.object({
   kind: z.enum([
     'run_failed',
     'source_waiting',
@@ -67,7 +67,7 @@ const endedRunSchema = runSchema.extend({
   failure: failureSchema.optional(),
 });
 
-export const sourceStatusSchema = z.object({
+const sourceStatusSchema = z.object({
   name: z.string(),
   kind: z.enum([...PLACE_KINDS, 'ingest']),
   schedule: z
@@ -153,7 +153,7 @@ export const outcomeSchema = z.object({
 
 export const gapSchema = z.object({ at: time, file: z.string().optional(), failure: failureSchema });
 
-export const feedStatusSchema = z.object({
+const feedStatusSchema = z.object({
   name: z.string(),
   source: z.string(),
   url: z.string().optional().describe('This URL shows the feed in the Temporal UI, while Temporal has a run of it.'),

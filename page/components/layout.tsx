@@ -35,7 +35,7 @@ export function Heading({ kind, title, badge, children }: HeadingProps) {
   );
 }
 
-export function useTitle(title?: string): void {
+function useTitle(title?: string): void {
   const count = useStatus().problems.length;
   useEffect(() => {
     document.title = `${count > 0 ? `(${count}) ` : ''}${title ? `${title} · ` : ''}Quayside`;

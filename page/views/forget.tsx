@@ -1,4 +1,5 @@
 import { useState } from 'preact/hooks';
+import { sumOf } from '../../domain/grouping.js';
 import { KEEP_REASONS } from '../../domain/keep-reasons.js';
 import { formatBytes } from '../../domain/text.js';
 import type { ForgetReport } from '../../jobs/past/forget-reports.js';
@@ -52,7 +53,7 @@ function Preview({ report, onDone }: { report: ForgetReport; onDone: () => void 
     ...removed.map((version) => ({ ...version, fate: 'Would be removed' })),
   ];
   const going = amount(removed.length, 'version');
-  const bytes = formatBytes(removed.reduce((sum, version) => sum + version.bytes, 0));
+  const bytes = formatBytes(sumOf(removed, (version) => version.bytes));
 
   async function forget(): Promise<string> {
     await post('history/forget', { feed, before, expected: removed.length }).finally(onDone);
