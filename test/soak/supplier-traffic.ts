@@ -1,15 +1,16 @@
 import { deepEqual } from 'node:assert/strict';
 import { createHash, randomBytes } from 'node:crypto';
-import { readdirSync, renameSync, utimesSync, writeFileSync } from 'node:fs';
-import { join } from 'node:path';
+import { readdirSync } from 'node:fs';
 import { isDeepStrictEqual } from 'node:util';
 import { describeVersion, listVersions } from '../../jobs/history/versions.js';
-import type { FaultMenu } from '../support/chaos.js';
+import { STRIKE_WITHIN_MS, type FaultMenu } from '../support/chaos.js';
 import type { FaultServer } from '../support/fault-server.js';
 import type { Faults } from '../support/faults.js';
+import { dropFile } from '../support/firehose-api.js';
 import type { RecordApi } from '../support/record-api.js';
 import type { Stack } from '../support/stack.js';
 import { until } from '../support/wait.js';
+import type { Logged } from './event-traffic.js';
 
 const SKUS = 300;
 
@@ -18,6 +19,7 @@ export class SupplierTraffic {
   private readonly products = new Map<string, { sku: string; day: string }>();
   /** Each feed's hashes, in the order sent. */
   private readonly sent = new Map<string, string[]>();
+  private readonly names: string[] = [];
   private readonly lastDayOf = new Map<string, number>();
   private readonly outOfOrder: string[] = [];
   private day = 0;
@@ -39,7 +41,7 @@ export class SupplierTraffic {
 
   /** `mailbox` empties its directory and keeps everything. `overwritten` leaves its file there, and keeps little. */
   get sources(): object {
-    const common = { schedule: { every: '10s' }, retry: { base_delay: '1s', max_delay: '2s' } };
+    const common = { schedule: { every: '30s' }, retry: { base_delay: '1s', max_delay: '2s' } };
     const sftp = { ...this.supplier.connection, directory: '/', stall_timeout: '10s' };
     const products = { match: 'products-*', order: 'name', key: 'sku', load: { http: this.shop.settings } };
     return {
@@ -56,7 +58,7 @@ export class SupplierTraffic {
     const strike = (name: keyof Faults, setting: () => unknown) => async () => {
       const firedBefore = this.supplier.fired.length;
       Object.assign(this.supplier.faults, { [name]: setting() });
-      await until(`${name} has struck`, () => this.supplier.fired.includes(name, firedBefore), 300_000);
+      await until(`${name} has struck`, () => this.supplier.fired.includes(name, firedBefore), STRIKE_WITHIN_MS);
     };
     const atAnyByte = () => ({ during: 'read', offset: Math.floor(this.random() * 100_000) });
     return {
@@ -64,6 +66,10 @@ export class SupplierTraffic {
       'stall a download': strike('stall', atAnyByte),
       'drop connections': strike('dropConnections', () => 2),
     };
+  }
+
+  get logged(): Logged[] {
+    return [{ type: 'file.received', subject: 'mailbox/*', files: this.names }];
   }
 
   step(): void {
@@ -108,11 +114,8 @@ export class SupplierTraffic {
   }
 
   private drop(name: string, content: Buffer, feed?: string): void {
-    const hidden = join(this.supplier.folder, '.upload');
-    const aMinuteAgo = new Date(Date.now() - 60_000);
-    writeFileSync(hidden, content);
-    utimesSync(hidden, aMinuteAgo, aMinuteAgo);
-    renameSync(hidden, join(this.supplier.folder, name));
+    dropFile(this.supplier.folder, name, content);
+    if (feed) this.names.push(name);
     if (feed) this.sent.set(feed, [...(this.sent.get(feed) ?? []), hashOf(content)]);
   }
 }
