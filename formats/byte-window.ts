@@ -1,8 +1,19 @@
 import { LIMITS } from './limits.js';
 import { SLACK_BYTES, viewOf } from './records/byte-writer.js';
+import type { Chars } from './values/value.js';
 
 /** Line feeds are added after the text, so that a scanner's loops need no check for its end. */
 const SENTINEL_BYTES = SLACK_BYTES + 1;
+
+class ByteChars implements Chars {
+  bytes = Buffer.alloc(0);
+  start = 0;
+  length = 0;
+
+  charCodeAt(index: number): number {
+    return index < this.length ? this.bytes[this.start + index]! : 0;
+  }
+}
 
 /** The buffered part of some UTF-8 text. The bytes from `position` to `end` are still to be scanned. */
 export abstract class ByteWindow {
@@ -12,6 +23,7 @@ export abstract class ByteWindow {
   protected end = 0;
   protected isLastChunk = false;
   private asLatin1: string | undefined;
+  private readonly lent = new ByteChars();
 
   constructor(private readonly chunks: Iterator<Buffer, void>) {}
 
@@ -22,6 +34,15 @@ export abstract class ByteWindow {
     const { bytes } = this;
     for (let at = start; at < end; at++) if (bytes[at]! > 0x7f) return bytes.toString('utf8', start, end);
     return (this.asLatin1 ??= bytes.toString('latin1', 0, this.end)).slice(start, end);
+  }
+
+  /** They are valid until the next call. */
+  protected charsAt(start: number, length: number): Chars {
+    const { lent } = this;
+    lent.bytes = this.bytes;
+    lent.start = start;
+    lent.length = length;
+    return lent;
   }
 
   /** At least doubles the unscanned bytes, so that rescanning a long record takes linear time in total. */

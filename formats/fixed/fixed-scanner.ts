@@ -4,6 +4,7 @@ import { ByteWindow } from '../byte-window.js';
 import { tooLong } from '../limits.js';
 import { bytesToEscape, firstMarked, type ByteWriter } from '../records/byte-writer.js';
 import type { CellError, Row } from '../table/row.js';
+import type { Chars } from '../values/value.js';
 import type { Span } from './layout.js';
 import type { LinePattern } from './line-pattern.js';
 
@@ -86,6 +87,10 @@ export class FixedScanner extends ByteWindow implements Row {
 
   value(index: number): string {
     return this.text(index);
+  }
+
+  chars(index: number): Chars {
+    return this.charsAt(this.starts[index]!, this.size(index));
   }
 
   size(index: number): number {

@@ -1,6 +1,6 @@
 import { quoted } from '../../domain/text.js';
 import { readScaled } from '../values/numbers.js';
-import { Literal, type Value } from '../values/value.js';
+import { Literal, type Chars, type Value } from '../values/value.js';
 import { Column, RowError } from './column.js';
 
 /** The sign has a place of its own at either end of the column, so padding may stand between it and the digits. */
@@ -8,6 +8,10 @@ const SIGN_APART = /^([-+]) +(\S.*)$|^([\d.,][\d.,' ]*?) {0,40}([-+])$/;
 
 /** A column of a fixed-width file, where numbers and dates have spellings of their own. */
 export class FixedColumn extends Column {
+  override plainLength(text: Chars): number {
+    return this.settings.scale === undefined ? super.plainLength(text) : 0;
+  }
+
   override convert(given: Value | undefined, line: number): Value | RowError {
     if (typeof given !== 'string') return super.convert(given, line);
     // A date's column is filled with zeros where there is no date.

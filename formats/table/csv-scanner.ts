@@ -30,16 +30,6 @@ const NEEDS_CHECK = 16;
 const QUOTES_HINT = ' If its quotes are ordinary characters, set `quotes: false`';
 export const ESCAPE_HINT = ' If a backslash escapes what follows it, set `escape: "\\\\"`';
 
-class CellBytes implements Chars {
-  bytes = Buffer.alloc(0);
-  start = 0;
-  length = 0;
-
-  charCodeAt(index: number): number {
-    return index < this.length ? this.bytes[this.start + index]! : 0;
-  }
-}
-
 /**
  * Finds the cells of delimited UTF-8 text without decoding it: most go into the JSON as the bytes they are. The scanner
  * is its own current row. Lines may end in LF, CRLF or CR, in any mixture.
@@ -55,7 +45,6 @@ export class CsvScanner extends ByteWindow implements Row {
   private readonly ends = new Int32Array(LIMITS.columns);
   private readonly needs = new Uint8Array(LIMITS.columns);
   private readonly kinds = new Uint8Array(256).fill(NEEDS_ESCAPE, 0, SPACE);
-  private readonly cell = new CellBytes();
   private guessesQuotes: boolean;
   /** Thrown at the end of the file, unless another cell shows that quoting is intended. */
   private doubt: Error | undefined;
@@ -98,11 +87,7 @@ export class CsvScanner extends ByteWindow implements Row {
   }
 
   chars(index: number): Chars {
-    const { cell } = this;
-    cell.bytes = this.bytes;
-    cell.start = this.starts[index]!;
-    cell.length = this.size(index);
-    return cell;
+    return this.charsAt(this.starts[index]!, this.size(index));
   }
 
   size(index: number): number {
