@@ -28,7 +28,11 @@ export interface IncomingFile extends VersionBody {
   origin?: 'ingest' | 'copy';
   /** How many more versions this run may add to the feed. One second before the run's start is left free for each. */
   followedBy?: number;
+  /** What `noteFetched` would be told, once the file is on disk. The entry that records the version then notes it too. */
+  fetched?: () => Fetched | undefined;
 }
+
+export type Fetched = Pick<FileRecord, 'modifiedMs' | 'tag' | 'unchangedSinceMs'>;
 
 /** After this long, a reservation's writer is surely dead, and can no longer overwrite `latest`. */
 const WATCH_RESERVATION_MS = 60 * 60_000;
@@ -115,9 +119,11 @@ export class RawHistory {
       const sha256 = await file.sha256;
       await this.announce(reservation, sha256);
       if (!reservation.superseded) await settleLatest(this.store, this.journal, feed, reservation);
+      const fetched = file.fetched?.();
       await this.journal.commit(() => [
         { op: 'record', feed, reservation, sha256 },
         { op: 'close', feed, at },
+        ...(fetched ? [{ op: 'seen', feed, name: file.name, ...fetched } as const] : []),
       ]);
       versions.push(rawVersionOf(reservation, sha256));
     }
@@ -145,7 +151,7 @@ export class RawHistory {
       const content = this.bytesOf(key);
       started.push(...(await this.recordFor(added, { name, size, sha256, modifiedMs, content, origin: 'copy' })));
       const known = this.lastRecorded(from, name);
-      if (known?.sha256 === sha256) await this.noteFetched(added, name, known, known.unchangedSinceMs);
+      if (known?.sha256 === sha256) await this.noteFetched(added, name, known);
     }
     return started;
   }
@@ -154,12 +160,7 @@ export class RawHistory {
    * Notes the remote time and tag of a file that is both recorded and on disk. Only then may a later run skip it.
    * `unchangedSinceMs` is kept only if the file has no earlier one.
    */
-  async noteFetched(
-    feeds: string[],
-    name: string,
-    { modifiedMs, tag }: Pick<FileRecord, 'modifiedMs' | 'tag'>,
-    unchangedSinceMs?: number,
-  ): Promise<void> {
+  async noteFetched(feeds: string[], name: string, { modifiedMs, tag, unchangedSinceMs }: Fetched): Promise<void> {
     const changes = feeds.flatMap((feed): Change[] => {
       const last = this.lastRecorded(feed, name);
       const isNoted = last?.modifiedMs === modifiedMs && last?.tag === tag;

@@ -4,7 +4,7 @@ import { QuaysideError } from '../../domain/failures.js';
 import { rawKey } from '../../domain/layout.js';
 import { formatBytes } from '../../domain/text.js';
 import { SMALL_OBJECT_BYTES } from '../../platform/store/bulk-writer.js';
-import type { IncomingFile } from '../history/raw-history.js';
+import type { Fetched, IncomingFile } from '../history/raw-history.js';
 import type { LentBytes } from '../history/version-writer.js';
 import { countFile, type AttemptContext } from './attempt-context.js';
 import { isProvablySameFile, type WantedFile } from './choose-files.js';
@@ -57,14 +57,18 @@ export class Receiver {
   ): Promise<void> {
     const { history, announcer, log, progress, summary } = this.context;
     const hashed = staged.fill(() => this.gathering.during(download));
-    const published = hashed.then(() => this.copies.publish(staged, file.path));
+    let fetched: Fetched | undefined;
+    const published = hashed.then(async () => {
+      await this.copies.publish(staged, file.path);
+      const unchangedSinceMs = this.isWatching ? (file.unchangedSinceMs ?? Date.now()) : undefined;
+      return (fetched = { modifiedMs: file.modifiedMs, tag: file.tag, unchangedSinceMs });
+    });
     // The files of one feed are recorded one by one, so only its first has anything to gain from company.
     const isSmall = (file.size ?? 0) <= SMALL_OBJECT_BYTES;
     const due = turn ?? (isSmall ? hashed.then(() => this.gathering.join()) : Promise.resolve());
-    const recorded = due.then(() => this.record(file, staged, hashed));
+    const recorded = due.then(() => this.record(file, staged, hashed, () => fetched));
     await allOf([hashed, recorded, published]);
-    const unchangedSinceMs = this.isWatching ? (file.unchangedSinceMs ?? Date.now()) : undefined;
-    await history.noteFetched(history.siblingsOf(file.feed), file.path, file, unchangedSinceMs);
+    await history.noteFetched(history.siblingsOf(file.feed), file.path, await published);
     const versions = await recorded;
     if (versions > 0) announcer.recorded();
     log.info(`${file.path}: ${formatBytes(staged.size)}, ${versions > 0 ? 'new version' : 'unchanged'}`);
@@ -73,10 +77,15 @@ export class Receiver {
   }
 
   /** Resolves to the number of versions that the file added: one for each feed to which it is new. */
-  private async record(file: Arriving, staged: StagedFile, hashed: Promise<string>): Promise<number> {
+  private async record(
+    file: Arriving,
+    staged: StagedFile,
+    hashed: Promise<string>,
+    fetched: IncomingFile['fetched'],
+  ): Promise<number> {
     const { history } = this.context;
     const { path: name, size: listedSize = 0, modifiedMs, isLate } = file;
-    const facts = { name, modifiedMs, isLate, followedBy: this.followers.get(file) };
+    const facts = { name, modifiedMs, isLate, fetched, followedBy: this.followers.get(file) };
     const siblings = history.siblingsOf(file.feed);
     const stream = staged.bytes.bind(staged);
 

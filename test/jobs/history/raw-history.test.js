@@ -52,6 +52,19 @@ describe('raw history', () => {
     ]);
   });
 
+  it('notes a file that is on disk by then in the entry that records it, and any other in a later one', async () => {
+    const fetched = { modifiedMs: 1_000, tag: 'first' };
+    for (const isOnDisk of [true, false]) {
+      const source = newSource();
+      const history = await RawHistory.open(store, source);
+      await history.record({ ...file(source.name, 'a.csv', 'text'), fetched: () => (isOnDisk ? fetched : undefined) });
+      assert.equal(history.lastRecorded(source.name, 'a.csv').tag, isOnDisk ? 'first' : undefined);
+      await history.noteFetched([source.name], 'a.csv', fetched);
+      assert.equal((await RawHistory.open(store, source)).lastRecorded(source.name, 'a.csv').tag, 'first');
+      assert.equal((await stack.keys(`_quayside/sources/${source.name}/ledger/entries/`)).length, isOnDisk ? 2 : 3);
+    }
+  });
+
   it('keeps a file that sorts before the newest out of latest, under order: name', async () => {
     const source = newSource({ order: 'name' });
     const history = await RawHistory.open(store, source);
