@@ -1,6 +1,7 @@
 import { join } from 'node:path';
+import { unlessAborted } from '../../domain/concurrency.js';
 import { SCHEDULE } from '../../domain/events.js';
-import type { Failure } from '../../domain/failures.js';
+import { isFailure, type Failure } from '../../domain/failures.js';
 import type { PullAttempt, PullProgress, PullSummary } from '../../domain/pull-run.js';
 import type { Services, StepContext, StoreServices } from '../../platform/services.js';
 import { cachedPerStore } from '../../platform/store/journal.js';
@@ -58,8 +59,11 @@ export async function prepareAttempt(
     log.warn(`${message}; waiting for it`);
   };
   const store = services.store.with({ signal, attempts: Infinity, onRetry });
+  // The process's own vault has the document at hand, and shares its requests. Only an outage needs the patient one.
+  const source = await unlessAborted(sourceNamed(services.vault, name), signal).catch((error: unknown) =>
+    isFailure(error, 'StoreUnavailable') ? sourceNamed(services.vault.with(store), name) : Promise.reject(error),
+  );
   const vault = services.vault.with(store);
-  const source = await sourceNamed(vault, name);
   const summary: PullSummary = {
     source: name,
     startedMs,
