@@ -3,25 +3,28 @@ import type { Failure } from '../../domain/failures.js';
 import { jsonKey, RESULT_KINDS, resultKey, sourceOfFeed, type Timestamp } from '../../domain/layout.js';
 import type { Outcome } from '../../domain/outcome.js';
 import type { StoreServices } from '../../platform/services.js';
-import type { Store } from '../../platform/store/store.js';
 import { eventLogOf } from '../events/event-log.js';
 import { leaveToSweep, publishEvents } from '../events/record-events.js';
 import { RawHistory } from '../history/raw-history.js';
 import { SourceJournal } from '../history/source-journal.js';
 import type { PendingVersion } from '../history/versions.js';
 import { findSource } from '../sources/stored-sources.js';
-import { cachedFeedJournal, markerKey } from './feed-journal.js';
+import { cachedFeedJournal } from './feed-journal.js';
 import { isHold } from './guards.js';
 import type { FeedEvent, FeedState } from './state.js';
 
 type EventsOf = (entry: FeedEvent, state: FeedState) => EventFacts[];
 
 /** Gives what `append` needs for an entry of a feed's work. A version's events name whoever brought that version. */
-export async function eventsOfWork(store: Store, feed: string, entry: FeedEvent): Promise<EventsOf> {
+export async function eventsOfWork(
+  feed: string,
+  entry: FeedEvent,
+  markerOf: (at: Timestamp) => Promise<PendingVersion | undefined>,
+): Promise<EventsOf> {
   const outcomes = entry.type === 'finished' ? [entry.outcome, ...(entry.followers ?? [])].filter(isNews) : [];
   const stop = stopIn(entry);
   const times = [...outcomes, ...(stop ? [stop] : [])].map(({ at }) => at);
-  const markers = await Promise.all(times.map((at) => store.getJson<PendingVersion>(markerKey(feed, at))));
+  const markers = await Promise.all(times.map(markerOf));
   const factsOf = ({ at, failure }: { at: Timestamp; failure?: Failure }): EventFacts => {
     const { by = SCHEDULE, name } = markers[times.indexOf(at)] ?? {};
     const isHeld = failure && (isHold(failure) || failure.type === 'FileOutOfOrder');

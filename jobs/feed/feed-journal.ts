@@ -46,19 +46,21 @@ export class FeedJournal extends Journal<FeedState, FeedEvent> {
     return `${this.folder}batch-records/${randomUUID()}.json`;
   }
 
-  /** Layers have a folder of their own, because `removeUnused` would otherwise list them all after each version. */
+  /** Layers have a folder of their own, because `unusedKeys` would otherwise list them all after each version. */
   newLayerPrefix(turn: number): string {
     return `${this.folder}layers/${turn}-${randomUUID()}-`;
   }
 
-  /** Removes the unused objects of earlier turns. Those of the current turn may still be committed. */
-  async removeUnused(hadLayers: boolean): Promise<void> {
+  /** The unused objects of earlier turns. Those of the current turn may still be committed. */
+  async unusedKeys(hadLayers: boolean): Promise<string[]> {
     const [{ turn, loaded }, inUse] = [this.state, keysInUse(this.state)];
+    const unused: string[] = [];
     for (const name of hadLayers && !loaded?.layers ? ['data/', 'layers/'] : ['data/']) {
       const prefix = this.folder + name;
-      const keys = (await this.bucket.listAll(prefix)).map(({ key }) => key);
-      await this.bucket.remove(keys.filter((key) => parseInt(key.slice(prefix.length)) < turn && !inUse.has(key)));
+      for await (const { key } of this.bucket.list(prefix))
+        if (parseInt(key.slice(prefix.length)) < turn && !inUse.has(key)) unused.push(key);
     }
+    return unused;
   }
 
   /**

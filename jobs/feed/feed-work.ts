@@ -9,6 +9,7 @@ import { withScratch } from '../../platform/scratch.js';
 import type { Services, StepContext } from '../../platform/services.js';
 import type { Store } from '../../platform/store/store.js';
 import { RawHistory } from '../history/raw-history.js';
+import type { PendingVersion } from '../history/versions.js';
 import type { FeedSettings } from '../sources/feed-schema.js';
 import { retryPolicyOf, type Source } from '../sources/schema.js';
 import { findDeclaredFeed } from '../sources/stored-sources.js';
@@ -25,6 +26,7 @@ const RETRY_STOPPED_MS = { 'give up': 5 * 60_000, stop: 60 * 60_000 };
 export class FeedWork extends FeedReader {
   /** The operator's decision about the blocking version, as it was when this attempt began. */
   readonly decision: Block['decision'];
+  private readonly markers = new Map<Timestamp, PendingVersion | undefined>();
 
   private constructor(
     readonly services: Services,
@@ -70,11 +72,17 @@ export class FeedWork extends FeedReader {
     });
   }
 
+  /** A version as it is pending, if it is. The attempt reads each marker once. */
+  async markerOf(at: Timestamp): Promise<PendingVersion | undefined> {
+    if (!this.markers.has(at)) this.markers.set(at, await this.store.getJson(markerKey(this.feed, at)));
+    return this.markers.get(at);
+  }
+
   /** Resolves to whether the turn was still open, and `isAllowed`. */
   async commit(event: FeedEvent, isAllowed: (state: FeedState) => boolean = () => true): Promise<boolean> {
     const entry = await this.journal.append(
       (state) => (state.turn === this.turn && isAllowed(state) ? event : undefined),
-      await eventsOfWork(this.store, this.feed, event),
+      await eventsOfWork(this.feed, event, (at) => this.markerOf(at)),
     );
     void this.meanwhile(publishFeedEvents(this.services, this.feed));
     return Boolean(entry);
@@ -124,9 +132,9 @@ export class FeedWork extends FeedReader {
         `${feed} ${at}: ${failure ? `${failure.type}: ${failure.message}` : counts}`,
       );
     }
+    const markers = outcomes.map(({ at }) => markerKey(feed, at));
     await Promise.all([
-      this.store.remove(outcomes.map(({ at }) => markerKey(feed, at))),
-      journal.removeUnused(hadLayers),
+      journal.unusedKeys(hadLayers).then((unused) => this.store.remove([...markers, ...unused])),
       journal.checkpoint(),
     ]);
   }

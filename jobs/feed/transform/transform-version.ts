@@ -6,7 +6,6 @@ import { addsOnly } from '../../../formats/read-settings.js';
 import type { PendingVersion } from '../../history/versions.js';
 import { appendedBatches, requireNotAppended } from '../appended-files.js';
 import { actionForBlock } from '../block.js';
-import { markerKey } from '../feed-journal.js';
 import type { FeedWork } from '../feed-work.js';
 import { checkTarget } from '../load/check-target.js';
 import { fetchLoaded } from '../load/fetch-baseline.js';
@@ -20,7 +19,7 @@ import { ResultStage } from './result-stage.js';
 /** Takes one pending version to its result files or, where the feed has a target, to a load that is ready to send. */
 export async function transformVersion(work: FeedWork, at: Timestamp): Promise<void> {
   const { feed, services, source, readSettings: settings } = work;
-  const pending = await work.store.getJson<PendingVersion>(markerKey(feed, at));
+  const pending = await work.markerOf(at);
   const { state } = work.journal;
   const { plan, block, latest = '' } = state;
   if (!pending || plan || isFinished(state, at)) return;
