@@ -1,18 +1,28 @@
+import { unlessAborted } from '../domain/concurrency.js';
 import type { Timestamp } from '../domain/layout.js';
 import { afterPull, type PullEnd } from '../jobs/feed/after-pull.js';
 import { FeedWork } from '../jobs/feed/feed-work.js';
 import { loadChanges } from '../jobs/feed/load/load-changes.js';
-import { nextStep } from '../jobs/feed/next-step.js';
-import { reportOnStep } from '../jobs/feed/step-report.js';
+import { nextStep, type FeedStep } from '../jobs/feed/next-step.js';
+import { reportOnStep, type StepReport } from '../jobs/feed/step-report.js';
 import { targetOf } from '../jobs/sources/feed-schema.js';
 import { findDeclaredFeed } from '../jobs/sources/stored-sources.js';
 import type { Services } from '../platform/services.js';
 import { currentStep, failIfFailed } from './activity-context.js';
 import type { PartnerTurns } from './partner-turns.js';
 
+type StepResult = StepReport & { next?: FeedStep };
+
 export function createFeedActivities(services: Services, turns: PartnerTurns) {
-  const runStep = (feed: string, step: (work: FeedWork) => Promise<void>) =>
-    FeedWork.with(services, feed, currentStep(), (work) => reportOnStep(work, () => step(work)).then(failIfFailed));
+  async function runStep(feed: string, step: (work: FeedWork) => Promise<void>): Promise<StepResult | undefined> {
+    const context = currentStep();
+    const report = await FeedWork.with(services, feed, context, (work) =>
+      reportOnStep(work, () => step(work)).then(failIfFailed),
+    );
+    // A local activity for this would cost more than the look itself. If the look fails, the workflow runs one.
+    const next = await unlessAborted(nextStep(services, feed), context.signal).catch(() => undefined);
+    return report && { ...report, next };
+  }
 
   return {
     afterPull: (end: PullEnd) => afterPull(services, end),

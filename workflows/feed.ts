@@ -17,10 +17,12 @@ const MOST_LOADS_SHOWN = 100;
 export async function feed(name: string): Promise<{ feed: string; loads: FinishedLoad[] }> {
   const loads: FinishedLoad[] = [];
   let failure: StepFailure | undefined;
+  let known: FeedStep | undefined;
   await drain(
     () => [name],
     async () => {
-      const step = await nextFeedStep(name);
+      const step = known ?? (await nextFeedStep(name));
+      known = undefined;
       if (step.action === 'none') {
         failure = step.blocked ?? failure;
         return 'idle';
@@ -30,7 +32,10 @@ export async function feed(name: string): Promise<{ feed: string; loads: Finishe
       if (report && 'waitMs' in report) return { ...report, summary: WAITING_FOR_TURN };
       loads.push(...(report?.finished ?? []));
       failure = report?.failure;
-      return 'again';
+      // A wake-up may have come since the activity looked. It cannot take work away, but it must end a wait or a rest.
+      const next = report?.next;
+      if (next?.action === 'transform' || next?.action === 'load') known = next;
+      return next?.action === 'none' && !next.blocked ? 'idle' : 'again';
     },
   );
   return conclude({ feed: name, loads: loads.slice(-MOST_LOADS_SHOWN) }, summaryOf(name, loads), failure);

@@ -2,6 +2,7 @@ import assert from 'node:assert/strict';
 import { cancelPull, startRun } from '#dist/jobs/pull/operate.js';
 import { addLinks } from '#dist/jobs/status/temporal-links.js';
 import { wakePending } from '#dist/jobs/upkeep/wake-pending.js';
+import { wake } from '#dist/platform/temporal/wake.js';
 import { startFaultServer } from '#dist/test/support/fault-server.js';
 import { TestFeed } from '#dist/test/support/feeds.js';
 import { findSecret } from '#dist/test/support/find-secret.js';
@@ -136,6 +137,26 @@ describe('what Temporal has of the work', () => {
       places.filter((place) => place.startsWith('history')),
       [],
     );
+  });
+
+  it('is one look at what is pending for a whole load, and another after a wake-up', async () => {
+    const feed = await TestFeed.declare(stack, 'stock', {
+      key: 'sku',
+      load: { http: { create: api.settings.create } },
+    });
+    const wakeUp = () => wake(stack.services.temporal, 'feed', 'stock');
+    async function looksFor(text) {
+      await feed.record(text);
+      const handle = await wakeUp();
+      assert.equal((await handle.result()).loads.length, 1);
+      return (await handle.fetchHistory()).events.filter(
+        (event) => event.markerRecordedEventAttributes?.markerName === 'core_local_activity',
+      ).length;
+    }
+    api.intercept = () => 201;
+    assert.equal(await looksFor(rows(1)), 1);
+    api.intercept = () => wakeUp().then(() => 201);
+    assert.equal(await looksFor(rows(2)), 2);
   });
 
   it('agrees with the answer to a cancellation that comes as the pull ends', async () => {
