@@ -5,7 +5,7 @@ import * as ascii from '../../formats/ascii.js';
 import { ByteOutput } from '../../formats/firehose/byte-output.js';
 import { plainNumber } from '../../formats/firehose/decimals.js';
 import { MAX_FIELDS, MAX_JSON_REQUEST_BYTES, MAX_NESTING, MB } from '../../formats/firehose/limits.js';
-import { viewOf } from '../../formats/records/byte-writer.js';
+import { ESCAPES, viewOf } from '../../formats/records/byte-writer.js';
 import type { Column } from './database.js';
 
 const { BACKSLASH, CLOSE_ARRAY, CLOSE_OBJECT, LF, OPEN_ARRAY, OPEN_OBJECT, QUOTE, SPACE } = ascii;
@@ -17,10 +17,6 @@ const MOST_GROWTH = 6;
 const CELL_BYTES = 40;
 /** A float with such an exponent is written out. `1e-30,` in an array then still fits `MOST_GROWTH`. */
 const SMALL_EXPONENT = /e[+-]?([012]?\d|30)$/;
-
-const ESCAPES = Array.from({ length: 128 }, (_, byte) =>
-  Buffer.from(JSON.stringify(String.fromCharCode(byte)).slice(1, -1)),
-);
 
 export function checkColumns(columns: Column[]): void {
   const names = columns.map(({ name }) => name);
