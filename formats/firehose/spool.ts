@@ -1,5 +1,6 @@
 import { open, type FileHandle } from 'node:fs/promises';
 import { inLots, sumOf } from '../../domain/grouping.js';
+import { release } from '../release.js';
 import { CHUNK_BYTES } from './write-parts.js';
 
 interface Spilled {
@@ -19,8 +20,9 @@ export class Pile {
 
 /** Sorts a window's bodies into piles, in memory while they are few, and otherwise in one scratch file. */
 export class Spool {
+  heldBytes = 0;
   private readonly holding = new Set<Pile>();
-  private heldBytes = 0;
+  private buffers: Buffer[] = [];
   private file: FileHandle | undefined;
   private fileBytes = 0;
 
@@ -31,8 +33,12 @@ export class Spool {
     this.holding.add(pile);
   }
 
-  /** Call it with the size of each buffer that bodies were cut from, since they keep all of it in memory. */
-  async took(bufferBytes: number, bodies: number): Promise<void> {
+  /**
+   * Call it with the size of each buffer that bodies were cut from, since they keep all of it in memory. If the buffer is
+   * `given`, it is freed as soon as its bodies have left.
+   */
+  async took(bufferBytes: number, bodies: number, given?: Buffer): Promise<void> {
+    if (given) this.buffers.push(given);
     this.heldBytes += bufferBytes + bodies * VIEW_BYTES;
     if (this.heldBytes < MOST_HELD_BYTES) return;
     const buffers: Buffer[] = [];
@@ -46,13 +52,19 @@ export class Spool {
         this.fileBytes += body.length;
         buffers.push(body);
       }
-      pile.held = [];
     }
-    this.holding.clear();
-    this.heldBytes = 0;
     this.file ??= await open(this.path, 'w+', 0o600);
     const { bytesWritten } = await this.file.writev(buffers, position);
     if (position + bytesWritten < this.fileBytes) throw new Error(`The disk that holds ${this.path} is full.`);
+    this.dropHeld();
+  }
+
+  /** Takes out all that the spool holds, which must be this pile's. */
+  async *drain(pile: Pile): AsyncGenerator<Buffer> {
+    yield* this.chunksOf(pile);
+    pile.spilled = [];
+    this.fileBytes = 0;
+    this.dropHeld();
   }
 
   async *chunksOf(pile: Pile): AsyncGenerator<Buffer> {
@@ -72,5 +84,12 @@ export class Spool {
 
   async close(): Promise<void> {
     await this.file?.close();
+  }
+
+  private dropHeld(): void {
+    for (const pile of this.holding) pile.held = [];
+    this.holding.clear();
+    release(this.buffers);
+    [this.buffers, this.heldBytes] = [[], 0];
   }
 }

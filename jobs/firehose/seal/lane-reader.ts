@@ -94,6 +94,11 @@ export class LaneReader {
     return isFirst;
   }
 
+  /** Takes back each `admit` since the last claim, so that the same requests can be read again. */
+  forgetAdmitted(): void {
+    [this.keys, this.hasNewKeys] = [undefined, false];
+  }
+
   /** For files that hold their `{seq}`. Their claim stands only if these numbers are still the next ones. */
   async seqCounterFor(settings: FileSettings): Promise<SeqCounter | undefined> {
     if (!statesSeq(settings)) return undefined;

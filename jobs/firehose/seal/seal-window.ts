@@ -1,5 +1,5 @@
 import { join } from 'node:path';
-import { FilePlan } from '../../../formats/firehose/file-plan.js';
+import { FilePlan, type Section } from '../../../formats/firehose/file-plan.js';
 import { decodeSegments } from '../../../formats/firehose/segment.js';
 import { Spool } from '../../../formats/firehose/spool.js';
 import { withScratch } from '../../../platform/scratch.js';
@@ -26,19 +26,71 @@ export interface WindowWork {
 /** A smaller window is sealed before the delivery could log in, so announcing it gains nothing. */
 const ANNOUNCE_AHEAD_FROM_BYTES = 4_000_000;
 
+/** So much of a window is sorted before its columns are guessed. The rest is then taken in smaller steps. */
+const ONE_PASS = { sampleBytes: 7_000_000, stepBytes: 4_000_000 };
+
+/** By the `file-path` of the requests. */
+type Plans = Map<string | undefined, FilePlan>;
+
+/** A later request has brought another path or another field. */
+class WrongGuess extends Error {}
+
 /** Turns the runs and segments of one batch into files in the outbox. */
 export async function sealWindow(work: WindowWork, sources: [Stored, ...Stored[]]): Promise<void> {
   const { services, firehose, reader } = work;
   const settings = await settingsAt(services.vault, firehose, sources[0].revision);
-  await withSpool(services, async (spool) => {
-    const bytes = bytesOf(sources);
-    const isBlocked = reader.ledger.state.lanes.messages.failure !== undefined;
-    if (bytes > ANNOUNCE_AHEAD_FROM_BYTES && !isBlocked) await announceFilesAhead(services, firehose.id, bytes);
-    const plans = await sortByFile(work, settings, sources, spool);
-    const files = await render(work, settings, sources[0], spool, plans);
-    await reader.claim(sources, { files, sealedUntilMs: files.length > 0 ? sources[0].endMs : undefined });
+  const bytes = bytesOf(sources);
+  const isBlocked = reader.ledger.state.lanes.messages.failure !== undefined;
+  if (bytes > ANNOUNCE_AHEAD_FROM_BYTES && !isBlocked) await announceFilesAhead(services, firehose.id, bytes);
+  const filesOf = (sampleBytes: number) =>
+    withSpool(services, (spool) => sortAndRender(work, settings, sources, spool, sampleBytes));
+  const files = await filesOf(ONE_PASS.sampleBytes).catch((error: unknown) => {
+    if (!(error instanceof WrongGuess)) throw error;
+    reader.forgetAdmitted();
+    return filesOf(Infinity);
   });
+  await reader.claim(sources, { files, sealedUntilMs: files.length > 0 ? sources[0].endMs : undefined });
 }
+
+/**
+ * If the first `sampleBytes` are all for one file, the rest most likely has its path and its columns too. That file is then
+ * rendered while the window is read, and nothing goes through the disk. Throws `WrongGuess` if the rest differs.
+ */
+async function sortAndRender(
+  work: WindowWork,
+  settings: FileSettings,
+  sources: [Stored, ...Stored[]],
+  spool: Spool,
+  sampleBytes: number,
+): Promise<SealedFile[]> {
+  const plans: Plans = new Map();
+  const steps = sortInSteps(work, settings, sources, spool, plans);
+  /** Resolves to whether more may follow. */
+  async function sortUntil(heldBytes: number): Promise<boolean> {
+    while (spool.heldBytes < heldBytes) if ((await steps.next()).done) return false;
+    return true;
+  }
+  async function* whileSorting(section: Section): AsyncGenerator<Buffer> {
+    const guess = outlineOf(plans);
+    for (let hasMore = true; hasMore;) {
+      yield* spool.drain(section);
+      hasMore = await sortUntil(ONE_PASS.stepBytes);
+      if (outlineOf(plans) !== guess) throw new WrongGuess();
+    }
+    yield* spool.drain(section);
+  }
+  const hasMore = await sortUntil(sampleBytes);
+  const isOneFile = [...plans.values()].flatMap(({ sections }) => sections).length === 1;
+  if (hasMore && isOneFile) return render(work, settings, sources[0], new Map(plans), whileSorting);
+  await sortUntil(Infinity);
+  return render(work, settings, sources[0], plans, (section) => spool.chunksOf(section));
+}
+
+/** Plans only grow, so these counts show any change. */
+const outlineOf = (plans: Plans): string =>
+  [...plans.values()]
+    .map(({ sections, droppedFields }) => [droppedFields.size, ...sections.map(({ columns }) => columns.size)].join())
+    .join(';');
 
 export const withSpool = <T>({ settings }: Services, use: (spool: Spool) => Promise<T>): Promise<T> =>
   withScratch(settings.home, (folder) => {
@@ -46,15 +98,21 @@ export const withSpool = <T>({ settings }: Services, use: (spool: Spool) => Prom
     return use(spool).finally(() => spool.close());
   });
 
-/** By the `file-path` of the requests. Repeated requests are left out here. */
-export async function sortByFile(
+export async function sortByFile(work: WindowWork, settings: FileSettings, sources: Stored[], spool: Spool) {
+  const plans: Plans = new Map();
+  for await (const _ of sortInSteps(work, settings, sources, spool, plans));
+  return plans;
+}
+
+/** Each step adds one source to `plans`. Repeated requests are left out here. */
+async function* sortInSteps(
   { reader, signal }: WindowWork,
   settings: FileSettings,
   sources: Stored[],
   spool: Spool,
-) {
+  plans: Plans,
+): AsyncGenerator<void> {
   const format = rowFormatOf(settings);
-  const plans = new Map<string | undefined, FilePlan>();
   for await (const bytes of reader.read(sources)) {
     signal?.throwIfAborted();
     let requests = 0;
@@ -65,17 +123,17 @@ export async function sortByFile(
       plan.add(body, fields);
       requests++;
     }
-    await spool.took(bytes.length, requests);
+    await spool.took(bytes.length, requests, bytes);
+    yield;
   }
-  return plans;
 }
 
 async function render(
   { services, firehose, reader, signal }: WindowWork,
   settings: FileSettings,
   batch: Batch,
-  spool: Spool,
-  plans: Map<string | undefined, FilePlan>,
+  plans: Plans,
+  chunksOf: (section: Section) => AsyncIterable<Buffer>,
 ): Promise<SealedFile[]> {
   const blobs = new BlobWriter(services.store, firehose.id);
   const label = windowLabel(batch, settings.timezone);
@@ -86,7 +144,7 @@ async function render(
     const name = nameOfRows(settings, filePath, label, batch.startMs);
     const sections = plan.sections.map((section) => ({
       columns: [...section.columns],
-      chunks: spool.chunksOf(section),
+      chunks: chunksOf(section),
     }));
     files.push(
       ...(await sealRows(

@@ -72,6 +72,25 @@ describe('a firehose that delivers to OpenSSH', () => {
     });
   });
 
+  it('gives a large window every row once, whatever its last request brings', async () => {
+    const text = 'x'.repeat(900_000);
+    const rows = (end) => Array.from({ length: 10 }, (_, n) => `${n};${text}${end}\n`).join('');
+    const cases = [
+      { folder: 'same', last: { n: 10 }, files: [`n;text\n${rows('')}10;\n`] },
+      { folder: 'field', last: { late: 1 }, files: [`n;text;late\n${rows(';')};;1\n`] },
+      { folder: 'path', last: { n: 10 }, path: 'path/late.csv', files: [`n;text\n${rows('')}`, 'n\n10\n'] },
+    ];
+    await Promise.all(
+      cases.map(async ({ folder, last, path, files }) => {
+        const id = await create(folder);
+        for (let n = 0; n <= 10; n++) await api.send(id, { n, text }, { 'idempotency-key': `key-${n % 10}` });
+        await api.send(id, last, path && { 'file-path': path });
+        const short = (file) => file.replaceAll(text, 'text');
+        assert.deepEqual(Object.values(await flushed(id, folder)).map(short), files.map(short));
+      }),
+    );
+  });
+
   it('gives the next free index after a flush, and beside a file that is still on the server', async () => {
     const id = await create('taken');
     mkdirSync(folderOf('taken'));
