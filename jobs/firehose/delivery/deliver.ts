@@ -24,7 +24,7 @@ export interface DeliverStep {
 const SHIPMENT = { files: 500, bytes: 256_000_000, bytesInMemory: 32_000_000 };
 /** Wake-ups pile up in the workflow's history until the activity returns. */
 const LONGEST_TURN_MS = 5 * 60_000;
-/** A login is slow, so the session stays open for further documents, and for a window that is being sealed. */
+/** A login is slow, so the session stays open for more documents or files of a table, and for a window being sealed. */
 const LINGER = { afterDocumentsMs: 1_000, forWindowMs: 15_000, lookEveryMs: 100 };
 
 /** Sends the outbox over one login, until it is empty or something stands in the way. */
@@ -68,13 +68,14 @@ async function sendUntilEmpty(
     await store.remove(notes.slice(isEmpty ? 0 : 1));
     if (!isEmpty) {
       if (retryState && Date.now() < (retryState.nextTryMs ?? Infinity)) return waitOut(retryState);
+      const isFromTable = [...ledger.state.outbox.values()].some(({ name }) => name.standsAlone);
       const failed = await delivery.use((session) =>
         Shipment.send(services, firehose, session, (state) => nextShipment(state, retryState)),
       );
       if (failed) return waitOut(failed);
       await archiveSettled(store, firehose.id);
       hasSent = true;
-      lingerUntilMs = found ? Date.now() + LINGER.afterDocumentsMs : 0;
+      lingerUntilMs = found || isFromTable ? Date.now() + LINGER.afterDocumentsMs : 0;
     } else if (!hasSent && expectedBytesIn(notes) > 0) {
       delivery.prepareFor(expectedBytesIn(notes));
       lingerUntilMs = Date.now() + LINGER.forWindowMs;
