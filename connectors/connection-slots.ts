@@ -1,3 +1,5 @@
+import { QuaysideError } from '../domain/failures.js';
+
 const WAITING_PROGRESS_MS = 1_000;
 
 export interface Slot {
@@ -81,3 +83,6 @@ export class ConnectionSlots {
     for (const slot of [...this.taken].filter(({ reclaim }) => reclaim).slice(0, shortfall)) slot.reclaim!();
   }
 }
+
+export const noLongerNeeded = (): QuaysideError =>
+  new QuaysideError('NetworkError', 'The connection was no longer needed.');

@@ -41,7 +41,7 @@ export async function recordLife(bench: Bench): Promise<void> {
 }
 
 /** Writes the objects that a feed would, without the comparisons. The raw files are left empty, as neither side reads them. */
-export async function writeYear(bench: Bench, stack: Stack, every: number): Promise<Year> {
+async function writeYear(bench: Bench, stack: Stack, every: number): Promise<Year> {
   const { name: feed } = await TestFeed.declare(stack, `one-in-${every}`, { key: 'sku' });
   const { store } = stack.services;
   const catalogue = new Catalogue(bench, bench.scaled(100_000));

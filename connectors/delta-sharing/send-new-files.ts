@@ -86,7 +86,7 @@ async function sendInLots(poll: Poll, source: FileSource, files: KnownFile[], en
  * Decides on the files that came into a partition while others vanished. If some of them hold exactly the vanished
  * rows, that was a compaction, and only the rest are new. Otherwise old and new rows cannot be told apart.
  */
-export async function settleRewrite(poll: Poll, source: FileSource, suspects: KnownFile[]): Promise<void> {
+async function settleRewrite(poll: Poll, source: FileSource, suspects: KnownFile[]): Promise<void> {
   const read: { id: string; size: number; digest: string }[] = [];
   for (const { id } of suspects) {
     try {

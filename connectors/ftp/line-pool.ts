@@ -1,9 +1,15 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { ConnectionOptions } from 'node:tls';
-import { failureOf, isFailure, QuaysideError } from '../../domain/failures.js';
+import { failureOf, isFailure } from '../../domain/failures.js';
 import { PartnerWatch } from '../../platform/partner-watch.js';
 import { durationMs } from '../../platform/schemas/duration.js';
-import { ConnectionSlots, isKeptToOneConnection, keepToOneConnection, type Slot } from '../connection-slots.js';
+import {
+  ConnectionSlots,
+  isKeptToOneConnection,
+  keepToOneConnection,
+  noLongerNeeded,
+  type Slot,
+} from '../connection-slots.js';
 import type { SessionOptions } from '../contracts/place.js';
 import { Control, TurnedAway, type Reply } from './control.js';
 import { Line } from './line.js';
@@ -228,5 +234,3 @@ export class LinePool {
     this.release(new Line(control, this.server, tls));
   }
 }
-
-const noLongerNeeded = (): QuaysideError => new QuaysideError('NetworkError', 'The connection was no longer needed.');

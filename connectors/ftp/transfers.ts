@@ -1,6 +1,7 @@
 import { ignoreFileRefused, isFailure, QuaysideError } from '../../domain/failures.js';
 import { readablePath } from '../../domain/remote-paths.js';
 import type { DownloadSink, RemoteAttributes } from '../contracts/place.js';
+import { notSteady, skipping } from '../downloads.js';
 import { isDone, quote, refusal } from './control.js';
 import type { LinePool } from './line-pool.js';
 import { sizeAndTimeOf, sizeIn, type RemotePaths } from './remote-paths.js';
@@ -92,17 +93,3 @@ export class Transfers {
     return new QuaysideError('NetworkError', message);
   }
 }
-
-/** For a server that cannot start in the middle of a file. */
-function skipping(count: number, sink: DownloadSink): DownloadSink {
-  return (chunks) => {
-    if (count === 0) return sink(chunks);
-    const bytes = Buffer.concat(chunks);
-    const rest = bytes.subarray(count);
-    count -= bytes.length - rest.length;
-    return rest.length > 0 ? sink([rest]) : undefined;
-  };
-}
-
-const notSteady = (path: string, what: string): QuaysideError =>
-  new QuaysideError('FileNotSteady', `${readablePath(path)} ${what}. The partner may still be writing it.`);

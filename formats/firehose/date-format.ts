@@ -1,7 +1,7 @@
 import { DATE_SEPARATOR, DATE_TOKEN } from '../values/dates.js';
 import { Moment, Zone } from './moment.js';
 
-export const LONGEST_DATE_FORMAT = 40;
+const LONGEST_DATE_FORMAT = 40;
 const PARTS = ['YYYY', 'YY', 'MM', 'DD', 'HH', 'mm', 'ss', 'SSS'];
 const FIRST_OF_TIME = PARTS.indexOf('HH');
 const ZERO = 0x30;

@@ -2,16 +2,17 @@ import { closeSync, openSync } from 'node:fs';
 import * as ascii from '../ascii.js';
 import { writeAll, WriteBehind } from './write-behind.js';
 
-/** Finds the bytes that a JSON string must escape, four at a time: control characters, quotes and backslashes. */
-
 export const ESCAPES = Array.from({ length: 0x80 }, (_, byte) =>
   Buffer.from(JSON.stringify(String.fromCharCode(byte)).slice(1, -1)),
 );
-export const LONGEST_ESCAPE = '\\u0000'.length;
+const LONGEST_ESCAPE = '\\u0000'.length;
 
 const EACH = 0x01_01_01_01;
 
-/** Sets the top bit of each such byte of a little-endian word. Only the first mark is certain. */
+/**
+ * Finds the bytes of a little-endian word that a JSON string must escape: control characters, quotes and backslashes. It sets
+ * the top bit of each. Only the first mark is certain.
+ */
 export function bytesToEscape(word: number): number {
   const [quotes, backslashes] = [word ^ (QUOTE * EACH), word ^ (BACKSLASH * EACH)];
   return ((word - SPACE * EACH) | (quotes - EACH) | (backslashes - EACH)) & ~word & (0x80 * EACH);

@@ -9,7 +9,7 @@ export const EVENTS = `${INTERNAL}events/`;
 export const PAGES = `${EVENTS}pages/`;
 export const KEEP_EVENTS_MS = 366 * 86_400_000;
 
-const PAGE_EVENTS = 250;
+export const PAGE_EVENTS = 250;
 /** A page and an outbox's count outlive their events by this, so that clocks need not agree on what has expired. */
 const MARGIN_MS = 86_400_000;
 

@@ -117,7 +117,7 @@ export async function forwardVersion(
   return { source, version: at, file: name, firehoses: to };
 }
 
-export const firehoseGone = (id: string): Failure => ({
+const firehoseGone = (id: string): Failure => ({
   type: 'NotFound',
   message:
     `There is no firehose ${quoted(id)} to forward to. New files wait in history. Create it again, or name another ` +

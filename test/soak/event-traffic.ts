@@ -1,12 +1,11 @@
 import { deepEqual, equal, ok } from 'node:assert/strict';
 import type { ServerResponse } from 'node:http';
 import { eventFilter, type QuaysideEvent } from '../../domain/events.js';
-import { PAGES } from '../../jobs/events/event-log.js';
+import { PAGE_EVENTS, PAGES } from '../../jobs/events/event-log.js';
 import { STRIKE_WITHIN_MS, type FaultMenu } from '../support/chaos.js';
 import type { Stack } from '../support/stack.js';
 import { until } from '../support/wait.js';
 import type { WebhookReceiver } from '../support/webhook-receiver.js';
-import { PAGE_EVENTS } from './growth.js';
 
 /** The log must have one event of this type for each of `files`, and no other. `subject` is a pattern. */
 export interface Logged {

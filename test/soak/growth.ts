@@ -2,15 +2,13 @@ import { readdir, readFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { groupBy } from '../../domain/grouping.js';
 import { INTERNAL } from '../../domain/layout.js';
-import { eventLogOf, PAGES } from '../../jobs/events/event-log.js';
+import { eventLogOf, PAGE_EVENTS, PAGES } from '../../jobs/events/event-log.js';
 import { HOMES } from '../../jobs/firehose/keys.js';
 import { ledgerOf } from '../../jobs/firehose/ledger-journal.js';
 import { LATE_HASHES } from '../../jobs/history/versions.js';
 import type { Postgres } from '../support/postgres.js';
 import type { QuaysideProcess } from '../support/quayside-process.js';
 import type { Stack } from '../support/stack.js';
-
-export const PAGE_EVENTS = 250;
 
 /** What is watched, and by how much each may rise without that meaning anything. */
 const NOISE = {

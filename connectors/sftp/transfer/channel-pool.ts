@@ -1,7 +1,13 @@
-import { failureOf, isFailure, QuaysideError } from '../../../domain/failures.js';
+import { failureOf, isFailure } from '../../../domain/failures.js';
 import { PartnerWatch } from '../../../platform/partner-watch.js';
 import { durationMs } from '../../../platform/schemas/duration.js';
-import { ConnectionSlots, isKeptToOneConnection, keepToOneConnection, type Slot } from '../../connection-slots.js';
+import {
+  ConnectionSlots,
+  isKeptToOneConnection,
+  keepToOneConnection,
+  noLongerNeeded,
+  type Slot,
+} from '../../connection-slots.js';
 import { StallWatch } from '../../stall-watch.js';
 import type { Dialer, SftpOptions } from '../login/dialer.js';
 import type { SshLink } from '../login/ssh-link.js';
@@ -169,5 +175,3 @@ export class ChannelPool {
     this.closeRetired();
   }
 }
-
-const noLongerNeeded = (): QuaysideError => new QuaysideError('NetworkError', 'The connection was no longer needed.');

@@ -1,6 +1,7 @@
 import { QuaysideError } from '../../../domain/failures.js';
 import { readablePath } from '../../../domain/remote-paths.js';
 import type { DownloadSink, RemoteAttributes } from '../../contracts/place.js';
+import { notSteady, skipping } from '../../downloads.js';
 import { explainRefusal, ignoreRefusal, isRefusal, OPEN, type Attributes } from '../wire/protocol.js';
 import { giveBack } from '../wire/reply-splitter.js';
 import type { FileQueue } from './file-queue.js';
@@ -58,20 +59,6 @@ export class FileReader {
     const advice = 'Set transfer: cautious.';
     throw new QuaysideError('FileRefused', `The server will not send ${readablePath(path)} in order. ${advice}`);
   }
-}
-
-/** Leaves out the first bytes, which the sink has had already. */
-function skipping(bytes: number, sink: DownloadSink): DownloadSink {
-  if (bytes === 0) return sink;
-  let left = bytes;
-  return (chunks) => {
-    const rest = chunks.flatMap((chunk) => {
-      const part = chunk.subarray(left);
-      left -= chunk.length - part.length;
-      return part.length > 0 ? [part] : [];
-    });
-    return rest.length > 0 ? sink(rest) : undefined;
-  };
 }
 
 /** Reads ahead in ascending order, feeds the sink in order, and resolves to the file's length. */
@@ -189,18 +176,15 @@ function checkSteady({ file, listed }: Reading, length: number, after: Attribute
   // A listing may say 0 of a file with content. Then it is enough that the size fits what was read.
   const resized = (size?: number): boolean => moved(listed.size || (size && length), size);
   if (after.some(({ size, modifiedMs }) => resized(size) || moved(listed.modifiedMs, modifiedMs)))
-    throw new QuaysideError('FileNotSteady', notSteady(file, 'changed while it was read'));
+    throw notSteady(file.path, 'changed while it was read');
   const isConfirmedByStat = after.length > 0 && length > (listed.size ?? 0);
   if (listed.size && length !== listed.size && !isConfirmedByStat)
     throw new UnexpectedLength(file, `ended after ${length} bytes, but was listed with ${listed.size}`);
 }
 
-const notSteady = ({ path }: RemoteFile, what: string): string =>
-  `${readablePath(path)} ${what}. The partner may still be writing it.`;
-
 /** The file did not end where it should: it has changed, or the server does not heed offsets. */
 class UnexpectedLength extends QuaysideError {
   constructor(file: RemoteFile, what: string) {
-    super('FileNotSteady', notSteady(file, what));
+    super('FileNotSteady', notSteady(file.path, what).message);
   }
 }
