@@ -1,3 +1,4 @@
+import { MINUS } from '../ascii.js';
 import { endOfDigits } from './numbers.js';
 import type { Chars } from './value.js';
 
@@ -11,7 +12,7 @@ const DAY_THEN_NAME = /^(?:\p{L}+, )?(\d\d?)(?:st|nd|rd|th|er|\.)?[-/ ]?(\p{L}+)
 const NAME_THEN_DAY = /^(?:\p{L}+, )?(\p{L}+)\.? (\d\d?)(?:st|nd|rd|th)?,? (\d{4})$/u;
 const MONTH_LANGUAGES = ['en-US', 'en-GB', 'fr', 'de', 'it', 'es', 'pt', 'nl'];
 const LONGEST = 80;
-const [DASH, ZERO] = [0x2d, 0x30];
+const ZERO = 0x30;
 
 /** A format such as `YYYYMMDD_HHmm` consists of these. Those that are no part of a date must be separators. */
 export const DATE_TOKEN = /YYYY|YY|MM|DD|HH|mm|ss|SSS|./gsu;
@@ -46,7 +47,7 @@ export function readDate(text: string, order: DateOrder, certain: boolean): stri
 
 /** A quick test for the dates without a time that `readDate` would give back as they are. */
 export function isPlainIsoDate(text: Chars): boolean {
-  if (text.length !== 10 || text.charCodeAt(4) !== DASH || text.charCodeAt(7) !== DASH) return false;
+  if (text.length !== 10 || text.charCodeAt(4) !== MINUS || text.charCodeAt(7) !== MINUS) return false;
   if (endOfDigits(text, 0) !== 4 || endOfDigits(text, 5) !== 7 || endOfDigits(text, 8) !== 10) return false;
   return isDay(100 * twoDigitsAt(text, 0) + twoDigitsAt(text, 2), twoDigitsAt(text, 5), twoDigitsAt(text, 8));
 }

@@ -5,7 +5,7 @@ import { jsonKey, type ResultKind } from '../../domain/layout.js';
 import { counted, quotedList } from '../../domain/text.js';
 import { compare, openBaseline, uniqueRecords, writeChanges, type CompareRequest } from '../../formats/diff/compare.js';
 import { recordFilesIn, type RecordsRead } from '../../formats/read-records.js';
-import type { Store } from '../../platform/store/store.js';
+import type { Metadata, Store } from '../../platform/store/store.js';
 import { FeedReader } from '../feed/feed-reader.js';
 import { dryRun, notesOnKept, type FoundChanges } from '../feed/transform/dry-run.js';
 import { readVersion } from '../feed/transform/read-version.js';
@@ -43,11 +43,12 @@ type Side = { stored: string; isUnique: boolean; folder: string } | { read: Reco
 
 async function compareVersions(work: FeedReader, from: RawVersion, to: RawVersion): Promise<FoundChanges> {
   const { folder, run, readSettings: settings } = work;
+  const [fromJson, toJson] = await Promise.all([from, to].map(({ at }) => work.store.stat(jsonKey(work.feed, at))));
   const [before, after, earlierBadRows, badRows] = await Promise.all([
-    work.meanwhile(fetchSide(work, from, 'from')),
-    work.meanwhile(fetchSide(work, to, 'to')),
-    work.meanwhile(findBadRows(work, from, 'from')),
-    work.meanwhile(findBadRows(work, to, 'to')),
+    work.meanwhile(fetchSide(work, from, 'from', fromJson?.metadata)),
+    work.meanwhile(fetchSide(work, to, 'to', toJson?.metadata)),
+    fromJson && work.meanwhile(findBadRows(work, from, 'from')),
+    toJson && work.meanwhile(findBadRows(work, to, 'to')),
   ]);
   if (settings.key?.length && 'stored' in before && 'stored' in after && before.isUnique && after.isUnique) {
     const records = { loaded: before.stored, fresh: after.stored };
@@ -76,12 +77,13 @@ async function compareVersions(work: FeedReader, from: RawVersion, to: RawVersio
   return { changes: (await writeChanges(run, request, comparison)).files.changes, errors, notes };
 }
 
-async function fetchSide(work: FeedReader, version: RawVersion, name: string): Promise<Side> {
+/** `json` is the metadata of the version's `json` object, if it has one. */
+async function fetchSide(work: FeedReader, version: RawVersion, name: string, json?: Metadata): Promise<Side> {
   const folder = join(work.folder, name);
-  const [key, stored] = [jsonKey(work.feed, version.at), join(folder, 'stored.json')];
-  const [found] = await Promise.all([work.store.stat(key), mkdir(folder)]);
-  if (found && (await work.store.getFile(key, stored)))
-    return { stored, isUnique: found.metadata.unique === uniqueBy(work.readSettings), folder };
+  const stored = join(folder, 'stored.json');
+  await mkdir(folder);
+  if (json && (await work.store.getFile(jsonKey(work.feed, version.at), stored)))
+    return { stored, isUnique: json.unique === uniqueBy(work.readSettings), folder };
   return { read: await readToday(work, version, folder).catch((error: unknown) => explain(error, version)) };
 }
 
@@ -109,12 +111,7 @@ function requireKey({ readSettings: { key = [] } }: FeedReader, { feed, at }: Ra
 
 /** A `json` object lacks the bad rows, whose records a load keeps. Only the file has their keys. */
 async function findBadRows(work: FeedReader, version: RawVersion, name: string): Promise<RecordsRead | undefined> {
-  const { store, feed } = work;
-  const [counts, json] = await Promise.all([
-    countResults(store, feed, version.at),
-    store.stat(jsonKey(feed, version.at)),
-  ]);
-  if (!json || counts?.errors === 0) return undefined;
+  if ((await countResults(work.store, work.feed, version.at))?.errors === 0) return undefined;
   const folder = join(work.folder, `${name}-bad-rows`);
   await mkdir(folder);
   return readToday(work, version, folder).catch((error: unknown) =>
